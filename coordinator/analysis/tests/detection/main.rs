@@ -1,0 +1,16 @@
+//! The detector on seeded series. The noise and the scoring are the benchmark's.
+
+#[path = "../../benches/detection/noise.rs"]
+mod noise;
+#[path = "../../benches/detection/score.rs"]
+mod score;
+
+mod any_input;
+mod cards;
+mod drifts;
+mod emulated;
+mod figures;
+mod level;
+mod rounded;
+mod series;
+mod steps;
