@@ -1,0 +1,82 @@
+//! Gathers a file's records and notes. Every record passes the limits and gets its target's spelling here.
+
+use indexmap::IndexMap;
+
+use crate::limits::{self, MAX_RECORDS, MAX_RECORDS_BYTES};
+use crate::{Error, Imported, Options, Record, target};
+
+// A flag fills a gap and never overrides the file, which is easy to expect otherwise.
+const OWN_TIME: Note = Note { noun: "result", remark: "kept the file's own time, not --time" };
+const OWN_TARGET: Note = Note { noun: "result", remark: "kept the file's own target, not --target" };
+const OWN_COMMIT: Note = Note { noun: "result", remark: "kept the file's own commit, not --commit" };
+const UNKNOWN_TARGET: Note =
+    Note { noun: "result", remark: "had a target without gpu:, emulated: or host:, whose series no run continues" };
+
+pub(crate) struct Collector<'a> {
+    options: &'a Options,
+    given_target: Option<String>,
+    records: Vec<Record>,
+    records_bytes: usize,
+    counts: IndexMap<Note, usize>,
+}
+
+/// Reads as "3 rows" and then `remark`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Note {
+    pub noun: &'static str,
+    pub remark: &'static str,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(options: &'a Options) -> Result<Self, Error> {
+        let given_target = options.target.as_deref().map(target::canonical).transpose();
+        let given_target = given_target.map_err(|problem| Error::in_file(format!("--target: {problem}")))?;
+        Ok(Self { options, given_target, records: Vec::new(), records_bytes: 0, counts: IndexMap::new() })
+    }
+
+    /// Returns the record's index.
+    pub fn push(&mut self, mut record: Record) -> Result<usize, String> {
+        // A label is free text, which a spreadsheet lets run over several lines.
+        for value in record.labels.values_mut().filter(|value| value.contains(['\r', '\n', '\t'])) {
+            *value = value.split_whitespace().collect::<Vec<_>>().join(" ");
+        }
+        record.target = target::canonical(&record.target)?;
+        limits::check_record(&record)?;
+        self.records_bytes += limits::bytes_in_memory(&record);
+        if self.records.len() == MAX_RECORDS || self.records_bytes > MAX_RECORDS_BYTES {
+            return Err(format!("one file cannot hold more than {} results like this; split it", self.records.len()));
+        }
+        let notes = [
+            (OWN_TIME, self.options.time.is_some() && record.time != self.options.time),
+            (OWN_TARGET, self.given_target.as_ref().is_some_and(|given| *given != record.target)),
+            (OWN_COMMIT, self.options.commit.is_some() && record.commit != self.options.commit),
+            (UNKNOWN_TARGET, !target::is_of_known_kind(&record.target)),
+        ];
+        notes.into_iter().filter(|&(_, applies)| applies).for_each(|(note, _)| self.note(note));
+        self.records.push(record);
+        Ok(self.records.len() - 1)
+    }
+
+    /// For a record whose repeats came after it.
+    pub fn set_time_ns(&mut self, index: usize, time_ns: f64) {
+        self.records[index].time_ns = time_ns;
+    }
+
+    pub fn note(&mut self, note: Note) {
+        *self.counts.entry(note).or_default() += 1;
+    }
+
+    pub fn finish(self) -> Result<Imported, Error> {
+        let spell = |(Note { noun, remark }, count)| format!("{count} {noun}{} {remark}", plural(count));
+        let notes: Vec<_> = self.counts.into_iter().map(spell).collect();
+        match (self.records.is_empty(), notes.is_empty()) {
+            (true, true) => Err(Error::in_file("the file holds no results")),
+            (true, false) => Err(Error::in_file(format!("the file holds no results ({})", notes.join("; ")))),
+            (false, _) => Ok(Imported { records: self.records, notes }),
+        }
+    }
+}
+
+fn plural(count: usize) -> &'static str {
+    if count == 1 { "" } else { "s" }
+}

@@ -1,0 +1,88 @@
+//! Reads the history CSV: one record for each row.
+
+mod header;
+mod locale;
+mod lookalikes;
+mod number;
+mod rows;
+
+use std::collections::BTreeMap;
+
+use serde_json::Map;
+
+use self::header::{Column, Header};
+use self::locale::Locale;
+use self::lookalikes::Lookalikes;
+use self::rows::Row;
+use crate::collector::{Collector, Note};
+use crate::{Error, Options, Record, time};
+
+/// That of Warpfleet's own runs, so that they continue the imported series.
+const DEFAULT_METHOD: &str = "cold";
+
+const NOT_MEASURED: Note = Note { noun: "row", remark: "left out: skipped or failed" };
+const GIVEN_TIME: Note = Note { noun: "row", remark: "with an empty time got --time" };
+const GIVEN_TARGET: Note = Note { noun: "row", remark: "with an empty target got --target" };
+const ROUNDED: Note =
+    Note { noun: "number", remark: "in short scientific notation, which a spreadsheet may have rounded" };
+
+pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> Result<(), Error> {
+    let header = Header::find(text, options, collector)?;
+    let locale = Locale::learn(text, &header, options)?;
+    let status = header.label("status");
+    let mut lookalikes = Lookalikes::default();
+    rows::for_each(text, &header, |row| {
+        let has_status = |name: &&str| row.cell(status).eq_ignore_ascii_case(name);
+        if ["skipped", "failed"].iter().any(has_status) {
+            collector.note(NOT_MEASURED);
+            return Ok(());
+        }
+        let record = record(row, &header, &locale, options, collector)?;
+        lookalikes.check(&record, collector);
+        collector.push(record).map(drop)
+    })
+}
+
+fn record(
+    row: &Row,
+    header: &Header,
+    locale: &Locale,
+    options: &Options,
+    collector: &mut Collector,
+) -> Result<Record, String> {
+    let mut record = Record {
+        benchmark: String::new(),
+        axes: Map::new(),
+        target: options.target.clone().unwrap_or_default(),
+        method: DEFAULT_METHOD.into(),
+        time: options.time,
+        time_ns: f64::NAN,
+        commit: options.commit.clone(),
+        labels: BTreeMap::new(),
+    };
+    for (index, column) in header.columns.iter().enumerate() {
+        let cell = row.cell(Some(index));
+        if matches!(column, Column::TimeNs | Column::Axis(_) | Column::Commit) && number::looks_rounded(cell) {
+            collector.note(ROUNDED);
+        }
+        match (column, cell) {
+            (Column::Time, "") if options.time.is_some() => collector.note(GIVEN_TIME),
+            (Column::Time, "") => return Err("the time is empty; fill it in or pass --time".into()),
+            (Column::Target, "") if options.target.is_some() => collector.note(GIVEN_TARGET),
+            (Column::Target, "") => return Err("the target is empty; fill it in or pass --target".into()),
+            (Column::TimeNs, "") => return Err("time_ns is empty; fill it in or remove the row".into()),
+            (Column::Unnamed, _) | (_, "") => (),
+            (Column::Time, _) => {
+                record.time = Some(time::read(cell, locale.date_order, options, &mut |note| collector.note(note))?);
+            }
+            (Column::Benchmark, _) => record.benchmark = cell.into(),
+            (Column::Target, _) => record.target = cell.into(),
+            (Column::TimeNs, _) => record.time_ns = locale.time_ns(cell)?,
+            (Column::Method, _) => record.method = cell.to_lowercase(),
+            (Column::Commit, _) => record.commit = Some(cell.into()),
+            (Column::Axis(name), _) => drop(record.axes.insert(name.clone(), locale.axis_value(name, cell)?)),
+            (Column::Label(name), _) => drop(record.labels.insert(name.clone(), cell.into())),
+        }
+    }
+    Ok(record)
+}

@@ -1,0 +1,67 @@
+//! Whatever the bytes, `read` keeps the promises of its records or gives a message that is safe to print.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::TestCaseResult;
+use warpfleet_importer::{parse_time, read};
+
+use crate::options;
+
+const FILES: [&str; 4] = [
+    "time,benchmark,target,time_ns,axis.n\n2026-03-02T02:00:00Z,é,gpu:t4,1000.5,4\n1773495000,b,gpu:t4,7,\"1,5\"\n",
+    "sep=;\r\nTitle\r\ntime;benchmark;time_ns;axis.n\r\n14.03.2026 2:30 PM +01:00;a;1.234,5;1.024\r\n46095,5;a;7;\r\n",
+    r#"{"context": {"date": "2018-06-01 15:55:20"}, "benchmarks": [{"name": "a<1>/n:8/manual_time", "real_time": 5,
+        "time_unit": "us", "rate": NaN}, {"name": "a/8_mean", "real_time": 5e3, "time_unit": "s"}]}"#,
+    r#"{"devices": [{"id": 0, "name": "T4"}], "benchmarks": [{"name": "a", "states": [{"device": 0,
+        "axis_values": [{"name": "n", "value": "4"}],
+        "summaries": [{"tag": "nv/cold/time/gpu/mean", "data": [{"name": "value", "value": "1e-6"}]}]}]}]}"#,
+];
+const FLAGS: [&str; 2] = ["--target=gpu:t4", "--target=gpu:t4 --decimal=, --date-order=mdy --time-zone=EST5"];
+const PIECE: &str = r#"[-+.,:;/_'"\\{}\[\]<>eé年0-9 \r\n\x00\x1b\u{feff}]{0,4}|null|NaN|e308|9{20}"#;
+
+fn check_promises(file: &[u8], flags: &str) -> TestCaseResult {
+    match read(file, &options(flags)) {
+        Ok(imported) => {
+            prop_assert!(!imported.records.is_empty());
+            for record in imported.records {
+                prop_assert!(record.time_ns.is_finite() && record.time_ns > 0.0);
+                prop_assert!(!record.benchmark.is_empty() && !record.benchmark.contains(char::is_control));
+            }
+        }
+        Err(error) => {
+            prop_assert!(!error.message.contains(char::is_control), "{:?}", error);
+            prop_assert!(error.line.is_none_or(|line| (1..=file.len() + 1).contains(&line)), "{:?}", error);
+        }
+    }
+    Ok(())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_bytes(file: Vec<u8>) {
+        check_promises(&file, "")?;
+    }
+
+    #[test]
+    fn damaged_files(
+        file in select(&FILES),
+        flags in select(&FLAGS),
+        edits in prop::collection::vec((any::<Index>(), 0..4usize, PIECE), 1..4),
+    ) {
+        let mut file = file.as_bytes().to_vec();
+        for (at, removed, piece) in edits {
+            let start = at.index(file.len() - removed);
+            file.splice(start..start + removed, piece.bytes());
+        }
+        check_promises(&file, flags)?;
+    }
+
+    #[test]
+    fn a_time_reads_back_as_itself(text in "([0-9]{1,14}|[-+.,:/ TZé]|mar|pm|2026|03|14:30){1,9}") {
+        if let Ok(time) = parse_time(&text, &options(FLAGS[1])) {
+            prop_assert_eq!(parse_time(&time.to_string(), &options("")), Ok(time));
+        }
+    }
+}
