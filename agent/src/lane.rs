@@ -39,6 +39,10 @@ pub struct Ticket {
 }
 
 impl Ticket {
+    pub fn needs_fresh_process(&self) -> bool {
+        self.lease.fresh_process
+    }
+
     pub fn is_worth_starting(&self) -> bool {
         !self.revocation.token.is_cancelled() && !self.intake.draining.is_cancelled()
     }

@@ -7,14 +7,16 @@ use hyper_util::rt::TokioIo;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::transport::{Channel, Endpoint, Server};
-use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Role, daemon_address};
+use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Role, daemon_address};
 use warpfleet_proto::v1::fleet_client::FleetClient;
+use warpfleet_proto::v1::history_client::HistoryClient;
 use warpfleet_proto::{KEEPALIVE, MAX_MESSAGE_BYTES};
 
-use crate::arguments::Global;
+use crate::arguments::{DEFAULT_ADDRESS, Global};
 use crate::failure::Failure;
 
 pub type Client = FleetClient<Channel>;
+pub type History = HistoryClient<Channel>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PIPE_BYTES: usize = 1 << 20;
@@ -48,8 +50,28 @@ impl Global {
         self.named_coordinator().or_else(|| daemon_address(&self.database().ok()?))
     }
 
+    /// For commands that need a daemon.
+    pub fn daemon_url(&self) -> Result<String, Failure> {
+        match (self.fleet_url(), &self.db) {
+            (Some(url), _) => Ok(url),
+            (None, None) => Ok(DEFAULT_ADDRESS.into()),
+            (None, Some(path)) => Err(Failure::Failed(format!(
+                "no coordinator serves {}: start one, or use `warpfleet run`",
+                path.display()
+            ))),
+        }
+    }
+
     /// For commands that work with or without a daemon.
     pub async fn client(&self) -> Result<Client, Failure> {
+        self.channel().await.map(client)
+    }
+
+    pub async fn history(&self) -> Result<History, Failure> {
+        self.channel().await.map(history)
+    }
+
+    pub async fn channel(&self) -> Result<Channel, Failure> {
         if let Some(url) = self.fleet_url() {
             return connect(&url).await;
         }
@@ -60,12 +82,16 @@ impl Global {
                 path.display()
             )));
         }
-        Ok(client(start_inside(&path, Role::Reader).await?))
+        start_inside(&path, Role::Reader).await
     }
 }
 
 pub fn client(channel: Channel) -> Client {
     Client::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+pub fn history(channel: Channel) -> History {
+    History::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 pub fn endpoint(url: &str) -> Result<Endpoint, Failure> {
@@ -77,8 +103,8 @@ pub fn endpoint(url: &str) -> Result<Endpoint, Failure> {
     Ok(endpoint.http2_keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE))
 }
 
-pub async fn connect(url: &str) -> Result<Client, Failure> {
-    endpoint(url)?.connect().await.map(client).map_err(|error| {
+pub async fn connect(url: &str) -> Result<Channel, Failure> {
+    endpoint(url)?.connect().await.map_err(|error| {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         Failure::Failed(format!("cannot reach a coordinator at {url}: {cause}; is `warpfleet coordinator` running?"))
@@ -91,7 +117,7 @@ pub async fn start_inside(database: &Path, role: Role) -> Result<Channel, Failur
     let (pipes, incoming) = tokio::sync::mpsc::unbounded_channel();
     let incoming = UnboundedReceiverStream::new(incoming).map(Ok::<_, std::io::Error>);
     tokio::spawn(Server::builder().add_routes(coordinator.routes()).serve_with_incoming(incoming));
-    tokio::spawn(async move { coordinator.keep_time().await });
+    tokio::spawn(async move { coordinator.work(Duties::default()).await });
     let connector = tower::service_fn(move |_| {
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
         std::future::ready(pipes.send(theirs).map(|()| TokioIo::new(ours)).map_err(|_| "the coordinator has stopped"))

@@ -12,6 +12,9 @@ pub enum Failure {
     BadInput(String),
     #[error("{0}")]
     Failed(String),
+    /// Nothing failed, but `compare` found cells that got slower.
+    #[error("{0}")]
+    Regression(String),
     /// Whoever read the output has stopped, as `head` does.
     #[error("the output was closed")]
     OutputClosed,
@@ -22,6 +25,7 @@ impl Failure {
         let status = match self {
             Self::BadInput(_) => 2,
             Self::Failed(_) => 1,
+            Self::Regression(_) => 3,
             Self::OutputClosed => return ExitCode::SUCCESS,
         };
         crate::note(format!("error: {self}"));

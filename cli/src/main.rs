@@ -3,7 +3,9 @@
 mod arguments;
 mod commands;
 mod connection;
+mod difference;
 mod failure;
+mod git;
 mod output;
 mod profiles;
 mod signals;

@@ -11,11 +11,13 @@ use tonic::Status;
 use warpfleet_proto::v1;
 
 use crate::registry::Registry;
-use crate::scheduler::{AgentId, RunId, Scheduler};
+use crate::repeat::OpenRun;
+use crate::scheduler::{AgentId, Queue, RunId, Scheduler};
 use crate::store::results::Recorded;
-use crate::store::runs::NewRun;
-use crate::store::{self, DaemonLock, Store, StoreError, agents, blobs, results, runs};
+use crate::store::runs::{Features, NewRun};
+use crate::store::{self, DaemonLock, Store, StoreError, agents, blobs, outbox, results, runs};
 use crate::submission::Submitted;
+use crate::webhook::Webhook;
 
 pub const DEFAULT_LEASE_TIMEOUT: Duration = Duration::from_secs(15);
 const TICK: Duration = Duration::from_millis(250);
@@ -31,6 +33,18 @@ pub enum Role {
     Reader,
 }
 
+pub struct Duties {
+    /// How long suspect results may be measured again, after each tracked run.
+    pub confirmation_budget: Duration,
+    pub webhooks: Vec<Webhook>,
+}
+
+impl Default for Duties {
+    fn default() -> Self {
+        Self { confirmation_budget: Duration::from_secs(600), webhooks: Vec::new() }
+    }
+}
+
 #[derive(Clone)]
 pub struct Coordinator(pub(crate) Arc<Core>);
 
@@ -41,14 +55,19 @@ pub(crate) struct Core {
     state: Mutex<State>,
     /// Cells have entered a queue.
     pub work_arrived: Notify,
+    /// A run has ended, or its review has.
     pub run_ended: Notify,
+    /// Held while a schedule is changed or started.
+    pub schedule_turn: tokio::sync::Mutex<()>,
     _daemon_lock: Option<DaemonLock>,
 }
 
 pub(crate) struct State {
     pub scheduler: Scheduler,
     pub registry: Registry,
-    pub open_runs: HashMap<RunId, Arc<Submitted>>,
+    pub open_runs: HashMap<RunId, Arc<OpenRun>>,
+    /// The tracked runs that a local coordinator has started, and so must review.
+    pub own_tracked_runs: Vec<RunId>,
 }
 
 /// Keeps long computations off the async runtime.
@@ -70,6 +89,7 @@ impl Coordinator {
             scheduler: Scheduler::new(lease_timeout),
             registry: Registry(known.into_iter().collect()),
             open_runs: HashMap::new(),
+            own_tracked_runs: Vec::new(),
         };
         let core = Core {
             store,
@@ -78,6 +98,7 @@ impl Coordinator {
             state: state.into(),
             work_arrived: Notify::new(),
             run_ended: Notify::new(),
+            schedule_turn: Default::default(),
             _daemon_lock: daemon_lock,
         };
         if core.is_daemon() {
@@ -91,8 +112,26 @@ impl Coordinator {
         Ok(Self(core.into()))
     }
 
-    /// Gives up silent agents and their leases. Never ends.
-    pub async fn keep_time(&self) {
+    /// Does all that no request sets off. Ends only if it cannot begin.
+    pub async fn work(&self, duties: Duties) -> Result<(), StoreError> {
+        let core = &self.0;
+        if core.is_daemon() {
+            for webhook in duties.webhooks {
+                let hash = webhook.hash();
+                core.store.write(move |connection| outbox::subscribe(connection, hash)).await?;
+                tokio::spawn(webhook.deliver_for_ever(core.clone()));
+            }
+            tokio::spawn(core.clone().keep_schedules());
+        }
+        if core.role != Role::Reader {
+            tokio::spawn(core.clone().review_runs(duties.confirmation_budget));
+        }
+        self.keep_time().await;
+        Ok(())
+    }
+
+    /// Gives up silent agents and their leases.
+    async fn keep_time(&self) {
         let (core, mut last_life_sign) = (&self.0, Instant::now());
         loop {
             tokio::time::sleep(TICK).await;
@@ -131,63 +170,97 @@ impl Core {
         matches!(self.role, Role::Daemon { .. })
     }
 
-    pub async fn submit(&self, submission: v1::Submission) -> Result<RunId, Status> {
-        if self.role == Role::Reader {
-            return Err(Status::failed_precondition("no coordinator serves this database"));
+    pub fn require_agents(&self) -> Result<(), Status> {
+        match self.role {
+            Role::Reader => Err(Status::failed_precondition("no coordinator serves this database")),
+            _ => Ok(()),
         }
-        let fleet: Vec<_> = {
-            let state = self.state();
-            state.registry.targets(&state.scheduler).into_iter().map(|(target, _)| target).collect()
-        };
-        let prepared = compute(move || {
-            let submitted = Submitted::new(&submission, &fleet)?;
-            let cells = submitted.cells.list()?;
-            let features = submitted.features(&cells)?;
-            let queues = submitted.queues(&cells, features.clone());
-            Ok::<_, warpfleet_matrix::Error>((submission, Arc::new(submitted), cells.len(), features, queues))
-        });
-        let (submission, submitted, count, features, queues) =
-            prepared.await?.map_err(|error| Status::invalid_argument(error.to_string()))?;
+    }
 
-        let needed = submitted.blobs();
-        if let Some(blob) = self.store.read(|connection| blobs::missing(connection, needed)).await?.first() {
-            return Err(Status::failed_precondition(format!("the blob {blob} has not been uploaded")));
-        }
-        let (stored, is_local) = (submitted.clone(), self.role == Role::Local);
-        let run = self.store.write(move |connection| {
-            let run = NewRun { submission: &submission, cells: &stored.cells, count, features: &features, is_local };
-            runs::insert(connection, &run)
+    /// Makes every cell on today's fleet, and sees that the blobs are there.
+    pub async fn prove(&self, submission: v1::Submission) -> Result<(NewRun, Submitted, Vec<Queue>), Status> {
+        self.require_agents()?;
+        let (is_local, fleet): (_, Vec<_>) = {
+            let state = self.state();
+            let targets = state.registry.targets(&state.scheduler);
+            (self.role == Role::Local, targets.into_iter().map(|(target, _)| target).collect())
+        };
+        let proved = compute(move || {
+            let submitted = Submitted::new(&submission, &fleet)?;
+            let (cells, plan) = (submitted.cells.list()?, &submitted.cells.plan);
+            let features = submitted.features(&cells)?;
+            let run = NewRun {
+                name: plan.name.clone(),
+                project: plan.project.clone(),
+                submission: Some(submission),
+                targets: submitted.cells.targets.iter().cloned().zip(features.clone()).collect(),
+                benchmarks: plan.benchmarks().into_iter().cloned().collect(),
+                cells: cells.len(),
+                schedule: None,
+                is_local,
+            };
+            let queues = submitted.queues(&cells, features);
+            Ok::<_, warpfleet_matrix::Error>((run, submitted, queues))
         });
-        let run = run.await?;
-        tracing::info!(run, cells = count, name = submitted.cells.plan.name, "submitted");
-        let mut state = self.state();
-        state.scheduler.add_run(run, queues);
-        state.open_runs.insert(run, submitted);
-        self.work_arrived.notify_waiters();
+        let proved = proved.await?.map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let needed = proved.1.blobs();
+        match self.store.read(|connection| blobs::missing(connection, needed)).await?.first() {
+            Some(blob) => Err(Status::failed_precondition(format!("the blob {blob} has not been uploaded"))),
+            None => Ok(proved),
+        }
+    }
+
+    pub async fn submit(&self, submission: v1::Submission) -> Result<RunId, Status> {
+        let is_own_tracked = submission.track && self.role == Role::Local;
+        let (new, submitted, queues) = self.prove(submission).await?;
+        let run = self.store.write(move |connection| runs::insert(connection, &new)).await?;
+        self.state().own_tracked_runs.extend(is_own_tracked.then_some(run));
+        tracing::info!(run, name = submitted.cells.plan.name, "submitted");
+        self.open(run, OpenRun::Matrix(submitted), queues);
         Ok(run)
     }
 
-    async fn resume(&self, run: RunId) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        let stored = self.store.read(move |connection| {
-            let progress = (results::ended_cells(connection, run)?, results::leases(connection, run)?);
-            Ok((runs::submission(connection, run)?, runs::targets(connection, run)?, progress))
-        });
-        let (submission, targets, (ended, leases)) = stored.await?;
+    /// After the commit that stored it.
+    pub fn open(&self, run: RunId, open: OpenRun, queues: Vec<Queue>) {
+        let mut state = self.state();
+        state.scheduler.add_run(run, queues);
+        if matches!(open, OpenRun::Repeats { is_urgent: true, .. }) {
+            state.scheduler.hurry(run);
+        }
+        state.open_runs.insert(run, open.into());
+        self.work_arrived.notify_waiters();
+    }
+
+    /// A stored run's cells, and what each of its targets asks of an agent. `None` for a run of repeats.
+    pub async fn reload(&self, run: RunId) -> Result<Option<(Submitted, Vec<Features>)>, Status> {
+        let stored = self
+            .store
+            .read(move |connection| Ok((runs::submission(connection, run)?, runs::targets(connection, run)?)));
+        let (Some(submission), targets) = stored.await? else { return Ok(None) };
         let (targets, features): (Vec<_>, _) = targets.into_iter().unzip();
-        let submission = v1::Submission::decode(&submission[..])?;
+        let unreadable = |error: String| Status::failed_precondition(format!("cannot read run {run} again: {error}"));
+        let submission = v1::Submission::decode(&submission[..]).map_err(|error| unreadable(error.to_string()))?;
+        let submitted = compute(move || Submitted::new(&submission, &targets)).await?;
+        Ok(Some((submitted.map_err(|error| unreadable(error.to_string()))?, features)))
+    }
+
+    async fn resume(&self, run: RunId) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        // Whoever wanted repeats asks again.
+        let Some((submitted, features)) = self.reload(run).await? else { return Ok(self.cancel(run).await?) };
+        let progress = self
+            .store
+            .read(move |connection| Ok((results::ended_cells(connection, run)?, results::leases(connection, run)?)));
+        let (ended, leases) = progress.await?;
         let (submitted, queues) = compute(move || {
-            let submitted = Submitted::new(&submission, &targets)?;
             let mut cells = submitted.cells.list()?;
             cells.retain(|cell| ended.binary_search(&cell.number).is_err());
             let queues = submitted.queues(&cells, features);
             Ok::<_, warpfleet_matrix::Error>((submitted, queues))
         })
         .await??;
-        let mut state = self.state();
-        state.scheduler.add_run(run, queues);
-        state.open_runs.insert(run, submitted.into());
+        self.open(run, OpenRun::Matrix(submitted), queues);
         for (lease, agent, cell) in leases {
-            state.scheduler.restore_lease(lease, agent, cell, Instant::now());
+            self.state().scheduler.restore_lease(lease, agent, cell, Instant::now());
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use warpfleet_launch::{BlobId, ModuleInterface, Reason, Target};
+use warpfleet_launch::{BlobId, ModuleInterface, Reason, ReasonCode, Target};
 use warpfleet_matrix::{Artifacts, Build, Cell, Cells, DataFile, Error, Plan, Request, Resolved, Unavailable};
 use warpfleet_proto::{blob_id, features_of, v1};
 
@@ -26,6 +26,12 @@ impl Submitted {
         let is_long = |(key, value): (&String, &String)| key.len() + value.len() > MAX_LABEL_BYTES;
         if submission.labels.len() > MAX_LABELS || submission.labels.iter().any(is_long) {
             return Err(Error::new(format!("a run may have {MAX_LABELS} labels of {MAX_LABEL_BYTES} bytes at most")));
+        }
+        let is_plain = |text: &String| text.len() <= MAX_LABEL_BYTES && !text.contains(char::is_control);
+        if submission.revision.as_ref().is_some_and(|at| !is_plain(&at.commit) || !is_plain(&at.branch)) {
+            return Err(Error::new(format!(
+                "a commit and a branch are each one line of {MAX_LABEL_BYTES} bytes at most"
+            )));
         }
         let request = Request {
             roots: submission.roots.clone(),
@@ -98,10 +104,16 @@ fn not_submitted(path: &str) -> String {
 impl Artifacts for Submitted {
     fn module(&self, build: &Build, target: &Target) -> Result<Arc<ModuleInterface>, Unavailable> {
         let key = (build.clone(), target.device.compute_capability.number(), target.is_emulated());
-        let made = self.modules.get(&key).or_else(|| self.modules.get(&(key.0, 0, false)));
-        let missing =
-            || Unavailable::Invalid(Error::new(not_submitted(&format!("{} for {}", build.source, target.name))));
-        made.ok_or_else(missing)?.clone().map_err(Unavailable::Skipped)
+        match self.modules.get(&key).or_else(|| self.modules.get(&(key.0, 0, false))) {
+            Some(made) => made.clone().map_err(Unavailable::Skipped),
+            // A schedule outlives the fleet that it was compiled for.
+            None if self.modules.keys().any(|(known, ..)| known.source == build.source) => {
+                let text =
+                    format!("{} was uploaded before this target joined the fleet; upload it again", build.source);
+                Err(Unavailable::Skipped(Reason::new(ReasonCode::NotCompiled, text)))
+            }
+            None => Err(Unavailable::Invalid(Error::new(not_submitted(&build.source)))),
+        }
     }
 
     fn data(&self, path: &str) -> Result<DataFile, String> {

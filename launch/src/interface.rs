@@ -7,6 +7,8 @@ pub struct ModuleInterface {
     pub blob: BlobId,
     /// Such as "NVRTC 12.4 for sm_90"; empty for a module that came ready-made.
     pub compiler: String,
+    /// Of the source and its own headers, which tells a change of code from one of compiler. Empty if unknown.
+    pub source_hash: String,
     pub kernels: Vec<KernelSignature>,
     /// The `__constant__` and `__device__` variables.
     pub symbols: Vec<Symbol>,

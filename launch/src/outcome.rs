@@ -63,6 +63,8 @@ pub enum ReasonCode {
     UnsupportedByDevice,
     /// The device could do it, but the emulator cannot, or not within its bounds.
     UnsupportedByEmulator,
+    /// The target joined the fleet after a schedule was uploaded.
+    NotCompiled,
 
     WrongOutput,
     /// Out of bounds or misaligned.
@@ -95,6 +97,7 @@ impl ReasonCode {
                 | Self::TooManyRegisters
                 | Self::UnsupportedByDevice
                 | Self::UnsupportedByEmulator
+                | Self::NotCompiled
         )
     }
 }

@@ -27,6 +27,7 @@ impl From<&ModuleInterface> for v1::Module {
         Self {
             blob: interface.blob.0.into(),
             compiler: interface.compiler.clone(),
+            source_hash: interface.source_hash.clone(),
             kernels: interface.kernels.iter().map(kernel).collect(),
             symbols: interface.symbols.iter().map(symbol).collect(),
             ..Self::default()
@@ -56,6 +57,7 @@ impl TryFrom<&v1::Module> for ModuleInterface {
         Ok(Self {
             blob: blob_id(&module.blob)?,
             compiler: module.compiler.clone(),
+            source_hash: module.source_hash.clone(),
             kernels: module.kernels.iter().map(kernel).collect(),
             symbols: module.symbols.iter().map(symbol).collect(),
         })

@@ -2,6 +2,7 @@
 //!
 //! Whatever a peer sends is validated here, once.
 
+mod alert;
 mod interface;
 mod launch;
 mod outcome;
@@ -49,6 +50,10 @@ pub fn required<T>(field: Option<T>, name: &str) -> Result<T, Malformed> {
 
 pub fn blob_id(bytes: &[u8]) -> Result<BlobId, Malformed> {
     bytes.try_into().map(BlobId).map_err(|_| Malformed::new("a blob's id must have 32 bytes"))
+}
+
+fn serialize_json_text<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serde::Serialize::serialize(&serde_json::from_str::<serde_json::Value>(text).unwrap_or_default(), serializer)
 }
 
 fn ensure(condition: bool, otherwise: &str) -> Result<(), Malformed> {

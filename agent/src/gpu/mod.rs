@@ -41,6 +41,9 @@ async fn run(job: &Job, uuid: &str, kept: &mut Option<Worker>) -> Option<Outcome
         Ok(turn) => turn,
         Err(error) => return failed(format!("cannot reserve the GPU: {error}")),
     };
+    if let Some(used) = kept.take_if(|_| job.ticket.needs_fresh_process()) {
+        used.end().await;
+    }
     let mut worker = match kept.take().filter(|worker| worker.is_alive()) {
         Some(worker) => worker,
         None => match revoked.run_until_cancelled(Worker::start()).await? {

@@ -4,27 +4,22 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use serde_json::{Map, json};
+use warpfleet_matrix::number::counted;
 use warpfleet_matrix::{Request, built_in, not_among};
 use warpfleet_submitter::Draft;
 
-use super::{fleet, run};
+use super::site::Site;
 use crate::arguments::{Global, Matrix};
-use crate::connection;
 use crate::failure::Failure;
 use crate::output::{self, Format, Listing};
 
 pub async fn check(global: &Global, matrix: &Matrix) -> Result<(), Failure> {
     let draft = Draft::load(matrix.request())?;
-    let prepared = match global.fleet_url() {
-        Some(url) => {
-            matrix.profiles.forbid_for_fleet()?;
-            run::prepare(draft, &fleet::known_targets(&mut connection::connect(&url).await?).await?, None)?
-        }
-        None => {
-            let machine = run::this_machine(&draft, &matrix.profiles).await?;
-            run::prepare(draft, &machine.targets(), machine.gpu_problem.as_deref())?
-        }
+    let site = match global.fleet_url() {
+        Some(url) => Site::fleet(&url, &matrix.profiles).await?.0,
+        None => Site::machine(draft.plan.may_use_gpus(), &matrix.profiles).await?,
     };
+    let prepared = site.prepare(draft)?;
     let mut counts: IndexMap<_, (usize, BTreeSet<_>)> = IndexMap::new();
     for &cell in &prepared.list {
         let (cells, targets) = counts.entry(prepared.cells.benchmark_of(cell)).or_default();
@@ -44,7 +39,7 @@ pub async fn check(global: &Global, matrix: &Matrix) -> Result<(), Failure> {
     Listing { name: "benchmarks", columns: &["benchmark", "cells", "targets"], records, if_empty: "" }
         .print(global.format)?;
     if global.format != Format::Csv {
-        let (cells, targets) = (output::counted(cells, "cell"), output::counted(targets.len(), "target"));
+        let (cells, targets) = (counted(cells, "cell"), counted(targets.len(), "target"));
         output::print(|out| writeln!(out, "\nValid: {cells} on {targets}."))?;
     }
     Ok(())

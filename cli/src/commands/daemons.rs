@@ -1,12 +1,13 @@
 //! `coordinator` and `agent`, which run until they are told to stop.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use tokio::net::TcpListener;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use warpfleet_agent::{Agent, Machine, StateDir, StateDirError, Stop, host_name};
-use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Role};
+use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Role, Webhook};
 use warpfleet_proto::KEEPALIVE;
 
 use crate::arguments::{self, DEFAULT_ADDRESS, Global};
@@ -18,8 +19,20 @@ async fn bind(address: SocketAddr) -> Result<TcpListener, Failure> {
     TcpListener::bind(address).await.map_err(|error| Failure::Failed(format!("cannot listen on {address}: {error}")))
 }
 
+fn duties(options: &arguments::Coordinator) -> Result<Duties, Failure> {
+    let urls =
+        options.webhooks.iter().map(|url| (url, false)).chain(options.slack_webhooks.iter().map(|url| (url, true)));
+    let urls = BTreeSet::from_iter(urls.filter(|(url, _)| !url.trim().is_empty()));
+    let webhooks = urls.into_iter().map(|(url, is_slack)| Webhook::new(url, is_slack)).collect::<Result<_, _>>();
+    Ok(Duties {
+        confirmation_budget: options.confirmation_budget.unwrap_or(Duties::default().confirmation_budget),
+        webhooks: webhooks.map_err(Failure::BadInput)?,
+    })
+}
+
 pub async fn coordinator(global: &Global, options: &arguments::Coordinator) -> Result<(), Failure> {
     let (mut interrupts, database) = (Interrupts::catch()?, global.database()?);
+    let duties = duties(options)?;
     let listener = bind(options.listen).await?;
     let address = format!("http://{}", listener.local_addr()?);
     let lease_timeout = options.lease_timeout.unwrap_or(DEFAULT_LEASE_TIMEOUT);
@@ -40,7 +53,7 @@ pub async fn coordinator(global: &Global, options: &arguments::Coordinator) -> R
     // Everything that was acknowledged is on disk, so there is nothing to wait for.
     tokio::select! {
         served = server => served.map_err(|error| Failure::Failed(error.to_string())),
-        () = coordinator.keep_time() => Ok(()),
+        worked = coordinator.work(duties) => Ok(worked?),
         () = interrupts.next() => Ok(()),
     }
 }

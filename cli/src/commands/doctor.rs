@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 use warpfleet_agent::Machine;
 use warpfleet_emulator::Profile;
+use warpfleet_matrix::number::counted;
 use warpfleet_submitter::{HEADER_SETS, INSTALL_ADVICE, Toolchain};
 
 use super::fleet;
 use crate::arguments::Global;
 use crate::connection;
 use crate::failure::Failure;
-use crate::output::{Listing, counted};
+use crate::output::Listing;
 
 fn finding(part: &str, state: Result<String, String>) -> Value {
     let status = if state.is_ok() { "ok" } else { "missing" };
@@ -39,7 +40,8 @@ pub async fn doctor(global: &Global) -> Result<(), Failure> {
     records.extend(compilers());
     records.push(match global.fleet_url() {
         Some(url) => {
-            let targets = async { fleet::known_targets(&mut connection::connect(&url).await?).await };
+            let targets =
+                async { fleet::known_targets(&mut connection::client(connection::connect(&url).await?)).await };
             let state = targets.await.map(|targets| format!("{url}, with {}", counted(targets.len(), "target")));
             finding("coordinator", state.map_err(|failure| failure.to_string()))
         }

@@ -8,7 +8,8 @@ use warpfleet_launch::Target;
 use warpfleet_matrix::{Request, Resolved};
 use warpfleet_submitter::{Draft, DroppedShared, Prepared};
 
-use super::{fleet, run, runs};
+use super::site::Site;
+use super::{run, runs};
 use crate::arguments::{Global, Matrix, Tags};
 use crate::failure::Failure;
 use crate::output::{self, Explained, Results};
@@ -18,7 +19,11 @@ const PROFILE_WITHOUT_A_GPU: &str = "h100";
 
 pub async fn explain(global: &Global, matrix: &Matrix) -> Result<(), Failure> {
     let draft = Draft::load(matrix.request())?;
-    let (mut targets, gpu_problem) = gpus(global, &draft, matrix).await?;
+    let site = match draft.plan.may_use_gpus() {
+        true => Site::chosen(global, true, &Default::default()).await?,
+        false => Site::machine(false, &Default::default()).await?,
+    };
+    let mut targets: Vec<_> = site.targets().into_iter().filter(|target| !target.is_emulated()).collect();
     let profiles = match draft.plan.names_targets() {
         true => matrix.profiles.all()?,
         false if targets.is_empty() && matrix.profiles.profile_files.is_empty() => {
@@ -28,8 +33,8 @@ pub async fn explain(global: &Global, matrix: &Matrix) -> Result<(), Failure> {
     };
     targets.extend(profiles.iter().map(Profile::target));
 
-    let prepared = run::prepare(draft.for_explaining(), &targets, gpu_problem.as_deref())?;
-    let measured = measure(global, matrix, &prepared).await?;
+    let prepared = site.prepare_for(draft.for_explaining(), &targets)?;
+    let measured = measure(global, site, matrix, &prepared).await?;
     let cells = prepared.list.iter().map(|&cell| prepared.resolve(cell)).collect::<Result<Vec<_>, _>>()?;
     let (emulator, blobs, targets) = (Emulator::default(), &prepared.blobs, &prepared.cells.targets);
     let dropped = prepared.dropped_shared();
@@ -78,25 +83,20 @@ fn with_dropped(mut explanation: Explanation, dropped: &[DroppedShared]) -> Expl
     explanation
 }
 
-/// Those of the fleet, if one is named, or else of this machine; and why it has none.
-async fn gpus(global: &Global, draft: &Draft, matrix: &Matrix) -> Result<(Vec<Target>, Option<String>), Failure> {
-    if let Some(url) = global.named_coordinator().filter(|_| draft.plan.may_use_gpus()) {
-        let known = fleet::known_targets(&mut connection::connect(&url).await?).await?;
-        return Ok((known.into_iter().filter(|target| !target.is_emulated()).collect(), None));
-    }
-    let machine = run::this_machine(draft, &matrix.profiles).await?;
-    Ok((machine.gpus, machine.gpu_problem))
-}
-
-async fn measure(global: &Global, matrix: &Matrix, prepared: &Prepared) -> Result<Option<Results>, Failure> {
+async fn measure(
+    global: &Global,
+    site: Site,
+    matrix: &Matrix,
+    prepared: &Prepared,
+) -> Result<Option<Results>, Failure> {
     let gpus = prepared.cells.targets.iter().filter(|target| !target.is_emulated());
     let targets: Vec<_> = gpus.map(|target| target.name.clone()).collect();
     if targets.is_empty() {
         return Ok(None);
     }
     let draft = Draft::load(Request { targets, ..matrix.request() })?;
-    let (mut client, run) = run::carry_out(global, draft, &Default::default(), &Tags::default()).await?;
-    let results = runs::fetch(&mut client, Some(run), false).await?;
+    let (channel, run) = run::carry_out(global, site, draft, &Tags::default()).await?;
+    let results = runs::fetch(&mut connection::client(channel), Some(run), false).await?;
     run::require_done(&results.run)?;
     note(format!("The measured times are run {run}."));
     Ok(Some(results))

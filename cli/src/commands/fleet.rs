@@ -44,7 +44,7 @@ pub async fn targets(global: &Global, profiles: &Profiles) -> Result<(), Failure
         Some(url) => {
             profiles.forbid_for_fleet()?;
             columns.extend(["agents", "away_agents"]);
-            let entries = entries(&mut connection::connect(&url).await?).await?;
+            let entries = entries(&mut connection::client(connection::connect(&url).await?)).await?;
             entries
                 .iter()
                 .map(|(target, entry)| target_record(target, &entry.online_agents, &entry.away_agents))

@@ -1,14 +1,20 @@
 //! One function for each command.
 
+mod alerts;
 mod check;
+mod compare;
 mod daemons;
 mod doctor;
 mod explain;
 mod fleet;
+mod history;
+mod import;
 mod init;
 mod progress;
 mod run;
 mod runs;
+mod schedule;
+mod site;
 
 use crate::arguments::{Arguments, Command};
 use crate::failure::Failure;
@@ -26,6 +32,12 @@ pub async fn dispatch(Arguments { command, global }: Arguments) -> Result<(), Fa
         Command::Status { run } => runs::status(&global, run).await,
         Command::Runs { limit } => runs::list(&global, limit).await,
         Command::Cancel { run } => runs::cancel(&global, run).await,
+        Command::Compare(options) => compare::compare(&global, &options).await,
+        Command::Schedule { action } => schedule::schedule(&global, action).await,
+        Command::Alerts(options) => alerts::alerts(&global, options).await,
+        Command::Changes(filter) => history::changes(&global, filter).await,
+        Command::History(filter) => history::history(&global, filter).await,
+        Command::Import(options) => import::import(&global, &options).await,
         Command::Benchmarks { name } => check::benchmarks(&global, name),
         Command::Targets { retire: Some(pattern), .. } => fleet::retire(&global, pattern).await,
         Command::Targets { retire: None, profiles } => fleet::targets(&global, &profiles).await,

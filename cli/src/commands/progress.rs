@@ -20,7 +20,7 @@ pub fn describe(waiting: &Waiting) -> String {
     format!("{} cells are waiting for {}: {}.", waiting.cells, waiting.target, waiting.reason)
 }
 
-/// `None` if the user interrupted it.
+/// For a tracked run, until its alerts are raised. `None` if the user interrupted it.
 pub async fn wait(client: &mut Client, run: i64, interrupts: &mut Interrupts) -> Result<Option<v1::Run>, Failure> {
     let style = ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} cells, {elapsed} {msg}");
     let bar = ProgressBar::no_length()
@@ -52,12 +52,16 @@ async fn follow(client: &mut Client, id: i64, bar: &ProgressBar) -> Result<v1::R
         };
         is_in_contact = true;
         let run = required(status.run, "run")?;
-        if run.state != "running" {
+        if run.state != "running" && !(run.state == "done" && run.awaits_review) {
             return Ok(run);
         }
         bar.set_length(run.cells.into());
         bar.set_position([run.ok, run.skipped, run.failed].map(u64::from).iter().sum());
-        bar.set_message(if run.failed > 0 { format!("({} failed)", run.failed) } else { String::new() });
+        bar.set_message(match (run.state.as_str(), run.failed) {
+            ("done", _) => "(looking for regressions)".into(),
+            (_, 0) => String::new(),
+            (_, failed) => format!("({failed} failed)"),
+        });
         for waiting in
             status.waiting.iter().filter(|waiting| told.insert((waiting.target.clone(), waiting.reason.clone())))
         {

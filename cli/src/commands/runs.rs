@@ -9,8 +9,20 @@ use crate::connection::Client;
 use crate::failure::Failure;
 use crate::output::{self, Format, Listing, Results, run_record};
 
-const RUN_COLUMNS: &[&str] =
-    &["run", "name", "state", "cells", "ok", "skipped", "failed", "submitted_at", "project", "labels"];
+const RUN_COLUMNS: &[&str] = &[
+    "run",
+    "name",
+    "state",
+    "cells",
+    "ok",
+    "skipped",
+    "failed",
+    "submitted_at",
+    "project",
+    "schedule",
+    "commit",
+    "labels",
+];
 
 pub async fn results(client: &mut Client, run: Option<i64>, format: Format, show: &Show) -> Result<(), Failure> {
     Ok(fetch(client, run, format == Format::Json).await?.print(format, &show.metrics)?)

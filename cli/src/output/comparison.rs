@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
 use warpfleet_launch::Target;
+use warpfleet_matrix::number::{self, counted};
 use warpfleet_matrix::{Metric, MetricSource};
 use warpfleet_proto::v1;
 
+use super::plain;
 use super::results::{Cell, Results};
-use super::{counted, number, plain};
 
 const MOST_REASONS: usize = 8;
 const ANY: &str = "any";

@@ -28,6 +28,24 @@ pub fn write_rows(out: &mut dyn Write, rows: impl Iterator<Item = Vec<Value>>) -
     writer.flush()
 }
 
+/// `axes` becomes a column for each axis. No records give `columns` as the header.
+pub fn write_records(out: &mut dyn Write, records: &[Value], columns: &[&str]) -> io::Result<()> {
+    let mut paths: IndexSet<(&str, Option<&str>)> = IndexSet::new();
+    for (field, value) in records.iter().filter_map(Value::as_object).flatten() {
+        match value.as_object().filter(|_| field == "axes") {
+            Some(axes) => paths.extend(axes.keys().map(|axis| (field.as_str(), Some(axis.as_str())))),
+            None => _ = paths.insert((field, None)),
+        }
+    }
+    paths.extend(columns.iter().filter(|_| records.is_empty()).map(|&column| (column, None)));
+    let header =
+        paths.iter().map(|&(field, axis)| axis.map_or_else(|| field.into(), |axis| format!("axis.{axis}").into()));
+    let row = |record: &Value| {
+        paths.iter().map(|&(field, axis)| axis.map_or(&record[field], |axis| &record[field][axis]).clone()).collect()
+    };
+    write_rows(out, [header.collect()].into_iter().chain(records.iter().map(row)))
+}
+
 const FIELDS: [&str; 13] = [
     "target",
     "emulated",

@@ -9,11 +9,23 @@ use warpfleet_proto::v1;
 use super::results::{Cell, Results};
 
 pub fn run_record(run: &v1::Run) -> Value {
-    let v1::Run { id, name, project, state, submitted_at, ended_at, tracked, labels, cells, ok, skipped, failed } = run;
-    json!({
+    let v1::Run {
+        id, name, project, state, submitted_at, ended_at, tracked, labels, cells, ok, skipped, failed, ..
+    } = run;
+    let record = json!({
         "run": id, "name": name, "project": project, "state": state, "submitted_at": submitted_at, "ended_at": ended_at,
         "tracked": tracked, "labels": labels, "cells": cells, "ok": ok, "skipped": skipped, "failed": failed,
-    })
+        "schedule": run.schedule,
+    });
+    revision_record(record, run.revision.as_ref())
+}
+
+/// The record with `commit`, `branch` and `dirty`.
+pub fn revision_record(mut record: Value, revision: Option<&v1::Revision>) -> Value {
+    record["commit"] = json!(revision.map(|revision| &revision.commit));
+    record["branch"] = json!(revision.map(|revision| &revision.branch).filter(|branch| !branch.is_empty()));
+    record["dirty"] = json!(revision.map(|revision| revision.dirty));
+    record
 }
 
 /// A count is written without a decimal point.

@@ -3,6 +3,7 @@
 use std::io;
 
 use serde_json::{Value, json};
+use warpfleet_matrix::number::{duration, short_commit, signed_percent};
 
 use super::{Format, csv, plain, print, print_json, table};
 
@@ -16,45 +17,53 @@ pub struct Listing<'a> {
     pub if_empty: &'a str,
 }
 
-/// A time of day is shown in the local zone, to the minute.
-fn shown(column: &str, value: &Value) -> String {
-    match value.as_str().filter(|_| column.ends_with("_at")).and_then(|text| text.parse::<jiff::Timestamp>().ok()) {
-        Some(time) => time.to_zoned(jiff::tz::TimeZone::system()).strftime("%F %R").to_string(),
-        None => plain(value),
+/// To the minute.
+pub fn local_time(text: &str) -> String {
+    let shown =
+        |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
+    text.parse().map_or_else(|_| text.into(), shown)
+}
+
+/// A column's name says how people want to read it.
+fn shown(column: &str, record: &Value) -> String {
+    match &record[column] {
+        Value::String(time) if matches!(column, "at" | "time") || column.ends_with("_at") => local_time(time),
+        Value::String(commit) if column.starts_with("commit") => {
+            format!("{}{}", short_commit(commit), if record["dirty"] == true { " with changes" } else { "" })
+        }
+        Value::Number(time) if column.ends_with("_ns") => duration(time.as_f64().unwrap_or_default()),
+        Value::Number(share) if column == "change" => signed_percent(share.as_f64().unwrap_or_default()),
+        Value::Bool(true) => "yes".into(),
+        Value::Bool(false) => String::new(),
+        value => plain(value),
     }
 }
 
 fn title(column: &str) -> String {
     match column {
         "compute_capability" => "cc".into(),
+        "time_ns" => "result".into(),
         "sm_count" => "SMs".into(),
         "clock_mhz" => "MHz".into(),
         "memory_mib" => "MiB".into(),
         "peak_gb_per_s" => "GB/s".into(),
-        _ => column.trim_end_matches("_at").replace('_', " "),
+        _ => column.trim_end_matches("_at").trim_end_matches("_ns").replace('_', " "),
     }
 }
 
 impl Listing<'_> {
     pub fn print(&self, format: Format) -> io::Result<()> {
         let Self { name, records, if_empty, .. } = self;
-        let is_used = |column: &&str| records.iter().any(|record| !plain(&record[column]).is_empty());
+        let is_used = |column: &&str| records.iter().any(|record| !shown(column, record).is_empty());
         let columns: Vec<_> = self.columns.iter().copied().filter(is_used).collect();
-        let headings: Vec<_> = columns.iter().map(|column| (title(column), records[0][column].is_number())).collect();
-        let rows = records
+        let headings: Vec<_> = columns
             .iter()
-            .map(|record| columns.iter().map(|column| shown(column, &record[column])).collect::<Vec<_>>());
+            .map(|column| (title(column), records.iter().any(|record| record[column].is_number())))
+            .collect();
+        let rows = records.iter().map(|record| columns.iter().map(|column| shown(column, record)).collect::<Vec<_>>());
         match format {
             Format::Json => print_json(&json!({*name: records})),
-            Format::Csv => {
-                let fields =
-                    records.first().and_then(Value::as_object).map(|first| first.keys().map(String::as_str).collect());
-                let fields: Vec<_> = fields.unwrap_or_else(|| self.columns.to_vec());
-                let rows = records.iter().map(|record| fields.iter().map(|field| record[field].clone()).collect());
-                print(|out| {
-                    csv::write_rows(out, [fields.iter().map(|&field| field.into()).collect()].into_iter().chain(rows))
-                })
-            }
+            Format::Csv => print(|out| csv::write_records(out, records, self.columns)),
             _ if records.is_empty() => print(|out| writeln!(out, "{if_empty}")),
             _ => print(|out| table::write(out, format, &headings, rows.collect())),
         }

@@ -1,23 +1,25 @@
 //! What goes to standard output, in four formats. Users' text stays text in each.
 
+mod alert;
 mod comparison;
 mod csv;
+mod differences;
 mod explanation;
 mod export;
 mod listing;
 mod markdown;
-mod number;
 mod results;
 mod table;
 mod terminal;
 
 use std::io::{self, BufWriter, Write};
 
+pub use alert::{alert_text, print_alert};
+pub use differences::{print_differences, write_junit};
 pub use explanation::{Explained, print_explanations};
-pub use export::run_record;
-pub use listing::Listing;
-pub use number::counted;
-pub use results::Results;
+pub use export::{revision_record, run_record};
+pub use listing::{Listing, local_time};
+pub use results::{Cell, Results};
 pub use terminal::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -33,6 +35,15 @@ impl Format {
     /// A sentence beside a table.
     pub fn prose(self, text: &str) -> String {
         if self == Self::Markdown { markdown::prose(text) } else { terminal::wrap(text, "") }
+    }
+
+    /// An item of a list.
+    fn item(self, text: &str) -> String {
+        if self == Self::Markdown {
+            format!("- {}", markdown::prose(text))
+        } else {
+            terminal::wrap(&format!("- {text}"), "  ")
+        }
     }
 }
 

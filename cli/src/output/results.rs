@@ -13,12 +13,12 @@ use super::{Format, csv, export, markdown, print, terminal};
 
 pub struct Results {
     pub run: v1::Run,
-    pub(super) targets: Vec<Target>,
-    pub(super) benchmarks: Vec<v1::Presentation>,
-    pub(super) cells: Vec<Cell>,
+    pub targets: Vec<Target>,
+    pub benchmarks: Vec<v1::Presentation>,
+    pub cells: Vec<Cell>,
 }
 
-pub(super) struct Cell {
+pub struct Cell {
     /// Its target is in range, and its axes and its outcome are below.
     pub result: v1::CellResult,
     pub axes: Map<String, Value>,
@@ -58,7 +58,7 @@ impl Results {
 
     fn summary(&self) -> String {
         let v1::Run { id, name, state, cells, ok, skipped, failed, .. } = &self.run;
-        let cells = super::counted(*cells as usize, "cell");
+        let cells = warpfleet_matrix::number::counted(*cells as usize, "cell");
         format!("Run {id} ({name}), {state}: {ok} ok, {skipped} skipped and {failed} failed of {cells}.")
     }
 
@@ -86,12 +86,12 @@ impl Results {
         self.cells.iter().find(is_it).map(|cell| &cell.outcome)
     }
 
-    pub(super) fn target_of(&self, cell: &Cell) -> &Target {
+    pub fn target_of(&self, cell: &Cell) -> &Target {
         &self.targets[cell.result.target as usize]
     }
 
     /// `None` where the cell lacks what the metric needs.
-    pub(super) fn figure(&self, cell: &Cell, metric: Metric) -> Option<f64> {
+    pub fn figure(&self, cell: &Cell, metric: Metric) -> Option<f64> {
         let (measurement, device) = (cell.outcome.measurement()?, &self.target_of(cell).device);
         let (time_ns, v1::CellResult { bytes, operations, .. }) = (measurement.time_ns, &cell.result);
         let counter = |name: &str| measurement.counters.get(name).map(|&count| count as f64);

@@ -41,7 +41,10 @@ pub fn read(bytes: &[u8], blob: BlobId) -> Result<(ModuleInterface, Fit), String
             symbols.push(Symbol { name: name.into(), bytes: symbol.size() });
         }
     }
-    Ok((ModuleInterface { blob, compiler: String::new(), kernels, symbols }, Fit::Cubin(architecture)))
+    Ok((
+        ModuleInterface { blob, compiler: String::new(), source_hash: String::new(), kernels, symbols },
+        Fit::Cubin(architecture),
+    ))
 }
 
 /// Each record is a format, an attribute and two bytes, which for some formats give the length of what follows.

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc;
 
 pub use compile::{DroppedShared, HEADER_SETS, INSTALL_ADVICE, Toolchain};
-pub use files::read_text;
+pub use files::{read_bytes, read_text};
 pub use init::{Starter, starter};
 use warpfleet_launch::{Blobs, Target};
 use warpfleet_matrix::{Cell, Cells, Error, MAX_DOCUMENT_BYTES, Plan, Request, Resolved};

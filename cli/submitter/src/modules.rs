@@ -25,7 +25,13 @@ pub fn interface(module: &Module, blob: BlobId) -> ModuleInterface {
     });
     let variables = module.variables.iter().filter(|variable| matches!(variable.space, Space::Const | Space::Global));
     let symbols = variables.map(|variable| Symbol { name: variable.name.clone(), bytes: variable.bytes() });
-    ModuleInterface { blob, compiler: String::new(), kernels: kernels.collect(), symbols: symbols.collect() }
+    ModuleInterface {
+        blob,
+        compiler: String::new(),
+        source_hash: String::new(),
+        kernels: kernels.collect(),
+        symbols: symbols.collect(),
+    }
 }
 
 fn parameter(variable: &Variable) -> Parameter {

@@ -6,7 +6,6 @@ use serde_json::json;
 
 use crate::*;
 
-const ANY_PORT: &str = "127.0.0.1:0";
 /// 24 cells that take long enough for something to happen in between.
 const MEDIUM: &str = "pitch --axis rows=500,501 --target emulated:a100";
 

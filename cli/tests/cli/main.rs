@@ -1,12 +1,18 @@
 //! The real binary, in real processes. Tests wait for conditions, never for time.
 #![allow(clippy::unwrap_used)]
 
+mod alerts;
+mod compare;
 mod compilers;
 mod explain;
 mod fleet;
+mod history;
 mod local;
 mod on_a_gpu;
+mod pretend_gpu;
 mod questions;
+mod schedules;
+mod webhooks;
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -21,6 +27,8 @@ use tempfile::TempDir;
 const QUICK: &str = "bank-conflicts --axis degree=1,32 --axis fmas=0 --axis blocks=2 --axis accesses=64";
 /// Keeps the emulator busy for minutes, so a test can act in the middle of it.
 const SLOW: &str = "[[benchmark]]\nuse = 'pitch'\naxes = { rows = { from = 600, to = 1600 } }";
+
+const ANY_PORT: &str = "127.0.0.1:0";
 
 /// A user with a home of their own, in which commands run.
 struct Home(TempDir);
@@ -90,8 +98,33 @@ impl Home {
     }
 
     fn with(self, name: &str, text: &str) -> Self {
-        std::fs::write(self.path(name), text).unwrap();
+        self.write(name, text);
         self
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    fn git(&self, arguments: &str) -> String {
+        let mut command = Command::new("git");
+        command.args(["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]).args(arguments.split(' '));
+        let command = command.current_dir(self.0.path()).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        Process::start(command).end().expect(0, "").stdout.trim().into()
+    }
+
+    /// Commits the home's kernels and matrices on `main`, and gives the commit.
+    fn commit(&self) -> String {
+        self.write(".gitignore", "warpfleet/\n");
+        for step in ["init --quiet --initial-branch main", "add --all", "commit --allow-empty --message change"] {
+            self.git(step);
+        }
+        self.git("rev-parse HEAD")
+    }
+
+    /// Of the home's own database.
+    fn sql(&self, statement: &str) {
+        rusqlite::Connection::open(self.path("warpfleet/warpfleet.db")).unwrap().execute_batch(statement).unwrap();
     }
 
     /// It sees a GPU only if `arguments` name one or start an agent called `gpu`.
@@ -104,6 +137,7 @@ impl Home {
         for name in ["COLUMNS", "WARPFLEET_DB", "WARPFLEET_COORDINATOR", "WARPFLEET_FORMAT", "WARPFLEET_LOG"] {
             command.env_remove(name);
         }
+        command.env_remove("WARPFLEET_WEBHOOK").env_remove("WARPFLEET_SLACK_WEBHOOK").env("NO_PROXY", "127.0.0.1");
         if !arguments.contains("gpu") {
             command.env("CUDA_VISIBLE_DEVICES", "");
         }
@@ -158,6 +192,17 @@ fn results(run: &Value) -> &[Value] {
 /// One field of every result.
 fn column(run: &Value, field: &str) -> Vec<Value> {
     results(run).iter().map(|result| result[field].clone()).collect()
+}
+
+/// Some fields of each item of a list.
+fn pick(list: &Value, fields: &[&str]) -> Value {
+    let row = |item: &Value| Value::from_iter(fields.iter().map(|&field| item[field].clone()));
+    list.as_array().unwrap().iter().map(row).collect()
+}
+
+#[track_caller]
+fn assert_says(text: impl ToString, words: &str) {
+    assert!(text.to_string().contains(words), "{words:?} is not in {}", text.to_string());
 }
 
 /// The one result with these `axis=value` pairs.

@@ -231,3 +231,27 @@ fn a_measured_cell_is_explained_on_the_nearest_profile_with_both_times() {
     assert!(cell["profile"] == "h100" || cell["profile"] == "h200");
     assert_eq!(cell["calls"][0]["findings"][0]["kind"], "bank_conflict");
 }
+
+#[test]
+#[ignore = "needs a GPU and NVRTC"]
+fn thirty_unchanged_runs_raise_nothing_and_three_percent_are_confirmed_at_once() {
+    let source = include_str!("spin.cu");
+    let entries = ["walk.toml", "transpose.toml", "bank-conflicts", "stream", "pitch"]
+        .map(|name| format!("[[benchmark]]\nuse = '{name}'\n"));
+    let home = Home::new()
+        .with("walk.cu", source)
+        .with("walk.toml", &pretend_gpu::WALK.replace(".ptx", ".cu").replace("u32", "f32"))
+        .with("transpose.cu", include_str!("../../../examples/transpose.cu"))
+        .with("transpose.toml", include_str!("../../../examples/transpose.toml"))
+        .with("nightly.toml", &format!("name = 'nightly'\n{}", entries.concat()));
+    let night = "run nightly.toml --track --target gpu:*";
+    let cells = [(); 30].map(|()| home.json(night)["ok"].clone())[0].clone();
+    assert_eq!(home.json("alerts --all")["alerts"], serde_json::json!([]));
+    println!("{cells} cells; {} runs with the confirmations", home.json("runs")["runs"][0]["run"]);
+
+    home.write("walk.cu", &source.replace("20000", "20600"));
+    home.json(night);
+    let alerts = &home.json("alerts")["alerts"];
+    assert_eq!(pick(alerts, &["cause", "confirmed", "cell_count"]), serde_json::json!([["code", true, 2]]), "{alerts}");
+    println!("{}", home.run("alerts show 1").stdout);
+}

@@ -168,6 +168,7 @@ impl Cells {
             if let Some((build, module)) = resolver.modules.first() {
                 let facts = [
                     ("kernel_hash", module.blob.to_string()),
+                    ("source_hash", module.source_hash.clone()),
                     ("compiler", module.compiler.clone()),
                     ("compiler_options", build.options.join(" ")),
                 ];

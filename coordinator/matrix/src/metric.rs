@@ -1,6 +1,9 @@
 //! The figures that a table can show for a cell.
 
+use std::collections::BTreeMap;
+
 use crate::error::not_among;
+use crate::number::count;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Metric {
@@ -71,4 +74,34 @@ impl Metric {
         let found = METRICS.iter().find(|metric| crate::document::is_same_key(metric.name, name.trim()));
         found.copied().ok_or_else(|| not_among("metric", name, METRICS.iter().map(|metric| metric.name)))
     }
+}
+
+/// A counter or a resource that differs between two results.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Moved {
+    pub metric: Metric,
+    pub before: f64,
+    pub after: f64,
+}
+
+impl std::fmt::Display for Moved {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} {} → {}", self.metric.title, count(self.before), count(self.after))
+    }
+}
+
+/// Resources that differ at all and counters that differ by 1%, from the largest factor down.
+pub fn moved_metrics(counters: [&BTreeMap<String, u64>; 2], resources: [&BTreeMap<String, f64>; 2]) -> Vec<Moved> {
+    let factor = |moved: &Moved| moved.before.max(moved.after) / moved.before.min(moved.after);
+    let compare = |&metric: &Metric| {
+        let (values, least_factor) = match metric.source {
+            MetricSource::Counter => (counters.map(|side| side.get(metric.name).map(|&count| count as f64)), 1.01),
+            MetricSource::Resource => (resources.map(|side| side.get(metric.name).copied()), 1.0),
+            MetricSource::Derived => return None,
+        };
+        Some(Moved { metric, before: values[0]?, after: values[1]? }).filter(|moved| factor(moved) > least_factor)
+    };
+    let mut moved: Vec<_> = METRICS.iter().filter_map(compare).collect();
+    moved.sort_by(|a, b| factor(b).total_cmp(&factor(a)));
+    moved
 }

@@ -126,6 +126,8 @@ fn key_schema(key: &str) -> Option<(Value, &'static str)> {
             "The figures in the table.",
         ),
         "slowdown_across" => (list(text), "Slowdown is against the fastest cell that differs in these axes alone."),
+        "threshold" => (text, "The least change that is listed and raises an alert; \"1%\" by default."),
+        "earlier_axes" => (map(expression), "For a new axis, the value that older results had."),
         _ => return None,
     })
 }

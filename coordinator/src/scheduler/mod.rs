@@ -47,6 +47,7 @@ impl Queue {
 }
 
 struct Run {
+    is_urgent: bool,
     queues: Vec<Queue>,
     leased: HashMap<u32, LeaseId>,
 }
@@ -104,7 +105,12 @@ impl Scheduler {
     }
 
     pub fn add_run(&mut self, run: RunId, queues: Vec<Queue>) {
-        self.runs.insert(run, Run { queues, leased: HashMap::new() });
+        self.runs.insert(run, Run { is_urgent: false, queues, leased: HashMap::new() });
+    }
+
+    /// Lets the run go before those that are not urgent.
+    pub fn hurry(&mut self, run: RunId) {
+        self.runs.entry(run).and_modify(|run| run.is_urgent = true);
     }
 
     pub fn remove_run(&mut self, run: RunId) {
@@ -167,7 +173,8 @@ impl Scheduler {
             offers.iter().copied().find(fits).filter(|_| queue.features.is_subset(&taker.features))
         };
         let mut grants = Vec::new();
-        for (&run_id, run) in &mut self.runs {
+        let (urgent, others): (Vec<_>, Vec<_>) = self.runs.iter_mut().partition(|(_, run)| run.is_urgent);
+        for (&run_id, run) in urgent.into_iter().chain(others) {
             if grants.len() == most {
                 break;
             }

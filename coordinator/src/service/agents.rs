@@ -175,8 +175,8 @@ impl Core {
     async fn issue(&self, agent: AgentId, grants: Vec<Grant>) -> Result<Vec<v1::Lease>, Status> {
         let (mut leases, mut rows) = (Vec::new(), Vec::new());
         for Grant { lease, cell, offer } in grants {
-            let Some(submitted) = self.state().open_runs.get(&cell.run).cloned() else { continue };
-            let resolved = match submitted.resolve(cell.number) {
+            let Some(open) = self.state().open_runs.get(&cell.run).cloned() else { continue };
+            let resolved = match open.resolve(cell.number) {
                 Ok(resolved) => resolved,
                 Err(error) => {
                     // It resolved when it was submitted, so this takes a release that reads files differently.
@@ -192,6 +192,7 @@ impl Core {
                 target: offer as u32,
                 launch: Some(launch),
                 launch_hash: launch_hash.clone(),
+                fresh_process: open.needs_fresh_process(cell.number),
                 description: format!(
                     "run {}: {} {}",
                     cell.run,

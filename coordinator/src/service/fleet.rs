@@ -83,12 +83,18 @@ impl Fleet for Coordinator {
         Ok(Response::new(v1::SubmitResponse { run: Some(self.0.run(Some(run)).await?) }))
     }
 
+    async fn repeat(&self, request: Request<v1::RepeatRequest>) -> Reply<v1::RepeatResponse> {
+        let (core, request) = (self.0.clone(), request.into_inner());
+        let run = to_the_end(async move { core.repeat(request, false).await }).await?;
+        Ok(Response::new(v1::RepeatResponse { run: Some(self.0.run(Some(run)).await?) }))
+    }
+
     async fn get_run(&self, request: Request<v1::GetRunRequest>) -> Reply<v1::GetRunResponse> {
         let (core, request) = (&self.0, request.into_inner());
         let run_ended = core.run_ended.notified();
         let mut run = core.run(request.run).await?;
         let id = run.id;
-        if run.state == "running" && request.wait_ms > 0 {
+        if (run.state == "running" || run.awaits_review) && request.wait_ms > 0 {
             let wait = Duration::from_millis(request.wait_ms.into()).min(LONGEST_WAIT);
             _ = tokio::time::timeout(wait, run_ended).await;
             run = core.run(Some(id)).await?;
@@ -132,7 +138,7 @@ impl Fleet for Coordinator {
 }
 
 impl Core {
-    async fn run(&self, id: Option<RunId>) -> Result<v1::Run, Status> {
+    pub(super) async fn run(&self, id: Option<RunId>) -> Result<v1::Run, Status> {
         self.store.read(move |connection| runs::get(connection, id)).await?.ok_or_else(|| match id {
             Some(id) => Status::not_found(format!("there is no run {id}; `warpfleet runs` lists them")),
             None => Status::not_found("there are no runs yet"),

@@ -2,12 +2,16 @@
 
 mod agents;
 mod fleet;
+mod history;
+mod schedules;
 
 use tonic::Status;
 use tonic::service::Routes;
 use warpfleet_proto::MAX_MESSAGE_BYTES;
 use warpfleet_proto::v1::agents_server::AgentsServer;
 use warpfleet_proto::v1::fleet_server::FleetServer;
+use warpfleet_proto::v1::history_server::HistoryServer;
+use warpfleet_proto::v1::schedules_server::SchedulesServer;
 
 use crate::Coordinator;
 
@@ -16,6 +20,8 @@ type Reply<T> = Result<tonic::Response<T>, Status>;
 impl Coordinator {
     pub fn routes(&self) -> Routes {
         Routes::new(FleetServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(HistoryServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(SchedulesServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(AgentsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 }

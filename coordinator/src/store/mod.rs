@@ -1,10 +1,17 @@
 //! The SQLite file: one writer thread with group commit, and a small pool of readers, none on the async runtime.
 
 pub mod agents;
+pub mod alert_reports;
+pub mod alerts;
 pub mod blobs;
 mod open;
+pub mod outbox;
+pub mod points;
+pub mod provenance;
 pub mod results;
 pub mod runs;
+pub mod schedules;
+pub mod series;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
@@ -149,8 +156,12 @@ fn write_all(mut connection: Connection, jobs: &mpsc::Receiver<Job>) {
 }
 
 /// Always as wide, so that such texts sort as their times do.
+pub fn time_text(time: jiff::Timestamp) -> String {
+    format!("{time:.3}")
+}
+
 pub fn now() -> String {
-    format!("{:.3}", jiff::Timestamp::now())
+    time_text(jiff::Timestamp::now())
 }
 
 /// A value in a column of JSON text.

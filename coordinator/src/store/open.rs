@@ -14,7 +14,7 @@ use rusqlite_migration::{M, Migrations};
 use super::{Result, StoreError};
 
 /// Append only: a released step has run on users' files.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+const MIGRATIONS: &[&str] = &[concat!(include_str!("schema.sql"), include_str!("tracking.sql"))];
 /// "WFLT".
 const APPLICATION_ID: i32 = 0x5746_4c54;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);

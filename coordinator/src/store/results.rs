@@ -72,6 +72,13 @@ pub fn ended_cells(connection: &Connection, run: RunId) -> Result<Vec<u32>> {
         .collect()
 }
 
+/// Of the cells that have a time.
+pub fn times_and_drivers(connection: &Connection, run: RunId) -> Result<Vec<(u32, f64, Option<String>)>> {
+    let mut statement = connection
+        .prepare("SELECT cell, time_ns, environment ->> 'driver' FROM results WHERE run_id = ? AND status = 'ok'")?;
+    statement.query_map([run], |row| row.try_into())?.collect()
+}
+
 pub struct Recorded {
     pub cell: CellId,
     pub is_run_done: bool,
@@ -112,9 +119,9 @@ pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> 
     let result = connection
         .prepare_cached(
             "INSERT INTO results (run_id, cell, benchmark, axes, target_position, method, bytes, operations, agent,
-                                  ended_at, status, reason_code, reason, time_ns, interval_ns, precision_met,
+                                  launch_hash, ended_at, status, reason_code, reason, time_ns, interval_ns, precision_met,
                                   disturbance, checked, extrapolated, counters, resources, environment)
-             SELECT run_id, cell, benchmark, axes, target_position, method, bytes, operations, agent,
+             SELECT run_id, cell, benchmark, axes, target_position, method, bytes, operations, agent, launch_hash,
                     ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
              FROM leases WHERE id = ?",
         )?
@@ -156,13 +163,17 @@ pub fn page(connection: &Connection, request: v1::ListResultsRequest) -> Result<
     Ok(page)
 }
 
-fn cell_result(row: &Row<'_>) -> Result<v1::CellResult> {
+pub(super) fn outcome(row: &Row<'_>) -> Result<v1::Outcome> {
     let reason = || Ok::<_, rusqlite::Error>(v1::Reason { code: row.get("reason_code")?, text: row.get("reason")? });
     let kind = match row.get_ref("status")?.as_str()? {
         "ok" => Kind::Measurement(measurement(row)?),
         "skipped" => Kind::Skipped(reason()?),
         _ => Kind::Failed(reason()?),
     };
+    Ok(v1::Outcome { kind: Some(kind) })
+}
+
+fn cell_result(row: &Row<'_>) -> Result<v1::CellResult> {
     Ok(v1::CellResult {
         cell: row.get("cell")?,
         benchmark: row.get("benchmark")?,
@@ -171,7 +182,7 @@ fn cell_result(row: &Row<'_>) -> Result<v1::CellResult> {
         method: row.get("method")?,
         bytes: row.get("bytes")?,
         operations: row.get("operations")?,
-        outcome: Some(v1::Outcome { kind: Some(kind) }),
+        outcome: Some(outcome(row)?),
         agent: row.get("agent")?,
         ended_at: row.get("ended_at")?,
     })

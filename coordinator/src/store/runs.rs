@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use warpfleet_launch::Target;
-use warpfleet_matrix::Cells;
+use warpfleet_matrix::Presentation;
 use warpfleet_proto::v1;
 
 use super::{Json, json, now};
@@ -17,42 +17,60 @@ const SELECT_RUNS: &str =
 
 pub type Features = BTreeSet<String>;
 
-pub struct NewRun<'a> {
-    pub submission: &'a v1::Submission,
-    pub cells: &'a Cells,
-    pub count: usize,
-    /// For each target.
-    pub features: &'a [Features],
+pub struct NewRun {
+    pub name: String,
+    pub project: String,
+    /// A run of repeats has none.
+    pub submission: Option<v1::Submission>,
+    pub targets: Vec<(Target, Features)>,
+    pub benchmarks: Vec<Presentation>,
+    pub cells: usize,
+    pub schedule: Option<String>,
     pub is_local: bool,
 }
 
-pub fn insert(connection: &Connection, run: &NewRun<'_>) -> Result<RunId> {
-    let (plan, submission, now) = (&run.cells.plan, run.submission, now());
+pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
+    let (nothing, now) = (v1::Submission::default(), now());
+    let v1::Submission { track, labels, revision, .. } = run.submission.as_ref().unwrap_or(&nothing);
     let id: RunId = connection.query_row(
-        "INSERT INTO runs (name, project, state, tracked, labels, submitted_at, alive_at, cells)
-         VALUES (?, ?, 'running', ?, ?, ?, ?, ?) RETURNING id",
+        "INSERT INTO runs (name, project, state, tracked, awaits_review, labels, git_commit, git_branch, git_dirty,
+                           schedule, submitted_at, alive_at, cells)
+         VALUES (?, ?, 'running', ?3, ?3, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
         params![
-            plan.name,
-            plan.project,
-            submission.track,
-            Json(&submission.labels),
+            run.name,
+            run.project,
+            track,
+            Json(labels),
+            revision.as_ref().map(|revision| &revision.commit),
+            revision.as_ref().map(|revision| &revision.branch),
+            revision.as_ref().map(|revision| revision.dirty),
+            run.schedule,
             now,
             run.is_local.then_some(&now),
-            run.count as i64
+            run.cells as i64
         ],
         |row| row.get(0),
     )?;
-    connection.execute("INSERT INTO submissions VALUES (?, ?)", params![id, submission.encode_to_vec()])?;
-    for (position, (target, features)) in (0..).zip(run.cells.targets.iter().zip(run.features)) {
+    if let Some(submission) = &run.submission {
+        connection.execute("INSERT INTO submissions VALUES (?, ?)", params![id, submission.encode_to_vec()])?;
+    }
+    for (position, (target, features)) in (0..).zip(&run.targets) {
         let values = params![id, position, target.name, target.uuid, Json(&target.device), Json(features)];
         connection.prepare_cached("INSERT INTO run_targets VALUES (?, ?, ?, ?, ?, ?)")?.execute(values)?;
     }
-    for (position, shown) in (0..).zip(plan.benchmarks()) {
+    for (position, benchmark) in (0..).zip(&run.benchmarks) {
+        let Presentation { name, description, show, slowdown_across, threshold, earlier_axes } = benchmark;
         let values =
-            params![id, position, shown.name, shown.description, Json(&shown.show), Json(&shown.slowdown_across)];
-        connection.prepare_cached("INSERT INTO run_benchmarks VALUES (?, ?, ?, ?, ?, ?)")?.execute(values)?;
+            params![id, position, name, description, Json(show), Json(slowdown_across), threshold, Json(earlier_axes)];
+        connection.prepare_cached("INSERT INTO run_benchmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values)?;
     }
     Ok(id)
+}
+
+/// From the columns `git_commit`, `git_branch` and `git_dirty`.
+pub(super) fn revision(row: &Row<'_>) -> Result<Option<v1::Revision>> {
+    let Some(commit) = row.get("git_commit")? else { return Ok(None) };
+    Ok(Some(v1::Revision { commit, branch: row.get("git_branch")?, dirty: row.get("git_dirty")? }))
 }
 
 fn run(row: &Row<'_>) -> Result<v1::Run> {
@@ -69,12 +87,15 @@ fn run(row: &Row<'_>) -> Result<v1::Run> {
         ok: row.get("ok")?,
         skipped: row.get("skipped")?,
         failed: row.get("failed")?,
+        revision: revision(row)?,
+        schedule: row.get("schedule")?,
+        awaits_review: row.get("awaits_review")?,
     })
 }
 
-/// The newest if `id` is `None`.
+/// The newest that is no repeat if `id` is `None`.
 pub fn get(connection: &Connection, id: Option<RunId>) -> Result<Option<v1::Run>> {
-    let query = format!("{SELECT_RUNS} WHERE id = coalesce(?, (SELECT max(id) FROM runs))");
+    let query = format!("{SELECT_RUNS} WHERE id = coalesce(?, (SELECT max(run_id) FROM submissions))");
     connection.prepare_cached(&query)?.query_row([id], run).optional()
 }
 
@@ -102,13 +123,15 @@ pub fn benchmarks(connection: &Connection, id: RunId) -> Result<Vec<v1::Presenta
             description: row.get("description")?,
             show: json(row, "show")?,
             slowdown_across: json(row, "slowdown_across")?,
+            threshold: row.get("threshold")?,
+            earlier_axes_json: row.get("earlier_axes")?,
         })
     })?;
     rows.collect()
 }
 
-pub fn submission(connection: &Connection, id: RunId) -> Result<Vec<u8>> {
-    connection.query_row("SELECT protobuf FROM submissions WHERE run_id = ?", [id], |row| row.get(0))
+pub fn submission(connection: &Connection, id: RunId) -> Result<Option<Vec<u8>>> {
+    connection.query_row("SELECT protobuf FROM submissions WHERE run_id = ?", [id], |row| row.get(0)).optional()
 }
 
 pub fn open_for_daemon(connection: &Connection) -> Result<Vec<RunId>> {
@@ -128,4 +151,21 @@ pub fn cancel(connection: &Connection, id: RunId) -> Result<()> {
 /// Whether the run is still running: another process may have cancelled it.
 pub fn show_life(connection: &Connection, id: RunId) -> Result<bool> {
     Ok(connection.execute("UPDATE runs SET alive_at = ? WHERE id = ? AND state = 'running'", params![now(), id])? == 1)
+}
+
+/// The oldest ended run that awaits its review and is ours to review: one of `own`, one of the daemon's if this is the
+/// daemon, or one that a `warpfleet run` left behind.
+pub fn next_to_review(connection: &Connection, own: &[RunId], is_daemon: bool) -> Result<Option<v1::Run>> {
+    let query = format!(
+        "{SELECT_RUNS} WHERE awaits_review AND state != 'running'
+           AND iif(alive_at IS NULL, ?2, id IN (SELECT value FROM json_each(?1))
+                   OR unixepoch(ended_at) < unixepoch() - iif(state = 'cancelled', 0, 3600))
+         ORDER BY id LIMIT 1"
+    );
+    connection.prepare_cached(&query)?.query_row(params![Json(own), is_daemon], run).optional()
+}
+
+/// False if another process has done so already.
+pub fn end_review(connection: &Connection, id: RunId) -> Result<bool> {
+    Ok(connection.execute("UPDATE runs SET awaits_review = 0 WHERE id = ? AND awaits_review", [id])? == 1)
 }

@@ -7,6 +7,13 @@ CREATE TABLE runs (
     state        TEXT NOT NULL CHECK (state IN ('running', 'done', 'cancelled')),
     tracked      INTEGER NOT NULL,
     labels       TEXT NOT NULL,
+    -- NULL outside a git checkout.
+    git_commit   TEXT,
+    git_branch   TEXT,
+    git_dirty    INTEGER,
+    schedule     TEXT,
+    -- A tracked run awaits its review until its series have been examined and its alerts raised.
+    awaits_review INTEGER NOT NULL,
     submitted_at TEXT NOT NULL,
     ended_at     TEXT,
     -- When the `warpfleet run` that owns it last showed life. NULL if the daemon owns it.
@@ -17,7 +24,9 @@ CREATE TABLE runs (
     failed       INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
--- With the run's targets this gives every cell again, so the queue needs no rows of its own.
+CREATE INDEX runs_to_review ON runs (id) WHERE awaits_review;
+
+-- With the run's targets this gives every cell again, so the queue needs no rows of its own. A run of repeats has none.
 CREATE TABLE submissions (
     run_id   INTEGER PRIMARY KEY REFERENCES runs,
     -- A warpfleet.v1.Submission.
@@ -42,6 +51,8 @@ CREATE TABLE run_benchmarks (
     description     TEXT NOT NULL,
     show            TEXT NOT NULL,
     slowdown_across TEXT NOT NULL,
+    threshold       REAL NOT NULL,
+    earlier_axes    TEXT NOT NULL,
     PRIMARY KEY (run_id, position)
 ) STRICT, WITHOUT ROWID;
 
@@ -74,6 +85,7 @@ CREATE TABLE results (
     bytes           REAL,
     operations      REAL,
     agent           TEXT NOT NULL,
+    launch_hash     BLOB NOT NULL,
     ended_at        TEXT NOT NULL,
     status          TEXT NOT NULL CHECK (status IN ('ok', 'skipped', 'failed')),
     reason_code     TEXT,
@@ -87,6 +99,8 @@ CREATE TABLE results (
     counters        TEXT NOT NULL,
     resources       TEXT NOT NULL,
     environment     TEXT NOT NULL,
+    -- Set by the review of a tracked run.
+    series_id       INTEGER,
     UNIQUE (run_id, cell)
 ) STRICT;
 
@@ -120,7 +134,7 @@ CREATE TABLE blob_chunks (
 
 -- The stable way to query results.
 CREATE VIEW all_results AS
-SELECT results.run_id AS run, runs.name AS run_name, project, labels, benchmark, axes,
+SELECT results.run_id AS run, runs.name AS run_name, project, labels, git_commit, git_branch, git_dirty, benchmark, axes,
        run_targets.name AS target, run_targets.name LIKE 'emulated:%' AS emulated,
        status, reason_code, reason, time_ns, interval_ns, bytes / time_ns AS gb_per_s, method, checked, extrapolated,
        disturbance, counters, resources, environment, samples_ns, agent, results.ended_at

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use indexmap::IndexSet;
 use warpfleet_emulator::{CallExplanation, Explanation, Place, UnusedShared};
+use warpfleet_matrix::number::{count, duration, rounded};
 
 use super::Explained;
 use super::sources::{self, Sources};
-use crate::output::number::{count, duration, rounded};
 use crate::output::{Format, markdown, printable, table, terminal};
 
 const MOST_ACCESSES: usize = 6;

@@ -1,6 +1,6 @@
 //! Compiled modules on disk, by the content of everything that went into them. A cache that fails only costs time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -71,6 +71,12 @@ fn key(build: &Build, own: u32, toolchain: &Toolchain) -> Option<BlobId> {
     let versions = (env!("CARGO_PKG_VERSION"), nvrtc.map(|(nvrtc, _)| nvrtc.version));
     let architecture = (toolchain.architecture_for(&Options::of(build), own), nvcc.map(|_| own));
     Some(BlobId::of(format!("{:?}", (versions, installed, architecture, build, sources(build)?)).as_bytes()))
+}
+
+/// The same in every checkout of the same files.
+pub(super) fn source_hash(build: &Build) -> Option<BlobId> {
+    let hashes: BTreeSet<_> = sources(build)?.into_values().map(|hash| hash.0).collect();
+    Some(BlobId::of(Vec::from_iter(hashes).as_flattened()))
 }
 
 /// The hashes of the source and of every header of the user's that it might include, whatever its `#if`s say.

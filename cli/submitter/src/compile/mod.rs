@@ -185,6 +185,7 @@ fn outcome(jobs: &[Job<'_>], blobs: &mut Blobs) -> Outcome {
 fn modules_of(job: &Job<'_>, product: &Product, blobs: &mut Blobs) -> Result<Vec<(Audience, Made)>, Error> {
     let module = modules::parse(&format!("the PTX of {}", job.build.source), &product.ptx)?;
     let (fit, report) = (Fit::Ptx(module.target.clone()), log::assembled(&product.log));
+    let source_hash = cache::source_hash(job.build).map(|hash| hash.to_string()).unwrap_or_default();
     let mut made_for = |audience: Audience| {
         fit.admit(audience)?;
         let is_exact = audience.architecture == architecture_number(&module.target);
@@ -192,6 +193,7 @@ fn modules_of(job: &Job<'_>, product: &Product, blobs: &mut Blobs) -> Result<Vec
         let mut interface =
             modules::interface(&module, blobs.insert(if gets_cubin { &product.cubin } else { product.ptx.as_bytes() }));
         interface.compiler = format!("{} for {}", product.compiler, module.target);
+        interface.source_hash.clone_from(&source_hash);
         interface
             .kernels
             .iter_mut()

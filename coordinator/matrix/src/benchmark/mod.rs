@@ -38,12 +38,15 @@ const OWN_KEYS: &[&str] = &[
     "time_limit",
     "show",
     "slowdown_across",
+    "threshold",
+    "earlier_axes",
 ];
 pub(crate) const KEYS: &[&[&str]] = &[OWN_KEYS, call::CALL_KEYS, call::VARIANT_KEYS, compile::KEYS];
+pub const DEFAULT_THRESHOLD: f64 = 0.01;
 const VARIANT_AXIS: &str = "variant";
 const MAX_ENTRIES: usize = 64;
 
-/// How a benchmark asks for its results to be shown.
+/// How a benchmark asks for its results to be shown and tracked.
 #[derive(Clone, Debug)]
 pub struct Presentation {
     pub name: String,
@@ -51,6 +54,10 @@ pub struct Presentation {
     pub show: Vec<String>,
     /// A cell's slowdown is against the fastest cell that differs from it in these axes alone.
     pub slowdown_across: Vec<String>,
+    /// The least change that matters, as a share of the time.
+    pub threshold: f64,
+    /// The values that results had before these axes existed.
+    pub earlier_axes: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Debug)]
@@ -137,13 +144,28 @@ fn presentation(fields: &Fields<'_>, names: &Names, variants: &[Variant]) -> Res
     if slowdown_across.is_empty() {
         slowdown_across = if variants.len() > 1 { vec![VARIANT_AXIS.into()] } else { names.axes.clone() };
     }
+    let earlier_axes = fields.table("earlier_axes", MAX_AXES, |node| match node.key {
+        axis if names.axes.iter().any(|known| known == axis) => {
+            Ok((axis.to_owned(), node.value()?.into_axis_value().to_json()))
+        }
+        axis => Err(node.error(not_among("axis", axis, &names.axes))),
+    })?;
     let description = fields.optional("description", Node::text)?.unwrap_or_default();
     Ok(Presentation {
         name: fields.require("name")?.name()?,
         description: description.split(char::is_control).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" "),
         show: show.into_iter().map(Into::into).collect(),
         slowdown_across,
+        threshold: fields.optional("threshold", share)?.unwrap_or(DEFAULT_THRESHOLD),
+        earlier_axes: earlier_axes.into_iter().collect(),
     })
+}
+
+/// A bare 0.5 could be half or half a percent.
+fn share(node: Node<'_>) -> Result<f64> {
+    let percent = node.as_text().and_then(|text| text.trim().strip_suffix('%')?.trim().parse::<f64>().ok());
+    let percent = percent.filter(|percent| (0.001..=100.0).contains(percent));
+    percent.map(|percent| percent / 100.0).ok_or_else(|| node.must_be("a percentage in quotes, such as \"0.5%\""))
 }
 
 fn timing(fields: &Fields<'_>) -> Result<Timing> {
@@ -158,12 +180,6 @@ fn timing(fields: &Fields<'_>) -> Result<Timing> {
         duration
             .filter(|duration| range.contains(duration))
             .ok_or_else(|| node.must_be("from \"1ms\" to \"1h\", such as \"2s\""))
-    };
-    // A bare 0.5 could be half or half a percent.
-    let share = |node: Node<'_>| {
-        let percent = node.as_text().and_then(|text| text.trim().strip_suffix('%')?.trim().parse::<f64>().ok());
-        let percent = percent.filter(|percent| (0.001..=100.0).contains(percent));
-        percent.map(|percent| percent / 100.0).ok_or_else(|| node.must_be("a percentage in quotes, such as \"0.5%\""))
     };
     let default = Timing::default();
     Ok(Timing {

@@ -29,6 +29,25 @@ pub fn duration(time_ns: f64) -> String {
     format!("{} {unit}", rounded(time_ns / unit_ns))
 }
 
+/// The size of a share, such as 3.1% or 56%.
+pub fn percent(share: f64) -> String {
+    let percent = 100.0 * share.abs();
+    format!("{percent:.*}%", usize::from(percent < 9.95))
+}
+
+/// With its sign, unless it rounds to nothing.
+pub fn signed_percent(share: f64) -> String {
+    match percent(share) {
+        nothing if nothing == "0.0%" => nothing,
+        size => format!("{}{size}", if share < 0.0 { '-' } else { '+' }),
+    }
+}
+
+/// A git commit as people name it.
+pub fn short_commit(commit: &str) -> &str {
+    if commit.len() >= 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) { &commit[..10] } else { commit }
+}
+
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -47,5 +66,6 @@ mod tests {
             [0.0, 25.6, 99_999.0, 992_992.0, 999_600.0, 4.2e9].map(count),
             ["0", "25.6", "99999", "993k", "1.00M", "4.20G"]
         );
+        assert_eq!([0.0312, 0.0996, -0.56, -0.0004].map(signed_percent), ["+3.1%", "+10%", "-56%", "0.0%"]);
     }
 }

@@ -1,10 +1,15 @@
 //! The command line. The doc comments here are its help.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+mod tracking;
+mod values;
+
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+pub use tracking::{AlertAction, Alerts, Between, Compare, Import, ScheduleAction, SeriesFilter, Timing};
+use values::{label, lease_timeout, loopback, time_up_to_a_week};
 use warpfleet_matrix::{Metric, Request};
 
 use crate::output::Format;
@@ -14,7 +19,9 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7460";
 /// Times CUDA kernels on a fleet of real GPUs and on emulated ones.
 #[derive(Parser)]
 #[command(name = "warpfleet", version)]
-#[command(after_help = "Exit status: 0 done, 1 a cell or the command failed or every cell was skipped, 2 bad input.")]
+#[command(
+    after_help = "Exit status: 0 done, 1 a cell or the command failed or every cell was skipped, 2 bad input, 3 `compare` found a regression."
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -85,6 +92,25 @@ pub enum Command {
     },
     /// End a run; its finished cells stay
     Cancel { run: i64 },
+    /// Compare two runs, two targets or axis values of one run, or the working tree and a git revision
+    #[command(
+        after_help = "Examples:\n  warpfleet compare 11 12\n  warpfleet compare 12 --between variant=tiled,padded\n  warpfleet compare nightly.toml --against origin/main --format markdown"
+    )]
+    Compare(Compare),
+    /// Run matrices by the clock; lists the schedules by default
+    #[command(alias = "schedules")]
+    Schedule {
+        #[command(subcommand)]
+        action: Option<ScheduleAction>,
+    },
+    /// List, show and triage alerts; lists the open ones by default
+    Alerts(Alerts),
+    /// List the lasting steps and drifts in the series, newest first
+    Changes(SeriesFilter),
+    /// Print the results of some series
+    History(SeriesFilter),
+    /// Add nvbench JSON, Google Benchmark JSON or a history CSV to the series
+    Import(Import),
     /// List the built-in benchmarks, or print one's file
     Benchmarks { name: Option<String> },
     /// List the GPUs and profiles of the fleet, or of this machine if there is no coordinator
@@ -175,6 +201,15 @@ pub struct Coordinator {
     /// How long an agent may be silent before its cells go to another [default: 15s]
     #[arg(long, value_name = "TIME", value_parser = lease_timeout)]
     pub lease_timeout: Option<Duration>,
+    /// How long the suspect results of one run may be measured again [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = time_up_to_a_week)]
+    pub confirmation_budget: Option<Duration>,
+    /// Post each event of each alert here, as JSON
+    #[arg(long = "webhook", value_name = "URL", env = "WARPFLEET_WEBHOOK", hide_env_values = true)]
+    pub webhooks: Vec<String>,
+    /// The same, in the form of a Slack message
+    #[arg(long = "slack-webhook", value_name = "URL", env = "WARPFLEET_SLACK_WEBHOOK", hide_env_values = true)]
+    pub slack_webhooks: Vec<String>,
 }
 
 #[derive(Args)]
@@ -193,28 +228,4 @@ pub struct Agent {
     /// For the emulator [default: the cores, less one for each GPU]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
-}
-
-fn label(text: &str) -> Result<(String, String), String> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
-    pair.map(|(key, value)| (key.trim().into(), value.into())).ok_or_else(|| "write KEY=VALUE".into())
-}
-
-fn loopback(text: &str) -> Result<SocketAddr, String> {
-    let address = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    match address {
-        Some(address) if address.ip().is_loopback() => Ok(address),
-        Some(_) => {
-            Err("there is no authentication, so only loopback is allowed; reach other hosts through an SSH tunnel"
-                .into())
-        }
-        None => Err(format!("write HOST:PORT, such as {DEFAULT_ADDRESS}")),
-    }
-}
-
-fn lease_timeout(text: &str) -> Result<Duration, String> {
-    let span = text.parse::<jiff::SignedDuration>().or_else(|_| format!("{text}s").parse());
-    let timeout = span.ok().and_then(|span| span.try_into().ok());
-    let range = Duration::from_millis(500)..=Duration::from_secs(3600);
-    timeout.filter(|timeout| range.contains(timeout)).ok_or_else(|| "write a time from 500ms to 1h, such as 30s".into())
 }

@@ -1,0 +1,175 @@
+//! The commands about history: schedules, alerts, series and comparisons.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use warpfleet_importer::DateOrder;
+
+use super::values::{label, share, time_up_to_a_week};
+use super::{Matrix, Profiles};
+
+#[derive(Subcommand)]
+pub enum ScheduleAction {
+    /// Upload a matrix to run by the clock, or replace the schedule of that name
+    Add {
+        #[command(flatten)]
+        matrix: Matrix,
+        /// [default: the matrix's name]
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        timing: Timing,
+        /// Stored with each run
+        #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+        labels: Vec<(String, String)>,
+    },
+    /// List the schedules, with the commit and age of each one's matrix
+    List,
+    /// Start no more runs until it is resumed
+    Pause { name: String },
+    /// Go on from its next due time
+    Resume { name: String },
+    /// Start its run now
+    Trigger {
+        name: String,
+        /// Wait for the run to end, and tell of its alerts
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Forget it; its runs and alerts stay
+    Remove { name: String },
+}
+
+#[derive(Args)]
+pub struct Timing {
+    /// When to run, such as '0 2 * * *' [default: as before]
+    #[arg(long, value_name = "EXPRESSION")]
+    pub cron: Option<String>,
+    /// Such as Europe/Berlin [default: as before, or UTC]
+    #[arg(long, alias = "timezone", value_name = "ZONE")]
+    pub time_zone: Option<String>,
+    /// End a run after so long, with an alert [default: as before, or 6h]
+    #[arg(long, value_name = "TIME", value_parser = time_up_to_a_week)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Alerts {
+    #[command(subcommand)]
+    pub action: Option<AlertAction>,
+    /// List closed alerts too
+    #[arg(long, global = true)]
+    pub all: bool,
+}
+
+#[derive(Subcommand)]
+pub enum AlertAction {
+    /// List alerts, newest first
+    List,
+    /// Print an alert's cause, evidence, cells and events
+    Show { alert: i64 },
+    /// Say that someone is on it; it still closes on recovery
+    #[command(alias = "ack")]
+    Acknowledge(Triage),
+    /// Close it as the new level
+    Accept(Triage),
+    /// Close it as of no concern
+    Dismiss(Triage),
+    /// Undo one of those
+    Reopen(Triage),
+}
+
+#[derive(Args)]
+pub struct Triage {
+    pub alert: i64,
+    /// Kept with the alert, and sent to the webhooks
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    pub note: String,
+}
+
+#[derive(Args)]
+pub struct SeriesFilter {
+    /// Names, with * as a wildcard [default: all]
+    #[arg(value_name = "BENCHMARK")]
+    pub benchmarks: Vec<String>,
+    /// Only these targets, such as 'gpu:*'
+    #[arg(long = "target", value_name = "PATTERN", value_delimiter = ',')]
+    pub targets: Vec<String>,
+    /// Only these values of an axis
+    #[arg(long = "axis", value_name = "NAME=V1,V2")]
+    pub axes: Vec<String>,
+    /// Only this project
+    #[arg(long, value_name = "NAME")]
+    pub project: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Import {
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<String>,
+    /// The project of the series [default: the file's `project` column]
+    #[arg(long, value_name = "NAME")]
+    pub project: Option<String>,
+    /// When it was measured, where the file does not say
+    #[arg(long)]
+    pub time: Option<String>,
+    /// What it was measured on, where the file does not say, such as gpu:a100-sxm4-80gb
+    #[arg(long)]
+    pub target: Option<String>,
+    /// The commit, where the file does not say
+    #[arg(long)]
+    pub commit: Option<String>,
+    /// Of times without one [default: UTC]
+    #[arg(long, alias = "timezone", value_name = "ZONE")]
+    pub time_zone: Option<String>,
+    /// How to read 02/03/2026, where no row shows it
+    #[arg(long, value_name = "dmy|mdy")]
+    pub date_order: Option<DateOrder>,
+    /// The decimal mark, where no row shows it
+    #[arg(long, value_name = ".|,")]
+    pub decimal: Option<char>,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// The baseline's run and the new one; one run with --between; matrices, benchmark files or built-ins with --against
+    #[arg(required = true, value_name = "RUN|FILE")]
+    pub operands: Vec<String>,
+    /// Two values of an axis or of `target`, the baseline first
+    #[arg(long, value_name = "NAME=A,B", value_parser = between)]
+    pub between: Option<Between>,
+    /// Run the files as they are and as they were at this git revision
+    #[arg(long, value_name = "REVISION", conflicts_with = "between")]
+    pub against: Option<String>,
+    /// Only these targets; with --against, in place of the files' own
+    #[arg(long = "target", value_name = "PATTERN", value_delimiter = ',')]
+    pub targets: Vec<String>,
+    /// Only these values of an axis; with --against, in place of the files' own
+    #[arg(long = "axis", value_name = "NAME=V1,V2")]
+    pub axes: Vec<String>,
+    /// The least change that matters [default: each benchmark's own, or 1%]
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    pub threshold: Option<f64>,
+    /// Also write JUnit XML, with a test for each cell
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub profiles: Profiles,
+}
+
+#[derive(Clone)]
+pub struct Between {
+    pub name: String,
+    pub values: [String; 2],
+}
+
+fn between(text: &str) -> Result<Between, &'static str> {
+    let (name, values) = text.split_once('=').unwrap_or_default();
+    match values.split(',').map(str::trim).collect::<Vec<_>>()[..] {
+        [a, b] if a != b && ![name.trim(), a, b].contains(&"") => {
+            Ok(Between { name: name.trim().into(), values: [a.into(), b.into()] })
+        }
+        _ => Err("write two different values, such as variant=tiled,padded or target=emulated:a100,emulated:h100"),
+    }
+}

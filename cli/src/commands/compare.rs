@@ -1,0 +1,174 @@
+//! `compare`: gets the two sides, and judges what lies between them.
+
+use std::collections::HashMap;
+
+use warpfleet_matrix::number::{counted, short_commit};
+use warpfleet_matrix::{AxisFilter, Request, matches_target};
+use warpfleet_proto::{required, v1};
+use warpfleet_submitter::{Draft, Prepared};
+
+use super::run::require_done;
+use super::runs::fetch;
+use super::site::{Session, Site};
+use crate::arguments::{Between, Compare, Global, Tags};
+use crate::difference::{Differences, Pair, Side, Verdict, pair_up};
+use crate::failure::Failure;
+use crate::git::Export;
+use crate::note;
+use crate::output::{self, Cell, Results};
+
+/// Each in a new process, with the revisions taking turns at going first.
+const ROUNDS: u32 = 6;
+
+pub async fn compare(global: &Global, options: &Compare) -> Result<(), Failure> {
+    if let Some(revision) = &options.against {
+        return against(global, options, revision).await;
+    }
+    let usage = || Failure::BadInput("name two runs, one run and --between, or files and --against".into());
+    let ids = options.operands.iter().map(|run| run.parse().map_err(|_| usage())).collect::<Result<Vec<i64>, _>>()?;
+    if ids.len() != if options.between.is_some() { 1 } else { 2 } {
+        return Err(usage());
+    }
+    let axes = options.axes.iter().map(|axis| AxisFilter::parse(axis)).collect::<Result<Vec<_>, _>>()?;
+    let (mut client, mut runs) = (global.client().await?, Vec::new());
+    for id in ids {
+        let mut results = fetch(&mut client, Some(id), false).await?;
+        let is_wanted = |cell: &Cell| {
+            let is_target =
+                |pattern: &String| matches_target(pattern, &results.targets[cell.result.target as usize].name);
+            (options.targets.is_empty() || options.targets.iter().any(is_target))
+                && axes.iter().all(|axis| axis.admits(&cell.axes))
+        };
+        results.cells.retain(is_wanted);
+        runs.push(results);
+    }
+    let sides = match &options.between {
+        Some(between) => within(&runs[0], between)?,
+        None => [0, 1].map(|side| Side::whole(&runs[side], format!("run {}", runs[side].run.id))),
+    };
+    let pairs = pair_up(&sides, options.between.as_ref().map(|between| between.name.as_str()))?;
+    conclude(global, options, &Differences::new(&sides, pairs, options.threshold))
+}
+
+fn within<'a>(results: &'a Results, Between { name, values }: &Between) -> Result<[Side<'a>; 2], Failure> {
+    let side = |value: &String| {
+        let (filter, mut side) =
+            (AxisFilter::parse(&format!("{name}={value}"))?, Side::whole(results, format!("{name}={value}")));
+        if name == "target" {
+            side.name.clone_from(value);
+            side.cells.retain(|cell| matches_target(value, &results.target_of(cell).name));
+        } else {
+            side.cells.retain(|cell| filter.admits(&cell.axes));
+        }
+        let missing = || Failure::BadInput(format!("run {} has no cell with {name}={value}", results.run.id));
+        if side.cells.is_empty() { Err(missing()) } else { Ok(side) }
+    };
+    Ok([side(&values[0])?, side(&values[1])?])
+}
+
+async fn against(global: &Global, options: &Compare, revision: &str) -> Result<(), Failure> {
+    let request =
+        Request { roots: options.operands.clone(), targets: options.targets.clone(), axes: options.axes.clone() };
+    let draft = Draft::load(request.clone())?;
+    let export = Export::new(&request.roots, revision)?;
+    let of_revision = |failure: Failure| Failure::BadInput(export.explain(&failure.to_string(), revision));
+    let roots: Vec<_> = request.roots.iter().filter_map(|root| export.counterpart(root)).collect();
+    if roots.is_empty() {
+        return Err(Failure::Failed(format!(
+            "none of these files exists at {revision}, so there is nothing to compare"
+        )));
+    }
+    let earlier = Draft::load(Request { roots, ..request }).map_err(|error| of_revision(error.into()))?;
+    let site =
+        Site::chosen(global, draft.plan.may_use_gpus() || earlier.plan.may_use_gpus(), &options.profiles).await?;
+    let (prepared, mut earlier) = (site.prepare(draft)?, site.prepare(earlier).map_err(of_revision)?);
+    earlier.submission.revision = Some(v1::Revision { commit: export.commit.clone(), ..Default::default() });
+    let commit = short_commit(&export.commit);
+    let name = if export.commit.starts_with(revision) { commit.into() } else { format!("{revision} ({commit})") };
+
+    let mut session = site.open(global).await?;
+    let runs = run_both(&mut session, [earlier, prepared]).await;
+    let compared = async {
+        let runs = runs?;
+        let sides = [Side::whole(&runs[0], name), Side::whole(&runs[1], "the working tree".into())];
+        let mut pairs = pair_up(&sides, None)?;
+        interleave(&mut session, &sides, &mut pairs).await?;
+        conclude(global, options, &Differences::new(&sides, pairs, options.threshold))
+    };
+    let compared = compared.await;
+    session.close().await?;
+    compared
+}
+
+async fn whole_results(session: &Session, run: i64) -> Result<Results, Failure> {
+    let results = fetch(&mut session.client(), Some(run), false).await?;
+    require_done(&results.run).map(|()| results)
+}
+
+async fn run_both(session: &mut Session, both: [Prepared; 2]) -> Result<Vec<Results>, Failure> {
+    let mut runs = Vec::new();
+    for prepared in both {
+        let run = session.run(prepared, &Tags::default()).await?;
+        runs.push(whole_results(session, run).await?);
+    }
+    Ok(runs)
+}
+
+/// Measures the two cells of each pair that ran on a GPU again, one right after the other on one card.
+async fn interleave(session: &mut Session, sides: &[Side<'_>; 2], pairs: &mut [Pair<'_>]) -> Result<(), Failure> {
+    let (mut cells, mut numbers) = (Vec::new(), Vec::new());
+    for round in 0..ROUNDS {
+        for (index, pair) in pairs.iter().enumerate() {
+            let Some((both, measurements)) = pair.both().zip(pair.measurements()) else { continue };
+            let Some(uuid) = measurements[1].environment.get("uuid") else { continue };
+            let (first, turn) = (cells.len() as u32, round % 2);
+            numbers.push((index, [first + turn, first + 1 - turn]));
+            cells.extend([turn as usize, 1 - turn as usize].map(|side| v1::RepeatedCell {
+                run: sides[side].results.run.id,
+                cell: both[side].result.cell,
+                uuid: Some(uuid.clone()),
+                round,
+            }));
+        }
+    }
+    if cells.is_empty() {
+        return Ok(());
+    }
+    note(format!("Measuring {} in {ROUNDS} interleaved rounds.", counted(numbers.len() / ROUNDS as usize, "cell")));
+    let name = format!("runs {} and {} interleaved", sides[0].results.run.id, sides[1].results.run.id);
+    let run = required(session.client().repeat(v1::RepeatRequest { name, cells }).await?.into_inner().run, "run")?.id;
+    session.wait(run).await?;
+    let results = whole_results(session, run).await?;
+    if let Some(reason) = results.cells.iter().find_map(|cell| cell.outcome.reason()) {
+        return Err(Failure::Failed(format!("a cell that had run failed in run {run}: {}", reason.text)));
+    }
+    let times_ns: HashMap<_, _> =
+        results.cells.iter().filter_map(|cell| Some((cell.result.cell, cell.time_ns()?))).collect();
+    for (index, [before, after]) in numbers {
+        pairs[index]
+            .rounds_ns
+            .extend(times_ns.get(&before).zip(times_ns.get(&after)).map(|(&before, &after)| [before, after]));
+    }
+    Ok(())
+}
+
+fn conclude(global: &Global, options: &Compare, differences: &Differences<'_>) -> Result<(), Failure> {
+    match output::print_differences(differences, global.format).map_err(Failure::from) {
+        Ok(()) | Err(Failure::OutputClosed) => {}
+        Err(failure) => return Err(failure),
+    }
+    if let Some(path) = &options.junit {
+        let written = std::fs::File::create(path)
+            .and_then(|file| output::write_junit(std::io::BufWriter::new(file), differences));
+        written.map_err(|error| Failure::Failed(format!("cannot write {}: {error}", path.display())))?;
+    }
+    let (compared, slower) = (differences.compared(), differences.count(Verdict::Slower));
+    // What a run lacks may be what got slower.
+    differences.sides.iter().try_for_each(|side| require_done(&side.results.run))?;
+    match differences.count(Verdict::NewlyFails) + differences.count(Verdict::NewlySkipped) {
+        lost @ 1.. => Err(Failure::Failed(format!("{} newly failed or got skipped", counted(lost, "cell")))),
+        _ if compared == 0 => Err(Failure::Failed("no cell has a time on both sides, so nothing was compared".into())),
+        _ if slower > 0 => Err(Failure::Regression(format!("{slower} of {} got slower", counted(compared, "cell")))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,97 @@
+//! `schedule`: matrices that run by the clock.
+
+use serde_json::{Value, json};
+use warpfleet_coordinator::Calendar;
+use warpfleet_matrix::number::counted;
+use warpfleet_proto::v1::schedules_client::SchedulesClient;
+use warpfleet_proto::{required, v1};
+use warpfleet_submitter::Draft;
+
+use super::site::{self, Site};
+use super::{run, runs};
+use crate::arguments::{Global, Matrix, ScheduleAction, Tags, Timing};
+use crate::failure::Failure;
+use crate::output::{Listing, revision_record};
+use crate::{connection, note};
+
+const COLUMNS: &[&str] = &["name", "state", "cron", "time_zone", "next_at", "commit", "age", "last_run", "last_state"];
+
+pub async fn schedule(global: &Global, action: Option<ScheduleAction>) -> Result<(), Failure> {
+    let client = async || global.channel().await.map(SchedulesClient::new);
+    let pause = async |name, paused| {
+        let answer = client().await?.pause_schedule(v1::PauseScheduleRequest { name, paused }).await?;
+        Ok::<_, Failure>(vec![required(answer.into_inner().schedule, "schedule")?])
+    };
+    let schedules = match action.unwrap_or(ScheduleAction::List) {
+        ScheduleAction::Add { matrix, name, timing, labels } => vec![add(global, &matrix, name, timing, labels).await?],
+        ScheduleAction::List => {
+            client().await?.list_schedules(v1::ListSchedulesRequest {}).await?.into_inner().schedules
+        }
+        ScheduleAction::Pause { name } => pause(name, true).await?,
+        ScheduleAction::Resume { name } => pause(name, false).await?,
+        ScheduleAction::Trigger { name, wait } => return trigger(global, name, wait).await,
+        ScheduleAction::Remove { name } => {
+            let mut client = client().await?;
+            client.remove_schedule(v1::RemoveScheduleRequest { name }).await?;
+            client.list_schedules(v1::ListSchedulesRequest {}).await?.into_inner().schedules
+        }
+    };
+    if !schedules.is_empty() && global.fleet_url().is_none() {
+        note("warning: no coordinator serves this database, so no schedule runs");
+    }
+    let if_empty = "No schedules. Try `warpfleet schedule add nightly.toml --cron '0 2 * * *'`.";
+    Ok(Listing { name: "schedules", columns: COLUMNS, records: schedules.iter().map(record).collect(), if_empty }
+        .print(global.format)?)
+}
+
+async fn add(
+    global: &Global,
+    matrix: &Matrix,
+    name: Option<String>,
+    Timing { cron, time_zone, timeout }: Timing,
+    labels: Vec<(String, String)>,
+) -> Result<v1::Schedule, Failure> {
+    // Before the compiler takes its time.
+    Calendar::new(cron.as_deref().unwrap_or("@daily"), time_zone.as_deref().unwrap_or("UTC"))
+        .map_err(Failure::BadInput)?;
+    let draft = Draft::load(matrix.request())?;
+    let name = name.unwrap_or_else(|| draft.plan.name.clone());
+    let (site, channel) = Site::fleet(&global.daemon_url()?, &matrix.profiles).await?;
+    let tags = Tags { labels, track: true };
+    let submission = Some(site::upload(&mut connection::client(channel.clone()), site.prepare(draft)?, &tags).await?);
+    let timeout_s = timeout.map(|timeout| timeout.as_secs() as u32);
+    let request = v1::PutScheduleRequest { name, cron, time_zone, timeout_s, submission };
+    Ok(required(SchedulesClient::new(channel).put_schedule(request).await?.into_inner().schedule, "schedule")?)
+}
+
+async fn trigger(global: &Global, name: String, wait: bool) -> Result<(), Failure> {
+    let channel = connection::connect(&global.daemon_url()?).await?;
+    let answer = SchedulesClient::new(channel.clone()).trigger_schedule(v1::TriggerScheduleRequest { name }).await?;
+    let started = required(answer.into_inner().run, "run")?;
+    if !wait {
+        return runs::print_submitted(&started, global.format);
+    }
+    let ended = run::follow(&channel, started.id).await?;
+    runs::print_submitted(&ended, global.format)?;
+    run::judge(channel, ended).await
+}
+
+/// In its largest unit.
+fn age(since: &str) -> String {
+    let seconds = jiff::Timestamp::now().duration_since(since.parse().unwrap_or_default()).as_secs().max(0) as usize;
+    let (unit, length) =
+        [("day", 86_400), ("hour", 3600)].into_iter().find(|&(_, length)| seconds >= length).unwrap_or(("minute", 60));
+    counted(seconds / length, unit)
+}
+
+fn record(schedule: &v1::Schedule) -> Value {
+    let v1::Schedule { name, cron, time_zone, timeout_s, paused, revision, uploaded_at, due_at, last_run, project } =
+        schedule;
+    let record = json!({
+        "name": name, "project": project, "state": if *paused { "paused" } else { "active" }, "cron": cron,
+        "time_zone": time_zone, "timeout_s": timeout_s, "next_at": Some(due_at).filter(|_| !paused),
+        "uploaded_at": uploaded_at, "age": age(uploaded_at),
+        "last_run": last_run.as_ref().map(|run| run.id), "last_state": last_run.as_ref().map(|run| &run.state),
+    });
+    revision_record(record, revision.as_ref())
+}

@@ -1,0 +1,82 @@
+//! How far apart two times are, and how far that can be trusted.
+
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+use warpfleet_analysis::noise_between_runs;
+use warpfleet_proto::v1;
+
+/// The chance that any of a comparison's intervals misses the truth. Each cell gets an equal part (Bonferroni).
+const RISK: f64 = 0.05;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    /// Before and after.
+    pub times_ns: [f64; 2],
+    /// The bounds of the change. Equal where both times are emulated.
+    pub interval: [f64; 2],
+}
+
+impl Estimate {
+    /// As a share of the time before.
+    pub fn change(&self) -> f64 {
+        self.times_ns[1] / self.times_ns[0] - 1.0
+    }
+
+    fn new(times_ns: [f64; 2], log_margin: f64) -> Self {
+        Self {
+            times_ns,
+            interval: [-log_margin, log_margin].map(|margin| times_ns[1] / times_ns[0] * margin.exp() - 1.0),
+        }
+    }
+
+    /// From one result of each, as one of `cells` measured pairs.
+    pub fn of_results(measurements: [&v1::Measurement; 2], cells: usize) -> Self {
+        let [before, after] = measurements.map(|measurement| {
+            measurement.sampling.as_ref().map_or(0.0, |sampling| {
+                noise_between_runs(measurement.time_ns).hypot(sampling.interval_ns / 2.0 / measurement.time_ns)
+            })
+        });
+        let margin = Normal::standard().inverse_cdf(quantile(cells)) * before.hypot(after);
+        Self::new(measurements.map(|measurement| measurement.time_ns), margin)
+    }
+
+    /// A paired t interval, in which whatever both shared in a round cancels. `None` for fewer than two rounds.
+    pub fn of_rounds(rounds_ns: &[[f64; 2]], cells: usize) -> Option<Self> {
+        let count = rounds_ns.len() as f64;
+        let students = StudentsT::new(0.0, 1.0, count - 1.0).ok()?;
+        let means = [0, 1].map(|side| rounds_ns.iter().map(|round| round[side].ln()).sum::<f64>() / count);
+        let squares = rounds_ns.iter().map(|[before, after]| ((after / before).ln() - (means[1] - means[0])).powi(2));
+        let error = (squares.sum::<f64>() / (count - 1.0) / count).sqrt();
+        Some(Self::new(means.map(f64::exp), students.inverse_cdf(quantile(cells)) * error))
+    }
+}
+
+fn quantile(cells: usize) -> f64 {
+    1.0 - RISK / 2.0 / cells.max(1) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn percent(estimate: Estimate) -> [f64; 2] {
+        estimate.interval.map(|bound| (bound * 1e4).round() / 100.0)
+    }
+
+    #[test]
+    fn an_interval_widens_with_the_number_of_cells_and_is_a_point_for_emulated_times() {
+        let result = |time_ns, sampling| v1::Measurement { time_ns, sampling, ..Default::default() };
+        let [before, after] = [1e9, 1.015e9].map(|time_ns| result(time_ns, Some(v1::Sampling::default())));
+        // 1.96 and 4.06 standard errors of 0.424%.
+        assert_eq!(percent(Estimate::of_results([&before, &after], 1)), [0.66, 2.35]);
+        assert_eq!(percent(Estimate::of_results([&before, &after], 1000)), [-0.23, 3.26]);
+        assert_eq!(percent(Estimate::of_results([&result(100.0, None), &result(101.0, None)], 1000)), [1.0, 1.0]);
+    }
+
+    #[test]
+    fn what_a_round_does_to_both_sides_cancels() {
+        let rounds = [[100.0, 102.1], [120.0, 122.4], [90.0, 91.71]];
+        // 4.30 standard errors of 0.057%.
+        assert_eq!(percent(Estimate::of_rounds(&rounds, 1).unwrap()), [1.75, 2.25]);
+        assert_eq!(Estimate::of_rounds(&rounds[..1], 1), None);
+    }
+}

@@ -1,0 +1,131 @@
+//! Runs that measure cells of earlier runs again, in a given order and on given cards.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use tonic::Status;
+use warpfleet_launch::Target;
+use warpfleet_matrix::{Error, Resolved};
+use warpfleet_proto::v1;
+
+use crate::coordinator::{Core, compute};
+use crate::registry::place;
+use crate::scheduler::{Queue, RunId};
+use crate::store::runs::{self, Features, NewRun};
+use crate::submission::Submitted;
+
+pub const MAX_REPEATED_CELLS: usize = 100_000;
+const MAX_SOURCE_RUNS: usize = 1000;
+const MAX_NAME_BYTES: usize = 1000;
+
+/// Where a running run's launches come from.
+pub enum OpenRun {
+    Matrix(Submitted),
+    Repeats { sources: Sources, cells: Vec<Repeated>, is_urgent: bool },
+}
+
+type Sources = BTreeMap<RunId, (Submitted, Vec<Features>)>;
+
+pub struct Repeated {
+    run: RunId,
+    cell: u32,
+    /// An index into the new run's targets.
+    target: usize,
+    begins_round: bool,
+}
+
+impl OpenRun {
+    pub fn resolve(&self, number: u32) -> Result<Resolved, Error> {
+        match self {
+            Self::Matrix(submitted) => submitted.resolve(number),
+            Self::Repeats { sources, cells, .. } => {
+                let Repeated { run, cell, target, .. } = cells[number as usize];
+                Ok(Resolved { target, ..sources[&run].0.resolve(cell)? })
+            }
+        }
+    }
+
+    pub fn needs_fresh_process(&self, number: u32) -> bool {
+        matches!(self, Self::Repeats { cells, .. } if cells[number as usize].begins_round)
+    }
+}
+
+/// One for each card or profile.
+type Queues = Vec<(Target, Queue)>;
+
+fn arrange(sources: &Sources, wanted: &[v1::RepeatedCell]) -> Result<(Vec<Repeated>, Queues), Error> {
+    let (mut cells, mut queues) = (Vec::new(), Queues::new());
+    let (mut positions, mut begun) = (HashMap::new(), HashSet::new());
+    for (number, v1::RepeatedCell { run, cell, uuid, round }) in (0..).zip(wanted) {
+        let (source, features) = &sources[run];
+        let source_target = source.resolve(*cell)?.target;
+        let original = &source.cells.targets[source_target];
+        let uuid = uuid.as_ref().or(original.uuid.as_ref());
+        let target = *positions.entry((&original.name, uuid)).or_insert_with(|| {
+            let target = Target { uuid: uuid.cloned(), ..original.clone() };
+            let queue = Queue { place: place(&target), features: BTreeSet::new(), cells: BTreeSet::new() };
+            queues.push((target, queue));
+            queues.len() - 1
+        });
+        let queue = &mut queues[target].1;
+        queue.features.extend(features.get(source_target).into_iter().flatten().cloned());
+        queue.cells.insert(number);
+        cells.push(Repeated { run: *run, cell: *cell, target, begins_round: begun.insert((target, *round)) });
+    }
+    Ok((cells, queues))
+}
+
+impl Core {
+    pub async fn repeat(&self, request: v1::RepeatRequest, is_urgent: bool) -> Result<RunId, Status> {
+        self.require_agents()?;
+        let v1::RepeatRequest { name, cells: wanted } = request;
+        let source_runs = BTreeSet::from_iter(wanted.iter().map(|cell| cell.run));
+        if !(1..=MAX_REPEATED_CELLS).contains(&wanted.len())
+            || source_runs.len() > MAX_SOURCE_RUNS
+            || name.len() > MAX_NAME_BYTES
+        {
+            return Err(Status::invalid_argument(format!(
+                "a run may repeat 1 to {MAX_REPEATED_CELLS} cells of {MAX_SOURCE_RUNS} runs, under a name of {MAX_NAME_BYTES} bytes"
+            )));
+        }
+        let mut sources = Sources::new();
+        for run in source_runs {
+            let missing = || Status::not_found(format!("there is no run {run} with a matrix of its own"));
+            sources.insert(run, self.reload(run).await?.ok_or_else(missing)?);
+        }
+        let (arranged, sources) = compute(move || (arrange(&sources, &wanted), sources)).await?;
+        let (cells, queues) = arranged.map_err(|error| Status::invalid_argument(error.to_string()))?;
+        self.require_known(queues.iter().map(|(_, queue)| queue))?;
+
+        let plans = sources.values().map(|(source, _)| &source.cells.plan);
+        let benchmarks = BTreeMap::from_iter(plans.clone().flat_map(|plan| plan.benchmarks()).map(|it| (&it.name, it)));
+        let new = NewRun {
+            name,
+            project: plans.map(|plan| plan.project.clone()).next_back().unwrap_or_default(),
+            submission: None,
+            targets: queues.iter().map(|(target, queue)| (target.clone(), queue.features.clone())).collect(),
+            benchmarks: benchmarks.into_values().cloned().collect(),
+            cells: cells.len(),
+            schedule: None,
+            is_local: !self.is_daemon(),
+        };
+        let run = self.store.write(move |connection| runs::insert(connection, &new)).await?;
+        self.open(
+            run,
+            OpenRun::Repeats { sources, cells, is_urgent },
+            queues.into_iter().map(|(_, queue)| queue).collect(),
+        );
+        Ok(run)
+    }
+
+    /// Cells for a card that the fleet never had would wait for ever.
+    fn require_known<'a>(&self, mut queues: impl Iterator<Item = &'a Queue>) -> Result<(), Status> {
+        let known: Vec<_> = self.state().registry.0.values().flat_map(|agent| &agent.targets).map(place).collect();
+        match queues.find(|queue| !known.iter().any(|offered| queue.is_for(offered))) {
+            None => Ok(()),
+            Some(Queue { place, .. }) => {
+                let card = place.uuid.as_ref().map(|uuid| format!(" with the UUID {uuid}")).unwrap_or_default();
+                Err(Status::invalid_argument(format!("the fleet has no {}{card}", place.target)))
+            }
+        }
+    }
+}

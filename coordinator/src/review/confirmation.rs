@@ -1,0 +1,146 @@
+//! Measures suspects again: on their own card, beside their previous revision, and on a sibling.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tonic::Status;
+use warpfleet_proto::v1;
+
+use super::suspicion::{Claim, Suspect};
+use crate::coordinator::Core;
+use crate::repeat::MAX_REPEATED_CELLS;
+use crate::scheduler::{CellId, Place, RunId};
+use crate::store::results;
+
+/// Each is a new process. Their median is deaf to one outlier.
+pub const ROUNDS: usize = 3;
+/// So many suspects go through all of their rounds before the next do, so a budget that runs out costs only the mildest.
+const BATCH: usize = 50;
+
+#[derive(Clone, Debug, Default)]
+pub struct Again {
+    pub own: Option<Measured>,
+    pub previous: Option<Measured>,
+    pub sibling: Option<(String, Measured)>,
+    /// Why there is no `own`.
+    pub obstacle: &'static str,
+}
+
+#[derive(Clone, Debug)]
+pub struct Measured {
+    pub time_ns: f64,
+    pub driver: Option<String>,
+}
+
+/// One thing to measure for a suspect, and the new run's cells that do so.
+struct Probe {
+    of: CellId,
+    uuid: Option<String>,
+    cells: Vec<u32>,
+}
+
+/// The suspect itself, its previous revision, and the suspect on a sibling.
+type Probes = [Option<Probe>; 3];
+
+fn probes(suspect: &Suspect, online: &[Place]) -> Probes {
+    let (is_emulated, source) = (suspect.series.is_emulated(), &suspect.point.source);
+    let places = || online.iter().filter(|place| place.target == suspect.series.identity.target);
+    let uuid = (!is_emulated).then_some(source);
+    if !places().any(|place| place.uuid.as_ref() == uuid) || (is_emulated && suspect.claim != Claim::Rebuilt) {
+        return Default::default();
+    }
+    let others = places()
+        .filter_map(|place| place.uuid.as_ref())
+        .filter(|&card| card != source && !suspect.ailing.contains(card));
+    let rank = |card: &&String| suspect.siblings.iter().position(|(known, _)| known == *card).unwrap_or(usize::MAX);
+    let needs_sibling = !matches!(suspect.claim, Claim::Recovered { is_about_gpu: false, .. });
+    let probe = |of, uuid: Option<&String>| Probe { of, uuid: uuid.cloned(), cells: Vec::new() };
+    [
+        Some(probe(suspect.now.cell, uuid)),
+        suspect.previous_revision().map(|previous| probe(previous.cell, uuid)),
+        others.min_by_key(rank).filter(|_| needs_sibling).map(|card| probe(suspect.now.cell, Some(card))),
+    ]
+}
+
+fn rounds(suspect: &Suspect) -> usize {
+    if suspect.series.is_emulated() { 1 } else { ROUNDS }
+}
+
+fn lay_out(suspects: &[Suspect], probes: &mut [Probes]) -> Vec<v1::RepeatedCell> {
+    let mut cells = Vec::new();
+    let batches = suspects.chunks(BATCH).zip(probes.chunks_mut(BATCH)).take(MAX_REPEATED_CELLS / (3 * ROUNDS * BATCH));
+    for (batch, (suspects, probes)) in batches.enumerate() {
+        for round in 0..ROUNDS {
+            for (_, probes) in suspects.iter().zip(&mut *probes).filter(|(suspect, _)| round < rounds(suspect)) {
+                // The revisions take turns at going first.
+                for probe in [round % 2, 1 - round % 2, 2] {
+                    let Some(Probe { of, uuid, cells: own }) = &mut probes[probe] else { continue };
+                    own.push(cells.len() as u32);
+                    let round = (batch * ROUNDS + round) as u32;
+                    cells.push(v1::RepeatedCell { run: of.run, cell: of.number, uuid: uuid.clone(), round });
+                }
+            }
+        }
+    }
+    cells
+}
+
+/// `None` unless most of its rounds were measured. Of two, the faster counts, since disturbances only add time.
+fn median(probe: &Probe, measured: &HashMap<u32, Measured>) -> Option<Measured> {
+    let mut rounds: Vec<_> = probe.cells.iter().filter_map(|cell| measured.get(cell)).collect();
+    rounds.sort_by(|a, b| a.time_ns.total_cmp(&b.time_ns));
+    (2 * rounds.len() > probe.cells.len()).then(|| rounds[(rounds.len() - 1) / 2].clone())
+}
+
+impl Core {
+    /// One answer for each suspect. The first suspects go first.
+    pub(super) async fn measure_again(
+        &self,
+        run: RunId,
+        suspects: &[Suspect],
+        budget: Duration,
+    ) -> Result<Vec<Again>, Status> {
+        let online: Vec<_> = {
+            let state = self.state();
+            state.registry.0.keys().flat_map(|&agent| state.scheduler.offers(agent)).cloned().collect()
+        };
+        let mut probes: Vec<_> = suspects.iter().map(|suspect| probes(suspect, &online)).collect();
+        let (cells, mut measured) = (lay_out(suspects, &mut probes), HashMap::new());
+        let mut obstacle = "the budget ran out";
+        if !cells.is_empty() && !budget.is_zero() {
+            match self.repeat(v1::RepeatRequest { name: format!("confirmation of run {run}"), cells }, true).await {
+                Ok(repeats) => {
+                    if tokio::time::timeout(budget, self.until_ended(repeats)).await.is_ok() {
+                        obstacle = "the new measurements failed or were cancelled";
+                    }
+                    self.cancel(repeats).await?;
+                    let rows =
+                        self.store.read(move |connection| results::times_and_drivers(connection, repeats)).await?;
+                    measured
+                        .extend(rows.into_iter().map(|(cell, time_ns, driver)| (cell, Measured { time_ns, driver })));
+                }
+                Err(refusal) => {
+                    tracing::error!(run, error = refusal.message(), "cannot measure its suspects again");
+                    obstacle = "its run could not be repeated";
+                }
+            }
+        }
+        let answer = |[own, previous, sibling]: Probes| Again {
+            obstacle: if own.is_some() { obstacle } else { "its agent is away" },
+            own: own.and_then(|probe| median(&probe, &measured)),
+            previous: previous.and_then(|probe| median(&probe, &measured)),
+            sibling: sibling.and_then(|probe| probe.uuid.clone().zip(median(&probe, &measured))),
+        };
+        Ok(probes.into_iter().map(answer).collect())
+    }
+
+    async fn until_ended(&self, run: RunId) {
+        loop {
+            let ended = self.run_ended.notified();
+            if !self.state().open_runs.contains_key(&run) {
+                return;
+            }
+            ended.await;
+        }
+    }
+}

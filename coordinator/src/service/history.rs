@@ -1,0 +1,143 @@
+//! What clients call about series and alerts.
+
+use prost::Message;
+use tonic::{Request, Response, Status, Streaming};
+use warpfleet_matrix::{AxisFilter, matches_target};
+use warpfleet_proto::v1;
+use warpfleet_proto::v1::history_server::History;
+
+use super::{Reply, to_the_end};
+use crate::Coordinator;
+use crate::coordinator::Core;
+use crate::store::alert_reports::{self, MANY_CELLS};
+use crate::store::alerts::{self, AlertId};
+use crate::store::series::{self, Identity, ImportedPoint, Series};
+use crate::store::{self, points};
+
+const MAX_FILTERS: usize = 256;
+const MAX_NOTE_BYTES: usize = 4000;
+const MAX_IMPORT_BYTES: usize = 512 << 20;
+const MAX_RECORD_BYTES: usize = 16 << 10;
+
+#[tonic::async_trait]
+impl History for Coordinator {
+    async fn list_series(&self, request: Request<v1::ListSeriesRequest>) -> Reply<v1::ListSeriesResponse> {
+        let request = request.into_inner();
+        if request.benchmarks.len() + request.targets.len() + request.axes.len() > MAX_FILTERS {
+            return Err(Status::invalid_argument(format!("there may be {MAX_FILTERS} filters at most")));
+        }
+        let axes = request.axes.iter().map(|axis| AxisFilter::parse(axis)).collect::<Result<Vec<_>, _>>();
+        let axes = axes.map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let page = self.0.store.read(move |connection| {
+            let admits = |patterns: &[String], name: &str| {
+                patterns.is_empty() || patterns.iter().any(|it| matches_target(it, name))
+            };
+            points::page_of_series(connection, &request, |Series { identity, .. }| {
+                admits(&request.benchmarks, &identity.benchmark)
+                    && admits(&request.targets, &identity.target)
+                    && axes.iter().all(|axis| axis.admits(&identity.axes))
+            })
+        });
+        Ok(Response::new(page.await?))
+    }
+
+    async fn list_points(&self, request: Request<v1::ListPointsRequest>) -> Reply<v1::ListPointsResponse> {
+        let v1::ListPointsRequest { series, skipped } = request.into_inner();
+        let points = self.0.store.read(move |connection| points::page(connection, series, skipped)).await?;
+        Ok(Response::new(v1::ListPointsResponse { points }))
+    }
+
+    async fn import(&self, request: Request<Streaming<v1::ImportRequest>>) -> Reply<v1::ImportResponse> {
+        let (mut batches, mut points, mut bytes, now) = (request.into_inner(), Vec::new(), 0, store::now());
+        let mut is_whole = false;
+        while let Some(batch) = batches.message().await? {
+            bytes += batch.encoded_len();
+            if bytes > MAX_IMPORT_BYTES {
+                let limit = MAX_IMPORT_BYTES >> 20;
+                return Err(Status::invalid_argument(format!("one import may have {limit} MiB of records; split it")));
+            }
+            is_whole = batch.is_last;
+            for record in batch.records {
+                let refusal = |why| Status::invalid_argument(format!("record {}: {why}", points.len() + 1));
+                points.push(imported_point(record, &now).map_err(refusal)?);
+            }
+        }
+        if !is_whole {
+            return Err(Status::invalid_argument("the import was cut short, so none of it is stored"));
+        }
+        let (core, count) = (self.0.clone(), points.len() as u64);
+        to_the_end(async move {
+            let (added, touched) = core.store.write(move |connection| series::import(connection, points)).await?;
+            core.find_changes_anew(touched.iter().copied().collect()).await?;
+            Ok(Response::new(v1::ImportResponse { added, already_known: count - added, series: touched.len() as u64 }))
+        })
+        .await
+    }
+
+    async fn list_alerts(&self, request: Request<v1::ListAlertsRequest>) -> Reply<v1::ListAlertsResponse> {
+        let request = request.into_inner();
+        let alerts = self.0.store.read(move |connection| alert_reports::page(connection, request)).await?;
+        Ok(Response::new(v1::ListAlertsResponse { alerts }))
+    }
+
+    async fn get_alert(&self, request: Request<v1::GetAlertRequest>) -> Reply<v1::GetAlertResponse> {
+        Ok(Response::new(v1::GetAlertResponse { alert: Some(self.0.alert(request.get_ref().alert).await?) }))
+    }
+
+    async fn triage_alert(&self, request: Request<v1::TriageAlertRequest>) -> Reply<v1::TriageAlertResponse> {
+        let v1::TriageAlertRequest { alert, state, note } = request.into_inner();
+        let unknown = |_| Status::invalid_argument("an alert can be made open, acknowledged, accepted or dismissed");
+        let triage = state.parse().map_err(unknown)?;
+        if note.len() > MAX_NOTE_BYTES {
+            return Err(Status::invalid_argument(format!("a note may have {MAX_NOTE_BYTES} bytes at most")));
+        }
+        let is_done = self.0.store.write(move |connection| alerts::triage(connection, alert, triage, &note)).await?;
+        match self.0.alert(alert).await? {
+            alert if is_done => Ok(Response::new(v1::TriageAlertResponse { alert: Some(alert) })),
+            _ => Err(Status::failed_precondition(format!("alert {alert} has recovered, and stays closed"))),
+        }
+    }
+}
+
+impl Core {
+    async fn alert(&self, id: AlertId) -> Result<v1::Alert, Status> {
+        let alert = self.store.read(move |connection| alert_reports::get(connection, id, MANY_CELLS)).await?;
+        alert.ok_or_else(|| Status::not_found(format!("there is no alert {id}; `warpfleet alerts --all` lists them")))
+    }
+}
+
+fn imported_point(record: v1::ImportedRecord, now: &str) -> Result<ImportedPoint, String> {
+    if record.encoded_len() > MAX_RECORD_BYTES {
+        return Err(format!("it has over {MAX_RECORD_BYTES} bytes"));
+    }
+    let v1::ImportedRecord {
+        project,
+        benchmark,
+        axes_json,
+        target,
+        method,
+        at,
+        time_ns,
+        commit,
+        labels,
+        file_hash,
+        source,
+    } = record;
+    if [&benchmark, &target, &method].iter().any(|name| name.is_empty()) {
+        return Err("it needs a benchmark, a target and a method".into());
+    }
+    if !(time_ns.is_finite() && time_ns > 0.0) {
+        return Err("its time is not a positive number".into());
+    }
+    let axes = serde_json::from_str(&axes_json).map_err(|_| "its axes are not a JSON object")?;
+    let (at, file_hash) = match at.map(|at| at.parse::<jiff::Timestamp>()) {
+        // A year with a sign would not sort as text.
+        Some(Ok(at)) if at.to_string().starts_with(|first: char| first.is_ascii_digit()) => {
+            (store::time_text(at), None)
+        }
+        None if !file_hash.is_empty() => (now.into(), Some(file_hash)),
+        _ => return Err("it needs a time of day in RFC 3339, or its file's hash".into()),
+    };
+    let identity = Identity { project, benchmark, axes, target, method };
+    Ok(ImportedPoint { identity, at, file_hash, time_ns, source, commit, labels })
+}

@@ -1,0 +1,113 @@
+//! Alerts as people and programs read them.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, OptionalExtension, Result, params};
+use warpfleet_matrix::describe_cell;
+use warpfleet_matrix::number::{counted, percent};
+use warpfleet_proto::v1;
+
+use super::alerts::AlertId;
+use super::json;
+
+pub const FEW_CELLS: u32 = 10;
+pub const MANY_CELLS: u32 = 1000;
+const PAGE_ALERTS: u32 = 100;
+const MOST_EVENTS: u32 = 50;
+
+pub fn get(connection: &Connection, id: AlertId, most_cells: u32) -> Result<Option<v1::Alert>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT *, (SELECT count(*) FROM alert_cells WHERE alert_id = ?1) AS cell_count,
+                (SELECT coalesce(max(confirmed), 1) FROM alert_cells WHERE alert_id = ?1) AS confirmed
+         FROM alerts WHERE id = ?1",
+    )?;
+    let alert = statement.query_row([id], |row| {
+        let (targets_hit, mut spared) = (targets_hit(connection, id)?, json::<BTreeSet<String>>(row, "examined")?);
+        targets_hit.iter().for_each(|target| _ = spared.remove(target));
+        let alert = v1::Alert {
+            id,
+            kind: row.get("kind")?,
+            state: row.get("state")?,
+            cause: row.get("cause")?,
+            confirmed: row.get("confirmed")?,
+            summary: String::new(),
+            project: row.get("project")?,
+            run: row.get("run_id")?,
+            schedule: row.get("schedule")?,
+            commit_before: row.get("commit_before")?,
+            commit_after: row.get("commit_after")?,
+            evidence: json(row, "evidence")?,
+            targets_hit,
+            targets_spared: spared.into_iter().collect(),
+            raised_at: row.get("raised_at")?,
+            cell_count: row.get("cell_count")?,
+            cells: cells(connection, id, most_cells)?,
+            events: events(connection, id)?,
+        };
+        Ok(v1::Alert { summary: summary(&alert, row.get("statement")?), ..alert })
+    });
+    alert.optional()
+}
+
+pub fn page(connection: &Connection, request: v1::ListAlertsRequest) -> Result<Vec<v1::Alert>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT id FROM alerts WHERE id < ?1 AND (?2 OR state IN ('open', 'acknowledged'))
+           AND (?3 IS NULL OR id IN (SELECT alert_id FROM alert_events WHERE run_id = ?3)) ORDER BY id DESC LIMIT ?4",
+    )?;
+    let values = params![request.before.unwrap_or(AlertId::MAX), request.all, request.run, PAGE_ALERTS];
+    statement.query_map(values, |row| get(connection, row.get(0)?, FEW_CELLS))?.filter_map(Result::transpose).collect()
+}
+
+/// Worst first.
+fn targets_hit(connection: &Connection, id: AlertId) -> Result<Vec<String>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT target FROM alert_cells JOIN series ON series.id = series_id WHERE alert_id = ?
+         GROUP BY target ORDER BY max(after_ns / before_ns) DESC, target",
+    )?;
+    statement.query_map([id], |row| row.get(0))?.collect()
+}
+
+/// A measured cell goes before an emulated one, since it is the better witness.
+fn cells(connection: &Connection, id: AlertId, most: u32) -> Result<Vec<v1::AlertCell>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT * FROM alert_cells JOIN series ON series.id = series_id WHERE alert_id = ?
+         ORDER BY recovered, target LIKE 'emulated:%', after_ns / before_ns DESC, alert_cells.id LIMIT ?",
+    )?;
+    let rows = statement.query_map(params![id, most], |row| {
+        Ok(v1::AlertCell {
+            series: row.get("series_id")?,
+            benchmark: row.get("benchmark")?,
+            axes_json: row.get("axes")?,
+            target: row.get("target")?,
+            before_ns: row.get("before_ns")?,
+            after_ns: row.get("after_ns")?,
+            confirmed: row.get("confirmed")?,
+            recovered: row.get("recovered")?,
+            evidence: json(row, "evidence")?,
+        })
+    })?;
+    rows.collect()
+}
+
+fn events(connection: &Connection, id: AlertId) -> Result<Vec<v1::AlertEvent>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT * FROM (SELECT at, event, note, id FROM alert_events WHERE alert_id = ? ORDER BY id DESC LIMIT ?) ORDER BY id",
+    )?;
+    let event = |row: &rusqlite::Row<'_>| Ok(v1::AlertEvent { at: row.get(0)?, event: row.get(1)?, note: row.get(2)? });
+    statement.query_map(params![id, MOST_EVENTS], event)?.collect()
+}
+
+fn summary(alert: &v1::Alert, statement: String) -> String {
+    let Some(worst) = alert.cells.first() else { return statement };
+    let cell = describe_cell(&worst.benchmark, &serde_json::from_str(&worst.axes_json).unwrap_or_default());
+    let what = match worst.before_ns.zip(worst.after_ns) {
+        Some((before_ns, after_ns)) => format!("is {} slower", percent(after_ns / before_ns - 1.0)),
+        None => "has no result".into(),
+    };
+    let extent = match alert.cell_count {
+        1 => String::new(),
+        count => format!(" (one of {count} cells on {})", counted(alert.targets_hit.len(), "target")),
+    };
+    let doubt = if alert.confirmed { "" } else { " Not confirmed: it could not be measured again." };
+    format!("{cell} {what} on {}{extent}. {statement}{doubt}", worst.target)
+}

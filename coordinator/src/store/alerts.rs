@@ -1,0 +1,218 @@
+//! The life of an alert: raised, extended, triaged, recovered. Each step is an event, which webhooks are sent.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, OptionalExtension, Result, params};
+use strum::{EnumString, IntoStaticStr};
+
+use super::series::SeriesId;
+use super::{Json, json, now};
+use crate::scheduler::RunId;
+
+pub type AlertId = i64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    Regression,
+    Failing,
+    Missing,
+    Incomplete,
+}
+
+/// What people can make of an alert. `recovered` is the one further state.
+#[derive(Clone, Copy, Debug, PartialEq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Triage {
+    Open,
+    Acknowledged,
+    Accepted,
+    Dismissed,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewAlert {
+    pub project: String,
+    pub kind: Kind,
+    pub topic: String,
+    pub cause: Option<&'static str>,
+    pub statement: String,
+    pub run: Option<RunId>,
+    pub schedule: Option<String>,
+    pub commits: [Option<String>; 2],
+    pub evidence: Vec<String>,
+    pub examined: BTreeSet<String>,
+    pub cells: Vec<NewCell>,
+}
+
+#[derive(Clone, Debug)]
+pub struct NewCell {
+    pub series: SeriesId,
+    pub source: String,
+    pub result: i64,
+    pub earlier_result: Option<i64>,
+    pub at: String,
+    /// Before and after.
+    pub times_ns: Option<[f64; 2]>,
+    pub is_confirmed: bool,
+    pub evidence: Vec<String>,
+}
+
+impl NewAlert {
+    pub fn new(project: &str, kind: Kind, topic: String, statement: String) -> Self {
+        Self {
+            project: project.into(),
+            kind,
+            topic,
+            cause: None,
+            statement,
+            run: None,
+            schedule: None,
+            commits: [None, None],
+            evidence: Vec::new(),
+            examined: BTreeSet::new(),
+            cells: Vec::new(),
+        }
+    }
+}
+
+/// A series' part in an alert.
+#[derive(Clone, Debug)]
+pub struct Hit {
+    pub id: i64,
+    pub source: String,
+    pub at: String,
+    /// Before and after. `None` for a cell that failed.
+    pub times_ns: Option<[f64; 2]>,
+    pub is_about_gpu: bool,
+    pub has_recovered: bool,
+}
+
+pub fn hits(connection: &Connection, series: SeriesId) -> Result<Vec<Hit>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT alert_cells.id, source, at, before_ns, after_ns, cause IS 'gpu', recovered
+         FROM alert_cells JOIN alerts ON alerts.id = alert_id WHERE series_id = ?",
+    )?;
+    let rows = statement.query_map([series], |row| {
+        let (id, source, at, before_ns, after_ns, is_about_gpu, has_recovered) = row.try_into()?;
+        Ok(Hit {
+            id,
+            source,
+            at,
+            times_ns: Option::zip(before_ns, after_ns).map(Into::into),
+            is_about_gpu,
+            has_recovered,
+        })
+    })?;
+    rows.collect()
+}
+
+fn add_event(connection: &Connection, alert: AlertId, run: Option<RunId>, event: &str, note: &str) -> Result<()> {
+    connection
+        .prepare_cached("INSERT INTO alert_events (alert_id, run_id, at, event, note) VALUES (?, ?, ?, ?, ?)")?
+        .execute(params![alert, run, now(), event, note])
+        .map(drop)
+}
+
+/// Joins the open alert on the same topic, if there is one.
+pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
+    let NewAlert { project, topic, cause, statement, run, schedule, commits: [before, after], evidence, .. } = new;
+    let kind: &str = new.kind.into();
+    let open: Option<(AlertId, BTreeSet<String>)> = connection
+        .prepare_cached(
+            "SELECT id, examined FROM alerts WHERE (project, kind, topic) = (?, ?, ?) AND state IN ('open', 'acknowledged')",
+        )?
+        .query_row(params![project, kind, topic], |row| Ok((row.get(0)?, json(row, "examined")?)))
+        .optional()?;
+    let alert = match open {
+        Some((alert, examined)) => {
+            let examined = Json(&examined | &new.examined);
+            connection.execute("UPDATE alerts SET examined = ? WHERE id = ?", params![examined, alert])?;
+            let note = match new.cells.len() {
+                0 => statement.clone(),
+                count => format!("It hit {}.", warpfleet_matrix::number::counted(count, "further cell")),
+            };
+            add_event(connection, alert, *run, "extended", &note)?;
+            alert
+        }
+        None => {
+            let (evidence, examined) = (Json(evidence), Json(&new.examined));
+            let values = params![
+                project,
+                kind,
+                topic,
+                cause,
+                statement,
+                run,
+                schedule,
+                before,
+                after,
+                evidence,
+                examined,
+                now()
+            ];
+            let mut insert = connection
+                .prepare_cached("INSERT INTO alerts VALUES (NULL, ?, ?, ?, 'open', ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+            let alert = insert.insert(values)?;
+            add_event(connection, alert, *run, "raised", "")?;
+            alert
+        }
+    };
+    let mut insert =
+        connection.prepare_cached("INSERT INTO alert_cells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)")?;
+    for NewCell { series, source, result, earlier_result, at, times_ns, is_confirmed, evidence } in &new.cells {
+        let [before_ns, after_ns] = [0, 1].map(|side| times_ns.map(|times_ns| times_ns[side]));
+        let evidence = Json(evidence);
+        insert.execute(params![
+            alert,
+            series,
+            source,
+            result,
+            earlier_result,
+            at,
+            before_ns,
+            after_ns,
+            is_confirmed,
+            evidence
+        ])?;
+    }
+    Ok(alert)
+}
+
+fn close_as_recovered(connection: &Connection, alert: AlertId, run: RunId) -> Result<()> {
+    let update = "UPDATE alerts SET state = 'recovered' WHERE id = ? AND state IN ('open', 'acknowledged')";
+    if connection.prepare_cached(update)?.execute([alert])? == 1 {
+        add_event(connection, alert, Some(run), "recovered", &format!("Run {run} is as it should be."))?;
+    }
+    Ok(())
+}
+
+/// The alert closes with its last cell.
+pub fn recover_hit(connection: &Connection, hit: i64, run: RunId) -> Result<()> {
+    let alert: AlertId = connection
+        .prepare_cached("UPDATE alert_cells SET recovered = 1 WHERE id = ? RETURNING alert_id")?
+        .query_row([hit], |row| row.get(0))?;
+    let is_any_left =
+        connection.prepare_cached("SELECT 1 FROM alert_cells WHERE alert_id = ? AND recovered = 0")?.exists([alert])?;
+    if is_any_left { Ok(()) } else { close_as_recovered(connection, alert, run) }
+}
+
+/// A whole run ends the alerts about its schedule's missing and incomplete ones.
+pub fn recover_schedule(connection: &Connection, schedule: &str, run: RunId) -> Result<()> {
+    let mut open = connection.prepare(
+        "SELECT id FROM alerts WHERE kind IN ('missing', 'incomplete') AND topic = ? AND state IN ('open', 'acknowledged')",
+    )?;
+    let open = open.query_map([schedule], |row| row.get(0))?.collect::<Result<Vec<_>>>()?;
+    open.into_iter().try_for_each(|alert| close_as_recovered(connection, alert, run))
+}
+
+/// False if there is no such alert, or if it has recovered.
+pub fn triage(connection: &Connection, alert: AlertId, triage: Triage, note: &str) -> Result<bool> {
+    let state: &str = triage.into();
+    if connection.execute("UPDATE alerts SET state = ? WHERE id = ? AND state != 'recovered'", params![state, alert])?
+        == 0
+    {
+        return Ok(false);
+    }
+    add_event(connection, alert, None, if triage == Triage::Open { "reopened" } else { state }, note).map(|()| true)
+}

@@ -1,0 +1,232 @@
+//! Series, and how results and imported records become their points.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
+use serde_json::{Map, Value};
+use warpfleet_launch::EMULATED_PREFIX;
+use warpfleet_matrix::{DEFAULT_THRESHOLD, axes_key};
+use warpfleet_proto::v1;
+
+use super::{Json, json};
+use crate::scheduler::RunId;
+
+pub type SeriesId = i64;
+pub type Axes = Map<String, Value>;
+
+const RESULTS_AT_ONCE: u32 = 2000;
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub project: String,
+    pub benchmark: String,
+    pub axes: Axes,
+    pub target: String,
+    pub method: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Series {
+    pub id: SeriesId,
+    pub identity: Identity,
+    pub threshold: f64,
+    pub level_since: String,
+}
+
+impl Series {
+    pub fn is_emulated(&self) -> bool {
+        self.identity.target.starts_with(EMULATED_PREFIX)
+    }
+}
+
+pub(super) fn series(row: &Row<'_>) -> Result<Series> {
+    let identity = Identity {
+        project: row.get("project")?,
+        benchmark: row.get("benchmark")?,
+        axes: json(row, "axes")?,
+        target: row.get("target")?,
+        method: row.get("method")?,
+    };
+    Ok(Series { id: row.get("id")?, identity, threshold: row.get("threshold")?, level_since: row.get("level_since")? })
+}
+
+pub fn get(connection: &Connection, id: SeriesId) -> Result<Series> {
+    connection.prepare_cached("SELECT * FROM series WHERE id = ?")?.query_row([id], series)
+}
+
+fn find(connection: &Connection, identity: &Identity) -> Result<Option<SeriesId>> {
+    let Identity { project, benchmark, axes, target, method } = identity;
+    connection
+        .prepare_cached("SELECT id FROM series WHERE (project, benchmark, axes_key, target, method) = (?, ?, ?, ?, ?)")?
+        .query_row(params![project, benchmark, axes_key(axes), target, method], |row| row.get(0))
+        .optional()
+}
+
+fn find_or_add(connection: &Connection, identity: &Identity) -> Result<SeriesId> {
+    if let Some(id) = find(connection, identity)? {
+        return Ok(id);
+    }
+    let Identity { project, benchmark, axes, target, method } = identity;
+    connection
+        .prepare_cached(
+            "INSERT INTO series (project, benchmark, axes_key, target, method, axes, threshold) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        )?
+        .insert(params![project, benchmark, axes_key(axes), target, method, Json(axes), DEFAULT_THRESHOLD])
+}
+
+/// Gives the series that lack one of the benchmarks' `earlier_axes` its value, so that they go on.
+pub fn adopt_earlier_axes(connection: &Connection, run: &v1::Run) -> Result<()> {
+    let mut lacking = connection.prepare(
+        "SELECT series.*, earlier_axes FROM run_benchmarks JOIN series ON project = ? AND benchmark = name
+         WHERE run_id = ? AND EXISTS (SELECT 1 FROM json_each(earlier_axes) WHERE key NOT IN (SELECT key FROM json_each(axes)))",
+    )?;
+    let lacking =
+        lacking.query_map(params![run.project, run.id], |row| Ok((series(row)?, json(row, "earlier_axes")?)))?;
+    for (Series { id, mut identity, .. }, earlier) in lacking.collect::<Result<Vec<(_, Axes)>>>()? {
+        earlier.into_iter().for_each(|(axis, value)| _ = identity.axes.entry(axis).or_insert(value));
+        match find(connection, &identity)? {
+            Some(successor) => merge(connection, id, successor)?,
+            None => drop(connection.execute(
+                "UPDATE series SET axes = ?, axes_key = ? WHERE id = ?",
+                params![Json(&identity.axes), axes_key(&identity.axes), id],
+            )?),
+        }
+    }
+    Ok(())
+}
+
+fn merge(connection: &Connection, from: SeriesId, into: SeriesId) -> Result<()> {
+    for statement in [
+        "UPDATE points SET series_id = ?2, number = number + (SELECT points FROM series WHERE id = ?2) WHERE series_id = ?1",
+        "UPDATE series SET points = points + (SELECT points FROM series WHERE id = ?1) WHERE id = ?2",
+        "UPDATE results SET series_id = ?2 WHERE id IN (SELECT result_id FROM points WHERE series_id = ?2
+                                                       UNION SELECT result_id FROM alert_cells WHERE series_id = ?1)",
+        "UPDATE alert_cells SET series_id = ?2 WHERE series_id = ?1",
+        "UPDATE changes SET series_id = ?2 WHERE series_id = ?1",
+    ] {
+        connection.execute(statement, [from, into])?;
+    }
+    connection.execute("DELETE FROM series WHERE id = ?", [from]).map(drop)
+}
+
+/// The number of the series' next point.
+fn count_point(connection: &Connection, id: SeriesId) -> Result<i64> {
+    connection
+        .prepare_cached("UPDATE series SET points = points + 1 WHERE id = ? RETURNING points")?
+        .query_row([id], |row| row.get(0))
+}
+
+/// Gives some of the run's results their series, unless they have one. Returns the cell to go on from, if any is left.
+pub fn add_results(connection: &Connection, run: &v1::Run, first_cell: u32) -> Result<Option<u32>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT id, cell, benchmark, axes, method, run_targets.name AS target, time_ns IS NOT NULL AS has_time,
+                (SELECT threshold FROM run_benchmarks WHERE run_id = ?1 AND name = benchmark) AS threshold
+         FROM results JOIN run_targets ON run_targets.run_id = ?1 AND position = target_position
+         WHERE results.run_id = ?1 AND cell >= ?2 AND series_id IS NULL ORDER BY cell LIMIT ?3",
+    )?;
+    let rows = statement.query_map(params![run.id, first_cell, RESULTS_AT_ONCE], |row| {
+        let identity = Identity {
+            project: run.project.clone(),
+            benchmark: row.get("benchmark")?,
+            axes: json(row, "axes")?,
+            target: row.get("target")?,
+            method: row.get("method")?,
+        };
+        Ok((row.get("id")?, row.get("cell")?, row.get("has_time")?, row.get("threshold")?, identity))
+    })?;
+    let rows = rows.collect::<Result<Vec<(i64, u32, bool, f64, _)>>>()?;
+    for (result, _, has_time, threshold, identity) in &rows {
+        let id = find_or_add(connection, identity)?;
+        connection.prepare_cached("UPDATE series SET threshold = ?, axes = ? WHERE id = ?")?.execute(params![
+            threshold,
+            Json(&identity.axes),
+            id
+        ])?;
+        connection.prepare_cached("UPDATE results SET series_id = ? WHERE id = ?")?.execute([id, *result])?;
+        if *has_time {
+            add_point(connection, id, *result, run.revision.as_ref().map(|revision| revision.commit.as_str()))?;
+        }
+    }
+    Ok(rows.last().map(|(_, cell, ..)| cell + 1))
+}
+
+fn add_point(connection: &Connection, id: SeriesId, result: i64, commit: Option<&str>) -> Result<()> {
+    let mut statement = connection.prepare_cached(
+        "INSERT INTO points (series_id, at, number, time_ns, source, gpu_alert, disturbed, git_commit, result_id)
+         SELECT ?1, ended_at, ?2, time_ns, made_by,
+                (SELECT max(alert_id) FROM alert_cells JOIN alerts ON alerts.id = alert_id
+                 WHERE series_id = ?1 AND source = made_by AND cause = 'gpu' AND NOT recovered),
+                disturbance IS NOT NULL, ?3, ?4
+         FROM (SELECT ended_at, time_ns, disturbance,
+                      coalesce(environment ->> 'uuid',
+                               concat_ws('/', environment ->> 'model_version', environment ->> 'profile_hash')) AS made_by
+               FROM results WHERE id = ?4)",
+    )?;
+    statement.execute(params![id, count_point(connection, id)?, commit, result]).map(drop)
+}
+
+/// The series of the run's results, in the order of their cells.
+pub fn of_run(connection: &Connection, run: RunId) -> Result<Vec<(SeriesId, Vec<i64>)>> {
+    let mut statement = connection.prepare(
+        "SELECT series_id, json_group_array(results.id) AS results FROM results JOIN series ON series.id = series_id
+         WHERE run_id = ? GROUP BY series_id ORDER BY min(cell)",
+    )?;
+    statement.query_map([run], |row| Ok((row.get(0)?, json(row, "results")?)))?.collect()
+}
+
+pub fn begin_level(connection: &Connection, id: SeriesId, at: &str) -> Result<()> {
+    connection.prepare_cached("UPDATE series SET level_since = ? WHERE id = ?")?.execute(params![at, id]).map(drop)
+}
+
+pub struct ImportedPoint {
+    pub identity: Identity,
+    pub at: String,
+    /// Of its file, if `at` is only the time of the import.
+    pub file_hash: Option<Vec<u8>>,
+    pub time_ns: f64,
+    pub source: String,
+    pub commit: Option<String>,
+    pub labels: BTreeMap<String, String>,
+}
+
+/// Returns how many points were new, and their series.
+pub fn import(connection: &Connection, points: Vec<ImportedPoint>) -> Result<(u64, BTreeSet<SeriesId>)> {
+    let (mut added, mut touched) = (0, BTreeSet::new());
+    // Equal rows are told apart by their count, so that a file keeps all of its own and adds none the second time.
+    let mut unmatched = HashMap::<_, HashMap<(u64, Option<String>), u32>>::new();
+    for ImportedPoint { identity, mut at, file_hash, time_ns, source, commit, labels } in points {
+        if let Some(hash) = file_hash {
+            at = connection
+                .prepare_cached(
+                    "INSERT INTO undated_files VALUES (?, ?) ON CONFLICT DO UPDATE SET at = at RETURNING at",
+                )?
+                .query_row(params![hash, at], |row| row.get(0))?;
+        }
+        let id = find_or_add(connection, &identity)?;
+        let stored = match unmatched.entry((id, at.clone())) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(stored_at(connection, id, &at)?),
+        };
+        if let Some(count @ 1..) = stored.get_mut(&(time_ns.to_bits(), commit.clone())) {
+            *count -= 1;
+            continue;
+        }
+        let labels = (!labels.is_empty()).then_some(Json(labels));
+        connection
+            .prepare_cached("INSERT INTO points VALUES (?, ?, ?, ?, ?, NULL, 0, ?, NULL, ?)")?
+            .execute(params![id, at, count_point(connection, id)?, time_ns, source, commit, labels])?;
+        added += 1;
+        touched.insert(id);
+    }
+    Ok((added, touched))
+}
+
+fn stored_at(connection: &Connection, id: SeriesId, at: &str) -> Result<HashMap<(u64, Option<String>), u32>> {
+    connection
+        .prepare_cached(
+            "SELECT time_ns, git_commit, count(*) FROM points WHERE series_id = ? AND at = ? GROUP BY 1, 2",
+        )?
+        .query_map(params![id, at], |row| Ok(((row.get::<_, f64>(0)?.to_bits(), row.get(1)?), row.get(2)?)))?
+        .collect()
+}
