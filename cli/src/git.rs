@@ -1,5 +1,6 @@
 //! What git says of the benchmarks' files. Nothing here changes a checkout.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -10,6 +11,9 @@ use warpfleet_proto::v1;
 use crate::failure::Failure;
 use crate::note;
 
+/// Keeps a command line short enough.
+const FILES_AT_ONCE: usize = 500;
+
 fn git(folder: &Path) -> Command {
     let mut command = Command::new("git");
     command
@@ -17,6 +21,8 @@ fn git(folder: &Path) -> Command {
         .arg(folder)
         .env("LC_ALL", "C")
         .stdin(Stdio::null());
+    // In a hook these would override the folder.
+    command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     command
 }
 
@@ -31,18 +37,34 @@ fn first_file(roots: &[String]) -> Option<PathBuf> {
     roots.iter().filter_map(|root| Path::new(root).canonicalize().ok()).find(|path| path.is_file())
 }
 
-pub fn revision_of(roots: &[String]) -> Option<v1::Revision> {
+fn checkout_of(file: &Path) -> Result<PathBuf, String> {
+    let top = output(git(file.parent().unwrap_or(file)).args(["rev-parse", "--show-toplevel"]))?;
+    Path::new(&top).canonicalize().map_err(|error| error.to_string())
+}
+
+/// The first of `files` in the checkout that `git ls-files` lists under these options.
+fn first_listed(checkout: &Path, options: &[&str], files: &BTreeSet<PathBuf>) -> Option<PathBuf> {
+    let inside: Vec<_> = files.iter().filter_map(|file| file.strip_prefix(checkout).ok()).collect();
+    inside.chunks(FILES_AT_ONCE).find_map(|files| {
+        let listed = output(git(checkout).args(["ls-files", "-z"]).args(options).arg("--").args(files)).ok()?;
+        listed.split('\0').next().filter(|first| !first.is_empty()).map(|first| checkout.join(first))
+    })
+}
+
+/// `files` are all that the run reads.
+pub fn revision_of(roots: &[String], files: impl FnOnce() -> BTreeSet<PathBuf>) -> Option<v1::Revision> {
     let file = first_file(roots)?;
-    let (folder, name) = (file.parent()?, file.file_name()?);
+    let folder = file.parent()?;
     folder.ancestors().find(|folder| folder.join(".git").exists())?;
     let status = output(git(folder).args(["status", "--porcelain=v2", "--branch", "--untracked-files=no"]));
     let status = status.inspect_err(|error| note(format!("warning: the run will have no commit: {error}"))).ok()?;
     let header = |name| status.lines().find_map(|line| line.strip_prefix(name)).filter(|value| !value.starts_with('('));
-    let is_tracked = output(git(folder).args(["ls-files", "--error-unmatch", "--"]).arg(name)).is_ok();
+    let has_untracked =
+        first_listed(&checkout_of(&file).ok()?, &["--others", "--exclude-standard"], &files()).is_some();
     Some(v1::Revision {
         commit: header("# branch.oid ")?.into(),
         branch: header("# branch.head ").unwrap_or_default().into(),
-        dirty: !is_tracked || status.lines().any(|line| !line.starts_with('#')),
+        dirty: has_untracked || status.lines().any(|line| !line.starts_with('#')),
     })
 }
 
@@ -58,11 +80,9 @@ impl Export {
     pub fn new(roots: &[String], revision: &str) -> Result<Self, Failure> {
         let file =
             first_file(roots).ok_or_else(|| Failure::BadInput("--against needs a file in a git checkout".into()))?;
-        let checkout =
-            output(git(file.parent().unwrap_or(&file)).args(["rev-parse", "--show-toplevel"])).map_err(|error| {
-                Failure::BadInput(format!("--against needs {} to be in a git checkout: {error}", file.display()))
-            })?;
-        let checkout = Path::new(&checkout).canonicalize()?;
+        let checkout = checkout_of(&file).map_err(|error| {
+            Failure::BadInput(format!("--against needs {} to be in a git checkout: {error}", file.display()))
+        })?;
         let commit = output(git(&checkout).args([
             "rev-parse",
             "--verify",
@@ -87,6 +107,11 @@ impl Export {
                 .filter(|path| path.exists())
                 .map(|path| path.to_string_lossy().into()),
         }
+    }
+
+    /// One of `files` that git tracks in the working tree, where the revision's own was meant.
+    pub fn leak(&self, files: &BTreeSet<PathBuf>) -> Option<PathBuf> {
+        first_listed(&self.checkout, &["--recurse-submodules"], files)
     }
 
     /// With paths as git writes them.

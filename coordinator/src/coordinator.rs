@@ -1,6 +1,6 @@
 //! Joins the scheduler to the store. Whatever an agent or a client is told has been committed first.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -290,7 +290,10 @@ impl Core {
     }
 
     async fn show_life(&self) -> Result<(), StoreError> {
-        let own: Vec<_> = self.state().open_runs.keys().copied().collect();
+        let own: HashSet<_> = {
+            let state = self.state();
+            state.open_runs.keys().chain(&state.own_tracked_runs).copied().collect()
+        };
         for run in own {
             if !self.store.write(move |connection| runs::show_life(connection, run)).await? {
                 self.close(run);

@@ -18,7 +18,7 @@ use crate::note;
 use crate::output::{self, Cell, Results};
 
 /// Each in a new process, with the revisions taking turns at going first.
-const ROUNDS: u32 = 6;
+const ROUNDS: u32 = 10;
 
 pub async fn compare(global: &Global, options: &Compare) -> Result<(), Failure> {
     if let Some(revision) = &options.against {
@@ -82,6 +82,12 @@ async fn against(global: &Global, options: &Compare, revision: &str) -> Result<(
     let site =
         Site::chosen(global, draft.plan.may_use_gpus() || earlier.plan.may_use_gpus(), &options.profiles).await?;
     let (prepared, mut earlier) = (site.prepare(draft)?, site.prepare(earlier).map_err(of_revision)?);
+    if let Some(file) = export.leak(&earlier.files()) {
+        return Err(of_revision(Failure::BadInput(format!(
+            "{} would be read from the working tree; name it by a relative path from a file in the checkout",
+            file.display()
+        ))));
+    }
     earlier.submission.revision = Some(v1::Revision { commit: export.commit.clone(), ..Default::default() });
     let commit = short_commit(&export.commit);
     let name = if export.commit.starts_with(revision) { commit.into() } else { format!("{revision} ({commit})") };

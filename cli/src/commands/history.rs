@@ -103,14 +103,14 @@ pub async fn history(global: &Global, filter: SeriesFilter) -> Result<(), Failur
                 break;
             }
             skipped += points.len() as u32;
-            for v1::Point { at, time_ns, source, commit, run, disturbed, labels } in points {
+            for v1::Point { at, time_ns, source, commit, run, disturbed, labels, card_alert } in points {
                 let change =
                     changes.next_if(|change| change.at <= at).map(|change| change.after_ns / change.before_ns - 1.0);
                 let mut record = record(
                     series,
                     json!({
                         "time": instant(&at), "time_ns": time_ns, "change": change, "commit": commit, "source": source, "run": run,
-                        "disturbed": disturbed,
+                        "disturbed": disturbed, "card_alert": card_alert,
                     }),
                 );
                 match (global.format, record.as_object_mut()) {

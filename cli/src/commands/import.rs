@@ -1,5 +1,6 @@
 //! `import`: results that were measured elsewhere.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
@@ -36,8 +37,9 @@ fn options(arguments: &Import) -> Result<Options, String> {
 /// What tells the cards of one model apart. Of a file that `history` wrote, only the labels that were its own stay.
 fn take_source(labels: &mut BTreeMap<String, String>, method: &str) -> String {
     if labels.contains_key("emulated") && labels.contains_key("disturbed") {
+        let source = Vec::from_iter(["source", "card_alert"].iter().filter_map(|&name| labels.remove(name))).join("#");
         labels.retain(|name, _| !DERIVED.contains(&name.as_str()));
-        return labels.remove("source").unwrap_or_default();
+        return source;
     }
     let names: &[_] = if method.starts_with("nvbench") { &["device"] } else { &["uuid", "gpu_uuid", "gpu uuid"] };
     names.iter().find_map(|&name| labels.get(name)).cloned().unwrap_or_default()
@@ -45,11 +47,17 @@ fn take_source(labels: &mut BTreeMap<String, String>, method: &str) -> String {
 
 fn read(path: &str, options: &Options, project: Option<&String>) -> Result<Vec<v1::ImportedRecord>, String> {
     let bytes = warpfleet_submitter::read_bytes(path, MAX_FILE_BYTES)?;
-    let imported = warpfleet_importer::read(&bytes, options).map_err(|error| format!("{path}: {error}"))?;
+    let mut imported = warpfleet_importer::read(&bytes, options).map_err(|error| format!("{path}: {error}"))?;
     imported.notes.iter().for_each(|text| note(format!("{path}: {text}")));
+    // Rows of one day keep their order, which in a file that starts with the newest is the reverse.
+    let steps = |order| imported.records.windows(2).filter(|pair| pair[0].time.cmp(&pair[1].time) == order).count();
+    if steps(Ordering::Greater) > steps(Ordering::Less) {
+        imported.records.reverse();
+    }
     let hash = BlobId::of(&bytes);
     let record = |record: Record| {
         let Record { benchmark, axes, target, method, time, time_ns, commit, mut labels } = record;
+        let disturbed = labels.get("disturbed").is_some_and(|text| text.eq_ignore_ascii_case("true"));
         let source = take_source(&mut labels, &method);
         let own_project = labels.remove("project");
         v1::ImportedRecord {
@@ -62,6 +70,7 @@ fn read(path: &str, options: &Options, project: Option<&String>) -> Result<Vec<v
             time_ns,
             commit,
             source,
+            disturbed,
             labels,
             file_hash: if time.is_none() { hash.0.into() } else { Vec::new() },
         }

@@ -65,7 +65,7 @@ impl Site {
         let prepared = tokio::task::block_in_place(|| draft.prepare(targets, &|text| note(text)));
         let mut prepared = prepared.map_err(|error| Failure::BadInput(explained(error.to_string())))?;
         prepared.cells.warnings.iter().for_each(|warning| note(explained(format!("warning: {warning}"))));
-        prepared.submission.revision = git::revision_of(&prepared.submission.roots);
+        prepared.submission.revision = git::revision_of(&prepared.submission.roots, || prepared.files());
         Ok(prepared)
     }
 

@@ -1,6 +1,7 @@
 //! How far apart two times are, and how far that can be trusted.
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+use statrs::statistics::Statistics;
 use warpfleet_analysis::noise_between_runs;
 use warpfleet_proto::v1;
 
@@ -39,14 +40,24 @@ impl Estimate {
         Self::new(measurements.map(|measurement| measurement.time_ns), margin)
     }
 
-    /// A paired t interval, in which whatever both shared in a round cancels. `None` for fewer than two rounds.
+    /// Yuen's interval for the trimmed mean of the rounds' ratios: what both shared in a round cancels, and the
+    /// highest and lowest fifths, where spikes are, do not count. `None` for fewer than two rounds.
     pub fn of_rounds(rounds_ns: &[[f64; 2]], cells: usize) -> Option<Self> {
-        let count = rounds_ns.len() as f64;
-        let students = StudentsT::new(0.0, 1.0, count - 1.0).ok()?;
-        let means = [0, 1].map(|side| rounds_ns.iter().map(|round| round[side].ln()).sum::<f64>() / count);
-        let squares = rounds_ns.iter().map(|[before, after]| ((after / before).ln() - (means[1] - means[0])).powi(2));
-        let error = (squares.sum::<f64>() / (count - 1.0) / count).sqrt();
-        Some(Self::new(means.map(f64::exp), students.inverse_cdf(quantile(cells)) * error))
+        let (trimmed, count) = (rounds_ns.len() / 5, rounds_ns.len());
+        let kept = (count - 2 * trimmed) as f64;
+        let students = StudentsT::new(0.0, 1.0, kept - 1.0).ok()?;
+        let middle = |of: fn(&[f64; 2]) -> f64| {
+            let mut logs: Vec<_> = rounds_ns.iter().map(|round| of(round).ln()).collect();
+            logs.sort_by(f64::total_cmp);
+            logs[trimmed..count - trimmed].to_vec()
+        };
+        let (befores, ratios) = (middle(|round| round[0]), middle(|round| round[1] / round[0]));
+        let winsorized = [&ratios[..1].repeat(trimmed), &ratios, &ratios[ratios.len() - 1..].repeat(trimmed)]
+            .map(Vec::as_slice)
+            .concat();
+        let error = (winsorized.variance() * (count - 1) as f64 / (kept * (kept - 1.0))).sqrt();
+        let before = befores.mean();
+        Some(Self::new([before, before + ratios.mean()].map(f64::exp), students.inverse_cdf(quantile(cells)) * error))
     }
 }
 
@@ -78,5 +89,13 @@ mod tests {
         // 4.30 standard errors of 0.057%.
         assert_eq!(percent(Estimate::of_rounds(&rounds, 1).unwrap()), [1.75, 2.25]);
         assert_eq!(Estimate::of_rounds(&rounds[..1], 1), None);
+    }
+
+    #[test]
+    fn spikes_on_either_side_change_nothing() {
+        let mut rounds = [[100.0, 109.0]; 10];
+        (rounds[1][0], rounds[4][0], rounds[5][1]) = (160.0, 130.0, 200.0);
+        let estimate = Estimate::of_rounds(&rounds, 50).unwrap();
+        assert_eq!((percent(estimate), estimate.times_ns.map(f64::round)), ([9.0, 9.0], [100.0, 109.0]));
     }
 }

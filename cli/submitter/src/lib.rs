@@ -8,7 +8,8 @@ mod modules;
 mod npy;
 mod workshop;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 pub use compile::{DroppedShared, HEADER_SETS, INSTALL_ADVICE, Toolchain};
@@ -86,6 +87,17 @@ impl Draft {
 impl Prepared {
     pub fn dropped_shared(&self) -> Vec<DroppedShared> {
         self.told.iter().take(MOST_WARNINGS).filter_map(|warning| DroppedShared::from_warning(warning)).collect()
+    }
+
+    /// The real paths of all that was read, as far as that can be known.
+    pub fn files(&self) -> BTreeSet<PathBuf> {
+        let v1::Submission { documents, modules, data_files, .. } = &self.submission;
+        let named = documents.keys().chain(data_files.keys()).chain(modules.iter().map(|module| &module.source));
+        let headers = self.workshop.builds().into_iter().filter_map(|build| compile::sources(&build));
+        named
+            .filter_map(|path| Path::new(path).canonicalize().ok())
+            .chain(headers.flat_map(BTreeMap::into_keys))
+            .collect()
     }
 
     pub fn resolve(&self, cell: Cell) -> Result<Resolved, Error> {

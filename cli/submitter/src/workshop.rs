@@ -76,6 +76,13 @@ impl Workshop {
         Ok(())
     }
 
+    /// One for each source and set of options that was compiled.
+    pub fn builds(&self) -> BTreeSet<Build> {
+        let made = self.by_audience.borrow();
+        let compiled = made.keys().map(|(build, _)| build).filter(|build| Build::is_compiled(&build.source));
+        compiled.map(|build| Build { instances: Vec::new(), ..build.clone() }).collect()
+    }
+
     fn ready_made(&self, path: &str) -> Result<(Arc<ModuleInterface>, Fit), Error> {
         if let Some(known) = self.ready_made.borrow().get(path) {
             return Ok(known.clone());

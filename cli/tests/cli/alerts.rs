@@ -243,6 +243,7 @@ fn a_new_emulator_is_no_regression_and_hides_none() {
     as_if_older(3);
     home.sql("UPDATE alert_cells SET before_ns = before_ns / 2, after_ns = after_ns / 2");
     assert_eq!(home.run(night).expect(0, "").stderr, "");
+    as_if_older(4);
     home.write("walk.ptx", PADDED);
     home.run(night).expect(0, "Alert 1 (recovered)");
 }
@@ -274,4 +275,111 @@ fn cells_that_newly_fail_or_are_skipped_raise_one_alert_until_they_run_again() {
     home.write("walk.toml", &WALK.replace("[100]", "[600]"));
     home.run(night)
         .expect(0, "on emulated:tesla-c1060 (one of 2 cells on 1 target). It newly is skipped: block too large.");
+}
+
+#[test]
+fn a_driver_on_one_card_of_two_is_one_alert_until_that_card_is_mended() {
+    let home = home_with_walk().with("each.toml", EACH_CARD);
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let cards = [1, 2].map(|number| PretendGpu::start(&url, "Real", number));
+    home.assert_quiet(4, "each.toml");
+    cards[0].set(1.08, &[("driver", "560.28")]);
+    home.only_alert(6, "each.toml");
+    let alert = home.only_alert(6, "walk.toml");
+    assert_eq!(pick(&json!([alert]), &["id", "cause", "cell_count"]), json!([[1, "environment", 2]]));
+    assert_eq!(pick(&alert["events"], &["event"]), json!([["raised"]]));
+
+    let export = home.run("history --format csv").stdout;
+    let elsewhere = Home::new().with("export.csv", &export);
+    elsewhere.json("import export.csv");
+    assert_eq!(elsewhere.json("changes"), home.json("changes"));
+    cards[0].set(1.0, &[("driver", "550.54")]);
+    home.assert_quiet(1, "each.toml");
+}
+
+#[test]
+fn a_measured_drift_is_one_alert_that_shows_its_whole_size() {
+    let home = home_with_walk();
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let card = PretendGpu::start(&url, "Real", 1);
+    home.assert_quiet(15, "walk.toml --axis blocks=200");
+    for night in 1..=30 {
+        card.set(1.0 + 0.008 * f64::from(night), &[]);
+        home.nights(1, "walk.toml --axis blocks=200");
+    }
+    let cell = &home.only_alert(8, "walk.toml --axis blocks=200")["cells"][0];
+    let growth = cell["after_ns"].as_f64().unwrap() / cell["before_ns"].as_f64().unwrap();
+    assert!((1.22..1.25).contains(&growth), "{growth}");
+}
+
+#[test]
+fn small_emulated_steps_add_up_again_and_again() {
+    let (home, night) = (home_with_walk(), "run walk.toml --target emulated:gtx-480 --axis blocks=400 --track");
+    let commits = [1000, 1006, 1012, 1018, 1024].map(|steps| {
+        home.write("walk.ptx", &unpadded().replace("%r4, 64", &format!("%r4, {steps}")));
+        let commit = home.commit();
+        home.json(night);
+        commit
+    });
+    let ranges = pick(&home.json("alerts")["alerts"], &["commit_before", "commit_after"]);
+    assert_eq!(ranges, json!([[commits[2], commits[4]], [commits[0], commits[2]]]));
+}
+
+#[test]
+fn a_speed_up_that_is_lost_again_on_its_third_night_alerts() {
+    let home = home_with_walk();
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let card = PretendGpu::start(&url, "Real", 1);
+    home.assert_quiet(12, "walk.toml");
+    card.set(0.5, &[]);
+    home.assert_quiet(2, "walk.toml");
+    card.set(0.94, &[]);
+    assert_says(&home.only_alert(1, "walk.toml")["summary"], "is 88% slower");
+}
+
+#[test]
+fn a_neighbour_on_the_gpu_alerts_only_once_it_has_stayed() {
+    let home = home_with_walk();
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let card = PretendGpu::start(&url, "Real", 1);
+    home.assert_quiet(8, "walk.toml");
+    card.set(1.5, &[]);
+    card.condition().disturbance = Some("another process used the GPU".into());
+    home.assert_quiet(2, "walk.toml");
+    assert_says(&home.only_alert(1, "walk.toml")["evidence"], "disturbed: another process used the GPU");
+}
+
+#[test]
+fn a_review_that_a_restart_cut_short_waits_for_the_card() {
+    let home = home_with_walk();
+    let (coordinator, url) = home.coordinator(ANY_PORT, "");
+    let card = PretendGpu::start(&url, "Real", 1);
+    home.assert_quiet(3, "walk.toml");
+    card.condition().spikes = vec![1.3; 2];
+    home.assert_quiet(1, "walk.toml");
+    drop((coordinator, card));
+    home.sql("UPDATE runs SET awaits_review = 1 WHERE id = 4");
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let _card = PretendGpu::start(&url, "Real", 1);
+    home.assert_quiet(1, "walk.toml");
+    assert_eq!(home.json("alerts --all"), json!({"alerts": []}));
+}
+
+#[test]
+fn the_next_run_tells_of_the_alerts_of_one_whose_process_died() {
+    let (home, night) = (home_with_walk(), "run walk.toml --target emulated:a100 --track");
+    home.json(night);
+    home.write("walk.ptx", &unpadded());
+    home.json("run walk.toml --target emulated:a100");
+    home.sql("UPDATE runs SET tracked = 1, awaits_review = 1 WHERE id = 2");
+    home.run(night).expect(0, "Cause: the code, which changed with run 2.");
+    assert_eq!(home.json("alerts show 1")["cell_count"], 2);
+}
+
+#[test]
+fn a_source_that_git_does_not_track_makes_the_run_dirty() {
+    let home = Home::new().with("walk.toml", WALK);
+    home.commit();
+    home.write("walk.ptx", PADDED);
+    assert_eq!(home.json("run walk.toml --target emulated:a100")["dirty"], true);
 }

@@ -78,6 +78,13 @@ fn the_working_tree_is_compared_with_a_revision_and_left_alone() {
     assert_eq!(home.git("status --porcelain"), status);
 
     home.run(&format!("{compare} nowhere")).expect(2, "git knows no revision `nowhere`");
+    let in_a_hook = Process::start(home.command(&format!("{compare} HEAD")).env("GIT_DIR", "elsewhere")).end();
+    in_a_hook.expect(3, "got slower");
+    home.write("walk.toml", &WALK.replace("walk.ptx", home.path("walk.ptx").to_str().unwrap()));
+    home.commit();
+    home.run(&format!("{compare} HEAD")).expect(2, "walk.ptx would be read from the working tree");
+    home.write("walk.toml", WALK);
+    home.commit();
     home.write("new.toml", WALK);
     home.run("compare new.toml --against HEAD").expect(1, "none of these files exists at HEAD");
     home.git("rm --cached --force walk.ptx");
@@ -95,8 +102,8 @@ fn on_a_fleet_the_revisions_are_interleaved_on_one_card() {
     home.write("walk.ptx", &unpadded());
     let compared =
         home.run(&format!("compare walk.toml --against HEAD --coordinator {url} --format json")).expect(3, "").json();
-    assert_eq!(pick(&compared["cells"], &["verdict", "rounds"]), json!([["slower", 6], ["slower", 6]]));
+    assert_eq!(pick(&compared["cells"], &["verdict", "rounds"]), json!([["slower", 10], ["slower", 10]]));
     let [low, high] = ["change_low", "change_high"].map(|bound| compared["cells"][0][bound].as_f64().unwrap());
     assert!(0.025 < low && low < 0.03 && 0.03 < high && high < 0.035, "{low} {high}");
-    assert_eq!(cards.iter().map(|card| card.condition().fresh_processes).sum::<usize>(), 6);
+    assert_eq!(cards.iter().map(|card| card.condition().fresh_processes).sum::<usize>(), 10);
 }

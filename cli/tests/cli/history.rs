@@ -102,3 +102,20 @@ fn old_changes_outlive_the_window_that_a_review_looks_at() {
     assert_eq!(pick(&home.json("changes")["changes"], &["at"]), before);
     assert_eq!(home.json("history")["history"].as_array().unwrap().len(), 1501);
 }
+
+#[test]
+fn rows_of_one_day_are_read_upwards_in_a_file_that_starts_with_the_newest() {
+    let row = |number: u32| {
+        format!("2020-01-{:02},a,gpu:a100,{},c{number}\n", 1 + number / 4, if number < 22 { 100 } else { 120 })
+    };
+    let home = Home::new().with(
+        "days.csv",
+        &format!("time,benchmark,target,time_ns,commit\n{}", String::from_iter((0..40).rev().map(row))),
+    );
+    home.json("import days.csv");
+    assert_eq!(pick(&home.json("changes")["changes"], &["commit_before", "commit_after"]), json!([["c21", "c22"]]));
+
+    // As an import leaves it that is killed after its commit.
+    home.sql("DELETE FROM changes; UPDATE series SET unanalysed = 1");
+    assert_eq!(home.json("changes")["changes"][0]["commit_after"], "c22");
+}

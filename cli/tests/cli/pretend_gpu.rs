@@ -30,6 +30,7 @@ pub struct Condition {
     /// Each result is off by up to this share.
     pub noise: f64,
     pub environment: BTreeMap<String, String>,
+    pub disturbance: Option<String>,
     pub fresh_processes: usize,
 }
 
@@ -102,7 +103,7 @@ impl Condition {
         let measurement = Measurement {
             time_ns: 1000.0 * f64::from(call.block.unwrap().x) * kernel * self.factor * luck,
             environment: self.environment.clone(),
-            sampling: Some(Sampling { interval_ns: 50.0, precision_met: true, disturbance: None }),
+            sampling: Some(Sampling { interval_ns: 50.0, precision_met: true, disturbance: self.disturbance.clone() }),
             ..Default::default()
         };
         v1::LeaseOutcome { lease_id: lease.id, launch_hash: lease.launch_hash, outcome: Some(Ok(measurement).into()) }

@@ -2,7 +2,7 @@
 
 use warpfleet_matrix::{Moved, moved_metrics};
 
-use super::suspicion::Suspect;
+use super::suspect::Suspect;
 use crate::store::provenance::Provenance;
 
 /// A counted clock wavers by less than this.

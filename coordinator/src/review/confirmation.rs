@@ -1,16 +1,17 @@
 //! Measures suspects again: on their own card, beside their previous revision, and on a sibling.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use tokio::time::timeout_at;
 use tonic::Status;
 use warpfleet_proto::v1;
 
-use super::suspicion::{Claim, Suspect};
-use crate::coordinator::Core;
+use super::suspect::{Claim, Suspect};
+use crate::coordinator::{Core, State};
 use crate::repeat::MAX_REPEATED_CELLS;
 use crate::scheduler::{CellId, Place, RunId};
-use crate::store::results;
+use crate::store::results::{self, Measured};
 
 /// Each is a new process. Their median is deaf to one outlier.
 pub const ROUNDS: usize = 3;
@@ -24,12 +25,6 @@ pub struct Again {
     pub sibling: Option<(String, Measured)>,
     /// Why there is no `own`.
     pub obstacle: &'static str,
-}
-
-#[derive(Clone, Debug)]
-pub struct Measured {
-    pub time_ns: f64,
-    pub driver: Option<String>,
 }
 
 /// One thing to measure for a suspect, and the new run's cells that do so.
@@ -53,7 +48,7 @@ fn probes(suspect: &Suspect, online: &[Place]) -> Probes {
         .filter_map(|place| place.uuid.as_ref())
         .filter(|&card| card != source && !suspect.ailing.contains(card));
     let rank = |card: &&String| suspect.siblings.iter().position(|(known, _)| known == *card).unwrap_or(usize::MAX);
-    let needs_sibling = !matches!(suspect.claim, Claim::Recovered { is_about_gpu: false, .. });
+    let needs_sibling = !matches!(suspect.claim, Claim::Recovered { is_of_card: false, .. });
     let probe = |of, uuid: Option<&String>| Probe { of, uuid: uuid.cloned(), cells: Vec::new() };
     [
         Some(probe(suspect.now.cell, uuid)),
@@ -86,8 +81,9 @@ fn lay_out(suspects: &[Suspect], probes: &mut [Probes]) -> Vec<v1::RepeatedCell>
 }
 
 /// `None` unless most of its rounds were measured. Of two, the faster counts, since disturbances only add time.
-fn median(probe: &Probe, measured: &HashMap<u32, Measured>) -> Option<Measured> {
+fn median(probe: &Probe, measured: &HashMap<u32, Measured>, keeps_disturbed: bool) -> Option<Measured> {
     let mut rounds: Vec<_> = probe.cells.iter().filter_map(|cell| measured.get(cell)).collect();
+    rounds.retain(|round| keeps_disturbed || !round.is_disturbed);
     rounds.sort_by(|a, b| a.time_ns.total_cmp(&b.time_ns));
     (2 * rounds.len() > probe.cells.len()).then(|| rounds[(rounds.len() - 1) / 2].clone())
 }
@@ -100,10 +96,7 @@ impl Core {
         suspects: &[Suspect],
         budget: Duration,
     ) -> Result<Vec<Again>, Status> {
-        let online: Vec<_> = {
-            let state = self.state();
-            state.registry.0.keys().flat_map(|&agent| state.scheduler.offers(agent)).cloned().collect()
-        };
+        let online = self.online_once_back(suspects, budget.min(2 * self.lease_timeout)).await;
         let mut probes: Vec<_> = suspects.iter().map(|suspect| probes(suspect, &online)).collect();
         let (cells, mut measured) = (lay_out(suspects, &mut probes), HashMap::new());
         let mut obstacle = "the budget ran out";
@@ -111,13 +104,10 @@ impl Core {
             match self.repeat(v1::RepeatRequest { name: format!("confirmation of run {run}"), cells }, true).await {
                 Ok(repeats) => {
                     if tokio::time::timeout(budget, self.until_ended(repeats)).await.is_ok() {
-                        obstacle = "the new measurements failed or were cancelled";
+                        obstacle = "the new measurements were disturbed, failed or were cancelled";
                     }
                     self.cancel(repeats).await?;
-                    let rows =
-                        self.store.read(move |connection| results::times_and_drivers(connection, repeats)).await?;
-                    measured
-                        .extend(rows.into_iter().map(|(cell, time_ns, driver)| (cell, Measured { time_ns, driver })));
+                    measured = self.store.read(move |connection| results::measured(connection, repeats)).await?;
                 }
                 Err(refusal) => {
                     tracing::error!(run, error = refusal.message(), "cannot measure its suspects again");
@@ -125,13 +115,37 @@ impl Core {
                 }
             }
         }
-        let answer = |[own, previous, sibling]: Probes| Again {
-            obstacle: if own.is_some() { obstacle } else { "its agent is away" },
-            own: own.and_then(|probe| median(&probe, &measured)),
-            previous: previous.and_then(|probe| median(&probe, &measured)),
-            sibling: sibling.and_then(|probe| probe.uuid.clone().zip(median(&probe, &measured))),
+        let answer = |(suspect, [own, previous, sibling]): (&Suspect, Probes)| {
+            let median = |probe: &Probe| median(probe, &measured, suspect.is_always_disturbed);
+            Again {
+                obstacle: if own.is_some() { obstacle } else { "its agent is away" },
+                own: own.as_ref().and_then(median),
+                previous: previous.as_ref().and_then(median),
+                sibling: sibling.and_then(|probe| probe.uuid.clone().zip(median(&probe))),
+            }
         };
-        Ok(probes.into_iter().map(answer).collect())
+        Ok(suspects.iter().zip(probes).map(answer).collect())
+    }
+
+    /// What agents offer, once the suspects' cards are back or `patience` is at an end. After a restart all are away.
+    async fn online_once_back(&self, suspects: &[Suspect], patience: Duration) -> Vec<Place> {
+        let cards: HashSet<_> = suspects.iter().map(|suspect| &suspect.point.source).collect();
+        let deadline = tokio::time::Instant::now() + patience;
+        loop {
+            let agent_came = self.work_arrived.notified();
+            let (known, online): (Vec<_>, Vec<_>) = {
+                let State { registry, scheduler, .. } = &*self.state();
+                let known =
+                    registry.0.values().flat_map(|agent| &agent.targets).filter_map(|target| target.uuid.clone());
+                (known.collect(), registry.0.keys().flat_map(|&agent| scheduler.offers(agent)).cloned().collect())
+            };
+            let is_away = |card: &String| !online.iter().any(|place| place.uuid.as_ref() == Some(card));
+            if !known.iter().any(|card| cards.contains(card) && is_away(card))
+                || timeout_at(deadline, agent_came).await.is_err()
+            {
+                return online;
+            }
+        }
     }
 
     async fn until_ended(&self, run: RunId) {

@@ -36,7 +36,6 @@ pub fn failing(run: &v1::Run, losses: &[(Series, Provenance)], examined: &Examin
                 run: Some(run.id),
                 schedule: run.schedule.clone(),
                 commits: [None, run.revision.as_ref().map(|revision| revision.commit.clone())],
-                evidence: evidence.clone(),
                 ..NewAlert::new(&run.project, Kind::Failing, format!("{code} in run {}", run.id), statement)
             }
         });
@@ -49,6 +48,7 @@ pub fn failing(run: &v1::Run, losses: &[(Series, Provenance)], examined: &Examin
             at: result.ended_at.clone(),
             times_ns: None,
             is_confirmed: true,
+            is_of_card: false,
             evidence,
         });
     }

@@ -24,7 +24,7 @@ fn topic(finding: &Finding<'_>) -> String {
         (Cause::Driver { new, .. }, _) => format!("driver {new}"),
         (Cause::Clock { .. }, _) => format!("clocks of {}", suspect.series.identity.target),
         (Cause::Gpu, _) => format!("card {}", suspect.point.source),
-        (Cause::Unknown, _) => format!("run {}", suspect.now.cell.run),
+        (Cause::Unknown, _) => suspect.open_topic.clone().unwrap_or_else(|| format!("run {}", suspect.now.cell.run)),
     }
 }
 
@@ -108,6 +108,7 @@ pub fn alerts<'a>(
             at: suspect.point.at.clone(),
             times_ns: Some(finding.times_ns),
             is_confirmed: finding.is_confirmed,
+            is_of_card: finding.is_of_card,
             evidence: finding
                 .evidence
                 .iter()
@@ -117,10 +118,7 @@ pub fn alerts<'a>(
         }
     };
     let alert = |(topic, mut findings): (String, Vec<&'a Finding<'a>>)| {
-        // As reports list them, so that the summary and the evidence speak of one cell.
-        findings.sort_by(|a, b| {
-            a.suspect.series.is_emulated().cmp(&b.suspect.series.is_emulated()).then(growth(b).total_cmp(&growth(a)))
-        });
+        findings.sort_by(|a, b| growth(b).total_cmp(&growth(a)));
         let (commits, words) = commits(&findings);
         let ((cause, statement), cells) = (statement(findings[0], &words), Vec::from_iter(findings.iter().map(cell)));
         let benchmarks = BTreeSet::from_iter(findings.iter().map(|finding| &finding.suspect.series.identity.benchmark));
@@ -129,7 +127,6 @@ pub fn alerts<'a>(
             run: Some(run.id),
             schedule: run.schedule.clone(),
             commits,
-            evidence: cells[0].evidence.clone(),
             examined: benchmarks
                 .into_iter()
                 .filter_map(|benchmark| examined.get(benchmark))

@@ -4,20 +4,21 @@
 
 mod cause;
 mod confirmation;
+mod examination;
 mod gaps;
 mod grouping;
-mod suspicion;
+mod suspect;
 mod track;
 mod verdict;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use cause::Cause;
 use confirmation::Again;
+use examination::Examination;
 use grouping::Examined;
 use rusqlite::Connection;
-use suspicion::{Claim, Examination, Suspect};
+use suspect::{Claim, Suspect};
 use tonic::Status;
 use track::{Track, WINDOW};
 use warpfleet_proto::v1;
@@ -70,6 +71,7 @@ impl Core {
     async fn review(&self, run: v1::Run, budget: Duration) -> Result<(), Status> {
         let (id, run) = (run.id, Arc::new(run));
         self.add_to_series(&run).await?;
+        self.analyse_imports().await?;
         let mut notes = Notes::default();
         for page in self.store.read(move |connection| series::of_run(connection, id)).await?.chunks(SERIES_AT_ONCE) {
             let page = page.to_vec();
@@ -101,13 +103,22 @@ impl Core {
         Ok(())
     }
 
-    /// In the whole of each series, since an import may add points anywhere.
-    pub async fn find_changes_anew(&self, ids: Vec<SeriesId>) -> Result<(), StoreError> {
-        for page in ids.chunks(SERIES_AT_ONCE).map(Vec::from) {
+    /// Finds the changes in the whole of each series that an import added to, even one that was then interrupted.
+    pub async fn analyse_imports(&self) -> Result<(), StoreError> {
+        for page in self.store.read(series::unanalysed).await?.chunks(SERIES_AT_ONCE).map(Vec::from) {
             let found = self.store.read(move |connection| {
-                page.into_iter().map(|id| Ok((id, Track::load(connection, id, u32::MAX)?.all_changes(&[])))).collect()
+                let analyse =
+                    |id| Track::load(connection, id, u32::MAX).map(|it| (id, it.points.len(), it.all_changes(&[])));
+                page.into_iter().map(analyse).collect::<Result<Vec<_>, _>>()
             });
-            self.store_changes(found.await?).await?;
+            let found = found.await?;
+            let stored = self.store.write(move |connection| {
+                found.iter().try_for_each(|(id, count, changes)| {
+                    points::replace_changes(connection, *id, changes)?;
+                    series::mark_analysed(connection, *id, *count)
+                })
+            });
+            stored.await?;
         }
         Ok(())
     }
@@ -169,19 +180,17 @@ impl Notes {
         let mut findings = Vec::new();
         for (suspect, again) in self.suspects.iter().zip(answers) {
             findings.extend(verdict::findings(suspect, again));
-            if let Claim::Recovered { hit, is_about_gpu } = suspect.claim
+            if let Claim::Recovered { hit, is_of_card } = suspect.claim
                 && verdict::has_recovered(suspect, again)
             {
                 alerts::recover_hit(connection, hit, run.id)?;
-                begin_level(connection, suspect, is_about_gpu, None)?;
+                begin_level(connection, suspect, is_of_card, None)?;
             }
         }
         let targets: Vec<_> = runs::targets(connection, run.id)?.into_iter().map(|(target, _)| target).collect();
         for (alert, findings) in grouping::alerts(run, &findings, &self.examined, &targets) {
             let id = Some(alerts::raise(connection, &alert)?);
-            findings
-                .iter()
-                .try_for_each(|finding| begin_level(connection, finding.suspect, finding.cause == Cause::Gpu, id))?;
+            findings.iter().try_for_each(|finding| begin_level(connection, finding.suspect, finding.is_of_card, id))?;
         }
         self.mended.iter().try_for_each(|&hit| alerts::recover_hit(connection, hit, run.id))?;
         if let (Some(schedule), None) = (&run.schedule, &incomplete) {

@@ -3,8 +3,9 @@
 use warpfleet_matrix::number::{duration, signed_percent};
 
 use super::cause::{self, Cause};
-use super::confirmation::{Again, Measured, ROUNDS};
-use super::suspicion::{Claim, LAG, Suspect};
+use super::confirmation::{Again, ROUNDS};
+use super::suspect::{Claim, LAG, Suspect};
+use crate::store::results::Measured;
 
 /// In deviations: a single result must lie so far out to raise an alert when it cannot be measured again.
 const BEYOND_DOUBT: f64 = 5.0;
@@ -18,6 +19,8 @@ pub struct Finding<'a> {
     /// Before and after.
     pub times_ns: [f64; 2],
     pub is_confirmed: bool,
+    /// A sibling was spared.
+    pub is_of_card: bool,
     pub evidence: Vec<String>,
 }
 
@@ -39,8 +42,14 @@ pub fn has_recovered(suspect: &Suspect, again: &Again) -> bool {
 
 /// None if it was a false alarm, and two if the kernel and its surroundings both got slower.
 pub fn findings<'a>(suspect: &'a Suspect, again: &Again) -> Vec<Finding<'a>> {
-    let finding =
-        |cause, times_ns, is_confirmed, evidence| Finding { suspect, cause, times_ns, is_confirmed, evidence };
+    let finding = |cause, times_ns, is_confirmed, evidence| Finding {
+        is_of_card: cause == Cause::Gpu,
+        suspect,
+        cause,
+        times_ns,
+        is_confirmed,
+        evidence,
+    };
     let seen = [suspect.expected_ns, suspect.seen_ns];
     match (suspect.claim, &again.own, &again.sibling) {
         (Claim::Recovered { .. }, ..) | (Claim::Rebuilt, None, _) => Vec::new(),
@@ -82,8 +91,14 @@ fn measured_findings<'a>(suspect: &'a Suspect, own: &Measured, again: &Again) ->
         (measured, usual_ns)
     });
     evidence.extend(cause::differences(suspect));
-    let finding =
-        |cause, times_ns| Finding { suspect, cause, times_ns, is_confirmed: true, evidence: evidence.clone() };
+    let finding = |cause, times_ns| Finding {
+        suspect,
+        cause,
+        times_ns,
+        is_confirmed: true,
+        is_of_card: false,
+        evidence: evidence.clone(),
+    };
 
     // A card's own offset may be all there is to it, unless the two revisions differ on that same card.
     let limit_ns = if suspect.is_new_card { limit_ns.max(expected_ns * (1.0 + LAG)) } else { limit_ns };
@@ -110,6 +125,6 @@ fn measured_findings<'a>(suspect: &'a Suspect, own: &Measured, again: &Again) ->
         (None, environment) if again.previous.is_some() => environment.unwrap_or(Cause::Unknown),
         (None, _) => cause::by_inference(suspect),
     };
-    findings.push(finding(cause, [expected_ns, rest_ns]));
+    findings.push(Finding { is_of_card: spared.is_some(), ..finding(cause, [expected_ns, rest_ns]) });
     findings
 }

@@ -14,7 +14,7 @@ use warpfleet_proto::{required, v1};
 use crate::coordinator::Core;
 use crate::repeat::OpenRun;
 use crate::scheduler::RunId;
-use crate::store::alerts::{self, Kind, NewAlert};
+use crate::store::alerts::{self, Kind, NewAlert, Triage};
 use crate::store::runs::{self, NewRun};
 use crate::store::{schedules, time_text};
 
@@ -102,7 +102,13 @@ impl Core {
     pub async fn remove_schedule(&self, name: &str) -> Result<(), Status> {
         let _turn = self.schedule_turn.lock().await;
         let name = self.schedule(name).await?.name;
-        Ok(self.store.write(move |connection| schedules::remove(connection, &name)).await?)
+        let removed = self.store.write(move |connection| {
+            for alert in alerts::of_schedule(connection, &name)? {
+                alerts::triage(connection, alert, Triage::Dismissed, "The schedule was removed.")?;
+            }
+            schedules::remove(connection, &name)
+        });
+        Ok(removed.await?)
     }
 
     pub async fn trigger_schedule(&self, name: &str) -> Result<RunId, Status> {

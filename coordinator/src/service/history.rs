@@ -28,6 +28,7 @@ impl History for Coordinator {
         }
         let axes = request.axes.iter().map(|axis| AxisFilter::parse(axis)).collect::<Result<Vec<_>, _>>();
         let axes = axes.map_err(|error| Status::invalid_argument(error.to_string()))?;
+        self.0.analyse_imports().await?;
         let page = self.0.store.read(move |connection| {
             let admits = |patterns: &[String], name: &str| {
                 patterns.is_empty() || patterns.iter().any(|it| matches_target(it, name))
@@ -68,7 +69,7 @@ impl History for Coordinator {
         let (core, count) = (self.0.clone(), points.len() as u64);
         to_the_end(async move {
             let (added, touched) = core.store.write(move |connection| series::import(connection, points)).await?;
-            core.find_changes_anew(touched.iter().copied().collect()).await?;
+            core.analyse_imports().await?;
             Ok(Response::new(v1::ImportResponse { added, already_known: count - added, series: touched.len() as u64 }))
         })
         .await
@@ -122,6 +123,7 @@ fn imported_point(record: v1::ImportedRecord, now: &str) -> Result<ImportedPoint
         labels,
         file_hash,
         source,
+        disturbed,
     } = record;
     if [&benchmark, &target, &method].iter().any(|name| name.is_empty()) {
         return Err("it needs a benchmark, a target and a method".into());
@@ -139,5 +141,5 @@ fn imported_point(record: v1::ImportedRecord, now: &str) -> Result<ImportedPoint
         _ => return Err("it needs a time of day in RFC 3339, or its file's hash".into()),
     };
     let identity = Identity { project, benchmark, axes, target, method };
-    Ok(ImportedPoint { identity, at, file_hash, time_ns, source, commit, labels })
+    Ok(ImportedPoint { identity, at, file_hash, time_ns, source, is_disturbed: disturbed, commit, labels })
 }

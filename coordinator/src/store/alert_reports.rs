@@ -44,7 +44,8 @@ pub fn get(connection: &Connection, id: AlertId, most_cells: u32) -> Result<Opti
             cells: cells(connection, id, most_cells)?,
             events: events(connection, id)?,
         };
-        Ok(v1::Alert { summary: summary(&alert, row.get("statement")?), ..alert })
+        let evidence = alert.cells.first().map_or(&alert.evidence, |first| &first.evidence).clone();
+        Ok(v1::Alert { summary: summary(&alert, row.get("statement")?), evidence, ..alert })
     });
     alert.optional()
 }
@@ -52,7 +53,9 @@ pub fn get(connection: &Connection, id: AlertId, most_cells: u32) -> Result<Opti
 pub fn page(connection: &Connection, request: v1::ListAlertsRequest) -> Result<Vec<v1::Alert>> {
     let mut statement = connection.prepare_cached(
         "SELECT id FROM alerts WHERE id < ?1 AND (?2 OR state IN ('open', 'acknowledged'))
-           AND (?3 IS NULL OR id IN (SELECT alert_id FROM alert_events WHERE run_id = ?3)) ORDER BY id DESC LIMIT ?4",
+           AND (?3 IS NULL OR id IN (SELECT alert_id FROM alert_events
+                                      WHERE run_id <= ?3 AND at >= (SELECT submitted_at FROM runs WHERE id = ?3)))
+         ORDER BY id DESC LIMIT ?4",
     )?;
     let values = params![request.before.unwrap_or(AlertId::MAX), request.all, request.run, PAGE_ALERTS];
     statement.query_map(values, |row| get(connection, row.get(0)?, FEW_CELLS))?.filter_map(Result::transpose).collect()

@@ -55,6 +55,7 @@ pub struct NewCell {
     /// Before and after.
     pub times_ns: Option<[f64; 2]>,
     pub is_confirmed: bool,
+    pub is_of_card: bool,
     pub evidence: Vec<String>,
 }
 
@@ -84,24 +85,32 @@ pub struct Hit {
     pub at: String,
     /// Before and after. `None` for a cell that failed.
     pub times_ns: Option<[f64; 2]>,
-    pub is_about_gpu: bool,
+    pub earlier_result: Option<i64>,
+    /// A sibling was spared.
+    pub is_of_card: bool,
+    pub is_of_environment: bool,
     pub has_recovered: bool,
+    /// That of its alert, if that is open and has no known cause.
+    pub unexplained_topic: Option<String>,
 }
 
 pub fn hits(connection: &Connection, series: SeriesId) -> Result<Vec<Hit>> {
     let mut statement = connection.prepare_cached(
-        "SELECT alert_cells.id, source, at, before_ns, after_ns, cause IS 'gpu', recovered
+        "SELECT alert_cells.*, cause IS 'environment' AS of_environment,
+                iif(cause = 'unknown' AND state IN ('open', 'acknowledged'), topic, NULL) AS unexplained_topic
          FROM alert_cells JOIN alerts ON alerts.id = alert_id WHERE series_id = ?",
     )?;
     let rows = statement.query_map([series], |row| {
-        let (id, source, at, before_ns, after_ns, is_about_gpu, has_recovered) = row.try_into()?;
         Ok(Hit {
-            id,
-            source,
-            at,
-            times_ns: Option::zip(before_ns, after_ns).map(Into::into),
-            is_about_gpu,
-            has_recovered,
+            id: row.get("id")?,
+            source: row.get("source")?,
+            at: row.get("at")?,
+            times_ns: Option::zip(row.get("before_ns")?, row.get("after_ns")?).map(Into::into),
+            earlier_result: row.get("earlier_result_id")?,
+            is_of_card: row.get("of_card")?,
+            is_of_environment: row.get("of_environment")?,
+            has_recovered: row.get("recovered")?,
+            unexplained_topic: row.get("unexplained_topic")?,
         })
     })?;
     rows.collect()
@@ -130,7 +139,7 @@ pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
             connection.execute("UPDATE alerts SET examined = ? WHERE id = ?", params![examined, alert])?;
             let note = match new.cells.len() {
                 0 => statement.clone(),
-                count => format!("It hit {}.", warpfleet_matrix::number::counted(count, "further cell")),
+                count => format!("{} got slower.", warpfleet_matrix::number::counted(count, "cell")),
             };
             add_event(connection, alert, *run, "extended", &note)?;
             alert
@@ -158,12 +167,20 @@ pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
             alert
         }
     };
-    let mut insert =
-        connection.prepare_cached("INSERT INTO alert_cells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)")?;
-    for NewCell { series, source, result, earlier_result, at, times_ns, is_confirmed, evidence } in &new.cells {
-        let [before_ns, after_ns] = [0, 1].map(|side| times_ns.map(|times_ns| times_ns[side]));
-        let evidence = Json(evidence);
-        insert.execute(params![
+    new.cells.iter().try_for_each(|cell| add_cell(connection, alert, cell)).map(|()| alert)
+}
+
+/// One that the alert has already keeps its time before, so that a drift shows whole.
+fn add_cell(connection: &Connection, alert: AlertId, cell: &NewCell) -> Result<()> {
+    let NewCell { series, source, result, earlier_result, at, times_ns, is_confirmed, is_of_card, evidence } = cell;
+    let ([before_ns, after_ns], evidence) =
+        ([0, 1].map(|side| times_ns.map(|times_ns| times_ns[side])), Json(evidence));
+    let mut update = connection.prepare_cached(
+        "UPDATE alert_cells SET result_id = ?, at = ?, after_ns = ?, confirmed = ?, evidence = ?
+         WHERE +alert_id = ? AND series_id = ? AND source = ? AND NOT recovered",
+    )?;
+    if update.execute(params![result, at, after_ns, is_confirmed, evidence, alert, series, source])? == 0 {
+        let values = params![
             alert,
             series,
             source,
@@ -173,10 +190,14 @@ pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
             before_ns,
             after_ns,
             is_confirmed,
+            is_of_card,
             evidence
-        ])?;
+        ];
+        connection
+            .prepare_cached("INSERT INTO alert_cells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)")?
+            .execute(values)?;
     }
-    Ok(alert)
+    Ok(())
 }
 
 fn close_as_recovered(connection: &Connection, alert: AlertId, run: RunId) -> Result<()> {
@@ -197,21 +218,25 @@ pub fn recover_hit(connection: &Connection, hit: i64, run: RunId) -> Result<()> 
     if is_any_left { Ok(()) } else { close_as_recovered(connection, alert, run) }
 }
 
-/// A whole run ends the alerts about its schedule's missing and incomplete ones.
-pub fn recover_schedule(connection: &Connection, schedule: &str, run: RunId) -> Result<()> {
+/// The open ones about its missing and incomplete runs.
+pub fn of_schedule(connection: &Connection, schedule: &str) -> Result<Vec<AlertId>> {
     let mut open = connection.prepare(
         "SELECT id FROM alerts WHERE kind IN ('missing', 'incomplete') AND topic = ? AND state IN ('open', 'acknowledged')",
     )?;
-    let open = open.query_map([schedule], |row| row.get(0))?.collect::<Result<Vec<_>>>()?;
-    open.into_iter().try_for_each(|alert| close_as_recovered(connection, alert, run))
+    open.query_map([schedule], |row| row.get(0))?.collect()
+}
+
+/// After a whole run.
+pub fn recover_schedule(connection: &Connection, schedule: &str, run: RunId) -> Result<()> {
+    of_schedule(connection, schedule)?.into_iter().try_for_each(|alert| close_as_recovered(connection, alert, run))
 }
 
 /// False if there is no such alert, or if it has recovered.
 pub fn triage(connection: &Connection, alert: AlertId, triage: Triage, note: &str) -> Result<bool> {
     let state: &str = triage.into();
-    if connection.execute("UPDATE alerts SET state = ? WHERE id = ? AND state != 'recovered'", params![state, alert])?
-        == 0
-    {
+    let update = "UPDATE alerts SET state = ?1 WHERE id = ?2 AND state != 'recovered'
+                  AND (SELECT min(recovered) FROM alert_cells WHERE alert_id = ?2) IS NOT 1";
+    if connection.execute(update, params![state, alert])? == 0 {
         return Ok(false);
     }
     add_event(connection, alert, None, if triage == Triage::Open { "reopened" } else { state }, note).map(|()| true)

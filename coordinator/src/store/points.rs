@@ -38,13 +38,14 @@ pub fn latest(connection: &Connection, id: SeriesId, most: u32) -> Result<Vec<Po
 
 pub fn page(connection: &Connection, id: SeriesId, skipped: u32) -> Result<Vec<v1::Point>> {
     let mut statement = connection.prepare_cached(
-        "SELECT at, time_ns, source, git_commit, (SELECT run_id FROM results WHERE id = result_id), disturbed, labels
+        "SELECT at, time_ns, source, git_commit, (SELECT run_id FROM results WHERE id = result_id), disturbed, labels,
+                gpu_alert
          FROM points WHERE series_id = ? ORDER BY at, number LIMIT ? OFFSET ?",
     )?;
     let rows = statement.query_map(params![id, PAGE_POINTS, skipped], |row| {
-        let (at, time_ns, source, commit, run, disturbed, labels) = row.try_into()?;
+        let (at, time_ns, source, commit, run, disturbed, labels, card_alert) = row.try_into()?;
         let labels = Option::map(labels, |Json(labels)| labels).unwrap_or_default();
-        Ok(v1::Point { at, time_ns, source, commit, run, disturbed, labels })
+        Ok(v1::Point { at, time_ns, source, commit, run, disturbed, labels, card_alert })
     })?;
     rows.collect()
 }

@@ -1,6 +1,6 @@
 //! Leases, and the results that end them. The first result of a cell wins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
@@ -72,11 +72,22 @@ pub fn ended_cells(connection: &Connection, run: RunId) -> Result<Vec<u32>> {
         .collect()
 }
 
-/// Of the cells that have a time.
-pub fn times_and_drivers(connection: &Connection, run: RunId) -> Result<Vec<(u32, f64, Option<String>)>> {
-    let mut statement = connection
-        .prepare("SELECT cell, time_ns, environment ->> 'driver' FROM results WHERE run_id = ? AND status = 'ok'")?;
-    statement.query_map([run], |row| row.try_into())?.collect()
+#[derive(Clone, Debug)]
+pub struct Measured {
+    pub time_ns: f64,
+    pub driver: Option<String>,
+    pub is_disturbed: bool,
+}
+
+/// By cell, of those that have a time.
+pub fn measured(connection: &Connection, run: RunId) -> Result<HashMap<u32, Measured>> {
+    let mut statement = connection.prepare(
+        "SELECT cell, time_ns, environment ->> 'driver', disturbance IS NOT NULL FROM results WHERE run_id = ? AND status = 'ok'",
+    )?;
+    let measured = |row: &Row<'_>| {
+        Result::<_>::Ok(Measured { time_ns: row.get(1)?, driver: row.get(2)?, is_disturbed: row.get(3)? })
+    };
+    statement.query_map([run], |row| Ok((row.get(0)?, measured(row)?)))?.collect()
 }
 
 pub struct Recorded {

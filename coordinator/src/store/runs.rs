@@ -139,8 +139,10 @@ pub fn open_for_daemon(connection: &Connection) -> Result<Vec<RunId>> {
     statement.query_map([], |row| row.get(0))?.collect()
 }
 
-/// A run that has ended stays as it is.
+/// A run that has ended stays as it is. The review of one from `warpfleet run` is left to whoever comes next.
 pub fn cancel(connection: &Connection, id: RunId) -> Result<()> {
+    let long_ago = super::time_text(jiff::Timestamp::UNIX_EPOCH);
+    connection.execute("UPDATE runs SET alive_at = ? WHERE id = ? AND alive_at NOT NULL", params![long_ago, id])?;
     connection.execute(
         "UPDATE runs SET state = 'cancelled', ended_at = ? WHERE id = ? AND state = 'running'",
         params![now(), id],
@@ -150,7 +152,8 @@ pub fn cancel(connection: &Connection, id: RunId) -> Result<()> {
 
 /// Whether the run is still running: another process may have cancelled it.
 pub fn show_life(connection: &Connection, id: RunId) -> Result<bool> {
-    Ok(connection.execute("UPDATE runs SET alive_at = ? WHERE id = ? AND state = 'running'", params![now(), id])? == 1)
+    let update = "UPDATE runs SET alive_at = ? WHERE id = ? AND (state = 'running' OR awaits_review) RETURNING state = 'running'";
+    connection.query_row(update, params![now(), id], |row| row.get(0)).optional().map(Option::unwrap_or_default)
 }
 
 /// The oldest ended run that awaits its review and is ours to review: one of `own`, one of the daemon's if this is the
@@ -158,8 +161,7 @@ pub fn show_life(connection: &Connection, id: RunId) -> Result<bool> {
 pub fn next_to_review(connection: &Connection, own: &[RunId], is_daemon: bool) -> Result<Option<v1::Run>> {
     let query = format!(
         "{SELECT_RUNS} WHERE awaits_review AND state != 'running'
-           AND iif(alive_at IS NULL, ?2, id IN (SELECT value FROM json_each(?1))
-                   OR unixepoch(ended_at) < unixepoch() - iif(state = 'cancelled', 0, 3600))
+           AND iif(alive_at IS NULL, ?2, id IN (SELECT value FROM json_each(?1)) OR unixepoch(alive_at) < unixepoch() - 10)
          ORDER BY id LIMIT 1"
     );
     connection.prepare_cached(&query)?.query_row(params![Json(own), is_daemon], run).optional()

@@ -99,7 +99,7 @@ pub fn adopt_earlier_axes(connection: &Connection, run: &v1::Run) -> Result<()> 
 fn merge(connection: &Connection, from: SeriesId, into: SeriesId) -> Result<()> {
     for statement in [
         "UPDATE points SET series_id = ?2, number = number + (SELECT points FROM series WHERE id = ?2) WHERE series_id = ?1",
-        "UPDATE series SET points = points + (SELECT points FROM series WHERE id = ?1) WHERE id = ?2",
+        "UPDATE series SET unanalysed = 1, points = points + (SELECT points FROM series WHERE id = ?1) WHERE id = ?2",
         "UPDATE results SET series_id = ?2 WHERE id IN (SELECT result_id FROM points WHERE series_id = ?2
                                                        UNION SELECT result_id FROM alert_cells WHERE series_id = ?1)",
         "UPDATE alert_cells SET series_id = ?2 WHERE series_id = ?1",
@@ -155,8 +155,7 @@ fn add_point(connection: &Connection, id: SeriesId, result: i64, commit: Option<
     let mut statement = connection.prepare_cached(
         "INSERT INTO points (series_id, at, number, time_ns, source, gpu_alert, disturbed, git_commit, result_id)
          SELECT ?1, ended_at, ?2, time_ns, made_by,
-                (SELECT max(alert_id) FROM alert_cells JOIN alerts ON alerts.id = alert_id
-                 WHERE series_id = ?1 AND source = made_by AND cause = 'gpu' AND NOT recovered),
+                (SELECT max(alert_id) FROM alert_cells WHERE series_id = ?1 AND source = made_by AND of_card AND NOT recovered),
                 disturbance IS NOT NULL, ?3, ?4
          FROM (SELECT ended_at, time_ns, disturbance,
                       coalesce(environment ->> 'uuid',
@@ -179,6 +178,18 @@ pub fn begin_level(connection: &Connection, id: SeriesId, at: &str) -> Result<()
     connection.prepare_cached("UPDATE series SET level_since = ? WHERE id = ?")?.execute(params![at, id]).map(drop)
 }
 
+pub fn unanalysed(connection: &Connection) -> Result<Vec<SeriesId>> {
+    connection.prepare_cached("SELECT id FROM series WHERE unanalysed")?.query_map([], |row| row.get(0))?.collect()
+}
+
+/// Unless it has gained points since.
+pub fn mark_analysed(connection: &Connection, id: SeriesId, points: usize) -> Result<()> {
+    connection
+        .prepare_cached("UPDATE series SET unanalysed = 0 WHERE id = ? AND points = ?")?
+        .execute([id, points as i64])
+        .map(drop)
+}
+
 pub struct ImportedPoint {
     pub identity: Identity,
     pub at: String,
@@ -186,6 +197,7 @@ pub struct ImportedPoint {
     pub file_hash: Option<Vec<u8>>,
     pub time_ns: f64,
     pub source: String,
+    pub is_disturbed: bool,
     pub commit: Option<String>,
     pub labels: BTreeMap<String, String>,
 }
@@ -195,7 +207,7 @@ pub fn import(connection: &Connection, points: Vec<ImportedPoint>) -> Result<(u6
     let (mut added, mut touched) = (0, BTreeSet::new());
     // Equal rows are told apart by their count, so that a file keeps all of its own and adds none the second time.
     let mut unmatched = HashMap::<_, HashMap<(u64, Option<String>), u32>>::new();
-    for ImportedPoint { identity, mut at, file_hash, time_ns, source, commit, labels } in points {
+    for ImportedPoint { identity, mut at, file_hash, time_ns, source, is_disturbed, commit, labels } in points {
         if let Some(hash) = file_hash {
             at = connection
                 .prepare_cached(
@@ -214,10 +226,12 @@ pub fn import(connection: &Connection, points: Vec<ImportedPoint>) -> Result<(u6
         }
         let labels = (!labels.is_empty()).then_some(Json(labels));
         connection
-            .prepare_cached("INSERT INTO points VALUES (?, ?, ?, ?, ?, NULL, 0, ?, NULL, ?)")?
-            .execute(params![id, at, count_point(connection, id)?, time_ns, source, commit, labels])?;
+            .prepare_cached("INSERT INTO points VALUES (?, ?, ?, ?, ?, NULL, ?, ?, NULL, ?)")?
+            .execute(params![id, at, count_point(connection, id)?, time_ns, source, is_disturbed, commit, labels])?;
         added += 1;
-        touched.insert(id);
+        if touched.insert(id) {
+            connection.prepare_cached("UPDATE series SET unanalysed = 1 WHERE id = ?")?.execute([id])?;
+        }
     }
     Ok((added, touched))
 }

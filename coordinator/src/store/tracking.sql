@@ -12,8 +12,11 @@ CREATE TABLE series (
     -- Of the last regression or recovery that was confirmed. New results are held against those since then.
     level_since TEXT NOT NULL DEFAULT '',
     points      INTEGER NOT NULL DEFAULT 0,
+    -- It has imported points that its changes do not yet reflect.
+    unanalysed  INTEGER NOT NULL DEFAULT 0,
     UNIQUE (project, benchmark, axes_key, target, method)
 ) STRICT;
+CREATE INDEX unanalysed_series ON series (id) WHERE unanalysed;
 
 CREATE TABLE points (
     series_id  INTEGER NOT NULL REFERENCES series,
@@ -81,6 +84,7 @@ CREATE TABLE alerts (
     schedule      TEXT,
     commit_before TEXT,
     commit_after  TEXT,
+    -- Of an alert without cells.
     evidence      TEXT NOT NULL,
     -- The targets on which its benchmarks were examined.
     examined      TEXT NOT NULL,
@@ -100,6 +104,8 @@ CREATE TABLE alert_cells (
     before_ns REAL,
     after_ns  REAL,
     confirmed INTEGER NOT NULL,
+    -- A sibling was spared, so the level of the series as a whole stands.
+    of_card   INTEGER NOT NULL,
     recovered INTEGER NOT NULL DEFAULT 0,
     evidence  TEXT NOT NULL
 ) STRICT;

@@ -80,7 +80,7 @@ pub(super) fn source_hash(build: &Build) -> Option<BlobId> {
 }
 
 /// The hashes of the source and of every header of the user's that it might include, whatever its `#if`s say.
-fn sources(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
+pub fn sources(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
     if build.options.iter().any(|option| OPAQUE_OPTIONS.iter().any(|opaque| option.starts_with(opaque))) {
         return None;
     }

@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 
+pub use cache::sources;
 pub use dropped::DroppedShared;
 pub use toolchain::{HEADER_SETS, INSTALL_ADVICE, Toolchain};
 use warpfleet_launch::{Blobs, KernelSignature, Reason, ReasonCode};
