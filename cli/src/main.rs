@@ -3,7 +3,6 @@
 mod arguments;
 mod commands;
 mod connection;
-mod difference;
 mod failure;
 mod git;
 mod output;

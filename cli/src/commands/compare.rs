@@ -5,17 +5,18 @@ use std::collections::HashMap;
 use warpfleet_matrix::number::{counted, short_commit};
 use warpfleet_matrix::{AxisFilter, Request, matches_target};
 use warpfleet_proto::{required, v1};
+use warpfleet_results::difference::{Differences, Pair, Side, Verdict, pair_up};
+use warpfleet_results::{Cell, Results};
 use warpfleet_submitter::{Draft, Prepared};
 
 use super::run::require_done;
 use super::runs::fetch;
 use super::site::{Session, Site};
 use crate::arguments::{Between, Compare, Global, Tags};
-use crate::difference::{Differences, Pair, Side, Verdict, pair_up};
 use crate::failure::Failure;
 use crate::git::Export;
 use crate::note;
-use crate::output::{self, Cell, Results};
+use crate::output;
 
 /// Each in a new process, with the revisions taking turns at going first.
 const ROUNDS: u32 = 10;

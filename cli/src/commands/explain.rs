@@ -6,13 +6,14 @@ use rayon::prelude::*;
 use warpfleet_emulator::{Emulator, Explanation, Profile, UnusedShared};
 use warpfleet_launch::Target;
 use warpfleet_matrix::{Request, Resolved};
+use warpfleet_results::Results;
 use warpfleet_submitter::{Draft, DroppedShared, Prepared};
 
 use super::site::Site;
 use super::{run, runs};
 use crate::arguments::{Global, Matrix, Tags};
 use crate::failure::Failure;
-use crate::output::{self, Explained, Results};
+use crate::output::{self, Explained};
 use crate::{connection, note};
 
 const PROFILE_WITHOUT_A_GPU: &str = "h100";

@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 use warpfleet_proto::{required, v1};
+use warpfleet_results::Results;
+use warpfleet_results::records::run_record;
 
 use super::progress;
 use crate::arguments::{Global, Show};
 use crate::connection::Client;
 use crate::failure::Failure;
-use crate::output::{self, Format, Listing, Results, run_record};
+use crate::output::{self, Format, Listing};
 
 const RUN_COLUMNS: &[&str] = &[
     "run",
@@ -25,7 +27,7 @@ const RUN_COLUMNS: &[&str] = &[
 ];
 
 pub async fn results(client: &mut Client, run: Option<i64>, format: Format, show: &Show) -> Result<(), Failure> {
-    Ok(fetch(client, run, format == Format::Json).await?.print(format, &show.metrics)?)
+    Ok(output::print_results(&fetch(client, run, format == Format::Json).await?, format, &show.metrics)?)
 }
 
 pub async fn fetch(client: &mut Client, run: Option<i64>, with_samples: bool) -> Result<Results, Failure> {
@@ -37,6 +39,7 @@ pub async fn fetch(client: &mut Client, run: Option<i64>, with_samples: bool) ->
         page.results.into_iter().try_for_each(|result| results.push(result))?;
         next_cell = page.next_cell.filter(|&next| next > first_cell);
     }
+    results.find_slowdowns();
     Ok(results)
 }
 

@@ -1,17 +1,16 @@
 //! `schedule`: matrices that run by the clock.
 
-use serde_json::{Value, json};
 use warpfleet_coordinator::Calendar;
-use warpfleet_matrix::number::counted;
 use warpfleet_proto::v1::schedules_client::SchedulesClient;
 use warpfleet_proto::{required, v1};
+use warpfleet_results::records::schedule_record;
 use warpfleet_submitter::Draft;
 
 use super::site::{self, Site};
 use super::{run, runs};
 use crate::arguments::{Global, Matrix, ScheduleAction, Tags, Timing};
 use crate::failure::Failure;
-use crate::output::{Listing, revision_record};
+use crate::output::Listing;
 use crate::{connection, note};
 
 const COLUMNS: &[&str] = &["name", "state", "cron", "time_zone", "next_at", "commit", "age", "last_run", "last_state"];
@@ -40,8 +39,13 @@ pub async fn schedule(global: &Global, action: Option<ScheduleAction>) -> Result
         note("warning: no coordinator serves this database, so no schedule runs");
     }
     let if_empty = "No schedules. Try `warpfleet schedule add nightly.toml --cron '0 2 * * *'`.";
-    Ok(Listing { name: "schedules", columns: COLUMNS, records: schedules.iter().map(record).collect(), if_empty }
-        .print(global.format)?)
+    Ok(Listing {
+        name: "schedules",
+        columns: COLUMNS,
+        records: schedules.iter().map(schedule_record).collect(),
+        if_empty,
+    }
+    .print(global.format)?)
 }
 
 async fn add(
@@ -74,24 +78,4 @@ async fn trigger(global: &Global, name: String, wait: bool) -> Result<(), Failur
     let ended = run::follow(&channel, started.id).await?;
     runs::print_submitted(&ended, global.format)?;
     run::judge(channel, ended).await
-}
-
-/// In its largest unit.
-fn age(since: &str) -> String {
-    let seconds = jiff::Timestamp::now().duration_since(since.parse().unwrap_or_default()).as_secs().max(0) as usize;
-    let (unit, length) =
-        [("day", 86_400), ("hour", 3600)].into_iter().find(|&(_, length)| seconds >= length).unwrap_or(("minute", 60));
-    counted(seconds / length, unit)
-}
-
-fn record(schedule: &v1::Schedule) -> Value {
-    let v1::Schedule { name, cron, time_zone, timeout_s, paused, revision, uploaded_at, due_at, last_run, project } =
-        schedule;
-    let record = json!({
-        "name": name, "project": project, "state": if *paused { "paused" } else { "active" }, "cron": cron,
-        "time_zone": time_zone, "timeout_s": timeout_s, "next_at": Some(due_at).filter(|_| !paused),
-        "uploaded_at": uploaded_at, "age": age(uploaded_at),
-        "last_run": last_run.as_ref().map(|run| run.id), "last_state": last_run.as_ref().map(|run| &run.state),
-    });
-    revision_record(record, revision.as_ref())
 }

@@ -142,7 +142,8 @@ pub async fn send(client: &mut Client, prepared: Prepared, tags: &Tags) -> Resul
 }
 
 /// Sends the blobs that the coordinator lacks.
-pub async fn upload(client: &mut Client, prepared: Prepared, tags: &Tags) -> Result<v1::Submission, Failure> {
+pub async fn upload(client: &mut Client, mut prepared: Prepared, tags: &Tags) -> Result<v1::Submission, Failure> {
+    tokio::task::block_in_place(|| prepared.add_reading_matter());
     let request = v1::FindMissingBlobsRequest { ids: prepared.blobs.ids().map(|id| id.0.into()).collect() };
     let missing = client.find_missing_blobs(request).await?.into_inner().ids;
     for id in missing.iter().map(|id| blob_id(id)).collect::<Result<BTreeSet<_>, _>>()? {

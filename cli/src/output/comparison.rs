@@ -7,9 +7,7 @@ use warpfleet_launch::Target;
 use warpfleet_matrix::number::{self, counted};
 use warpfleet_matrix::{Metric, MetricSource};
 use warpfleet_proto::v1;
-
-use super::plain;
-use super::results::{Cell, Results};
+use warpfleet_results::{Cell, Results, plain};
 
 const MOST_REASONS: usize = 8;
 const ANY: &str = "any";

@@ -4,8 +4,9 @@ use std::io;
 
 use serde_json::{Value, json};
 use warpfleet_matrix::number::{duration, short_commit, signed_percent};
+use warpfleet_results::{csv, plain};
 
-use super::{Format, csv, plain, print, print_json, table};
+use super::{Format, print, print_json, table};
 
 pub struct Listing<'a> {
     /// JSON has the records under this key.

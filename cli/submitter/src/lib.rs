@@ -6,6 +6,7 @@ mod files;
 mod init;
 mod modules;
 mod npy;
+mod reading;
 mod workshop;
 
 use std::collections::{BTreeMap, BTreeSet};

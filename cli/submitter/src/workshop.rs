@@ -36,9 +36,9 @@ impl Workshop {
         Self { is_for_explaining: true, ..Self::default() }
     }
 
-    /// What is really made when a cell asks for `build` on `target`.
-    fn order(&self, build: &Build, target: &Target) -> (Build, Audience) {
-        let (mut build, mut audience) = (build.clone(), Audience::of(target));
+    /// What is really made when a cell asks for `build`.
+    fn order(&self, build: &Build, mut audience: Audience) -> (Build, Audience) {
+        let mut build = build.clone();
         if self.is_for_explaining {
             let has_lines = build.options.iter().any(|option| LINE_OPTIONS.contains(&option.trim()));
             build.options.extend((!has_lines).then(|| LINE_OPTIONS[0].into()));
@@ -52,17 +52,38 @@ impl Workshop {
         let mut wanted: BTreeMap<Build, BTreeSet<Audience>> = BTreeMap::new();
         for &cell in list {
             for build in cells.builds(cell, self)?.into_iter().filter(|build| Build::is_compiled(&build.source)) {
-                let (build, audience) = self.order(&build, &cells.targets[cell.target]);
+                let (build, audience) = self.order(&build, Audience::of(&cells.targets[cell.target]));
                 wanted.entry(build).or_default().insert(audience);
             }
         }
+        self.make(&wanted, tell)
+    }
+
+    /// Each module that was compiled, made again as PTX that names its source lines. What fails is left out.
+    pub fn listings(&self) -> BTreeMap<(Build, Audience), Arc<[u8]>> {
+        let (mut twin, mut wanted) = (Self::for_explaining(), BTreeMap::<_, BTreeSet<_>>::new());
+        let made = self.by_audience.borrow();
+        let compiled = made.iter().filter(|((build, _), made)| made.is_ok() && Build::is_compiled(&build.source));
+        let orders: Vec<_> = compiled.map(|(own, _)| (own, twin.order(&own.0, own.1))).collect();
+        orders.iter().for_each(|(_, (build, audience))| _ = wanted.entry(build.clone()).or_default().insert(*audience));
+        _ = twin.make(&wanted, &|_| {});
+        let (listed, blobs) = (twin.by_audience.into_inner(), twin.blobs.into_inner());
+        let listing = |order| Some(blobs.get(listed.get(order)?.as_ref().ok()?.blob).ok()?.clone());
+        orders.iter().filter_map(|(own, order)| Some(((*own).clone(), listing(order)?))).collect()
+    }
+
+    fn make(
+        &mut self,
+        wanted: &BTreeMap<Build, BTreeSet<Audience>>,
+        tell: &(dyn Fn(&str) + Sync),
+    ) -> Result<(), Error> {
         let compiled_as = join_plain_builds(wanted.keys());
         let mut joined: BTreeMap<Build, BTreeSet<Audience>> = BTreeMap::new();
-        for (build, audiences) in &wanted {
+        for (build, audiences) in wanted {
             joined.entry(compiled_as[build].clone()).or_default().extend(audiences);
         }
         let outcomes = BTreeMap::from_iter(compile::all(&joined, self.blobs.get_mut(), tell)?);
-        for (build, audiences) in &wanted {
+        for (build, audiences) in wanted {
             match outcomes.get(&compiled_as[build]) {
                 Some(Ok(made)) => {
                     for (audience, made) in made.iter().filter(|(audience, _)| audiences.contains(audience)) {
@@ -145,7 +166,7 @@ fn join_plain_builds<'a>(builds: impl Iterator<Item = &'a Build> + Clone) -> BTr
 
 impl Artifacts for Workshop {
     fn module(&self, build: &Build, target: &Target) -> Result<Arc<ModuleInterface>, Unavailable> {
-        let order @ (build, audience) = &self.order(build, target);
+        let order @ (build, audience) = &self.order(build, Audience::of(target));
         if Build::is_compiled(&build.source) {
             let made = self.by_audience.borrow().get(order).cloned();
             // Compiling stops at the first broken build, so the others share its error.

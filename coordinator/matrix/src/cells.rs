@@ -147,6 +147,11 @@ impl Cells {
         self.plan.entries.get(index).map_or("", |entry| &entry.benchmark.presentation.name)
     }
 
+    /// The path of the benchmark file that the cell comes from.
+    pub fn file_of(&self, number: u32) -> Result<String> {
+        self.at(number, |site| Ok(site.entry.benchmark.path.clone()))
+    }
+
     /// The modules that the cell needs, so that they can be made side by side before it is resolved.
     pub fn builds(&self, cell: Cell, artifacts: &dyn Artifacts) -> Result<Vec<Build>> {
         self.at(cell.number, |site| {

@@ -48,6 +48,14 @@ pub fn short_commit(commit: &str) -> &str {
     if commit.len() >= 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) { &commit[..10] } else { commit }
 }
 
+/// The time since an instant in RFC 3339, in its largest unit.
+pub fn age(since: &str) -> String {
+    let seconds = jiff::Timestamp::now().duration_since(since.parse().unwrap_or_default()).as_secs().max(0) as usize;
+    let (unit, length) =
+        [("day", 86_400), ("hour", 3600)].into_iter().find(|&(_, length)| seconds >= length).unwrap_or(("minute", 60));
+    counted(seconds / length, unit)
+}
+
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -9,8 +9,9 @@ use serde_json::{Map, Value, json};
 use warpfleet_emulator::Explanation;
 use warpfleet_launch::Reason;
 use warpfleet_proto::v1;
+use warpfleet_results::{csv, plain};
 
-use super::{Format, csv, plain, print, print_json};
+use super::{Format, print, print_json};
 
 pub struct Explained {
     pub benchmark: String,

@@ -6,8 +6,7 @@ use indexmap::IndexSet;
 use serde_json::Value;
 use warpfleet_matrix::METRICS;
 
-use super::results::Results;
-use super::{export, plain};
+use crate::{Results, plain, records};
 
 /// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
 fn field(value: &Value) -> String {
@@ -70,13 +69,13 @@ pub fn write_results(out: &mut dyn Write, results: &Results) -> io::Result<()> {
     let header = header.chain(axes.iter().map(|axis| format!("axis.{axis}").into())).chain(FIELDS.map(Value::from));
     let header = header.chain(["uuid".into()]).chain(metrics().map(|metric| metric.name.into())).collect();
     let rows = results.cells.iter().map(|cell| {
-        let record = export::cell_record(results, cell);
+        let record = records::cell_record(results, cell);
         let row = [results.run.id.into(), record["ended_at"].clone(), record["benchmark"].clone()].into_iter();
         let row = row
             .chain(axes.iter().map(|&axis| record["axes"][axis].clone()))
             .chain(FIELDS.map(|name| record[name].clone()));
         row.chain([record["environment"]["uuid"].clone()])
-            .chain(metrics().map(|metric| export::figure(results.figure(cell, metric))))
+            .chain(metrics().map(|metric| records::figure(results.figure(cell, metric))))
             .collect()
     });
     write_rows(out, [header].into_iter().chain(rows))

@@ -1,12 +1,13 @@
-//! Runs and results as JSON. These fields are public: add to them, never change them.
+//! Runs, results and schedules as JSON. These fields are public: add to them, never change them.
 
 use std::io::{self, Write};
 
 use serde_json::{Map, Value, json};
+use warpfleet_matrix::number::age;
 use warpfleet_matrix::{METRICS, MetricSource};
 use warpfleet_proto::v1;
 
-use super::results::{Cell, Results};
+use crate::{Cell, Results};
 
 pub fn run_record(run: &v1::Run) -> Value {
     let v1::Run {
@@ -28,15 +29,27 @@ pub fn revision_record(mut record: Value, revision: Option<&v1::Revision>) -> Va
     record
 }
 
+pub fn schedule_record(schedule: &v1::Schedule) -> Value {
+    let v1::Schedule { name, cron, time_zone, timeout_s, paused, revision, uploaded_at, due_at, last_run, project } =
+        schedule;
+    let record = json!({
+        "name": name, "project": project, "state": if *paused { "paused" } else { "active" }, "cron": cron,
+        "time_zone": time_zone, "timeout_s": timeout_s, "next_at": Some(due_at).filter(|_| !paused),
+        "uploaded_at": uploaded_at, "age": age(uploaded_at),
+        "last_run": last_run.as_ref().map(|run| run.id), "last_state": last_run.as_ref().map(|run| &run.state),
+    });
+    revision_record(record, revision.as_ref())
+}
+
 /// A count is written without a decimal point.
-pub(super) fn figure(figure: Option<f64>) -> Value {
+pub fn figure(figure: Option<f64>) -> Value {
     match figure {
         Some(whole) if whole.fract() == 0.0 && (0.0..9e15).contains(&whole) => (whole as u64).into(),
         other => other.into(),
     }
 }
 
-pub(super) fn cell_record(results: &Results, cell: &Cell) -> Value {
+pub fn cell_record(results: &Results, cell: &Cell) -> Value {
     let (target, reason, sampling) = (results.target_of(cell), cell.outcome.reason(), cell.sampling());
     let nothing = v1::Measurement::default();
     let measurement = cell.outcome.measurement().unwrap_or(&nothing);
@@ -71,7 +84,7 @@ pub(super) fn cell_record(results: &Results, cell: &Cell) -> Value {
 }
 
 /// One result on each line, so that a large run is never held as one value.
-pub(super) fn write_json(out: &mut dyn Write, results: &Results) -> io::Result<()> {
+pub fn write_json(out: &mut dyn Write, results: &Results) -> io::Result<()> {
     let run = run_record(&results.run).to_string();
     write!(out, "{},\"results\":[", run.strip_suffix('}').unwrap_or(&run))?;
     for (index, cell) in results.cells.iter().enumerate() {

@@ -2,6 +2,7 @@
 
 mod interval;
 mod pairing;
+pub mod wording;
 
 pub use interval::Estimate;
 pub use pairing::{Pair, Side, pair_up};

@@ -2,11 +2,10 @@
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
-use warpfleet_matrix::{axes_key, describe_cell};
+use warpfleet_matrix::{Error, axes_key, describe_cell};
 use warpfleet_proto::v1;
 
-use crate::failure::Failure;
-use crate::output::{Cell, Results};
+use crate::{Cell, Results};
 
 pub struct Side<'a> {
     pub name: String,
@@ -47,7 +46,7 @@ impl<'a> Pair<'a> {
 }
 
 /// `differing` is the axis, or `target`, that tells the sides of one run apart.
-pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec<Pair<'a>>, Failure> {
+pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec<Pair<'a>>, Error> {
     let is_across_targets = differing == Some("target");
     // Cards are matched one to one only if both runs asked for each.
     let is_by_card = sides.iter().all(|side| side.results.targets.iter().any(|target| target.uuid.is_some()));
@@ -71,7 +70,7 @@ pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec
             let pair =
                 pairs.entry(key).or_insert(Pair { benchmark, axes, target, cells: [None; 2], rounds_ns: Vec::new() });
             if pair.cells[index].replace(cell).is_some() {
-                return Err(Failure::BadInput(format!(
+                return Err(Error::new(format!(
                     "{} has several results for {}; each side needs one, from one target or card",
                     side.name,
                     pair.describe()
