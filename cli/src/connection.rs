@@ -75,14 +75,17 @@ impl Global {
         if let Some(url) = self.fleet_url() {
             return connect(&url).await;
         }
-        let path = self.database()?;
-        if !path.exists() && self.db.is_some() {
-            return Err(Failure::BadInput(format!(
-                "there is no database {}; `warpfleet run` makes one",
-                path.display()
-            )));
+        start_inside(&self.existing_database()?, Role::Reader).await
+    }
+
+    /// Only the default one is made if it is missing, since a name may be mistyped.
+    pub fn existing_database(&self) -> Result<PathBuf, Failure> {
+        match self.database()? {
+            path if path.exists() || self.db.is_none() => Ok(path),
+            path => {
+                Err(Failure::BadInput(format!("there is no database {}; `warpfleet run` makes one", path.display())))
+            }
         }
-        start_inside(&path, Role::Reader).await
     }
 }
 

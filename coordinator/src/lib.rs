@@ -1,6 +1,7 @@
 //! The coordinator: takes matrices from clients, leases their cells to agents, stores the results, and raises alerts.
 
 mod coordinator;
+mod dashboard;
 mod registry;
 mod repeat;
 mod review;
@@ -12,6 +13,7 @@ mod submission;
 mod webhook;
 
 pub use coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Role};
+pub use dashboard::report;
 pub use schedules::Calendar;
 pub use store::{StoreError, daemon_address};
 pub use webhook::Webhook;

@@ -111,6 +111,22 @@ pub enum Command {
     History(SeriesFilter),
     /// Add nvbench JSON, Google Benchmark JSON or a history CSV to the series
     Import(Import),
+    /// Serve the dashboard of a database
+    Dashboard {
+        /// Where to serve it; loopback only
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7461", value_parser = loopback)]
+        http: SocketAddr,
+        #[command(flatten)]
+        hosts: Hosts,
+    },
+    /// Write a run as one HTML file that needs nothing else
+    Report {
+        /// The newest if left out
+        run: Option<i64>,
+        /// Or - for standard output [default: run-RUN.html]
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// List the built-in benchmarks, or print one's file
     Benchmarks { name: Option<String> },
     /// List the GPUs and profiles of the fleet, or of this machine if there is no coordinator
@@ -195,9 +211,11 @@ pub struct Coordinator {
     /// Where to serve gRPC; loopback only
     #[arg(long, value_name = "ADDR", env = "WARPFLEET_LISTEN", default_value = DEFAULT_ADDRESS, value_parser = loopback)]
     pub listen: SocketAddr,
-    /// Where to answer GET /health; loopback only
+    /// Where to serve the dashboard and GET /health; loopback only
     #[arg(long, value_name = "ADDR", env = "WARPFLEET_HTTP", value_parser = loopback)]
     pub http: Option<SocketAddr>,
+    #[command(flatten)]
+    pub hosts: Hosts,
     /// How long an agent may be silent before its cells go to another [default: 15s]
     #[arg(long, value_name = "TIME", value_parser = lease_timeout)]
     pub lease_timeout: Option<Duration>,
@@ -210,6 +228,13 @@ pub struct Coordinator {
     /// The same, in the form of a Slack message
     #[arg(long = "slack-webhook", value_name = "URL", env = "WARPFLEET_SLACK_WEBHOOK", hide_env_values = true)]
     pub slack_webhooks: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Hosts {
+    /// A name besides localhost that the dashboard answers under, such as that of a proxy
+    #[arg(long = "http-host", value_name = "NAME", env = "WARPFLEET_HTTP_HOST", value_delimiter = ',')]
+    pub http_hosts: Vec<String>,
 }
 
 #[derive(Args)]

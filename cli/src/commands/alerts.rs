@@ -7,8 +7,7 @@ use warpfleet_proto::{required, v1};
 use crate::arguments::{AlertAction, Alerts, Global};
 use crate::connection::{self, History};
 use crate::failure::Failure;
-use crate::note;
-use crate::output::{Listing, alert_text, print_alert};
+use crate::output::{Listing, print_alert};
 
 const COLUMNS: &[&str] = &["id", "state", "raised_at", "project", "summary"];
 
@@ -46,9 +45,8 @@ async fn list(client: &mut History, request: v1::ListAlertsRequest) -> Result<Ve
     }
 }
 
-/// On standard error: the alerts that the run raised, extended or closed.
-pub async fn tell_of_run(channel: Channel, run: i64) -> Result<(), Failure> {
+/// Those that the run raised, extended or closed, oldest first.
+pub async fn of_run(channel: Channel, run: i64) -> Result<Vec<v1::Alert>, Failure> {
     let request = v1::ListAlertsRequest { all: true, run: Some(run), before: None };
-    list(&mut connection::history(channel), request).await?.iter().rev().for_each(|alert| note(alert_text(alert)));
-    Ok(())
+    Ok(list(&mut connection::history(channel), request).await?.into_iter().rev().collect())
 }

@@ -15,7 +15,7 @@ use crate::connection::{data_folder, endpoint};
 use crate::failure::Failure;
 use crate::signals::Interrupts;
 
-async fn bind(address: SocketAddr) -> Result<TcpListener, Failure> {
+pub async fn bind(address: SocketAddr) -> Result<TcpListener, Failure> {
     TcpListener::bind(address).await.map_err(|error| Failure::Failed(format!("cannot listen on {address}: {error}")))
 }
 
@@ -40,10 +40,8 @@ pub async fn coordinator(global: &Global, options: &arguments::Coordinator) -> R
     tracing::info!(database = %database.display(), "listening on {address}");
     if let Some(http) = options.http {
         let listener = bind(http).await?;
-        tracing::info!("health check at http://{}/health", listener.local_addr()?);
-        tokio::spawn(
-            axum::serve(listener, axum::Router::new().route("/health", axum::routing::get("ok\n"))).into_future(),
-        );
+        tracing::info!("dashboard at http://{}/", listener.local_addr()?);
+        tokio::spawn(axum::serve(listener, coordinator.dashboard(options.hosts.http_hosts.clone())).into_future());
     }
     let mut server =
         Server::builder().http2_keepalive_interval(Some(KEEPALIVE)).http2_keepalive_timeout(Some(KEEPALIVE));

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use warpfleet_agent::{Machine, host_name};
 use warpfleet_launch::Target;
 use warpfleet_proto::{required, v1};
+use warpfleet_results::records::agent_record;
 
 use crate::arguments::{Global, Profiles};
 use crate::connection::{self, Client};
@@ -74,13 +75,7 @@ pub async fn retire(global: &Global, pattern: String) -> Result<(), Failure> {
 
 pub async fn agents(global: &Global) -> Result<(), Failure> {
     let agents = global.client().await?.list_agents(v1::ListAgentsRequest {}).await?.into_inner().agents;
-    let records = agents.into_iter().map(|agent| {
-        let v1::Agent { id, name, host, version, online, last_seen_at, targets, leases } = agent;
-        json!({
-            "name": name, "id": id, "host": host, "version": version, "state": if online { "online" } else { "away" },
-            "last_seen_at": last_seen_at, "leases": leases, "targets": targets,
-        })
-    });
+    let records = agents.iter().map(agent_record);
     let columns = &["name", "state", "host", "leases", "last_seen_at", "targets"];
     let if_empty = "No agent has registered. Start a `warpfleet agent`.";
     Ok(Listing { name: "agents", columns, records: records.collect(), if_empty }.print(global.format)?)

@@ -4,6 +4,7 @@ mod alerts;
 mod check;
 mod compare;
 mod daemons;
+mod dashboard;
 mod doctor;
 mod explain;
 mod fleet;
@@ -38,6 +39,8 @@ pub async fn dispatch(Arguments { command, global }: Arguments) -> Result<(), Fa
         Command::Changes(filter) => history::changes(&global, filter).await,
         Command::History(filter) => history::history(&global, filter).await,
         Command::Import(options) => import::import(&global, &options).await,
+        Command::Dashboard { http, hosts } => dashboard::serve(&global, http, hosts).await,
+        Command::Report { run, output } => dashboard::report(&global, run, output).await,
         Command::Benchmarks { name } => check::benchmarks(&global, name),
         Command::Targets { retire: Some(pattern), .. } => fleet::retire(&global, pattern).await,
         Command::Targets { retire: None, profiles } => fleet::targets(&global, &profiles).await,

@@ -10,7 +10,7 @@ use crate::arguments::{Global, Submission, Tags};
 use crate::connection;
 use crate::failure::Failure;
 use crate::note;
-use crate::output::Format;
+use crate::output::{Format, alert_text};
 use crate::signals::Interrupts;
 
 pub async fn run(global: &Global, options: &Submission) -> Result<(), Failure> {
@@ -66,7 +66,7 @@ async fn conclude(channel: Channel, id: i64, format: Format, options: &Submissio
 /// Tells of the run's alerts, and fails if the run did.
 pub async fn judge(channel: Channel, run: v1::Run) -> Result<(), Failure> {
     if run.tracked {
-        alerts::tell_of_run(channel, run.id).await?;
+        alerts::of_run(channel, run.id).await?.iter().for_each(|alert| note(alert_text(alert)));
     }
     require_done(&run)?;
     match run {

@@ -33,7 +33,7 @@ const fn resource(name: &'static str, title: &'static str) -> Metric {
 }
 
 pub const METRICS: &[Metric] = &[
-    derived("time", "time"),
+    Metric::TIME,
     derived("slowdown", "slowdown against the best"),
     derived("gb_per_s", "GB/s"),
     derived("percent_of_peak_bandwidth", "% of peak bandwidth"),
@@ -70,6 +70,8 @@ pub const METRICS: &[Metric] = &[
 ];
 
 impl Metric {
+    pub const TIME: Self = derived("time", "time");
+
     pub fn named(name: &str) -> Result<Self, String> {
         let found = METRICS.iter().find(|metric| crate::document::is_same_key(metric.name, name.trim()));
         found.copied().ok_or_else(|| not_among("metric", name, METRICS.iter().map(|metric| metric.name)))

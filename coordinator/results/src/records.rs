@@ -1,4 +1,4 @@
-//! Runs, results and schedules as JSON. These fields are public: add to them, never change them.
+//! Runs, results, schedules and agents as JSON. These fields are public: add to them, never change them.
 
 use std::io::{self, Write};
 
@@ -39,6 +39,14 @@ pub fn schedule_record(schedule: &v1::Schedule) -> Value {
         "last_run": last_run.as_ref().map(|run| run.id), "last_state": last_run.as_ref().map(|run| &run.state),
     });
     revision_record(record, revision.as_ref())
+}
+
+pub fn agent_record(agent: &v1::Agent) -> Value {
+    let v1::Agent { id, name, host, version, online, last_seen_at, targets, leases } = agent;
+    json!({
+        "name": name, "id": id, "host": host, "version": version, "state": if *online { "online" } else { "away" },
+        "last_seen_at": last_seen_at, "leases": leases, "targets": targets,
+    })
 }
 
 /// A count is written without a decimal point.

@@ -11,6 +11,7 @@ mod suspect;
 mod track;
 mod verdict;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ use crate::coordinator::Core;
 use crate::store::alerts::{self, NewAlert};
 use crate::store::provenance::{self, Provenance};
 use crate::store::series::{self, Series, SeriesId};
-use crate::store::{StoreError, points, runs};
+use crate::store::{StoreError, cards, points, results, runs};
 
 /// For runs that another process left behind, and after an error.
 const RECHECK: Duration = Duration::from_secs(10);
@@ -43,8 +44,16 @@ struct Notes {
     /// The hits of those that have one again.
     mended: Vec<i64>,
     examined: Examined,
-    /// Not yet stored.
+    /// By UUID, one for each series.
+    ratios_of_cards: HashMap<String, Vec<f64>>,
+    unstored: Unstored,
+}
+
+#[derive(Default)]
+struct Unstored {
     changes: Vec<(SeriesId, Vec<v1::Change>)>,
+    /// By result.
+    expected_ns: Vec<(i64, f64)>,
 }
 
 impl Core {
@@ -81,7 +90,7 @@ impl Core {
                     .map(|()| notes)
             });
             notes = examined.await?;
-            self.store_changes(std::mem::take(&mut notes.changes)).await?;
+            self.store_findings(std::mem::take(&mut notes.unstored)).await?;
         }
         notes.suspects.sort_by(|a, b| (b.seen_ns / b.expected_ns).total_cmp(&(a.seen_ns / a.expected_ns)));
         let answers = self.measure_again(id, &notes.suspects, budget).await?;
@@ -123,15 +132,14 @@ impl Core {
         Ok(())
     }
 
-    async fn store_changes(&self, found: Vec<(SeriesId, Vec<v1::Change>)>) -> Result<(), StoreError> {
-        if found.is_empty() {
-            return Ok(());
-        }
-        self.store
-            .write(move |connection| {
-                found.iter().try_for_each(|(id, changes)| points::replace_changes(connection, *id, changes))
-            })
-            .await
+    async fn store_findings(&self, Unstored { changes, expected_ns }: Unstored) -> Result<(), StoreError> {
+        let stored = self.store.write(move |connection| {
+            changes.iter().try_for_each(|(id, changes)| points::replace_changes(connection, *id, changes))?;
+            expected_ns
+                .iter()
+                .try_for_each(|&(result, expected_ns)| results::set_expected(connection, result, expected_ns))
+        });
+        stored.await
     }
 }
 
@@ -139,7 +147,9 @@ impl Notes {
     fn examine(&mut self, connection: &Connection, id: SeriesId, results: &[i64]) -> rusqlite::Result<()> {
         let (track, hits) = (&Track::load(connection, id, WINDOW)?, &alerts::hits(connection, id)?);
         let stored = points::changes(connection, id)?;
-        self.changes.extend(Some(track.all_changes(&stored)).filter(|all| *all != stored).map(|all| (id, all)));
+        self.unstored
+            .changes
+            .extend(Some(track.all_changes(&stored)).filter(|all| *all != stored).map(|all| (id, all)));
 
         let is_new = |&index: &usize| track.points[index].result.is_some_and(|result| results.contains(&result));
         let new: Vec<_> = (0..track.points.len()).filter(is_new).collect();
@@ -163,7 +173,12 @@ impl Notes {
             let identity = &track.series.identity;
             self.examined.entry(identity.benchmark.clone()).or_default().insert(identity.target.clone());
         }
-        self.suspects.extend(Examination { connection, track, hits, new }.suspects()?);
+        let examination = Examination::new(connection, track, hits, new);
+        self.unstored.expected_ns.extend(examination.expectations());
+        for (card, ratio) in examination.ratios_of_cards() {
+            self.ratios_of_cards.entry(card.into()).or_default().push(ratio);
+        }
+        self.suspects.extend(examination.suspects()?);
         Ok(())
     }
 
@@ -176,6 +191,10 @@ impl Notes {
     ) -> rusqlite::Result<()> {
         if !runs::end_review(connection, run.id)? {
             return Ok(());
+        }
+        for (card, mut ratios) in self.ratios_of_cards.clone() {
+            ratios.sort_by(f64::total_cmp);
+            cards::set_standing(connection, &card, ratios[ratios.len() / 2] - 1.0, ratios.len())?;
         }
         let mut findings = Vec::new();
         for (suspect, again) in self.suspects.iter().zip(answers) {

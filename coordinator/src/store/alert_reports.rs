@@ -1,6 +1,7 @@
 //! Alerts as people and programs read them.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use warpfleet_matrix::describe_cell;
@@ -9,6 +10,7 @@ use warpfleet_proto::v1;
 
 use super::alerts::AlertId;
 use super::json;
+use crate::scheduler::{CellId, RunId};
 
 pub const FEW_CELLS: u32 = 10;
 pub const MANY_CELLS: u32 = 1000;
@@ -41,7 +43,7 @@ pub fn get(connection: &Connection, id: AlertId, most_cells: u32) -> Result<Opti
             targets_spared: spared.into_iter().collect(),
             raised_at: row.get("raised_at")?,
             cell_count: row.get("cell_count")?,
-            cells: cells(connection, id, most_cells)?,
+            cells: cells(connection, id, 0..most_cells as usize)?.into_iter().map(|(cell, _)| cell).collect(),
             events: events(connection, id)?,
         };
         let evidence = alert.cells.first().map_or(&alert.evidence, |first| &first.evidence).clone();
@@ -61,6 +63,25 @@ pub fn page(connection: &Connection, request: v1::ListAlertsRequest) -> Result<V
     statement.query_map(values, |row| get(connection, row.get(0)?, FEW_CELLS))?.filter_map(Result::transpose).collect()
 }
 
+/// Those that are open or acknowledged.
+pub fn open(connection: &Connection) -> Result<Vec<v1::Alert>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT id FROM alerts INDEXED BY open_alerts WHERE state IN ('open', 'acknowledged') ORDER BY id DESC",
+    )?;
+    statement.query_map([], |row| get(connection, row.get(0)?, FEW_CELLS))?.filter_map(Result::transpose).collect()
+}
+
+/// Alerts are numbered without gaps.
+pub fn count(connection: &Connection) -> Result<usize> {
+    connection
+        .query_row("SELECT coalesce(max(id), 0) FROM alerts", [], |row| row.get::<_, u32>(0))
+        .map(|count| count as usize)
+}
+
+pub fn any_raised_by(connection: &Connection, run: RunId) -> Result<bool> {
+    connection.prepare_cached("SELECT 1 FROM alert_events WHERE run_id = ? AND event != 'recovered'")?.exists([run])
+}
+
 /// Worst first.
 fn targets_hit(connection: &Connection, id: AlertId) -> Result<Vec<String>> {
     let mut statement = connection.prepare_cached(
@@ -70,14 +91,25 @@ fn targets_hit(connection: &Connection, id: AlertId) -> Result<Vec<String>> {
     statement.query_map([id], |row| row.get(0))?.collect()
 }
 
+/// The result that put a cell into an alert, and the last good one.
+pub struct Witness {
+    pub result: i64,
+    pub cell: CellId,
+    pub earlier_result: Option<i64>,
+}
+
 /// A measured cell goes before an emulated one, since it is the better witness.
-fn cells(connection: &Connection, id: AlertId, most: u32) -> Result<Vec<v1::AlertCell>> {
+pub fn cells(connection: &Connection, id: AlertId, rows: Range<usize>) -> Result<Vec<(v1::AlertCell, Witness)>> {
     let mut statement = connection.prepare_cached(
-        "SELECT * FROM alert_cells JOIN series ON series.id = series_id WHERE alert_id = ?
-         ORDER BY recovered, target LIKE 'emulated:%', after_ns / before_ns DESC, alert_cells.id LIMIT ?",
+        "SELECT *, (SELECT run_id FROM results WHERE id = result_id) AS run, (SELECT cell FROM results WHERE id = result_id) AS cell
+         FROM (SELECT alert_cells.id AS chosen, row_number() OVER (ORDER BY recovered, target LIKE 'emulated:%', after_ns / before_ns DESC, alert_cells.id) AS rank
+               FROM alert_cells JOIN series ON series.id = series_id WHERE alert_id = ? ORDER BY rank LIMIT ? OFFSET ?)
+         JOIN alert_cells ON alert_cells.id = chosen JOIN series ON series.id = series_id ORDER BY rank",
     )?;
-    let rows = statement.query_map(params![id, most], |row| {
-        Ok(v1::AlertCell {
+    let rows = statement.query_map(params![id, rows.len() as i64, rows.start as i64], |row| {
+        let cell = CellId { run: row.get("run")?, number: row.get("cell")? };
+        let witness = Witness { result: row.get("result_id")?, cell, earlier_result: row.get("earlier_result_id")? };
+        let cell = v1::AlertCell {
             series: row.get("series_id")?,
             benchmark: row.get("benchmark")?,
             axes_json: row.get("axes")?,
@@ -87,7 +119,8 @@ fn cells(connection: &Connection, id: AlertId, most: u32) -> Result<Vec<v1::Aler
             confirmed: row.get("confirmed")?,
             recovered: row.get("recovered")?,
             evidence: json(row, "evidence")?,
-        })
+        };
+        Ok((cell, witness))
     })?;
     rows.collect()
 }

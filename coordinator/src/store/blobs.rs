@@ -1,4 +1,4 @@
-//! Modules and data, in chunks so that none is ever held whole.
+//! Modules and data, in chunks so that none need be held whole.
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use warpfleet_launch::BlobId;
@@ -43,4 +43,17 @@ pub fn chunk(connection: &Connection, blob: BlobRow, position: u32) -> Result<Op
     let mut statement =
         connection.prepare_cached("SELECT bytes FROM blob_chunks WHERE blob_id = ? AND position = ?")?;
     statement.query_row(params![blob.0, position], |row| row.get(0)).optional()
+}
+
+/// `None` if there is none, or if it has over `most_bytes`.
+pub fn read(connection: &Connection, id: BlobId, most_bytes: usize) -> Result<Option<Vec<u8>>> {
+    let (Some(blob), mut bytes) = (find(connection, id)?, Vec::new()) else { return Ok(None) };
+    for position in 0.. {
+        match chunk(connection, blob, position)? {
+            Some(chunk) if bytes.len() + chunk.len() > most_bytes => return Ok(None),
+            Some(chunk) => bytes.extend(chunk),
+            None => break,
+        }
+    }
+    Ok(Some(bytes))
 }

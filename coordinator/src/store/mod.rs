@@ -4,6 +4,9 @@ pub mod agents;
 pub mod alert_reports;
 pub mod alerts;
 pub mod blobs;
+pub mod browse;
+pub mod browse_series;
+pub mod cards;
 mod open;
 pub mod outbox;
 pub mod points;
@@ -84,6 +87,10 @@ impl Store {
             reader_permits: Semaphore::new(READERS),
             _in_use: in_use,
         })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Ends once the work is on disk. If it fails, none of it is.

@@ -9,7 +9,7 @@ use warpfleet_matrix::Resolved;
 use warpfleet_proto::v1;
 use warpfleet_proto::v1::outcome::Kind;
 
-use super::{Json, json, now};
+use super::{Json, cards, json, now};
 use crate::scheduler::{AgentId, CellId, LeaseId, RunId};
 
 const PAGE_ROWS: usize = 2000;
@@ -90,6 +90,13 @@ pub fn measured(connection: &Connection, run: RunId) -> Result<HashMap<u32, Meas
     statement.query_map([run], |row| Ok((row.get(0)?, measured(row)?)))?.collect()
 }
 
+pub fn set_expected(connection: &Connection, result: i64, expected_ns: f64) -> Result<()> {
+    connection
+        .prepare_cached("UPDATE results SET expected_ns = ? WHERE id = ?")?
+        .execute(params![expected_ns, result])
+        .map(drop)
+}
+
 pub struct Recorded {
     pub cell: CellId,
     pub is_run_done: bool,
@@ -124,7 +131,7 @@ pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> 
         measurement.extrapolated,
         Json(&measurement.counters),
         Json(&measurement.resources),
-        Json(environment),
+        Json(&environment),
         claim.lease.0.as_bytes(),
     ];
     let result = connection
@@ -137,6 +144,7 @@ pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> 
              FROM leases WHERE id = ?",
         )?
         .insert(values)?;
+    cards::note_result(connection, result, &environment)?;
     if !measurement.samples_ns.is_empty() {
         connection
             .prepare_cached("INSERT INTO samples VALUES (?, ?)")?
@@ -184,7 +192,7 @@ pub(super) fn outcome(row: &Row<'_>) -> Result<v1::Outcome> {
     Ok(v1::Outcome { kind: Some(kind) })
 }
 
-fn cell_result(row: &Row<'_>) -> Result<v1::CellResult> {
+pub(super) fn cell_result(row: &Row<'_>) -> Result<v1::CellResult> {
     Ok(v1::CellResult {
         cell: row.get("cell")?,
         benchmark: row.get("benchmark")?,

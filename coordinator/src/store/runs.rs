@@ -12,7 +12,7 @@ use super::{Json, json, now};
 use crate::scheduler::RunId;
 
 /// A `warpfleet run` shows life every second or so.
-const SELECT_RUNS: &str =
+pub(super) const SELECT_RUNS: &str =
     "SELECT *, coalesce(state = 'running' AND unixepoch(alive_at) < unixepoch() - 10, 0) AS is_orphan FROM runs";
 
 pub type Features = BTreeSet<String>;
@@ -73,7 +73,7 @@ pub(super) fn revision(row: &Row<'_>) -> Result<Option<v1::Revision>> {
     Ok(Some(v1::Revision { commit, branch: row.get("git_branch")?, dirty: row.get("git_dirty")? }))
 }
 
-fn run(row: &Row<'_>) -> Result<v1::Run> {
+pub(super) fn run(row: &Row<'_>) -> Result<v1::Run> {
     Ok(v1::Run {
         id: row.get("id")?,
         name: row.get("name")?,

@@ -25,6 +25,9 @@ CREATE TABLE runs (
 ) STRICT;
 
 CREATE INDEX runs_to_review ON runs (id) WHERE awaits_review;
+CREATE INDEX tracked_runs ON runs (id) WHERE tracked;
+CREATE INDEX running_runs ON runs (id) WHERE state = 'running';
+CREATE INDEX runs_by_name ON runs (project, name, id);
 
 -- With the run's targets this gives every cell again, so the queue needs no rows of its own. A run of repeats has none.
 CREATE TABLE submissions (
@@ -55,6 +58,7 @@ CREATE TABLE run_benchmarks (
     earlier_axes    TEXT NOT NULL,
     PRIMARY KEY (run_id, position)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX runs_by_benchmark ON run_benchmarks (name, run_id);
 
 -- A row stays until its cell ends, so that a result still counts after its lease was given up.
 CREATE TABLE leases (
@@ -99,8 +103,9 @@ CREATE TABLE results (
     counters        TEXT NOT NULL,
     resources       TEXT NOT NULL,
     environment     TEXT NOT NULL,
-    -- Set by the review of a tracked run.
+    -- Set by the review of a tracked run: its series, and the level that the series had led one to expect.
     series_id       INTEGER,
+    expected_ns     REAL,
     UNIQUE (run_id, cell)
 ) STRICT;
 
@@ -116,6 +121,18 @@ CREATE TABLE agents (
     version      TEXT NOT NULL,
     last_seen_at TEXT NOT NULL,
     targets      TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE cards (
+    uuid            TEXT PRIMARY KEY,
+    target          TEXT NOT NULL,
+    -- Of its newest result.
+    host            TEXT,
+    driver          TEXT,
+    -- By what share it is slower than the other cards of its model, at the median of so many series.
+    standing        REAL,
+    standing_series INTEGER,
+    standing_at     TEXT
 ) STRICT;
 
 CREATE TABLE blobs (

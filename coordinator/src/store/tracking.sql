@@ -52,6 +52,7 @@ CREATE TABLE changes (
     commit_after  TEXT
 ) STRICT;
 CREATE INDEX changes_by_series ON changes (series_id, at);
+CREATE INDEX changes_by_time ON changes (at);
 
 CREATE TABLE schedules (
     name        TEXT PRIMARY KEY,

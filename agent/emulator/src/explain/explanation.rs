@@ -148,3 +148,10 @@ pub struct UnusedShared {
     pub cause: String,
     pub cure: String,
 }
+
+impl Explanation {
+    /// Whether its shares of the time can be trusted for a GPU that measured `time_ns`.
+    pub fn is_near(&self, time_ns: f64) -> bool {
+        (0.67..1.5).contains(&(self.time_ns / time_ns))
+    }
+}

@@ -40,7 +40,7 @@ fn times(cell: &Explained, explanation: &Explanation) -> String {
     let text =
         format!("Emulated on the nearest profile, `{profile}`: {emulated}{sampled}. All below is of that profile.");
     match cell.measured.as_ref().and_then(|outcome| outcome.measurement()) {
-        Some(measured) if !(0.67..1.5).contains(&(explanation.time_ns / measured.time_ns)) => {
+        Some(measured) if !explanation.is_near(measured.time_ns) => {
             text + " The two times are far apart, so trust its counts and not its shares of the time."
         }
         _ => text,

@@ -26,6 +26,7 @@ pub enum Verdict {
     Same,
 }
 
+#[derive(Clone)]
 pub struct Difference<'a> {
     pub pair: Pair<'a>,
     pub verdict: Verdict,

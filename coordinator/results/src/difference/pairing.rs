@@ -19,6 +19,7 @@ impl<'a> Side<'a> {
     }
 }
 
+#[derive(Clone)]
 pub struct Pair<'a> {
     pub benchmark: &'a str,
     /// Without what tells the sides apart.

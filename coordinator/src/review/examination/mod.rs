@@ -4,6 +4,8 @@ mod past;
 mod recovery;
 mod slowdown;
 
+use std::collections::HashMap;
+
 use rusqlite::{Connection, Result};
 use warpfleet_analysis::{Level, noise_between_runs};
 
@@ -20,24 +22,58 @@ const PLACEMENT: usize = 5;
 
 /// One series in the review of one run.
 pub struct Examination<'a> {
-    pub connection: &'a Connection,
-    pub track: &'a Track,
-    pub hits: &'a [Hit],
+    connection: &'a Connection,
+    track: &'a Track,
+    hits: &'a [Hit],
     /// The run's points: one, or one for each card.
-    pub new: Vec<usize>,
+    new: Vec<usize>,
+    /// What the past says of each of those, in a measured series.
+    levels: HashMap<usize, Level>,
+    /// See `Track::standings`.
+    standings: Vec<(usize, f64)>,
 }
 
-impl Examination<'_> {
+impl<'a> Examination<'a> {
+    pub fn new(connection: &'a Connection, track: &'a Track, hits: &'a [Hit], new: Vec<usize>) -> Self {
+        let measured = || new.iter().filter(|_| !track.series.is_emulated());
+        let levels = measured().filter_map(|&index| Some((index, track.level(new[0], index)?))).collect();
+        let standings = measured().next().map(|_| track.standings()).unwrap_or_default();
+        Self { connection, track, hits, new, levels, standings }
+    }
+
+    /// Each new result that has a past, with the time that this led one to expect.
+    pub fn expectations(&self) -> impl Iterator<Item = (i64, f64)> {
+        let points = &self.track.points;
+        self.new.iter().filter_map(|&index| {
+            let last = points[..index]
+                .last()
+                .filter(|last| self.track.series.is_emulated() && last.source == points[index].source);
+            points[index]
+                .result
+                .zip(self.levels.get(&index).map(|level| level.time_ns).or(last.map(|last| last.time_ns)))
+        })
+    }
+
+    /// Each card's time over the median of the other cards': in this run if it had several, or else as they took turns.
+    pub fn ratios_of_cards(&self) -> Vec<(&str, f64)> {
+        let tonight = self.new.iter().map(|&index| (index, self.track.points[index].time_ns));
+        let mut cards: Vec<_> = if self.new.len() > 1 { tonight.collect() } else { self.standings.clone() };
+        cards.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let ratio = |(rank, &(index, own)): (usize, &(usize, f64))| {
+            let other = |position: usize| cards[position + usize::from(position >= rank)].1;
+            let last = cards.len().checked_sub(2)?;
+            Some((self.track.points[index].source.as_str(), own / other(last / 2).midpoint(other(last.div_ceil(2)))))
+        };
+        cards.iter().enumerate().filter_map(ratio).collect()
+    }
+
     pub fn suspects(&self) -> Result<Vec<Suspect>> {
         let mut suspects = Vec::new();
         if self.track.series.is_emulated() {
             suspects.extend(self.new.last().map(|&index| self.emulated(index)).transpose()?.flatten());
         } else {
-            let standings = self.track.standings();
             for &index in &self.new {
-                suspects.extend(
-                    self.jump(index).transpose().or_else(|| self.lag(index, &standings).transpose()).transpose()?,
-                );
+                suspects.extend(self.jump(index).transpose().or_else(|| self.lag(index).transpose()).transpose()?);
             }
             if suspects.is_empty() {
                 suspects.extend(self.step()?);

@@ -18,7 +18,7 @@ const ROUNDING: f64 = 1e-9;
 impl Examination<'_> {
     pub(super) fn jump(&self, index: usize) -> Result<Option<Suspect>> {
         let (point, threshold) = (&self.track.points[index], self.track.series.threshold);
-        let Some(level) = self.track.level(self.start(), index) else { return Ok(None) };
+        let Some(&level) = self.levels.get(&index) else { return Ok(None) };
         let level = self.fallen_level(index, level).unwrap_or(level);
         let known_as_slow = self.card_hits().filter(|hit| hit.source == point.source).filter_map(|hit| hit.times_ns);
         let expected_ns = known_as_slow.fold(level.time_ns, |expected_ns, [_, after_ns]| expected_ns.max(after_ns));
@@ -73,8 +73,8 @@ impl Examination<'_> {
         }))
     }
 
-    pub(super) fn lag(&self, index: usize, standings: &[(usize, f64)]) -> Result<Option<Suspect>> {
-        let (points, point) = (&self.track.points, &self.track.points[index]);
+    pub(super) fn lag(&self, index: usize) -> Result<Option<Suspect>> {
+        let (points, point, standings) = (&self.track.points, &self.track.points[index], &self.standings);
         let tonight = self.new.iter().map(|&other| (other, points[other].time_ns));
         let own = standings.iter().find(|&&(last, _)| last == index).map(|&(_, relative)| relative);
         let steadily = standings.iter().filter_map(|&(other, relative)| Some((other, point.time_ns * relative / own?)));
@@ -88,7 +88,7 @@ impl Examination<'_> {
         if self.card_hits().any(|hit| hit.source == point.source) {
             return Ok(None);
         }
-        let noise = self.noise(expected_ns, self.track.level(self.start(), index));
+        let noise = self.noise(expected_ns, self.levels.get(&index).copied());
         Ok(self.suspect(Claim::Lags, index, expected_ns)?.map(|suspect| Suspect {
             limit_ns: expected_ns * (1.0 + least.max(CONFIRMED * noise)),
             noise,

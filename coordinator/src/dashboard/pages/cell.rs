@@ -1,0 +1,100 @@
+//! One result: its samples, environment and counters, and what limits it.
+
+use maud::{Markup, html};
+use rusqlite::Connection;
+use serde_json::json;
+use warpfleet_matrix::number::duration;
+use warpfleet_matrix::{METRICS, Metric, MetricSource, describe_cell};
+use warpfleet_proto::v1;
+
+use super::{explanation, results_of};
+use crate::dashboard::explainer::Explained;
+use crate::dashboard::parts::chart::{Chart, Dot, Line, Scale, Unit};
+use crate::dashboard::parts::words;
+use crate::dashboard::view::{Page, Problem, View, address};
+use crate::scheduler::CellId;
+use crate::store::browse;
+
+fn samples(view: &View, target: &str, samples_ns: &[f64]) -> Result<Markup, Problem> {
+    let numbered = || (1u32..).zip(samples_ns.iter().copied());
+    let exports = view.offer("samples", vec!["sample", "time_ns"], || {
+        Ok(numbered().map(|(sample, time_ns)| json!({"sample": sample, "time_ns": time_ns})).collect())
+    })?;
+    let dot = |(sample, y): (u32, f64)| Dot {
+        x: f64::from(sample - 1),
+        y,
+        title: format!("Sample {sample}: {}", duration(y)),
+        ..Dot::default()
+    };
+    let chart = Chart {
+        description: "The samples in the order in which they were taken".into(),
+        x: Scale::of_labels(numbered().map(|(sample, _)| sample.to_string())).thinned(60),
+        x_title: "sample".into(),
+        y_title: "time".into(),
+        unit: Unit::Nanoseconds,
+        is_log: false,
+        starts_at_zero: false,
+        lines: vec![Line { target: target.into(), pieces: vec![numbered().map(dot).collect()] }],
+        marks: Vec::new(),
+    };
+    Ok(html! { @if !samples_ns.is_empty() { h2 { "Samples" } (chart.draw()) p.below { (exports) } } })
+}
+
+fn headline(measurement: &v1::Measurement, method: &str) -> Markup {
+    html! {
+        strong.time { (duration(measurement.time_ns)) }
+        @match &measurement.sampling {
+            Some(sampling) => {
+                " ± " (duration(sampling.interval_ns)) ", measured from a " (method) " cache"
+                @if !sampling.precision_met { "; the budget ended before the precision was reached" }
+                @if let Some(disturbance) = &sampling.disturbance { "; " (words::badge("disturbed")) " " (disturbance) }
+            }
+            None => { " emulated" @if measurement.extrapolated { " from a sample of the work" } }
+        }
+        @if measurement.checked { "; its output was checked" } @else { "; its output was not checked" }
+    }
+}
+
+pub fn page(connection: &Connection, view: &View, id: CellId, explained: Option<&Explained>) -> Result<Page, Problem> {
+    let missing = || {
+        Problem::missing(format!(
+            "Run {} has no result for a cell {}. The run's page lists its results.",
+            id.run, id.number
+        ))
+    };
+    let (result, series) = browse::result_of(connection, id)?.ok_or_else(missing)?;
+    let results = results_of(connection, id.run, vec![result])?;
+    let (cell, nothing) = (&results.cells[0], v1::Measurement::default());
+    let (target, measurement) = (&results.target_of(cell).name, cell.outcome.measurement().unwrap_or(&nothing));
+    let figures = |sources: &[MetricSource]| {
+        let metrics = METRICS.iter().filter(|metric| sources.contains(&metric.source) && **metric != Metric::TIME);
+        Vec::from_iter(metrics.filter_map(|&metric| Some((metric.title, results.figure(cell, metric)?))))
+    };
+    let (rates, counters) =
+        (figures(&[MetricSource::Derived, MetricSource::Resource]), figures(&[MetricSource::Counter]));
+    let environment = Vec::from_iter(measurement.environment.iter().map(|(name, fact)| (name.as_str(), fact)));
+    let (title, run) = (describe_cell(&cell.result.benchmark, &cell.axes), id.run.to_string());
+    let body = html! {
+        p.crumbs {
+            a href={ "/runs/" (run) } { "Run " (run) } ", " (words::time(&cell.result.ended_at)) ", by " (cell.result.agent)
+            @if let Some(series) = series { " · " a href={ "/series/" (series) } { "History" } }
+            " · " a href=(address("/architectures", [("benchmark", cell.result.benchmark.as_str()), ("run", &run)])) { "Across architectures" }
+        }
+        h1 { (title) }
+        p.lead {
+            (words::target(target)) " "
+            @match cell.outcome.reason() {
+                Some(reason) => { (words::badge(cell.outcome.status())) " " (reason.text) }
+                None => { (headline(measurement, &cell.result.method)) }
+            }
+        }
+        (explanation::section(view, target, cell.time_ns(), explained)?)
+        (samples(view, target, &measurement.samples_ns)?)
+        div.columns.thirds {
+            @if !rates.is_empty() { section { h2 { "Rates and resources" } (view.pairs("figures", &rates)?) } }
+            @if !counters.is_empty() { section { h2 { "Counters" } (view.pairs("counters", &counters)?) } }
+            @if !environment.is_empty() { section { h2 { "Environment" } (view.pairs("environment", &environment)?) } }
+        }
+    };
+    Ok(Page { is_live: explained.is_none(), ..Page::new(title, body) })
+}

@@ -1,0 +1,89 @@
+//! What the dashboard reads of series. No query's cost may grow with the length of the history.
+
+use rusqlite::{Connection, OptionalExtension, Result, params};
+use warpfleet_matrix::axes_key;
+
+use super::series::{self, Identity, Series, SeriesId};
+use crate::scheduler::CellId;
+
+pub fn find(connection: &Connection, id: SeriesId) -> Result<Option<Series>> {
+    series::get(connection, id).optional()
+}
+
+/// Each project and benchmark, with its numbers of series and targets.
+pub fn benchmarks(connection: &Connection) -> Result<Vec<(String, String, u32, u32)>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT project, benchmark, count(*), count(DISTINCT target) FROM series WHERE points > 0 GROUP BY 1, 2",
+    )?;
+    statement.query_map([], |row| row.try_into())?.collect()
+}
+
+pub fn of_benchmark(connection: &Connection, project: Option<&str>, benchmark: &str) -> Result<Vec<Series>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT * FROM series WHERE benchmark = ? AND project = coalesce(?, project) AND points > 0 ORDER BY id",
+    )?;
+    statement.query_map(params![benchmark, project], series::series)?.collect()
+}
+
+/// The same cell on other targets.
+pub fn twins(connection: &Connection, own: &Series) -> Result<Vec<Series>> {
+    let Identity { project, benchmark, axes, method, .. } = &own.identity;
+    let mut statement = connection.prepare_cached(
+        "SELECT * FROM series WHERE (project, benchmark, axes_key) = (?, ?, ?) AND method = ? AND id != ? AND points > 0 ORDER BY +id",
+    )?;
+    statement.query_map(params![project, benchmark, axes_key(axes), method, own.id], series::series)?.collect()
+}
+
+pub struct Entry {
+    pub at: String,
+    pub time_ns: f64,
+    pub source: String,
+    pub commit: Option<String>,
+    pub is_disturbed: bool,
+    /// `None` if it was imported.
+    pub cell: Option<CellId>,
+    pub interval_ns: Option<f64>,
+    pub driver: Option<String>,
+}
+
+/// The last `most` points from `since` on, oldest first.
+pub fn entries(connection: &Connection, id: SeriesId, since: &str, most: u32) -> Result<Vec<Entry>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT at, points.time_ns, source, git_commit, disturbed, run_id, cell, interval_ns,
+                coalesce(environment ->> 'driver', labels ->> 'driver')
+         FROM points LEFT JOIN results ON results.id = result_id
+         WHERE points.series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
+    )?;
+    let rows = statement.query_map(params![id, since, most], |row| {
+        let (at, time_ns, source, commit, is_disturbed, run, number, interval_ns, driver) = row.try_into()?;
+        let cell = Option::zip(run, number).map(|(run, number)| CellId { run, number });
+        Ok(Entry { at, time_ns, source, commit, is_disturbed, cell, interval_ns, driver })
+    })?;
+    let mut entries = rows.collect::<Result<Vec<_>>>()?;
+    entries.reverse();
+    Ok(entries)
+}
+
+pub struct Recent {
+    pub series: Series,
+    pub at: String,
+    pub times_ns: [f64; 2],
+    pub commit: Option<String>,
+}
+
+pub fn recent_changes(connection: &Connection, most: u32) -> Result<Vec<Recent>> {
+    let mut statement = connection
+        .prepare_cached("SELECT * FROM changes CROSS JOIN series ON id = series_id ORDER BY at DESC LIMIT ?")?;
+    let rows = statement.query_map([most], |row| {
+        let times_ns = [row.get("before_ns")?, row.get("after_ns")?];
+        Ok(Recent { series: series::series(row)?, at: row.get("at")?, times_ns, commit: row.get("commit_after")? })
+    })?;
+    rows.collect()
+}
+
+/// Newest first.
+pub fn alerts_of(connection: &Connection, id: SeriesId, most: u32) -> Result<Vec<i64>> {
+    let mut statement = connection
+        .prepare_cached("SELECT DISTINCT alert_id FROM alert_cells WHERE series_id = ? ORDER BY 1 DESC LIMIT ?")?;
+    statement.query_map(params![id, most], |row| row.get(0))?.collect()
+}
