@@ -216,7 +216,7 @@ impl Core {
         let run = self.store.write(move |connection| runs::insert(connection, &new)).await?;
         self.state().own_tracked_runs.extend(is_own_tracked.then_some(run));
         tracing::info!(run, name = submitted.cells.plan.name, "submitted");
-        self.open(run, OpenRun::Matrix(submitted), queues);
+        self.open(run, OpenRun::matrix(submitted), queues);
         Ok(run)
     }
 
@@ -258,7 +258,7 @@ impl Core {
             Ok::<_, warpfleet_matrix::Error>((submitted, queues))
         })
         .await??;
-        self.open(run, OpenRun::Matrix(submitted), queues);
+        self.open(run, OpenRun::matrix(submitted), queues);
         for (lease, agent, cell) in leases {
             self.state().scheduler.restore_lease(lease, agent, cell, Instant::now());
         }

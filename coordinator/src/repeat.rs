@@ -1,6 +1,7 @@
 //! Runs that measure cells of earlier runs again, in a given order and on given cards.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::{Mutex, PoisonError};
 
 use tonic::Status;
 use warpfleet_launch::Target;
@@ -9,7 +10,7 @@ use warpfleet_proto::v1;
 
 use crate::coordinator::{Core, compute};
 use crate::registry::place;
-use crate::scheduler::{Queue, RunId};
+use crate::scheduler::{AgentId, Queue, RunId};
 use crate::store::runs::{self, Features, NewRun};
 use crate::submission::Submitted;
 
@@ -19,8 +20,16 @@ const MAX_NAME_BYTES: usize = 1000;
 
 /// Where a running run's launches come from.
 pub enum OpenRun {
-    Matrix(Submitted),
-    Repeats { sources: Sources, cells: Vec<Repeated>, is_urgent: bool },
+    Matrix {
+        submitted: Box<Submitted>,
+        /// Each agent with the index of its offer, once that has had a cell.
+        begun: Mutex<HashSet<(AgentId, usize)>>,
+    },
+    Repeats {
+        sources: Sources,
+        cells: Vec<Repeated>,
+        is_urgent: bool,
+    },
 }
 
 type Sources = BTreeMap<RunId, (Submitted, Vec<Features>)>;
@@ -34,9 +43,13 @@ pub struct Repeated {
 }
 
 impl OpenRun {
+    pub fn matrix(submitted: Submitted) -> Self {
+        Self::Matrix { submitted: submitted.into(), begun: Mutex::default() }
+    }
+
     pub fn resolve(&self, number: u32) -> Result<Resolved, Error> {
         match self {
-            Self::Matrix(submitted) => submitted.resolve(number),
+            Self::Matrix { submitted, .. } => submitted.resolve(number),
             Self::Repeats { sources, cells, .. } => {
                 let Repeated { run, cell, target, .. } = cells[number as usize];
                 Ok(Resolved { target, ..sources[&run].0.resolve(cell)? })
@@ -44,8 +57,12 @@ impl OpenRun {
         }
     }
 
-    pub fn needs_fresh_process(&self, number: u32) -> bool {
-        matches!(self, Self::Repeats { cells, .. } if cells[number as usize].begins_round)
+    /// Runs that shared a process would share its offset, and their series would seem to have less noise than it has.
+    pub fn needs_fresh_process(&self, number: u32, offer: (AgentId, usize)) -> bool {
+        match self {
+            Self::Matrix { begun, .. } => begun.lock().unwrap_or_else(PoisonError::into_inner).insert(offer),
+            Self::Repeats { cells, .. } => cells[number as usize].begins_round,
+        }
     }
 }
 

@@ -41,7 +41,7 @@ async fn run(job: &Job, uuid: &str, kept: &mut Option<Worker>) -> Option<Outcome
         Ok(turn) => turn,
         Err(error) => return failed(format!("cannot reserve the GPU: {error}")),
     };
-    if let Some(used) = kept.take_if(|_| job.ticket.needs_fresh_process()) {
+    if let Some(used) = kept.take_if(|worker| worker.is_used() && job.ticket.needs_fresh_process()) {
         used.end().await;
     }
     let mut worker = match kept.take().filter(|worker| worker.is_alive()) {

@@ -32,6 +32,10 @@ pub struct Worker {
 }
 
 impl Worker {
+    pub fn is_used(&self) -> bool {
+        !self.blobs.is_empty()
+    }
+
     /// Fails with the reason if there is no GPU.
     pub async fn start() -> Result<(Self, Vec<Target>), String> {
         let mut worker = Self::spawn().map_err(|error| format!("cannot start the GPU worker: {error}"))?;

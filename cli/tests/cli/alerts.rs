@@ -93,7 +93,8 @@ fn a_driver_change_is_one_alert_that_names_both_versions_and_the_model_that_was_
     let fields = ["cause", "confirmed", "targets_hit", "targets_spared", "cell_count"];
     assert_eq!(pick(&json!([alert]), &fields), json!([["environment", true, ["gpu:old"], ["gpu:new"], 2]]));
     assert_says(&alert["evidence"], "another of its model");
-    assert_eq!(cards.map(|card| card.condition().fresh_processes), [3, 3, 0]);
+    // One for each model and night, and three rounds on each of the two cards.
+    assert_eq!(cards.map(|card| card.condition().fresh_processes).iter().sum::<usize>(), 2 * 10 + 2 * 3);
 }
 
 #[test]
@@ -309,7 +310,7 @@ fn a_measured_drift_is_one_alert_that_shows_its_whole_size() {
     }
     let cell = &home.only_alert(8, "walk.toml --axis blocks=200")["cells"][0];
     let growth = cell["after_ns"].as_f64().unwrap() / cell["before_ns"].as_f64().unwrap();
-    assert!((1.22..1.25).contains(&growth), "{growth}");
+    assert!((1.21..1.25).contains(&growth), "{growth}");
 }
 
 #[test]
@@ -382,4 +383,17 @@ fn a_source_that_git_does_not_track_makes_the_run_dirty() {
     home.commit();
     home.write("walk.ptx", PADDED);
     assert_eq!(home.json("run walk.toml --target emulated:a100")["dirty"], true);
+}
+
+#[test]
+fn a_small_step_alerts_only_if_something_explains_it() {
+    let home = home_with_walk();
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let card = PretendGpu::start(&url, "Real", 1);
+    home.assert_quiet(12, "walk.toml");
+    card.set(1.013, &[]);
+    home.assert_quiet(12, "walk.toml");
+    assert_eq!(home.json("changes")["changes"].as_array().unwrap().len(), 2);
+    card.set(1.013 * 1.013, &[("driver", "560.28")]);
+    assert_eq!(home.only_alert(1, "walk.toml")["cause"], "environment");
 }

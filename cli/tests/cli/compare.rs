@@ -105,5 +105,5 @@ fn on_a_fleet_the_revisions_are_interleaved_on_one_card() {
     assert_eq!(pick(&compared["cells"], &["verdict", "rounds"]), json!([["slower", 10], ["slower", 10]]));
     let [low, high] = ["change_low", "change_high"].map(|bound| compared["cells"][0][bound].as_f64().unwrap());
     assert!(0.025 < low && low < 0.03 && 0.03 < high && high < 0.035, "{low} {high}");
-    assert_eq!(cards.iter().map(|card| card.condition().fresh_processes).sum::<usize>(), 10);
+    assert_eq!(cards.iter().map(|card| card.condition().fresh_processes).sum::<usize>(), 2 + 10);
 }

@@ -1,5 +1,6 @@
 //! Decides from a suspect's new measurements whether it is real, and what caused it.
 
+use warpfleet_analysis::noise_between_runs;
 use warpfleet_matrix::number::{duration, signed_percent};
 
 use super::cause::{self, Cause};
@@ -7,7 +8,7 @@ use super::confirmation::{Again, ROUNDS};
 use super::suspect::{Claim, LAG, Suspect};
 use crate::store::results::Measured;
 
-/// In deviations: a single result must lie so far out to raise an alert when it cannot be measured again.
+/// In deviations: a result must lie so far out to raise an alert if it cannot be measured again, or if nothing explains it.
 const BEYOND_DOUBT: f64 = 5.0;
 /// In standard errors: between two revisions that were measured side by side.
 const APART: f64 = 3.0;
@@ -42,6 +43,16 @@ pub fn has_recovered(suspect: &Suspect, again: &Again) -> bool {
 
 /// None if it was a false alarm, and two if the kernel and its surroundings both got slower.
 pub fn findings<'a>(suspect: &'a Suspect, again: &Again) -> Vec<Finding<'a>> {
+    let mut findings = all_findings(suspect, again);
+    // With nothing changed, a GPU's times wander by that much and stay there for several runs.
+    findings.retain(|Finding { cause, times_ns: [before_ns, after_ns], .. }| {
+        let is_unexplained = matches!(cause, Cause::Unknown | Cause::Gpu) && !suspect.series.is_emulated();
+        !is_unexplained || after_ns / before_ns - 1.0 >= BEYOND_DOUBT * noise_between_runs(*before_ns)
+    });
+    findings
+}
+
+fn all_findings<'a>(suspect: &'a Suspect, again: &Again) -> Vec<Finding<'a>> {
     let finding = |cause, times_ns, is_confirmed, evidence| Finding {
         is_of_card: cause == Cause::Gpu,
         suspect,

@@ -136,7 +136,7 @@ impl Core {
         });
         let run = run.await?;
         tracing::info!(run, schedule = schedule.name, "started");
-        self.open(run, OpenRun::Matrix(submitted), queues);
+        self.open(run, OpenRun::matrix(submitted), queues);
         Ok(run)
     }
 

@@ -192,7 +192,7 @@ impl Core {
                 target: offer as u32,
                 launch: Some(launch),
                 launch_hash: launch_hash.clone(),
-                fresh_process: open.needs_fresh_process(cell.number),
+                fresh_process: open.needs_fresh_process(cell.number, (agent, offer)),
                 description: format!(
                     "run {}: {} {}",
                     cell.run,

@@ -82,11 +82,11 @@ pub fn any_raised_by(connection: &Connection, run: RunId) -> Result<bool> {
     connection.prepare_cached("SELECT 1 FROM alert_events WHERE run_id = ? AND event != 'recovered'")?.exists([run])
 }
 
-/// Worst first.
+/// Measured before emulated, then worst first.
 fn targets_hit(connection: &Connection, id: AlertId) -> Result<Vec<String>> {
     let mut statement = connection.prepare_cached(
         "SELECT target FROM alert_cells JOIN series ON series.id = series_id WHERE alert_id = ?
-         GROUP BY target ORDER BY max(after_ns / before_ns) DESC, target",
+         GROUP BY target ORDER BY target LIKE 'emulated:%', max(after_ns / before_ns) DESC, target",
     )?;
     statement.query_map([id], |row| row.get(0))?.collect()
 }

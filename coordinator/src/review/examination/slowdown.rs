@@ -22,6 +22,14 @@ impl Examination<'_> {
         let level = self.fallen_level(index, level).unwrap_or(level);
         let known_as_slow = self.card_hits().filter(|hit| hit.source == point.source).filter_map(|hit| hit.times_ns);
         let expected_ns = known_as_slow.fold(level.time_ns, |expected_ns, [_, after_ns]| expected_ns.max(after_ns));
+        // The level of a series that drifts on rises with it, but its alert must keep up.
+        let drifting = self
+            .hits
+            .iter()
+            .filter(|hit| !hit.has_recovered && hit.unexplained_topic.is_some() && hit.source == point.source);
+        let expected_ns = drifting
+            .filter_map(|hit| hit.times_ns)
+            .fold(expected_ns, |expected_ns, [_, after_ns]| expected_ns.min(after_ns));
         let noise = self.noise(expected_ns, Some(level));
         let error = noise * (1.0 + 1.0 / level.points.max(1) as f64).sqrt();
         if point.time_ns < expected_ns * (1.0 + threshold.max(SUSPECT * error)) {
