@@ -2,8 +2,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod alerts;
+mod browser;
 mod compare;
 mod compilers;
+mod dashboard;
 mod explain;
 mod fleet;
 mod history;
@@ -176,6 +178,11 @@ impl Home {
         let mut process = self.start(&format!("coordinator --listen {address} {options}"));
         let url = process.says("listening on ").split(' ').next().unwrap().to_owned();
         (process, url)
+    }
+
+    /// Of the coordinator that serves the home's own database.
+    fn daemon_url(&self) -> String {
+        warpfleet_coordinator::daemon_address(&self.path("warpfleet/warpfleet.db")).unwrap()
     }
 
     fn agent(&self, url: &str, name: &str, options: &str) -> Process {

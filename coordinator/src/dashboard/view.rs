@@ -7,7 +7,7 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::parts::frame;
+use super::parts::{frame, words};
 use crate::store::StoreError;
 
 const MAX_OPTIONS: usize = 200;
@@ -36,7 +36,8 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let title = self.status.canonical_reason().unwrap_or("Error");
-        let body = html! { h1 { (title) } p { (self.text) } p { a href="/" { "Back to last night" } } };
+        let body =
+            html! { h1 { (title) } p { (words::message(&self.text)) } p { a href="/" { "Back to last night" } } };
         (self.status, Html(frame::site("", title, body).0)).into_response()
     }
 }

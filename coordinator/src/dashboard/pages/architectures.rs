@@ -3,6 +3,8 @@
 use maud::{Markup, html};
 use rusqlite::Connection;
 use warpfleet_matrix::Metric;
+use warpfleet_proto::v1;
+use warpfleet_results::Results;
 
 use super::results_of;
 use crate::dashboard::parts::frame::{self, Choice};
@@ -73,19 +75,46 @@ fn settings<'a>(view: &View, sweep: &Sweep<'a>, metric: Metric) -> Result<Settin
         .narrowed(Settings { is_relative, is_log, ..settings }, |axis| view.option(&format!("axis.{axis}")).is_none()))
 }
 
+fn results_in(connection: &Connection, run: i64, benchmark: &str) -> Result<Results, Problem> {
+    results_of(connection, run, Selection { run, benchmark: Some(benchmark), target: None }.results(connection)?)
+}
+
+/// Of the newest run that has what the address asks for. Tracked runs go first, so that an experiment on a few cells does
+/// not displace the whole picture.
+fn usual_results(
+    connection: &Connection,
+    view: &View,
+    benchmark: &str,
+    runs: &[v1::Run],
+) -> Result<Option<Results>, Problem> {
+    let (tracked, others): (Vec<_>, Vec<_>) = runs.iter().partition(|run| run.tracked && run.state == "done");
+    let (mut first, mut flat) = (None, None);
+    for run in tracked.into_iter().take(1).chain(others) {
+        let results = results_in(connection, run.id, benchmark)?;
+        let sweep = Sweep::new(&results, benchmark);
+        let varies = view.option("x").is_none_or(|x| sweep.varying().any(|(axis, _)| axis == x));
+        match (settings(view, &sweep, Metric::TIME).is_ok(), varies) {
+            (true, true) => return Ok(Some(results)),
+            (true, false) => flat.get_or_insert(results),
+            (false, _) => first.get_or_insert(results),
+        };
+    }
+    Ok(flat.or(first))
+}
+
 pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
     let names = browse::benchmark_names(connection)?;
     let Some(benchmark) = view.option("benchmark") else { return Ok(Page::new("Across architectures", index(&names))) };
     let runs = browse::runs_with(connection, benchmark, RUNS_OFFERED)?;
-    // An experiment on a few cells should not displace the whole picture.
-    let usual = runs.iter().find(|run| run.tracked && run.state == "done").or(runs.first()).map(|run| run.id);
     let missing = |place: String| {
         Problem::missing(format!("There is no result of “{benchmark}”{place}. `warpfleet run` makes some."))
     };
-    let run = view.number("run")?.or(usual).ok_or_else(|| missing(String::new()))?;
-    let mut results =
-        results_of(connection, run, Selection { run, benchmark: Some(benchmark), target: None }.results(connection)?)?;
+    let mut results = match view.number("run")? {
+        Some(run) => results_in(connection, run, benchmark)?,
+        None => usual_results(connection, view, benchmark, &runs)?.ok_or_else(|| missing(String::new()))?,
+    };
     results.find_slowdowns();
+    let run = results.run.id;
     let sweep = Sweep::new(&results, benchmark);
     let presentation = results.benchmarks.iter().find(|it| it.name == benchmark).filter(|_| !sweep.cells.is_empty());
     let presentation = presentation.ok_or_else(|| missing(format!(" in run {run}")))?;

@@ -84,7 +84,7 @@ pub fn page(connection: &Connection, view: &View, id: CellId, explained: Option<
         p.lead {
             (words::target(target)) " "
             @match cell.outcome.reason() {
-                Some(reason) => { (words::badge(cell.outcome.status())) " " (reason.text) }
+                Some(reason) => { (words::badge(cell.outcome.status())) " " (words::message(&reason.text)) }
                 None => { (headline(measurement, &cell.result.method)) }
             }
         }

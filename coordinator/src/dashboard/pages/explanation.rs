@@ -74,27 +74,30 @@ fn call(view: &View, number: usize, call: &CallExplanation, files: &Files, is_tw
     let accesses = view.table(&table_name("accesses"), &columns, &call.accesses, |access| {
         json!({"line": name(&access.place, files), "access": access.what, "requests": access.requests, "steps": access.cost_per_request, "share": access.share_of_time})
     })?;
-    let counters = METRICS.iter().filter(|metric| is_twin && metric.source == MetricSource::Counter);
-    let counters = Vec::from_iter(
-        counters
-            .filter_map(|metric| Some((metric.title, *call.counters.get(metric.name)?)))
-            .filter(|&(_, count)| count > 0),
-    );
+    let say = words::message;
     Ok(html! {
-        p { code { (call.kernel) } " takes " (duration(call.time_ns)) ". " (call.limit) }
+        p { code { (call.kernel) } " takes " (duration(call.time_ns)) ". " (say(&call.limit)) }
         ul.findings {
-            @for race in &call.races { li { strong { (name(&race.places[0], files)) } " a race in shared memory: " (race.cause) "; " (race.cure) "." } }
+            @for race in &call.races { li { strong { (name(&race.places[0], files)) } " a race in shared memory: " (say(&race.cause)) "; " (say(&race.cure)) "." } }
             @for finding in &call.findings { li {
-                strong { (name(&finding.place, files)) } ", " (finding.what) " (" (percent(finding.share_of_time)) " of the time): " (finding.cause) ". "
-                em { "Cure: " } (finding.cure) "."
+                strong { (name(&finding.place, files)) } ", " (say(&finding.what)) " (" (percent(finding.share_of_time)) " of the time): " (say(&finding.cause)) ". "
+                em { "Cure: " } (say(&finding.cure)) "."
             } }
-            @for unused in &call.unused_shared { li { "Shared memory " code { (unused.variable) } " is " (unused.cause) "; " (unused.cure) "." } }
+            @for unused in &call.unused_shared { li { "Shared memory " code { (unused.variable) } " is " (say(&unused.cause)) "; " (say(&unused.cure)) "." } }
         }
         (resources)
         (accesses)
-        @for text in [&call.occupancy.summary].into_iter().chain(&call.notes) { p { (text) } }
-        @if !counters.is_empty() { h3 { "Emulated counters" } (view.pairs(&table_name("emulated-counters"), &counters)?) }
+        @for text in [&call.occupancy.summary].into_iter().chain(&call.notes) { p { (say(text)) } }
+        @if is_twin { details { summary { "Emulated counters" } (view.pairs(&table_name("emulated-counters"), &counters(call))?) } }
     })
+}
+
+fn counters(call: &CallExplanation) -> Vec<(&'static str, u64)> {
+    let metrics = METRICS.iter().filter(|metric| metric.source == MetricSource::Counter);
+    metrics
+        .filter_map(|metric| Some((metric.title, *call.counters.get(metric.name)?)))
+        .filter(|&(_, count)| count > 0)
+        .collect()
 }
 
 /// `time_ns` is the result's own.
@@ -108,7 +111,7 @@ pub fn section(
         h2 { "What limits it" }
         @match explained {
             None => { p.muted { "The emulator is working on it." } }
-            Some(Explained { explanation: Err(why), .. }) => { p.muted { "There is no explanation: " (why) "." } }
+            Some(Explained { explanation: Err(why), .. }) => { p.muted { "There is no explanation: " (words::message(why)) "." } }
             Some(Explained { profile, explanation: Ok(explanation), sources }) => {
                 @let own = format!("{}{profile}", warpfleet_launch::EMULATED_PREFIX);
                 @if own != target {

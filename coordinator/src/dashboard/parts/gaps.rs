@@ -58,10 +58,10 @@ pub fn of(connection: &Connection, runs: &[v1::Run], waiting: &WaitingByRun) -> 
 pub fn table(view: &View, gaps: &[Value]) -> Result<Markup, Problem> {
     let columns = [
         ("Status", "status", ""),
-        ("Cells", "cells", ""),
-        ("Benchmark", "benchmark", ""),
+        ("Cells", "cells", "url"),
+        ("Benchmark", "benchmark", "url"),
         ("Target", "target", ""),
-        ("Why", "reason", "url"),
+        ("Why", "reason", ""),
     ];
     view.table("gaps", &columns, gaps, Value::clone)
 }

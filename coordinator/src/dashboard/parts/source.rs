@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use similar::{ChangeTag, TextDiff};
 use warpfleet_matrix::number::percent;
 
+use super::words;
 use crate::dashboard::kernel::Files;
 
 /// A longer file is cut down to the surroundings of its notes.
@@ -43,7 +44,7 @@ pub fn annotated(name: &str, text: &str, notes: &BTreeMap<usize, Note>) -> Marku
                     span.number { (number) }
                     (code(line))
                 }
-                @for remark in note.into_iter().flat_map(|note| &note.remarks) { p.remark { (remark) } }
+                @for remark in note.into_iter().flat_map(|note| &note.remarks) { p.remark { (words::message(remark)) } }
             } @else if number > 1 && is_shown(number - 1) { div.gap { "⋯" } }
         }
     } } }

@@ -24,12 +24,13 @@ fn shown(field: &str, record: &Value) -> Markup {
         (_, Value::String(commit)) if field.starts_with("commit") => {
             html! { (words::commit(commit)) @if record["dirty"] == true { " with changes" } }
         }
+        ("reason" | "access", Value::String(text)) => words::message(text),
         (_, Value::Bool(flag)) => html! { @if *flag { "yes" } },
         (_, value) => match (field, value.as_f64()) {
             ("interval_ns", Some(time_ns)) => html! { "± " (duration(time_ns)) },
             (_, Some(time_ns)) if field.ends_with("_ns") => html! { (duration(time_ns)) },
             ("change" | "standing", Some(share)) => words::change(share),
-            ("share", Some(share)) => html! { meter value=(share) {} (percent(share)) },
+            ("share", Some(share)) => html! { (percent(share)) meter value=(share) {} },
             ("margin", Some(share)) => html! { "± " (percent(share)) },
             ("progress", Some(share)) => html! { progress value=(share) {} },
             ("value" | "requests" | "steps", Some(figure)) => html! { (count(figure)) },

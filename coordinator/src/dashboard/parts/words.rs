@@ -33,6 +33,14 @@ pub fn time(text: &str) -> Markup {
     html! { time datetime=(text) { (time_text(text)) } }
 }
 
+/// Messages put code between backticks.
+pub fn message(text: &str) -> Markup {
+    if text.matches('`').count() % 2 == 1 {
+        return html! { (text) };
+    }
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
 pub fn change(share: f64) -> Markup {
     html! { span.slower[share >= NOTABLE].faster[share <= -NOTABLE] { (signed_percent(share)) } }
 }
