@@ -195,6 +195,10 @@ fn a_picture_comes_from_a_run_that_has_its_cells() {
     let figures = |options| site.table(&format!("/architectures?benchmark=bank-conflicts{options}"), "figures");
     assert_eq!(figures("").as_array().unwrap().len(), 2);
     assert_eq!(figures("&x=blocks&axis.degree=4").as_array().unwrap().len(), 1);
+    for _ in 0..6 {
+        home.run(&format!("run {} --target emulated:a100", QUICK.replace("1,32", "2"))).expect(0, "");
+    }
+    assert_eq!(figures("").as_array().unwrap().len(), 2);
 }
 
 #[test]

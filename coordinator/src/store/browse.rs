@@ -63,11 +63,15 @@ pub fn benchmark_names(connection: &Connection) -> Result<Vec<String>> {
     statement.query_map([], |row| row.get(0))?.collect()
 }
 
-/// The newest that have a matrix of their own and a result of the benchmark.
+/// The newest that have the benchmark in a matrix of their own and any result, and the newest tracked one that is done.
 pub fn runs_with(connection: &Connection, benchmark: &str, most: u32) -> Result<Vec<v1::Run>> {
     let mut statement = connection.prepare_cached(
-        "SELECT run_id FROM run_benchmarks WHERE name = ?1 AND run_id IN (SELECT run_id FROM submissions AS own WHERE own.run_id = run_benchmarks.run_id)
-           AND (SELECT state = 'done' OR ok + skipped + failed > 0 FROM runs WHERE id = run_id) ORDER BY run_id DESC LIMIT ?2",
+        "WITH own AS NOT MATERIALIZED (
+             SELECT run_id, tracked AND state = 'done' AS is_whole FROM run_benchmarks JOIN runs ON id = run_id
+             WHERE run_benchmarks.name = ?1 AND (state = 'done' OR ok + skipped + failed > 0)
+               AND EXISTS (SELECT 1 FROM submissions WHERE submissions.run_id = id))
+         SELECT * FROM (SELECT run_id FROM own ORDER BY run_id DESC LIMIT ?2)
+         UNION SELECT * FROM (SELECT run_id FROM own WHERE is_whole ORDER BY run_id DESC LIMIT 1) ORDER BY 1 DESC",
     )?;
     statement
         .query_map(params![benchmark, most], |row| runs::get(connection, row.get(0)?))?

@@ -92,6 +92,9 @@ fn usual_results(
     for run in tracked.into_iter().take(1).chain(others) {
         let results = results_in(connection, run.id, benchmark)?;
         let sweep = Sweep::new(&results, benchmark);
+        if sweep.cells.is_empty() {
+            continue;
+        }
         let varies = view.option("x").is_none_or(|x| sweep.varying().any(|(axis, _)| axis == x));
         match (settings(view, &sweep, Metric::TIME).is_ok(), varies) {
             (true, true) => return Ok(Some(results)),

@@ -21,6 +21,7 @@ fn shown(field: &str, record: &Value) -> Markup {
         ("state" | "status" | "verdict", Value::String(word)) => words::badge(word),
         ("target", Value::String(name)) => words::target(name),
         (_, Value::String(time)) if field == "at" || field.ends_with("_at") => words::time(time),
+        ("uuid", Value::String(uuid)) => html! { code.uuid { (uuid) } },
         (_, Value::String(commit)) if field.starts_with("commit") => {
             html! { (words::commit(commit)) @if record["dirty"] == true { " with changes" } }
         }
