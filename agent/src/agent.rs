@@ -7,11 +7,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use tonic::transport::Channel;
-use warpfleet_proto::{FEATURES, v1};
+use warpfleet_proto::{Channel, FEATURES, v1};
 
 use crate::lane::Intake;
-use crate::link::Link;
+use crate::link::{Link, Stage};
 use crate::state_dir::{StateDir, host_name};
 use crate::{Machine, emulation, gpu, spool};
 
@@ -47,6 +46,7 @@ impl Agent {
             features: FEATURES.iter().map(|&feature| feature.into()).collect(),
             targets: machine.targets().iter().map(Into::into).collect(),
             held_leases: Vec::new(),
+            instance: fastrand::u64(..),
         };
         let spare_cores =
             std::thread::available_parallelism().map_or(1, |cores| cores.get().saturating_sub(machine.gpus.len()));
@@ -64,16 +64,26 @@ impl Agent {
         async move { link.registered().await }
     }
 
+    /// Ends once the running agent has had no cell for so long.
+    pub fn idle(&self, time: Duration) -> impl Future<Output = ()> + use<> {
+        let link = self.link.clone();
+        async move {
+            while let Some(rest) = time.checked_sub(link.idle_for()) {
+                tokio::time::sleep(rest).await;
+            }
+        }
+    }
+
     /// Fails only if the coordinator refuses this agent.
     pub async fn run(self, stop: Stop) -> Result<(), Status> {
         let Self { link, machine, state, threads } = self;
         let ((outcomes, to_keep), (batches, to_deliver)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         for batch in spool::recover(&state.spool) {
-            batch.outcomes.iter().for_each(|outcome| drop(link.hold(&outcome.lease_id)));
+            batch.outcomes.iter().for_each(|outcome| drop(link.hold(&outcome.lease_id, Stage::Finished)));
             _ = batches.send(batch);
         }
-        let folder = state.spool.clone();
-        tokio::task::spawn_blocking(move || spool::keep_all(&folder, to_keep, &batches));
+        let (folder, keeper) = (state.spool.clone(), link.clone());
+        tokio::task::spawn_blocking(move || spool::keep_all(&folder, &keeper, to_keep, &batches));
         let courier = link.clone();
         let mut delivery = tokio::spawn(async move { spool::deliver_all(&courier, to_deliver).await });
         let mut lanes =
@@ -93,7 +103,9 @@ impl Agent {
         lanes.join_all().await;
         let farewell = async {
             _ = (&mut delivery).await;
-            _ = link.client().leave(v1::LeaveRequest { agent_id: link.agent_id() }).await;
+            if ending.is_ok() {
+                _ = link.client().leave(v1::LeaveRequest { agent_id: link.agent_id() }).await;
+            }
         };
         if tokio::time::timeout(FAREWELL, farewell).await.is_err() {
             tracing::warn!(folder = %state.spool.display(), "results wait there for the next start");

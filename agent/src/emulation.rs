@@ -14,13 +14,15 @@ const NICENESS: i32 = 10;
 /// Blocks until `jobs` ends. A job's target counts from `first_target`, the number of GPUs.
 pub fn run_all(jobs: UnboundedReceiver<Job>, profiles: &[Profile], first_target: usize, threads: usize) {
     let (emulator, jobs) = (Emulator::default(), Mutex::new(jobs));
+    let runtime = tokio::runtime::Handle::current();
     let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).blocking_recv();
     let work = || {
         // On Linux this lowers one thread alone, so whoever feeds a GPU never waits for a core.
         if cfg!(target_os = "linux") && first_target > 0 {
             _ = rustix::process::nice(NICENESS);
         }
-        for Job { launch, blobs, ticket } in std::iter::from_fn(next).filter(|job| job.ticket.is_worth_starting()) {
+        for Job { launch, blobs, ticket } in std::iter::from_fn(next).filter(|job| runtime.block_on(job.ticket.start()))
+        {
             let run =
                 || emulator.run(&launch, &blobs, &profiles[ticket.target - first_target], &ticket.revocation.flag);
             let crashed =

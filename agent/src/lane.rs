@@ -10,7 +10,7 @@ use warpfleet_proto::{required, v1};
 
 use crate::backoff::Backoff;
 use crate::blob_cache::BlobCache;
-use crate::link::{Link, Revocation};
+use crate::link::{Link, Revocation, Stage};
 use crate::state_dir::host_name;
 
 /// What every lane shares.
@@ -47,6 +47,16 @@ impl Ticket {
         !self.revocation.token.is_cancelled() && !self.intake.draining.is_cancelled()
     }
 
+    /// False if the cell must not run after all.
+    pub async fn start(&self) -> bool {
+        let is_started = self.is_worth_starting();
+        if is_started {
+            self.intake.link.announce_start(&self.lease.id).await;
+            tracing::debug!(cell = self.lease.description, "starting");
+        }
+        is_started && !self.revocation.token.is_cancelled()
+    }
+
     pub fn finish(mut self, mut outcome: Outcome) {
         match &mut outcome {
             // Being interrupted is no fault of the cell's.
@@ -56,6 +66,7 @@ impl Ticket {
             Ok(measurement) => drop(measurement.environment.insert("host".into(), host_name())),
         }
         let v1::Lease { id: lease_id, launch_hash, .. } = std::mem::take(&mut self.lease);
+        self.intake.link.hold(&lease_id, Stage::Finished);
         // The spool outlives every lane.
         _ = self.intake.outcomes.send(v1::LeaseOutcome { lease_id, launch_hash, outcome: Some(outcome.into()) });
     }
@@ -79,13 +90,14 @@ impl Intake {
         let (room, mut cache, mut backoff) =
             (Arc::new(Semaphore::new(depth)), BlobCache::default(), Backoff::default());
         while let Ok(first) = room.clone().acquire_owned().await {
-            self.link.registered().await;
+            self.link.ready_for_work().await;
             let mut permits: Vec<_> =
                 std::iter::from_fn(|| room.clone().try_acquire_owned().ok()).chain([first]).collect();
             let request = v1::TakeLeasesRequest {
                 agent_id: self.link.agent_id(),
                 targets: targets.clone(),
                 most: permits.len() as u32,
+                instance: self.link.instance(),
             };
             let Ok(response) = self.link.client().take_leases(request).await else {
                 backoff.pause().await;
@@ -95,7 +107,7 @@ impl Intake {
             // All are held at once, so that heartbeats renew them during a long download.
             let ticket = |lease: v1::Lease| Ticket {
                 target: lease.target as usize,
-                revocation: self.link.hold(&lease.id),
+                revocation: self.link.hold(&lease.id, Stage::Waiting),
                 lease,
                 intake: self.clone(),
                 _room: permits.pop(),

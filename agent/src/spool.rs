@@ -2,11 +2,12 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use prost::Message;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tonic::Code;
-use warpfleet_proto::v1;
+use warpfleet_proto::{cause_of, v1};
 
 use crate::backoff::Backoff;
 use crate::link::Link;
@@ -14,6 +15,10 @@ use crate::link::Link;
 const EXTENSION: &str = "results";
 /// With the largest outcomes, this many still fit in one message.
 const MOST_PER_BATCH: usize = 64;
+/// Work starts only while so much can be written.
+const ROOM_BYTES: usize = 1 << 20;
+const PAUSE_WITHOUT_ROOM: Duration = Duration::from_secs(1);
+const UNFINISHED: &str = "unfinished-";
 
 pub struct Batch {
     pub outcomes: Vec<v1::LeaseOutcome>,
@@ -22,7 +27,11 @@ pub struct Batch {
 
 /// What an earlier life of this agent did not deliver.
 pub fn recover(folder: &Path) -> Vec<Batch> {
-    let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let (unfinished, files): (Vec<_>, Vec<_>) =
+        entries.partition(|entry| entry.file_name().to_string_lossy().starts_with(UNFINISHED));
+    unfinished.iter().for_each(|entry| _ = std::fs::remove_file(entry.path()));
+    let files = files.iter().map(|entry| entry.path());
     let read = |file: PathBuf| {
         let report = std::fs::read(&file).and_then(|bytes| Ok(v1::ReportRequest::decode(&bytes[..])?));
         let report =
@@ -32,22 +41,50 @@ pub fn recover(folder: &Path) -> Vec<Batch> {
     files.filter(|file| file.extension().is_some_and(|extension| extension == EXTENSION)).filter_map(read).collect()
 }
 
-/// Blocks until `outcomes` ends.
-pub fn keep_all(folder: &Path, mut outcomes: UnboundedReceiver<v1::LeaseOutcome>, batches: &UnboundedSender<Batch>) {
-    let mut report = v1::ReportRequest::default();
-    while outcomes.blocking_recv_many(&mut report.outcomes, MOST_PER_BATCH) > 0 {
-        let file = keep(folder, &report)
-            .inspect_err(|error| tracing::error!(%error, "cannot spool results; they are in memory only"));
-        _ = batches.send(Batch { outcomes: std::mem::take(&mut report.outcomes), file: file.ok() });
+/// Blocks until `outcomes` ends. What cannot be written is delivered from memory, and stops the agent until there is room.
+pub fn keep_all(
+    folder: &Path,
+    link: &Link,
+    mut outcomes: UnboundedReceiver<v1::LeaseOutcome>,
+    batches: &UnboundedSender<Batch>,
+) {
+    let (mut report, runtime, mut has_room) = (v1::ReportRequest::default(), tokio::runtime::Handle::current(), true);
+    loop {
+        let arrival = outcomes.recv_many(&mut report.outcomes, MOST_PER_BATCH);
+        let pause = if has_room { Duration::MAX } else { PAUSE_WITHOUT_ROOM };
+        match runtime.block_on(tokio::time::timeout(pause, arrival)) {
+            Ok(0) => return,
+            Ok(_) => {
+                let file = keep(folder, &report).inspect_err(|error| stop(folder, link, error)).ok();
+                has_room &= file.is_some();
+                _ = batches.send(Batch { outcomes: std::mem::take(&mut report.outcomes), file });
+            }
+            Err(_) => {
+                has_room = write(folder, &vec![1; ROOM_BYTES]).is_ok();
+                if has_room && link.set_trouble(None) {
+                    tracing::info!("the spool can be written again; work goes on");
+                }
+            }
+        }
     }
+}
+
+fn stop(folder: &Path, link: &Link, error: &io::Error) {
+    let trouble = format!("it cannot write results to {}: {error}", folder.display());
+    if link.set_trouble(Some(trouble.clone())) {
+        tracing::error!("taking no work, because {trouble}");
+    }
+}
+
+fn write(folder: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, folder)?;
+    file.as_file_mut().write_all(bytes)?;
+    file.as_file().sync_data().map(|()| file)
 }
 
 fn keep(folder: &Path, report: &v1::ReportRequest) -> io::Result<PathBuf> {
     let path = folder.join(format!("{}.{EXTENSION}", uuid::Uuid::new_v4()));
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&report.encode_to_vec())?;
-    file.as_file().sync_data()?;
-    file.persist(&path)?;
+    write(folder, &report.encode_to_vec())?.persist(&path)?;
     Ok(path)
 }
 
@@ -61,7 +98,7 @@ pub async fn deliver_all(link: &Link, mut batches: UnboundedReceiver<Batch>) {
                 break;
             }
             if backoff.is_fresh() {
-                tracing::warn!(cause = failure.message(), "cannot deliver results; keeping them");
+                tracing::warn!(cause = cause_of(&failure), "cannot deliver results; keeping them");
             }
             backoff.pause().await;
         }

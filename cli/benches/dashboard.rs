@@ -59,7 +59,7 @@ impl Fleet {
         let fleet = Self { daemon: Daemon::start(folder.path()), nights, reports: Arc::default(), folder };
         let is_last = Arc::new(AtomicBool::new(false));
         for card in 0..CARDS {
-            let agent = runtime.block_on(Agent::register(&fleet.daemon.url, card, &format!("Model {card}")));
+            let agent = runtime.block_on(Agent::register(&fleet.daemon, card, &format!("Model {card}")));
             let (is_last, reports) = (is_last.clone(), fleet.reports.clone());
             let time_ns = move |lease: &v1::Lease| {
                 let is_hit = card < 3 && (0..3).any(|number| lease.description.contains(&format!("walk-{number}")));

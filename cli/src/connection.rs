@@ -1,16 +1,16 @@
 //! Finds the coordinator: one at a URL, the daemon that serves a database, or one inside this process.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper_util::rt::TokioIo;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::transport::{Channel, Endpoint, Server};
+use tonic::transport::{Endpoint, Server};
 use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Role, daemon_address};
 use warpfleet_proto::v1::fleet_client::FleetClient;
 use warpfleet_proto::v1::history_client::HistoryClient;
-use warpfleet_proto::{KEEPALIVE, MAX_MESSAGE_BYTES};
+use warpfleet_proto::{Channel, Credentials, MAX_MESSAGE_BYTES, root_cause};
 
 use crate::arguments::{DEFAULT_ADDRESS, Global};
 use crate::failure::Failure;
@@ -18,10 +18,11 @@ use crate::failure::Failure;
 pub type Client = FleetClient<Channel>;
 pub type History = HistoryClient<Channel>;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(250);
 const PIPE_BYTES: usize = 1 << 20;
 
-fn variable(name: &str) -> Option<std::ffi::OsString> {
+pub fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
@@ -39,10 +40,22 @@ impl Global {
         }
     }
 
-    /// An option beats either variable.
+    /// For commands that must be on the file's own machine.
+    pub fn own_database(&self, command: &str) -> Result<PathBuf, Failure> {
+        match self.named_coordinator() {
+            Some(url) => Err(Failure::BadInput(format!(
+                "`{command}` works on a database file, not on {url}: name one with --db"
+            ))),
+            None => self.database(),
+        }
+    }
+
+    /// An option beats either variable, and the credentials come last.
     pub fn named_coordinator(&self) -> Option<String> {
         let from_variable = || variable("WARPFLEET_COORDINATOR").map(|url| url.to_string_lossy().into());
-        self.coordinator.clone().or_else(|| from_variable().filter(|_| self.db.is_none()))
+        self.coordinator
+            .clone()
+            .or_else(|| from_variable().or(self.credentials.coordinator.clone()).filter(|_| self.db.is_none()))
     }
 
     /// The URL of the coordinator that was named, or else of the daemon that serves the database.
@@ -73,9 +86,29 @@ impl Global {
 
     pub async fn channel(&self) -> Result<Channel, Failure> {
         if let Some(url) = self.fleet_url() {
-            return connect(&url).await;
+            return self.connect(&url).await;
         }
         start_inside(&self.existing_database()?, Role::Reader).await
+    }
+
+    /// It connects with its first call.
+    pub fn lazy_channel(&self, url: &str) -> Result<Channel, Failure> {
+        let credentials = self.credentials.credentials()?;
+        Ok(credentials.over(credentials.endpoint(url).map_err(Failure::BadInput)?.connect_lazy()))
+    }
+
+    pub async fn connect(&self, url: &str) -> Result<Channel, Failure> {
+        let credentials = self.credentials.credentials()?;
+        let transport = credentials.endpoint(url).map_err(Failure::BadInput)?.connect().await.map_err(|error| {
+            let cause = root_cause(&error);
+            let advice = match cause.contains("certificate") {
+                true => "--credentials or --ca-file names its authority, and the URL must have one of its certificate's names",
+                false if cause.contains("corrupt message") => "it does not seem to use TLS",
+                false => "is `warpfleet coordinator` running?",
+            };
+            Failure::Failed(format!("cannot reach a coordinator at {url}: {cause}; {advice}"))
+        })?;
+        Ok(credentials.over(transport))
     }
 
     /// Only the default one is made if it is missing, since a name may be mistyped.
@@ -97,21 +130,25 @@ pub fn history(channel: Channel) -> History {
     History::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
-pub fn endpoint(url: &str) -> Result<Endpoint, Failure> {
-    let whole = if url.contains("://") { url.trim().to_owned() } else { format!("http://{}", url.trim()) };
-    let endpoint = Endpoint::from_shared(whole).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
-    let endpoint =
-        endpoint.ok_or_else(|| Failure::BadInput(format!("a coordinator's URL is http://HOST:PORT, not `{url}`")))?;
-    let endpoint = endpoint.connect_timeout(CONNECT_TIMEOUT).keep_alive_while_idle(true);
-    Ok(endpoint.http2_keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE))
+/// Repeats a call that is safe to repeat, while the link is down or calls come too fast.
+pub async fn patiently<T>(mut call: impl AsyncFnMut() -> Result<T, tonic::Status>) -> Result<T, tonic::Status> {
+    let mut first_failure = None;
+    loop {
+        match call().await {
+            Err(failure)
+                if is_passing(&failure) && first_failure.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+            {
+                tokio::time::sleep(PAUSE).await;
+            }
+            answer => return answer,
+        }
+    }
 }
 
-pub async fn connect(url: &str) -> Result<Channel, Failure> {
-    endpoint(url)?.connect().await.map_err(|error| {
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        Failure::Failed(format!("cannot reach a coordinator at {url}: {cause}; is `warpfleet coordinator` running?"))
-    })
+/// What the coordinator itself has said has no source.
+fn is_passing(failure: &tonic::Status) -> bool {
+    std::error::Error::source(failure).is_some()
+        || matches!(failure.code(), tonic::Code::Unavailable | tonic::Code::ResourceExhausted)
 }
 
 /// Starts a coordinator that speaks gRPC over pipes in memory, so nobody else can reach it.
@@ -125,5 +162,5 @@ pub async fn start_inside(database: &Path, role: Role) -> Result<Channel, Failur
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
         std::future::ready(pipes.send(theirs).map(|()| TokioIo::new(ours)).map_err(|_| "the coordinator has stopped"))
     });
-    Ok(Endpoint::from_static("http://in-process").connect_with_connector_lazy(connector))
+    Ok(Credentials::default().over(Endpoint::from_static("http://in-process").connect_with_connector_lazy(connector)))
 }

@@ -43,8 +43,18 @@ impl From<tonic::Status> for Failure {
     fn from(status: tonic::Status) -> Self {
         match status.code() {
             Code::InvalidArgument | Code::NotFound | Code::OutOfRange => Self::BadInput(status.message().into()),
-            Code::Internal | Code::FailedPrecondition => Self::Failed(status.message().into()),
-            _ => Self::Failed(format!("no answer from the coordinator: {}", status.message())),
+            _ if std::error::Error::source(&status).is_some() => Self::Failed(format!(
+                "no answer from the coordinator: {}; if it uses TLS, its URL starts with https://",
+                warpfleet_proto::cause_of(&status)
+            )),
+            Code::Unauthenticated => Self::Failed(format!(
+                "{}; give one with --credentials, --token-file or WARPFLEET_TOKEN",
+                status.message()
+            )),
+            Code::Unimplemented => {
+                Self::Failed("the coordinator does not know this call; it may need an upgrade".into())
+            }
+            _ => Self::Failed(status.message().into()),
         }
     }
 }

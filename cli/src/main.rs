@@ -3,11 +3,13 @@
 mod arguments;
 mod commands;
 mod connection;
+mod credentials;
 mod failure;
 mod git;
 mod output;
 mod profiles;
 mod signals;
+mod systemd;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -32,7 +34,12 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
     let level = if is_daemon { "warn,warpfleet=info" } else { "error" };
     let filter = EnvFilter::try_from_env("WARPFLEET_LOG").unwrap_or_else(|_| level.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-    logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).init();
+    let logs = logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+    if systemd::is_logging_to_journal() {
+        logs.without_time().init()
+    } else {
+        logs.init()
+    }
 
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let ending = runtime.block_on(commands::dispatch(arguments));

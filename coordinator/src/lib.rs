@@ -1,19 +1,30 @@
 //! The coordinator: takes matrices from clients, leases their cells to agents, stores the results, and raises alerts.
 
+mod access;
 mod coordinator;
 mod dashboard;
+mod intake;
+mod leasing;
+mod metrics;
+mod probe;
 mod registry;
 mod repeat;
 mod review;
 mod scheduler;
 mod schedules;
+mod server;
 mod service;
 mod store;
 mod submission;
+mod tls;
+mod upkeep;
 mod webhook;
 
 pub use coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Role};
 pub use dashboard::report;
 pub use schedules::Calendar;
+pub use server::Port;
+pub use store::backup::{back_up, restore};
 pub use store::{StoreError, daemon_address};
+pub use tls::Tls;
 pub use webhook::Webhook;

@@ -10,9 +10,9 @@ use warpfleet_proto::v1;
 
 use crate::coordinator::{Core, compute};
 use crate::registry::place;
-use crate::scheduler::{AgentId, Queue, RunId};
+use crate::scheduler::{AgentId, Priority, Queue, RunId, Terms};
 use crate::store::runs::{self, Features, NewRun};
-use crate::submission::Submitted;
+use crate::submission::{DEFAULT_DEADLINE, Submitted};
 
 pub const MAX_REPEATED_CELLS: usize = 100_000;
 const MAX_SOURCE_RUNS: usize = 1000;
@@ -28,7 +28,7 @@ pub enum OpenRun {
     Repeats {
         sources: Sources,
         cells: Vec<Repeated>,
-        is_urgent: bool,
+        terms: Terms,
     },
 }
 
@@ -45,6 +45,13 @@ pub struct Repeated {
 impl OpenRun {
     pub fn matrix(submitted: Submitted) -> Self {
         Self::Matrix { submitted: submitted.into(), begun: Mutex::default() }
+    }
+
+    pub fn terms(&self) -> &Terms {
+        match self {
+            Self::Matrix { submitted, .. } => &submitted.terms,
+            Self::Repeats { terms, .. } => terms,
+        }
     }
 
     pub fn resolve(&self, number: u32) -> Result<Resolved, Error> {
@@ -92,8 +99,9 @@ fn arrange(sources: &Sources, wanted: &[v1::RepeatedCell]) -> Result<(Vec<Repeat
 }
 
 impl Core {
-    pub async fn repeat(&self, request: v1::RepeatRequest, is_urgent: bool) -> Result<RunId, Status> {
+    pub async fn repeat(&self, request: v1::RepeatRequest) -> Result<RunId, Status> {
         self.require_agents()?;
+        self.require_room()?;
         let v1::RepeatRequest { name, cells: wanted } = request;
         let source_runs = BTreeSet::from_iter(wanted.iter().map(|cell| cell.run));
         if !(1..=MAX_REPEATED_CELLS).contains(&wanted.len())
@@ -123,12 +131,19 @@ impl Core {
             benchmarks: benchmarks.into_values().cloned().collect(),
             cells: cells.len(),
             schedule: None,
+            key: None,
             is_local: !self.is_daemon(),
+        };
+        let terms = Terms {
+            priority: Priority::Normal,
+            project: new.project.clone(),
+            is_tracked: false,
+            deadline: DEFAULT_DEADLINE,
         };
         let run = self.store.write(move |connection| runs::insert(connection, &new)).await?;
         self.open(
             run,
-            OpenRun::Repeats { sources, cells, is_urgent },
+            OpenRun::Repeats { sources, cells, terms },
             queues.into_iter().map(|(_, queue)| queue).collect(),
         );
         Ok(run)

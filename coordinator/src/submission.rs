@@ -2,20 +2,23 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use warpfleet_launch::{BlobId, ModuleInterface, Reason, ReasonCode, Target};
 use warpfleet_matrix::{Artifacts, Build, Cell, Cells, DataFile, Error, Plan, Request, Resolved, Unavailable};
 use warpfleet_proto::{blob_id, features_of, v1};
 
 use crate::registry::place;
-use crate::scheduler::Queue;
+use crate::scheduler::{Priority, Queue, Terms};
 use crate::store::runs::Features;
 
 const MAX_LABELS: usize = 64;
 const MAX_LABEL_BYTES: usize = 1024;
+pub const DEFAULT_DEADLINE: Duration = Duration::from_hours(2);
 
 pub struct Submitted {
     pub cells: Cells,
+    pub terms: Terms,
     /// By build, architecture and whether it is for profiles.
     modules: HashMap<(Build, u32, bool), Result<Arc<ModuleInterface>, Reason>>,
     data_files: HashMap<String, DataFile>,
@@ -62,7 +65,18 @@ impl Submitted {
                 DataFile { blob: blob_id(&file.blob).map_err(malformed)?, element, length: file.length },
             );
         }
-        Ok(Self { cells: Plan::load(&request, &mut read)?.place(fleet)?, modules, data_files })
+        let cells = Plan::load(&request, &mut read)?.place(fleet)?;
+        let terms = Terms {
+            priority: match submission.priority() {
+                v1::Priority::Low => Priority::Low,
+                v1::Priority::Unspecified | v1::Priority::Normal => Priority::Normal,
+                v1::Priority::High => Priority::High,
+            },
+            project: cells.plan.project.clone(),
+            is_tracked: submission.track,
+            deadline: submission.deadline_s.map_or(DEFAULT_DEADLINE, |seconds| Duration::from_secs(seconds.into())),
+        };
+        Ok(Self { cells, terms, modules, data_files })
     }
 
     pub fn blobs(&self) -> BTreeSet<BlobId> {
@@ -95,6 +109,27 @@ impl Submitted {
             })
             .collect()
     }
+}
+
+/// Whatever fleet each was compiled for, and whatever its labels.
+pub fn is_same_work(first: &v1::Submission, second: &v1::Submission) -> bool {
+    let work = |it: &'_ v1::Submission| {
+        let made = it.modules.iter().filter(|module| module.skipped.is_none());
+        let origin = |module: &v1::Module| {
+            if module.source_hash.is_empty() { module.blob.clone() } else { module.source_hash.clone().into() }
+        };
+        let kernels = BTreeSet::from_iter(made.map(origin));
+        let rest = v1::Submission {
+            modules: Vec::new(),
+            labels: Default::default(),
+            revision: None,
+            priority: 0,
+            deadline_s: None,
+            ..it.clone()
+        };
+        (kernels, rest)
+    };
+    work(first) == work(second)
 }
 
 fn not_submitted(path: &str) -> String {

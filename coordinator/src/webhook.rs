@@ -40,10 +40,9 @@ impl Webhook {
     }
 
     pub(crate) async fn deliver_for_ever(self, core: Arc<Core>) {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but its successor takes minutes to build")]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
+            .unversioned_rustls_crypto_provider(crate::tls::provider());
         let settings = ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(TIMEOUT));
         let http: ureq::Agent = settings.max_redirects(0).http_status_as_error(false).build().into();
         let mut failures = 0;

@@ -83,9 +83,21 @@ pub enum ReasonCode {
     WorkerCrashed,
     /// The agent reported numbers that no launch can have given.
     BadResult,
+    /// The agent died or was cut off while the cell ran.
+    AgentLost,
+    /// No agent could take the cell before its run's deadline.
+    TargetAway,
 }
 
 impl ReasonCode {
+    /// Whether the machine may be to blame, so that another attempt can go better.
+    pub fn is_breakdown(self) -> bool {
+        matches!(
+            self,
+            Self::AllocationFailed | Self::DriverError | Self::WorkerCrashed | Self::BadResult | Self::AgentLost
+        )
+    }
+
     /// Whether the target cannot run the cell, as against the cell having gone wrong.
     pub fn is_skip(self) -> bool {
         matches!(

@@ -3,6 +3,7 @@
 //! Whatever a peer sends is validated here, once.
 
 mod alert;
+mod credentials;
 mod interface;
 mod launch;
 mod outcome;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use warpfleet_launch::BlobId;
 
+pub use credentials::{Bearer, Channel, Credentials, cause_of, is_loopback, root_cause};
 pub use launch::{FEATURES, features_of};
 
 #[allow(clippy::large_enum_variant)]
@@ -19,6 +21,8 @@ pub mod v1 {
     tonic::include_proto!("warpfleet.v1");
 }
 
+/// The `.proto` files as a `FileDescriptorSet`.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 /// Blobs travel in pieces of this size.
 pub const CHUNK_BYTES: usize = 1 << 20;
 pub const MAX_BLOB_BYTES: u64 = 1 << 30;

@@ -33,7 +33,7 @@ pub(crate) async fn run_all(mut jobs: UnboundedReceiver<Job>, uuid: String, mut 
     }
 }
 
-/// `None` if the lease was revoked.
+/// `None` if the lease was revoked, or the agent drains.
 async fn run(job: &Job, uuid: &str, kept: &mut Option<Worker>) -> Option<Outcome> {
     let revoked = &job.ticket.revocation.token;
     let failed = |text: String| Some(Err(Reason::new(ReasonCode::DriverError, text)));
@@ -41,6 +41,9 @@ async fn run(job: &Job, uuid: &str, kept: &mut Option<Worker>) -> Option<Outcome
         Ok(turn) => turn,
         Err(error) => return failed(format!("cannot reserve the GPU: {error}")),
     };
+    if !job.ticket.start().await {
+        return None;
+    }
     if let Some(used) = kept.take_if(|worker| worker.is_used() && job.ticket.needs_fresh_process()) {
         used.end().await;
     }

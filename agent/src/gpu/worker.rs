@@ -61,6 +61,7 @@ impl Worker {
         command
             .arg0("warpfleet")
             .arg(WORKER_COMMAND)
+            .env_remove("WARPFLEET_TOKEN")
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(log.try_clone()?);

@@ -1,15 +1,15 @@
 //! A real coordinator process, and agents that speak its protocol but answer at once in place of a GPU.
+#![allow(dead_code, reason = "each benchmark uses its part")]
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use tonic::transport::Channel;
 use warpfleet_emulator::Profile;
 use warpfleet_launch::{Device, Measurement, Sampling, Target};
 use warpfleet_proto::v1::agents_client::AgentsClient;
-use warpfleet_proto::{FEATURES, v1};
+use warpfleet_proto::{Bearer, Channel, Credentials, FEATURES, v1};
 
 /// As many and as long as a real card's, so that rows have their real size.
 const FACTS: [(&str, &str); 11] = [
@@ -54,11 +54,25 @@ pub struct Daemon {
     pub process: Child,
     pub url: String,
     pub dashboard: String,
+    for_agents: Credentials,
 }
 
 impl Daemon {
     pub fn start(folder: &Path) -> Self {
-        let mut command = warpfleet(folder, "coordinator --listen 127.0.0.1:0 --http 127.0.0.1:0");
+        Self::with(folder, "", Credentials::default())
+    }
+
+    /// With TLS and tokens.
+    pub fn start_secured(folder: &Path) -> Self {
+        complete(folder, "setup");
+        let file: toml::Table = std::fs::read_to_string(folder.join("agent.toml")).unwrap().parse().unwrap();
+        let [token, authority] = ["token", "ca"].map(|key| file[key].as_str().unwrap());
+        let credentials = Credentials { bearer: Bearer::new(token).unwrap(), authority: Some(authority.into()) };
+        Self::with(folder, " --tls-cert coordinator.crt --tls-key coordinator.key", credentials)
+    }
+
+    fn with(folder: &Path, options: &str, for_agents: Credentials) -> Self {
+        let mut command = warpfleet(folder, &format!("coordinator --listen 127.0.0.1:0 --http 127.0.0.1:0{options}"));
         let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
         let mut address = |words: &str| {
@@ -66,7 +80,7 @@ impl Daemon {
         };
         let (url, dashboard) = (address("listening on "), address("dashboard at "));
         std::thread::spawn(move || lines.count());
-        Self { process, url, dashboard }
+        Self { process, url, dashboard, for_agents }
     }
 }
 
@@ -97,7 +111,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub async fn register(url: &str, card: usize, model: &str) -> Self {
+    pub async fn register(daemon: &Daemon, card: usize, model: &str) -> Self {
         static LIKE: std::sync::LazyLock<Device> =
             std::sync::LazyLock::new(|| Profile::built_in().pop().unwrap().target().device);
         let id = format!("00000000-0000-0000-0000-{card:012}");
@@ -108,7 +122,8 @@ impl Agent {
             targets: vec![(&Target::gpu(Device { name: model.into(), ..LIKE.clone() }, format!("GPU-{id}"))).into()],
             ..Default::default()
         };
-        let mut client = AgentsClient::connect(url.to_owned()).await.unwrap();
+        let mut client =
+            AgentsClient::new(daemon.for_agents.over(daemon.for_agents.endpoint(&daemon.url).unwrap().connect_lazy()));
         let interval_ms = client.register(registration).await.unwrap().into_inner().heartbeat_interval_ms;
         let (mut beating, beat) = (client.clone(), v1::HeartbeatRequest { agent_id: id.clone(), ..Default::default() });
         tokio::spawn(async move {
@@ -121,7 +136,7 @@ impl Agent {
 
     /// Until the coordinator goes. `time_ns` is asked as a lease arrives, and `reported` told how long a report took.
     pub async fn work(mut self, batch: u32, time_ns: impl Fn(&v1::Lease) -> f64, reported: impl Fn(usize, Duration)) {
-        let request = v1::TakeLeasesRequest { agent_id: self.id.clone(), targets: vec![0], most: batch };
+        let request = v1::TakeLeasesRequest { agent_id: self.id.clone(), targets: vec![0], most: batch, instance: 0 };
         while let Ok(taken) = self.client.take_leases(request.clone()).await {
             let outcome = |lease: v1::Lease| v1::LeaseOutcome {
                 outcome: Some(Ok(measurement(self.card, time_ns(&lease))).into()),

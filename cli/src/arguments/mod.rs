@@ -1,5 +1,6 @@
 //! The command line. The doc comments here are its help.
 
+mod operations;
 mod tracking;
 mod values;
 
@@ -7,11 +8,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use operations::{Agent, Coordinator, Serving, Setup, TokenAction};
 pub use tracking::{AlertAction, Alerts, Between, Compare, Import, ScheduleAction, SeriesFilter, Timing};
-use values::{label, lease_timeout, loopback, time_up_to_a_week};
+use values::{address, label, time_up_to_a_week};
 use warpfleet_matrix::{Metric, Request};
 
+use crate::credentials::CredentialsFile;
 use crate::output::Format;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7460";
@@ -38,6 +41,18 @@ pub struct Global {
     /// The results database [env: WARPFLEET_DB] [default: warpfleet/warpfleet.db in your data folder]
     #[arg(long, global = true, value_name = "FILE")]
     pub db: Option<PathBuf>,
+    /// A file with the coordinator's URL, a token and the certificate authority [env: WARPFLEET_CREDENTIALS]
+    #[arg(long = "credentials", global = true, value_name = "FILE")]
+    pub credentials_file: Option<PathBuf>,
+    /// A file with a token alone [env: WARPFLEET_TOKEN_FILE, or the token itself in WARPFLEET_TOKEN]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// The PEM certificate authority to trust in place of the system's [env: WARPFLEET_CA_FILE]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+    /// What those three come to.
+    #[arg(skip)]
+    pub credentials: CredentialsFile,
     /// How to print the output
     #[arg(long, global = true, env = "WARPFLEET_FORMAT", default_value = "table", ignore_case = true)]
     pub format: Format,
@@ -54,6 +69,9 @@ pub enum Command {
         /// Wait for the run to end and print its results
         #[arg(long)]
         wait: bool,
+        /// A name for this submission; a second with the same key gets the first one's run
+        #[arg(long)]
+        key: Option<String>,
     },
     /// Validate them and count their cells, without running anything
     Check(Matrix),
@@ -113,11 +131,11 @@ pub enum Command {
     Import(Import),
     /// Serve the dashboard of a database
     Dashboard {
-        /// Where to serve it; loopback only
-        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7461", value_parser = loopback)]
+        /// Where to serve it; beyond loopback that takes TLS and tokens
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7461", value_parser = address)]
         http: SocketAddr,
         #[command(flatten)]
-        hosts: Hosts,
+        serving: Serving,
     },
     /// Write a run as one HTML file that needs nothing else
     Report {
@@ -139,6 +157,34 @@ pub enum Command {
     },
     /// List the fleet's agents
     Agents,
+    /// Let agents finish the cells that have started, and give them no more
+    Drain {
+        /// An agent's name, with * as a wildcard
+        agent: String,
+        /// Wait until they hold no cell
+        #[arg(long)]
+        wait: bool,
+        /// Give them cells again
+        #[arg(long, conflicts_with = "wait")]
+        resume: bool,
+    },
+    /// Make a fleet's certificates and its first tokens
+    Setup(Setup),
+    /// Make, list and revoke tokens; lists them by default
+    #[command(alias = "tokens")]
+    Token {
+        #[command(subcommand)]
+        action: Option<TokenAction>,
+    },
+    /// Copy the database, also while it is in use
+    Backup { file: PathBuf },
+    /// Put a backup in the database's place, and keep what was there
+    Restore { file: PathBuf },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     /// Say what this machine can run, and how to get what is missing
     Doctor,
     /// Print the JSON Schema of matrix and benchmark files, for completion in editors
@@ -190,6 +236,25 @@ pub struct Tags {
     /// Mark the run as part of its benchmarks' history, not as an experiment
     #[arg(long)]
     pub track: bool,
+    #[command(flatten)]
+    pub terms: Terms,
+}
+
+#[derive(Args, Default)]
+pub struct Terms {
+    /// On a fleet, higher goes first [default: normal, and low for a schedule]
+    #[arg(long, ignore_case = true)]
+    pub priority: Option<Priority>,
+    /// How long cells wait while no agent of the fleet can take them, before they fail [default: 2h]
+    #[arg(long, value_name = "TIME", value_parser = time_up_to_a_week)]
+    pub deadline: Option<Duration>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Priority {
+    Low,
+    Normal,
+    High,
 }
 
 #[derive(Args)]
@@ -204,53 +269,4 @@ pub struct Profiles {
     /// A GPU profile of your own, for this machine to emulate
     #[arg(long = "profile", value_name = "FILE")]
     pub profile_files: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct Coordinator {
-    /// Where to serve gRPC; loopback only
-    #[arg(long, value_name = "ADDR", env = "WARPFLEET_LISTEN", default_value = DEFAULT_ADDRESS, value_parser = loopback)]
-    pub listen: SocketAddr,
-    /// Where to serve the dashboard and GET /health; loopback only
-    #[arg(long, value_name = "ADDR", env = "WARPFLEET_HTTP", value_parser = loopback)]
-    pub http: Option<SocketAddr>,
-    #[command(flatten)]
-    pub hosts: Hosts,
-    /// How long an agent may be silent before its cells go to another [default: 15s]
-    #[arg(long, value_name = "TIME", value_parser = lease_timeout)]
-    pub lease_timeout: Option<Duration>,
-    /// How long the suspect results of one run may be measured again [default: 10m]
-    #[arg(long, value_name = "TIME", value_parser = time_up_to_a_week)]
-    pub confirmation_budget: Option<Duration>,
-    /// Post each event of each alert here, as JSON
-    #[arg(long = "webhook", value_name = "URL", env = "WARPFLEET_WEBHOOK", hide_env_values = true)]
-    pub webhooks: Vec<String>,
-    /// The same, in the form of a Slack message
-    #[arg(long = "slack-webhook", value_name = "URL", env = "WARPFLEET_SLACK_WEBHOOK", hide_env_values = true)]
-    pub slack_webhooks: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct Hosts {
-    /// A name besides localhost that the dashboard answers under, such as that of a proxy
-    #[arg(long = "http-host", value_name = "NAME", env = "WARPFLEET_HTTP_HOST", value_delimiter = ',')]
-    pub http_hosts: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct Agent {
-    /// [default: the host's name]
-    #[arg(long, env = "WARPFLEET_NAME")]
-    pub name: Option<String>,
-    /// Holds the agent's identity and undelivered results [default: warpfleet/agents/NAME in your data folder]
-    #[arg(long, value_name = "DIR", env = "WARPFLEET_STATE_DIR")]
-    pub state_dir: Option<PathBuf>,
-    /// Built-in profiles to offer, such as gtx-480, 'tesla-*' or '*'
-    #[arg(long, value_name = "PATTERN", env = "WARPFLEET_EMULATE", value_delimiter = ',')]
-    pub emulate: Vec<String>,
-    #[command(flatten)]
-    pub profiles: Profiles,
-    /// For the emulator [default: the cores, less one for each GPU]
-    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    pub threads: Option<u16>,
 }

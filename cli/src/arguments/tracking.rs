@@ -14,7 +14,7 @@ pub enum ScheduleAction {
     /// Upload a matrix to run by the clock, or replace the schedule of that name
     Add {
         #[command(flatten)]
-        matrix: Matrix,
+        matrix: Box<Matrix>,
         /// [default: the matrix's name]
         #[arg(long)]
         name: Option<String>,
@@ -23,6 +23,8 @@ pub enum ScheduleAction {
         /// Stored with each run
         #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
         labels: Vec<(String, String)>,
+        #[command(flatten)]
+        terms: super::Terms,
     },
     /// List the schedules, with the commit and age of each one's matrix
     List,

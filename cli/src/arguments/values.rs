@@ -11,21 +11,23 @@ pub fn label(text: &str) -> Result<(String, String), String> {
     pair.map(|(key, value)| (key.trim().into(), value.into())).ok_or_else(|| "write KEY=VALUE".into())
 }
 
-pub fn loopback(text: &str) -> Result<SocketAddr, String> {
+pub fn address(text: &str) -> Result<SocketAddr, String> {
     let address = text.to_socket_addrs().ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-    match address {
-        Some(address) if address.ip().is_loopback() => Ok(address),
-        Some(_) => {
-            Err("there is no authentication, so only loopback is allowed; reach other hosts through an SSH tunnel"
-                .into())
-        }
-        None => Err(format!("write HOST:PORT, such as {DEFAULT_ADDRESS}")),
-    }
+    address.ok_or_else(|| format!("write HOST:PORT, such as {DEFAULT_ADDRESS}"))
+}
+
+pub fn host(text: &str) -> Result<String, &'static str> {
+    let is_name =
+        !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
+    (is_name || text.parse::<std::net::IpAddr>().is_ok())
+        .then(|| text.into())
+        .ok_or("write a host's name or address, with no port")
 }
 
 /// A bare number is of seconds.
 fn time_in(range: RangeInclusive<Duration>, text: &str) -> Option<Duration> {
-    let span = text.parse::<jiff::SignedDuration>().or_else(|_| format!("{text}s").parse()).ok()?;
+    let span = text.parse::<jiff::Span>().or_else(|_| format!("{text}s").parse()).ok()?;
+    let span = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
     span.try_into().ok().filter(|time| range.contains(time))
 }
 
@@ -36,6 +38,13 @@ pub fn lease_timeout(text: &str) -> Result<Duration, &'static str> {
 
 pub fn time_up_to_a_week(text: &str) -> Result<Duration, &'static str> {
     time_in(Duration::ZERO..=Duration::from_hours(168), text).ok_or("write a time of up to 168h, such as 10m or 6h")
+}
+
+/// A bare 90 is likelier days than seconds, and what goes cannot be brought back.
+pub fn retention(text: &str) -> Result<Duration, &'static str> {
+    let time = time_in(Duration::ZERO..=Duration::MAX, text).filter(|_| text.contains(char::is_alphabetic));
+    time.or(text.eq_ignore_ascii_case("forever").then_some(Duration::MAX))
+        .ok_or("write a time in days or hours, such as 90d, or `forever`")
 }
 
 /// A bare 0.5 could be half or half a percent.

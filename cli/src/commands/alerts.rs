@@ -1,7 +1,7 @@
 //! `alerts`: list, show and triage.
 
 use serde_json::json;
-use tonic::transport::Channel;
+use warpfleet_proto::Channel;
 use warpfleet_proto::{required, v1};
 
 use crate::arguments::{AlertAction, Alerts, Global};

@@ -16,7 +16,7 @@ use crate::output::{self, Format, Listing};
 pub async fn check(global: &Global, matrix: &Matrix) -> Result<(), Failure> {
     let draft = Draft::load(matrix.request())?;
     let site = match global.fleet_url() {
-        Some(url) => Site::fleet(&url, &matrix.profiles).await?.0,
+        Some(url) => Site::fleet(global, &url, &matrix.profiles).await?.0,
         None => Site::machine(draft.plan.may_use_gpus(), &matrix.profiles).await?,
     };
     let prepared = site.prepare(draft)?;

@@ -2,21 +2,39 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::time::Duration;
 
-use tokio::net::TcpListener;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use warpfleet_agent::{Agent, Machine, StateDir, StateDirError, Stop, host_name};
-use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Role, Webhook};
-use warpfleet_proto::KEEPALIVE;
+use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Port, Role, Tls, Webhook};
 
-use crate::arguments::{self, DEFAULT_ADDRESS, Global};
-use crate::connection::{data_folder, endpoint};
+use crate::arguments::{self, DEFAULT_ADDRESS, Global, Serving};
+use crate::connection::data_folder;
 use crate::failure::Failure;
 use crate::signals::Interrupts;
+use crate::systemd;
 
-pub async fn bind(address: SocketAddr) -> Result<TcpListener, Failure> {
-    TcpListener::bind(address).await.map_err(|error| Failure::Failed(format!("cannot listen on {address}: {error}")))
+fn not_loopback(address: SocketAddr, lack: &str) -> Failure {
+    Failure::BadInput(format!(
+        "{address} is not loopback, so it takes TLS and tokens, and {lack}; `warpfleet setup` makes both"
+    ))
+}
+
+pub async fn bind(address: SocketAddr, serving: &Serving) -> Result<Port, Failure> {
+    let files = serving.tls_cert.as_ref().zip(serving.tls_key.as_ref());
+    let tls = files.map(|(chain, key)| Tls::load(chain, key)).transpose().map_err(Failure::BadInput)?;
+    if tls.is_none() && !address.ip().is_loopback() {
+        return Err(not_loopback(address, "--tls-cert and --tls-key are missing"));
+    }
+    Port::bind(address, tls).await.map_err(|error| Failure::Failed(format!("cannot listen on {address}: {error}")))
+}
+
+/// Before the port serves anything.
+pub async fn require_tokens(coordinator: &Coordinator, port: &Port) -> Result<(), Failure> {
+    match port.address.ip().is_loopback() || coordinator.has_tokens().await? {
+        true => Ok(()),
+        false => Err(not_loopback(port.address, "the database has no token")),
+    }
 }
 
 fn duties(options: &arguments::Coordinator) -> Result<Duties, Failure> {
@@ -26,6 +44,7 @@ fn duties(options: &arguments::Coordinator) -> Result<Duties, Failure> {
     let webhooks = urls.into_iter().map(|(url, is_slack)| Webhook::new(url, is_slack)).collect::<Result<_, _>>();
     Ok(Duties {
         confirmation_budget: options.confirmation_budget.unwrap_or(Duties::default().confirmation_budget),
+        keep_samples: options.keep_samples,
         webhooks: webhooks.map_err(Failure::BadInput)?,
     })
 }
@@ -33,25 +52,25 @@ fn duties(options: &arguments::Coordinator) -> Result<Duties, Failure> {
 pub async fn coordinator(global: &Global, options: &arguments::Coordinator) -> Result<(), Failure> {
     let (mut interrupts, database) = (Interrupts::catch()?, global.database()?);
     let duties = duties(options)?;
-    let listener = bind(options.listen).await?;
-    let address = format!("http://{}", listener.local_addr()?);
+    // Each agent keeps a connection, and the usual limit is 1,024 files.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let port = bind(options.listen, &options.serving).await?;
     let lease_timeout = options.lease_timeout.unwrap_or(DEFAULT_LEASE_TIMEOUT);
-    let coordinator = Coordinator::open(&database, Role::Daemon { address: address.clone() }, lease_timeout).await?;
-    tracing::info!(database = %database.display(), "listening on {address}");
+    let coordinator = Coordinator::open(&database, Role::Daemon { address: port.url() }, lease_timeout).await?;
+    require_tokens(&coordinator, &port).await?;
+    tracing::info!(database = %database.display(), bound = %port.address, "listening on {}", port.url());
     if let Some(http) = options.http {
-        let listener = bind(http).await?;
-        tracing::info!("dashboard at http://{}/", listener.local_addr()?);
-        tokio::spawn(axum::serve(listener, coordinator.dashboard(options.hosts.http_hosts.clone())).into_future());
+        let port = bind(http, &options.serving).await?;
+        require_tokens(&coordinator, &port).await?;
+        tracing::info!("dashboard at {}/", port.url());
+        tokio::spawn(coordinator.clone().serve_dashboard(port, options.serving.http_hosts.clone(), Default::default()));
     }
-    let mut server =
-        Server::builder().http2_keepalive_interval(Some(KEEPALIVE)).http2_keepalive_timeout(Some(KEEPALIVE));
-    let server = server
-        .add_routes(coordinator.routes())
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
     // Everything that was acknowledged is on disk, so there is nothing to wait for.
     tokio::select! {
-        served = server => served.map_err(|error| Failure::Failed(error.to_string())),
+        served = coordinator.serve_grpc(port) => served.map_err(|error| Failure::Failed(error.to_string())),
         worked = coordinator.work(duties) => Ok(worked?),
+        () = systemd::attend(async || coordinator.answer_watchdog().await) => Ok(()),
         () = interrupts.next() => Ok(()),
     }
 }
@@ -75,7 +94,7 @@ fn identity(options: &arguments::Agent) -> Result<(String, StateDir), Failure> {
 pub async fn agent(global: &Global, options: arguments::Agent) -> Result<(), Failure> {
     let profiles = options.profiles.with_built_ins(&options.emulate)?;
     let url = global.fleet_url().unwrap_or_else(|| DEFAULT_ADDRESS.into());
-    let channel = endpoint(&url)?.connect_lazy();
+    let channel = global.lazy_channel(&url)?;
     let (name, state) = identity(&options)?;
     let machine = Machine::discover(profiles).await;
     machine.gpu_problem.iter().for_each(|problem| tracing::info!("no GPU: {problem}"));
@@ -84,10 +103,15 @@ pub async fn agent(global: &Global, options: arguments::Agent) -> Result<(), Fai
         targets => tracing::info!(name, coordinator = url, "offering {}", targets.join(", ")),
     }
     let (stop, mut interrupts) = (Stop::default(), Interrupts::catch()?);
-    let agent = Agent::new(&name, machine, state, options.threads.map(Into::into), channel).run(stop.clone());
+    let agent = Agent::new(&name, machine, state, options.threads.map(Into::into), channel);
+    let (idle, agent) = (agent.idle(options.leave_when_idle.unwrap_or(Duration::MAX)), agent.run(stop.clone()));
+    tokio::spawn(systemd::attend(async || {}));
     tokio::spawn(async move {
-        interrupts.next().await;
-        tracing::info!("finishing the cells that have started; a second signal gives them up");
+        tokio::select! {
+            () = idle => tracing::info!("leaving, because there has been no work"),
+            () = interrupts.next() => tracing::info!("finishing the cells that have started; a second signal gives them up"),
+        }
+        systemd::say_stopping();
         stop.drain.cancel();
         interrupts.next().await;
         stop.abort.cancel();

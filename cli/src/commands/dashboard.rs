@@ -6,23 +6,24 @@ use std::path::PathBuf;
 use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Role};
 
 use super::{alerts, daemons, runs};
-use crate::arguments::{Global, Hosts};
+use crate::arguments::{Global, Serving};
 use crate::failure::Failure;
 use crate::signals::Interrupts;
 use crate::{connection, note, output};
 
-pub async fn serve(global: &Global, address: SocketAddr, hosts: Hosts) -> Result<(), Failure> {
+pub async fn serve(global: &Global, address: SocketAddr, serving: Serving) -> Result<(), Failure> {
     if let Some(url) = global.named_coordinator() {
         return Err(Failure::BadInput(format!(
             "`dashboard` serves a database file, named by --db; the coordinator at {url} serves its own with --http"
         )));
     }
     let (mut interrupts, database) = (Interrupts::catch()?, global.existing_database()?);
-    let listener = daemons::bind(address).await?;
+    let port = daemons::bind(address, &serving).await?;
     let coordinator = Coordinator::open(&database, Role::Reader, DEFAULT_LEASE_TIMEOUT).await?;
-    note(format!("The dashboard of {} is at http://{}/ until Ctrl-C.", database.display(), listener.local_addr()?));
+    daemons::require_tokens(&coordinator, &port).await?;
+    note(format!("The dashboard of {} is at {}/ until Ctrl-C.", database.display(), port.url()));
     tokio::select! {
-        served = axum::serve(listener, coordinator.dashboard(hosts.http_hosts)) => Ok(served?),
+        () = coordinator.serve_dashboard(port, serving.http_hosts, global.credentials.credentials()?) => Ok(()),
         () = interrupts.next() => Ok(()),
     }
 }

@@ -40,8 +40,7 @@ pub async fn doctor(global: &Global) -> Result<(), Failure> {
     records.extend(compilers());
     records.push(match global.fleet_url() {
         Some(url) => {
-            let targets =
-                async { fleet::known_targets(&mut connection::client(connection::connect(&url).await?)).await };
+            let targets = async { fleet::known_targets(&mut connection::client(global.connect(&url).await?)).await };
             let state = targets.await.map(|targets| format!("{url}, with {}", counted(targets.len(), "target")));
             finding("coordinator", state.map_err(|failure| failure.to_string()))
         }

@@ -1,4 +1,4 @@
-//! The commands about the fleet: `targets` and `agents`.
+//! The commands about the fleet: `targets`, `agents` and `drain`.
 
 use serde_json::{Value, json};
 use warpfleet_agent::{Machine, host_name};
@@ -45,7 +45,7 @@ pub async fn targets(global: &Global, profiles: &Profiles) -> Result<(), Failure
         Some(url) => {
             profiles.forbid_for_fleet()?;
             columns.extend(["agents", "away_agents"]);
-            let entries = entries(&mut connection::client(connection::connect(&url).await?)).await?;
+            let entries = entries(&mut connection::client(global.connect(&url).await?)).await?;
             entries
                 .iter()
                 .map(|(target, entry)| target_record(target, &entry.online_agents, &entry.away_agents))
@@ -74,9 +74,27 @@ pub async fn retire(global: &Global, pattern: String) -> Result<(), Failure> {
 }
 
 pub async fn agents(global: &Global) -> Result<(), Failure> {
-    let agents = global.client().await?.list_agents(v1::ListAgentsRequest {}).await?.into_inner().agents;
-    let records = agents.iter().map(agent_record);
-    let columns = &["name", "state", "host", "leases", "last_seen_at", "targets"];
+    print_agents(global, &global.client().await?.list_agents(v1::ListAgentsRequest {}).await?.into_inner().agents)
+}
+
+pub async fn drain(global: &Global, pattern: String, resume: bool, wait: bool) -> Result<(), Failure> {
+    let mut client = global.client().await?;
+    let mut agents = client.drain_agents(v1::DrainAgentsRequest { pattern, resume }).await?.into_inner().agents;
+    while wait && agents.iter().any(|agent| agent.leases > 0) {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        let all = connection::patiently(async || client.list_agents(v1::ListAgentsRequest {}).await)
+            .await?
+            .into_inner()
+            .agents;
+        agents = all.into_iter().filter(|agent| agents.iter().any(|drained| drained.id == agent.id)).collect();
+    }
+    print_agents(global, &agents)
+}
+
+fn print_agents(global: &Global, agents: &[v1::Agent]) -> Result<(), Failure> {
+    let records = Vec::from_iter(agents.iter().map(agent_record));
+    let mut columns = vec!["name", "state", "host", "leases", "last_seen_at", "targets"];
+    columns.extend(records.iter().any(|record| !record["problem"].is_null()).then_some("problem"));
     let if_empty = "No agent has registered. Start a `warpfleet agent`.";
-    Ok(Listing { name: "agents", columns, records: records.collect(), if_empty }.print(global.format)?)
+    Ok(Listing { name: "agents", columns: &columns, records, if_empty }.print(global.format)?)
 }

@@ -5,7 +5,7 @@ use warpfleet_launch::EMULATED_PREFIX;
 use warpfleet_proto::v1;
 
 use crate::arguments::{Global, SeriesFilter};
-use crate::connection::History;
+use crate::connection::{History, patiently};
 use crate::failure::Failure;
 use crate::output::{Format, Listing};
 
@@ -97,8 +97,8 @@ pub async fn history(global: &Global, filter: SeriesFilter) -> Result<(), Failur
     for series in &all_series {
         let (mut changes, mut skipped) = (series.changes.iter().peekable(), 0);
         loop {
-            let points =
-                client.list_points(v1::ListPointsRequest { series: series.id, skipped }).await?.into_inner().points;
+            let request = v1::ListPointsRequest { series: series.id, skipped };
+            let points = patiently(async || client.list_points(request).await).await?.into_inner().points;
             if points.is_empty() {
                 break;
             }

@@ -90,7 +90,7 @@ pub async fn import(global: &Global, arguments: &Import) -> Result<(), Failure> 
     });
     let files = files.map_err(Failure::BadInput)?;
     let mut client = connection::history(match global.fleet_url() {
-        Some(url) => connection::connect(&url).await?,
+        Some(url) => global.connect(&url).await?,
         None => connection::start_inside(&global.database()?, Role::Reader).await?,
     });
     let mut records = Vec::new();

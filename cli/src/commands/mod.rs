@@ -1,6 +1,7 @@
 //! One function for each command.
 
 mod alerts;
+mod backup;
 mod check;
 mod compare;
 mod daemons;
@@ -15,15 +16,21 @@ mod progress;
 mod run;
 mod runs;
 mod schedule;
+mod setup;
 mod site;
+mod token;
+
+use clap::CommandFactory;
 
 use crate::arguments::{Arguments, Command};
+use crate::credentials::CredentialsFile;
 use crate::failure::Failure;
 
-pub async fn dispatch(Arguments { command, global }: Arguments) -> Result<(), Failure> {
+pub async fn dispatch(Arguments { command, mut global }: Arguments) -> Result<(), Failure> {
+    global.credentials = CredentialsFile::find(&global)?;
     match command {
         Command::Run(submission) => run::run(&global, &submission).await,
-        Command::Submit { submission, wait } => run::submit(&global, &submission, wait).await,
+        Command::Submit { submission, wait, key } => run::submit(&global, &submission, wait, key).await,
         Command::Check(matrix) => check::check(&global, &matrix).await,
         Command::Explain(matrix) => explain::explain(&global, &matrix).await,
         Command::Init { source, kernel, output } => init::init(&source, kernel.as_deref(), output),
@@ -39,12 +46,23 @@ pub async fn dispatch(Arguments { command, global }: Arguments) -> Result<(), Fa
         Command::Changes(filter) => history::changes(&global, filter).await,
         Command::History(filter) => history::history(&global, filter).await,
         Command::Import(options) => import::import(&global, &options).await,
-        Command::Dashboard { http, hosts } => dashboard::serve(&global, http, hosts).await,
+        Command::Dashboard { http, serving } => dashboard::serve(&global, http, serving).await,
         Command::Report { run, output } => dashboard::report(&global, run, output).await,
         Command::Benchmarks { name } => check::benchmarks(&global, name),
         Command::Targets { retire: Some(pattern), .. } => fleet::retire(&global, pattern).await,
         Command::Targets { retire: None, profiles } => fleet::targets(&global, &profiles).await,
         Command::Agents => fleet::agents(&global).await,
+        Command::Drain { agent, wait, resume } => fleet::drain(&global, agent, resume, wait).await,
+        Command::Setup(options) => setup::setup(&global, options).await,
+        Command::Token { action } => token::token(&global, action).await,
+        Command::Backup { file } => backup::back_up(&global, &file),
+        Command::Restore { file } => backup::restore(&global, &file),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "warpfleet", &mut script);
+            Ok(crate::output::print(|out| out.write_all(&script))?)
+        }
+        Command::Manual { folder } => Ok(clap_mangen::generate_to(Arguments::command(), folder)?),
         Command::Coordinator(options) => daemons::coordinator(&global, &options).await,
         Command::Agent(options) => daemons::agent(&global, options).await,
         Command::GpuWorker => Ok(warpfleet_agent::serve_as_worker()?),

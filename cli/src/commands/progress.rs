@@ -39,7 +39,12 @@ async fn follow(client: &mut Client, id: i64, bar: &ProgressBar) -> Result<v1::R
     loop {
         let status = match client.get_run(v1::GetRunRequest { run: Some(id), wait_ms: REFRESH_MS }).await {
             Ok(status) => status.into_inner(),
-            Err(refusal) if matches!(refusal.code(), Code::NotFound | Code::Unimplemented) => {
+            Err(refusal)
+                if matches!(
+                    refusal.code(),
+                    Code::NotFound | Code::Unimplemented | Code::Unauthenticated | Code::PermissionDenied
+                ) =>
+            {
                 return Err(refusal.into());
             }
             Err(failure) => {

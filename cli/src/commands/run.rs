@@ -1,6 +1,6 @@
 //! `run` and `submit`. They differ only in where the coordinator is.
 
-use tonic::transport::Channel;
+use warpfleet_proto::Channel;
 use warpfleet_proto::{required, v1};
 use warpfleet_submitter::Draft;
 
@@ -28,14 +28,16 @@ pub async fn carry_out(global: &Global, site: Site, draft: Draft, tags: &Tags) -
     Ok((session.close().await?, run?))
 }
 
-pub async fn submit(global: &Global, options: &Submission, wait: bool) -> Result<(), Failure> {
+pub async fn submit(global: &Global, options: &Submission, wait: bool, key: Option<String>) -> Result<(), Failure> {
     let draft = Draft::load(options.matrix.request())?;
-    let (site, channel) = Site::fleet(&global.daemon_url()?, &options.matrix.profiles).await?;
+    let (site, channel) = Site::fleet(global, &global.daemon_url()?, &options.matrix.profiles).await?;
     let mut client = connection::client(channel.clone());
-    let run = site::send(&mut client, site.prepare(draft)?, &options.tags).await?;
+    let run = site::send(&mut client, site.prepare(draft)?, &options.tags, key).await?;
     if !wait {
         let status = client.get_run(v1::GetRunRequest { run: Some(run.id), wait_ms: 0 }).await?.into_inner();
-        note(format!("Queued {} cells. `warpfleet status {}` follows them.", run.cells, run.id));
+        if run.state == "running" {
+            note(format!("Queued {} cells. `warpfleet status {}` follows them.", run.cells, run.id));
+        }
         status.waiting.iter().for_each(|waiting| note(progress::describe(waiting)));
         return runs::print_submitted(&run, global.format);
     }

@@ -22,7 +22,9 @@ pub async fn schedule(global: &Global, action: Option<ScheduleAction>) -> Result
         Ok::<_, Failure>(vec![required(answer.into_inner().schedule, "schedule")?])
     };
     let schedules = match action.unwrap_or(ScheduleAction::List) {
-        ScheduleAction::Add { matrix, name, timing, labels } => vec![add(global, &matrix, name, timing, labels).await?],
+        ScheduleAction::Add { matrix, name, timing, labels, terms } => {
+            vec![add(global, &matrix, name, timing, Tags { labels, track: true, terms }).await?]
+        }
         ScheduleAction::List => {
             client().await?.list_schedules(v1::ListSchedulesRequest {}).await?.into_inner().schedules
         }
@@ -53,15 +55,14 @@ async fn add(
     matrix: &Matrix,
     name: Option<String>,
     Timing { cron, time_zone, timeout }: Timing,
-    labels: Vec<(String, String)>,
+    tags: Tags,
 ) -> Result<v1::Schedule, Failure> {
     // Before the compiler takes its time.
     Calendar::new(cron.as_deref().unwrap_or("@daily"), time_zone.as_deref().unwrap_or("UTC"))
         .map_err(Failure::BadInput)?;
     let draft = Draft::load(matrix.request())?;
     let name = name.unwrap_or_else(|| draft.plan.name.clone());
-    let (site, channel) = Site::fleet(&global.daemon_url()?, &matrix.profiles).await?;
-    let tags = Tags { labels, track: true };
+    let (site, channel) = Site::fleet(global, &global.daemon_url()?, &matrix.profiles).await?;
     let submission = Some(site::upload(&mut connection::client(channel.clone()), site.prepare(draft)?, &tags).await?);
     let timeout_s = timeout.map(|timeout| timeout.as_secs() as u32);
     let request = v1::PutScheduleRequest { name, cron, time_zone, timeout_s, submission };
@@ -69,7 +70,7 @@ async fn add(
 }
 
 async fn trigger(global: &Global, name: String, wait: bool) -> Result<(), Failure> {
-    let channel = connection::connect(&global.daemon_url()?).await?;
+    let channel = global.connect(&global.daemon_url()?).await?;
     let answer = SchedulesClient::new(channel.clone()).trigger_schedule(v1::TriggerScheduleRequest { name }).await?;
     let started = required(answer.into_inner().run, "run")?;
     if !wait {

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
-use tonic::transport::Channel;
 use warpfleet_agent::{Agent, Machine, StateDir, Stop, host_name};
 use warpfleet_coordinator::Role;
 use warpfleet_launch::Target;
+use warpfleet_proto::Channel;
 use warpfleet_proto::{CHUNK_BYTES, blob_id, required, v1};
 use warpfleet_submitter::{Draft, Prepared};
 
 use super::{fleet, progress};
-use crate::arguments::{Global, Profiles, Tags};
-use crate::connection::{self, Client};
+use crate::arguments::{Global, Priority, Profiles, Tags};
+use crate::connection::{self, Client, patiently};
 use crate::failure::Failure;
 use crate::signals::Interrupts;
 use crate::{git, note};
@@ -28,7 +28,7 @@ impl Site {
     pub async fn chosen(global: &Global, may_use_gpus: bool, profiles: &Profiles) -> Result<Self, Failure> {
         let Some(url) = global.named_coordinator() else { return Self::machine(may_use_gpus, profiles).await };
         note(format!("Running on the fleet at {url}."));
-        Ok(Self::fleet(&url, profiles).await?.0)
+        Ok(Self::fleet(global, &url, profiles).await?.0)
     }
 
     pub async fn machine(may_use_gpus: bool, profiles: &Profiles) -> Result<Self, Failure> {
@@ -38,9 +38,9 @@ impl Site {
         ))
     }
 
-    pub async fn fleet(url: &str, profiles: &Profiles) -> Result<(Self, Channel), Failure> {
+    pub async fn fleet(global: &Global, url: &str, profiles: &Profiles) -> Result<(Self, Channel), Failure> {
         profiles.forbid_for_fleet()?;
-        let channel = connection::connect(url).await?;
+        let channel = global.connect(url).await?;
         let targets = fleet::known_targets(&mut connection::client(channel.clone())).await?;
         Ok((Self::Fleet(channel.clone(), targets), channel))
     }
@@ -113,7 +113,7 @@ impl Session {
 
     /// Returns the run's number once it has ended, or was interrupted.
     pub async fn run(&mut self, prepared: Prepared, tags: &Tags) -> Result<i64, Failure> {
-        let run = send(&mut self.client(), prepared, tags).await?.id;
+        let run = send(&mut self.client(), prepared, tags, None).await?.id;
         self.wait(run).await
     }
 
@@ -136,22 +136,47 @@ impl Session {
     }
 }
 
-pub async fn send(client: &mut Client, prepared: Prepared, tags: &Tags) -> Result<v1::Run, Failure> {
-    let submission = Some(upload(client, prepared, tags).await?);
-    Ok(required(client.submit(v1::SubmitRequest { submission }).await?.into_inner().run, "run")?)
+/// With a key of its own if it is given none, so that it can be sent again when the answer is lost.
+pub async fn send(
+    client: &mut Client,
+    prepared: Prepared,
+    tags: &Tags,
+    key: Option<String>,
+) -> Result<v1::Run, Failure> {
+    let (submission, is_named) = (Some(upload(client, prepared, tags).await?), key.is_some());
+    let request = v1::SubmitRequest { submission, key: key.or_else(|| Some(uuid::Uuid::new_v4().to_string())) };
+    let v1::SubmitResponse { run, repeated } =
+        patiently(async || client.submit(request.clone()).await).await?.into_inner();
+    let run = required(run, "run")?;
+    if repeated && is_named {
+        note(format!("Run {} has this key already, so no other was started.", run.id));
+    }
+    Ok(run)
 }
 
 /// Sends the blobs that the coordinator lacks.
 pub async fn upload(client: &mut Client, mut prepared: Prepared, tags: &Tags) -> Result<v1::Submission, Failure> {
     tokio::task::block_in_place(|| prepared.add_reading_matter());
     let request = v1::FindMissingBlobsRequest { ids: prepared.blobs.ids().map(|id| id.0.into()).collect() };
-    let missing = client.find_missing_blobs(request).await?.into_inner().ids;
+    let missing = patiently(async || client.find_missing_blobs(request.clone()).await).await?.into_inner().ids;
     for id in missing.iter().map(|id| blob_id(id)).collect::<Result<BTreeSet<_>, _>>()? {
         let bytes = prepared.blobs.get(id).map_err(|reason| Failure::Failed(reason.text))?.clone();
         let starts = (0..bytes.len()).step_by(CHUNK_BYTES);
         let chunk =
             move |start: usize| v1::PutBlobRequest { chunk: bytes[start..bytes.len().min(start + CHUNK_BYTES)].into() };
-        client.put_blob(tokio_stream::iter(starts.map(chunk))).await?;
+        patiently(async || client.put_blob(tokio_stream::iter(starts.clone().map(chunk.clone()))).await).await?;
     }
-    Ok(v1::Submission { labels: tags.labels.iter().cloned().collect(), track: tags.track, ..prepared.submission })
+    let priority = match tags.terms.priority {
+        None => v1::Priority::Unspecified,
+        Some(Priority::Low) => v1::Priority::Low,
+        Some(Priority::Normal) => v1::Priority::Normal,
+        Some(Priority::High) => v1::Priority::High,
+    };
+    Ok(v1::Submission {
+        labels: tags.labels.iter().cloned().collect(),
+        track: tags.track,
+        priority: priority.into(),
+        deadline_s: tags.terms.deadline.map(|deadline| deadline.as_secs() as u32),
+        ..prepared.submission
+    })
 }

@@ -14,19 +14,19 @@ const MARKUP: &str = "<b>\"&";
 /// A dashboard, and the process that serves it.
 pub struct Site {
     pub url: String,
-    _process: Process,
+    pub process: Process,
 }
 
 impl Site {
     pub fn of_file(home: &Home, options: &str) -> Self {
         let mut process = home.start(&format!("dashboard --http {ANY_PORT} {options}"));
-        Self { url: process.says(" is at ").split(' ').next().unwrap().into(), _process: process }
+        Self { url: process.says(" is at ").split(' ').next().unwrap().into(), process }
     }
 
     /// Also gives the coordinator's own URL.
     pub fn of_coordinator(home: &Home) -> (Self, String) {
         let mut process = home.start(&format!("coordinator --listen {ANY_PORT} --http {ANY_PORT}"));
-        (Self { url: process.says("dashboard at "), _process: process }, home.daemon_url())
+        (Self { url: process.says("dashboard at "), process }, home.daemon_url())
     }
 
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Response<String> {

@@ -7,9 +7,9 @@ use serde_json::json;
 use crate::*;
 
 /// 24 cells that take long enough for something to happen in between.
-const MEDIUM: &str = "pitch --axis rows=500,501 --target emulated:a100";
+pub const MEDIUM: &str = "pitch --axis rows=500,501 --target emulated:a100";
 
-fn assert_whole(run: &Value, cells: usize) {
+pub fn assert_whole(run: &Value, cells: usize) {
     let distinct: HashSet<_> = results(run).iter().map(|result| (&result["axes"], &result["target"])).collect();
     assert_eq!((column(run, "status"), distinct.len()), (vec![json!("ok"); cells], cells));
 }

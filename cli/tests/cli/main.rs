@@ -1,16 +1,19 @@
 //! The real binary, in real processes. Tests wait for conditions, never for time.
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod alerts;
 mod browser;
 mod compare;
 mod compilers;
 mod dashboard;
 mod explain;
+mod faults;
 mod fleet;
 mod history;
 mod local;
 mod on_a_gpu;
+mod operations;
 mod pretend_gpu;
 mod questions;
 mod schedules;
@@ -136,10 +139,9 @@ impl Home {
         for name in ["XDG_DATA_HOME", "XDG_CACHE_HOME"] {
             command.env(name, self.0.path());
         }
-        for name in ["COLUMNS", "WARPFLEET_DB", "WARPFLEET_COORDINATOR", "WARPFLEET_FORMAT", "WARPFLEET_LOG"] {
-            command.env_remove(name);
-        }
-        command.env_remove("WARPFLEET_WEBHOOK").env_remove("WARPFLEET_SLACK_WEBHOOK").env("NO_PROXY", "127.0.0.1");
+        let is_setting = |name: &str| name == "COLUMNS" || (name.starts_with("WARPFLEET_") && !name.contains("NV"));
+        std::env::vars().filter(|(name, _)| is_setting(name)).for_each(|(name, _)| _ = command.env_remove(name));
+        command.env("NO_PROXY", "127.0.0.1");
         if !arguments.contains("gpu") {
             command.env("CUDA_VISIBLE_DEVICES", "");
         }
@@ -189,6 +191,15 @@ impl Home {
         let mut process = self.start(&format!("agent --coordinator {url} --name {name} --threads 1 {options}"));
         process.says("registered");
         process
+    }
+}
+
+#[track_caller]
+fn wait_until(condition: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(180));
+        std::thread::sleep(Duration::from_millis(2));
     }
 }
 

@@ -1,10 +1,11 @@
-//! An agent that speaks the real protocol, for a card whose times a test decides.
+//! An agent that speaks the real protocol, for a card whose times a test decides. It sends only what every
+//! release's agent must, so it also stands for an old one.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use warpfleet_emulator::Profile;
-use warpfleet_launch::{BlobId, Device, Measurement, Sampling, Target};
+use warpfleet_launch::{BlobId, Device, Measurement, Reason, ReasonCode, Sampling, Target};
 use warpfleet_proto::v1::agents_client::AgentsClient;
 use warpfleet_proto::{FEATURES, v1};
 
@@ -31,6 +32,8 @@ pub struct Condition {
     pub noise: f64,
     pub environment: BTreeMap<String, String>,
     pub disturbance: Option<String>,
+    /// A driver error for every lease.
+    pub failure: Option<String>,
     pub fresh_processes: usize,
 }
 
@@ -38,6 +41,17 @@ pub struct PretendGpu {
     condition: Arc<Mutex<Condition>>,
     /// Dropping it ends the agent.
     _runtime: tokio::runtime::Runtime,
+}
+
+pub fn registration(model: &str, number: u8) -> v1::RegisterRequest {
+    let like = Profile::built_in().into_iter().find(|profile| profile.name() == "a100").unwrap().target().device;
+    v1::RegisterRequest {
+        agent_id: format!("00000000-0000-0000-0000-{number:012}"),
+        name: format!("node-{number}"),
+        features: FEATURES.iter().map(|&feature| feature.into()).collect(),
+        targets: vec![(&Target::gpu(Device { name: model.into(), ..like }, format!("card-{number}"))).into()],
+        ..Default::default()
+    }
 }
 
 impl PretendGpu {
@@ -49,14 +63,7 @@ impl PretendGpu {
         let environment = facts.map(|(name, fact)| (name.to_owned(), fact.to_owned())).into();
         let condition =
             Arc::new(Mutex::new(Condition { factor: 1.0, noise: 0.001, environment, ..Default::default() }));
-        let like = Profile::built_in().into_iter().find(|profile| profile.name() == "a100").unwrap().target().device;
-        let registration = v1::RegisterRequest {
-            agent_id: format!("00000000-0000-0000-0000-{number:012}"),
-            name: format!("node-{number}"),
-            features: FEATURES.iter().map(|&feature| feature.into()).collect(),
-            targets: vec![(&Target::gpu(Device { name: model.into(), ..like }, uuid)).into()],
-            ..Default::default()
-        };
+        let registration = registration(model, number);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let mut client = runtime.block_on(AgentsClient::connect(url.to_owned())).unwrap();
         runtime.block_on(client.register(registration.clone())).unwrap();
@@ -70,7 +77,8 @@ impl PretendGpu {
         let (shared, agent_id, mut random) =
             (condition.clone(), registration.agent_id, fastrand::Rng::with_seed(number.into()));
         runtime.spawn(async move {
-            let request = v1::TakeLeasesRequest { agent_id: agent_id.clone(), targets: vec![0], most: 100 };
+            let request =
+                v1::TakeLeasesRequest { agent_id: agent_id.clone(), targets: vec![0], most: 100, instance: 0 };
             while let Ok(taken) = client.take_leases(request.clone()).await {
                 let outcomes = taken
                     .into_inner()
@@ -106,6 +114,8 @@ impl Condition {
             sampling: Some(Sampling { interval_ns: 50.0, precision_met: true, disturbance: self.disturbance.clone() }),
             ..Default::default()
         };
-        v1::LeaseOutcome { lease_id: lease.id, launch_hash: lease.launch_hash, outcome: Some(Ok(measurement).into()) }
+        let outcome =
+            self.failure.clone().map_or(Ok(measurement), |text| Err(Reason::new(ReasonCode::DriverError, text)));
+        v1::LeaseOutcome { lease_id: lease.id, launch_hash: lease.launch_hash, outcome: Some(outcome.into()) }
     }
 }

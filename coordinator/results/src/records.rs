@@ -41,11 +41,24 @@ pub fn schedule_record(schedule: &v1::Schedule) -> Value {
     revision_record(record, revision.as_ref())
 }
 
+pub const AGENT_STATES: [&str; 5] = ["online", "away", "draining", "drained", "stopped"];
+
+pub fn agent_state(agent: &v1::Agent) -> &'static str {
+    match agent {
+        v1::Agent { drained: true, leases: 0, .. } => "drained",
+        v1::Agent { drained: true, .. } => "draining",
+        v1::Agent { online: false, .. } => "away",
+        v1::Agent { trouble: Some(_), .. } => "stopped",
+        _ => "online",
+    }
+}
+
 pub fn agent_record(agent: &v1::Agent) -> Value {
-    let v1::Agent { id, name, host, version, online, last_seen_at, targets, leases } = agent;
+    let v1::Agent { id, name, host, version, last_seen_at, targets, leases, trouble, set_aside, .. } = agent;
+    let problem = trouble.iter().chain(set_aside).cloned().reduce(|all, next| all + " " + &next);
     json!({
-        "name": name, "id": id, "host": host, "version": version, "state": if *online { "online" } else { "away" },
-        "last_seen_at": last_seen_at, "leases": leases, "targets": targets,
+        "name": name, "id": id, "host": host, "version": version, "state": agent_state(agent),
+        "last_seen_at": last_seen_at, "leases": leases, "targets": targets, "problem": problem,
     })
 }
 

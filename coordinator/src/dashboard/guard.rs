@@ -1,6 +1,5 @@
 //! Keeps other sites from reading the dashboard, from acting on it, and from putting anything into it.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -8,8 +7,10 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use warpfleet_proto::is_loopback;
 
 use super::view::Problem;
+use crate::Tls;
 
 const POLICY: &str =
     "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -19,12 +20,19 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
+/// Besides loopback's.
+pub struct Names {
+    pub hosts: Vec<String>,
+    pub tls: Option<Tls>,
+}
+
 /// Any site can point a name of its own at 127.0.0.1, and would then count as the same origin.
-fn is_known(host: &str, names: &[String]) -> bool {
+fn is_known(host: &str, Names { hosts, tls }: &Names) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']);
-        name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-            || names.iter().map(String::as_str).chain(["localhost"]).any(|known| known.eq_ignore_ascii_case(name))
+        is_loopback(name)
+            || hosts.iter().any(|known| known.eq_ignore_ascii_case(name))
+            || tls.iter().any(|tls| tls.is_for(name))
     })
 }
 
@@ -37,7 +45,7 @@ fn is_from_elsewhere(headers: &HeaderMap, host: &str) -> bool {
     }
 }
 
-pub async fn guard(State(names): State<Arc<Vec<String>>>, request: Request, next: Next) -> Response {
+pub async fn guard(State(names): State<Arc<Names>>, request: Request, next: Next) -> Response {
     let host = text(request.headers(), "host").unwrap_or_default();
     let mut response = if !is_known(host, &names) {
         let advice = "This dashboard does not answer under that name. Open it as localhost, or start it with --http-host NAME.\n";

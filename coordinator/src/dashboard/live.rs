@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status};
 use warpfleet_proto::v1::fleet_client::FleetClient;
 use warpfleet_proto::v1::fleet_server::Fleet;
 use warpfleet_proto::v1::get_run_response::Waiting;
-use warpfleet_proto::{MAX_MESSAGE_BYTES, v1};
+use warpfleet_proto::{Channel, MAX_MESSAGE_BYTES, v1};
 
 use super::Dashboard;
 use crate::scheduler::RunId;
@@ -26,12 +25,20 @@ pub struct LiveFleet {
     pub is_served: bool,
 }
 
+fn unasked(failure: Status) -> Status {
+    Status::failed_precondition(format!(
+        "cannot ask the coordinator that serves this database: {}; `--credentials` may help",
+        failure.message()
+    ))
+}
+
 impl Dashboard {
     fn other_daemon(&self) -> Option<FleetClient<Channel>> {
         let core = &self.coordinator.0;
         let address = if core.is_daemon() { None } else { daemon_address(core.store.path()) };
-        let channel = Endpoint::from_shared(address?).ok()?.timeout(TIMEOUT).connect_timeout(TIMEOUT).connect_lazy();
-        Some(FleetClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        let channel =
+            self.credentials.endpoint(&address?).ok()?.timeout(TIMEOUT).connect_timeout(TIMEOUT).connect_lazy();
+        Some(FleetClient::new(self.credentials.over(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
     pub(super) fn is_served(&self) -> bool {
@@ -41,7 +48,10 @@ impl Dashboard {
     pub(super) async fn fleet(&self) -> Result<LiveFleet, Status> {
         let (targets, agents) = (Request::new(Default::default()), Request::new(Default::default()));
         let (targets, agents) = match self.other_daemon() {
-            Some(mut daemon) => (daemon.list_targets(targets).await?, daemon.list_agents(agents).await?),
+            Some(mut daemon) => (
+                daemon.list_targets(targets).await.map_err(unasked)?,
+                daemon.list_agents(agents).await.map_err(unasked)?,
+            ),
             None => (self.coordinator.list_targets(targets).await?, self.coordinator.list_agents(agents).await?),
         };
         Ok(LiveFleet {
@@ -56,13 +66,12 @@ impl Dashboard {
         for run in self.coordinator.0.store.read(runs::open_for_daemon).await?.into_iter().take(MOST_RUNS) {
             let request = Request::new(v1::GetRunRequest { run: Some(run), wait_ms: 0 });
             let answer = match &mut daemon {
-                Some(daemon) => daemon.get_run(request).await.ok(),
-                None if self.coordinator.0.is_daemon() => Some(self.coordinator.get_run(request).await?),
-                None => None,
+                Some(daemon) => daemon.get_run(request).await.map_err(unasked),
+                None if self.coordinator.0.is_daemon() => Ok(self.coordinator.get_run(request).await?),
+                None => Err(Status::unavailable("no coordinator serves this database")),
             };
-            let unserved =
-                || vec![Waiting { reason: "no coordinator serves this database".into(), ..Waiting::default() }];
-            waiting.insert(run, answer.map_or_else(unserved, |answer| answer.into_inner().waiting));
+            let unknown = |why: Status| vec![Waiting { reason: why.message().into(), ..Waiting::default() }];
+            waiting.insert(run, answer.map_or_else(unknown, |answer| answer.into_inner().waiting));
         }
         Ok(waiting)
     }

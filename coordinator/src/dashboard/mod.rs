@@ -21,10 +21,10 @@ pub use report::report;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 use view::{Page, Problem, View};
-use warpfleet_proto::v1;
 use warpfleet_proto::v1::history_server::History;
+use warpfleet_proto::{Credentials, v1};
 
-use crate::Coordinator;
+use crate::{Coordinator, Tls, access, metrics};
 
 /// Fewer than the store has readers, so that agents always find one for their blobs.
 const PAGES_AT_ONCE: usize = 2;
@@ -33,15 +33,16 @@ const ICON: &str = include_str!("icon.svg");
 
 struct Dashboard {
     coordinator: Coordinator,
+    credentials: Credentials,
     turns: Semaphore,
     explainer: Explainer,
 }
 
 impl Coordinator {
-    /// Answers under loopback names and under `hosts`.
-    pub fn dashboard(&self, hosts: Vec<String>) -> Router {
+    pub(crate) fn dashboard(&self, hosts: Vec<String>, tls: Option<Tls>, credentials: Credentials) -> Router {
         let dashboard = Dashboard {
             coordinator: self.clone(),
+            credentials,
             turns: Semaphore::new(PAGES_AT_ONCE),
             explainer: Explainer::default(),
         };
@@ -51,8 +52,11 @@ impl Coordinator {
             .route("/alerts/{id}", get(show).post(triage))
             .fallback(show)
             .with_state(Arc::new(dashboard))
-            .layer(middleware::from_fn_with_state(Arc::new(hosts), guard::guard))
-            .route("/health", get("ok\n"))
+            .route("/metrics", get(metrics::scrape))
+            .layer(middleware::from_fn_with_state(self.0.clone(), access::guard_pages))
+            .layer(middleware::from_fn_with_state(Arc::new(guard::Names { hosts, tls }), guard::guard))
+            .route("/health", get(metrics::health))
+            .with_state(self.0.clone())
     }
 }
 

@@ -101,7 +101,7 @@ impl Core {
         let (cells, mut measured) = (lay_out(suspects, &mut probes), HashMap::new());
         let mut obstacle = "the budget ran out";
         if !cells.is_empty() && !budget.is_zero() {
-            match self.repeat(v1::RepeatRequest { name: format!("confirmation of run {run}"), cells }, true).await {
+            match self.repeat(v1::RepeatRequest { name: format!("confirmation of run {run}"), cells }).await {
                 Ok(repeats) => {
                     if tokio::time::timeout(budget, self.until_ended(repeats)).await.is_ok() {
                         obstacle = "the new measurements were disturbed, failed or were cancelled";
@@ -132,12 +132,15 @@ impl Core {
         let cards: HashSet<_> = suspects.iter().map(|suspect| &suspect.point.source).collect();
         let deadline = tokio::time::Instant::now() + patience;
         loop {
-            let agent_came = self.work_arrived.notified();
+            let agent_came = self.agent_came.notified();
             let (known, online): (Vec<_>, Vec<_>) = {
                 let State { registry, scheduler, .. } = &*self.state();
                 let known =
                     registry.0.values().flat_map(|agent| &agent.targets).filter_map(|target| target.uuid.clone());
-                (known.collect(), registry.0.keys().flat_map(|&agent| scheduler.offers(agent)).cloned().collect())
+                (
+                    known.collect(),
+                    registry.0.keys().flat_map(|&agent| scheduler.usable_offers(agent)).cloned().collect(),
+                )
             };
             let is_away = |card: &String| !online.iter().any(|place| place.uuid.as_ref() == Some(card));
             if !known.iter().any(|card| cards.contains(card) && is_away(card))

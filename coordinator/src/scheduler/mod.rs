@@ -1,13 +1,24 @@
 //! Which agent holds which cell. A synchronous state machine: events and the time in, decisions out.
 //!
-//! Every open cell is either in its queue or under exactly one lease.
+//! Every open cell is either in its queue or under exactly one lease. The store decides when a cell ends.
 
+mod agents;
+mod choice;
+mod health;
+mod obstacles;
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
+use agents::Agent;
+pub use agents::{Activity, Standing, UnknownAgent};
+pub use choice::Grant;
+pub use obstacles::Obstacle;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub type RunId = i64;
@@ -15,21 +26,34 @@ pub type RunId = i64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct AgentId(pub Uuid);
 
+impl AgentId {
+    /// Holds the cells that are being failed because no agent came for them.
+    pub const NOBODY: Self = Self(Uuid::nil());
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LeaseId(pub Uuid);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct CellId {
     pub run: RunId,
     pub number: u32,
 }
 
 /// A target: one that an agent offers, or one that cells wait for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
     pub target: String,
     /// Cells with none take any card of the model.
     pub uuid: Option<String>,
+}
+
+impl Place {
+    /// The places whose cells this offer can take.
+    fn served(&self) -> impl Iterator<Item = Self> {
+        let model = self.uuid.as_ref().map(|_| Self { target: self.target.clone(), uuid: None });
+        model.into_iter().chain([self.clone()])
+    }
 }
 
 /// One run's cells for one target.
@@ -46,211 +70,293 @@ impl Queue {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Priority {
+    Low,
+    Normal,
+    High,
+}
+
+/// How a run competes with others.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    pub priority: Priority,
+    pub project: String,
+    /// A project's tracked runs go one after another, so that their results enter the series in order.
+    pub is_tracked: bool,
+    /// How long its cells wait while no agent can take them.
+    pub deadline: Duration,
+}
+
 struct Run {
-    is_urgent: bool,
-    queues: Vec<Queue>,
+    terms: Terms,
+    lines: Vec<Line>,
     leased: HashMap<u32, LeaseId>,
+    /// By cell, the agents on which an attempt broke down.
+    strikes: HashMap<u32, Vec<AgentId>>,
+}
+
+/// A queue, and how it has been served.
+struct Line {
+    queue: Queue,
+    /// Cells with strikes wait here instead.
+    retries: BTreeSet<u32>,
+    leased: usize,
+    last_turn: u64,
+    stuck_since: Option<Instant>,
+}
+
+impl Line {
+    fn waiting(&self) -> usize {
+        self.queue.cells.len() + self.retries.len()
+    }
+
+    fn remove(&mut self, number: u32) -> bool {
+        self.queue.cells.remove(&number) || self.retries.remove(&number)
+    }
 }
 
 struct Lease {
     agent: AgentId,
-    cell: CellId,
-    queue: usize,
+    /// An index into the agent's offers, if that is still known.
+    offer: Option<usize>,
+    /// With the index of its line. `None` for a probe.
+    cell: Option<(CellId, usize)>,
     deadline: Instant,
+    stage: Stage,
 }
 
-struct Agent {
-    offers: Vec<Place>,
-    features: BTreeSet<String>,
-    deadline: Instant,
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Held,
+    Running,
+    /// Its agent died while it ran. The cell stays here until the store has counted that.
+    Lost,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Grant {
+/// What the store made of an outcome.
+#[derive(Clone, Copy, Debug)]
+pub struct Recorded {
     pub lease: LeaseId,
+    pub agent: AgentId,
     pub cell: CellId,
-    /// An index into the agent's offers.
-    pub offer: usize,
+    pub fate: Fate,
+    /// Or else the cell is to be tried again.
+    pub has_ended: bool,
+    pub is_run_done: bool,
 }
 
-/// The agent never registered, or was given up for lost.
-#[derive(Debug, PartialEq)]
-pub struct UnknownAgent;
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Ok,
+    Skipped,
+    /// To all appearances through the kernel's own fault.
+    Failed,
+    /// The agent, its worker or its driver gave way.
+    BrokeDown,
+}
+
+/// A lease from before a restart.
+pub struct StoredLease {
+    pub id: LeaseId,
+    pub agent: AgentId,
+    pub cell: CellId,
+    pub broke_down: bool,
+}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Expired {
     pub agents: Vec<AgentId>,
-    pub leases: usize,
-}
-
-/// Why a queue does not move.
-#[derive(Debug, PartialEq)]
-pub enum Obstacle {
-    AgentsAway,
-    AgentsTooOld,
+    /// These are named again and again, until they are settled or given back.
+    pub lost: Vec<(LeaseId, AgentId)>,
 }
 
 pub struct Scheduler {
     timeout: Duration,
     agents: HashMap<AgentId, Agent>,
-    /// Older runs go first.
     runs: BTreeMap<RunId, Run>,
     leases: HashMap<LeaseId, Lease>,
+    lines_at: HashMap<Place, BTreeSet<(RunId, usize)>>,
+    /// The online agents, each with the index of its offer.
+    offers_at: HashMap<Place, BTreeSet<(AgentId, usize)>>,
+    turn: u64,
+    has_new_work: bool,
+    changed_standings: BTreeSet<AgentId>,
 }
 
 impl Scheduler {
     /// An agent or a lease that is not heard of for `timeout` is lost.
     pub fn new(timeout: Duration) -> Self {
-        Self { timeout, agents: HashMap::new(), runs: BTreeMap::new(), leases: HashMap::new() }
-    }
-
-    pub fn add_run(&mut self, run: RunId, queues: Vec<Queue>) {
-        self.runs.insert(run, Run { is_urgent: false, queues, leased: HashMap::new() });
-    }
-
-    /// Lets the run go before those that are not urgent.
-    pub fn hurry(&mut self, run: RunId) {
-        self.runs.entry(run).and_modify(|run| run.is_urgent = true);
-    }
-
-    pub fn remove_run(&mut self, run: RunId) {
-        for lease in self.runs.remove(&run).into_iter().flat_map(|run| run.leased.into_values()) {
-            self.leases.remove(&lease);
+        Self {
+            timeout,
+            agents: HashMap::new(),
+            runs: BTreeMap::new(),
+            leases: HashMap::new(),
+            lines_at: HashMap::new(),
+            offers_at: HashMap::new(),
+            turn: 0,
+            has_new_work: false,
+            changed_standings: BTreeSet::new(),
         }
     }
 
-    /// A lease from before a restart. Its agent gets the usual time to show up.
-    pub fn restore_lease(&mut self, lease: LeaseId, agent: AgentId, cell: CellId, now: Instant) {
+    /// Whether, since the last call, an agent that found nothing to take might now find something.
+    pub fn take_news_of_work(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_work)
+    }
+
+    pub fn add_run(&mut self, run: RunId, terms: Terms, queues: Vec<Queue>) {
+        for (index, queue) in queues.iter().enumerate() {
+            self.lines_at.entry(queue.place.clone()).or_default().insert((run, index));
+        }
+        let line = |queue| Line { queue, retries: BTreeSet::new(), leased: 0, last_turn: 0, stuck_since: None };
+        let lines = queues.into_iter().map(line).collect();
+        self.runs.insert(run, Run { terms, lines, leased: HashMap::new(), strikes: HashMap::new() });
+        self.has_new_work = true;
+    }
+
+    pub fn remove_run(&mut self, id: RunId) {
+        let Some(run) = self.runs.remove(&id) else { return };
+        run.leased.into_values().for_each(|lease| _ = self.remove_lease(lease));
+        for (index, line) in run.lines.into_iter().enumerate() {
+            self.lines_at.entry(line.queue.place).and_modify(|lines| _ = lines.remove(&(id, index)));
+        }
+    }
+
+    /// Of one run, newest first. Their agents get the usual time to show up.
+    pub fn restore(&mut self, leases: &[StoredLease], now: Instant) {
+        let mut seen = BTreeSet::new();
+        for &StoredLease { id, agent, cell, broke_down } in leases {
+            let is_newest = seen.insert(cell.number);
+            if broke_down {
+                self.strike(cell, agent);
+            } else if is_newest && let Some(line) = self.dequeue(cell) {
+                self.add_lease(id, agent, None, Some((cell, line)), now);
+            }
+        }
+    }
+
+    /// Gives the index of the line that held the cell.
+    fn dequeue(&mut self, cell: CellId) -> Option<usize> {
+        self.runs.get_mut(&cell.run)?.lines.iter_mut().position(|line| line.remove(cell.number))
+    }
+
+    fn strike(&mut self, cell: CellId, agent: AgentId) {
         let Some(run) = self.runs.get_mut(&cell.run) else { return };
-        if let Some(queue) = run.queues.iter_mut().position(|queue| queue.cells.remove(&cell.number)) {
-            run.leased.insert(cell.number, lease);
-            self.leases.insert(lease, Lease { agent, cell, queue, deadline: now + self.timeout });
+        run.strikes.entry(cell.number).or_default().push(agent);
+        if let Some(line) = run.lines.iter_mut().find(|line| line.queue.cells.contains(&cell.number)) {
+            line.queue.cells.remove(&cell.number);
+            line.retries.insert(cell.number);
         }
     }
 
-    /// Leases that the agent no longer holds go back into their queues.
-    pub fn register(
+    fn add_lease(
         &mut self,
+        id: LeaseId,
         agent: AgentId,
-        offers: Vec<Place>,
-        features: BTreeSet<String>,
-        held: &[LeaseId],
+        offer: Option<usize>,
+        cell: Option<(CellId, usize)>,
         now: Instant,
     ) {
-        self.agents.insert(agent, Agent { offers, features, deadline: now + self.timeout });
-        let held: HashSet<_> = held.iter().collect();
-        self.requeue(|id, lease| lease.agent == agent && !held.contains(id));
-    }
-
-    pub fn leave(&mut self, agent: AgentId) {
-        self.agents.remove(&agent);
-        self.requeue(|_, lease| lease.agent == agent);
-    }
-
-    /// Renews the agent and its leases. Gives those of `held` that are not its own any more.
-    pub fn heartbeat(&mut self, agent: AgentId, held: &[LeaseId], now: Instant) -> Result<Vec<LeaseId>, UnknownAgent> {
-        let deadline = now + self.timeout;
-        self.agents.get_mut(&agent).ok_or(UnknownAgent)?.deadline = deadline;
-        let is_revoked = |id: &LeaseId| {
-            let own = self.leases.get_mut(id).filter(|lease| lease.agent == agent);
-            own.map(|lease| lease.deadline = deadline).is_none()
-        };
-        Ok(held.iter().copied().filter(is_revoked).collect())
-    }
-
-    /// Leases up to `most` cells for the agent's offers at `offers`, in the order of their matrix.
-    pub fn take(
-        &mut self,
-        agent: AgentId,
-        offers: &[usize],
-        most: usize,
-        now: Instant,
-        mut new_id: impl FnMut() -> LeaseId,
-    ) -> Result<Vec<Grant>, UnknownAgent> {
-        let taker = self.agents.get(&agent).ok_or(UnknownAgent)?;
-        let offer_for = |queue: &Queue| {
-            let fits = |&offer: &usize| taker.offers.get(offer).is_some_and(|offered| queue.is_for(offered));
-            offers.iter().copied().find(fits).filter(|_| queue.features.is_subset(&taker.features))
-        };
-        let mut grants = Vec::new();
-        let (urgent, others): (Vec<_>, Vec<_>) = self.runs.iter_mut().partition(|(_, run)| run.is_urgent);
-        for (&run_id, run) in urgent.into_iter().chain(others) {
-            if grants.len() == most {
-                break;
-            }
-            let waiting = run.queues.iter().enumerate().filter(|(_, queue)| !queue.cells.is_empty());
-            let usable: Vec<_> = waiting.filter_map(|(index, queue)| Some((index, offer_for(queue)?))).collect();
-            while grants.len() < most {
-                let heads =
-                    usable.iter().filter_map(|&(queue, offer)| Some((*run.queues[queue].cells.first()?, queue, offer)));
-                let Some((number, queue, offer)) = heads.min() else { break };
-                let (lease, cell) = (new_id(), CellId { run: run_id, number });
-                run.queues[queue].cells.remove(&number);
-                run.leased.insert(number, lease);
-                self.leases.insert(lease, Lease { agent, cell, queue, deadline: now + self.timeout });
-                grants.push(Grant { lease, cell, offer });
-            }
+        if let Some((cell, line)) = cell
+            && let Some(run) = self.runs.get_mut(&cell.run)
+        {
+            self.turn += 1;
+            run.leased.insert(cell.number, id);
+            run.lines[line].leased += 1;
+            run.lines[line].last_turn = self.turn;
         }
-        Ok(grants)
+        self.agents.entry(agent).or_default().leases.insert(id);
+        self.leases.insert(id, Lease { agent, offer, cell, deadline: now + self.timeout, stage: Stage::Held });
     }
 
-    /// The cell has its result, perhaps from a lease that had been given up.
-    pub fn end_cell(&mut self, cell: CellId) {
+    fn remove_lease(&mut self, id: LeaseId) -> Option<Lease> {
+        let lease = self.leases.remove(&id)?;
+        self.agents.entry(lease.agent).and_modify(|agent| _ = agent.leases.remove(&id));
+        if let Some((cell, line)) = lease.cell
+            && let Some(run) = self.runs.get_mut(&cell.run)
+        {
+            run.leased.remove(&cell.number);
+            run.lines[line].leased -= 1;
+        }
+        Some(lease)
+    }
+
+    /// Its cell goes back into the queue, at no charge.
+    pub fn give_back(&mut self, id: LeaseId) {
+        if let Some((cell, line)) = self.remove_lease(id).and_then(|lease| lease.cell)
+            && let Some(run) = self.runs.get_mut(&cell.run)
+        {
+            let Line { queue, retries, .. } = &mut run.lines[line];
+            if run.strikes.contains_key(&cell.number) { retries } else { &mut queue.cells }.insert(cell.number);
+            self.has_new_work = true;
+        }
+    }
+
+    /// After the commit. The lease may have been given up long ago.
+    pub fn settle(&mut self, Recorded { lease, agent, cell, fate, has_ended, .. }: Recorded) {
+        if let Some(offer) = self.leases.get(&lease).and_then(|lease| lease.offer) {
+            self.judge(agent, offer, fate);
+        }
         let Some(run) = self.runs.get_mut(&cell.run) else { return };
-        match run.leased.remove(&cell.number) {
-            Some(lease) => drop(self.leases.remove(&lease)),
-            None => drop(run.queues.iter_mut().any(|queue| queue.cells.remove(&cell.number))),
+        if !has_ended {
+            self.strike(cell, agent);
+            return self.give_back(lease);
+        }
+        self.has_new_work |= run.strikes.remove(&cell.number).is_some();
+        match run.leased.get(&cell.number) {
+            Some(&current) => _ = self.remove_lease(current),
+            None => _ = self.dequeue(cell),
         }
     }
 
     pub fn expire(&mut self, now: Instant) -> Expired {
-        let agents = self.agents.extract_if(|_, agent| agent.deadline <= now).map(|(id, _)| id).collect();
-        Expired { agents, leases: self.requeue(|_, lease| lease.deadline <= now) }
+        let is_silent = |agent: &Agent| agent.deadline.is_some_and(|deadline| deadline <= now);
+        let mut agents = Vec::from_iter(self.agents.iter().filter(|(_, agent)| is_silent(agent)).map(|(&id, _)| id));
+        agents.sort();
+        agents.iter().for_each(|&agent| self.go_offline(agent));
+        let overdue = self.leases.iter().filter(|(_, lease)| lease.deadline <= now || lease.stage == Stage::Lost);
+        let overdue = BTreeSet::from_iter(overdue.map(|(&id, _)| id));
+        overdue.iter().for_each(|&id| self.lapse(id, now));
+        let lost = overdue.into_iter().filter_map(|id| Some((id, self.leases.get(&id)?.agent))).collect();
+        Expired { agents, lost }
     }
 
-    fn requeue(&mut self, is_lost: impl Fn(&LeaseId, &Lease) -> bool) -> usize {
-        let mut count = 0;
-        for (_, Lease { cell, queue, .. }) in self.leases.extract_if(|id, lease| is_lost(id, lease)) {
-            if let Some(run) = self.runs.get_mut(&cell.run) {
-                run.leased.remove(&cell.number);
-                run.queues[queue].cells.insert(cell.number);
-                count += 1;
+    /// Its agent no longer has it. Only what was running is charged.
+    fn lapse(&mut self, id: LeaseId, now: Instant) {
+        match self.leases.get_mut(&id) {
+            Some(&mut Lease { stage: Stage::Running, cell: None, agent, .. }) => {
+                self.end_probe(id, agent, Err("the agent died or was cut off".into()), now);
             }
+            Some(Lease { stage: stage @ (Stage::Running | Stage::Lost), .. }) => *stage = Stage::Lost,
+            _ => self.give_back(id),
         }
-        count
     }
 
-    pub fn is_online(&self, agent: AgentId) -> bool {
-        self.agents.contains_key(&agent)
-    }
-
-    pub fn offers(&self, agent: AgentId) -> &[Place] {
-        self.agents.get(&agent).map_or(&[], |agent| &agent.offers)
-    }
-
-    pub fn leases_by_agent(&self) -> HashMap<AgentId, u32> {
-        let mut counts = HashMap::new();
-        self.leases.values().for_each(|lease| *counts.entry(lease.agent).or_default() += 1);
-        counts
+    /// For when the coordinator itself has not been listening, so that nobody's silence means anything.
+    pub fn renew_all(&mut self, now: Instant) {
+        let agents = self.agents.values_mut().filter_map(|agent| agent.deadline.as_mut());
+        let leases = self.leases.values_mut().map(|lease| &mut lease.deadline);
+        agents.chain(leases).for_each(|deadline| *deadline = now + self.timeout);
     }
 
     pub fn leased(&self, run: RunId) -> usize {
         self.runs.get(&run).map_or(0, |run| run.leased.len())
     }
 
-    /// The run's queues that no agent can serve at present.
-    pub fn stuck(&self, run: RunId) -> Vec<(&Queue, Obstacle)> {
-        let queues = self.runs.get(&run).into_iter().flat_map(|run| &run.queues);
-        let obstacle = |queue: &Queue| {
-            let mut present =
-                self.agents.values().filter(|agent| agent.offers.iter().any(|offer| queue.is_for(offer))).peekable();
-            match present.peek() {
-                None => Some(Obstacle::AgentsAway),
-                Some(_) => {
-                    present.all(|agent| !queue.features.is_subset(&agent.features)).then_some(Obstacle::AgentsTooOld)
-                }
-            }
-        };
-        queues.filter(|queue| !queue.cells.is_empty()).filter_map(|queue| Some((queue, obstacle(queue)?))).collect()
+    /// Waiting or leased.
+    pub fn open_cells(&self, run: RunId) -> impl Iterator<Item = (&Place, usize)> {
+        let lines = self.runs.get(&run).into_iter().flat_map(|run| &run.lines);
+        lines.map(|line| (&line.queue.place, line.waiting() + line.leased)).filter(|&(_, cells)| cells > 0)
+    }
+
+    /// By target: how many cells wait, and how many agents hold.
+    pub fn load(&self) -> BTreeMap<&str, (usize, usize)> {
+        let mut load = BTreeMap::<_, (usize, usize)>::new();
+        for line in self.runs.values().flat_map(|run| &run.lines) {
+            let (waiting, leased) = load.entry(line.queue.place.target.as_str()).or_default();
+            (*waiting, *leased) = (*waiting + line.waiting(), *leased + line.leased);
+        }
+        load
     }
 }

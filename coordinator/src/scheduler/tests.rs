@@ -19,11 +19,67 @@ fn queue(place: Place, cells: &[u32]) -> Queue {
     Queue { place, features: BTreeSet::new(), cells: cells.iter().copied().collect() }
 }
 
+fn terms(priority: Priority, project: &str, is_tracked: bool) -> Terms {
+    Terms { priority, project: project.into(), is_tracked, deadline: 2 * TIMEOUT }
+}
+
+fn holding(held: &[LeaseId]) -> Activity {
+    Activity { held: held.into(), ..Default::default() }
+}
+
+impl Scheduler {
+    /// Every index agrees with the leases.
+    pub(super) fn check_books(&self) {
+        let of_cells = self.leases.iter().filter_map(|(id, lease)| Some((id, lease.cell?)));
+        assert!(of_cells.clone().all(|(id, (cell, _))| self.runs[&cell.run].leased[&cell.number] == *id));
+        for (&id, run) in &self.runs {
+            assert_eq!(run.leased.len(), run.lines.iter().map(|line| line.leased).sum::<usize>());
+            for (index, line) in run.lines.iter().enumerate() {
+                assert_eq!(
+                    line.leased,
+                    of_cells.clone().filter(|(_, (cell, line))| (cell.run, *line) == (id, index)).count()
+                );
+                assert!(run.leased.keys().all(|cell| !line.queue.cells.contains(cell) && !line.retries.contains(cell)));
+            }
+        }
+        assert_eq!(self.agents.values().map(|agent| agent.leases.len()).sum::<usize>(), self.leases.len());
+        assert!(self.leases.iter().all(|(id, lease)| self.agents[&lease.agent].leases.contains(id)));
+    }
+}
+
 impl Bench {
+    fn add_run(&mut self, run: RunId, queues: Vec<Queue>) {
+        self.scheduler.add_run(run, terms(Priority::Normal, "", true), queues);
+    }
+
+    fn settle(&mut self, agent: AgentId, grant: Grant, fate: Fate) {
+        let (lease, cell, has_ended) = (grant.lease, grant.cell.unwrap(), fate != Fate::BrokeDown);
+        self.scheduler.settle(Recorded { lease, agent, cell, fate, has_ended, is_run_done: false });
+    }
+
+    /// The runs of the next cells, for an agent that does one at a time.
+    fn turns(&mut self, count: usize) -> Vec<RunId> {
+        let turn = |_| {
+            let grant = self.take(A, 1)[0];
+            self.settle(A, grant, Fate::Ok);
+            grant.cell.unwrap().run
+        };
+        (0..count).map(turn).collect()
+    }
+
+    fn probe(&mut self, agent: AgentId, outcome: Result<(), String>) {
+        let [Grant { lease, cell: None, .. }] = self.take(agent, 100)[..] else { panic!("no probe") };
+        assert!(self.scheduler.end_probe(lease, agent, outcome, self.now));
+    }
+
+    fn obstacles(&self, run: RunId) -> Vec<Obstacle> {
+        self.scheduler.stuck(run).into_iter().map(|(.., obstacle)| obstacle).collect()
+    }
+
     /// Run 1 has cells 0 to 2 for `gpu:x`. Agents A and B each have one such card.
     fn new() -> Self {
         let mut bench = Self { scheduler: Scheduler::new(TIMEOUT), now: Instant::now(), next_lease: 0 };
-        bench.scheduler.add_run(1, vec![queue(place("gpu:x", None), &[0, 1, 2])]);
+        bench.add_run(1, vec![queue(place("gpu:x", None), &[0, 1, 2])]);
         bench.register(A, &[]);
         bench.register(B, &[]);
         bench
@@ -43,24 +99,19 @@ impl Bench {
     }
 
     fn take_all(&mut self, agent: AgentId) -> Vec<(RunId, u32)> {
-        self.take(agent, 100).iter().map(|grant| (grant.cell.run, grant.cell.number)).collect()
+        self.take(agent, 100).iter().map(|grant| grant.cell.map(|cell| (cell.run, cell.number)).unwrap()).collect()
     }
 
     /// Lets most of the timeout pass, at the end of which `agent` reports `held`.
     fn wait(&mut self, agent: AgentId, held: &[LeaseId]) -> (Vec<LeaseId>, Expired) {
         self.now += TIMEOUT * 3 / 4;
-        (self.scheduler.heartbeat(agent, held, self.now).unwrap(), self.scheduler.expire(self.now))
+        (self.scheduler.heartbeat(agent, holding(held), self.now).unwrap(), self.scheduler.expire(self.now))
     }
 }
 
 impl Drop for Bench {
     fn drop(&mut self) {
-        let Scheduler { runs, leases, .. } = &self.scheduler;
-        assert_eq!(runs.values().map(|run| run.leased.len()).sum::<usize>(), leases.len());
-        for (id, Lease { cell, queue, .. }) in leases {
-            assert_eq!(runs[&cell.run].leased[&cell.number], *id);
-            assert!(!runs[&cell.run].queues[*queue].cells.contains(&cell.number));
-        }
+        self.scheduler.check_books();
     }
 }
 
@@ -68,7 +119,7 @@ impl Drop for Bench {
 fn cells_go_out_once_in_the_order_of_runs_and_matrices() {
     let mut bench = Bench::new();
     let queues = vec![queue(place("gpu:x", None), &[1, 3]), queue(place("emulated:y", None), &[0, 2])];
-    bench.scheduler.add_run(2, queues);
+    bench.add_run(2, queues);
     assert_eq!(bench.take(A, 2).len(), 2);
     assert_eq!(bench.take_all(B), [(1, 2), (2, 0), (2, 1), (2, 2), (2, 3)]);
     assert_eq!(bench.take_all(A), []);
@@ -79,9 +130,9 @@ fn a_silent_agents_cells_go_to_another() {
     let mut bench = Bench::new();
     bench.take(A, 2);
     assert_eq!(bench.wait(B, &[]).1, Expired::default());
-    assert_eq!(bench.wait(B, &[]).1, Expired { agents: vec![A], leases: 2 });
+    assert_eq!(bench.wait(B, &[]).1, Expired { agents: vec![A], lost: Vec::new() });
     assert_eq!(bench.take_all(B), [(1, 0), (1, 1), (1, 2)]);
-    assert_eq!(bench.scheduler.heartbeat(A, &[], bench.now), Err(UnknownAgent));
+    assert_eq!(bench.scheduler.heartbeat(A, holding(&[]), bench.now), Err(UnknownAgent));
 }
 
 #[test]
@@ -89,7 +140,7 @@ fn a_lease_that_never_reached_its_agent_expires_alone() {
     let mut bench = Bench::new();
     let received = [bench.take(A, 2)[0].lease];
     bench.wait(A, &received);
-    assert_eq!(bench.wait(A, &received).1.leases, 1);
+    bench.wait(A, &received);
     assert_eq!(bench.take_all(A), [(1, 1), (1, 2)]);
 }
 
@@ -109,7 +160,7 @@ fn a_late_result_ends_its_cell_wherever_that_is_by_then() {
     let lost = bench.take(A, 2);
     bench.scheduler.leave(A);
     let second = [bench.take(B, 1)[0].lease];
-    lost.iter().for_each(|grant| bench.scheduler.end_cell(grant.cell));
+    lost.iter().for_each(|&grant| bench.settle(A, grant, Fate::Ok));
     assert_eq!(bench.wait(B, &second).0, second);
     assert_eq!(bench.take_all(B), [(1, 2)]);
 }
@@ -118,7 +169,7 @@ fn a_late_result_ends_its_cell_wherever_that_is_by_then() {
 fn a_removed_runs_leases_are_revoked_and_so_are_another_agents() {
     let mut bench = Bench::new();
     let held = [bench.take(A, 1)[0].lease];
-    assert_eq!(bench.scheduler.heartbeat(B, &held, bench.now), Ok(held.into()));
+    assert_eq!(bench.scheduler.heartbeat(B, holding(&held), bench.now), Ok(held.into()));
     assert_eq!(bench.wait(A, &held).0, []);
     bench.scheduler.remove_run(1);
     assert_eq!(bench.wait(A, &held).0, held);
@@ -128,7 +179,8 @@ fn a_removed_runs_leases_are_revoked_and_so_are_another_agents() {
 fn a_restored_lease_stays_with_its_agent() {
     let mut bench = Bench::new();
     let lease = LeaseId(Uuid::from_u128(77));
-    bench.scheduler.restore_lease(lease, A, CellId { run: 1, number: 1 }, bench.now);
+    let cell = CellId { run: 1, number: 1 };
+    bench.scheduler.restore(&[StoredLease { id: lease, agent: A, cell, broke_down: false }], bench.now);
     assert_eq!(bench.take_all(B), [(1, 0), (1, 2)]);
     assert_eq!(bench.wait(A, &[lease]).0, []);
 }
@@ -139,9 +191,93 @@ fn cells_wait_for_their_card_and_for_an_agent_that_can_run_them() {
     bench.scheduler.remove_run(1);
     let demanding = Queue { features: ["graphs".into()].into(), ..queue(place("gpu:x", None), &[1]) };
     let queues = vec![queue(place("gpu:x", Some("card-b")), &[0]), demanding, queue(place("gpu:z", None), &[2])];
-    bench.scheduler.add_run(2, queues);
+    bench.add_run(2, queues);
     assert_eq!(bench.take_all(A), []);
-    let obstacles: Vec<_> = bench.scheduler.stuck(2).into_iter().map(|(_, obstacle)| obstacle).collect();
-    assert_eq!(obstacles, [Obstacle::AgentsTooOld, Obstacle::AgentsAway]);
+    assert_eq!(bench.obstacles(2), [Obstacle::TooOld, Obstacle::Away]);
     assert_eq!(bench.take_all(B), [(2, 0)]);
+}
+
+#[test]
+fn priority_goes_first_then_projects_share_and_then_their_runs() {
+    let mut bench = Bench::new();
+    bench.scheduler.remove_run(1);
+    let (low, normal, high) = (Priority::Low, Priority::Normal, Priority::High);
+    let runs = [
+        (low, "a", true),
+        (normal, "a", false),
+        (normal, "a", false),
+        (normal, "b", true),
+        (normal, "b", true),
+        (high, "c", false),
+    ];
+    for (run, (priority, project, is_tracked)) in (1..).zip(runs) {
+        bench.scheduler.add_run(run, terms(priority, project, is_tracked), vec![queue(place("gpu:x", None), &[0, 1])]);
+    }
+    assert_eq!(bench.turns(12), [6, 6, 2, 4, 3, 4, 2, 5, 3, 5, 1, 1]);
+}
+
+#[test]
+fn only_the_running_cell_is_charged_and_it_goes_elsewhere() {
+    let mut bench = Bench::new();
+    let grants = bench.take(A, 3);
+    let activity =
+        Activity { running: [grants[0].lease].into(), ..holding(&Vec::from_iter(grants.iter().map(|it| it.lease))) };
+    bench.scheduler.heartbeat(A, activity, bench.now).unwrap();
+    bench.register(A, &[]);
+    assert_eq!(bench.scheduler.expire(bench.now).lost, [(grants[0].lease, A)]);
+    bench.settle(A, grants[0], Fate::BrokeDown);
+    bench.probe(A, Ok(()));
+    assert_eq!(bench.take_all(A), [(1, 1), (1, 2)]);
+    assert_eq!(bench.take_all(B), [(1, 0)]);
+    bench.scheduler.leave(B);
+    assert_eq!(bench.take_all(A), [(1, 0)]);
+}
+
+#[test]
+fn cells_that_broke_down_together_do_not_meet_again() {
+    let mut bench = Bench::new();
+    bench.take(A, 2).into_iter().for_each(|grant| bench.settle(A, grant, Fate::BrokeDown));
+    assert_eq!(bench.take_all(B), [(1, 0), (1, 2)]);
+}
+
+#[test]
+fn a_card_is_set_aside_only_while_it_fails_its_probe() {
+    let mut bench = Bench::new();
+    bench.scheduler.leave(B);
+    bench.add_run(2, vec![queue(place("gpu:x", None), &Vec::from_iter(0..9))]);
+    for outcome in [Ok(()), Err("broken".to_owned())] {
+        assert!(bench.scheduler.take_changed_standings().is_empty());
+        bench.take(A, 4).into_iter().for_each(|grant| bench.settle(A, grant, Fate::Failed));
+        bench.probe(A, outcome);
+    }
+    assert_eq!(bench.scheduler.take_changed_standings(), [A].into());
+    assert_eq!((bench.take_all(A), bench.obstacles(2)), (vec![], vec![Obstacle::SetAside("broken".into())]));
+    bench.wait(A, &[]);
+    bench.probe(A, Ok(()));
+    assert_eq!((bench.scheduler.standing(A), bench.take_all(A).len()), (Standing::default(), 4));
+}
+
+#[test]
+fn a_drained_agent_keeps_only_what_it_has_started() {
+    let mut bench = Bench::new();
+    let [first, second] = [(); 2].map(|()| bench.take(A, 1)[0].lease);
+    bench.scheduler.set_drained(A, true);
+    let activity = Activity { running: [first].into(), waiting: [second].into(), ..holding(&[first, second]) };
+    assert_eq!(bench.scheduler.heartbeat(A, activity, bench.now), Ok(vec![second]));
+    assert_eq!((bench.take_all(A), bench.take_all(B)), (vec![], vec![(1, 1), (1, 2)]));
+}
+
+#[test]
+fn the_deadline_counts_only_while_no_agent_can_take_the_cells() {
+    let mut bench = Bench::new();
+    let after = |bench: &mut Bench, timeouts: u32| {
+        bench.now += TIMEOUT * timeouts;
+        bench
+            .scheduler
+            .take_overdue(9, bench.now, || LeaseId(Uuid::new_v4()))
+            .map(|(grants, _, why)| (grants.len(), why))
+    };
+    assert_eq!([0, 5].map(|time| after(&mut bench, time)), [None, None]);
+    [A, B].into_iter().for_each(|agent| bench.scheduler.leave(agent));
+    assert_eq!([0, 1, 1].map(|time| after(&mut bench, time)), [None, None, Some((3, Obstacle::Away))]);
 }

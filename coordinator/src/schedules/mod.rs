@@ -14,6 +14,7 @@ use warpfleet_proto::{required, v1};
 use crate::coordinator::Core;
 use crate::repeat::OpenRun;
 use crate::scheduler::RunId;
+use crate::service::require_name;
 use crate::store::alerts::{self, Kind, NewAlert, Triage};
 use crate::store::runs::{self, NewRun};
 use crate::store::{schedules, time_text};
@@ -23,7 +24,6 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(10);
 const DEFAULT_TIMEOUT_S: u32 = 6 * 3600;
 /// A restart may delay a run so long without an alert.
 const GRACE: SignedDuration = SignedDuration::from_hours(1);
-const MAX_NAME_BYTES: usize = 200;
 
 fn time_of(text: &str) -> Timestamp {
     text.parse().unwrap_or_default()
@@ -59,12 +59,11 @@ impl Core {
 
     pub async fn put_schedule(&self, request: v1::PutScheduleRequest) -> Result<(), Status> {
         let v1::PutScheduleRequest { name, cron, time_zone, timeout_s, submission } = request;
-        if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-            return Err(Status::invalid_argument(format!(
-                "a schedule's name is one line of 1 to {MAX_NAME_BYTES} bytes"
-            )));
+        require_name("a schedule's name", &name)?;
+        let mut submission = v1::Submission { track: true, ..required(submission, "submission")? };
+        if submission.priority() == v1::Priority::Unspecified {
+            submission.set_priority(v1::Priority::Low);
         }
-        let submission = v1::Submission { track: true, ..required(submission, "submission")? };
         let (proved, ..) = self.prove(submission.clone()).await?;
         let _turn = self.schedule_turn.lock().await;
         let wanted = name.clone();

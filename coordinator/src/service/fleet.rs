@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use tonic::{Request, Response, Status, Streaming};
 use warpfleet_launch::BlobId;
+use warpfleet_matrix::matches_target;
 use warpfleet_proto::v1::fleet_server::Fleet;
 use warpfleet_proto::v1::get_run_response::Waiting;
 use warpfleet_proto::{CHUNK_BYTES, MAX_BLOB_BYTES, blob_id, required, v1};
 
-use super::{Reply, to_the_end};
+use super::{Reply, require_name, to_the_end};
 use crate::Coordinator;
 use crate::coordinator::{Core, State};
-use crate::registry::place;
-use crate::scheduler::{Obstacle, Queue, RunId};
+use crate::scheduler::RunId;
 use crate::store::blobs::{self, BlobRow};
 use crate::store::{results, runs};
 
@@ -34,26 +34,32 @@ impl Fleet for Coordinator {
             let State { registry, scheduler, .. } = &mut *self.0.state();
             registry.retire(&request.get_ref().pattern, scheduler)
         };
-        self.0.save_agents(&changed).await?;
+        self.0.save_agents(changed).await?;
         Ok(Response::new(v1::RetireTargetsResponse { retired }))
     }
 
     async fn list_agents(&self, _: Request<v1::ListAgentsRequest>) -> Reply<v1::ListAgentsResponse> {
         let state = self.0.state();
-        let leases = state.scheduler.leases_by_agent();
-        let agents = state.registry.0.iter().map(|(&id, agent)| v1::Agent {
-            id: id.0.to_string(),
-            name: agent.name.clone(),
-            host: agent.host.clone(),
-            version: agent.version.clone(),
-            online: state.scheduler.is_online(id),
-            last_seen_at: agent.last_seen_at.clone(),
-            targets: agent.targets.iter().map(|target| target.name.clone()).collect(),
-            leases: leases.get(&id).copied().unwrap_or_default(),
-        });
-        let mut agents: Vec<_> = agents.collect();
-        agents.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Response::new(v1::ListAgentsResponse { agents }))
+        Ok(Response::new(v1::ListAgentsResponse { agents: state.registry.agents(&state.scheduler) }))
+    }
+
+    async fn drain_agents(&self, request: Request<v1::DrainAgentsRequest>) -> Reply<v1::DrainAgentsResponse> {
+        let v1::DrainAgentsRequest { pattern, resume } = request.into_inner();
+        let (ids, agents) = {
+            let State { registry, scheduler, .. } = &mut *self.0.state();
+            let ids = Vec::from_iter(
+                registry.0.iter().filter(|(_, agent)| matches_target(&pattern, &agent.name)).map(|(&id, _)| id),
+            );
+            ids.iter().for_each(|&id| scheduler.set_drained(id, !resume));
+            let agents = Vec::from_iter(ids.iter().filter_map(|&id| registry.agent(id, scheduler)));
+            (ids, agents)
+        };
+        if ids.is_empty() {
+            return Err(Status::not_found(format!("no agent is called `{pattern}`; `warpfleet agents` lists them")));
+        }
+        tracing::info!(pattern, agents = ids.len(), "{}", if resume { "resumed" } else { "draining" });
+        self.0.save_agents(ids).await?;
+        Ok(Response::new(v1::DrainAgentsResponse { agents }))
     }
 
     async fn find_missing_blobs(
@@ -78,14 +84,16 @@ impl Fleet for Coordinator {
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::SubmitResponse> {
-        let (core, submission) = (self.0.clone(), required(request.into_inner().submission, "submission")?);
-        let run = to_the_end(async move { core.submit(submission).await }).await?;
-        Ok(Response::new(v1::SubmitResponse { run: Some(self.0.run(Some(run)).await?) }))
+        let (core, v1::SubmitRequest { submission, key }) = (self.0.clone(), request.into_inner());
+        key.iter().try_for_each(|key| require_name("a run's key", key))?;
+        let submission = required(submission, "submission")?;
+        let (run, repeated) = to_the_end(async move { core.submit(submission, key).await }).await?;
+        Ok(Response::new(v1::SubmitResponse { run: Some(self.0.run(Some(run)).await?), repeated }))
     }
 
     async fn repeat(&self, request: Request<v1::RepeatRequest>) -> Reply<v1::RepeatResponse> {
         let (core, request) = (self.0.clone(), request.into_inner());
-        let run = to_the_end(async move { core.repeat(request, false).await }).await?;
+        let run = to_the_end(async move { core.repeat(request).await }).await?;
         Ok(Response::new(v1::RepeatResponse { run: Some(self.0.run(Some(run)).await?) }))
     }
 
@@ -107,12 +115,7 @@ impl Fleet for Coordinator {
             run: Some(run),
             targets: targets.iter().map(|(target, _)| target.into()).collect(),
             benchmarks,
-            waiting: state
-                .scheduler
-                .stuck(id)
-                .into_iter()
-                .map(|(queue, obstacle)| waiting(&state, queue, &obstacle))
-                .collect(),
+            waiting: waiting(core, &state, id),
             leased: state.scheduler.leased(id) as u32,
         }))
     }
@@ -159,14 +162,17 @@ impl Core {
     }
 }
 
-fn waiting(state: &State, queue: &Queue, obstacle: &Obstacle) -> Waiting {
-    let agents =
-        state.registry.0.values().filter(|agent| agent.targets.iter().any(|target| queue.is_for(&place(target))));
-    let names = agents.map(|agent| agent.name.as_str()).take(5).collect::<Vec<_>>().join(", ");
-    let reason = match obstacle {
-        Obstacle::AgentsAway if names.is_empty() => "no agent offers it any more".into(),
-        Obstacle::AgentsAway => format!("its agents are away ({names})"),
-        Obstacle::AgentsTooOld => format!("its agents need an upgrade ({names})"),
-    };
-    Waiting { target: queue.place.target.clone(), cells: queue.cells.len() as u32, reason }
+fn waiting(core: &Core, state: &State, run: RunId) -> Vec<Waiting> {
+    let stuck = state.scheduler.stuck(run).into_iter().map(|(queue, cells, obstacle)| Waiting {
+        target: queue.place.target.clone(),
+        cells: cells as u32,
+        reason: state.registry.explain(queue, &obstacle),
+    });
+    let Err(error) = core.store.writable() else { return stuck.collect() };
+    let all = state.scheduler.open_cells(run).map(|(place, cells)| Waiting {
+        target: place.target.clone(),
+        cells: cells as u32,
+        reason: error.to_string(),
+    });
+    all.collect()
 }

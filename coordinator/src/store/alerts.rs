@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
-use strum::{EnumString, IntoStaticStr};
+use strum::{EnumString, IntoStaticStr, VariantNames};
 
 use super::series::SeriesId;
 use super::{Json, json, now};
@@ -11,13 +11,14 @@ use crate::scheduler::RunId;
 
 pub type AlertId = i64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Regression,
     Failing,
     Missing,
     Incomplete,
+    SetAside,
 }
 
 /// What people can make of an alert. `recovered` is the one further state.
@@ -200,12 +201,31 @@ fn add_cell(connection: &Connection, alert: AlertId, cell: &NewCell) -> Result<(
     Ok(())
 }
 
-fn close_as_recovered(connection: &Connection, alert: AlertId, run: RunId) -> Result<()> {
+fn close(connection: &Connection, alert: AlertId, run: Option<RunId>, note: &str) -> Result<()> {
     let update = "UPDATE alerts SET state = 'recovered' WHERE id = ? AND state IN ('open', 'acknowledged')";
     if connection.prepare_cached(update)?.execute([alert])? == 1 {
-        add_event(connection, alert, Some(run), "recovered", &format!("Run {run} is as it should be."))?;
+        add_event(connection, alert, run, "recovered", note)?;
     }
     Ok(())
+}
+
+fn close_as_recovered(connection: &Connection, alert: AlertId, run: RunId) -> Result<()> {
+    close(connection, alert, Some(run), &format!("Run {run} is as it should be."))
+}
+
+pub fn recover_topic(connection: &Connection, kind: Kind, topic: &str, note: &str) -> Result<()> {
+    let mut open = connection
+        .prepare("SELECT id FROM alerts WHERE kind = ? AND topic = ? AND state IN ('open', 'acknowledged')")?;
+    let open: Vec<AlertId> = open.query_map([kind.into(), topic], |row| row.get(0))?.collect::<Result<_>>()?;
+    open.into_iter().try_for_each(|alert| close(connection, alert, None, note))
+}
+
+/// By kind, those that nobody has acknowledged.
+pub fn open_counts(connection: &Connection) -> Result<Vec<(String, i64)>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT kind, sum(state = 'open') FROM alerts INDEXED BY open_alerts WHERE state IN ('open', 'acknowledged') GROUP BY kind",
+    )?;
+    statement.query_map([], |row| row.try_into())?.collect()
 }
 
 /// The alert closes with its last cell.

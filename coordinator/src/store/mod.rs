@@ -3,10 +3,12 @@
 pub mod agents;
 pub mod alert_reports;
 pub mod alerts;
+pub mod backup;
 pub mod blobs;
 pub mod browse;
 pub mod browse_series;
 pub mod cards;
+pub mod leases;
 mod open;
 pub mod outbox;
 pub mod points;
@@ -15,9 +17,11 @@ pub mod results;
 pub mod runs;
 pub mod schedules;
 pub mod series;
+pub mod tokens;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::{Duration, Instant};
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ToSql, TransactionBehavior};
@@ -30,13 +34,19 @@ pub use open::{DaemonLock, daemon_address};
 const READERS: usize = 4;
 /// Bounds how long other processes wait for the write lock.
 const MAX_JOBS_PER_COMMIT: usize = 64;
+/// For so long after a write has failed, the disk counts as full.
+const SETBACK: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the database failed: {0}")]
     Failed(String),
+    #[error("the database's disk is full or failing, so work has stopped until it can be written ({0})")]
+    Unwritable(String),
     #[error("cannot open {}: {cause}", path.display())]
     CannotOpen { path: PathBuf, cause: String },
+    #[error("cannot write {}: {cause}", path.display())]
+    CannotWrite { path: PathBuf, cause: String },
     #[error("{} is not a Warpfleet database", .0.display())]
     Foreign(PathBuf),
     #[error("{} was written by a newer Warpfleet: upgrade this one", .0.display())]
@@ -49,7 +59,14 @@ pub enum StoreError {
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Failed(error.to_string())
+        use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_FSYNC, SQLITE_IOERR_SHMSIZE, SQLITE_IOERR_WRITE};
+        match error.sqlite_error().map(|error| error.extended_code) {
+            // A quota shows as one of the last three.
+            Some(SQLITE_FULL | SQLITE_IOERR_WRITE | SQLITE_IOERR_FSYNC | SQLITE_IOERR_SHMSIZE) => {
+                Self::Unwritable(error.to_string())
+            }
+            _ => Self::Failed(error.to_string()),
+        }
     }
 }
 
@@ -70,6 +87,8 @@ pub struct Store {
     writer: Option<(mpsc::Sender<Job>, std::thread::JoinHandle<()>)>,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
     reader_permits: Semaphore,
+    glancer: Mutex<Option<Connection>>,
+    setback: Mutex<Option<(Instant, StoreError)>>,
     _in_use: std::fs::File,
 }
 
@@ -85,6 +104,8 @@ impl Store {
             writer: Some((sender, writer.map_err(|error| StoreError::Failed(error.to_string()))?)),
             idle_readers: Arc::default(),
             reader_permits: Semaphore::new(READERS),
+            glancer: Mutex::default(),
+            setback: Mutex::default(),
             _in_use: in_use,
         })
     }
@@ -112,7 +133,28 @@ impl Store {
             // A writer that has gone shows below, as a missing answer.
             drop(sender.send(job));
         }
-        answer.await.map_err(|_| StoreError::Failed("the writer stopped".into()))?
+        let answer = answer.await.map_err(|_| StoreError::Failed("the writer stopped".into()))?;
+        if let Err(error @ StoreError::Unwritable(_)) = &answer {
+            if self.writable().is_ok() {
+                tracing::error!(database = %self.path.display(), "{error}");
+            }
+            *self.setback.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), error.clone()));
+        }
+        answer
+    }
+
+    pub fn writable(&self) -> Result<()> {
+        match &*self.setback.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some((at, error)) if at.elapsed() < SETBACK => Err(error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// On the caller's thread, for a lookup of microseconds that must not queue behind long reads.
+    pub fn glance<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let mut kept = self.glancer.lock().unwrap_or_else(PoisonError::into_inner);
+        let connection = kept.take().map_or_else(|| open::connect(&self.path), Ok)?;
+        Ok(work(kept.insert(connection))?)
     }
 
     /// The work sees one snapshot.
@@ -138,6 +180,7 @@ impl Drop for Store {
     /// Waits for the writer, whose closing folds the log into the file.
     fn drop(&mut self) {
         self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.glancer = Mutex::default();
         if let Some((sender, writer)) = self.writer.take() {
             drop(sender);
             drop(writer.join());
@@ -160,6 +203,14 @@ fn write_all(mut connection: Connection, jobs: &mpsc::Receiver<Job>) {
         let committed = transaction.and_then(|transaction| Ok(transaction.commit()?));
         replies.into_iter().for_each(|reply| reply(committed.clone()));
     }
+}
+
+#[cfg(test)]
+pub fn in_memory() -> Connection {
+    let connection = Connection::open_in_memory().unwrap();
+    connection.set_prepared_statement_cache_capacity(64);
+    open::MIGRATIONS.iter().for_each(|step| connection.execute_batch(step).unwrap());
+    connection
 }
 
 /// Always as wide, so that such texts sort as their times do.

@@ -14,25 +14,25 @@ use rusqlite_migration::{M, Migrations};
 use super::{Result, StoreError};
 
 /// Append only: a released step has run on users' files.
-const MIGRATIONS: &[&str] = &[concat!(include_str!("schema.sql"), include_str!("tracking.sql"))];
+pub(super) const MIGRATIONS: &[&str] = &[concat!(include_str!("schema.sql"), include_str!("tracking.sql"))];
 /// "WFLT".
 const APPLICATION_ID: i32 = 0x5746_4c54;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 /// For others who are only looking, as we are.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
-fn cannot_open(path: &Path, cause: impl ToString) -> StoreError {
+pub(super) fn cannot_open(path: &Path, cause: impl ToString) -> StoreError {
     StoreError::CannotOpen { path: path.into(), cause: cause.to_string() }
 }
 
 /// Beside the real file, so that every link to it finds the same lock.
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.canonicalize().unwrap_or_else(|_| path.into()).into_os_string();
     name.push(suffix);
     name.into()
 }
 
-fn lock_file(path: &Path, suffix: &str) -> Result<File> {
+pub(super) fn lock_file(path: &Path, suffix: &str) -> Result<File> {
     if path.is_dir() {
         return Err(cannot_open(path, "it is a folder"));
     }
@@ -59,7 +59,7 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
     }
 }
 
-fn is_current(connection: &Connection, path: &Path, migrations: &[&str]) -> Result<bool> {
+pub(super) fn is_current(connection: &Connection, path: &Path, migrations: &[&str]) -> Result<bool> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
     let (application, version, tables): (i32, i64, i64) = connection.query_row(query, [], |row| row.try_into())?;

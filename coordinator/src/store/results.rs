@@ -1,69 +1,17 @@
-//! Leases, and the results that end them. The first result of a cell wins.
+//! Results, and their samples.
 
 use std::collections::{BTreeMap, HashMap};
 
 use prost::Message;
-use rusqlite::{Connection, OptionalExtension, Result, Row, params};
-use uuid::Uuid;
-use warpfleet_matrix::Resolved;
+use rusqlite::{Connection, Result, Row, params};
 use warpfleet_proto::v1;
 use warpfleet_proto::v1::outcome::Kind;
 
 use super::{Json, cards, json, now};
-use crate::scheduler::{AgentId, CellId, LeaseId, RunId};
+use crate::scheduler::{CellId, RunId};
 
 const PAGE_ROWS: usize = 2000;
 const PAGE_BYTES: usize = 2 << 20;
-
-/// A lease as its holder must name it.
-#[derive(Clone)]
-pub struct Claim {
-    pub lease: LeaseId,
-    pub agent: AgentId,
-    pub launch_hash: Vec<u8>,
-}
-
-pub fn insert_lease(
-    connection: &Connection,
-    claim: &Claim,
-    agent_name: &str,
-    cell: CellId,
-    resolved: &Resolved,
-) -> Result<()> {
-    let mut statement = connection.prepare_cached(
-        "INSERT INTO leases SELECT ?, ?, ?, ?4, ?5, ?, ?, ?, ?, ?, ?, ?, ?
-         WHERE (SELECT state FROM runs WHERE id = ?4) = 'running'
-           AND NOT EXISTS (SELECT 1 FROM results WHERE run_id = ?4 AND cell = ?5)",
-    )?;
-    let values = params![
-        claim.lease.0.as_bytes(),
-        claim.agent.0.as_bytes(),
-        claim.launch_hash,
-        cell.run,
-        cell.number,
-        resolved.benchmark,
-        Json(&resolved.axes),
-        resolved.target as i64,
-        resolved.cache.to_string(),
-        resolved.bytes,
-        resolved.operations,
-        agent_name,
-        Json(&resolved.provenance),
-    ];
-    statement.execute(values).map(drop)
-}
-
-/// Newest first, since an older lease of the same cell had been given up.
-pub fn leases(connection: &Connection, run: RunId) -> Result<Vec<(LeaseId, AgentId, CellId)>> {
-    let mut statement =
-        connection.prepare("SELECT id, agent_id, cell FROM leases WHERE run_id = ? ORDER BY rowid DESC")?;
-    let uuid = |row: &Row<'_>, column| row.get(column).map(Uuid::from_bytes);
-    statement
-        .query_map([run], |row| {
-            Ok((LeaseId(uuid(row, 0)?), AgentId(uuid(row, 1)?), CellId { run, number: row.get(2)? }))
-        })?
-        .collect()
-}
 
 pub fn ended_cells(connection: &Connection, run: RunId) -> Result<Vec<u32>> {
     connection
@@ -97,27 +45,19 @@ pub fn set_expected(connection: &Connection, result: i64, expected_ns: f64) -> R
         .map(drop)
 }
 
-pub struct Recorded {
-    pub cell: CellId,
-    pub is_run_done: bool,
-}
-
-/// `None` if there is no such lease: its cell has ended, its run was cancelled, or it never existed.
-pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> Result<Option<Recorded>> {
-    let lease = connection
-        .prepare_cached(
-            "SELECT run_id, cell, provenance FROM leases WHERE id = ? AND agent_id = ? AND launch_hash = ?",
-        )?
-        .query_row(params![claim.lease.0.as_bytes(), claim.agent.0.as_bytes(), claim.launch_hash], |row| {
-            Ok((CellId { run: row.get(0)?, number: row.get(1)? }, json::<BTreeMap<String, String>>(row, "provenance")?))
-        })
-        .optional()?;
-    let Some((cell, provenance)) = lease else { return Ok(None) };
+/// Ends the cell of the lease at `row`. Gives whether that ends its run.
+pub(super) fn insert(
+    connection: &Connection,
+    row: i64,
+    cell: CellId,
+    provenance: &BTreeMap<String, String>,
+    outcome: &v1::Outcome,
+) -> Result<bool> {
     let (status, reason, now) = (outcome.status(), outcome.reason(), now());
     let nothing = v1::Measurement::default();
     let measurement = outcome.measurement().unwrap_or(&nothing);
     let sampling = measurement.sampling.as_ref();
-    let environment: BTreeMap<_, _> = measurement.environment.iter().chain(&provenance).collect();
+    let environment: BTreeMap<_, _> = measurement.environment.iter().chain(provenance).collect();
     let values = params![
         now,
         status,
@@ -132,7 +72,7 @@ pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> 
         Json(&measurement.counters),
         Json(&measurement.resources),
         Json(&environment),
-        claim.lease.0.as_bytes(),
+        row,
     ];
     let result = connection
         .prepare_cached(
@@ -141,7 +81,7 @@ pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> 
                                   disturbance, checked, extrapolated, counters, resources, environment)
              SELECT run_id, cell, benchmark, axes, target_position, method, bytes, operations, agent, launch_hash,
                     ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?
-             FROM leases WHERE id = ?",
+             FROM leases WHERE rowid = ?",
         )?
         .insert(values)?;
     cards::note_result(connection, result, &environment)?;
@@ -153,15 +93,23 @@ pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> 
     connection
         .prepare_cached("DELETE FROM leases WHERE run_id = ? AND cell = ?")?
         .execute(params![cell.run, cell.number])?;
-    let is_run_done = connection
+    connection
         .prepare_cached(
             "UPDATE runs SET ok = ok + (?2 = 'ok'), skipped = skipped + (?2 = 'skipped'), failed = failed + (?2 = 'failed'),
                              state = iif(ok + skipped + failed + 1 = cells, 'done', state),
                              ended_at = iif(ok + skipped + failed + 1 = cells, ?3, ended_at)
              WHERE id = ?1 RETURNING state = 'done'",
         )?
-        .query_row(params![cell.run, status, now], |row| row.get(0))?;
-    Ok(Some(Recorded { cell, is_run_done }))
+        .query_row(params![cell.run, status, now], |row| row.get(0))
+}
+
+/// Looks at the oldest `most` alone. Gives how many went.
+pub fn drop_samples(connection: &Connection, before: &str, most: u32) -> Result<usize> {
+    connection.execute(
+        "DELETE FROM samples WHERE result_id IN (SELECT result_id FROM samples ORDER BY result_id LIMIT ?)
+           AND (SELECT ended_at FROM results WHERE id = result_id) < ?",
+        params![most, before],
+    )
 }
 
 pub fn page(connection: &Connection, request: v1::ListResultsRequest) -> Result<v1::ListResultsResponse> {

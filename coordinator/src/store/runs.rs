@@ -26,6 +26,7 @@ pub struct NewRun {
     pub benchmarks: Vec<Presentation>,
     pub cells: usize,
     pub schedule: Option<String>,
+    pub key: Option<String>,
     pub is_local: bool,
 }
 
@@ -34,8 +35,8 @@ pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
     let v1::Submission { track, labels, revision, .. } = run.submission.as_ref().unwrap_or(&nothing);
     let id: RunId = connection.query_row(
         "INSERT INTO runs (name, project, state, tracked, awaits_review, labels, git_commit, git_branch, git_dirty,
-                           schedule, submitted_at, alive_at, cells)
-         VALUES (?, ?, 'running', ?3, ?3, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                           schedule, submitted_at, alive_at, cells, key)
+         VALUES (?, ?, 'running', ?3, ?3, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
         params![
             run.name,
             run.project,
@@ -47,7 +48,8 @@ pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
             run.schedule,
             now,
             run.is_local.then_some(&now),
-            run.cells as i64
+            run.cells as i64,
+            run.key
         ],
         |row| row.get(0),
     )?;
@@ -132,6 +134,12 @@ pub fn benchmarks(connection: &Connection, id: RunId) -> Result<Vec<v1::Presenta
 
 pub fn submission(connection: &Connection, id: RunId) -> Result<Option<Vec<u8>>> {
     connection.query_row("SELECT protobuf FROM submissions WHERE run_id = ?", [id], |row| row.get(0)).optional()
+}
+
+/// With its submission.
+pub fn with_key(connection: &Connection, key: &str) -> Result<Option<(RunId, Vec<u8>)>> {
+    let query = "SELECT id, protobuf FROM runs JOIN submissions ON run_id = id WHERE key = ?";
+    connection.query_row(query, [key], |row| row.try_into()).optional()
 }
 
 pub fn open_for_daemon(connection: &Connection) -> Result<Vec<RunId>> {

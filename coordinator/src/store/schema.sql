@@ -12,6 +12,8 @@ CREATE TABLE runs (
     git_branch   TEXT,
     git_dirty    INTEGER,
     schedule     TEXT,
+    -- The submitter's name for it, so that submitting again starts no second run.
+    key          TEXT UNIQUE,
     -- A tracked run awaits its review until its series have been examined and its alerts raised.
     awaits_review INTEGER NOT NULL,
     submitted_at TEXT NOT NULL,
@@ -74,7 +76,9 @@ CREATE TABLE leases (
     bytes           REAL,
     operations      REAL,
     agent           TEXT NOT NULL,
-    provenance      TEXT NOT NULL
+    provenance      TEXT NOT NULL,
+    -- It counts as one of the cell's attempts.
+    broke_down      INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX leases_by_cell ON leases (run_id, cell);
 
@@ -120,8 +124,24 @@ CREATE TABLE agents (
     host         TEXT NOT NULL,
     version      TEXT NOT NULL,
     last_seen_at TEXT NOT NULL,
-    targets      TEXT NOT NULL
+    targets      TEXT NOT NULL,
+    -- Whether it is drained, and what is set aside.
+    standing     TEXT NOT NULL,
+    -- No other token may speak for it, until this one is revoked.
+    token_id     INTEGER
 ) STRICT;
+
+-- A revoked token stays, so that revoking the last does not open the fleet.
+CREATE TABLE tokens (
+    id         INTEGER PRIMARY KEY,
+    name       TEXT NOT NULL,
+    role       TEXT NOT NULL,
+    -- BLAKE3 of 256 random bits, which no dictionary holds.
+    hash       BLOB NOT NULL UNIQUE,
+    created_at TEXT NOT NULL,
+    revoked_at TEXT
+) STRICT;
+CREATE UNIQUE INDEX valid_tokens ON tokens (name) WHERE revoked_at IS NULL;
 
 CREATE TABLE cards (
     uuid            TEXT PRIMARY KEY,

@@ -33,7 +33,11 @@ pub fn page(connection: &Connection, view: &View, fleet: &LiveFleet) -> Result<P
     // Those of the fleet go before those that only a `warpfleet run` has used, or that were retired.
     cards.sort_by_cached_key(|card| (!offered.contains_key(&card.uuid), card.target.clone()));
     let state =
-        |entry: &v1::list_targets_response::Entry| if entry.online_agents.is_empty() { "away" } else { "online" };
+        |entry: &v1::list_targets_response::Entry| match (entry.online_agents.len(), entry.set_aside_agents.len()) {
+            (0, 0) => "away",
+            (online, set_aside) if online <= set_aside => "set_aside",
+            _ => "online",
+        };
     let agents_of = |entry: &v1::list_targets_response::Entry| [&entry.online_agents[..], &entry.away_agents].concat();
 
     let columns = [
@@ -62,6 +66,7 @@ pub fn page(connection: &Connection, view: &View, fleet: &LiveFleet) -> Result<P
         ("Cells in hand", "leases", ""),
         ("Last seen", "last_seen_at", ""),
         ("Offers", "targets", ""),
+        ("Problem", "problem", ""),
     ];
     let agents = view.table("agents", &columns, &fleet.agents, warpfleet_results::records::agent_record)?;
     let columns = [("Profile", "target", ""), ("State", "state", ""), ("Agents", "agents", "")];

@@ -18,7 +18,11 @@ const STALE_HOURS: i64 = 36;
 
 fn trouble(alert: &v1::Alert) -> String {
     let Some(cell) = alert.cells.first() else {
-        let how = if alert.kind == "missing" { "did not run" } else { "did not finish" };
+        let how = match alert.kind.as_str() {
+            "set_aside" => return alert.summary.split(", because").next().unwrap_or_default().into(),
+            "missing" => "did not run",
+            _ => "did not finish",
+        };
         return format!("The schedule {} {how}", alert.schedule.as_deref().unwrap_or_default());
     };
     let Some(growth) = alert_card::growth(alert) else {

@@ -38,7 +38,7 @@ pub fn targets(alert: &v1::Alert) -> Markup {
 pub fn card(view: &View, alert: &v1::Alert) -> Markup {
     html! {
         article.card.calm[alert.state != "open"] {
-            div.size { @if let Some(growth) = growth(alert) { (words::change(growth)) } @else { span.slower.kind { (alert.kind) } } }
+            div.size { @if let Some(growth) = growth(alert) { (words::change(growth)) } @else { span.slower.kind { (alert.kind.replace('_', " ")) } } }
             div {
                 p { @if view.medium == Medium::File { (alert.summary) } @else { a href={ "/alerts/" (alert.id) } { (alert.summary) } } }
                 @if view.medium == Medium::File { ul { @for line in &alert.evidence { li { (line) } } } }

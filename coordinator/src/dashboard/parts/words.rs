@@ -52,8 +52,11 @@ pub fn commit(commit: &str) -> Markup {
 /// A state, a status or a verdict.
 pub fn badge(word: &str) -> Markup {
     let tone = match word {
-        "open" | "failed" | "slower" | "newly_fails" | "newly_skipped" | "away" | "lagging" => "bad",
-        "acknowledged" | "cancelled" | "interrupted" | "paused" | "unclear" | "disturbed" => "wary",
+        "open" | "failed" | "slower" | "newly_fails" | "newly_skipped" | "away" | "stopped" | "set_aside"
+        | "lagging" => "bad",
+        "acknowledged" | "cancelled" | "interrupted" | "paused" | "draining" | "drained" | "unclear" | "disturbed" => {
+            "wary"
+        }
         "recovered" | "faster" | "online" | "newly_runs" => "good",
         "running" => "busy",
         _ => "plain",

@@ -1,0 +1,79 @@
+//! `token`: who may call.
+
+use std::path::Path;
+
+use serde_json::json;
+use warpfleet_coordinator::Role;
+use warpfleet_proto::v1::tokens_client::TokensClient;
+use warpfleet_proto::{Channel, required, v1};
+
+use crate::arguments::{Global, TokenAction};
+use crate::credentials::{CredentialsFile, write_secret};
+use crate::failure::Failure;
+use crate::output::{self, Format, Listing};
+use crate::{connection, note};
+
+/// Whoever can write the file needs no token, which is the way back in when all are lost.
+async fn client(global: &Global, may_make_file: bool) -> Result<TokensClient<Channel>, Failure> {
+    let channel = match global.named_coordinator() {
+        Some(url) => global.connect(&url).await?,
+        None if may_make_file => connection::start_inside(&global.database()?, Role::Reader).await?,
+        None => connection::start_inside(&global.existing_database()?, Role::Reader).await?,
+    };
+    Ok(TokensClient::new(channel))
+}
+
+pub async fn token(global: &Global, action: Option<TokenAction>) -> Result<(), Failure> {
+    let action = action.unwrap_or(TokenAction::List);
+    let mut client = client(global, matches!(action, TokenAction::Create { .. })).await?;
+    let tokens = match action {
+        TokenAction::Create { name, role, output } => {
+            return create(global, &mut client, v1::CreateTokenRequest { name, role }, output.as_deref()).await;
+        }
+        TokenAction::List => client.list_tokens(v1::ListTokensRequest {}).await?.into_inner().tokens,
+        TokenAction::Revoke { name } => {
+            vec![required(client.revoke_token(v1::RevokeTokenRequest { name }).await?.into_inner().token, "token")?]
+        }
+    };
+    let (columns, records) =
+        (&["name", "role", "created_at", "revoked_at"], tokens.iter().map(|token| json!(token)).collect());
+    let if_empty = "No tokens, so everybody on this machine is let in. `warpfleet token create` makes one.";
+    Ok(Listing { name: "tokens", columns, records, if_empty }.print(global.format)?)
+}
+
+async fn create(
+    global: &Global,
+    client: &mut TokensClient<Channel>,
+    request: v1::CreateTokenRequest,
+    path: Option<&Path>,
+) -> Result<(), Failure> {
+    let place = match global.named_coordinator() {
+        Some(url) => url,
+        None => global.database()?.display().to_string(),
+    };
+    // A token that could not be written down would be of no use.
+    if let Some(path) = path {
+        write_secret(path, "")?;
+        std::fs::remove_file(path)?;
+    }
+    let v1::CreateTokenResponse { token, secret } = client.create_token(request).await?.into_inner();
+    let mut record = json!(required(token, "token")?);
+    if let Some(path) = path {
+        let coordinator = global.named_coordinator().or(global.credentials.coordinator.clone());
+        write_secret(
+            path,
+            &CredentialsFile { coordinator, token: Some(secret), ca: global.credentials.ca.clone() }.text()?,
+        )?;
+        note(format!("Wrote {0}, for {place}. Its holder runs `warpfleet --credentials {0}`.", path.display()));
+        if global.format == Format::Json {
+            output::print_json(&record)?;
+        }
+        return Ok(());
+    }
+    note(format!("This token for {place} is shown only once."));
+    if global.format == Format::Json {
+        record["token"] = secret.into();
+        return Ok(output::print_json(&record)?);
+    }
+    Ok(output::print(|out| writeln!(out, "{secret}"))?)
+}

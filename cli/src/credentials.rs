@@ -1,0 +1,80 @@
+//! Where a command finds its token and its certificate authority. Never in an argument, which others could read.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use warpfleet_proto::{Bearer, Credentials};
+
+use crate::arguments::Global;
+use crate::connection::variable;
+use crate::failure::Failure;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// All that it takes to call one coordinator.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct CredentialsFile {
+    pub coordinator: Option<String>,
+    pub token: Option<String>,
+    /// As PEM.
+    pub ca: Option<String>,
+}
+
+fn read(path: &Path) -> Result<String, Failure> {
+    let mut text = String::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text));
+    read.map_err(|error| Failure::BadInput(format!("cannot read {}: {error}", path.display())))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+/// Only its owner can read it. Never replaces a file.
+pub fn write_secret(path: &Path, text: &str) -> Result<(), Failure> {
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path);
+    let written = file.and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all()));
+    written.map_err(|error| Failure::Failed(format!("cannot write {}: {error}", path.display())))
+}
+
+impl CredentialsFile {
+    /// A token or an authority that is named by itself beats the file's.
+    pub fn find(global: &Global) -> Result<Self, Failure> {
+        let path = |option: &Option<PathBuf>, name| option.clone().or_else(|| variable(name).map(PathBuf::from));
+        let file = path(&global.credentials_file, "WARPFLEET_CREDENTIALS").map(|path| Self::read(&path)).transpose()?;
+        let mut found = file.unwrap_or_default();
+        if let Some(path) = path(&global.token_file, "WARPFLEET_TOKEN_FILE") {
+            found.token = Some(read(&path)?);
+        } else if let Some(token) = variable("WARPFLEET_TOKEN") {
+            found.token = Some(token.to_string_lossy().into());
+        }
+        if let Some(path) = path(&global.ca_file, "WARPFLEET_CA_FILE") {
+            found.ca = Some(read(&path)?);
+        }
+        Ok(found)
+    }
+
+    fn read(path: &Path) -> Result<Self, Failure> {
+        // The parser's own message would quote the line with the token.
+        let malformed = || {
+            let shape = "is no credentials file, which is TOML with the strings `coordinator`, `token` and `ca`";
+            Failure::BadInput(format!("{} {shape}; a bare token goes in --token-file", path.display()))
+        };
+        let file: Self = toml::from_str(&read(path)?).map_err(|_| malformed())?;
+        if file.token.is_some() || file.coordinator.is_some() { Ok(file) } else { Err(malformed()) }
+    }
+
+    pub fn text(&self) -> Result<String, Failure> {
+        toml::to_string(self).map_err(|error| Failure::Failed(error.to_string()))
+    }
+
+    pub fn credentials(&self) -> Result<Credentials, Failure> {
+        let malformed =
+            || Failure::BadInput("a token is one word; a file with more in it may be for --credentials".into());
+        let bearer = self.token.as_ref().map(|token| Bearer::new(token.trim()).ok_or_else(malformed)).transpose()?;
+        if self.ca.as_ref().is_some_and(|pem| !pem.contains("-----BEGIN CERTIFICATE-----")) {
+            return Err(Failure::BadInput("the certificate authority is no certificate in PEM form".into()));
+        }
+        Ok(Credentials { bearer: bearer.unwrap_or_default(), authority: self.ca.clone() })
+    }
+}
