@@ -59,7 +59,9 @@ impl OpenRun {
             Self::Matrix { submitted, .. } => submitted.resolve(number),
             Self::Repeats { sources, cells, .. } => {
                 let Repeated { run, cell, target, .. } = cells[number as usize];
-                Ok(Resolved { target, ..sources[&run].0.resolve(cell)? })
+                let mut resolved = Resolved { target, ..sources[&run].0.resolve(cell)? };
+                resolved.provenance.insert("repeats_run".into(), run.to_string());
+                Ok(resolved)
             }
         }
     }

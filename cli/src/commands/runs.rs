@@ -27,7 +27,13 @@ const RUN_COLUMNS: &[&str] = &[
 ];
 
 pub async fn results(client: &mut Client, run: Option<i64>, format: Format, show: &Show) -> Result<(), Failure> {
-    Ok(output::print_results(&fetch(client, run, format == Format::Json).await?, format, &show.metrics)?)
+    let results = fetch(client, run, format == Format::Json).await?;
+    if matches!(format, Format::Table | Format::Markdown) && results.has_repeats() {
+        crate::note(
+            "warning: this run repeats cells, perhaps of two revisions, and a table has only the last of each; --format json has all",
+        );
+    }
+    Ok(output::print_results(&results, format, &show.metrics)?)
 }
 
 pub async fn fetch(client: &mut Client, run: Option<i64>, with_samples: bool) -> Result<Results, Failure> {

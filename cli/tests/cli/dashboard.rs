@@ -78,7 +78,8 @@ pub fn fleet_with_an_alert(home: &Home) -> (Site, Process, PretendGpu) {
 
 #[test]
 fn an_empty_page_names_the_command_that_fills_it() {
-    let site = Site::of_file(&Home::new(), "");
+    let home = Home::new();
+    let site = Site::of_file(&home, "");
     for section in SECTIONS {
         assert_says(between(&site.page(section), "class=\"empty\"", "</pre>")[0], "<code>warpfleet ");
     }
@@ -184,6 +185,37 @@ fn a_bad_address_is_told_what_is_wrong() {
     }
     assert_eq!(site.send("POST", "/runs", &[], "").status(), 405);
     assert_eq!(site.send("POST", "/alerts/1", &[], "note=").status(), 400);
+}
+
+#[test]
+fn no_figure_or_verdict_is_better_or_worse_than_the_newest_results() {
+    let home = home_with_walk();
+    let site = Site::of_file(&home, "");
+    let night = |grid: &str, block: u32, status| {
+        home.write(
+            "walk.toml",
+            &WALK.replace("\"blocks\"", &format!("'{grid}'")).replace("[100]", &format!("[{block}]")),
+        );
+        home.run("run walk.toml --target emulated:tesla-c1060 --track").expect(status, "");
+        between(&site.page("/"), "<h1>", "</h1>")[0].to_owned()
+    };
+    assert_says(night("blocks", 1024, 1), "every cell of run 1 was skipped");
+    night("blocks", 100, 0);
+    assert_says(night("blocks == 200 ? 600 : 100", 100, 0), "walk is ");
+    let tile = site.table("/runs/3", "heat-map")[0].take();
+    assert!(tile["change"].as_f64() < Some(0.0) && tile["worst_change"].as_f64() > Some(1.0), "{tile}");
+    assert!(site.page("/runs/3").contains("class=\"up depth3\"") && site.page("/runs/3").contains("alert 1"));
+    assert_says(night("blocks == 200 ? 450 : 100", 100, 0), ", and now stands at +");
+}
+
+#[test]
+fn a_historys_export_has_every_result_of_every_line() {
+    let home = Home::new();
+    let row =
+        |day: u32| format!("{}-01-01,old,gpu:{},{}\n", 1990 + day / 2, ["a", "b"][day as usize % 2], 100 + day % 3);
+    home.write("old.csv", &format!("time,benchmark,target,time_ns\n{}", String::from_iter((0..60).map(row))));
+    home.run("import old.csv").expect(0, "");
+    assert_eq!(Site::of_file(&home, "").table("/series/1?with=gpu:b", "results").as_array().unwrap().len(), 60);
 }
 
 #[test]

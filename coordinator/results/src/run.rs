@@ -43,6 +43,12 @@ impl Results {
     }
 
     /// Once all cells are in.
+    /// Whether it measured a cell more than once, as a confirmation does, perhaps in two revisions.
+    pub fn has_repeats(&self) -> bool {
+        let mut seen = std::collections::HashSet::new();
+        !self.cells.iter().all(|cell| seen.insert((&cell.result.benchmark, &cell.axes, cell.result.target)))
+    }
+
     pub fn find_slowdowns(&mut self) {
         let across: HashMap<_, _> =
             self.benchmarks.iter().map(|benchmark| (&benchmark.name, &benchmark.slowdown_across)).collect();

@@ -78,8 +78,9 @@ pub fn count(connection: &Connection) -> Result<usize> {
         .map(|count| count as usize)
 }
 
-pub fn any_raised_by(connection: &Connection, run: RunId) -> Result<bool> {
-    connection.prepare_cached("SELECT 1 FROM alert_events WHERE run_id = ? AND event != 'recovered'")?.exists([run])
+pub fn raised_by(connection: &Connection, run: RunId) -> Result<Vec<AlertId>> {
+    let query = "SELECT DISTINCT alert_id FROM alert_events WHERE run_id = ? AND event != 'recovered' LIMIT ?";
+    connection.prepare_cached(query)?.query_map(params![run, PAGE_ALERTS], |row| row.get(0))?.collect()
 }
 
 /// Measured before emulated, then worst first.

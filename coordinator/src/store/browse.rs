@@ -87,6 +87,8 @@ pub struct Tally {
     /// How many had a level to be held against, and the sum of the logarithms of their times over it.
     pub compared: u32,
     logs: f64,
+    /// The most by which one of them is over its level, or 0.
+    pub worst: f64,
 }
 
 impl Tally {
@@ -105,6 +107,7 @@ impl std::ops::Add for Tally {
             failed: self.failed + other.failed,
             compared: self.compared + other.compared,
             logs: self.logs + other.logs,
+            worst: self.worst.max(other.worst),
         }
     }
 }
@@ -120,7 +123,14 @@ pub fn tallies(connection: &Connection, run: RunId) -> Result<IndexMap<(String, 
         let (benchmark, target, skipped, failed, ratio): (_, u32, _, _, Option<f64>) = row.try_into()?;
         let tally = tallies.entry((benchmark, target as usize)).or_default();
         *tally = *tally
-            + Tally { cells: 1, skipped, failed, compared: ratio.is_some().into(), logs: ratio.map_or(0.0, f64::ln) };
+            + Tally {
+                cells: 1,
+                skipped,
+                failed,
+                compared: ratio.is_some().into(),
+                logs: ratio.map_or(0.0, f64::ln),
+                worst: ratio.unwrap_or(1.0) - 1.0,
+            };
     }
     Ok(tallies)
 }
@@ -131,10 +141,12 @@ pub struct Alarm {
     pub change: Option<f64>,
 }
 
-/// The worst cell in an open alert, by project, benchmark and target.
+/// The cell in an open alert whose newest result is worst, by project, benchmark and target.
 pub fn alarms(connection: &Connection) -> Result<HashMap<(String, String, String), Alarm>> {
     let mut statement = connection.prepare_cached(
-        "SELECT series.project, benchmark, target, alert_id, max(after_ns / before_ns - 1)
+        "SELECT series.project, benchmark, target, alert_id,
+                max((SELECT time_ns FROM points WHERE series_id = series.id AND (source = alert_cells.source OR NOT of_card)
+                     ORDER BY at DESC, number DESC LIMIT 1) / before_ns - 1)
          FROM alerts INDEXED BY open_alerts CROSS JOIN alert_cells ON alert_id = alerts.id JOIN series ON series.id = series_id
          WHERE state IN ('open', 'acknowledged') AND recovered = 0 GROUP BY 1, 2, 3",
     )?;

@@ -20,7 +20,7 @@ pub fn benchmarks(connection: &Connection) -> Result<Vec<(String, String, u32, u
 
 pub fn of_benchmark(connection: &Connection, project: Option<&str>, benchmark: &str) -> Result<Vec<Series>> {
     let mut statement = connection.prepare_cached(
-        "SELECT * FROM series WHERE benchmark = ? AND project = coalesce(?, project) AND points > 0 ORDER BY id",
+        "SELECT * FROM series WHERE benchmark = ? AND project = coalesce(?, project) ORDER BY points = 0, id",
     )?;
     statement.query_map(params![benchmark, project], series::series)?.collect()
 }
@@ -34,7 +34,10 @@ pub fn twins(connection: &Connection, own: &Series) -> Result<Vec<Series>> {
     statement.query_map(params![project, benchmark, axes_key(axes), method, own.id], series::series)?.collect()
 }
 
+#[derive(Default)]
 pub struct Entry {
+    /// It has only its time of day, its time and its source.
+    pub is_outline: bool,
     pub at: String,
     pub time_ns: f64,
     pub source: String,
@@ -57,7 +60,20 @@ pub fn entries(connection: &Connection, id: SeriesId, since: &str, most: u32) ->
     let rows = statement.query_map(params![id, since, most], |row| {
         let (at, time_ns, source, commit, is_disturbed, run, number, interval_ns, driver) = row.try_into()?;
         let cell = Option::zip(run, number).map(|(run, number)| CellId { run, number });
-        Ok(Entry { at, time_ns, source, commit, is_disturbed, cell, interval_ns, driver })
+        Ok(Entry { is_outline: false, at, time_ns, source, commit, is_disturbed, cell, interval_ns, driver })
+    })?;
+    let mut entries = rows.collect::<Result<Vec<_>>>()?;
+    entries.reverse();
+    Ok(entries)
+}
+
+/// The same points, without a visit to each one's result.
+pub fn outline(connection: &Connection, id: SeriesId, since: &str, most: u32) -> Result<Vec<Entry>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT at, time_ns, source FROM points WHERE series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
+    )?;
+    let rows = statement.query_map(params![id, since, most], |row| {
+        row.try_into().map(|(at, time_ns, source)| Entry { is_outline: true, at, time_ns, source, ..Entry::default() })
     })?;
     let mut entries = rows.collect::<Result<Vec<_>>>()?;
     entries.reverse();

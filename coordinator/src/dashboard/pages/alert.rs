@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 use rusqlite::Connection;
 use serde_json::json;
+use warpfleet_emulator::Profile;
 use warpfleet_matrix::number::short_commit;
 use warpfleet_proto::v1;
 use warpfleet_results::plain;
@@ -142,9 +143,11 @@ fn reproduction(alert: &v1::Alert, kernel: &Kernel, now: &Provenance) -> Markup 
     let mut words = vec![if against.is_some() { "compare" } else { "run" }.to_owned(), kernel.operand().into()];
     words.extend(against.into_iter().flat_map(|commit| ["--against".into(), commit.into()]));
     words.extend(["--target".into(), kernel.target.name.clone()]);
-    words.extend(
-        kernel.resolved.axes.iter().flat_map(|(axis, value)| ["--axis".into(), format!("{axis}={}", plain(value))]),
-    );
+    // `--axis` would split a value at its commas, so such an axis keeps the file's values.
+    let values = kernel.resolved.axes.iter().map(|(axis, value)| format!("{axis}={}", plain(value)));
+    words.extend(values.filter(|pair| !pair.contains(',')).flat_map(|pair| ["--axis".into(), pair]));
+    let is_users_profile = kernel.target.is_emulated()
+        && Profile::built_in().iter().all(|profile| profile.target().name != kernel.target.name);
     let is_bare = |word: &str| word.chars().all(|it| it.is_ascii_alphanumeric() || "-_=:./".contains(it));
     let quoted =
         words.iter().map(|word| if is_bare(word) { word.into() } else { shlex::try_quote(word).unwrap_or_default() });
@@ -153,6 +156,7 @@ fn reproduction(alert: &v1::Alert, kernel: &Kernel, now: &Provenance) -> Markup 
             "In the folder that the run was submitted from"
             @if let Some(revision) = &now.revision { ", at " (words::commit(&revision.commit)) @if revision.dirty { " with its uncommitted changes" } }
             @if let Some(host) = now.fact("host").filter(|_| !kernel.target.is_emulated()) { ", on " (host) " or with " code { "--coordinator" } }
+            @if is_users_profile { ", with " code { "--profile" } " and the file of this profile" }
             ":"
         }
         pre #reproduce { code { "warpfleet " (Vec::from_iter(quoted).join(" ")) } }

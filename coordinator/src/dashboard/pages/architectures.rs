@@ -118,6 +118,13 @@ pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
     };
     results.find_slowdowns();
     let run = results.run.id;
+    if results.has_repeats() {
+        let body = html! {
+            h1 { (benchmark) }
+            p { a href={ "/runs/" (run) } { "Run " (run) } " repeats cells, perhaps of two revisions, so no one picture fits it. Its page has each result." }
+        };
+        return Ok(Page::new(benchmark, body));
+    }
     let sweep = Sweep::new(&results, benchmark);
     let presentation = results.benchmarks.iter().find(|it| it.name == benchmark).filter(|_| !sweep.cells.is_empty());
     let presentation = presentation.ok_or_else(|| missing(format!(" in run {run}")))?;
@@ -139,10 +146,10 @@ pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
     let chart = sweep.chart(view, &settings);
     let exports = view.offer("figures", vec!["target", "value"], || Ok(sweep.records(&settings)))?;
     let body = html! {
-        p.crumbs { a href="/architectures" { "All benchmarks" } " · " a href={ "/runs/" (run) } { "Run " (run) } ", " (words::time(&results.run.submitted_at)) }
+        p.crumbs { a href="/architectures" { "All benchmarks" } " · " a href={ "/runs/" (run) } { "Run " (run) } @if !results.run.project.is_empty() { " of the project " (results.run.project) } ", " (words::time(&results.run.submitted_at)) }
         h1 { (benchmark) @if let Some((_, question, _)) = question { ": " (question) } }
         @if !presentation.description.is_empty() { p.lead { (presentation.description) } }
-        @if !chart.0.starts_with("<figure") { p { "No cell that is chosen here has this figure." } }
+        @if !chart.0.starts_with("<figure") { p { "Nothing can be drawn: the chosen cells lack this figure, or it is 0 on a relative or logarithmic scale." } }
         (chart)
         div.controls {
             (frame::switch(view, "Along", "x", settings.x.unwrap_or_default(), &Vec::from_iter(sweep.varying().map(|(axis, _)| (axis, axis)))))

@@ -23,6 +23,8 @@ use crate::store::{points, time_text};
 const RANGES: [(&str, &str); 4] = [("60", "60 days"), ("180", "half a year"), ("365", "a year"), ("all", "all")];
 /// Of each line. More would fall on the same pixels.
 const MOST_POINTS: u32 = 1000;
+/// A longer series is laid over as a bare line, since its dots would hide the others.
+const MOST_OVERLAID_DOTS: usize = 100;
 const MOST_ALERTS: u32 = 10;
 
 fn seconds(at: &str) -> f64 {
@@ -39,7 +41,12 @@ fn line(series: &Series, entries: &[Entry], is_relative: bool) -> Line {
             x: seconds(&entry.at),
             y: entry.time_ns / base,
             margin: entry.interval_ns.unwrap_or(0.0) / base,
-            title: format!("{}{doubt} on {target}, {}{commit}", duration(entry.time_ns), words::time_text(&entry.at)),
+            title: match entry.is_outline {
+                true => String::new(),
+                false => {
+                    format!("{}{doubt} on {target}, {}{commit}", duration(entry.time_ns), words::time_text(&entry.at))
+                }
+            },
             address: entry.cell.map(cell_address),
         }
     };
@@ -52,8 +59,16 @@ fn marks(entries: &[Entry], changes: &[v1::Change]) -> Vec<Mark> {
     let (mut marks, mut drivers) = (Vec::new(), HashMap::new());
     for (index, entry) in entries.iter().enumerate() {
         let x = seconds(&entry.at);
+        // A card that is new to the series is held against the one before it, if its driver is new too.
+        let of_others = |new| {
+            entries[..index]
+                .iter()
+                .rev()
+                .find_map(|it| it.driver.as_ref())
+                .filter(|_| entries[..index].iter().all(|it| it.driver.as_ref() != Some(new)))
+        };
         if let Some(new) = &entry.driver
-            && let Some(old) = drivers.insert(&entry.source, new).filter(|&old| old != new)
+            && let Some(old) = drivers.insert(&entry.source, new).or_else(|| of_others(new)).filter(|&old| old != new)
         {
             marks.push(Mark { x, kind: "driver", label: new.clone(), title: format!("Driver {old} → {new}") });
         }
@@ -94,16 +109,18 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
         .zip(range.parse::<i64>().ok())
         .and_then(|(newest, days)| newest.checked_sub(SignedDuration::from_hours(24 * days)).ok());
     let since = since.map(time_text).unwrap_or_default();
-    let entries =
-        browse_series::entries(connection, id, &since, if view.is_export() { u32::MAX } else { MOST_POINTS })?;
+    let (since, most) = if view.is_export() { (String::new(), u32::MAX) } else { (since, MOST_POINTS) };
+    let entries = browse_series::entries(connection, id, &since, most)?;
 
-    let mut lines = vec![line(&series, &entries, values == "relative")];
+    let (mut lines, mut others) = (vec![line(&series, &entries, values == "relative")], Vec::new());
     for twin in twins.iter().filter(|twin| overlaid.contains(&twin.identity.target.as_str())) {
-        lines.push(line(
-            twin,
-            &browse_series::entries(connection, twin.id, &since, MOST_POINTS)?,
-            values == "relative",
-        ));
+        let outline = browse_series::outline(connection, twin.id, &since, most)?;
+        let entries = match outline.len() > MOST_OVERLAID_DOTS && !view.is_export() {
+            true => outline,
+            false => browse_series::entries(connection, twin.id, &since, most)?,
+        };
+        lines.push(line(twin, &entries, values == "relative"));
+        others.extend(view.is_export().then_some((twin, entries)));
     }
     let times = lines.iter().flat_map(|line| &line.pieces).flatten().map(|dot| dot.x);
     let title = describe_cell(&identity.benchmark, &identity.axes);
@@ -139,8 +156,11 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
         ("Disturbed", "disturbed", ""),
         ("Run", "run", "run_url"),
     ];
-    let results = view.table("results", &columns, &Vec::from_iter(entries.iter().rev()), |entry| json!({
-        "at": entry.at, "benchmark": identity.benchmark, "axes": identity.axes, "target": identity.target, "emulated": series.is_emulated(),
+    let rows = [(&series, &entries)].into_iter().chain(others.iter().map(|(twin, entries)| (*twin, entries)));
+    let rows =
+        Vec::from_iter(rows.flat_map(|(series, entries)| entries.iter().rev().map(move |entry| (series, entry))));
+    let results = view.table("results", &columns, &rows, |(series, entry)| json!({
+        "at": entry.at, "benchmark": identity.benchmark, "axes": identity.axes, "target": series.identity.target, "emulated": series.is_emulated(),
         "time_ns": entry.time_ns, "interval_ns": entry.interval_ns, "commit": entry.commit, "driver": entry.driver,
         "uuid": Some(&entry.source).filter(|_| !series.is_emulated()), "disturbed": entry.is_disturbed, "run": entry.cell.map(|cell| cell.run),
         "url": entry.cell.map(cell_address), "run_url": entry.cell.map(|cell| format!("/runs/{}", cell.run)),

@@ -2,6 +2,8 @@
 
 use maud::html;
 use rusqlite::Connection;
+use warpfleet_matrix::describe_cell;
+use warpfleet_matrix::number::signed_percent;
 use warpfleet_matrix::number::{age, counted, percent};
 use warpfleet_proto::v1;
 
@@ -9,14 +11,16 @@ use crate::dashboard::live::WaitingByRun;
 use crate::dashboard::parts::heat_map::HeatMap;
 use crate::dashboard::parts::{alert_card, frame, gaps, words};
 use crate::dashboard::view::{Page, Problem, View};
-use crate::store::browse::{self, Tally};
+use crate::store::browse;
 use crate::store::{alert_reports, runs};
 
 const MOST_CARDS: usize = 5;
 /// A nightly that is older than this was not last night's.
 const STALE_HOURS: i64 = 36;
+/// An alert's figure no longer speaks for a cell that has moved by this share of it.
+const OUTDATED: f64 = 0.25;
 
-fn trouble(alert: &v1::Alert) -> String {
+fn trouble(alert: &v1::Alert, map: &HeatMap) -> String {
     let Some(cell) = alert.cells.first() else {
         let how = match alert.kind.as_str() {
             "set_aside" => return alert.summary.split(", because").next().unwrap_or_default().into(),
@@ -26,7 +30,8 @@ fn trouble(alert: &v1::Alert) -> String {
         return format!("The schedule {} {how}", alert.schedule.as_deref().unwrap_or_default());
     };
     let Some(growth) = alert_card::growth(alert) else {
-        return format!("{} no longer runs on {}", cell.benchmark, cell.target);
+        let cell_name = describe_cell(&cell.benchmark, &serde_json::from_str(&cell.axes_json).unwrap_or_default());
+        return format!("{cell_name} no longer runs on {}", cell.target);
     };
     let why = match alert.cause.as_deref() {
         Some("code") => "because of the code",
@@ -34,19 +39,29 @@ fn trouble(alert: &v1::Alert) -> String {
         Some("gpu") => "because of one card",
         _ => "for no known reason",
     };
+    if let Some(now) = map.newest_change(alert).filter(|now| (now - growth).abs() > OUTDATED * growth) {
+        return format!(
+            "{} got {} slower on {} {why}, and now stands at {}",
+            cell.benchmark,
+            percent(growth),
+            cell.target,
+            signed_percent(now)
+        );
+    }
     let verb = if alert.confirmed { "is" } else { "seems" };
     format!("{} {verb} {} slower on {} {why}", cell.benchmark, percent(growth), cell.target)
 }
 
 /// A tone and one sentence.
-fn verdict(night: &[v1::Run], open: &[v1::Alert], total: Tally, had_alerts: bool) -> (&'static str, String) {
+fn verdict(night: &[v1::Run], open: &[v1::Alert], map: &HeatMap, had_alerts: bool) -> (&'static str, String) {
+    let total = map.total();
     if let Some(worst) = open.first() {
         let more = match open.len() - 1 {
             0 => String::new(),
             1 => ", and another alert is open".into(),
             more => format!(", and {more} more alerts are open"),
         };
-        return ("bad", format!("{}{more}.", trouble(worst)));
+        return ("bad", format!("{}{more}.", trouble(worst, map)));
     }
     let Some(newest) = night.last() else { return ("plain", "Nothing has run yet.".into()) };
     let hours = jiff::Timestamp::now().duration_since(newest.submitted_at.parse().unwrap_or_default()).as_hours();
@@ -67,6 +82,9 @@ fn verdict(night: &[v1::Run], open: &[v1::Alert], total: Tally, had_alerts: bool
         None if total.failed > 0 => {
             ("wary", format!("No alert is open, but {} failed.", counted(total.failed as usize, "cell")))
         }
+        None if let Some(run) = night.iter().find(|run| run.ok == 0) => {
+            ("wary", format!("No alert is open, but every cell of run {} was skipped.", run.id))
+        }
         None if had_alerts => ("good", "Last night's alerts have been closed, and no other is open.".into()),
         None if total.compared == 0 => {
             ("plain", "These are the first results of their series, so nothing has changed yet.".into())
@@ -84,10 +102,10 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
     alert_card::sort_worst_first(&mut open);
     let (map, gaps) =
         (HeatMap::of(connection, &night)?.with_alarms(connection)?, gaps::of(connection, &night, waiting)?);
-    let had_alerts = night
-        .iter()
-        .try_fold(false, |had, run| alert_reports::any_raised_by(connection, run.id).map(|any| had || any))?;
-    let (tone, verdict) = verdict(&night, &open, map.total(), had_alerts);
+    let had_alerts = night.iter().try_fold(false, |had, run| {
+        alert_reports::raised_by(connection, run.id).map(|raised| had || !raised.is_empty())
+    })?;
+    let (tone, verdict) = verdict(&night, &open, &map, had_alerts);
     let exports = view.offer("alerts", vec!["id", "summary"], || Ok(open.iter().map(alert_card::record).collect()))?;
     let body = html! {
         section class={ "verdict " (tone) } {

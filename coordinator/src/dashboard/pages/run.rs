@@ -10,6 +10,7 @@ use crate::dashboard::parts::heat_map::HeatMap;
 use crate::dashboard::parts::{gaps, words};
 use crate::dashboard::view::{Page, Problem, View};
 use crate::scheduler::RunId;
+use crate::store::alert_reports;
 use crate::store::browse::{self, Brief, Selection};
 
 fn record(Brief { cell, benchmark, axes, target, outcome, expected_ns, series }: Brief) -> serde_json::Value {
@@ -19,6 +20,7 @@ fn record(Brief { cell, benchmark, axes, target, outcome, expected_ns, series }:
         "benchmark": benchmark, "axes": axes, "emulated": words::is_emulated(&target), "target": target, "status": outcome.status(),
         "time_ns": time_ns, "interval_ns": sampling.map(|it| it.interval_ns), "disturbance": sampling.map(|it| &it.disturbance),
         "change": time_ns.zip(expected_ns).map(|(time_ns, expected_ns)| time_ns / expected_ns - 1.0),
+        "repeats_run": measurement.and_then(|it| it.environment.get("repeats_run")),
         "url": cell_address(cell), "history_url": series.map(|series| format!("/series/{series}")),
     })
 }
@@ -30,6 +32,7 @@ pub fn page(connection: &Connection, view: &View, id: RunId, waiting: &WaitingBy
         ("Benchmark", "benchmark", "url"),
         ("Axes", "axes", "url"),
         ("Target", "target", ""),
+        ("Repeats run", "repeats_run", ""),
         ("Status", "status", ""),
         ("Time", "time_ns", ""),
         ("Interval", "interval_ns", ""),
@@ -42,6 +45,7 @@ pub fn page(connection: &Connection, view: &View, id: RunId, waiting: &WaitingBy
     })?;
     let runs = std::slice::from_ref(&run);
     let (map, gaps) = (HeatMap::of(connection, runs)?, gaps::of(connection, runs, waiting)?);
+    let raised = alert_reports::raised_by(connection, id)?;
     let title = format!("Run {id}: {}", run.name);
     let body = html! {
         h1 { (title) }
@@ -52,6 +56,7 @@ pub fn page(connection: &Connection, view: &View, id: RunId, waiting: &WaitingBy
             @if let Some(before) = browse::run_before(connection, &run)? { " · " a href={ "/compare?before=" (before) "&after=" (id) } { "Compare with run " (before) } }
         }
         (words::run_facts(&run))
+        @if !raised.is_empty() { p { "It raised or extended" @for alert in raised { " " a href={ "/alerts/" (alert) } { "alert " (alert) } } "." } }
         @if !gaps.is_empty() { h2 { "What did not run" } }
         (gaps::table(view, &gaps)?)
         @if map.total().cells > 0 { h2 { "Benchmarks against architectures" } }

@@ -32,6 +32,7 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
     let columns = [
         ("Run", "run", "url"),
         ("Name", "name", "url"),
+        ("Project", "project", ""),
         ("State", "state", ""),
         ("Progress", "progress", ""),
         ("Cells", "cells", ""),

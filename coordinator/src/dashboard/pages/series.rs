@@ -77,6 +77,7 @@ fn of_benchmark(connection: &Connection, view: &View, benchmark: &str) -> Result
     series.retain(|series| chosen == "all" || series.identity.target == chosen);
     let columns = [
         ("Series", "benchmark", "url"),
+        ("Project", "project", ""),
         ("Axes", "axes", "url"),
         ("Target", "target", ""),
         ("Method", "method", ""),

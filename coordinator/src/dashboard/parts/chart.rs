@@ -160,7 +160,7 @@ impl Chart {
         let text_width = |texts: &mut dyn Iterator<Item = &String>| {
             texts.map(|text| text.chars().count() * CHARACTER_WIDTH).max().unwrap_or(0) as u32
         };
-        let right = if is_named { text_width(&mut names.iter()) + 30 } else { 14 };
+        let right = if is_named { text_width(&mut names.iter()) * 9 / 8 + 30 } else { 14 };
         let left = text_width(&mut y.ticks.iter().map(|(_, label)| label)) + 34;
         let x = self.x.thinned(width.saturating_sub(left + right).max(100) as usize / CHARACTER_WIDTH);
 
@@ -221,7 +221,7 @@ impl Chart {
                     polygon points=(points(upper.chain(piece.iter().rev().map(|dot| pixel(dot.x, (dot.y - dot.margin).max(dot.y / 2.0)))))) {}
                 }
                 polyline points=(points(piece.iter().map(|dot| pixel(dot.x, dot.y)))) {}
-                @for dot in piece.iter().filter(|_| layout.is_roomy || is_sparse) {
+                @for dot in piece.iter().filter(|dot| (layout.is_roomy || is_sparse) && !dot.title.is_empty()) {
                     @let (x, y) = pixel(dot.x, dot.y);
                     @let circle = html! { circle cx=(x) cy=(y) r=(if is_sparse { 3.5 } else { 2.0 }) { title { (dot.title) } } };
                     // The table below has the same links, in an order that suits a keyboard.

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use rusqlite::Connection;
 use serde_json::json;
 use warpfleet_launch::Target;
-use warpfleet_matrix::number::{counted, signed_percent};
+use warpfleet_matrix::number::{counted, percent, signed_percent};
 use warpfleet_proto::v1;
 
 use super::words;
@@ -17,6 +17,8 @@ use crate::store::runs;
 
 /// The shades of a tile begin at these changes.
 const SHADES: [f64; 3] = [0.01, 0.05, 0.25];
+/// A cell that is so much slower is not left to vanish in a mean.
+const STRIKING: f64 = 0.05;
 
 /// With the start of its UUID, where a run asked for each card.
 pub fn card_name(target: &Target) -> String {
@@ -55,11 +57,12 @@ pub struct HeatMap {
     /// By project and benchmark, then by target.
     rows: IndexMap<(String, String), HashMap<String, Tile>>,
     targets: Vec<Target>,
+    has_projects: bool,
 }
 
 impl HeatMap {
     pub fn of(connection: &Connection, runs: &[v1::Run]) -> Result<Self, Problem> {
-        let mut map = Self::default();
+        let mut map = Self { has_projects: runs.iter().any(|run| run.project != runs[0].project), ..Self::default() };
         for run in runs {
             let targets: Vec<_> = runs::targets(connection, run.id)?.into_iter().map(|(target, _)| target).collect();
             for ((benchmark, position), tally) in browse::tallies(connection, run.id)? {
@@ -89,6 +92,13 @@ impl HeatMap {
         Ok(self)
     }
 
+    /// By how much the worst cell of the alert's first tile is slower in its newest result.
+    pub fn newest_change(&self, alert: &v1::Alert) -> Option<f64> {
+        let cell = alert.cells.first()?;
+        let alarm = self.rows.get(&(alert.project.clone(), cell.benchmark.clone()))?.get(&cell.target)?.alarm?;
+        alarm.change.filter(|_| alarm.alert == alert.id)
+    }
+
     pub fn total(&self) -> Tally {
         self.rows.values().flat_map(HashMap::values).fold(Tally::default(), |total, tile| total + tile.tally)
     }
@@ -99,18 +109,17 @@ impl HeatMap {
             let tiles = self.rows.iter().flat_map(|(row, tiles)| targets.iter().filter_map(move |&target| Some((row, target, tiles.get(target)?))));
             Ok(Vec::from_iter(tiles.map(|((project, benchmark), target, Tile { tally, run, alarm })| json!({
                 "project": project, "benchmark": benchmark, "target": target, "emulated": words::is_emulated(target), "run": run,
-                "cells": tally.cells, "skipped": tally.skipped, "failed": tally.failed, "change": tally.change(),
+                "cells": tally.cells, "skipped": tally.skipped, "failed": tally.failed, "change": tally.change(), "worst_change": tally.change().map(|_| tally.worst),
                 "alert": alarm.map(|alarm| alarm.alert), "alert_change": alarm.and_then(|alarm| alarm.change),
             }))))
         })?;
-        let has_projects = self.rows.keys().any(|(project, _)| *project != self.rows.keys()[0].0);
         Ok(html! { @if !self.rows.is_empty() {
             div.scroll tabindex="0" role="region" aria-label="Heat map" { table.grid.heat {
                 (heading(&["benchmark"], &targets))
                 tbody { @for ((project, benchmark), tiles) in &self.rows { tr {
                     @let run = tiles.values().map(|tile| tile.run).max().unwrap_or_default().to_string();
                     th scope="row" {
-                        @if has_projects { span.muted { (project) " " } }
+                        @if self.has_projects { span.muted { (project) " " } }
                         a href=(address("/architectures", [("benchmark", benchmark.as_str()), ("run", &run)])) { (benchmark) }
                     }
                     @for &target in &targets { @if let Some(tile) = tiles.get(target) { (tile.draw(benchmark, target)) } @else { td {} } }
@@ -118,7 +127,7 @@ impl HeatMap {
             } }
             p.below {
                 span {
-                    @if self.total().compared > 0 { "A tile has the mean change of its cells against their recent level. " }
+                    @if self.total().compared > 0 { "A tile has the mean change of its cells against their recent level, or that of the worst if it is " (percent(STRIKING)) " slower or more. " }
                     @if self.rows.values().flat_map(HashMap::values).any(|tile| tile.alarm.is_some()) { "With ▲, it has its worst cell in an open alert." }
                 }
                 (exports)
@@ -140,6 +149,8 @@ impl Tile {
             _ if tally.skipped == tally.cells => {
                 (if alarm.is_some() { "failed" } else { "none" }.into(), "skipped".into())
             }
+            _ if alarm.is_some() && tally.skipped > 0 => ("failed".into(), format!("▲ {} skipped", tally.skipped)),
+            _ if tally.worst >= STRIKING => (shade(tally.worst), signed_percent(tally.worst)),
             (None, Some(change)) => (shade(change), signed_percent(change)),
             (None, None) => ("steady".into(), format!("{} ok", tally.cells - tally.skipped)),
         };
