@@ -16,6 +16,8 @@ use tempfile::TempDir;
 const AGENTS: usize = 1000;
 /// As many as a real agent holds for one GPU.
 const BATCH: u32 = 4;
+/// About as many results as a busy coordinator gathers in one commit.
+const GROUPED: usize = 256;
 /// So many results are timed, whatever the queue's length.
 const TIMED: usize = 80_000;
 const WARM_UP: usize = 10_000;
@@ -71,11 +73,12 @@ impl Fleet {
     }
 
     /// Results a second, and the coordinator's microseconds for each.
-    fn work_off(&self, cells: usize) -> (f64, f64) {
-        write_benchmark(self.folder.path(), "walk", cells / 100, 100);
-        self.command("submit walk.toml");
+    fn work_off(&self, cells: usize, runs: usize) -> (f64, f64) {
+        write_benchmark(self.folder.path(), "walk", cells / runs / 100, 100);
+        self.command("drain *");
+        (0..runs).for_each(|_| self.command("submit walk.toml"));
+        self.command("drain * --resume");
         let [(first, spent_before), (last, spent)] = [WARM_UP, WARM_UP + TIMED].map(|results| self.once_at(results));
-        self.command("cancel 1");
         (TIMED as f64 / (last - first).as_secs_f64(), (spent - spent_before) * 1e6 / TIMED as f64)
     }
 
@@ -132,16 +135,16 @@ fn main() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     println!(
-        "| Queued | Results/s | Coordinator's µs each | Bare SQLite, {BATCH} a commit | Bare SQLite, 256 a commit | Peak MB |"
+        "| Queued | Results/s | Coordinator's µs each | Bare SQLite, {BATCH} a commit | Bare SQLite, {GROUPED} a commit | Peak MB |"
     );
-    for cells in [100_000, 1_000_000] {
+    for (cells, runs) in [(100_000, 1), (1_000_000, 1), (1_000_000, 1000)] {
         let fleet = Fleet::start();
-        let (rate, cost) = fleet.work_off(cells);
+        let (rate, cost) = fleet.work_off(cells, runs);
         let (peak, Fleet { folder, daemon, _agents: agents, .. }) = (fleet.peak_megabytes(), fleet);
         drop((agents, daemon));
         let [each, grouped] =
-            [BATCH as usize, 256].map(|per_commit| bare_results_per_second(folder.path(), per_commit));
-        println!("| {cells} | {rate:.0} | {cost:.0} | {each:.0} | {grouped:.0} | {peak:.0} |");
+            [BATCH as usize, GROUPED].map(|per_commit| bare_results_per_second(folder.path(), per_commit));
+        println!("| {cells} in {runs} | {rate:.0} | {cost:.0} | {each:.0} | {grouped:.0} | {peak:.0} |");
     }
     let mut starts = Fleet::start().lone_cells();
     let [median, most] = [0.5, 1.0].map(|share| quantile(&mut starts, share));

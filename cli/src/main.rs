@@ -20,6 +20,10 @@ use tracing_subscriber::EnvFilter;
 use arguments::{Arguments, Command};
 use failure::Failure;
 
+/// The system's allocator takes a fifth of a busy coordinator's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let ending = match arguments.command {

@@ -92,7 +92,7 @@ impl Drop for Daemon {
 }
 
 pub fn measurement(card: usize, time_ns: f64) -> Measurement {
-    let own = [("uuid", format!("GPU-00000000-0000-0000-0000-{card:012}")), ("host", format!("node-{card}"))];
+    let own = [("uuid", format!("GPU-10000000-0000-0000-0000-{card:012}")), ("host", format!("node-{card}"))];
     let facts = FACTS.map(|(name, fact)| (name, fact.to_owned())).into_iter().chain(own);
     Measurement {
         time_ns: time_ns * (1.0 + 0.004 * fastrand::f64()),
@@ -114,7 +114,7 @@ impl Agent {
     pub async fn register(daemon: &Daemon, card: usize, model: &str) -> Self {
         static LIKE: std::sync::LazyLock<Device> =
             std::sync::LazyLock::new(|| Profile::built_in().pop().unwrap().target().device);
-        let id = format!("00000000-0000-0000-0000-{card:012}");
+        let id = format!("10000000-0000-0000-0000-{card:012}");
         let registration = v1::RegisterRequest {
             agent_id: id.clone(),
             name: format!("node-{card}"),

@@ -103,7 +103,7 @@ fn the_exit_status_tells_skipped_from_failed_from_bad_input() {
         ("results 9", "there is no run 9"),
         ("results --db none.db", "there is no database"),
         ("agent --emulate gtx-48", "did you mean `gtx-480`?"),
-        ("coordinator --listen 0.0.0.0:0", "only loopback"),
+        ("coordinator --listen 0.0.0.0:0", "takes TLS and tokens"),
     ] {
         assert_eq!(home.run(arguments).expect(2, said).stdout, "");
     }

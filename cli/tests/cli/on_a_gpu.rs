@@ -255,3 +255,24 @@ fn thirty_unchanged_runs_raise_nothing_and_three_percent_are_confirmed_at_once()
     assert_eq!(pick(alerts, &["cause", "confirmed", "cell_count"]), serde_json::json!([["code", true, 2]]), "{alerts}");
     println!("{}", home.run("alerts show 1").stdout);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_cell_whose_worker_is_killed_runs_again_once_the_gpu_has_passed_its_probe() {
+    let home = Home::new();
+    let (site, url) = crate::dashboard::Site::of_coordinator(&home);
+    let agent = home.agent(&url, "gpu", "");
+    let waiting = home.start("submit pitch bank-conflicts gather --wait --format json");
+    let (tasks, mut ok) = (PathBuf::from(format!("/proc/{}/task", agent.0.as_ref().unwrap().id())), Some(0));
+    while site.page("/metrics").contains("warpfleet_retries_total 0") {
+        ok = home.until("status", |status| status["ok"].as_u64() > ok)["ok"].as_u64();
+        let children =
+            tasks.read_dir().unwrap().flat_map(|task| std::fs::read_to_string(task.unwrap().path().join("children")));
+        for worker in String::from_iter(children).split_whitespace() {
+            _ = kill_process(Pid::from_raw(worker.parse().unwrap()).unwrap(), Signal::KILL);
+        }
+        ok = home.until("status", |status| status["ok"].as_u64() > ok.map(|ok| ok + 8))["ok"].as_u64();
+    }
+    assert!(column(&waiting.end().expect(0, "").json(), "status").iter().all(|status| status == "ok"));
+    assert_eq!(home.json("alerts --all")["alerts"], serde_json::json!([]));
+}

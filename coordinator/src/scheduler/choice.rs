@@ -6,9 +6,11 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 
-use super::{AgentId, CellId, LeaseId, Priority, RunId, Scheduler, UnknownAgent};
+use super::{AgentId, CellId, LeaseId, Line, Priority, RunId, Scheduler, UnknownAgent};
 
 const MAX_LEASES_PER_AGENT: usize = 4096;
+/// Of one project at one priority, so that a choice costs no more in a long queue.
+const RUNS_SIDE_BY_SIDE: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Grant {
@@ -80,9 +82,19 @@ impl Scheduler {
 
     fn contenders(&self, id: AgentId, offers: &[usize]) -> (Vec<Contender>, Vec<Share>) {
         let (agent, mut lines_by_run) = (&self.agents[&id], BTreeMap::<_, BTreeMap<_, _>>::new());
+        let is_open = |line: &Line| line.waiting() > 0 && line.queue.features.is_subset(&agent.features);
         for &offer in offers {
-            for &(run, line) in agent.offers[offer].served().filter_map(|place| self.lines_at.get(&place)).flatten() {
-                lines_by_run.entry(run).or_default().entry(line).or_insert(offer);
+            for class in
+                agent.offers[offer].served().filter_map(|place| self.lines_at.get(&place)).flat_map(BTreeMap::values)
+            {
+                let mut open = 0;
+                for &(run, line) in class {
+                    lines_by_run.entry(run).or_default().entry(line).or_insert(offer);
+                    open += usize::from(is_open(&self.runs[&run].lines[line]));
+                    if open == RUNS_SIDE_BY_SIDE {
+                        break;
+                    }
+                }
             }
         }
         let (mut contenders, mut shares) = (Vec::new(), IndexMap::<_, Share>::new());
@@ -97,9 +109,7 @@ impl Scheduler {
                 }
                 index
             });
-            lines.retain(|&line, _| {
-                run.lines[line].waiting() > 0 && run.lines[line].queue.features.is_subset(&agent.features)
-            });
+            lines.retain(|&line, _| is_open(&run.lines[line]));
             if !lines.is_empty() {
                 contenders.push(Contender {
                     run: id,

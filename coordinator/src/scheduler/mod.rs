@@ -88,6 +88,16 @@ pub struct Terms {
     pub deadline: Duration,
 }
 
+/// Runs that differ in nothing that the order depends on.
+type Class = (Priority, String, bool);
+type LineId = (RunId, usize);
+
+impl Terms {
+    fn class(&self) -> Class {
+        (self.priority, self.project.clone(), self.is_tracked)
+    }
+}
+
 struct Run {
     terms: Terms,
     lines: Vec<Line>,
@@ -176,7 +186,7 @@ pub struct Scheduler {
     agents: HashMap<AgentId, Agent>,
     runs: BTreeMap<RunId, Run>,
     leases: HashMap<LeaseId, Lease>,
-    lines_at: HashMap<Place, BTreeSet<(RunId, usize)>>,
+    lines_at: HashMap<Place, BTreeMap<Class, BTreeSet<LineId>>>,
     /// The online agents, each with the index of its offer.
     offers_at: HashMap<Place, BTreeSet<(AgentId, usize)>>,
     turn: u64,
@@ -207,7 +217,12 @@ impl Scheduler {
 
     pub fn add_run(&mut self, run: RunId, terms: Terms, queues: Vec<Queue>) {
         for (index, queue) in queues.iter().enumerate() {
-            self.lines_at.entry(queue.place.clone()).or_default().insert((run, index));
+            self.lines_at
+                .entry(queue.place.clone())
+                .or_default()
+                .entry(terms.class())
+                .or_default()
+                .insert((run, index));
         }
         let line = |queue| Line { queue, retries: BTreeSet::new(), leased: 0, last_turn: 0, stuck_since: None };
         let lines = queues.into_iter().map(line).collect();
@@ -219,7 +234,8 @@ impl Scheduler {
         let Some(run) = self.runs.remove(&id) else { return };
         run.leased.into_values().for_each(|lease| _ = self.remove_lease(lease));
         for (index, line) in run.lines.into_iter().enumerate() {
-            self.lines_at.entry(line.queue.place).and_modify(|lines| _ = lines.remove(&(id, index)));
+            let classes = self.lines_at.entry(line.queue.place).or_default();
+            classes.retain(|_, lines| !lines.remove(&(id, index)) || !lines.is_empty());
         }
     }
 

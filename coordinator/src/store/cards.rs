@@ -19,10 +19,14 @@ pub struct Card {
 pub fn note_result(connection: &Connection, result: i64, environment: &BTreeMap<&String, &String>) -> Result<()> {
     let fact = |name: &str| environment.iter().find(|(own, _)| **own == name).map(|(_, fact)| fact);
     let Some(uuid) = fact("uuid") else { return Ok(()) };
+    let mut known = connection.prepare_cached("SELECT 1 FROM cards WHERE uuid = ? AND host IS ? AND driver IS ?")?;
+    if known.exists([Some(uuid), fact("host"), fact("driver")])? {
+        return Ok(());
+    }
     let mut statement = connection.prepare_cached(
         "INSERT INTO cards (uuid, target, host, driver)
          SELECT ?1, name, ?2, ?3 FROM results JOIN run_targets ON run_targets.run_id = results.run_id AND position = target_position
-         WHERE id = ?4 ON CONFLICT DO UPDATE SET host = ?2, driver = ?3 WHERE (host, driver) IS NOT (?2, ?3)",
+         WHERE id = ?4 ON CONFLICT DO UPDATE SET host = ?2, driver = ?3",
     )?;
     statement.execute(params![uuid, fact("host"), fact("driver"), result]).map(drop)
 }

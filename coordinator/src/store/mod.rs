@@ -32,8 +32,12 @@ use tokio::sync::{Semaphore, oneshot};
 pub use open::{DaemonLock, daemon_address};
 
 const READERS: usize = 4;
-/// Bounds how long other processes wait for the write lock.
-const MAX_JOBS_PER_COMMIT: usize = 64;
+/// Bounds how long the first job of a commit waits for the others, and other processes for the write lock.
+const LONGEST_GROUP: Duration = Duration::from_millis(25);
+/// Savepoints stay out of temporary files, and the pages that every commit touches are folded into the file less often.
+const WRITER_SETTINGS: &str =
+    "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 8000;
+                               PRAGMA journal_size_limit = 64000000";
 /// For so long after a write has failed, the disk counts as full.
 const SETBACK: Duration = Duration::from_secs(3);
 
@@ -96,6 +100,7 @@ impl Store {
     /// Creates or upgrades the file if need be. Blocks.
     pub fn open(path: &Path) -> Result<Self> {
         let (connection, in_use) = open::current(path)?;
+        connection.execute_batch(WRITER_SETTINGS)?;
         let (sender, jobs) = mpsc::channel();
         let writer =
             std::thread::Builder::new().name("store-writer".into()).spawn(move || write_all(connection, &jobs));
@@ -122,9 +127,15 @@ impl Store {
         let (reply, answer) = oneshot::channel();
         let job: Job = Box::new(move |transaction| {
             let result = transaction.and_then(|transaction| {
-                let savepoint = transaction.savepoint()?;
-                let value = work(&savepoint)?;
-                savepoint.commit()?;
+                // rusqlite's own savepoints are parsed anew each time.
+                let run = |statement| transaction.prepare_cached(statement)?.execute([]);
+                run("SAVEPOINT job")?;
+                let value = work(transaction).inspect_err(|_| {
+                    if run("ROLLBACK TO job").is_err() {
+                        _ = run("ROLLBACK");
+                    }
+                })?;
+                run("RELEASE job")?;
                 Ok(value)
             });
             Box::new(move |committed| drop(reply.send(result.and_then(|value| committed.map(|()| value)))))
@@ -192,11 +203,13 @@ fn write_all(mut connection: Connection, jobs: &mpsc::Receiver<Job>) {
     while let Ok(first) = jobs.recv() {
         let mut transaction =
             connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(StoreError::from);
-        let mut replies = Vec::new();
-        for job in [first].into_iter().chain(jobs.try_iter()).take(MAX_JOBS_PER_COMMIT) {
+        let (mut replies, started) = (Vec::new(), Instant::now());
+        for job in [first].into_iter().chain(jobs.try_iter()) {
             replies.push(job(transaction.as_mut().map_err(|error| error.clone())));
             // Some errors, such as a full disk, roll back the whole transaction. A further job would commit by itself.
-            if transaction.as_ref().is_ok_and(|transaction| transaction.is_autocommit()) {
+            if transaction.as_ref().is_ok_and(|transaction| transaction.is_autocommit())
+                || started.elapsed() > LONGEST_GROUP
+            {
                 break;
             }
         }
@@ -241,4 +254,36 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
 
 fn json<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: &str) -> rusqlite::Result<T> {
     row.get(column).map(|Json(value)| value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_failed_job_leaves_nothing_and_busy_readers_hold_up_no_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Arc::new(Store::open(&folder.path().join("results.db")).unwrap());
+        let (began, gate) =
+            (Arc::new(std::sync::Barrier::new(READERS + 1)), Arc::new(std::sync::Barrier::new(READERS + 1)));
+        for _ in 0..READERS {
+            let (store, began, gate) = (store.clone(), began.clone(), gate.clone());
+            let work = move |connection: &_| tokens::any(connection).inspect(|_| _ = (began.wait(), gate.wait()));
+            tokio::spawn(async move { store.read(work).await });
+        }
+        began.wait();
+        let job = |name: &'static str, then: &'static str| {
+            store.write(move |connection| {
+                tokens::insert(connection, name, "viewer", crate::access::hash(name))?;
+                connection.execute_batch(then)
+            })
+        };
+        let (first, second, third) = tokio::join!(job("a", ""), job("b", "nonsense"), job("c", ""));
+        gate.wait();
+        assert!(first.is_ok() && second.is_err() && third.is_ok());
+        assert_eq!(
+            Vec::from_iter(store.read(tokens::all).await.unwrap().into_iter().map(|token| token.name)),
+            ["a", "c"]
+        );
+    }
 }

@@ -98,9 +98,10 @@ pub(super) fn insert(
             "UPDATE runs SET ok = ok + (?2 = 'ok'), skipped = skipped + (?2 = 'skipped'), failed = failed + (?2 = 'failed'),
                              state = iif(ok + skipped + failed + 1 = cells, 'done', state),
                              ended_at = iif(ok + skipped + failed + 1 = cells, ?3, ended_at)
-             WHERE id = ?1 RETURNING state = 'done'",
+             WHERE id = ?1",
         )?
-        .query_row(params![cell.run, status, now], |row| row.get(0))
+        .execute(params![cell.run, status, now])?;
+    connection.prepare_cached("SELECT state = 'done' FROM runs WHERE id = ?")?.query_row([cell.run], |row| row.get(0))
 }
 
 /// Looks at the oldest `most` alone. Gives how many went.
