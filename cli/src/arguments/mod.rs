@@ -1,6 +1,7 @@
 //! The command line. The doc comments here are its help.
 
 mod operations;
+mod slurm;
 mod tracking;
 mod values;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use operations::{Agent, Coordinator, Serving, Setup, TokenAction};
+pub use slurm::Slurm;
 pub use tracking::{AlertAction, Alerts, Between, Compare, Import, ScheduleAction, SeriesFilter, Timing};
 use values::{address, label, time_up_to_a_week};
 use warpfleet_matrix::{Metric, Request};
@@ -193,6 +195,8 @@ pub enum Command {
     Coordinator(Coordinator),
     /// Offer this machine's GPUs and some emulated profiles to a coordinator
     Agent(Agent),
+    /// Start agents as Slurm jobs, which end when they are idle or near their time limit
+    Slurm(Slurm),
     #[command(hide = true, name = warpfleet_agent::WORKER_COMMAND)]
     GpuWorker,
 }

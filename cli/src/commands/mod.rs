@@ -18,6 +18,7 @@ mod runs;
 mod schedule;
 mod setup;
 mod site;
+mod slurm;
 mod token;
 
 use clap::CommandFactory;
@@ -65,6 +66,7 @@ pub async fn dispatch(Arguments { command, mut global }: Arguments) -> Result<()
         Command::Manual { folder } => Ok(clap_mangen::generate_to(Arguments::command(), folder)?),
         Command::Coordinator(options) => daemons::coordinator(&global, &options).await,
         Command::Agent(options) => daemons::agent(&global, options).await,
+        Command::Slurm(options) => slurm::slurm(&global, &options),
         Command::GpuWorker => Ok(warpfleet_agent::serve_as_worker()?),
     }
 }

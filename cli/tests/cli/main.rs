@@ -17,6 +17,7 @@ mod operations;
 mod pretend_gpu;
 mod questions;
 mod schedules;
+mod slurm;
 mod webhooks;
 
 use std::io::{BufRead, BufReader};
