@@ -12,6 +12,7 @@ mod faults;
 mod fleet;
 mod history;
 mod local;
+mod monitoring;
 mod on_a_gpu;
 mod operations;
 mod pretend_gpu;
