@@ -104,6 +104,7 @@ pub async fn agent(global: &Global, options: arguments::Agent) -> Result<(), Fai
     }
     let (stop, mut interrupts) = (Stop::default(), Interrupts::catch()?);
     let agent = Agent::new(&name, machine, state, options.threads.map(Into::into), channel);
+    let registered = tokio::spawn(agent.registered());
     let (idle, agent) = (agent.idle(options.leave_when_idle.unwrap_or(Duration::MAX)), agent.run(stop.clone()));
     tokio::spawn(systemd::attend(async || {}));
     tokio::spawn(async move {
@@ -116,5 +117,9 @@ pub async fn agent(global: &Global, options: arguments::Agent) -> Result<(), Fai
         interrupts.next().await;
         stop.abort.cancel();
     });
-    agent.await.map_err(|refusal| Failure::Failed(format!("{url} refuses this agent: {}", refusal.message())))
+    agent.await.map_err(|refusal| Failure::Failed(format!("{url} refuses this agent: {}", refusal.message())))?;
+    match options.leave_when_idle {
+        Some(_) if !registered.is_finished() => Err(Failure::Failed(format!("this agent never reached {url}"))),
+        _ => Ok(()),
+    }
 }

@@ -43,11 +43,13 @@ fn a_pull_request_does_not_wait_behind_the_nightly() {
 #[test]
 fn an_idle_agent_leaves_and_cells_fail_at_their_deadline() {
     let home = home_with_walk();
-    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let (coordinator, url) = home.coordinator("127.0.0.80:0", "");
     home.agent(&url, "brief", "--emulate a100 --leave-when-idle 2s").end().expect(0, "");
     let run = home.run("submit walk.toml --wait --deadline 1s --format json").expect(1, "2 of 2 cells failed").json();
     assert_eq!(column(&run, "reason_code"), ["target_away"; 2]);
     assert_says(&results(&run)[0]["reason"], "its agents are away (brief)");
+    drop(coordinator);
+    home.run(&format!("agent --coordinator {url} --leave-when-idle 1s")).expect(1, "never reached");
 }
 
 #[test]
