@@ -46,6 +46,11 @@ impl Agent {
             features: FEATURES.iter().map(|&feature| feature.into()).collect(),
             targets: machine.targets().iter().map(Into::into).collect(),
             held_leases: Vec::new(),
+            profile_hashes: machine
+                .profiles
+                .iter()
+                .map(|profile| (profile.target().name, profile.hash.clone()))
+                .collect(),
             instance: fastrand::u64(..),
         };
         let spare_cores =
@@ -108,7 +113,12 @@ impl Agent {
             }
         };
         if tokio::time::timeout(FAREWELL, farewell).await.is_err() {
-            tracing::warn!(folder = %state.spool.display(), "results wait there for the next start");
+            match link.has_trouble() {
+                true => tracing::error!(
+                    "results could be neither delivered nor spooled; their cells will be measured again"
+                ),
+                false => tracing::warn!(folder = %state.spool.display(), "results wait there for the next start"),
+            }
             delivery.abort();
         }
         ending

@@ -121,6 +121,10 @@ impl Link {
         })
     }
 
+    pub fn has_trouble(&self) -> bool {
+        self.condition.borrow().trouble.is_some()
+    }
+
     async fn until(&self, is_so: impl FnMut(&Condition) -> bool) {
         // The sender lives in `self`, so this cannot fail.
         _ = self.condition.subscribe().wait_for(is_so).await;

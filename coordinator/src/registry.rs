@@ -9,6 +9,7 @@ use warpfleet_proto::v1;
 use crate::scheduler::{AgentId, Obstacle, Place, Queue, Scheduler};
 use crate::store::tokens::TokenId;
 
+const MOST_MISSING_CARDS: usize = 256;
 const LONGEST_LINE: usize = 300;
 
 #[derive(Clone, Debug)]
@@ -21,6 +22,8 @@ pub struct AgentRecord {
     pub token: Option<TokenId>,
     /// Of the process that registered last, if one has since the coordinator started.
     pub instance: Option<u64>,
+    /// The same process's, by target.
+    pub profile_hashes: BTreeMap<String, String>,
 }
 
 #[derive(Default)]
@@ -80,11 +83,25 @@ impl Registry {
         }
     }
 
+    /// Another online agent of that version, and a target for which it has another profile.
+    pub fn disagreeing(&self, id: AgentId, new: &AgentRecord, scheduler: &Scheduler) -> Option<(&str, &str)> {
+        let mut others = self
+            .0
+            .iter()
+            .filter(|&(&other, agent)| other != id && agent.version == new.version && scheduler.is_online(other));
+        others.find_map(|(_, agent)| {
+            let differs =
+                |(target, hash): &(&String, &String)| new.profile_hashes.get(*target).is_some_and(|own| own != *hash);
+            Some((agent.name.as_str(), agent.profile_hashes.iter().find(differs)?.0.as_str()))
+        })
+    }
+
     /// A card that an agent no longer sees stays known, so that its loss shows as missing results.
     pub fn register(&mut self, id: AgentId, mut record: AgentRecord) {
         let is_offered = |target: &Target| record.targets.iter().any(|offered| offered.uuid == target.uuid);
         let earlier = self.0.remove(&id).into_iter().flat_map(|earlier| earlier.targets);
-        let missing: Vec<_> = earlier.filter(|target| target.uuid.is_some() && !is_offered(target)).collect();
+        let missing: Vec<_> =
+            earlier.filter(|target| target.uuid.is_some() && !is_offered(target)).take(MOST_MISSING_CARDS).collect();
         record.targets.extend(missing);
         self.0.insert(id, record);
     }
@@ -125,7 +142,7 @@ impl Registry {
             let has_changed = retired.len() > before;
             changed.extend(has_changed.then_some(id));
             scheduler.forget_health(id, &Vec::from_iter(agent.targets.iter().map(place)));
-            !has_changed || !agent.targets.is_empty() || scheduler.is_online(id)
+            !has_changed || !agent.targets.is_empty() || scheduler.is_online(id) || scheduler.standing(id).is_drained
         });
         retired.sort();
         retired.dedup();

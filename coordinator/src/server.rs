@@ -22,6 +22,8 @@ use crate::{Coordinator, StoreError, Tls};
 
 const MAX_CONNECTIONS: usize = 10_000;
 const MAX_CALLS_PER_CONNECTION: u32 = 256;
+/// Health needs no token, so strangers can send this much.
+const MAX_HEALTH_BYTES: usize = 1 << 10;
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 /// For the handshake, and again for the first request.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -108,7 +110,7 @@ impl Coordinator {
         let (reporter, health) = tonic_health::server::health_reporter();
         let routes = self
             .routes()
-            .add_service(health)
+            .add_service(health.max_decoding_message_size(MAX_HEALTH_BYTES))
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
         let router =

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, Error, RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
 #[derive(Clone)]
@@ -26,6 +26,7 @@ impl Tls {
         let certificate = chain.first().ok_or_else(|| lacks(chain_file, "certificate"))?.clone();
         let key =
             PrivateKeyDer::from_pem_slice(&read(key_file)?).map_err(|_| lacks(key_file, "unencrypted private key"))?;
+        check(&certificate).map_err(|fault| format!("cannot serve {}: {fault}", chain_file.display()))?;
         let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
@@ -44,6 +45,20 @@ impl Tls {
     pub(crate) fn is_for(&self, host: &str) -> bool {
         let pair = ParsedCertificate::try_from(&self.certificate).ok().zip(ServerName::try_from(host).ok());
         pair.is_some_and(|(certificate, name)| rustls::client::verify_server_name(&certificate, &name).is_ok())
+    }
+}
+
+/// Finds the faults for which every client would refuse it, whatever authority that trusts.
+fn check(certificate: &CertificateDer<'_>) -> Result<(), &'static str> {
+    let parsed =
+        ParsedCertificate::try_from(certificate).map_err(|_| "it is no X.509 v3 certificate, and so names no host")?;
+    let (roots, algorithms) = (RootCertStore::empty(), provider().signature_verification_algorithms.all);
+    match rustls::client::verify_server_cert_signed_by_trust_anchor(&parsed, &roots, &[], UnixTime::now(), algorithms) {
+        Err(Error::InvalidCertificate(CertificateError::ExpiredContext { .. })) => Err("it has expired"),
+        Err(error) if error.to_string().contains("CaUsedAsEndEntity") => {
+            Err("it is an authority's; with openssl, add `-addext basicConstraints=critical,CA:FALSE`")
+        }
+        _ => Ok(()),
     }
 }
 

@@ -144,6 +144,14 @@ impl Agent {
                 launch_hash: lease.launch_hash,
             };
             let outcomes: Vec<_> = taken.into_inner().leases.into_iter().map(outcome).collect();
+            let held_leases = Vec::from_iter(outcomes.iter().map(|outcome| outcome.lease_id.clone()));
+            let beat = v1::HeartbeatRequest {
+                agent_id: self.id.clone(),
+                running_leases: held_leases.clone(),
+                held_leases,
+                ..Default::default()
+            };
+            _ = self.client.heartbeat(beat).await;
             let (count, started) = (outcomes.len(), Instant::now());
             if count > 0 && self.client.report(v1::ReportRequest { agent_id: self.id.clone(), outcomes }).await.is_ok()
             {

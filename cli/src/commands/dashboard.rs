@@ -23,7 +23,8 @@ pub async fn serve(global: &Global, address: SocketAddr, serving: Serving) -> Re
     daemons::require_tokens(&coordinator, &port).await?;
     note(format!("The dashboard of {} is at {}/ until Ctrl-C.", database.display(), port.url()));
     tokio::select! {
-        () = coordinator.serve_dashboard(port, serving.http_hosts, global.credentials.credentials()?) => Ok(()),
+        worked = coordinator.work(Default::default()) => Ok(worked?),
+        () = coordinator.clone().serve_dashboard(port, serving.http_hosts, global.credentials.credentials()?) => Ok(()),
         () = interrupts.next() => Ok(()),
     }
 }

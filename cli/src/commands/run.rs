@@ -38,6 +38,9 @@ pub async fn submit(global: &Global, options: &Submission, wait: bool, key: Opti
         if run.state == "running" {
             note(format!("Queued {} cells. `warpfleet status {}` follows them.", run.cells, run.id));
         }
+        if run.state == "cancelled" {
+            return require_done(&run);
+        }
         status.waiting.iter().for_each(|waiting| note(progress::describe(waiting)));
         return runs::print_submitted(&run, global.format);
     }

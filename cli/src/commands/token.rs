@@ -60,11 +60,12 @@ async fn create(
     let mut record = json!(required(token, "token")?);
     if let Some(path) = path {
         let coordinator = global.named_coordinator().or(global.credentials.coordinator.clone());
+        let rest = if coordinator.is_some() { "" } else { " --coordinator URL`, and with TLS `--ca-file ca.crt" };
         write_secret(
             path,
             &CredentialsFile { coordinator, token: Some(secret), ca: global.credentials.ca.clone() }.text()?,
         )?;
-        note(format!("Wrote {0}, for {place}. Its holder runs `warpfleet --credentials {0}`.", path.display()));
+        note(format!("Wrote {0}, for {place}. Its holder needs `--credentials {0}{rest}`.", path.display()));
         if global.format == Format::Json {
             output::print_json(&record)?;
         }

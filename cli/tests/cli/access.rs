@@ -93,6 +93,13 @@ async fn every_method_against_every_role() {
     }
     assert_eq!(who_may, BTreeMap::new());
     assert_eq!(call(&strangers[0], "/grpc.health.v1.Health/Check").await, Code::Ok);
+    let mut client = tonic::client::Grpc::new(strangers[0].clone());
+    client.ready().await.unwrap();
+    let (long, codec) = (tonic::Request::new("x".repeat(2000)), tonic_prost::ProstCodec::<String, ()>::default());
+    assert_eq!(
+        client.unary(long, "/grpc.health.v1.Health/Check".parse().unwrap(), codec).await.unwrap_err().code(),
+        Code::OutOfRange
+    );
     let reflection = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
     assert_eq!(
         [answer(&strangers[0], reflection).await, call(&tokens[0].1, reflection).await],
@@ -141,7 +148,7 @@ fn a_fleet_is_set_up_with_tls_and_a_revoked_agent_is_out_at_once() {
     home.run("setup --dir keys").expect(2, "exists already");
     let tls = "--tls-cert keys/coordinator.crt --tls-key keys/coordinator.key";
     home.run(&format!("coordinator --listen 0.0.0.0:0 --db empty.db {tls}")).expect(2, "has no token");
-    home.run("coordinator --tls-cert keys/ca.crt --tls-key keys/coordinator.key").expect(2, "cannot serve keys/ca.crt");
+    home.run("coordinator --tls-cert keys/ca.crt --tls-key keys/coordinator.key").expect(2, "CA:FALSE");
 
     let traced = |arguments: &str, log: &str| {
         let mut command = home.command(arguments);

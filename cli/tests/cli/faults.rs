@@ -127,17 +127,7 @@ fn a_cell_that_its_agent_dies_in_three_times_fails_and_those_that_waited_do_not(
     let home = Home::new().with("loop.ptx", LOOP).with("loop.toml", LOOPS);
     let (mut coordinator, url) = home.coordinator("127.0.0.78:0", "--lease-timeout 3s");
     for attempt in 0..3 {
-        let mut agent = Process::start(
-            home.command(&format!("agent --coordinator {url} --name only --threads 1 --emulate a100"))
-                .env("WARPFLEET_LOG", "warpfleet=debug"),
-        );
-        let mut lines = BufReader::new(agent.0.as_mut().unwrap().stderr.take().unwrap()).lines().map_while(Result::ok);
-        lines.find(|line| line.contains("registered")).unwrap();
-        if attempt == 0 {
-            home.json("submit loop.toml");
-        }
-        lines.find(|line| line.contains("starting") && line.contains("2000000000")).unwrap();
-        drop(agent);
+        drop(start_endless_cell(&home, &url, attempt == 0));
         if attempt == 1 {
             // The attempts so far must outlive it.
             home.until("agents", |agents| agents["agents"][0]["state"] == "away" && agents["agents"][0]["leases"] == 0);
@@ -150,6 +140,36 @@ fn a_cell_that_its_agent_dies_in_three_times_fails_and_those_that_waited_do_not(
     let run = home.json("results");
     assert_eq!(column(&run, "reason_code"), [json!("agent_lost"), Value::Null, Value::Null]);
     assert_says(&results(&run)[0]["reason"], "3 attempts, on only, only, only");
+}
+
+#[test]
+fn a_cell_that_takes_the_coordinator_down_with_it_fails_in_the_end() {
+    let home = Home::new().with("loop.ptx", LOOP).with("loop.toml", LOOPS);
+    for attempt in 0..4 {
+        let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+        let _agent = start_endless_cell(&home, &url, attempt == 0);
+        let database = rusqlite::Connection::open(home.path("warpfleet/warpfleet.db")).unwrap();
+        wait_until(|| {
+            database.query_row("SELECT sum(started) FROM leases WHERE cell = 0", [], |row| row.get(0)) == Ok(attempt)
+        });
+    }
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let _agent = home.agent(&url, "only", "--emulate a100");
+    home.until("status", |status| status["state"] == "done");
+    assert_eq!(column(&home.json("results"), "reason_code"), [json!("agent_lost"), Value::Null, Value::Null]);
+}
+
+/// Gives an agent that has just started the first cell of `loop.toml`.
+fn start_endless_cell(home: &Home, url: &str, must_submit: bool) -> Process {
+    let mut command = home.command(&format!("agent --coordinator {url} --name only --threads 1 --emulate a100"));
+    let mut agent = Process::start(command.env("WARPFLEET_LOG", "warpfleet=debug"));
+    let mut lines = BufReader::new(agent.0.as_mut().unwrap().stderr.take().unwrap()).lines().map_while(Result::ok);
+    lines.find(|line| line.contains("registered")).unwrap();
+    if must_submit {
+        home.json("submit loop.toml");
+    }
+    lines.find(|line| line.contains("starting") && line.contains("2000000000")).unwrap();
+    agent
 }
 
 const LOOP: &str = ".version 6.0\n.target sm_52\n.address_size 64\n.visible .entry count(.param .u32 n) {
@@ -181,6 +201,7 @@ fn a_full_disk_on_either_side_stops_work_until_there_is_room() {
     home.until("status", |status| status["waiting"][0]["reason"].to_string().contains("disk is full"));
     wait_until(|| site.send("GET", "/health", &[], "").status() == 503);
     home.run(&format!("submit {QUICK}")).expect(1, "disk is full");
+    home.run("drain only").expect(1, "disk is full");
     fill_disk(&site.process, false);
     assert_whole(&waiting.end().expect(0, "").json(), 24);
 }

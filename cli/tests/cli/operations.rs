@@ -53,6 +53,15 @@ fn an_idle_agent_leaves_and_cells_fail_at_their_deadline() {
 }
 
 #[test]
+fn two_profiles_cannot_share_a_name() {
+    let profile = |clock_mhz| format!("name = 'mine'\nbased_on = 'a100'\ndevice.clock_mhz = {clock_mhz}");
+    let home = Home::new().with("slow.toml", &profile(500)).with("fast.toml", &profile(2000));
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let _alike = ["first", "second"].map(|name| home.agent(&url, name, "--profile slow.toml"));
+    home.run(&format!("agent --coordinator {url} --profile fast.toml")).expect(1, "another profile for emulated:mine");
+}
+
+#[test]
 fn a_repeated_submit_starts_no_second_run() {
     let home = home_with_walk();
     let (_coordinator, url) = home.coordinator(ANY_PORT, "");

@@ -125,6 +125,16 @@ impl Scheduler {
         Ok(held)
     }
 
+    /// The running leases whose start is worth a commit. A commit for every start would slow each cell.
+    pub fn doubted_starts(&self, id: AgentId) -> Vec<LeaseId> {
+        let is_doubted = |lease: &&LeaseId| {
+            let lease = &self.leases[*lease];
+            lease.stage == Stage::Running
+                && lease.cell.is_some_and(|(cell, _)| self.runs[&cell.run].doubted.contains(&cell.number))
+        };
+        self.agents.get(&id).into_iter().flat_map(|agent| &agent.leases).filter(is_doubted).copied().collect()
+    }
+
     pub fn set_drained(&mut self, id: AgentId, is_drained: bool) {
         self.agents.entry(id).or_default().is_drained = is_drained;
         self.has_new_work = true;

@@ -17,6 +17,7 @@ pub(super) struct Health {
     pub is_suspect: bool,
     pub set_aside: Option<String>,
     failed_probes: u32,
+    has_lost_probe: bool,
     /// `None` for at once.
     pub probe_at: Option<Instant>,
 }
@@ -53,6 +54,17 @@ impl Scheduler {
         let health = agent.health.get(&agent.offers[offer]);
         health.is_some_and(|health| health.is_suspect && health.probe_at.is_none_or(|at| at <= now))
             && !agent.leases.iter().any(is_its_probe)
+    }
+
+    /// Once may be chance.
+    pub(super) fn lose_probe(&mut self, lease: LeaseId, id: AgentId, now: Instant) {
+        let (offer, agent) =
+            (self.leases.get(&lease).and_then(|lease| lease.offer), self.agents.entry(id).or_default());
+        let health = offer.and_then(|offer| agent.health.get_mut(agent.offers.get(offer)?));
+        if health.is_some_and(|health| std::mem::replace(&mut health.has_lost_probe, true)) {
+            self.end_probe(lease, id, Err("the agent died or was cut off, twice".into()), now);
+        }
+        self.give_back(lease);
     }
 
     /// False if the agent holds no such probe.

@@ -104,6 +104,8 @@ struct Run {
     leased: HashMap<u32, LeaseId>,
     /// By cell, the agents on which an attempt broke down.
     strikes: HashMap<u32, Vec<AgentId>>,
+    /// The cells that were out when the coordinator stopped, and so may have taken its host down.
+    doubted: BTreeSet<u32>,
 }
 
 /// A queue, and how it has been served.
@@ -171,6 +173,7 @@ pub struct StoredLease {
     pub id: LeaseId,
     pub agent: AgentId,
     pub cell: CellId,
+    pub started: bool,
     pub broke_down: bool,
 }
 
@@ -226,7 +229,10 @@ impl Scheduler {
         }
         let line = |queue| Line { queue, retries: BTreeSet::new(), leased: 0, last_turn: 0, stuck_since: None };
         let lines = queues.into_iter().map(line).collect();
-        self.runs.insert(run, Run { terms, lines, leased: HashMap::new(), strikes: HashMap::new() });
+        self.runs.insert(
+            run,
+            Run { terms, lines, leased: HashMap::new(), strikes: HashMap::new(), doubted: BTreeSet::new() },
+        );
         self.has_new_work = true;
     }
 
@@ -242,13 +248,19 @@ impl Scheduler {
     /// Of one run, newest first. Their agents get the usual time to show up.
     pub fn restore(&mut self, leases: &[StoredLease], now: Instant) {
         let mut seen = BTreeSet::new();
-        for &StoredLease { id, agent, cell, broke_down } in leases {
+        for &StoredLease { id, agent, cell, started, broke_down } in leases {
             let is_newest = seen.insert(cell.number);
             if broke_down {
                 self.strike(cell, agent);
             } else if is_newest && let Some(line) = self.dequeue(cell) {
                 self.add_lease(id, agent, None, Some((cell, line)), now);
+                self.leases
+                    .entry(id)
+                    .and_modify(|lease| lease.stage = if started { Stage::Running } else { Stage::Held });
             }
+        }
+        if let Some(run) = leases.first().and_then(|lease| self.runs.get_mut(&lease.cell.run)) {
+            run.doubted = seen;
         }
     }
 
@@ -342,7 +354,7 @@ impl Scheduler {
     fn lapse(&mut self, id: LeaseId, now: Instant) {
         match self.leases.get_mut(&id) {
             Some(&mut Lease { stage: Stage::Running, cell: None, agent, .. }) => {
-                self.end_probe(id, agent, Err("the agent died or was cut off".into()), now);
+                self.lose_probe(id, agent, now);
             }
             Some(Lease { stage: stage @ (Stage::Running | Stage::Lost), .. }) => *stage = Stage::Lost,
             _ => self.give_back(id),

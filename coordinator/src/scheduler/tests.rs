@@ -180,7 +180,7 @@ fn a_restored_lease_stays_with_its_agent() {
     let mut bench = Bench::new();
     let lease = LeaseId(Uuid::from_u128(77));
     let cell = CellId { run: 1, number: 1 };
-    bench.scheduler.restore(&[StoredLease { id: lease, agent: A, cell, broke_down: false }], bench.now);
+    bench.scheduler.restore(&[StoredLease { id: lease, agent: A, cell, started: false, broke_down: false }], bench.now);
     assert_eq!(bench.take_all(B), [(1, 0), (1, 2)]);
     assert_eq!(bench.wait(A, &[lease]).0, []);
 }
@@ -280,4 +280,20 @@ fn the_deadline_counts_only_while_no_agent_can_take_the_cells() {
     assert_eq!([0, 5].map(|time| after(&mut bench, time)), [None, None]);
     [A, B].into_iter().for_each(|agent| bench.scheduler.leave(agent));
     assert_eq!([0, 1, 1].map(|time| after(&mut bench, time)), [None, None, Some((3, Obstacle::Away))]);
+}
+
+#[test]
+fn a_host_that_dies_in_its_probe_twice_is_set_aside() {
+    let mut bench = Bench::new();
+    let mut grant = bench.take(A, 1)[0];
+    bench.settle(A, grant, Fate::BrokeDown);
+    for set_aside in [0, 1] {
+        grant = bench.take(A, 1)[0];
+        bench
+            .scheduler
+            .heartbeat(A, Activity { running: [grant.lease].into(), ..holding(&[grant.lease]) }, bench.now)
+            .unwrap();
+        bench.register(A, &[]);
+        assert_eq!((grant.cell, bench.scheduler.standing(A).set_aside.len()), (None, set_aside));
+    }
 }

@@ -17,11 +17,13 @@ use crate::coordinator::{Core, State};
 use crate::probe::PROBE;
 use crate::registry::{AgentRecord, one_line, place};
 use crate::scheduler::{Activity, AgentId, LeaseId, UnknownAgent};
-use crate::store::leases::Claim;
+use crate::store::leases::{self, Claim};
 use crate::store::{self, blobs};
 
 const LONGEST_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const WAIT_FOR_WORK: Duration = Duration::from_secs(10);
+/// A busy writer must not make agents seem silent.
+const WAIT_FOR_WRITER: Duration = Duration::from_millis(300);
 const MAX_LEASES_AT_ONCE: u32 = 256;
 const MAX_TARGETS: usize = 256;
 const MAX_AGENTS: usize = 10_000;
@@ -80,10 +82,14 @@ impl Agents for Coordinator {
     async fn register(&self, request: Request<v1::RegisterRequest>) -> Reply<v1::RegisterResponse> {
         let (core, caller, request) = (&self.0, Caller::of(&request), request.into_inner());
         let (id, held): (_, Vec<_>) = (core.agent_of(caller, &request.agent_id)?, lease_ids(&request.held_leases)?);
-        let v1::RegisterRequest { name, host, version, features, targets, instance, .. } = request;
+        let v1::RegisterRequest { name, host, version, features, targets, instance, profile_hashes, .. } = request;
         require_name("an agent's name", &name)?;
-        if targets.len().max(features.len()) > MAX_TARGETS
-            || ![&host, &version].into_iter().chain(&features).all(|it| is_short_line(it))
+        if targets.len().max(features.len()).max(profile_hashes.len()) > MAX_TARGETS
+            || ![&host, &version]
+                .into_iter()
+                .chain(&features)
+                .chain(profile_hashes.iter().flat_map(|(target, hash)| [target, hash]))
+                .all(|it| is_short_line(it))
         {
             let text =
                 format!("an agent may offer {MAX_TARGETS} targets and features, and describes itself in short lines");
@@ -97,16 +103,21 @@ impl Agents for Coordinator {
                     "a fleet may have {MAX_AGENTS} agents; retire some targets"
                 )));
             }
-            tracing::info!(agent = name, host, targets = targets.len(), "registered");
+            let (last_seen_at, token, instance) = (store::now(), caller.0, Some(instance));
+            let record = AgentRecord { name, host, version, last_seen_at, targets, token, instance, profile_hashes };
+            if let Some((agent, target)) = registry.disagreeing(id, &record, scheduler) {
+                let text = format!("the agent {agent} has another profile for {target}, so their results would mix");
+                return Err(Status::invalid_argument(text));
+            }
+            tracing::info!(agent = record.name, host = record.host, targets = record.targets.len(), "registered");
             scheduler.register(
                 id,
-                targets.iter().map(place).collect(),
+                record.targets.iter().map(place).collect(),
                 features.into_iter().collect(),
                 &held,
                 Instant::now(),
             );
-            let (last_seen_at, token, instance) = (store::now(), caller.0, Some(instance));
-            registry.register(id, AgentRecord { name, host, version, last_seen_at, targets, token, instance });
+            registry.register(id, record);
             scheduler.forget_health(id, &Vec::from_iter(registry.0[&id].targets.iter().map(place)));
         }
         core.agent_came.notify_waiters();
@@ -123,9 +134,15 @@ impl Agents for Coordinator {
             waiting: lease_ids(&request.waiting_leases)?,
             trouble: request.trouble.as_deref().map(one_line),
         };
-        let mut state = self.0.state();
-        state.note_seen(id, request.instance)?;
-        let revoked = state.scheduler.heartbeat(id, activity, Instant::now())?;
+        let (revoked, doubted) = {
+            let mut state = self.0.state();
+            state.note_seen(id, request.instance)?;
+            (state.scheduler.heartbeat(id, activity, Instant::now())?, state.scheduler.doubted_starts(id))
+        };
+        if !doubted.is_empty() {
+            let write = self.0.store.write(move |connection| leases::note_starts(connection, &doubted));
+            _ = tokio::time::timeout(WAIT_FOR_WRITER, write).await;
+        }
         Ok(Response::new(v1::HeartbeatResponse {
             revoked_leases: revoked.into_iter().map(|lease| lease.0.into()).collect(),
         }))

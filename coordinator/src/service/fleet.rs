@@ -45,20 +45,22 @@ impl Fleet for Coordinator {
 
     async fn drain_agents(&self, request: Request<v1::DrainAgentsRequest>) -> Reply<v1::DrainAgentsResponse> {
         let v1::DrainAgentsRequest { pattern, resume } = request.into_inner();
-        let (ids, agents) = {
+        let (ids, changed, agents) = {
             let State { registry, scheduler, .. } = &mut *self.0.state();
             let ids = Vec::from_iter(
                 registry.0.iter().filter(|(_, agent)| matches_target(&pattern, &agent.name)).map(|(&id, _)| id),
             );
-            ids.iter().for_each(|&id| scheduler.set_drained(id, !resume));
+            let changed = Vec::from_iter(ids.iter().copied().filter(|&id| scheduler.standing(id).is_drained == resume));
+            changed.iter().for_each(|&id| scheduler.set_drained(id, !resume));
             let agents = Vec::from_iter(ids.iter().filter_map(|&id| registry.agent(id, scheduler)));
-            (ids, agents)
+            (ids, changed, agents)
         };
         if ids.is_empty() {
             return Err(Status::not_found(format!("no agent is called `{pattern}`; `warpfleet agents` lists them")));
         }
         tracing::info!(pattern, agents = ids.len(), "{}", if resume { "resumed" } else { "draining" });
-        self.0.save_agents(ids).await?;
+        let undo = |_: &_| changed.iter().for_each(|&id| self.0.state().scheduler.set_drained(id, resume));
+        self.0.save_agents(ids).await.inspect_err(undo)?;
         Ok(Response::new(v1::DrainAgentsResponse { agents }))
     }
 

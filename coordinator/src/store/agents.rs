@@ -37,6 +37,7 @@ pub fn all(connection: &Connection) -> Result<Vec<(AgentId, AgentRecord, Standin
             targets: json(row, "targets")?,
             token: row.get("token_id")?,
             instance: None,
+            profile_hashes: Default::default(),
         };
         Ok((AgentId(Uuid::from_bytes(row.get("id")?)), record, json(row, "standing")?))
     })?;

@@ -22,7 +22,9 @@ fn copy(source: &Path, goal: &Path) -> Result<NamedTempFile> {
         return Err(StoreError::Foreign(source.into()));
     }
     let write = || -> Result<_, Box<dyn std::error::Error>> {
-        let file = NamedTempFile::new_in(std::path::absolute(goal)?.parent().ok_or("it is a folder")?)?;
+        let file = NamedTempFile::new_in(
+            std::path::absolute(goal)?.parent().filter(|folder| folder.is_dir()).ok_or("there is no such folder")?,
+        )?;
         connection.execute("VACUUM INTO ?", [file.path().to_str().ok_or("its path is not UTF-8")?])?;
         let copy = Connection::open(file.path())?;
         match copy.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?.as_str() {

@@ -28,7 +28,7 @@ pub fn insert(
     resolved: &Resolved,
 ) -> Result<()> {
     let mut statement = connection.prepare_cached(
-        "INSERT INTO leases SELECT ?, ?, ?, ?4, ?5, ?, ?, ?, ?, ?, ?, ?, ?, 0
+        "INSERT INTO leases SELECT ?, ?, ?, ?4, ?5, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0
          WHERE (SELECT state FROM runs WHERE id = ?4) = 'running'
            AND NOT EXISTS (SELECT 1 FROM results WHERE run_id = ?4 AND cell = ?5)",
     )?;
@@ -52,14 +52,25 @@ pub fn insert(
 
 /// Newest first, since an older lease of the same cell had been given up.
 pub fn of_run(connection: &Connection, run: RunId) -> Result<Vec<StoredLease>> {
-    let mut statement =
-        connection.prepare("SELECT id, agent_id, cell, broke_down FROM leases WHERE run_id = ? ORDER BY rowid DESC")?;
+    let mut statement = connection
+        .prepare("SELECT id, agent_id, cell, broke_down, started FROM leases WHERE run_id = ? ORDER BY rowid DESC")?;
     let uuid = |row: &Row<'_>, column| row.get(column).map(Uuid::from_bytes);
     let leases = statement.query_map([run], |row| {
         let (id, agent) = (LeaseId(uuid(row, 0)?), AgentId(uuid(row, 1)?));
-        Ok(StoredLease { id, agent, cell: CellId { run, number: row.get(2)? }, broke_down: row.get(3)? })
+        Ok(StoredLease {
+            id,
+            agent,
+            cell: CellId { run, number: row.get(2)? },
+            broke_down: row.get(3)?,
+            started: row.get(4)?,
+        })
     })?;
     leases.collect()
+}
+
+pub fn note_starts(connection: &Connection, leases: &[LeaseId]) -> Result<()> {
+    let mut update = connection.prepare_cached("UPDATE leases SET started = 1 WHERE id = ? AND NOT started")?;
+    leases.iter().try_for_each(|lease| update.execute([lease.0.as_bytes()]).map(drop))
 }
 
 fn fate(outcome: &v1::Outcome) -> Fate {

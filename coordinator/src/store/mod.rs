@@ -38,8 +38,8 @@ const LONGEST_GROUP: Duration = Duration::from_millis(25);
 const WRITER_SETTINGS: &str =
     "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 8000;
                                PRAGMA journal_size_limit = 64000000";
-/// For so long after a write has failed, the disk counts as full.
-const SETBACK: Duration = Duration::from_secs(3);
+/// A full disk counts as such until so much can be written.
+const ROOM_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
@@ -92,7 +92,7 @@ pub struct Store {
     idle_readers: Arc<Mutex<Vec<Connection>>>,
     reader_permits: Semaphore,
     glancer: Mutex<Option<Connection>>,
-    setback: Mutex<Option<(Instant, StoreError)>>,
+    setback: Mutex<Option<StoreError>>,
     _in_use: std::fs::File,
 }
 
@@ -149,16 +149,28 @@ impl Store {
             if self.writable().is_ok() {
                 tracing::error!(database = %self.path.display(), "{error}");
             }
-            *self.setback.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), error.clone()));
+            *self.setback.lock().unwrap_or_else(PoisonError::into_inner) = Some(error.clone());
         }
         answer
     }
 
     pub fn writable(&self) -> Result<()> {
-        match &*self.setback.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some((at, error)) if at.elapsed() < SETBACK => Err(error.clone()),
-            _ => Ok(()),
+        self.setback.lock().unwrap_or_else(PoisonError::into_inner).clone().map_or(Ok(()), Err)
+    }
+
+    /// Tries a full disk again, with a blob that is never finished.
+    pub async fn look_for_room(&self) -> Result<()> {
+        if self.writable().is_err() {
+            let fill = |connection: &_| {
+                blobs::begin(connection)
+                    .and_then(|blob| blobs::append(connection, blob, 0, &vec![1; ROOM_BYTES]).map(|()| blob))
+            };
+            let blob = self.write(fill).await?;
+            self.write(move |connection| blobs::finish(connection, blob, None)).await?;
+            *self.setback.lock().unwrap_or_else(PoisonError::into_inner) = None;
+            tracing::info!("the database can be written again; work goes on");
         }
+        Ok(())
     }
 
     /// On the caller's thread, for a lookup of microseconds that must not queue behind long reads.

@@ -77,6 +77,8 @@ CREATE TABLE leases (
     operations      REAL,
     agent           TEXT NOT NULL,
     provenance      TEXT NOT NULL,
+    -- Noted only for a cell that was out when the coordinator last stopped.
+    started         INTEGER NOT NULL DEFAULT 0,
     -- It counts as one of the cell's attempts.
     broke_down      INTEGER NOT NULL DEFAULT 0
 ) STRICT;

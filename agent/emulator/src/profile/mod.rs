@@ -31,7 +31,7 @@ const BUILT_IN: [&str; 12] = profile_files![
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub(crate) hardware: Hardware,
-    pub(crate) hash: String,
+    pub hash: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

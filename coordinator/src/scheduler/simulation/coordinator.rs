@@ -17,6 +17,7 @@ pub enum Write {
     Leases(Option<Address>, Vec<Grant>),
     Report(Address, LeaseId, Outcome),
     Losses(Vec<(LeaseId, AgentId)>),
+    Starts(Vec<LeaseId>),
     Cancel(RunId),
 }
 
@@ -115,7 +116,12 @@ impl World<'_> {
                 Message::Registered(true)
             }
             Message::Heartbeat(activity) => {
-                scheduler.heartbeat(agent, activity, now).map_or(Message::Registered(false), Message::Revoked)
+                let answer =
+                    scheduler.heartbeat(agent, activity, now).map_or(Message::Registered(false), Message::Revoked);
+                self.writes.extend(
+                    Some(scheduler.doubted_starts(agent)).filter(|leases| !leases.is_empty()).map(Write::Starts),
+                );
+                answer
             }
             Message::Take => {
                 let standing = scheduler.standing(agent);
@@ -188,6 +194,7 @@ impl World<'_> {
                 );
                 committed.given_back.extend(lost.iter().map(|&(lease, _)| lease));
             }
+            Write::Starts(started) => leases::note_starts(database, &started).unwrap(),
             Write::Cancel(run) => {
                 runs::cancel(database, run).unwrap();
                 self.cancelled.insert(run);
