@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use rusqlite::types::Value;
 use simulated::{Agent, Daemon, complete, quantile, write_benchmark};
 use tempfile::TempDir;
@@ -21,12 +22,12 @@ const GROUPED: usize = 256;
 /// So many results are timed, whatever the queue's length.
 const TIMED: usize = 80_000;
 const WARM_UP: usize = 10_000;
-const LONE_CELLS: usize = 50;
+const LONE_CELLS: usize = 200;
 
 #[derive(Default)]
 struct Tally {
     results: AtomicUsize,
-    last_lease: Mutex<Option<Instant>>,
+    last_lease: Mutex<Timestamp>,
 }
 
 struct Fleet {
@@ -45,7 +46,7 @@ impl Fleet {
             let (agent, leased, reported) =
                 (runtime.block_on(Agent::register(&daemon, card, "Model")), tally.clone(), tally.clone());
             let time_ns = move |_: &_| {
-                *leased.last_lease.lock().unwrap() = Some(Instant::now());
+                *leased.last_lease.lock().unwrap() = Timestamp::now();
                 1e5
             };
             runtime.spawn(
@@ -82,16 +83,20 @@ impl Fleet {
         (TIMED as f64 / (last - first).as_secs_f64(), (spent - spent_before) * 1e6 / TIMED as f64)
     }
 
-    /// From the start of `warpfleet submit`, so with its own start, its TLS handshake and both commits.
-    fn lone_cells(&self) -> Vec<Duration> {
+    /// Until an agent has each: from the start of `warpfleet submit`, and from before the commit of its run.
+    fn lone_cells(&self) -> [Vec<Duration>; 2] {
         write_benchmark(self.folder.path(), "lone", 1, 1);
-        let lone = |_| {
-            let (started, before) = (Instant::now(), self.tally.results.load(Ordering::Relaxed));
+        let database = rusqlite::Connection::open(self.folder.path().join("fleet.db")).unwrap();
+        let lone = |number| {
+            let started = Timestamp::now();
             self.command("submit lone.toml");
-            self.once_at(before + 1);
-            self.tally.last_lease.lock().unwrap().unwrap() - started
+            self.once_at(number);
+            let queued: String =
+                database.query_row("SELECT max(submitted_at) FROM runs", [], |row| row.get(0)).unwrap();
+            let until_leased = |time| self.tally.last_lease.lock().unwrap().duration_since(time).unsigned_abs();
+            (until_leased(started), until_leased(queued.parse().unwrap()))
         };
-        (0..LONE_CELLS).map(lone).collect()
+        (1..=LONE_CELLS).map(lone).unzip().into()
     }
 
     fn peak_megabytes(&self) -> f64 {
@@ -146,7 +151,8 @@ fn main() {
             [BATCH as usize, GROUPED].map(|per_commit| bare_results_per_second(folder.path(), per_commit));
         println!("| {cells} in {runs} | {rate:.0} | {cost:.0} | {each:.0} | {grouped:.0} | {peak:.0} |");
     }
-    let mut starts = Fleet::start().lone_cells();
-    let [median, most] = [0.5, 1.0].map(|share| quantile(&mut starts, share));
-    println!("One of {AGENTS} idle agents has a new cell after {median:.1} ms, and {most:.1} ms at most.");
+    for (since, mut times) in ["`submit` starts", "it is queued"].into_iter().zip(Fleet::start().lone_cells()) {
+        let [median, most] = [0.5, 1.0].map(|share| quantile(&mut times, share));
+        println!("An idle agent has a cell {median:.1} ms after {since}, and {most:.1} ms at most.");
+    }
 }

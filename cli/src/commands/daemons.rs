@@ -117,7 +117,8 @@ pub async fn agent(global: &Global, options: arguments::Agent) -> Result<(), Fai
         interrupts.next().await;
         stop.abort.cancel();
     });
-    agent.await.map_err(|refusal| Failure::Failed(format!("{url} refuses this agent: {}", refusal.message())))?;
+    // A refusal does not mend itself, and its own status tells a service manager so.
+    agent.await.map_err(|refusal| Failure::BadInput(format!("{url} refuses this agent: {}", refusal.message())))?;
     match options.leave_when_idle {
         Some(_) if !registered.is_finished() => Err(Failure::Failed(format!("this agent never reached {url}"))),
         _ => Ok(()),

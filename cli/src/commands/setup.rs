@@ -80,7 +80,10 @@ pub async fn setup(global: &Global, Setup { mut hosts, port, dir }: Setup) -> Re
     let [database, chain, key, admin, agent] =
         [&database, &certificate_files[1], &certificate_files[2], &token_files[0], &token_files[1]]
             .map(|path| path.display());
-    note(format!("Made a certificate for {}, and the tokens `admin` and `agent`. Next:", hosts.join(", ")));
+    note(format!(
+        "Made a certificate for {}, and the tokens `admin` and `agent`. Start the service next, or by hand:",
+        hosts.join(", ")
+    ));
     note(format!("  warpfleet coordinator --db {database} --listen 0.0.0.0:{port} --tls-cert {chain} --tls-key {key}"));
     note(format!("  warpfleet agent --credentials {agent}    # on each GPU host, with a copy of that file"));
     note(format!("  warpfleet agents --credentials {admin}"));

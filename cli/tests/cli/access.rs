@@ -188,7 +188,7 @@ fn a_fleet_is_set_up_with_tls_and_a_revoked_agent_is_out_at_once() {
     assert!(!home.run("runs --credentials bare").expect(2, "--token-file").stderr.contains("wft_"));
 
     home.json(&format!("token revoke agent {admin}"));
-    assert_eq!(agent.end().status, Some(1));
+    assert_eq!(agent.end().status, Some(2));
     assert_eq!(pick(&home.json("token")["tokens"], &["name"]), json!([["admin"], ["ci"], ["agent"]]));
     for file in ["coordinator.log", "agent.log", "warpfleet/warpfleet.db", "warpfleet/warpfleet.db-wal"] {
         let text = String::from_utf8_lossy(&std::fs::read(home.path(file)).unwrap()).into_owned();

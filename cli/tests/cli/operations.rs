@@ -58,7 +58,7 @@ fn two_profiles_cannot_share_a_name() {
     let home = Home::new().with("slow.toml", &profile(500)).with("fast.toml", &profile(2000));
     let (_coordinator, url) = home.coordinator(ANY_PORT, "");
     let _alike = ["first", "second"].map(|name| home.agent(&url, name, "--profile slow.toml"));
-    home.run(&format!("agent --coordinator {url} --profile fast.toml")).expect(1, "another profile for emulated:mine");
+    home.run(&format!("agent --coordinator {url} --profile fast.toml")).expect(2, "another profile for emulated:mine");
 }
 
 #[test]
