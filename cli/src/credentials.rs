@@ -56,12 +56,19 @@ impl CredentialsFile {
 
     fn read(path: &Path) -> Result<Self, Failure> {
         // The parser's own message would quote the line with the token.
-        let malformed = || {
-            let shape = "is no credentials file, which is TOML with the strings `coordinator`, `token` and `ca`";
-            Failure::BadInput(format!("{} {shape}; a bare token goes in --token-file", path.display()))
+        let malformed = |place: String| {
+            let shape = "a credentials file is TOML with the strings `coordinator`, `token` and `ca`";
+            Failure::BadInput(format!("{}{place}: {shape}; a bare token goes in --token-file", path.display()))
         };
-        let file: Self = toml::from_str(&read(path)?).map_err(|_| malformed())?;
-        if file.token.is_some() || file.coordinator.is_some() { Ok(file) } else { Err(malformed()) }
+        let text = read(path)?;
+        let line_of = |at: usize| format!(", line {}", text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1);
+        let file: Self = toml::from_str(&text)
+            .map_err(|error| malformed(error.span().map(|span| line_of(span.start)).unwrap_or_default()))?;
+        if file.token.is_some() || file.coordinator.is_some() {
+            Ok(file)
+        } else {
+            Err(malformed(" has no token".into()))
+        }
     }
 
     pub fn text(&self) -> Result<String, Failure> {
@@ -70,7 +77,7 @@ impl CredentialsFile {
 
     pub fn credentials(&self) -> Result<Credentials, Failure> {
         let malformed =
-            || Failure::BadInput("a token is one word; a file with more in it may be for --credentials".into());
+            || Failure::BadInput("the token is empty, or is not one word; a TOML file goes in --credentials".into());
         let bearer = self.token.as_ref().map(|token| Bearer::new(token.trim()).ok_or_else(malformed)).transpose()?;
         if self.ca.as_ref().is_some_and(|pem| !pem.contains("-----BEGIN CERTIFICATE-----")) {
             return Err(Failure::BadInput("the certificate authority is no certificate in PEM form".into()));

@@ -63,9 +63,8 @@ pub async fn dispatch(Arguments { command, mut global }: Arguments) -> Result<()
             clap_complete::generate(shell, &mut Arguments::command(), "warpfleet", &mut script);
             Ok(crate::output::print(|out| out.write_all(&script))?)
         }
-        Command::Manual { folder } => {
-            Ok(clap_mangen::generate_to(Arguments::command().propagate_version(true), folder)?)
-        }
+        Command::Manual { folder } => Ok(std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Arguments::command().propagate_version(true), folder))?),
         Command::Coordinator(options) => daemons::coordinator(&global, &options).await,
         Command::Agent(options) => daemons::agent(&global, options).await,
         Command::Slurm(options) => slurm::slurm(&global, &options),
