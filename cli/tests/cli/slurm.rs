@@ -85,7 +85,7 @@ fn bad_input_queues_nothing() {
         ("--drain-before 0s", "from 1s"),
         ("--gpus 0", "nothing to offer"),
         ("--emulate a1000", "a100"),
-        ("--token-file token", "a token is one word"),
+        ("--token-file token", "is not one word"),
         ("-- job.sh", "only options of sbatch"),
     ] {
         run(&mut pretend(&home, options)).expect(2, said);

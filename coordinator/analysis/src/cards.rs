@@ -1,5 +1,7 @@
 //! The steady offset of each card, as a logarithm.
 
+use std::ops::Range;
+
 use crate::robust::{mean, median};
 use crate::series::{Series, segments};
 
@@ -18,17 +20,20 @@ pub fn prior_weight(deviation: f64) -> f64 {
     (deviation / OFFSET_DEVIATION).powi(2)
 }
 
-/// Offsets from the jumps where one card takes over from another, which needs no knowledge of the steps.
-pub fn offsets_from_handovers(series: &Series) -> Vec<f64> {
+/// Offsets from the jumps where one card takes over from another, but not across the steps that are known so far.
+pub fn offsets_from_handovers(series: &Series, bounds: &[usize]) -> Vec<f64> {
     let mut handovers = vec![Vec::new(); series.sources.len()];
-    for at in (1..series.len()).filter(|&at| series.cards[at] != series.cards[at - 1]) {
-        let (leaving, arriving) = (card_and_level(series, (0..at).rev()), card_and_level(series, at..series.len()));
-        let (older, newer) = if leaving.0 < arriving.0 { (leaving, arriving) } else { (arriving, leaving) };
-        handovers[newer.0].push((older.0, newer.1 - older.1));
+    for Range { start, end } in segments(bounds) {
+        for at in (start + 1..end).filter(|&at| series.cards[at] != series.cards[at - 1]) {
+            let (leaving, arriving) = (card_and_level(series, (start..at).rev()), card_and_level(series, at..end));
+            let (older, newer) = if leaving.0 < arriving.0 { (leaving, arriving) } else { (arriving, leaving) };
+            handovers[newer.0].push((older.0, newer.1 - older.1));
+        }
     }
-    let mut offsets = vec![0.0];
-    for jumps in &handovers[1..] {
-        offsets.push(median(&mut jumps.iter().map(|&(older, jump)| offsets[older] + jump).collect::<Vec<_>>()));
+    let mut offsets: Vec<f64> = Vec::new();
+    for jumps in &handovers {
+        let mut guesses = Vec::from_iter(jumps.iter().map(|&(older, jump)| offsets[older] + jump));
+        offsets.push(if guesses.is_empty() { 0.0 } else { median(&mut guesses) });
     }
     offsets
 }

@@ -1,5 +1,6 @@
 //! What a measured series says about the present: the next result, and how its cards compare.
 
+use crate::cards::offsets_from_handovers;
 use crate::fit::Fit;
 use crate::robust::mean;
 use crate::segment::segment;
@@ -33,9 +34,13 @@ pub fn level(points: &[Point], since: usize, source: u32) -> Option<Level> {
     if start == series.len() {
         return None;
     }
-    let Fit { mut bounds, offsets, .. } = segment(&series);
+    let Fit { mut bounds, mut offsets, .. } = segment(&series);
     if let Err(position) = bounds.binary_search(&start) {
         bounds.insert(position, start);
+    }
+    if start > 0 {
+        // The search did not know of this step, and may have taken part of it for a card's offset.
+        offsets = offsets_from_handovers(&series, &bounds);
     }
     let fit = Fit::new(&series, bounds, &offsets);
     let card = series.sources.iter().position(|&known| known == Some(source));

@@ -13,7 +13,7 @@ use crate::series::Series;
 const MOST_ROUNDS: usize = 60;
 
 pub fn segment(series: &Series) -> Fit {
-    let offsets = offsets_from_handovers(series);
+    let offsets = offsets_from_handovers(series, &[0, series.len()]);
     let fit = search_and_prune(series, &offsets);
     // The second search knows the cards better, and so which points are spikes.
     if offsets.len() > 1 { search_and_prune(series, &fit.offsets) } else { fit }

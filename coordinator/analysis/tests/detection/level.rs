@@ -1,6 +1,6 @@
 //! What the next result should be.
 
-use warpfleet_analysis::{Level, level};
+use warpfleet_analysis::{Level, Point, level};
 
 use crate::noise::Kind;
 use crate::series::{BASE_NS, noisy, plateaus, step};
@@ -29,4 +29,26 @@ fn one_result_has_no_spread_and_none_has_no_level() {
     assert_eq!(level(&points, 0, 0), Some(Level { time_ns: 1.0, spread: 0.0, points: 1, knows_source: true }));
     assert_eq!(level(&points, 1, 0), None);
     assert_eq!(level(&[], 0, 0), None);
+}
+
+#[test]
+fn a_confirmed_step_is_not_taken_for_an_offset_however_equal_cards_took_turns() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for length in 6..=10 {
+        for turns in 0..1u32 << length {
+            let point = |night: u32| Point {
+                time_ns: if night < 5 { 1000.0 } else { 1080.0 } * (1.0 + 0.001 * (2.0 * random.f64() - 1.0)),
+                source: turns >> night & 1,
+            };
+            let points = Vec::from_iter((0..length).map(point));
+            for source in [0, 1] {
+                let found = level(&points, 5, source).unwrap();
+                assert!(
+                    (found.time_ns - 1080.0).abs() < 5.0,
+                    "{source} after {turns:0width$b}: {found:?}",
+                    width = length as usize
+                );
+            }
+        }
+    }
 }
