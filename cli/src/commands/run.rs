@@ -76,7 +76,7 @@ pub async fn judge(channel: Channel, run: v1::Run) -> Result<(), Failure> {
     require_done(&run)?;
     match run {
         v1::Run { id, awaits_review: true, .. } => Err(Failure::Failed(format!(
-            "interrupted; run {id} has all of its results, and its alerts will be raised with the next run"
+            "interrupted; run {id} has all of its results, and its alerts will be raised with the next tracked run"
         ))),
         v1::Run { cells, failed: failed @ 1.., .. } => {
             Err(Failure::Failed(format!("{failed} of {cells} cells failed")))

@@ -165,10 +165,11 @@ pub fn show_life(connection: &Connection, id: RunId) -> Result<bool> {
 }
 
 /// The oldest ended run that awaits its review and is ours to review: one of `own`, one of the daemon's if this is the
-/// daemon, or one that a `warpfleet run` left behind.
+/// daemon, or one that a `warpfleet run` left behind. Another `run` takes that only once it has a tracked run, with
+/// whose alerts it tells of these.
 pub fn next_to_review(connection: &Connection, own: &[RunId], is_daemon: bool) -> Result<Option<v1::Run>> {
     let query = format!(
-        "{SELECT_RUNS} WHERE awaits_review AND state != 'running'
+        "{SELECT_RUNS} WHERE awaits_review AND state != 'running' AND (?2 OR json_array_length(?1) > 0)
            AND iif(alive_at IS NULL, ?2, id IN (SELECT value FROM json_each(?1)) OR unixepoch(alive_at) < unixepoch() - 10)
          ORDER BY id LIMIT 1"
     );

@@ -110,7 +110,7 @@ impl Scale {
             (.., Some(days)) => (start.date(), days.days(), "%b %-d"),
             _ => (
                 start.date().first_of_month(),
-                whole(2.6e6, &[1, 2, 3, 6, 12, 24, 60, 120]).unwrap_or(12_000).months(),
+                whole(2.6e6, &[1, 2, 3, 6, 12, 24, 60, 120, 240, 600]).unwrap_or(12_000).months(),
                 "%b %Y",
             ),
         };
