@@ -37,18 +37,29 @@ pub fn write_secret(path: &Path, text: &str) -> Result<(), Failure> {
     written.map_err(|error| Failure::Failed(format!("cannot write {}: {error}", path.display())))
 }
 
+impl Global {
+    /// Those of `--credentials`, `--token-file` and `--ca-file`, or else of their variables.
+    pub fn credential_files(&self) -> [Option<PathBuf>; 3] {
+        [
+            (&self.credentials_file, "WARPFLEET_CREDENTIALS"),
+            (&self.token_file, "WARPFLEET_TOKEN_FILE"),
+            (&self.ca_file, "WARPFLEET_CA_FILE"),
+        ]
+        .map(|(option, name)| option.clone().or_else(|| variable(name).map(PathBuf::from)))
+    }
+}
+
 impl CredentialsFile {
     /// A token or an authority that is named by itself beats the file's.
     pub fn find(global: &Global) -> Result<Self, Failure> {
-        let path = |option: &Option<PathBuf>, name| option.clone().or_else(|| variable(name).map(PathBuf::from));
-        let file = path(&global.credentials_file, "WARPFLEET_CREDENTIALS").map(|path| Self::read(&path)).transpose()?;
-        let mut found = file.unwrap_or_default();
-        if let Some(path) = path(&global.token_file, "WARPFLEET_TOKEN_FILE") {
+        let [credentials_file, token_file, ca_file] = global.credential_files();
+        let mut found = credentials_file.map(|path| Self::read(&path)).transpose()?.unwrap_or_default();
+        if let Some(path) = token_file {
             found.token = Some(read(&path)?);
         } else if let Some(token) = variable("WARPFLEET_TOKEN") {
             found.token = Some(token.to_string_lossy().into());
         }
-        if let Some(path) = path(&global.ca_file, "WARPFLEET_CA_FILE") {
+        if let Some(path) = ca_file {
             found.ca = Some(read(&path)?);
         }
         Ok(found)

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ fn coordinator(global: &Global) -> Result<String, Failure> {
     let unnamed = || Failure::BadInput("name the agents' coordinator with --credentials or --coordinator".into());
     let url = global.fleet_url().ok_or_else(unnamed)?;
     let endpoint = global.credentials.credentials()?.endpoint(&url).map_err(Failure::BadInput)?;
-    if endpoint.uri().host().is_some_and(|host| warpfleet_proto::is_loopback(host.trim_matches(['[', ']']))) {
+    if endpoint.uri().host().is_some_and(warpfleet_proto::is_loopback) {
         note(format!("{url} is loopback, so only jobs on the coordinator's own host will reach it."));
     }
     Ok(url)
@@ -96,18 +96,13 @@ fn coordinator(global: &Global) -> Result<String, Failure> {
 
 /// Slurm stores a job's arguments and its environment, so secrets go by path alone.
 fn credential_options(global: &Global) -> Result<Vec<OsString>, Failure> {
-    let path = |option: &Option<PathBuf>, name| option.clone().or_else(|| variable(name).map(PathBuf::from));
-    let token_file = path(&global.token_file, "WARPFLEET_TOKEN_FILE");
+    let [credentials_file, token_file, ca_file] = global.credential_files();
     if token_file.is_none() && variable("WARPFLEET_TOKEN").is_some() {
         return Err(Failure::BadInput(
             "Slurm would store WARPFLEET_TOKEN with the job; unset it, and use --credentials or --token-file".into(),
         ));
     }
-    let files = [
-        ("--credentials", path(&global.credentials_file, "WARPFLEET_CREDENTIALS")),
-        ("--token-file", token_file),
-        ("--ca-file", path(&global.ca_file, "WARPFLEET_CA_FILE")),
-    ];
+    let files = [("--credentials", credentials_file), ("--token-file", token_file), ("--ca-file", ca_file)];
     files.into_iter().filter_map(|(option, path)| Some(file_option(option, &path?))).collect()
 }
 
