@@ -48,20 +48,18 @@ pub fn keep_all(
     mut outcomes: UnboundedReceiver<v1::LeaseOutcome>,
     batches: &UnboundedSender<Batch>,
 ) {
-    let (mut report, runtime, mut has_room) = (v1::ReportRequest::default(), tokio::runtime::Handle::current(), true);
+    let (mut report, runtime) = (v1::ReportRequest::default(), tokio::runtime::Handle::current());
     loop {
         let arrival = outcomes.recv_many(&mut report.outcomes, MOST_PER_BATCH);
-        let pause = if has_room { Duration::MAX } else { PAUSE_WITHOUT_ROOM };
+        let pause = if link.has_trouble() { PAUSE_WITHOUT_ROOM } else { Duration::MAX };
         match runtime.block_on(tokio::time::timeout(pause, arrival)) {
             Ok(0) => return,
             Ok(_) => {
                 let file = keep(folder, &report).inspect_err(|error| stop(folder, link, error)).ok();
-                has_room &= file.is_some();
                 _ = batches.send(Batch { outcomes: std::mem::take(&mut report.outcomes), file });
             }
             Err(_) => {
-                has_room = write(folder, &vec![1; ROOM_BYTES]).is_ok();
-                if has_room && link.set_trouble(None) {
+                if write(folder, &vec![1; ROOM_BYTES]).is_ok() && link.set_trouble(None) {
                     tracing::info!("the spool can be written again; work goes on");
                 }
             }

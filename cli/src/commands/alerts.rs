@@ -1,8 +1,7 @@
 //! `alerts`: list, show and triage.
 
 use serde_json::json;
-use warpfleet_proto::Channel;
-use warpfleet_proto::{required, v1};
+use warpfleet_proto::{Channel, required, v1};
 
 use crate::arguments::{AlertAction, Alerts, Global};
 use crate::connection::{self, History};

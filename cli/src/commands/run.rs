@@ -1,7 +1,6 @@
 //! `run` and `submit`. They differ only in where the coordinator is.
 
-use warpfleet_proto::Channel;
-use warpfleet_proto::{required, v1};
+use warpfleet_proto::{Channel, required, v1};
 use warpfleet_submitter::Draft;
 
 use super::site::{self, Site};

@@ -7,8 +7,7 @@ use tokio::task::JoinHandle;
 use warpfleet_agent::{Agent, Machine, StateDir, Stop, host_name};
 use warpfleet_coordinator::Role;
 use warpfleet_launch::Target;
-use warpfleet_proto::Channel;
-use warpfleet_proto::{CHUNK_BYTES, blob_id, required, v1};
+use warpfleet_proto::{CHUNK_BYTES, Channel, blob_id, required, v1};
 use warpfleet_submitter::{Draft, Prepared};
 
 use super::{fleet, progress};

@@ -154,7 +154,8 @@ impl Agents for Coordinator {
             (core.agent_of(caller, &request.agent_id)?, request.most.clamp(1, MAX_LEASES_AT_ONCE) as usize);
         let offers: Vec<_> = request.targets.iter().take(MAX_TARGETS).map(|&offer| offer as usize).collect();
         let deadline = tokio::time::Instant::now() + WAIT_FOR_WORK;
-        for has_waited in std::iter::once(false).chain(std::iter::repeat(true)) {
+        let mut has_waited = false;
+        loop {
             core.store.writable()?;
             let work_arrived = core.work_arrived.notified();
             let grants = {
@@ -172,10 +173,10 @@ impl Agents for Coordinator {
                 return Ok(Response::new(v1::TakeLeasesResponse { leases }));
             }
             if tokio::time::timeout_at(deadline, work_arrived).await.is_err() {
-                break;
+                return Ok(Response::new(Default::default()));
             }
+            has_waited = true;
         }
-        Ok(Response::new(Default::default()))
     }
 
     type GetBlobStream = ReceiverStream<Result<v1::GetBlobResponse, Status>>;
