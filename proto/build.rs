@@ -10,8 +10,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for message in ["Alert", "AlertCell", "AlertEvent", "Token"] {
         builder = builder.type_attribute(format!(".warpfleet.v1.{message}"), "#[derive(serde::Serialize)]");
     }
-    let as_object = r#"#[serde(rename = "axes", serialize_with = "crate::serialize_json_text")]"#;
-    builder = builder.field_attribute(".warpfleet.v1.AlertCell.axes_json", as_object);
+    for field in ["axes", "best_before", "best_after"] {
+        let as_object = format!(r#"#[serde(rename = "{field}", serialize_with = "crate::serialize_json_text")]"#);
+        builder = builder.field_attribute(format!(".warpfleet.v1.AlertCell.{field}_json"), as_object);
+    }
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_imports(true).include_source_info(true).open_files(files)?;
     let descriptors = std::path::Path::new(&std::env::var("OUT_DIR")?).join("descriptors.bin");

@@ -7,12 +7,12 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use warpfleet_proto::{Channel, FEATURES, v1};
+use warpfleet_proto::{Channel, FEATURES, PROGRAM_FEATURE, v1};
 
 use crate::lane::Intake;
 use crate::link::{Link, Stage};
 use crate::state_dir::{StateDir, host_name};
-use crate::{Machine, emulation, gpu, spool};
+use crate::{Machine, emulation, gpu, host, spool};
 
 /// Leases held for each thread or GPU, so that the next is at hand. More would hoard the end of a run.
 const DEPTH_PER_THREAD: usize = 3;
@@ -43,7 +43,12 @@ impl Agent {
             name: name.into(),
             host: host_name(),
             version: env!("CARGO_PKG_VERSION").into(),
-            features: FEATURES.iter().map(|&feature| feature.into()).collect(),
+            features: FEATURES
+                .iter()
+                .copied()
+                .chain(machine.programs.as_ref().map(|_| PROGRAM_FEATURE))
+                .map(Into::into)
+                .collect(),
             targets: machine.targets().iter().map(Into::into).collect(),
             held_leases: Vec::new(),
             profile_hashes: machine
@@ -91,8 +96,11 @@ impl Agent {
         tokio::task::spawn_blocking(move || spool::keep_all(&folder, &keeper, to_keep, &batches));
         let courier = link.clone();
         let mut delivery = tokio::spawn(async move { spool::deliver_all(&courier, to_deliver).await });
-        let mut lanes =
-            open_lanes(machine, threads, Intake { link: link.clone(), outcomes, draining: stop.drain.clone() });
+        let mut lanes = open_lanes(
+            machine,
+            threads,
+            Intake { link: link.clone(), outcomes, draining: stop.drain.clone(), quiet: Arc::default() },
+        );
 
         let drained = async {
             stop.drain.cancelled().await;
@@ -126,14 +134,19 @@ impl Agent {
 }
 
 fn open_lanes(machine: Machine, threads: usize, intake: Intake) -> JoinSet<()> {
-    let Machine { gpus, profiles, mut worker, .. } = machine;
-    let (mut lanes, first_profile) = (JoinSet::new(), gpus.len());
+    let Machine { gpus, profiles, mut worker, programs, host, .. } = machine;
+    let (mut lanes, first_profile, programs) = (JoinSet::new(), gpus.len(), programs.map(Arc::new));
     for (index, target) in (0..).zip(gpus) {
         lanes.spawn(gpu::run_all(
             intake.open_lane(vec![index], DEPTH_PER_GPU),
-            target.uuid.unwrap_or_default(),
+            target,
             worker.take(),
+            programs.clone(),
         ));
+    }
+    if let Some((target, programs)) = host.zip(programs) {
+        let index = (first_profile + profiles.len()) as u32;
+        lanes.spawn(host::run_all(intake.open_lane(vec![index], DEPTH_PER_GPU), target, programs));
     }
     if !profiles.is_empty() {
         let targets = (first_profile..first_profile + profiles.len()).map(|index| index as u32).collect();

@@ -21,8 +21,11 @@ pub fn run_all(jobs: UnboundedReceiver<Job>, profiles: &[Profile], first_target:
         if cfg!(target_os = "linux") && first_target > 0 {
             _ = rustix::process::nice(NICENESS);
         }
-        for Job { launch, blobs, ticket } in std::iter::from_fn(next).filter(|job| runtime.block_on(job.ticket.start()))
-        {
+        for Job { launch, blobs, ticket } in std::iter::from_fn(next) {
+            let _quiet = runtime.block_on(ticket.quiet().read_owned());
+            if !runtime.block_on(ticket.start()) {
+                continue;
+            }
             let run =
                 || emulator.run(&launch, &blobs, &profiles[ticket.target - first_target], &ticket.revocation.flag);
             let crashed =

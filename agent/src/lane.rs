@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
-use warpfleet_launch::{Blobs, Launch, Outcome, Reason, ReasonCode};
+use warpfleet_launch::{Blobs, Launch, Reason, ReasonCode};
+use warpfleet_proto::v1::outcome::Kind;
 use warpfleet_proto::{required, v1};
 
 use crate::backoff::Backoff;
@@ -20,6 +21,8 @@ pub struct Intake {
     pub outcomes: mpsc::UnboundedSender<v1::LeaseOutcome>,
     /// No further cell is started.
     pub draining: CancellationToken,
+    /// Cells on GPUs and profiles share this. A build holds it alone, and so does a program that times the host.
+    pub quiet: Arc<RwLock<()>>,
 }
 
 pub struct Job {
@@ -43,6 +46,10 @@ impl Ticket {
         self.lease.fresh_process
     }
 
+    pub fn quiet(&self) -> Arc<RwLock<()>> {
+        self.intake.quiet.clone()
+    }
+
     pub fn is_worth_starting(&self) -> bool {
         !self.revocation.token.is_cancelled() && !self.intake.draining.is_cancelled()
     }
@@ -57,18 +64,22 @@ impl Ticket {
         is_started && !self.revocation.token.is_cancelled()
     }
 
-    pub fn finish(mut self, mut outcome: Outcome) {
-        match &mut outcome {
+    pub fn finish(mut self, outcome: impl Into<v1::Outcome>) {
+        let (mut outcome, cell) = (outcome.into(), &self.lease.description);
+        match &mut outcome.kind {
+            Some(Kind::Measurement(v1::Measurement { environment, .. }) | Kind::Rows(v1::Rows { environment, .. })) => {
+                environment.insert("host".into(), host_name());
+            }
             // Being interrupted is no fault of the cell's.
-            Err(_) if self.revocation.flag.load(std::sync::atomic::Ordering::Relaxed) => return,
-            Err(reason) if reason.code.is_skip() => tracing::debug!(cell = self.lease.description, %reason, "skipped"),
-            Err(reason) => tracing::info!(cell = self.lease.description, %reason, "failed"),
-            Ok(measurement) => drop(measurement.environment.insert("host".into(), host_name())),
+            _ if self.revocation.flag.load(std::sync::atomic::Ordering::Relaxed) => return,
+            Some(Kind::Failed(reason)) => tracing::info!(cell, reason = reason.text, "failed"),
+            Some(Kind::Skipped(reason)) => tracing::debug!(cell, reason = reason.text, "skipped"),
+            None => {}
         }
         let v1::Lease { id: lease_id, launch_hash, .. } = std::mem::take(&mut self.lease);
         self.intake.link.hold(&lease_id, Stage::Finished);
         // The spool outlives every lane.
-        _ = self.intake.outcomes.send(v1::LeaseOutcome { lease_id, launch_hash, outcome: Some(outcome.into()) });
+        _ = self.intake.outcomes.send(v1::LeaseOutcome { lease_id, launch_hash, outcome: Some(outcome) });
     }
 }
 

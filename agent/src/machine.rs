@@ -3,6 +3,7 @@
 use warpfleet_emulator::Profile;
 use warpfleet_launch::Target;
 
+use crate::Programs;
 use crate::gpu::Worker;
 
 pub struct Machine {
@@ -12,11 +13,15 @@ pub struct Machine {
     pub(crate) profiles: Vec<Profile>,
     /// The one that found the GPUs. It has started the driver, which is slow, so the first GPU gets it.
     pub(crate) worker: Option<Worker>,
+    /// `None` unless they are allowed.
+    pub programs: Option<Programs>,
+    /// The machine itself, for programs that need no GPU.
+    pub host: Option<Target>,
 }
 
 impl Machine {
     pub fn without_gpus(profiles: Vec<Profile>) -> Self {
-        Self { gpus: Vec::new(), gpu_problem: None, profiles, worker: None }
+        Self { gpus: Vec::new(), gpu_problem: None, profiles, worker: None, programs: None, host: None }
     }
 
     /// Starts this very program with `WORKER_COMMAND`, so that no driver is ever loaded into this process.
@@ -28,8 +33,8 @@ impl Machine {
         }
     }
 
-    /// The GPUs, then the profiles.
+    /// The GPUs, then the profiles, then the host.
     pub fn targets(&self) -> Vec<Target> {
-        self.gpus.iter().cloned().chain(self.profiles.iter().map(Profile::target)).collect()
+        self.gpus.iter().cloned().chain(self.profiles.iter().map(Profile::target)).chain(self.host.clone()).collect()
     }
 }

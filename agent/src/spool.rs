@@ -7,14 +7,15 @@ use std::time::Duration;
 use prost::Message;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tonic::Code;
-use warpfleet_proto::{cause_of, v1};
+use warpfleet_proto::{MAX_MESSAGE_BYTES, MAX_ROWS_BYTES, cause_of, v1};
 
 use crate::backoff::Backoff;
 use crate::link::Link;
 
 const EXTENSION: &str = "results";
-/// With the largest outcomes, this many still fit in one message.
 const MOST_PER_BATCH: usize = 64;
+/// With the largest outcomes, this many still fit in one message.
+const MOST_PER_LARGE_BATCH: usize = MAX_MESSAGE_BYTES / MAX_ROWS_BYTES - 1;
 /// Work starts only while so much can be written.
 const ROOM_BYTES: usize = 1 << 20;
 const PAUSE_WITHOUT_ROOM: Duration = Duration::from_secs(1);
@@ -55,8 +56,12 @@ pub fn keep_all(
         match runtime.block_on(tokio::time::timeout(pause, arrival)) {
             Ok(0) => return,
             Ok(_) => {
-                let file = keep(folder, &report).inspect_err(|error| stop(folder, link, error)).ok();
-                _ = batches.send(Batch { outcomes: std::mem::take(&mut report.outcomes), file });
+                let most = if report.encoded_len() < MAX_ROWS_BYTES { MOST_PER_BATCH } else { MOST_PER_LARGE_BATCH };
+                while !report.outcomes.is_empty() {
+                    let rest = report.outcomes.split_off(most.min(report.outcomes.len()));
+                    let file = keep(folder, &report).inspect_err(|error| stop(folder, link, error)).ok();
+                    _ = batches.send(Batch { outcomes: std::mem::replace(&mut report.outcomes, rest), file });
+                }
             }
             Err(_) => {
                 if write(folder, &vec![1; ROOM_BYTES]).is_ok() && link.set_trouble(None) {

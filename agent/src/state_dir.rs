@@ -1,4 +1,4 @@
-//! The folder that holds an agent's identity and its undelivered results. One agent uses it at a time.
+//! The folder that holds an agent's identity, its undelivered results and its builds. One agent uses it at a time.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Write};
@@ -15,6 +15,7 @@ pub enum StateDirError {
 }
 
 pub struct StateDir {
+    pub path: PathBuf,
     pub(crate) agent_id: Uuid,
     pub(crate) spool: PathBuf,
     _lock: File,
@@ -30,7 +31,7 @@ impl StateDir {
             TryLockError::WouldBlock => StateDirError::InUse(path.into()),
             TryLockError::Error(error) => failed(error),
         })?;
-        Ok(Self { agent_id: identity(&mut file).map_err(failed)?, spool, _lock: file })
+        Ok(Self { path: path.into(), agent_id: identity(&mut file).map_err(failed)?, spool, _lock: file })
     }
 }
 

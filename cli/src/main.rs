@@ -8,6 +8,7 @@ mod failure;
 mod git;
 mod output;
 mod profiles;
+mod programs;
 mod signals;
 mod systemd;
 

@@ -6,12 +6,13 @@ use prost::Message;
 use tonic::Status;
 use warpfleet_proto::v1;
 
+use crate::access::Caller;
 use crate::coordinator::{Core, Role, compute};
 use crate::repeat::OpenRun;
 use crate::scheduler::{Queue, RunId};
 use crate::store::runs::{Features, NewRun};
 use crate::store::{blobs, leases, results, runs};
-use crate::submission::{Submitted, is_same_work};
+use crate::submission::{Submitted, is_same_work, revision_of_run};
 
 const MAX_OPEN_RUNS: usize = 1000;
 const MAX_WAITING_CELLS: usize = 10_000_000;
@@ -31,13 +32,18 @@ impl Core {
     }
 
     /// Makes every cell on today's fleet, and sees that the blobs are there.
-    pub async fn prove(&self, submission: v1::Submission) -> Result<(NewRun, Submitted, Vec<Queue>), Status> {
+    pub async fn prove(
+        &self,
+        submission: v1::Submission,
+        caller: Caller,
+    ) -> Result<(NewRun, Submitted, Vec<Queue>), Status> {
         self.require_agents()?;
         let (is_local, fleet): (_, Vec<_>) = {
             let state = self.state();
             let targets = state.registry.targets(&state.scheduler);
             (self.role == Role::Local, targets.into_iter().map(|(target, _)| target).collect())
         };
+        let names_repositories = !submission.repositories.is_empty();
         let _turn = self.proofs.acquire().await;
         let proved = compute(move || {
             let submitted = Submitted::new(&submission, &fleet)?;
@@ -46,7 +52,7 @@ impl Core {
             let run = NewRun {
                 name: plan.name.clone(),
                 project: plan.project.clone(),
-                submission: Some(submission),
+                submission: Some(v1::Submission { revision: revision_of_run(&submission, plan), ..submission }),
                 targets: submitted.cells.targets.iter().cloned().zip(features.clone()).collect(),
                 benchmarks: plan.benchmarks().into_iter().cloned().collect(),
                 cells: cells.len(),
@@ -58,6 +64,9 @@ impl Core {
             Ok::<_, warpfleet_matrix::Error>((run, submitted, queues))
         });
         let proved = proved.await?.map_err(|error| Status::invalid_argument(error.to_string()))?;
+        if names_repositories || proved.1.cells.plan.has_programs() {
+            self.admit_programs(caller)?;
+        }
         let needed = proved.1.blobs();
         match self.store.read(|connection| blobs::missing(connection, needed)).await?.first() {
             Some(blob) => Err(Status::failed_precondition(format!("the blob {blob} has not been uploaded"))),
@@ -66,13 +75,18 @@ impl Core {
     }
 
     /// Also gives whether the key had a run already.
-    pub async fn submit(&self, submission: v1::Submission, key: Option<String>) -> Result<(RunId, bool), Status> {
+    pub async fn submit(
+        &self,
+        submission: v1::Submission,
+        key: Option<String>,
+        caller: Caller,
+    ) -> Result<(RunId, bool), Status> {
         if let Some(run) = self.submitted_before(&submission, &key).await? {
             return Ok((run, true));
         }
         self.require_room()?;
         let is_own_tracked = submission.track && self.role == Role::Local;
-        let (new, submitted, queues) = self.prove(submission.clone()).await?;
+        let (new, submitted, queues) = self.prove(submission.clone(), caller).await?;
         let new = NewRun { key: key.clone(), ..new };
         let run = match self.store.write(move |connection| runs::insert(connection, &new)).await {
             Ok(run) => run,

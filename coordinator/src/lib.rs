@@ -1,6 +1,7 @@
 //! The coordinator: takes matrices from clients, leases their cells to agents, stores the results, and raises alerts.
 
 mod access;
+mod bisection;
 mod coordinator;
 mod dashboard;
 mod intake;

@@ -77,6 +77,9 @@ impl Registry {
             Obstacle::Away if names.is_empty() => "no agent offers it any more".into(),
             Obstacle::Away => format!("its agents are away ({names})"),
             Obstacle::Drained => format!("its agents are drained ({names})"),
+            Obstacle::TooOld if queue.is_of_programs() => {
+                format!("its agents were started without --allow-programs ({names})")
+            }
             Obstacle::TooOld => format!("its agents need an upgrade ({names})"),
             Obstacle::Stopped(why) => format!("its agents have stopped ({names}): {why}"),
             Obstacle::SetAside(why) => format!("it is set aside ({names}): {why}"),

@@ -8,11 +8,12 @@ use warpfleet_launch::Target;
 use warpfleet_matrix::{Error, Resolved};
 use warpfleet_proto::v1;
 
+use crate::access::Caller;
 use crate::coordinator::{Core, compute};
 use crate::registry::place;
 use crate::scheduler::{AgentId, Priority, Queue, RunId, Terms};
 use crate::store::runs::{self, Features, NewRun};
-use crate::submission::{DEFAULT_DEADLINE, Submitted};
+use crate::submission::{DEFAULT_DEADLINE, Submitted, features_of_kind};
 
 pub const MAX_REPEATED_CELLS: usize = 100_000;
 const MAX_SOURCE_RUNS: usize = 1000;
@@ -75,8 +76,8 @@ impl OpenRun {
     }
 }
 
-/// One for each card or profile.
-type Queues = Vec<(Target, Queue)>;
+/// The new run's targets, each with its kernels' queue and its programs'.
+type Queues = Vec<(Target, [Queue; 2])>;
 
 fn arrange(sources: &Sources, wanted: &[v1::RepeatedCell]) -> Result<(Vec<Repeated>, Queues), Error> {
     let (mut cells, mut queues) = (Vec::new(), Queues::new());
@@ -88,12 +89,16 @@ fn arrange(sources: &Sources, wanted: &[v1::RepeatedCell]) -> Result<(Vec<Repeat
         let uuid = uuid.as_ref().or(original.uuid.as_ref());
         let target = *positions.entry((&original.name, uuid)).or_insert_with(|| {
             let target = Target { uuid: uuid.cloned(), ..original.clone() };
-            let queue = Queue { place: place(&target), features: BTreeSet::new(), cells: BTreeSet::new() };
-            queues.push((target, queue));
+            let both =
+                [(); 2].map(|()| Queue { place: place(&target), features: BTreeSet::new(), cells: BTreeSet::new() });
+            queues.push((target, both));
             queues.len() - 1
         });
-        let queue = &mut queues[target].1;
-        queue.features.extend(features.get(source_target).into_iter().flatten().cloned());
+        let is_program = source.cells.is_program(*cell);
+        let queue = &mut queues[target].1[usize::from(is_program)];
+        queue
+            .features
+            .extend(features.get(source_target).into_iter().flat_map(|all| features_of_kind(all, is_program)));
         queue.cells.insert(number);
         cells.push(Repeated { run: *run, cell: *cell, target, begins_round: begun.insert((target, *round)) });
     }
@@ -101,7 +106,7 @@ fn arrange(sources: &Sources, wanted: &[v1::RepeatedCell]) -> Result<(Vec<Repeat
 }
 
 impl Core {
-    pub async fn repeat(&self, request: v1::RepeatRequest) -> Result<RunId, Status> {
+    pub async fn repeat(&self, request: v1::RepeatRequest, caller: Caller) -> Result<RunId, Status> {
         self.require_agents()?;
         self.require_room()?;
         let v1::RepeatRequest { name, cells: wanted } = request;
@@ -121,7 +126,10 @@ impl Core {
         }
         let (arranged, sources) = compute(move || (arrange(&sources, &wanted), sources)).await?;
         let (cells, queues) = arranged.map_err(|error| Status::invalid_argument(error.to_string()))?;
-        self.require_known(queues.iter().map(|(_, queue)| queue))?;
+        self.require_known(queues.iter().map(|(_, [kernels, _])| kernels))?;
+        if queues.iter().any(|(_, [_, programs])| !programs.cells.is_empty()) {
+            self.admit_programs(caller)?;
+        }
 
         let plans = sources.values().map(|(source, _)| &source.cells.plan);
         let benchmarks = BTreeMap::from_iter(plans.clone().flat_map(|plan| plan.benchmarks()).map(|it| (&it.name, it)));
@@ -129,7 +137,10 @@ impl Core {
             name,
             project: plans.map(|plan| plan.project.clone()).next_back().unwrap_or_default(),
             submission: None,
-            targets: queues.iter().map(|(target, queue)| (target.clone(), queue.features.clone())).collect(),
+            targets: queues
+                .iter()
+                .map(|(target, [kernels, programs])| (target.clone(), &kernels.features | &programs.features))
+                .collect(),
             benchmarks: benchmarks.into_values().cloned().collect(),
             cells: cells.len(),
             schedule: None,
@@ -146,7 +157,7 @@ impl Core {
         self.open(
             run,
             OpenRun::Repeats { sources, cells, terms },
-            queues.into_iter().map(|(_, queue)| queue).collect(),
+            queues.into_iter().flat_map(|(_, both)| both).filter(|queue| !queue.cells.is_empty()).collect(),
         );
         Ok(run)
     }

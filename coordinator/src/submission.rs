@@ -1,18 +1,21 @@
 //! A submission made into cells, with the same code that its submitter checked it with.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpfleet_launch::{BlobId, ModuleInterface, Reason, ReasonCode, Target};
-use warpfleet_matrix::{Artifacts, Build, Cell, Cells, DataFile, Error, Plan, Request, Resolved, Unavailable};
-use warpfleet_proto::{blob_id, features_of, v1};
+use warpfleet_launch::{BlobId, ModuleInterface, Reason, ReasonCode, Source, Target, is_commit};
+use warpfleet_matrix::{
+    Artifacts, Build, Cell, Cells, DataFile, Error, Narrowing, Origin, Plan, Request, Resolved, Unavailable,
+};
+use warpfleet_proto::{PROGRAM_FEATURE, blob_id, features_of, v1};
 
-use crate::registry::place;
+use crate::registry::{one_line, place};
 use crate::scheduler::{Priority, Queue, Terms};
 use crate::store::runs::Features;
 
 const MAX_LABELS: usize = 64;
+const MAX_REPOSITORIES: usize = 32;
 const MAX_LABEL_BYTES: usize = 1024;
 pub const DEFAULT_DEADLINE: Duration = Duration::from_hours(2);
 
@@ -22,6 +25,7 @@ pub struct Submitted {
     /// By build, architecture and whether it is for profiles.
     modules: HashMap<(Build, u32, bool), Result<Arc<ModuleInterface>, Reason>>,
     data_files: HashMap<String, DataFile>,
+    sources: HashMap<Origin, Result<Source, Reason>>,
 }
 
 impl Submitted {
@@ -65,7 +69,13 @@ impl Submitted {
                 DataFile { blob: blob_id(&file.blob).map_err(malformed)?, element, length: file.length },
             );
         }
-        let cells = Plan::load(&request, &mut read)?.place(fleet)?;
+        let mut plan = Plan::load(&request, &mut read)?;
+        if let Some(v1::Narrowing { benchmark, axes_json, uuid }) = submission.only.clone() {
+            let axes =
+                serde_json::from_str(&axes_json).map_err(|_| Error::new("the axes to keep are no JSON object"))?;
+            plan = plan.narrowed(Narrowing { benchmark, axes, uuid });
+        }
+        let cells = plan.place(fleet)?;
         let terms = Terms {
             priority: match submission.priority() {
                 v1::Priority::Low => Priority::Low,
@@ -76,12 +86,16 @@ impl Submitted {
             is_tracked: submission.track,
             deadline: submission.deadline_s.map_or(DEFAULT_DEADLINE, |seconds| Duration::from_secs(seconds.into())),
         };
-        Ok(Self { cells, terms, modules, data_files })
+        Ok(Self { cells, terms, modules, data_files, sources: sources(submission)? })
     }
 
     pub fn blobs(&self) -> BTreeSet<BlobId> {
         let modules = self.modules.values().flatten().map(|module| module.blob);
-        modules.chain(self.data_files.values().map(|file| file.blob)).collect()
+        let archives = self
+            .sources
+            .values()
+            .filter_map(|source| if let Ok(Source::Archive(id)) = source { Some(*id) } else { None });
+        modules.chain(self.data_files.values().map(|file| file.blob)).chain(archives).collect()
     }
 
     pub fn resolve(&self, number: u32) -> Result<Resolved, Error> {
@@ -98,16 +112,56 @@ impl Submitted {
     }
 
     pub fn queues(&self, cells: &[Cell], features: Vec<Features>) -> Vec<Queue> {
-        let mut numbers = vec![Vec::new(); self.cells.targets.len()];
-        cells.iter().for_each(|cell| numbers[cell.target].push(cell.number));
-        let parts = self.cells.targets.iter().zip(features).zip(numbers);
-        parts
-            .map(|((target, features), cells)| Queue {
-                place: place(target),
-                features,
-                cells: cells.into_iter().collect(),
-            })
-            .collect()
+        let mut numbers = BTreeMap::<_, BTreeSet<_>>::new();
+        for cell in cells {
+            numbers.entry((cell.target, self.cells.is_program(cell.number))).or_default().insert(cell.number);
+        }
+        let queue = |((target, is_program), cells)| Queue {
+            place: place(&self.cells.targets[target]),
+            features: features.get(target).map(|all| features_of_kind(all, is_program)).unwrap_or_default(),
+            cells,
+        };
+        numbers.into_iter().map(queue).collect()
+    }
+}
+
+/// Kernels need not wait for an agent that allows programs.
+pub fn features_of_kind(all: &Features, is_program: bool) -> Features {
+    all.iter().filter(|&feature| (feature == PROGRAM_FEATURE) == is_program).cloned().collect()
+}
+
+pub fn origin_of(repository: &v1::Repository) -> Origin {
+    Origin::Repository { location: repository.location.clone(), revision: repository.revision.clone() }
+}
+
+fn sources(submission: &v1::Submission) -> Result<HashMap<Origin, Result<Source, Reason>>, Error> {
+    if submission.repositories.len() > MAX_REPOSITORIES {
+        return Err(Error::new(format!("a run's programs may come from {MAX_REPOSITORIES} repositories at most")));
+    }
+    let folders = submission.folders.iter().map(|(path, blob)| {
+        let blob = blob_id(blob).map_err(|malformed| Error::new(malformed.to_string()))?;
+        Ok((Origin::Folder(path.clone()), Ok(Source::Archive(blob))))
+    });
+    let repositories = submission.repositories.iter().map(|repository| {
+        let v1::Repository { url, commit, problem, .. } = repository.clone();
+        let source = match problem {
+            Some(problem) => Err(Reason::new(ReasonCode::FetchFailed, problem)),
+            None if is_commit(&commit) => Ok(Source::Git { url, commit }),
+            None => return Err(Error::new("a repository's commit must be a whole hash")),
+        };
+        Ok((origin_of(repository), source))
+    });
+    folders.chain(repositories).collect()
+}
+
+/// That of the one repository which all of its benchmarks come from, or else that of its files.
+pub fn revision_of_run(submission: &v1::Submission, plan: &Plan) -> Option<v1::Revision> {
+    match &submission.repositories[..] {
+        [only] if plan.origins().all(|origin| origin.is_some_and(|(origin, _)| *origin == origin_of(only))) => {
+            let revision = v1::Revision { commit: only.commit.clone(), branch: one_line(&only.branch), dirty: false };
+            only.problem.is_none().then_some(revision)
+        }
+        _ => submission.revision.clone(),
     }
 }
 
@@ -123,6 +177,7 @@ pub fn is_same_work(first: &v1::Submission, second: &v1::Submission) -> bool {
             modules: Vec::new(),
             labels: Default::default(),
             revision: None,
+            checkout_roots: Vec::new(),
             priority: 0,
             deadline_s: None,
             ..it.clone()
@@ -153,5 +208,10 @@ impl Artifacts for Submitted {
 
     fn data(&self, path: &str) -> Result<DataFile, String> {
         self.data_files.get(path).copied().ok_or_else(|| not_submitted(path))
+    }
+
+    fn source(&self, origin: &Origin) -> Result<Source, Unavailable> {
+        let missing = || Unavailable::Invalid(Error::new(not_submitted("this source")));
+        self.sources.get(origin).ok_or_else(missing)?.clone().map_err(Unavailable::Skipped)
     }
 }

@@ -1,9 +1,10 @@
 //! Gathers a file's records and notes. Every record passes the limits and gets its target's spelling here.
 
 use indexmap::IndexMap;
+use warpfleet_launch::MAX_ROWS;
 
 use crate::limits::{self, MAX_RECORDS, MAX_RECORDS_BYTES};
-use crate::{Error, Imported, Options, Record, target};
+use crate::{Error, Imported, Options, Record, Row, target};
 
 // A flag fills a gap and never overrides the file, which is easy to expect otherwise.
 const OWN_TIME: Note = Note { noun: "result", remark: "kept the file's own time, not --time" };
@@ -12,7 +13,14 @@ const OWN_COMMIT: Note = Note { noun: "result", remark: "kept the file's own com
 const UNKNOWN_TARGET: Note =
     Note { noun: "result", remark: "had a target without gpu:, emulated: or host:, whose series no run continues" };
 
+/// That of Warpfleet's own runs, so that they continue the imported series.
+const DEFAULT_METHOD: &str = "cold";
+
 pub(crate) struct Collector<'a> {
+    /// Of a CSV's rows that name none.
+    pub default_method: &'static str,
+    /// The rows without a time, if they are wanted.
+    pub gaps: Option<Vec<Row>>,
     options: &'a Options,
     given_target: Option<String>,
     records: Vec<Record>,
@@ -31,7 +39,15 @@ impl<'a> Collector<'a> {
     pub fn new(options: &'a Options) -> Result<Self, Error> {
         let given_target = options.target.as_deref().map(target::canonical).transpose();
         let given_target = given_target.map_err(|problem| Error::in_file(format!("--target: {problem}")))?;
-        Ok(Self { options, given_target, records: Vec::new(), records_bytes: 0, counts: IndexMap::new() })
+        Ok(Self {
+            default_method: DEFAULT_METHOD,
+            gaps: None,
+            options,
+            given_target,
+            records: Vec::new(),
+            records_bytes: 0,
+            counts: IndexMap::new(),
+        })
     }
 
     /// Returns the record's index.
@@ -55,6 +71,15 @@ impl<'a> Collector<'a> {
         notes.into_iter().filter(|&(_, applies)| applies).for_each(|(note, _)| self.note(note));
         self.records.push(record);
         Ok(self.records.len() - 1)
+    }
+
+    /// For a row without a time, which is read only if such rows are wanted.
+    pub fn leave_out(&mut self, note: Note, row: impl FnOnce() -> Result<Row, String>) -> Result<(), String> {
+        self.note(note);
+        let Some(gaps) = &mut self.gaps else { return Ok(()) };
+        let row = gaps.push_mut(row()?);
+        limits::check_series(&row.name, &row.axes, &row.method)?;
+        limits::check_count("rows without a time", gaps.len(), MAX_ROWS)
     }
 
     /// For a record whose repeats came after it.

@@ -9,6 +9,7 @@ mod history;
 mod json;
 mod limits;
 mod options;
+mod output;
 mod target;
 mod time;
 
@@ -21,6 +22,7 @@ use crate::collector::Collector;
 pub use crate::error::Error;
 pub use crate::limits::MAX_FILE_BYTES;
 pub use crate::options::{DateOrder, Options};
+pub use crate::output::{Row, read_output};
 pub use crate::time::parse_time;
 
 /// One result of one series.
@@ -51,20 +53,24 @@ pub struct Imported {
 
 /// Tells the format from the content. One bad row fails the whole file, and so does having no result.
 pub fn read(bytes: &[u8], options: &Options) -> Result<Imported, Error> {
+    options.check().map_err(Error::in_file)?;
+    let mut collector = Collector::new(options)?;
+    collect(bytes, options, &mut collector)?;
+    collector.finish()
+}
+
+fn collect(bytes: &[u8], options: &Options, collector: &mut Collector) -> Result<(), Error> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Error::in_file(format!("the file is larger than {} MiB; split it", MAX_FILE_BYTES >> 20)));
     }
-    options.check().map_err(Error::in_file)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
         return Err(Error::at(&text, offset, "this is not UTF-8 text; save the file as UTF-8 (\"CSV UTF-8\")"));
     }
-    let mut collector = Collector::new(options)?;
     match text.trim_start().chars().next() {
-        None => return Err(Error::in_file("the file is empty")),
-        Some('{') => json::read(&text, options, &mut collector)?,
-        Some(_) => history::read(&text, options, &mut collector)?,
+        None => Err(Error::in_file("the file is empty")),
+        Some('{') => json::read(&text, options, collector),
+        Some(_) => history::read(&text, options, collector),
     }
-    collector.finish()
 }

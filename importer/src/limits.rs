@@ -1,5 +1,7 @@
 //! The limits on a file and on each record. docs/import.md lists them.
 
+use serde_json::{Map, Value};
+
 use crate::Record;
 use crate::error::quoted;
 
@@ -50,16 +52,20 @@ pub(crate) fn check_count(what: &str, count: usize, most: usize) -> Result<(), S
     if count > most { Err(format!("there are more than {most} {what}")) } else { Ok(()) }
 }
 
-pub(crate) fn check_record(record: &Record) -> Result<(), String> {
-    check_name("the benchmark's name", &record.benchmark)?;
-    check_key("the method", &record.method)?;
-    record.commit.iter().try_for_each(|commit| check_name("the commit", commit))?;
-    check_count("axes", record.axes.len(), MAX_AXES)?;
-    check_count("labels", record.labels.len(), MAX_LABELS)?;
-    for (name, value) in &record.axes {
+pub(crate) fn check_series(benchmark: &str, axes: &Map<String, Value>, method: &str) -> Result<(), String> {
+    check_name("the benchmark's name", benchmark)?;
+    check_key("the method", method)?;
+    check_count("axes", axes.len(), MAX_AXES)?;
+    axes.iter().try_for_each(|(name, value)| {
         check_key("an axis's name", name)?;
-        value.as_str().iter().try_for_each(|text| check_text("the axis value", text, MAX_NAME_BYTES))?;
-    }
+        value.as_str().iter().try_for_each(|text| check_text("the axis value", text, MAX_NAME_BYTES))
+    })
+}
+
+pub(crate) fn check_record(record: &Record) -> Result<(), String> {
+    check_series(&record.benchmark, &record.axes, &record.method)?;
+    record.commit.iter().try_for_each(|commit| check_name("the commit", commit))?;
+    check_count("labels", record.labels.len(), MAX_LABELS)?;
     for (name, value) in &record.labels {
         check_key("a label's name", name)?;
         check_text("the label", value, MAX_LABEL_BYTES)?;

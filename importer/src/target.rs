@@ -1,11 +1,10 @@
 //! The one spelling of a target. It must agree with an agent's, or a history would not join its series.
 
-use warpfleet_launch::{Device, EMULATED_PREFIX, GPU_PREFIX, Target};
+use warpfleet_launch::{Device, EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target};
 
 use crate::error::quoted;
 use crate::limits;
 
-pub(crate) const HOST_PREFIX: &str = "host:";
 const PREFIXES: [&str; 3] = [GPU_PREFIX, EMULATED_PREFIX, HOST_PREFIX];
 
 /// "GPU: NVIDIA A100" becomes `gpu:a100`. A target of no known kind stays as it is.

@@ -1,11 +1,11 @@
-//! A cell made concrete for one device: buffers, and the kernel calls that use them.
+//! A cell made concrete for one device: buffers, and the kernel calls that use them, or else a program.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use strum::{Display, EnumString};
 
-use crate::{BlobId, Buffer, Check, Fill};
+use crate::{BlobId, Buffer, Check, Fill, Program, Source};
 
 /// Indices into `buffers` are in range: the wire format and the matrix see to that.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +24,8 @@ pub struct Launch {
     pub check: Option<Check>,
     pub cache: Cache,
     pub timing: Timing,
+    /// In place of all the rest but `timing.limit`, which is that of its command.
+    pub program: Option<Box<Program>>,
 }
 
 /// How long a real GPU measures.
@@ -137,6 +139,10 @@ impl Launch {
             _ => None,
         });
         let expected = self.check.iter().flat_map(|check| &check.expected).map(|expected| expected.data);
-        self.calls().map(|call| call.module).chain(data).chain(expected).collect()
+        let archive = self.program.iter().filter_map(|program| match program.source {
+            Source::Archive(id) => Some(id),
+            _ => None,
+        });
+        self.calls().map(|call| call.module).chain(data).chain(expected).chain(archive).collect()
     }
 }

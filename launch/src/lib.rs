@@ -11,6 +11,7 @@ mod formula;
 mod interface;
 mod launch;
 mod outcome;
+mod program;
 mod target;
 
 pub use blob::{BlobId, Blobs};
@@ -22,4 +23,5 @@ pub use formula::{Formula, Operation};
 pub use interface::{Assembled, KernelSignature, ModuleInterface, Parameter, ParameterKind, Symbol};
 pub use launch::{Argument, Cache, Call, Grouping, Launch, Pointer, Timing};
 pub use outcome::{Measurement, Outcome, Reason, ReasonCode, Sampling};
-pub use target::{EMULATED_PREFIX, GPU_PREFIX, Target};
+pub use program::{MAX_ROWS, PROGRAM_METHOD, Program, Source, is_commit};
+pub use target::{EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target};

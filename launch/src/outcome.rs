@@ -65,6 +65,8 @@ pub enum ReasonCode {
     UnsupportedByEmulator,
     /// The target joined the fleet after a schedule was uploaded.
     NotCompiled,
+    /// A program left one of its rows out on purpose.
+    SkippedByProgram,
 
     WrongOutput,
     /// Out of bounds or misaligned.
@@ -87,6 +89,17 @@ pub enum ReasonCode {
     AgentLost,
     /// No agent could take the cell before its run's deadline.
     TargetAway,
+
+    FetchFailed,
+    BuildFailed,
+    /// It crashed, ended with a status other than 0, or says so of a row.
+    ProgramFailed,
+    /// The program's results cannot be read.
+    BadOutput,
+    /// Or it had too many processes.
+    MemoryLimit,
+    /// It printed or wrote too much.
+    OutputLimit,
 }
 
 impl ReasonCode {
@@ -110,6 +123,7 @@ impl ReasonCode {
                 | Self::UnsupportedByDevice
                 | Self::UnsupportedByEmulator
                 | Self::NotCompiled
+                | Self::SkippedByProgram
         )
     }
 }

@@ -1,4 +1,4 @@
-//! A GPU model or an emulated profile, under the name that matrices use.
+//! A GPU model, an emulated profile or a machine, under the name that matrices use.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,6 +6,7 @@ use crate::Device;
 
 pub const EMULATED_PREFIX: &str = "emulated:";
 pub const GPU_PREFIX: &str = "gpu:";
+pub const HOST_PREFIX: &str = "host:";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
@@ -26,6 +27,16 @@ impl Target {
         let lower = device.name.to_lowercase();
         let words = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|&word| !matches!(word, "" | "nvidia"));
         Self { name: format!("{GPU_PREFIX}{}", words.collect::<Vec<_>>().join("-")), device, uuid: Some(uuid) }
+    }
+
+    /// For programs that need no GPU.
+    pub fn host(name: &str) -> Self {
+        let device = Device { name: name.into(), max_grid: [1; 3], ..Device::default() };
+        Self { name: format!("{HOST_PREFIX}{name}"), device, uuid: None }
+    }
+
+    pub fn is_host(&self) -> bool {
+        self.name.starts_with(HOST_PREFIX)
     }
 
     pub fn is_emulated(&self) -> bool {

@@ -1,20 +1,22 @@
 //! Launches on the wire.
 
-use std::time::Duration;
-
 use warpfleet_launch::{
-    Argument, Buffer, Cache, Call, Check, Expected, Fill, Formula, Grouping, Launch, Pointer, Timing, Tolerance,
+    Argument, Buffer, Cache, Call, Check, Expected, Fill, Formula, Grouping, Launch, Pointer, Program, Timing,
+    Tolerance,
 };
 
 use crate::v1::buffer::Fill as WireFill;
-use crate::{Malformed, blob_id, convert_all, ensure, required, v1};
+use crate::{Malformed, blob_id, convert_all, duration, ensure, required, v1};
 
 /// What this release's agents can do. A field added to `Launch` gets a name here, and a line in `features_of`.
 pub const FEATURES: &[&str] = &["kernel-calls", "check"];
+/// An agent names this too only if it allows programs.
+pub const PROGRAM_FEATURE: &str = "programs";
 
 /// What the launch asks of an agent.
 pub fn features_of(launch: &Launch) -> impl Iterator<Item = &'static str> {
-    [Some("kernel-calls"), launch.check.as_ref().map(|_| "check")].into_iter().flatten()
+    let kind = if launch.program.is_some() { PROGRAM_FEATURE } else { "kernel-calls" };
+    [Some(kind), launch.check.as_ref().map(|_| "check")].into_iter().flatten()
 }
 
 impl From<&Launch> for v1::Launch {
@@ -42,6 +44,7 @@ impl From<&Launch> for v1::Launch {
             precision: launch.timing.precision,
             budget_s: launch.timing.budget.as_secs_f64(),
             time_limit_s: launch.timing.limit.as_secs_f64(),
+            program: launch.program.as_deref().map(Into::into),
         }
     }
 }
@@ -50,13 +53,10 @@ impl TryFrom<v1::Launch> for Launch {
     type Error = Malformed;
 
     fn try_from(wire: v1::Launch) -> Result<Self, Malformed> {
-        if let Some(feature) = wire.features.iter().find(|feature| !FEATURES.contains(&feature.as_str())) {
+        let is_unknown = |feature: &&String| !FEATURES.contains(&feature.as_str()) && *feature != PROGRAM_FEATURE;
+        if let Some(feature) = wire.features.iter().find(is_unknown) {
             return Err(Malformed(format!("the launch needs `{feature}`, which this agent lacks: upgrade it")));
         }
-        let duration = |seconds: f64| match seconds {
-            0.0..=86_400.0 => Ok(Duration::from_secs_f64(seconds)),
-            _ => Err(Malformed::new("a budget or a time limit must be between 0 and a day")),
-        };
         let launch = Self {
             buffers: convert_all(wire.buffers)?,
             variables: wire.variables,
@@ -71,8 +71,9 @@ impl TryFrom<v1::Launch> for Launch {
                 budget: duration(wire.budget_s)?,
                 limit: duration(wire.time_limit_s)?,
             },
+            program: wire.program.map(Program::try_from).transpose()?.map(Box::new),
         };
-        ensure(!launch.timed.is_empty(), "the launch has no call to time")?;
+        ensure(launch.timed.is_empty() == launch.program.is_some(), "a launch has calls to time, or else a program")?;
         let pointers = launch.calls().flat_map(|call| &call.arguments).flat_map(|argument| &argument.pointers);
         let checked = launch.check.iter().flat_map(|check| {
             check.outputs.iter().copied().chain(check.expected.iter().map(|expected| expected.buffer))
@@ -244,6 +245,7 @@ mod tests {
             check: Some(Check { reference: vec![call], outputs: vec![0], expected, tolerance }),
             cache: Cache::Warm,
             timing: Timing::default(),
+            program: None,
         }
     }
 

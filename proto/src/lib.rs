@@ -7,6 +7,7 @@ mod credentials;
 mod interface;
 mod launch;
 mod outcome;
+mod program;
 mod target;
 
 use std::time::Duration;
@@ -14,7 +15,7 @@ use std::time::Duration;
 use warpfleet_launch::BlobId;
 
 pub use credentials::{Bearer, Channel, Credentials, cause_of, is_loopback, root_cause};
-pub use launch::{FEATURES, features_of};
+pub use launch::{FEATURES, PROGRAM_FEATURE, features_of};
 
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {
@@ -28,6 +29,8 @@ pub const CHUNK_BYTES: usize = 1 << 20;
 pub const MAX_BLOB_BYTES: u64 = 1 << 30;
 /// A submission holds the text of its files and the signatures of its kernels.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+/// Of one program's cell.
+pub const MAX_ROWS_BYTES: usize = 4 << 20;
 /// Without pings at both ends, a half-open connection hangs for ever.
 pub const KEEPALIVE: Duration = Duration::from_secs(10);
 
@@ -58,6 +61,13 @@ pub fn blob_id(bytes: &[u8]) -> Result<BlobId, Malformed> {
 
 fn serialize_json_text<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
     serde::Serialize::serialize(&serde_json::from_str::<serde_json::Value>(text).unwrap_or_default(), serializer)
+}
+
+fn duration(seconds: f64) -> Result<Duration, Malformed> {
+    match seconds {
+        0.0..=86_400.0 => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(Malformed::new("a budget or a time limit must be between 0 and a day")),
+    }
 }
 
 fn ensure(condition: bool, otherwise: &str) -> Result<(), Malformed> {

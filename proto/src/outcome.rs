@@ -1,9 +1,11 @@
 //! Outcomes on the wire. A reason's code stays text there, so that an older reader can carry a newer code.
 
-use warpfleet_launch::{Measurement, Outcome, Reason, ReasonCode, Sampling};
+use warpfleet_launch::{MAX_ROWS, Measurement, Outcome, Reason, ReasonCode, Sampling};
 
 use crate::v1::outcome::Kind;
 use crate::{Malformed, ensure, required, v1};
+
+const MAX_ROWS_ENVIRONMENT_BYTES: usize = 1024;
 
 impl From<Outcome> for v1::Outcome {
     fn from(outcome: Outcome) -> Self {
@@ -48,20 +50,25 @@ impl From<v1::Outcome> for Outcome {
 
 impl From<Reason> for v1::Reason {
     fn from(Reason { code, text }: Reason) -> Self {
-        Self { code: code.to_string(), text }
+        Self { code: code.to_string(), text, log: String::new() }
     }
 }
 
 impl From<v1::Reason> for Reason {
-    fn from(v1::Reason { code, text }: v1::Reason) -> Self {
+    fn from(v1::Reason { code, text, .. }: v1::Reason) -> Self {
         Self { code: code.parse().unwrap_or(ReasonCode::BadResult), text }
     }
 }
 
 impl v1::Outcome {
-    /// `ok`, `skipped` or `failed`.
+    /// `ok`, `skipped` or `failed`. A program has failed if any row has, and is skipped if all are.
     pub fn status(&self) -> &'static str {
-        match self.kind {
+        match &self.kind {
+            Some(Kind::Rows(v1::Rows { rows, .. })) => {
+                let has =
+                    |status: &&str| rows.iter().filter_map(|row| row.outcome.as_ref()).any(|it| it.status() == *status);
+                ["failed", "ok"].into_iter().find(has).unwrap_or("skipped")
+            }
             Some(Kind::Measurement(_)) => "ok",
             Some(Kind::Skipped(_)) => "skipped",
             Some(Kind::Failed(_)) | None => "failed",
@@ -78,11 +85,29 @@ impl v1::Outcome {
 
     /// Refuses numbers that no launch can have given.
     pub fn validate(&self) -> Result<(), Malformed> {
-        let Kind::Measurement(measurement) = required(self.kind.as_ref(), "outcome")? else { return Ok(()) };
+        let measurement = match required(self.kind.as_ref(), "outcome")? {
+            Kind::Measurement(measurement) => measurement,
+            Kind::Rows(rows) => return rows.validate(),
+            Kind::Skipped(_) | Kind::Failed(_) => return Ok(()),
+        };
         ensure(measurement.time_ns.is_finite() && measurement.time_ns > 0.0, "the time is not a positive number")?;
         let interval = measurement.sampling.iter().map(|sampling| &sampling.interval_ns);
         let mut others = measurement.samples_ns.iter().chain(measurement.resources.values()).chain(interval);
         ensure(others.all(|value| value.is_finite()), "a sample or a resource is not a number")
+    }
+}
+
+impl v1::Rows {
+    fn validate(&self) -> Result<(), Malformed> {
+        ensure((1..=MAX_ROWS).contains(&self.rows.len()), "a program has no rows, or too many")?;
+        // It is stored with each row.
+        let environment_bytes: usize = self.environment.iter().map(|(name, fact)| name.len() + fact.len() + 8).sum();
+        ensure(environment_bytes <= MAX_ROWS_ENVIRONMENT_BYTES, "a program's environment is too large")?;
+        self.rows.iter().try_for_each(|row| {
+            let outcome = required(row.outcome.as_ref(), "row's outcome")?;
+            ensure(!matches!(outcome.kind, Some(Kind::Rows(_))), "a row has rows")?;
+            outcome.validate()
+        })
     }
 }
 

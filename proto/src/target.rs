@@ -1,6 +1,6 @@
 //! Targets and devices on the wire.
 
-use warpfleet_launch::{ComputeCapability, Device, EMULATED_PREFIX, GPU_PREFIX, Target};
+use warpfleet_launch::{ComputeCapability, Device, EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target};
 
 use crate::{Malformed, ensure, required, v1};
 
@@ -46,8 +46,11 @@ impl TryFrom<v1::Target> for Target {
 
     fn try_from(v1::Target { name, device, uuid }: v1::Target) -> Result<Self, Malformed> {
         let device = required(device, "target's device")?;
-        let model = name.strip_prefix(EMULATED_PREFIX).or(name.strip_prefix(GPU_PREFIX)).unwrap_or_default();
-        ensure(!model.is_empty(), "a target's name is emulated:PROFILE or gpu:MODEL")?;
+        let model = [EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX].into_iter().find_map(|kind| name.strip_prefix(kind));
+        ensure(
+            model.is_some_and(|model| !model.is_empty()),
+            "a target's name is emulated:PROFILE, gpu:MODEL or host:NAME",
+        )?;
         let is_plain = |text: &String| text.len() <= MAX_NAME_BYTES && !text.contains(char::is_control);
         ensure([&name, &device.name].into_iter().chain(&uuid).all(is_plain), "a target's names must be short lines")?;
         ensure(device.peak_gb_per_s.is_finite(), "a device's bandwidth must be a number")?;

@@ -3,6 +3,7 @@
 //! A kernel's fault poisons its process, so a `Session` belongs in a process that can be replaced.
 
 mod buffers;
+mod card;
 mod check;
 mod discover;
 #[allow(unsafe_code)]
@@ -18,5 +19,6 @@ mod sampler;
 mod session;
 mod support;
 
+pub use card::Card;
 pub use discover::{Gpu, discover};
 pub use session::Session;

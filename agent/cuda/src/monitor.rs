@@ -38,6 +38,10 @@ impl Monitor {
         Self { card, driver_version: nvml.sys_driver_version().ok() }
     }
 
+    pub fn minor_number(&self) -> Option<u32> {
+        self.card.as_ref()?.minor_number().ok()
+    }
+
     pub fn read(&self) -> Reading {
         let Some(card) = &self.card else { return Reading::default() };
         let named = |active: ThrottleReasons| {

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 
 use prost::Message;
 use rustix::process::{Signal, getpid, kill_process};
-use warpfleet_cuda::{Gpu, Session};
+use warpfleet_cuda::{Card, Gpu, Session};
 use warpfleet_launch::{Blobs, Launch, Outcome, Reason, ReasonCode};
 use warpfleet_proto::{required, v1};
 
@@ -28,9 +28,13 @@ pub fn serve_as_worker() -> io::Result<()> {
     });
     let mut server = Server { gpus, session: None, blobs: Blobs::default() };
     for task in tasks {
+        if task.launch.is_none() {
+            send(&mut socket, &v1::WorkerAnswer { card: server.report_on(&task.gpu_uuid), ..Default::default() })?;
+            continue;
+        }
         let outcome = server.run(task);
         let poisoned = outcome.is_err() && server.session.as_ref().is_none_or(|session| !session.is_usable());
-        send(&mut socket, &v1::WorkerAnswer { outcome: Some(outcome.into()), poisoned })?;
+        send(&mut socket, &v1::WorkerAnswer { outcome: Some(outcome.into()), poisoned, card: None })?;
     }
     Ok(())
 }
@@ -42,6 +46,12 @@ struct Server {
 }
 
 impl Server {
+    fn report_on(&self, uuid: &str) -> Option<v1::CardReport> {
+        let gpu = self.gpus.iter().find(|gpu| gpu.target.uuid.as_deref() == Some(uuid))?;
+        let Card { environment, visible_name, minor_number } = Card::of(gpu);
+        Some(v1::CardReport { environment, visible_name, minor_number })
+    }
+
     fn run(&mut self, task: v1::WorkerTask) -> Outcome {
         let launch = required(task.launch, "launch").and_then(Launch::try_from);
         let launch = launch.map_err(|malformed| Reason::new(ReasonCode::BadLaunch, malformed.to_string()))?;

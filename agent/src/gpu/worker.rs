@@ -51,6 +51,19 @@ impl Worker {
         }
     }
 
+    /// From a process of its own, which has gone by the time that this returns.
+    pub async fn report_on(uuid: &str) -> Result<v1::CardReport, Reason> {
+        let failed = |text: String| Reason::new(ReasonCode::DriverError, text);
+        let (mut worker, _) = Self::start().await.map_err(failed)?;
+        let task = v1::WorkerTask { gpu_uuid: uuid.into(), ..Default::default() };
+        let answer = tokio::time::timeout(DRIVER_PATIENCE, worker.exchange(task)).await;
+        worker.end().await;
+        answer
+            .ok()
+            .and_then(|answer| answer.ok()?.card)
+            .ok_or_else(|| failed(format!("the driver no longer sees the GPU {uuid}")))
+    }
+
     fn spawn() -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -106,8 +119,13 @@ impl Worker {
         let needed = launch.blobs();
         let new_blobs =
             needed.difference(&self.blobs).filter_map(|&id| blobs.get(id).ok()).map(|bytes| bytes.to_vec()).collect();
-        let task = v1::WorkerTask { gpu_uuid: uuid.into(), launch: Some(launch.into()), new_blobs }.encode_to_vec();
+        let task = v1::WorkerTask { gpu_uuid: uuid.into(), launch: Some(launch.into()), new_blobs };
         self.blobs = needed;
+        self.exchange(task).await
+    }
+
+    async fn exchange(&mut self, task: v1::WorkerTask) -> io::Result<v1::WorkerAnswer> {
+        let task = task.encode_to_vec();
         self.socket.write_u64_le(task.len() as u64).await?;
         self.socket.write_all(&task).await?;
         self.receive().await

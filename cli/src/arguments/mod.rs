@@ -1,6 +1,7 @@
 //! The command line. The doc comments here are its help.
 
 mod operations;
+mod programs;
 mod slurm;
 mod tracking;
 mod values;
@@ -11,8 +12,9 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use operations::{Agent, Coordinator, Serving, Setup, TokenAction};
+pub use programs::Programs;
 pub use slurm::Slurm;
-pub use tracking::{AlertAction, Alerts, Between, Compare, Import, ScheduleAction, SeriesFilter, Timing};
+pub use tracking::{AlertAction, Alerts, Between, Bisect, Compare, Import, ScheduleAction, SeriesFilter, Timing};
 use values::{address, label, time_up_to_a_week};
 use warpfleet_matrix::{Metric, Request};
 
@@ -63,7 +65,12 @@ pub struct Global {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run matrices, benchmark files or built-ins on this machine
-    Run(Submission),
+    Run {
+        #[command(flatten)]
+        submission: Submission,
+        #[command(flatten)]
+        programs: Programs,
+    },
     /// Queue them on a coordinator's fleet
     Submit {
         #[command(flatten)]
@@ -125,6 +132,10 @@ pub enum Command {
     },
     /// List, show and triage alerts; lists the open ones by default
     Alerts(Alerts),
+    /// Narrow an alert's commits down to one, on the GPU or profile that was hit
+    ///
+    /// Run it in a checkout that has those commits; it changes nothing there. A program from a git URL needs none.
+    Bisect(Bisect),
     /// List the lasting steps and drifts in the series, newest first
     Changes(SeriesFilter),
     /// Print the results of some series

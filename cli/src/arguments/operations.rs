@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 
 use super::values::{address, host, lease_timeout, retention, time_up_to_a_week};
-use super::{DEFAULT_ADDRESS, Profiles};
+use super::{DEFAULT_ADDRESS, Profiles, Programs};
 
 #[derive(Args)]
 pub struct Coordinator {
@@ -68,6 +68,8 @@ pub struct Agent {
     /// End after so long without a cell
     #[arg(long, value_name = "TIME", env = "WARPFLEET_LEAVE_WHEN_IDLE", value_parser = time_up_to_a_week)]
     pub leave_when_idle: Option<Duration>,
+    #[command(flatten)]
+    pub programs: Programs,
 }
 
 #[derive(Args)]
@@ -91,6 +93,9 @@ pub enum TokenAction {
         /// viewer, submitter, agent or admin
         #[arg(long)]
         role: String,
+        /// Let it run programs on the agents that allow them
+        #[arg(long)]
+        allow_programs: bool,
         /// Write a file for --credentials instead, with the coordinator's URL and authority as you have them
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,

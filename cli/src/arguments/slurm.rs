@@ -39,6 +39,8 @@ pub struct Slurm {
     /// Further options for sbatch
     #[arg(last = true, value_name = "SBATCH_OPTION")]
     pub sbatch_options: Vec<OsString>,
+    #[command(flatten)]
+    pub programs: super::Programs,
 }
 
 /// A bare 90 is minutes to Slurm, and seconds to the other commands.

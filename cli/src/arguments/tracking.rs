@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use warpfleet_importer::DateOrder;
 
 use super::values::{label, share, time_up_to_a_week};
-use super::{Matrix, Profiles};
+use super::{Matrix, Profiles, Programs};
 
 #[derive(Subcommand)]
 pub enum ScheduleAction {
@@ -158,6 +158,23 @@ pub struct Compare {
     pub junit: Option<PathBuf>,
     #[command(flatten)]
     pub profiles: Profiles,
+    #[command(flatten)]
+    pub programs: Programs,
+}
+
+#[derive(Args)]
+pub struct Bisect {
+    pub alert: i64,
+    /// A revision that was fast [default: the alert's]
+    #[arg(long, value_name = "REVISION")]
+    pub good: Option<String>,
+    /// A later one that is slow [default: the alert's]
+    #[arg(long, value_name = "REVISION")]
+    pub bad: Option<String>,
+    #[command(flatten)]
+    pub profiles: Profiles,
+    #[command(flatten)]
+    pub programs: Programs,
 }
 
 #[derive(Clone)]

@@ -55,3 +55,9 @@ pub fn share(text: &str) -> Result<f64, &'static str> {
         .map(|percent| percent / 100.0)
         .ok_or("write a percentage, such as 2%")
 }
+
+/// A bare 8 is likelier gibibytes than bytes.
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let bytes = text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.0);
+    bytes.filter(|&bytes| bytes >= 1 << 20).ok_or("write a size of at least 1MiB, such as 512MiB or 8GiB")
+}

@@ -17,12 +17,14 @@ pub async fn check(global: &Global, matrix: &Matrix) -> Result<(), Failure> {
     let draft = Draft::load(matrix.request())?;
     let site = match global.fleet_url() {
         Some(url) => Site::fleet(global, &url, &matrix.profiles).await?.0,
-        None => Site::machine(draft.plan.may_use_gpus(), &matrix.profiles).await?,
+        None => Site::machine(draft.plan.may_use_gpus(), &matrix.profiles)
+            .await?
+            .with_host(&draft.plan, &Default::default()),
     };
     let prepared = site.prepare(draft)?;
     let mut counts: IndexMap<_, (usize, BTreeSet<_>)> = IndexMap::new();
     for &cell in &prepared.list {
-        let (cells, targets) = counts.entry(prepared.cells.benchmark_of(cell)).or_default();
+        let (cells, targets) = counts.entry(prepared.cells.benchmark_of(cell.number)).or_default();
         *cells += 1;
         targets.insert(cell.target);
     }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexMap;
 use warpfleet_matrix::number::{counted, short_commit};
-use warpfleet_matrix::{AxisFilter, Request, matches_target};
-use warpfleet_proto::{required, v1};
+use warpfleet_matrix::{AxisFilter, Request, describe_cell, matches_target};
+use warpfleet_proto::v1;
 use warpfleet_results::difference::{Differences, Pair, Side, Verdict, pair_up};
 use warpfleet_results::{Cell, Results};
 use warpfleet_submitter::{Draft, Prepared};
@@ -82,13 +83,10 @@ async fn against(global: &Global, options: &Compare, revision: &str) -> Result<(
     let earlier = Draft::load(Request { roots, ..request }).map_err(|error| of_revision(error.into()))?;
     let site =
         Site::chosen(global, draft.plan.may_use_gpus() || earlier.plan.may_use_gpus(), &options.profiles).await?;
+    let site =
+        site.equipped(global, &draft.plan, &options.programs)?.equipped(global, &earlier.plan, &options.programs)?;
     let (prepared, mut earlier) = (site.prepare(draft)?, site.prepare(earlier).map_err(of_revision)?);
-    if let Some(file) = export.leak(&earlier.files()) {
-        return Err(of_revision(Failure::BadInput(format!(
-            "{} would be read from the working tree; name it by a relative path from a file in the checkout",
-            file.display()
-        ))));
-    }
+    export.require_own(&earlier.files()).map_err(|leak| of_revision(Failure::BadInput(leak)))?;
     earlier.submission.revision = Some(v1::Revision { commit: export.commit.clone(), ..Default::default() });
     let commit = short_commit(&export.commit);
     let name = if export.commit.starts_with(revision) { commit.into() } else { format!("{revision} ({commit})") };
@@ -107,33 +105,35 @@ async fn against(global: &Global, options: &Compare, revision: &str) -> Result<(
     compared
 }
 
-async fn whole_results(session: &Session, run: i64) -> Result<Results, Failure> {
-    let results = fetch(&mut session.client(), Some(run), false).await?;
-    require_done(&results.run).map(|()| results)
-}
-
 async fn run_both(session: &mut Session, both: [Prepared; 2]) -> Result<Vec<Results>, Failure> {
     let mut runs = Vec::new();
     for prepared in both {
         let run = session.run(prepared, &Tags::default()).await?;
-        runs.push(whole_results(session, run).await?);
+        runs.push(session.results(run).await?);
     }
     Ok(runs)
 }
 
-/// Measures the two cells of each pair that ran on a GPU again, one right after the other on one card.
+/// Measures the two cells of each pair that is not emulated again, one right after the other on one card or host.
 async fn interleave(session: &mut Session, sides: &[Side<'_>; 2], pairs: &mut [Pair<'_>]) -> Result<(), Failure> {
+    // The rows of a program share their cells.
+    let mut duels = IndexMap::<_, Vec<_>>::new();
+    for (index, pair) in pairs.iter().enumerate() {
+        let Some((both, measurements)) = pair.both().zip(pair.measurements()) else { continue };
+        if !sides[1].results.target_of(both[1]).is_emulated() {
+            let uuid = measurements[1].environment.get("uuid");
+            duels.entry((both.map(|cell| cell.result.cell), uuid)).or_default().push((index, both));
+        }
+    }
     let (mut cells, mut numbers) = (Vec::new(), Vec::new());
     for round in 0..ROUNDS {
-        for (index, pair) in pairs.iter().enumerate() {
-            let Some((both, measurements)) = pair.both().zip(pair.measurements()) else { continue };
-            let Some(uuid) = measurements[1].environment.get("uuid") else { continue };
+        for ((both, uuid), members) in &duels {
             let (first, turn) = (cells.len() as u32, round % 2);
-            numbers.push((index, [first + turn, first + 1 - turn]));
+            numbers.push((members, [first + turn, first + 1 - turn]));
             cells.extend([turn as usize, 1 - turn as usize].map(|side| v1::RepeatedCell {
                 run: sides[side].results.run.id,
-                cell: both[side].result.cell,
-                uuid: Some(uuid.clone()),
+                cell: both[side],
+                uuid: uuid.cloned(),
                 round,
             }));
         }
@@ -141,20 +141,26 @@ async fn interleave(session: &mut Session, sides: &[Side<'_>; 2], pairs: &mut [P
     if cells.is_empty() {
         return Ok(());
     }
-    note(format!("Measuring {} in {ROUNDS} interleaved rounds.", counted(numbers.len() / ROUNDS as usize, "cell")));
+    note(format!("Measuring {} in {ROUNDS} interleaved rounds.", counted(duels.len(), "cell")));
     let name = format!("runs {} and {} interleaved", sides[0].results.run.id, sides[1].results.run.id);
-    let run = required(session.client().repeat(v1::RepeatRequest { name, cells }).await?.into_inner().run, "run")?.id;
-    session.wait(run).await?;
-    let results = whole_results(session, run).await?;
-    if let Some(reason) = results.cells.iter().find_map(|cell| cell.outcome.reason()) {
-        return Err(Failure::Failed(format!("a cell that had run failed in run {run}: {}", reason.text)));
-    }
+    let results = session.repeat(name, cells).await?;
+    let key = |number: u32, cell: &Cell| (number, describe_cell(&cell.result.benchmark, &cell.axes));
     let times_ns: HashMap<_, _> =
-        results.cells.iter().filter_map(|cell| Some((cell.result.cell, cell.time_ns()?))).collect();
-    for (index, [before, after]) in numbers {
-        pairs[index]
-            .rounds_ns
-            .extend(times_ns.get(&before).zip(times_ns.get(&after)).map(|(&before, &after)| [before, after]));
+        results.cells.iter().filter_map(|cell| Some((key(cell.result.cell, cell), cell.time_ns()?))).collect();
+    for (&(index, both), numbers) in
+        numbers.into_iter().flat_map(|(members, numbers)| members.iter().map(move |member| (member, numbers)))
+    {
+        let [before, after] = [0, 1].map(|side| times_ns.get(&key(numbers[side], both[side])).copied());
+        let lost = || {
+            let reason = results
+                .cells
+                .iter()
+                .filter(|cell| numbers.contains(&cell.result.cell))
+                .find_map(|cell| cell.outcome.reason());
+            let why = reason.map_or("its row was missing", |reason| &reason.text);
+            Failure::Failed(format!("a cell that had run failed in run {}: {why}", results.run.id))
+        };
+        pairs[index].rounds_ns.push(before.zip(after).ok_or_else(lost)?.into());
     }
     Ok(())
 }

@@ -93,10 +93,14 @@ fn identity(options: &arguments::Agent) -> Result<(String, StateDir), Failure> {
 
 pub async fn agent(global: &Global, options: arguments::Agent) -> Result<(), Failure> {
     let profiles = options.profiles.with_built_ins(&options.emulate)?;
+    options.programs.require_allowed_for_host()?;
     let url = global.fleet_url().unwrap_or_else(|| DEFAULT_ADDRESS.into());
     let channel = global.lazy_channel(&url)?;
     let (name, state) = identity(&options)?;
-    let machine = Machine::discover(profiles).await;
+    let mut machine = Machine::discover(profiles).await;
+    if options.programs.allow_programs {
+        options.programs.equip(global, &mut machine, state.path.clone())?;
+    }
     machine.gpu_problem.iter().for_each(|problem| tracing::info!("no GPU: {problem}"));
     match &machine.targets().into_iter().map(|target| target.name).collect::<Vec<_>>()[..] {
         [] => tracing::warn!("there is nothing to offer; --emulate '*' adds every profile"),

@@ -7,7 +7,7 @@ use warpfleet_matrix::number::counted;
 use warpfleet_submitter::{HEADER_SETS, INSTALL_ADVICE, Toolchain};
 
 use super::fleet;
-use crate::arguments::Global;
+use crate::arguments::{Global, Programs};
 use crate::connection;
 use crate::failure::Failure;
 use crate::output::Listing;
@@ -21,7 +21,7 @@ pub async fn doctor(global: &Global) -> Result<(), Failure> {
     let profiles = counted(Profile::built_in().len(), "profile");
     let mut records =
         vec![finding("emulator", Ok(format!("{profiles}; runs built-ins and PTX with nothing else installed")))];
-    let machine = Machine::discover(Vec::new()).await;
+    let mut machine = Machine::discover(Vec::new()).await;
     records.extend(
         machine.gpu_problem.iter().map(|problem| finding("GPU", Err(format!("{problem}, so only profiles run here")))),
     );
@@ -38,6 +38,8 @@ pub async fn doctor(global: &Global) -> Result<(), Failure> {
         )
     }));
     records.extend(compilers());
+    let sandbox = Programs::default().equip_for_command(global, &mut machine).map_err(|failure| failure.to_string());
+    records.push(finding("sandbox", sandbox.map(|()| "bubblewrap; runs programs with --allow-programs".into())));
     records.push(match global.fleet_url() {
         Some(url) => {
             let targets = async { fleet::known_targets(&mut connection::client(global.connect(&url).await?)).await };

@@ -20,11 +20,15 @@ const PROFILE_WITHOUT_A_GPU: &str = "h100";
 
 pub async fn explain(global: &Global, matrix: &Matrix) -> Result<(), Failure> {
     let draft = Draft::load(matrix.request())?;
+    if draft.plan.has_programs() {
+        return Err(Failure::BadInput("`explain` takes kernels, and one of these benchmarks is a program".into()));
+    }
     let site = match draft.plan.may_use_gpus() {
         true => Site::chosen(global, true, &Default::default()).await?,
         false => Site::machine(false, &Default::default()).await?,
     };
-    let mut targets: Vec<_> = site.targets().into_iter().filter(|target| !target.is_emulated()).collect();
+    let mut targets: Vec<_> =
+        site.targets().into_iter().filter(|target| !target.is_emulated() && !target.is_host()).collect();
     let profiles = match draft.plan.names_targets() {
         true => matrix.profiles.all()?,
         false if targets.is_empty() && matrix.profiles.profile_files.is_empty() => {

@@ -22,17 +22,17 @@ pub async fn known_targets(client: &mut Client) -> Result<Vec<Target>, Failure> 
 }
 
 fn target_record(target: &Target, online: &[String], away: &[String]) -> Value {
-    let device = &target.device;
+    let device = Some(&target.device).filter(|_| !target.is_host());
     json!({
         "target": target.name,
         "emulated": target.is_emulated(),
         "uuid": target.uuid,
-        "device": device.name,
-        "compute_capability": device.compute_capability.to_string(),
-        "sm_count": device.sm_count,
-        "clock_mhz": device.clock_mhz,
-        "memory_mib": device.memory_bytes >> 20,
-        "peak_gb_per_s": device.peak_gb_per_s.round() as u64,
+        "device": target.device.name,
+        "compute_capability": device.map(|device| device.compute_capability.to_string()),
+        "sm_count": device.map(|device| device.sm_count),
+        "clock_mhz": device.map(|device| device.clock_mhz),
+        "memory_mib": device.map(|device| device.memory_bytes >> 20),
+        "peak_gb_per_s": device.map(|device| device.peak_gb_per_s.round() as u64),
         "online": !online.is_empty(),
         "agents": online,
         "away_agents": away,

@@ -103,14 +103,14 @@ pub async fn history(global: &Global, filter: SeriesFilter) -> Result<(), Failur
                 break;
             }
             skipped += points.len() as u32;
-            for v1::Point { at, time_ns, source, commit, run, disturbed, labels, card_alert } in points {
+            for v1::Point { at, time_ns, source, commit, run, disturbed, labels, card_alert, best_json } in points {
                 let change =
                     changes.next_if(|change| change.at <= at).map(|change| change.after_ns / change.before_ns - 1.0);
                 let mut record = record(
                     series,
                     json!({
                         "time": instant(&at), "time_ns": time_ns, "change": change, "commit": commit, "source": source, "run": run,
-                        "disturbed": disturbed, "card_alert": card_alert,
+                        "disturbed": disturbed, "card_alert": card_alert, "best": serde_json::from_str::<Value>(&best_json).unwrap_or_default(),
                     }),
                 );
                 match (global.format, record.as_object_mut()) {
@@ -124,8 +124,20 @@ pub async fn history(global: &Global, filter: SeriesFilter) -> Result<(), Failur
             }
         }
     }
-    let all =
-        ["project", "benchmark", "axes", "target", "method", "time", "time_ns", "change", "commit", "run", "disturbed"];
+    let all = [
+        "project",
+        "benchmark",
+        "axes",
+        "target",
+        "method",
+        "time",
+        "time_ns",
+        "best",
+        "change",
+        "commit",
+        "run",
+        "disturbed",
+    ];
     Ok(Listing { name: "history", columns: &columns(&all_series, &all), records, if_empty: NO_SERIES }
         .print(global.format)?)
 }

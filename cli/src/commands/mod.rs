@@ -2,6 +2,7 @@
 
 mod alerts;
 mod backup;
+mod bisect;
 mod check;
 mod compare;
 mod daemons;
@@ -30,7 +31,7 @@ use crate::failure::Failure;
 pub async fn dispatch(Arguments { command, mut global }: Arguments) -> Result<(), Failure> {
     global.credentials = CredentialsFile::find(&global)?;
     match command {
-        Command::Run(submission) => run::run(&global, &submission).await,
+        Command::Run { submission, programs } => run::run(&global, &submission, &programs).await,
         Command::Submit { submission, wait, key } => run::submit(&global, &submission, wait, key).await,
         Command::Check(matrix) => check::check(&global, &matrix).await,
         Command::Explain(matrix) => explain::explain(&global, &matrix).await,
@@ -44,6 +45,7 @@ pub async fn dispatch(Arguments { command, mut global }: Arguments) -> Result<()
         Command::Compare(options) => compare::compare(&global, &options).await,
         Command::Schedule { action } => schedule::schedule(&global, action).await,
         Command::Alerts(options) => alerts::alerts(&global, options).await,
+        Command::Bisect(options) => bisect::bisect(&global, &options).await,
         Command::Changes(filter) => history::changes(&global, filter).await,
         Command::History(filter) => history::history(&global, filter).await,
         Command::Import(options) => import::import(&global, &options).await,

@@ -5,16 +5,17 @@ use warpfleet_submitter::Draft;
 
 use super::site::{self, Site};
 use super::{alerts, progress, runs};
-use crate::arguments::{Global, Submission, Tags};
+use crate::arguments::{Global, Programs, Submission, Tags};
 use crate::connection;
 use crate::failure::Failure;
 use crate::note;
 use crate::output::{Format, alert_text};
 use crate::signals::Interrupts;
 
-pub async fn run(global: &Global, options: &Submission) -> Result<(), Failure> {
+pub async fn run(global: &Global, options: &Submission, programs: &Programs) -> Result<(), Failure> {
     let draft = Draft::load(options.matrix.request())?;
     let site = Site::chosen(global, draft.plan.may_use_gpus(), &options.matrix.profiles).await?;
+    let site = site.equipped(global, &draft.plan, programs)?;
     let (channel, run) = carry_out(global, site, draft, &options.tags).await?;
     conclude(channel, run, global.format, options).await
 }

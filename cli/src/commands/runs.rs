@@ -45,7 +45,7 @@ pub async fn fetch(client: &mut Client, run: Option<i64>, with_samples: bool) ->
         page.results.into_iter().try_for_each(|result| results.push(result))?;
         next_cell = page.next_cell.filter(|&next| next > first_cell);
     }
-    results.find_slowdowns();
+    results.complete();
     Ok(results)
 }
 

@@ -7,11 +7,13 @@ use tokio::task::JoinHandle;
 use warpfleet_agent::{Agent, Machine, StateDir, Stop, host_name};
 use warpfleet_coordinator::Role;
 use warpfleet_launch::Target;
+use warpfleet_matrix::Plan;
 use warpfleet_proto::{CHUNK_BYTES, Channel, blob_id, required, v1};
+use warpfleet_results::Results;
 use warpfleet_submitter::{Draft, Prepared};
 
-use super::{fleet, progress};
-use crate::arguments::{Global, Priority, Profiles, Tags};
+use super::{fleet, progress, run, runs};
+use crate::arguments::{Global, Priority, Profiles, Programs, Tags};
 use crate::connection::{self, Client, patiently};
 use crate::failure::Failure;
 use crate::signals::Interrupts;
@@ -44,6 +46,33 @@ impl Site {
         Ok((Self::Fleet(channel.clone(), targets), channel))
     }
 
+    /// This machine is a host too if the plan names one, or has programs and no GPU for them.
+    pub fn with_host(mut self, plan: &Plan, programs: &Programs) -> Self {
+        if let Self::Machine(machine) = &mut self
+            && plan.has_programs()
+            && (plan.names_hosts() || machine.gpus.is_empty())
+        {
+            machine.host = Some(programs.host());
+        }
+        self
+    }
+
+    /// A fleet's agents have their own options.
+    pub fn equipped(mut self, global: &Global, plan: &Plan, programs: &Programs) -> Result<Self, Failure> {
+        if let Self::Machine(machine) = &mut self
+            && plan.has_programs()
+            && machine.programs.is_none()
+        {
+            if !programs.allow_programs {
+                return Err(Failure::BadInput(
+                    "this would build and run a program on this machine, which takes --allow-programs".into(),
+                ));
+            }
+            programs.equip_for_command(global, machine)?;
+        }
+        Ok(self.with_host(plan, programs))
+    }
+
     pub fn targets(&self) -> Vec<Target> {
         match self {
             Self::Machine(machine) => machine.targets(),
@@ -55,16 +84,20 @@ impl Site {
         self.prepare_for(draft, &self.targets())
     }
 
-    pub fn prepare_for(&self, draft: Draft, targets: &[Target]) -> Result<Prepared, Failure> {
+    pub fn prepare_for(&self, mut draft: Draft, targets: &[Target]) -> Result<Prepared, Failure> {
         let gpu_problem = if let Self::Machine(machine) = self { machine.gpu_problem.as_ref() } else { None };
         let explained = |text: String| match gpu_problem {
             Some(problem) if text.contains("`gpu:") => format!("{text}\n  this machine has no GPU: {problem}"),
             _ => text,
         };
-        let prepared = tokio::task::block_in_place(|| draft.prepare(targets, &|text| note(text)));
+        let prepared = tokio::task::block_in_place(|| {
+            git::look_up_sources(&mut draft)?;
+            draft.prepare(targets, &|text| note(text))
+        });
         let mut prepared = prepared.map_err(|error| Failure::BadInput(explained(error.to_string())))?;
         prepared.cells.warnings.iter().for_each(|warning| note(explained(format!("warning: {warning}"))));
         prepared.submission.revision = git::revision_of(&prepared.submission.roots, || prepared.files());
+        prepared.submission.checkout_roots = git::paths_in_checkout(&prepared.submission.roots).unwrap_or_default();
         Ok(prepared)
     }
 
@@ -119,6 +152,21 @@ impl Session {
     pub async fn wait(&mut self, run: i64) -> Result<i64, Failure> {
         self.last_run = Some(run);
         progress::wait(&mut self.client(), run, &mut self.interrupts).await.map(|_| run)
+    }
+
+    /// Those of a run that has ended, which fails unless it is complete.
+    pub async fn results(&self, run: i64) -> Result<Results, Failure> {
+        let results = runs::fetch(&mut self.client(), Some(run), false).await?;
+        match results.run.state.as_str() {
+            "running" => Err(Failure::Failed("interrupted".into())),
+            _ => run::require_done(&results.run).map(|()| results),
+        }
+    }
+
+    pub async fn repeat(&mut self, name: String, cells: Vec<v1::RepeatedCell>) -> Result<Results, Failure> {
+        let run = required(self.client().repeat(v1::RepeatRequest { name, cells }).await?.into_inner().run, "run")?.id;
+        self.wait(run).await?;
+        self.results(run).await
     }
 
     /// Cancels a run that was interrupted, once the agent has delivered what it has finished.

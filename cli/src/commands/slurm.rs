@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::arguments::{Global, Slurm};
+use crate::arguments::{Global, Programs, Slurm};
 use crate::connection::variable;
 use crate::failure::Failure;
 use crate::note;
@@ -68,7 +68,10 @@ fn job_options(options: &Slurm) -> Result<Vec<OsString>, Failure> {
 }
 
 fn agent_command(global: &Global, options: &Slurm) -> Result<Vec<OsString>, Failure> {
-    if options.profiles.with_built_ins(&options.emulate)?.is_empty() && options.gpus == 0 {
+    if options.profiles.with_built_ins(&options.emulate)?.is_empty()
+        && options.gpus == 0
+        && options.programs.offer_host.is_none()
+    {
         return Err(Failure::BadInput("with --gpus 0 there is nothing to offer; --emulate adds profiles".into()));
     }
     let mut words = vec![std::env::current_exe()?.into(), "agent".into()];
@@ -79,6 +82,26 @@ fn agent_command(global: &Global, options: &Slurm) -> Result<Vec<OsString>, Fail
     words.extend(options.emulate.iter().map(|pattern| format!("--emulate={pattern}").into()));
     for path in &options.profiles.profile_files {
         words.push(file_option("--profile", path.as_ref())?);
+    }
+    words.extend(program_options(&options.programs)?);
+    Ok(words)
+}
+
+fn program_options(programs: &Programs) -> Result<Vec<OsString>, Failure> {
+    let Programs { allow_programs, offer_host, program_paths, program_memory, program_disk, build_network } = programs;
+    programs.require_allowed_for_host()?;
+    let options = [
+        allow_programs.then(|| "--allow-programs".into()),
+        offer_host
+            .as_ref()
+            .map(|name| name.as_ref().map_or("--offer-host".into(), |name| format!("--offer-host={name}"))),
+        program_memory.map(|bytes| format!("--program-memory={bytes}")),
+        program_disk.map(|bytes| format!("--program-disk={bytes}")),
+        build_network.then(|| "--build-network".into()),
+    ];
+    let mut words = Vec::from_iter(options.into_iter().flatten().map(OsString::from));
+    for path in program_paths {
+        words.extend(["--program-path".into(), std::path::absolute(path)?.into()]);
     }
     Ok(words)
 }

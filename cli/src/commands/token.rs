@@ -27,16 +27,24 @@ pub async fn token(global: &Global, action: Option<TokenAction>) -> Result<(), F
     let action = action.unwrap_or(TokenAction::List);
     let mut client = client(global, matches!(action, TokenAction::Create { .. })).await?;
     let tokens = match action {
-        TokenAction::Create { name, role, output } => {
-            return create(global, &mut client, v1::CreateTokenRequest { name, role }, output.as_deref()).await;
+        TokenAction::Create { name, role, allow_programs, output } => {
+            return create(
+                global,
+                &mut client,
+                v1::CreateTokenRequest { name, role, allow_programs },
+                output.as_deref(),
+            )
+            .await;
         }
         TokenAction::List => client.list_tokens(v1::ListTokensRequest {}).await?.into_inner().tokens,
         TokenAction::Revoke { name } => {
             vec![required(client.revoke_token(v1::RevokeTokenRequest { name }).await?.into_inner().token, "token")?]
         }
     };
-    let (columns, records) =
-        (&["name", "role", "created_at", "revoked_at"], tokens.iter().map(|token| json!(token)).collect());
+    let (columns, records) = (
+        &["name", "role", "allow_programs", "created_at", "revoked_at"],
+        tokens.iter().map(|token| json!(token)).collect(),
+    );
     let if_empty = "No tokens, so everybody on this machine is let in. `warpfleet token create` makes one.";
     Ok(Listing { name: "tokens", columns, records, if_empty }.print(global.format)?)
 }

@@ -7,8 +7,18 @@ use warpfleet_proto::v1;
 
 use super::{Format, Listing, local_time, print, print_json};
 
-const CELL_COLUMNS: &[&str] =
-    &["benchmark", "axes", "target", "before_ns", "after_ns", "change", "confirmed", "recovered"];
+const CELL_COLUMNS: &[&str] = &[
+    "benchmark",
+    "axes",
+    "target",
+    "before_ns",
+    "after_ns",
+    "change",
+    "best_before",
+    "best_after",
+    "confirmed",
+    "recovered",
+];
 
 pub fn alert_text(alert: &v1::Alert) -> String {
     format!("Alert {} ({}): {}", alert.id, alert.state, alert.summary)

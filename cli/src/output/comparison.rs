@@ -11,6 +11,7 @@ use warpfleet_results::{Cell, Results, plain};
 
 const MOST_REASONS: usize = 8;
 const ANY: &str = "any";
+const BEST: &str = "best";
 const DISTURBED: &str = "!";
 const IMPRECISE: &str = "~";
 
@@ -23,7 +24,13 @@ pub struct Comparison {
     pub axes: Vec<String>,
     pub columns: Vec<Column>,
     pub sections: Vec<Section>,
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
+}
+
+pub struct Note {
+    pub text: String,
+    /// The end of what a program printed, if that is the subject.
+    pub log: String,
 }
 
 pub struct Column {
@@ -52,8 +59,10 @@ impl Comparison {
     pub fn new(results: &Results, benchmark: &v1::Presentation, show: &[Metric]) -> Option<Self> {
         let cells: Vec<_> = results.cells.iter().filter(|cell| cell.result.benchmark == benchmark.name).collect();
         let first = &cells.first()?.axes;
-        let (axes, fixed): (Vec<_>, Vec<_>) =
-            first.keys().cloned().partition(|axis| cells.iter().any(|cell| cell.axes.get(axis) != first.get(axis)));
+        let (axes, fixed): (Vec<_>, Vec<_>) = IndexSet::<_>::from_iter(cells.iter().flat_map(|cell| cell.axes.keys()))
+            .into_iter()
+            .cloned()
+            .partition(|axis| cells.iter().any(|cell| cell.axes.get(axis) != first.get(axis)));
         let targets: IndexSet<_> =
             BTreeSet::from_iter(cells.iter().map(|cell| cell.result.target)).into_iter().collect();
         let column = |&index: &u32| {
@@ -64,8 +73,8 @@ impl Comparison {
         let own: Vec<_> = benchmark.show.iter().filter_map(|name| Metric::named(name).ok()).collect();
         let metrics = if show.is_empty() { &own } else { show };
         let grid = Grid { results, cells: &cells, axes: &axes, targets: &targets };
-        let sections =
-            metrics.iter().enumerate().filter_map(|(index, &metric)| grid.section(metric, index == 0)).collect();
+        let sections = metrics.iter().enumerate().filter_map(|(index, &metric)| grid.section(metric, index == 0));
+        let sections = sections.chain(grid.winners()).collect();
         Some(Self {
             name: benchmark.name.clone(),
             description: benchmark.description.clone(),
@@ -120,7 +129,25 @@ impl Grid<'_> {
         Some(Section { title: if metric.name == "time" { format!("time, {unit}") } else { metric.title.into() }, rows })
     }
 
-    fn notes(&self) -> Vec<String> {
+    /// Each target's fastest configuration, if the benchmark has tuning axes.
+    fn winners(&self) -> Option<Section> {
+        let (mut rows, mut tuning) = (IndexMap::<_, Vec<String>>::new(), IndexSet::new());
+        let winners = Vec::from_iter(self.cells.iter().filter_map(|cell| Some((cell, cell.best.as_ref()?))));
+        tuning.extend(winners.iter().flat_map(|(_, best)| best.keys().map(String::as_str)));
+        for (cell, best) in winners {
+            let key = self
+                .axes
+                .iter()
+                .zip(self.key(cell))
+                .map(|(axis, value)| if best.contains_key(axis) { BEST.into() } else { value });
+            let row = rows.entry(key.collect()).or_insert_with(|| vec![String::new(); self.targets.len()]);
+            let values = tuning.iter().map(|&axis| best.get(axis).map(plain).unwrap_or_default());
+            row[self.targets.get_index_of(&cell.result.target)?] = Vec::from_iter(values).join(",");
+        }
+        (!rows.is_empty()).then(|| Section { title: format!("{BEST} {}", Vec::from_iter(tuning).join(",")), rows })
+    }
+
+    fn notes(&self) -> Vec<Note> {
         let mut reasons: IndexMap<_, Vec<&Cell>> = IndexMap::new();
         for &cell in self.cells {
             let disturbance = || Some(("! disturbed", cell.sampling()?.disturbance.as_ref()?));
@@ -140,9 +167,10 @@ impl Grid<'_> {
                     .join(" "),
                 cells => counted(cells.len(), "cell"),
             };
-            format!("{status} on {} ({which}): {text}", Vec::from_iter(targets).join(", "))
+            let log = cells[0].outcome.reason().map(|reason| reason.log.clone()).unwrap_or_default();
+            Note { text: format!("{status} on {} ({which}): {text}", Vec::from_iter(targets).join(", ")), log }
         };
-        let mut notes: Vec<_> = reasons.iter().take(MOST_REASONS).map(reason).collect();
+        let mut notes = Vec::new();
         if reasons.len() > MOST_REASONS {
             notes.push(format!("--format csv gives the other {}", counted(reasons.len() - MOST_REASONS, "reason")));
         }
@@ -169,7 +197,8 @@ impl Grid<'_> {
             let shares: Vec<_> = shares.into_iter().flatten().collect();
             notes.extend((!shares.is_empty()).then(|| format!("{} {kind}: {}", measurements.len(), shares.join(", "))));
         }
-        notes
+        let plain_notes = notes.into_iter().map(|text| Note { text, log: String::new() });
+        reasons.iter().take(MOST_REASONS).map(reason).chain(plain_notes).collect()
     }
 }
 

@@ -55,11 +55,15 @@ pub fn write_comparison(out: &mut dyn Write, comparison: &Comparison) -> io::Res
     let columns = comparison.columns.iter().map(|column| (format!("{} ({})", column.model, column.kind), true));
     let headings: Vec<_> = comparison.axes.iter().map(|axis| (axis.clone(), false)).chain(columns).collect();
     for section in &comparison.sections {
-        writeln!(out, "**{}**\n", section.title)?;
+        writeln!(out, "**{}**\n", escape(&section.title))?;
         write_table(out, &headings, section.rows.iter().map(|(key, texts)| [&key[..], texts].concat()))?;
         writeln!(out)?;
     }
-    comparison.notes.iter().try_for_each(|note| writeln!(out, "- {}", escape(note)))?;
+    for note in &comparison.notes {
+        writeln!(out, "- {}{}", escape(&note.text), if note.log.is_empty() { "" } else { "\n" })?;
+        // Indented code, which no line of its own can close.
+        note.log.lines().try_for_each(|line| writeln!(out, "      {}", printable(line)))?;
+    }
     writeln!(out)
 }
 

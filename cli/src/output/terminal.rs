@@ -93,7 +93,10 @@ pub fn write_comparison(out: &mut dyn Write, comparison: &Comparison) -> io::Res
         write_band(out, comparison, &left, &headings(band.clone()), band)?;
     }
     writeln!(out)?;
-    notes.iter().try_for_each(|note| writeln!(out, "{}", wrap(note, "  ")))?;
+    for note in notes {
+        writeln!(out, "{}", wrap(&note.text, "  "))?;
+        note.log.lines().try_for_each(|line| writeln!(out, "  | {}", printable(line)))?;
+    }
     writeln!(out)
 }
 

@@ -3,6 +3,7 @@
 mod compile;
 mod cubin;
 mod files;
+mod folder;
 mod init;
 mod modules;
 mod npy;
@@ -17,7 +18,7 @@ pub use compile::{DroppedShared, HEADER_SETS, INSTALL_ADVICE, Toolchain};
 pub use files::{read_bytes, read_text};
 pub use init::{Starter, starter};
 use warpfleet_launch::{Blobs, Target};
-use warpfleet_matrix::{Cell, Cells, Error, MAX_DOCUMENT_BYTES, Plan, Request, Resolved};
+use warpfleet_matrix::{Cell, Cells, Error, MAX_DOCUMENT_BYTES, Narrowing, Plan, Request, Resolved};
 use warpfleet_proto::v1;
 use workshop::Workshop;
 
@@ -31,6 +32,7 @@ pub struct Draft {
     pub plan: Plan,
     request: Request,
     documents: BTreeMap<String, String>,
+    only: Option<v1::Narrowing>,
     workshop: Workshop,
 }
 
@@ -47,11 +49,30 @@ pub struct Prepared {
 
 impl Draft {
     pub fn load(request: Request) -> Result<Self, Error> {
+        Self::load_with(request, |path| read_text(path, MAX_DOCUMENT_BYTES))
+    }
+
+    pub fn load_with(request: Request, read: impl Fn(&str) -> Result<String, String>) -> Result<Self, Error> {
         let mut documents = BTreeMap::new();
-        let mut read = |path: &str| {
-            read_text(path, MAX_DOCUMENT_BYTES).inspect(|text| drop(documents.insert(path.to_owned(), text.clone())))
-        };
-        Ok(Self { plan: Plan::load(&request, &mut read)?, request, documents, workshop: Workshop::default() })
+        let mut read = |path: &str| read(path).inspect(|text| drop(documents.insert(path.to_owned(), text.clone())));
+        Ok(Self {
+            plan: Plan::load(&request, &mut read)?,
+            request,
+            documents,
+            only: None,
+            workshop: Workshop::default(),
+        })
+    }
+
+    pub fn narrowed(self, only: Narrowing) -> Self {
+        let axes_json = serde_json::Value::from(only.axes.clone()).to_string();
+        let wire = v1::Narrowing { benchmark: only.benchmark.clone(), axes_json, uuid: only.uuid.clone() };
+        Self { plan: self.plan.narrowed(only), only: Some(wire), ..self }
+    }
+
+    /// The commits of programs' git sources. Whoever has the network adds them before `prepare`.
+    pub fn repositories(&mut self) -> &mut Vec<v1::Repository> {
+        &mut self.workshop.repositories
     }
 
     /// The same cells, but all for the emulator, and with modules that name their source lines.
@@ -78,8 +99,14 @@ impl Draft {
         })?;
         list.iter().try_for_each(|cell| cells.resolve(cell.number, &workshop).map(drop))?;
         let Request { roots, targets, axes } = self.request;
-        let mut submission =
-            v1::Submission { roots, targets, axes, documents: self.documents, ..v1::Submission::default() };
+        let mut submission = v1::Submission {
+            roots,
+            targets,
+            axes,
+            documents: self.documents,
+            only: self.only,
+            ..v1::Submission::default()
+        };
         let blobs = workshop.pack(&mut submission);
         Ok(Prepared { cells, list, submission, blobs, told: told.try_iter().collect(), workshop })
     }
@@ -98,6 +125,7 @@ impl Prepared {
         named
             .filter_map(|path| Path::new(path).canonicalize().ok())
             .chain(headers.flat_map(BTreeMap::into_keys))
+            .chain(self.workshop.folders.borrow().values().flat_map(|(_, files)| files.clone()))
             .collect()
     }
 

@@ -1,15 +1,16 @@
-//! Makes each module and data file once, and packs them for the coordinator.
+//! Makes each module, data file and source archive once, and packs them for the coordinator.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use warpfleet_launch::{Blobs, ModuleInterface, Reason, Target};
-use warpfleet_matrix::{Artifacts, Build, Cell, Cells, DataFile, Error, Unavailable};
+use warpfleet_launch::{BlobId, Blobs, ModuleInterface, Reason, Source, Target};
+use warpfleet_matrix::{Artifacts, Build, Cell, Cells, DataFile, Error, Origin, Unavailable};
 use warpfleet_proto::{MAX_BLOB_BYTES, v1};
 
 use crate::modules::{self, Audience, Fit};
-use crate::{compile, cubin, files, npy};
+use crate::{compile, cubin, files, folder, npy};
 
 /// Any of them makes the compiler name source lines.
 const LINE_OPTIONS: [&str; 4] = ["-lineinfo", "--generate-line-info", "-G", "--device-debug"];
@@ -29,6 +30,9 @@ pub struct Workshop {
     /// Builds that compile for none of their targets.
     broken: BTreeMap<Build, Error>,
     data_files: RefCell<BTreeMap<String, DataFile>>,
+    /// By path, each with its files.
+    pub folders: RefCell<BTreeMap<String, (BlobId, Vec<PathBuf>)>>,
+    pub repositories: Vec<v1::Repository>,
 }
 
 impl Workshop {
@@ -146,6 +150,9 @@ impl Workshop {
                 .data_files
                 .insert(path, v1::DataFile { blob: blob.0.into(), element: element.to_string(), length });
         }
+        submission.folders =
+            self.folders.borrow().iter().map(|(path, (blob, _))| (path.clone(), blob.0.into())).collect();
+        submission.repositories.clone_from(&self.repositories);
         self.blobs.borrow().clone()
     }
 }
@@ -191,5 +198,25 @@ impl Artifacts for Workshop {
         let length = (data.len() / element.bytes()) as u64;
         let made = DataFile { blob: self.blobs.borrow_mut().insert(data), element, length };
         Ok(*self.data_files.borrow_mut().entry(path.into()).or_insert(made))
+    }
+
+    fn source(&self, origin: &Origin) -> Result<Source, Unavailable> {
+        let invalid = |text: String| Unavailable::Invalid(Error::new(text));
+        match origin {
+            Origin::Folder(path) => {
+                let mut folders = self.folders.borrow_mut();
+                if !folders.contains_key(path) {
+                    let folder::Packed { archive, files } = folder::pack(path).map_err(invalid)?;
+                    folders.insert(path.clone(), (self.blobs.borrow_mut().insert(archive), files));
+                }
+                Ok(Source::Archive(folders[path].0))
+            }
+            Origin::Repository { location, revision } => {
+                let known =
+                    self.repositories.iter().find(|known| (&known.location, &known.revision) == (location, revision));
+                let known = known.ok_or_else(|| invalid(format!("{revision} of {location} was not looked up")))?;
+                Ok(Source::Git { url: known.url.clone(), commit: known.commit.clone() })
+            }
+        }
     }
 }

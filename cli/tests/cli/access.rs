@@ -17,11 +17,11 @@ const ROLES: [&str; 4] = ["viewer", "submitter", "agent", "admin"];
 const WHO_MAY: [(&str, &str); 4] = [
     (
         "viewer submitter",
-        "ListTargets ListAgents GetRun ListRuns ListResults ListSeries ListPoints ListAlerts GetAlert ListSchedules",
+        "ListTargets ListAgents GetRun ListRuns ListResults ListSeries ListPoints ListAlerts GetAlert GetBisection ListSchedules",
     ),
     (
         "submitter",
-        "FindMissingBlobs PutBlob Submit Repeat CancelRun Import TriageAlert PutSchedule PauseSchedule TriggerSchedule RemoveSchedule",
+        "FindMissingBlobs PutBlob Submit Repeat CancelRun Import TriageAlert RecordBisection PutSchedule PauseSchedule TriggerSchedule RemoveSchedule",
     ),
     ("agent", "Register Heartbeat TakeLeases GetBlob Report Leave"),
     ("", "RetireTargets DrainAgents CreateToken ListTokens RevokeToken"),
@@ -29,14 +29,14 @@ const WHO_MAY: [(&str, &str); 4] = [
 
 impl Home {
     /// Also keeps it in a file of its name.
-    fn token(&self, name: &str, role: &str) -> String {
+    pub fn token(&self, name: &str, role: &str) -> String {
         let token = self.run(&format!("token create {name} --role {role}")).expect(0, "only once").stdout;
         self.write(name, &token);
         token.trim().into()
     }
 }
 
-fn channel(url: &str, token: Option<&str>) -> Channel {
+pub fn channel(url: &str, token: Option<&str>) -> Channel {
     let credentials = Credentials { bearer: token.and_then(Bearer::new).unwrap_or_default(), authority: None };
     credentials.over(credentials.endpoint(url).unwrap().connect_lazy())
 }

@@ -16,12 +16,12 @@ impl Home {
     }
 
     #[track_caller]
-    fn assert_quiet(&self, count: usize, matrix: &str) {
+    pub fn assert_quiet(&self, count: usize, matrix: &str) {
         assert_eq!(self.nights(count, matrix), [] as [Value; 0]);
     }
 
     #[track_caller]
-    fn only_alert(&self, count: usize, matrix: &str) -> Value {
+    pub fn only_alert(&self, count: usize, matrix: &str) -> Value {
         let [alert] = self.nights(count, matrix).try_into().unwrap();
         alert
     }

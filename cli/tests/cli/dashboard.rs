@@ -49,7 +49,7 @@ impl Site {
     }
 
     #[track_caller]
-    fn table(&self, path: &str, name: &str) -> Value {
+    pub fn table(&self, path: &str, name: &str) -> Value {
         let joint = if path.contains('?') { '&' } else { '?' };
         serde_json::from_str::<Value>(&self.page(&format!("{path}{joint}table={name}&format=json"))).unwrap()[name]
             .take()

@@ -3,6 +3,7 @@
 
 mod access;
 mod alerts;
+mod bisect;
 mod browser;
 mod compare;
 mod compilers;
@@ -16,9 +17,12 @@ mod monitoring;
 mod on_a_gpu;
 mod operations;
 mod pretend_gpu;
+mod programs;
 mod questions;
+mod sandbox;
 mod schedules;
 mod slurm;
+mod tuning;
 mod webhooks;
 
 use std::io::{BufRead, BufReader};
@@ -110,6 +114,7 @@ impl Home {
     }
 
     fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), text).unwrap();
     }
 

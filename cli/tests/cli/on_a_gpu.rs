@@ -276,3 +276,56 @@ fn a_cell_whose_worker_is_killed_runs_again_once_the_gpu_has_passed_its_probe() 
     assert!(column(&waiting.end().expect(0, "").json(), "status").iter().all(|status| status == "ok"));
     assert_eq!(home.json("alerts --all")["alerts"], serde_json::json!([]));
 }
+
+#[test]
+#[ignore = "needs a GPU and NVRTC"]
+fn three_percent_are_bisected_among_sixteen_commits() {
+    let home = Home::new().with("walk.toml", &pretend_gpu::WALK.replace(".ptx", ".cu").replace("u32", "f32"));
+    let commit = |number: u32| {
+        let steps = 20000 + number + if number < 11 { 0 } else { 600 };
+        home.write("walk.cu", &include_str!("spin.cu").replace("20000", &steps.to_string()));
+        let commit = home.commit();
+        number.is_multiple_of(15).then(|| home.json("run walk.toml --track --target gpu:* --axis blocks=200"));
+        commit
+    };
+    let commits = Vec::from_iter((0..16).map(commit));
+    let mut bisect = home.command("bisect 1");
+    let found = Process::start(bisect.env_remove("CUDA_VISIBLE_DEVICES")).end().expect(0, "").stdout;
+    println!("{found}");
+    assert_eq!(home.json("alerts show 1")["bisected_commit"], commits[11]);
+}
+
+/// What is not under /usr or /opt needs WARPFLEET_PROGRAM_PATH.
+#[test]
+#[ignore = "needs a GPU, bubblewrap, nvcc, CMake, nvbench, PyTorch and Triton"]
+fn an_nvbench_program_and_a_triton_script_go_through_an_agent_into_the_history() {
+    let home = Home::new()
+        .with("nvbench/reduce.toml", include_str!("../../../examples/programs/nvbench/reduce.toml"))
+        .with("nvbench/reduce.cu", include_str!("../../../examples/programs/nvbench/reduce.cu"))
+        .with("nvbench/CMakeLists.txt", include_str!("../../../examples/programs/nvbench/CMakeLists.txt"))
+        .with("triton/softmax.toml", include_str!("../../../examples/programs/triton/softmax.toml"))
+        .with("triton/softmax.py", include_str!("../../../examples/programs/triton/softmax.py"));
+    home.program("echo sees,$(nvidia-smi --list-gpus | wc -l) as $CUDA_VISIBLE_DEVICES,1,", "");
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let paths =
+        std::env::var("WARPFLEET_PROGRAM_PATH").map(|paths| format!("--program-path {paths}")).unwrap_or_default();
+    let _agent = home.agent(&url, "gpu", &format!("--allow-programs {paths}"));
+    let run = home.json("submit p.toml stream nvbench/reduce.toml triton/softmax.toml --track --wait");
+    println!("{}{}", home.run("results").stdout, home.run("history reduce softmax").stdout);
+    let (seen, uuid) = (&results(&run)[0], &results(&run)[1]["environment"]["uuid"]);
+    assert_eq!(
+        (&seen["environment"]["uuid"], &seen["axes"]["size"]),
+        (uuid, &format!("1 as GPU-{}", uuid.as_str().unwrap()).into())
+    );
+    let history = home.json("history reduce softmax")["history"].take();
+    let series =
+        |point: &Value| format!("{} {} {}", point["benchmark"], point["method"], point["best"]["warps"].is_number());
+    let mut series = Vec::from_iter(history.as_array().unwrap().iter().map(series));
+    series.sort();
+    let expected = [
+        (r#""reduce" "nvbench" false"#, 3),
+        (r#""softmax/torch" "program" false"#, 2),
+        (r#""softmax/triton" "program" true"#, 2),
+    ];
+    assert_eq!(series, expected.map(|(line, count)| vec![line; count]).concat());
+}

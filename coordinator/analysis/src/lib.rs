@@ -67,14 +67,19 @@ fn from_log(log: f64) -> f64 {
     log.exp().clamp(f64::MIN_POSITIVE, f64::MAX)
 }
 
-/// The relative deviation between runs of one launch, where nothing more is known of it.
+/// The relative deviation between runs of one launch on a GPU, where nothing more is known of it.
 ///
 /// Its samples do not show this. Besides a share, each process shifts all of its times; docs/performance.md has the data.
 pub fn noise_between_runs(time_ns: f64) -> f64 {
     const SHARE: f64 = 0.003;
     const SHIFT_NS: f64 = 100.0;
-    SHARE.hypot(SHIFT_NS / time_ns)
+    // No launch is shorter, so a program that says less has divided the time of many.
+    const SHORTEST_NS: f64 = 1000.0;
+    SHARE.hypot(SHIFT_NS / time_ns.max(SHORTEST_NS))
 }
+
+/// The same for a program on a host, which shares its cores and caches with all else there.
+pub const HOST_NOISE: f64 = 0.03;
 
 /// Whether a difference of logarithms is a move of at least `threshold`.
 fn reaches(log_ratio: f64, threshold: f64) -> bool {

@@ -1,8 +1,8 @@
-//! What launches need beyond the TOML files: modules and data. The submitter makes them; the coordinator looks them up.
+//! What launches need beyond the TOML files: modules, data and programs' sources. The submitter makes them; the coordinator looks them up.
 
 use std::sync::Arc;
 
-use warpfleet_launch::{BlobId, ElementType, ModuleInterface, Reason, Target};
+use warpfleet_launch::{BlobId, ElementType, ModuleInterface, Reason, Source, Target};
 
 use crate::document::has_extension;
 use crate::error::Error;
@@ -27,6 +27,17 @@ impl Build {
     }
 }
 
+/// Where a program's source is, as its benchmark says.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Origin {
+    Folder(String),
+    /// A URL or a path.
+    Repository {
+        location: String,
+        revision: String,
+    },
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct DataFile {
     pub blob: BlobId,
@@ -38,7 +49,7 @@ pub struct DataFile {
 pub enum Unavailable {
     /// The file is missing or wrong. An error with no location gets that of the key that names the file.
     Invalid(Error),
-    /// The file is fine, but not for this target.
+    /// The files are fine, but this cell ends with no launch.
     Skipped(Reason),
 }
 
@@ -47,4 +58,6 @@ pub trait Artifacts {
 
     /// A `.npy` file.
     fn data(&self, path: &str) -> Result<DataFile, String>;
+
+    fn source(&self, origin: &Origin) -> Result<Source, Unavailable>;
 }

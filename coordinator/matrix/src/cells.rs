@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use warpfleet_launch::{Cache, Launch, Reason, Target};
+use warpfleet_launch::{Launch, PROGRAM_METHOD, Reason, ReasonCode, Source, Target};
 
-use crate::artifacts::{Artifacts, Build};
-use crate::benchmark::Variant;
+use crate::artifacts::{Artifacts, Build, Origin, Unavailable};
+use crate::benchmark::{ProgramSpec, Variant};
 use crate::error::{Error, Result, not_among};
 use crate::expression::{Expression, Scope};
-use crate::plan::{Entry, Plan};
+use crate::identity::contradiction;
+use crate::plan::{Entry, Narrowing, Plan};
 use crate::resolve::Resolver;
 use crate::targets;
 use crate::value::Value;
@@ -47,7 +48,9 @@ pub struct Resolved {
     pub benchmark: String,
     pub axes: serde_json::Map<String, serde_json::Value>,
     pub target: usize,
-    pub cache: Cache,
+    pub method: String,
+    /// Of a program: what the names of its rows start with.
+    pub prefix: Option<String>,
     pub bytes: Option<f64>,
     pub operations: Option<f64>,
     /// What the kernels were made from, which may explain a change.
@@ -64,12 +67,22 @@ impl Plan {
             return Err(Error::new("the fleet has no targets yet: start a `warpfleet agent` first"));
         }
         fleet.iter_mut().filter(|_| !self.each_device).for_each(|target| target.uuid = None);
+        if let Some(card) = self.only.as_ref().and_then(|only| only.uuid.as_ref()) {
+            fleet.retain(|target| target.uuid.as_ref() == Some(card));
+        }
         let mut seen = HashSet::new();
         fleet.retain(|target| seen.insert((target.name.clone(), target.uuid.clone())));
         fleet.sort_by_cached_key(Target::age);
 
         let mut warnings = Vec::new();
-        let chosen = self.entries.iter().map(|entry| targets::select(&entry.targets, &fleet, &mut warnings));
+        let chosen = self.entries.iter().map(|entry| {
+            let mut chosen = targets::select(&entry.targets, &fleet, &mut warnings)?;
+            // A host that joins the fleet must not bring a column of skips into every kernel's table.
+            if entry.targets.is_empty() && entry.benchmark.program.is_none() && !fleet.iter().all(Target::is_host) {
+                chosen.retain(|&index| !fleet[index].is_host());
+            }
+            Ok(chosen)
+        });
         let chosen = chosen.collect::<Result<Vec<_>>>()?;
         let used: Vec<_> = BTreeSet::from_iter(chosen.iter().flatten().copied()).into_iter().collect();
 
@@ -124,7 +137,8 @@ impl Cells {
             let mut is_any_kept = false;
             for number in span.first..span.first + span.count {
                 self.at(number, |site| {
-                    if site.is_kept()? {
+                    let is_wanted = |only: &Narrowing| contradiction(&site.axes(), &only.axes).is_none();
+                    if self.plan.only.as_ref().is_none_or(is_wanted) && site.is_kept()? {
                         is_any_kept = true;
                         if !is_reused || seen.insert((site.describe(), site.target_index)) {
                             cells.push(Cell { number, target: site.target_index });
@@ -133,18 +147,29 @@ impl Cells {
                     Ok(())
                 })?;
             }
-            if !is_any_kept {
+            if !is_any_kept && self.plan.only.is_none() {
                 let at =
                     entry.filter.as_ref().or(entry.benchmark.filter.as_ref()).map_or(&entry.at, |filter| &filter.at);
                 return Err(at.error(format!("`where` leaves no cell of `{}`", entry.benchmark.presentation.name)));
             }
         }
-        Ok(cells)
+        if cells.is_empty() { Err(Error::new("the files have no such cell")) } else { Ok(cells) }
     }
 
-    pub fn benchmark_of(&self, cell: Cell) -> &str {
-        let index = self.spans.partition_point(|span| span.first + span.count <= cell.number);
-        self.plan.entries.get(index).map_or("", |entry| &entry.benchmark.presentation.name)
+    fn entry_of(&self, number: u32) -> Option<&Entry> {
+        self.plan.entries.get(self.spans.partition_point(|span| span.first + span.count <= number))
+    }
+
+    pub fn benchmark_of(&self, number: u32) -> &str {
+        self.entry_of(number).map_or("", |entry| &entry.benchmark.presentation.name)
+    }
+
+    pub fn is_program(&self, number: u32) -> bool {
+        self.entry_of(number).is_some_and(|entry| entry.benchmark.program.is_some())
+    }
+
+    pub fn origin_of(&self, number: u32) -> Option<&Origin> {
+        Some(&self.entry_of(number)?.benchmark.program.as_ref()?.origin.as_ref()?.0)
     }
 
     /// The path of the benchmark file that the cell comes from.
@@ -155,6 +180,9 @@ impl Cells {
     /// The modules that the cell needs, so that they can be made side by side before it is resolved.
     pub fn builds(&self, cell: Cell, artifacts: &dyn Artifacts) -> Result<Vec<Build>> {
         self.at(cell.number, |site| {
+            if site.entry.benchmark.program.is_some() || site.target.is_host() {
+                return Ok(Vec::new());
+            }
             let builds = Resolver::new(&site.entry.benchmark, site.variant()?, &site.scope, artifacts)?.builds()?;
             Ok(builds.into_iter().map(|(build, _)| build).collect())
         })
@@ -162,8 +190,16 @@ impl Cells {
 
     pub fn resolve(&self, number: u32, artifacts: &dyn Artifacts) -> Result<Resolved> {
         self.at(number, |site| {
+            if let Some(program) = &site.entry.benchmark.program {
+                return site.resolve_program(program, artifacts);
+            }
             let (benchmark, variant) = (&*site.entry.benchmark, site.variant()?);
             let mut resolver = Resolver::new(benchmark, variant, &site.scope, artifacts)?;
+            let method = resolver.launch.cache.to_string();
+            if site.target.is_host() {
+                let reason = Reason::new(ReasonCode::UnsupportedByDevice, "a host runs programs, not kernels");
+                return Ok(site.resolved(method, Err(reason)));
+            }
             let skipped = resolver.resolve(site.target)?;
             let amount = |amount: &Expression| match amount.real(&site.scope)? {
                 ..0.0 => Err(amount.error("a negative amount")),
@@ -182,20 +218,59 @@ impl Cells {
                 );
             }
             Ok(Resolved {
-                benchmark: benchmark.presentation.name.clone(),
-                axes: benchmark.names.axes.iter().cloned().zip(site.values.iter().map(Value::to_json)).collect(),
-                target: site.target_index,
-                cache: resolver.launch.cache,
                 bytes: variant.bytes.as_ref().map(amount).transpose()?,
                 operations: variant.operations.as_ref().map(amount).transpose()?,
                 provenance,
-                launch: skipped.map(|()| resolver.launch),
+                ..site.resolved(method, skipped.map(|()| resolver.launch))
             })
         })
     }
 }
 
 impl Site<'_> {
+    fn axes(&self) -> serde_json::Map<String, serde_json::Value> {
+        self.entry.benchmark.names.axes.iter().cloned().zip(self.values.iter().map(Value::to_json)).collect()
+    }
+
+    fn resolved(&self, method: String, launch: Result<Launch, Reason>) -> Resolved {
+        Resolved {
+            benchmark: self.entry.benchmark.presentation.name.clone(),
+            axes: self.axes(),
+            target: self.target_index,
+            method,
+            prefix: None,
+            bytes: None,
+            operations: None,
+            provenance: BTreeMap::new(),
+            launch,
+        }
+    }
+
+    fn resolve_program(&self, spec: &ProgramSpec, artifacts: &dyn Artifacts) -> Result<Resolved> {
+        let ended = |reason| Ok(self.resolved(PROGRAM_METHOD.into(), Err(reason)));
+        if self.target.is_emulated() {
+            return ended(Reason::new(ReasonCode::UnsupportedByEmulator, "a program needs a real GPU or a host"));
+        }
+        let source = match spec.origin.as_ref().map(|(origin, at)| (artifacts.source(origin), at)) {
+            None => Source::Nothing,
+            Some((Ok(source), _)) => source,
+            Some((Err(Unavailable::Skipped(reason)), _)) => return ended(reason),
+            Some((Err(Unavailable::Invalid(error)), at)) => return Err(at.error(error.message)),
+        };
+        let facts = match source.clone() {
+            Source::Nothing => Vec::new(),
+            Source::Archive(id) => vec![("source_hash", id.to_string())],
+            Source::Git { commit, .. } => vec![("commit", commit)],
+        };
+        let (benchmark, program) = (&self.entry.benchmark, spec.resolve(source, &self.scope)?);
+        let launch = Launch { program: Some(program.into()), timing: benchmark.timing, ..Launch::default() };
+        Ok(Resolved {
+            prefix: Some(spec.prefix.as_ref().unwrap_or(&benchmark.presentation.name).clone()),
+            provenance: facts.into_iter().map(|(name, fact)| (name.into(), fact)).collect(),
+            ..self.resolved(PROGRAM_METHOD.into(), Ok(launch))
+        })
+    }
+
     fn describe(&self) -> String {
         let benchmark = &self.entry.benchmark;
         let axes = benchmark.names.axes.iter().zip(self.values).map(|(name, value)| format!(" {name}={value}"));
@@ -203,6 +278,10 @@ impl Site<'_> {
     }
 
     fn is_kept(&self) -> Result<bool> {
+        // The cell will be skipped, and a kernel's conditions take a GPU for granted.
+        if self.target.is_host() && self.entry.benchmark.program.is_none() {
+            return Ok(true);
+        }
         for filter in self.entry.filter.iter().chain(&self.entry.benchmark.filter) {
             if !filter.is_true(&self.scope)? {
                 return Ok(false);

@@ -26,6 +26,39 @@ pub fn describe_cell(benchmark: &str, axes: &Map<String, Json>) -> String {
     benchmark.to_owned() + &String::from_iter(axes.iter().map(pair))
 }
 
+/// Which of a benchmark's results feed one series.
+#[derive(Clone, Debug, Default)]
+pub struct Lineage {
+    pub earlier_axes: Map<String, Json>,
+    pub tuning: Vec<String>,
+}
+
+impl Lineage {
+    /// Those of the result's series, and the values of its tuning axes.
+    pub fn split(&self, axes: &Map<String, Json>) -> [Map<String, Json>; 2] {
+        let (tuned, mut kept): (_, Map<_, _>) =
+            axes.clone().into_iter().partition(|(axis, _)| self.tuning.contains(axis));
+        self.earlier_axes.iter().for_each(|(axis, value)| _ = kept.entry(axis).or_insert_with(|| value.clone()));
+        [kept, tuned]
+    }
+
+    pub fn series_key(&self, axes: &Map<String, Json>) -> String {
+        axes_key(&self.split(axes)[0])
+    }
+}
+
+/// The first of `axes` for which `others` has another value.
+pub fn contradiction<'a>(axes: &'a Map<String, Json>, others: &Map<String, Json>) -> Option<&'a String> {
+    let differs =
+        |(name, value): &(&String, &Json)| others.get(*name).is_some_and(|other| canonical(other) != canonical(value));
+    axes.iter().find(differs).map(|(name, _)| name)
+}
+
+/// Whether `axes` has every value of `part`.
+pub fn covers(axes: &Map<String, Json>, part: &Map<String, Json>) -> bool {
+    part.keys().all(|axis| axes.contains_key(axis)) && contradiction(axes, part).is_none()
+}
+
 /// Picks the cells that have one of some values on an axis.
 #[derive(Clone, Debug)]
 pub struct AxisFilter {

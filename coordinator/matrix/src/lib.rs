@@ -20,13 +20,13 @@ mod schema;
 mod targets;
 mod value;
 
-pub use artifacts::{Artifacts, Build, DataFile, Unavailable};
+pub use artifacts::{Artifacts, Build, DataFile, Origin, Unavailable};
 pub use benchmark::{DEFAULT_THRESHOLD, Presentation, element_type};
 pub use cells::{Cell, Cells, MAX_CELLS, Resolved};
 pub use document::MAX_DOCUMENT_BYTES;
 pub use error::{Error, Location, closest, not_among};
-pub use identity::{AxisFilter, axes_key, describe_cell};
+pub use identity::{AxisFilter, Lineage, axes_key, contradiction, covers, describe_cell};
 pub use metric::{METRICS, Metric, MetricSource, Moved, moved_metrics};
-pub use plan::{Plan, Request};
+pub use plan::{Narrowing, Plan, Request};
 pub use schema::json_schema;
 pub use targets::matches_target;

@@ -18,14 +18,15 @@ pub fn count(value: f64) -> String {
     }
 }
 
+const UNITS: [(&str, f64); 3] = [("s", 1e9), ("ms", 1e6), ("µs", 1e3)];
+
 /// The unit for times from `shortest_ns` up, and its length in nanoseconds.
 pub fn time_unit(shortest_ns: f64) -> (&'static str, f64) {
-    [("s", 1e9), ("ms", 1e6)].into_iter().find(|(_, unit)| shortest_ns >= unit / 10.0).unwrap_or(("µs", 1e3))
+    UNITS.into_iter().find(|(_, unit)| shortest_ns >= unit / 10.0).unwrap_or(("ns", 1.0))
 }
 
 pub fn duration(time_ns: f64) -> String {
-    let units = [("s", 1e9), ("ms", 1e6)];
-    let (unit, unit_ns) = units.into_iter().find(|&(_, unit_ns)| time_ns >= unit_ns).unwrap_or(("µs", 1e3));
+    let (unit, unit_ns) = UNITS.into_iter().find(|&(_, unit_ns)| time_ns >= unit_ns).unwrap_or(("ns", 1.0));
     format!("{} {unit}", rounded(time_ns / unit_ns))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::artifacts::Origin;
 use crate::axis::{Axes, MAX_AXES, Setting};
 use crate::benchmark::{self, Benchmark, Presentation};
 use crate::built_in;
@@ -26,6 +27,16 @@ pub struct Request {
     pub axes: Vec<String>,
 }
 
+/// Keeps the cells that feed one series.
+#[derive(Clone, Debug)]
+pub struct Narrowing {
+    pub benchmark: String,
+    /// A cell stays unless it has another value for one of these.
+    pub axes: serde_json::Map<String, serde_json::Value>,
+    /// The card that must run them.
+    pub uuid: Option<String>,
+}
+
 #[derive(Debug, Default)]
 pub struct Plan {
     pub name: String,
@@ -33,6 +44,7 @@ pub struct Plan {
     /// Every single card gets each cell, not just one card of each model.
     pub(crate) each_device: bool,
     pub(crate) entries: Vec<Entry>,
+    pub(crate) only: Option<Narrowing>,
 }
 
 /// One use of a benchmark.
@@ -89,6 +101,24 @@ impl Plan {
             entry.axes = entry.axes.overridden(&own, &entry.benchmark)?;
         }
         Ok(())
+    }
+
+    pub fn narrowed(mut self, only: Narrowing) -> Self {
+        self.entries.retain(|entry| entry.benchmark.presentation.name == only.benchmark);
+        Self { name: format!("part of {}", self.name), each_device: only.uuid.is_some(), only: Some(only), ..self }
+    }
+
+    pub fn has_programs(&self) -> bool {
+        self.entries.iter().any(|entry| entry.benchmark.program.is_some())
+    }
+
+    /// One for each use of a benchmark: where it comes from, if it is a program with a source.
+    pub fn origins(&self) -> impl Iterator<Item = Option<&(Origin, Location)>> {
+        self.entries.iter().map(|entry| entry.benchmark.program.as_ref()?.origin.as_ref())
+    }
+
+    pub fn names_hosts(&self) -> bool {
+        self.entries.iter().flat_map(|entry| &entry.targets).any(Pattern::names_hosts)
     }
 
     /// If not, there is no need to wake the driver.

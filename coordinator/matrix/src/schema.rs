@@ -64,7 +64,10 @@ fn key_schema(key: &str) -> Option<(Value, &'static str)> {
         "name" => (text, "The name that results and messages use."),
         "description" => (text, "One line above the table."),
         "project" => (text, "Keeps two teams' results apart."),
-        "targets" => (list(suggested(["gpu:*", "emulated:*"])), "gpu:MODEL or emulated:PROFILE, with * as a wildcard."),
+        "targets" => (
+            list(suggested(["gpu:*", "emulated:*", "host:*"])),
+            "gpu:MODEL, emulated:PROFILE or host:NAME, with * as a wildcard.",
+        ),
         "each_device" => (flag, "Run on every single card, not on one card of each model."),
         "benchmark" => (list(reference("entry")), "The benchmarks to run."),
         "use" => (suggested(built_in::NAMES), "A built-in's name, or a benchmark file's path from this file."),
@@ -80,7 +83,17 @@ fn key_schema(key: &str) -> Option<(Value, &'static str)> {
         "where" => (expression, "Only the cells for which this is true are run."),
         "require" => (map(expression), "Conditions that every cell must meet, each under its meaning in words."),
         "variants" => (map(reference("variant")), "Named alternatives, which become the axis `variant`."),
-        "source" => (text, "A .cu, .ptx or .cubin file. {expression} is replaced."),
+        "source" => {
+            (text, "A .cu, .ptx or .cubin file, in which {expression} is replaced; or a program's folder or git URL.")
+        }
+        "command" => (list(expression), "A program and its arguments, in place of a kernel. {expression} is replaced."),
+        "build" => (list(list(expression)), "The command that builds the program, or a list of commands."),
+        "revision" => (text, "The branch, tag or whole commit hash of a program's git source."),
+        "env" => (map(expression), "Variables for the program's command. {expression} is replaced."),
+        "output" => (text, "The file that the program writes its results to; standard output by default."),
+        "prefix" => (text, "What the names of the program's rows start with; the benchmark's name by default."),
+        "build_time_limit" => (time, "Fetching and building the program may take this long; \"1h\" by default."),
+        "tuning" => (list(text), "Axes of which history, alerts and comparisons follow the fastest value."),
         "kernel" => (text, "The kernel's name, with any template arguments. {expression} is replaced."),
         "grid" => (shape, "Blocks along x, y and z."),
         "block" => (shape, "Threads along x, y and z."),
@@ -120,7 +133,7 @@ fn key_schema(key: &str) -> Option<(Value, &'static str)> {
         "cache" => (suggested(["cold", "warm"]), "The state of L2 when a sample starts; cold by default."),
         "precision" => (text, "Sample until the 95% interval is this narrow; \"0.5%\" by default."),
         "budget" => (time, "Sample for no longer than this; \"1s\" by default."),
-        "time_limit" => (time, "One launch may take this long; \"20s\" by default."),
+        "time_limit" => (time, "One launch may take this long; \"20s\" by default, and \"10m\" for a program."),
         "show" => (
             list(json!({"enum": METRICS.iter().map(|metric| metric.name).collect::<Vec<_>>()})),
             "The figures in the table.",

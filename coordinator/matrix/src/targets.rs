@@ -1,6 +1,6 @@
 //! Which of the fleet's targets a pattern means.
 
-use warpfleet_launch::{EMULATED_PREFIX, GPU_PREFIX, Target};
+use warpfleet_launch::{EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target};
 use wildmatch::WildMatch;
 
 use crate::error::{Location, Result, not_among};
@@ -18,7 +18,15 @@ pub fn matches_target(pattern: &str, target: &str) -> bool {
 
 impl Pattern {
     pub fn may_match_gpus(&self) -> bool {
-        !self.text.trim().to_lowercase().starts_with(EMULATED_PREFIX)
+        !self.starts_with(EMULATED_PREFIX) && !self.names_hosts()
+    }
+
+    pub fn names_hosts(&self) -> bool {
+        self.starts_with(HOST_PREFIX)
+    }
+
+    fn starts_with(&self, kind: &str) -> bool {
+        self.text.trim().to_lowercase().starts_with(kind)
     }
 }
 

@@ -61,13 +61,16 @@ const FIELDS: [&str; 13] = [
     "agent",
 ];
 
+const LAST_FIELDS: [&str; 2] = ["best", "log"];
+
 /// Every metric has a column, whether or not a cell has it, so that columns stay where they are.
 pub fn write_results(out: &mut dyn Write, results: &Results) -> io::Result<()> {
     let axes: IndexSet<_> = results.cells.iter().flat_map(|cell| cell.axes.keys()).collect();
     let metrics = || METRICS.iter().copied().filter(|metric| metric.name != "time");
     let header = ["run", "time", "benchmark"].map(Value::from).into_iter();
     let header = header.chain(axes.iter().map(|axis| format!("axis.{axis}").into())).chain(FIELDS.map(Value::from));
-    let header = header.chain(["uuid".into()]).chain(metrics().map(|metric| metric.name.into())).collect();
+    let header = header.chain(["uuid".into()]).chain(metrics().map(|metric| metric.name.into()));
+    let header = header.chain(LAST_FIELDS.map(Value::from)).collect();
     let rows = results.cells.iter().map(|cell| {
         let record = records::cell_record(results, cell);
         let row = [results.run.id.into(), record["ended_at"].clone(), record["benchmark"].clone()].into_iter();
@@ -76,6 +79,7 @@ pub fn write_results(out: &mut dyn Write, results: &Results) -> io::Result<()> {
             .chain(FIELDS.map(|name| record[name].clone()));
         row.chain([record["environment"]["uuid"].clone()])
             .chain(metrics().map(|metric| records::figure(results.figure(cell, metric))))
+            .chain(LAST_FIELDS.map(|name| record[name].clone()))
             .collect()
     });
     write_rows(out, [header].into_iter().chain(rows))

@@ -7,7 +7,12 @@ pub mod difference;
 pub mod records;
 mod run;
 
-pub use run::{Cell, Results};
+pub use run::{Cell, Results, lineage};
+
+/// Such as `tile=32 warps=4`.
+pub fn plain_axes(axes: &serde_json::Map<String, serde_json::Value>) -> String {
+    plain(&axes.clone().into())
+}
 
 /// A value as a table's cell shows it.
 pub fn plain(value: &serde_json::Value) -> String {

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
 use serde_json::{Map, Value};
+use warpfleet_analysis::{HOST_NOISE, noise_between_runs};
 use warpfleet_launch::Target;
-use warpfleet_matrix::{Metric, MetricSource};
+use warpfleet_matrix::{Lineage, Metric, MetricSource, axes_key};
 use warpfleet_proto::{Malformed, required, v1};
 
 pub struct Results {
@@ -20,6 +22,13 @@ pub struct Cell {
     pub axes: Map<String, Value>,
     pub outcome: v1::Outcome,
     slowdown: Option<f64>,
+    /// The values of its tuning axes, if none that differs in those alone is faster on its target.
+    pub best: Option<Map<String, Value>>,
+}
+
+pub fn lineage(benchmark: &v1::Presentation) -> Lineage {
+    let earlier_axes = serde_json::from_str(&benchmark.earlier_axes_json).unwrap_or_default();
+    Lineage { earlier_axes, tuning: benchmark.tuning.clone() }
 }
 
 impl Results {
@@ -32,7 +41,7 @@ impl Results {
         required(self.targets.get(result.target as usize), "result's target")?;
         let axes = required(serde_json::from_str(&std::mem::take(&mut result.axes_json)).ok(), "result's axes")?;
         let outcome = required(result.outcome.take(), "outcome")?;
-        self.cells.push(Cell { result, axes, outcome, slowdown: None });
+        self.cells.push(Cell { result, axes, outcome, slowdown: None, best: None });
         Ok(())
     }
 
@@ -42,14 +51,51 @@ impl Results {
         format!("Run {id} ({name}), {state}: {ok} ok, {skipped} skipped and {failed} failed of {cells}.")
     }
 
-    /// Once all cells are in.
     /// Whether it measured a cell more than once, as a confirmation does, perhaps in two revisions.
     pub fn has_repeats(&self) -> bool {
         let mut seen = std::collections::HashSet::new();
         !self.cells.iter().all(|cell| seen.insert((&cell.result.benchmark, &cell.axes, cell.result.target)))
     }
 
-    pub fn find_slowdowns(&mut self) {
+    /// Once all cells are in: works out what depends on several of them.
+    pub fn complete(&mut self) {
+        // Those that programs' rows bring are stored as they arrive.
+        let order = IndexSet::<_>::from_iter(self.cells.iter().map(|cell| &cell.result.benchmark));
+        self.benchmarks.sort_by_key(|benchmark| order.get_index_of(&benchmark.name));
+        self.find_slowdowns();
+        self.find_best();
+    }
+
+    /// By benchmark.
+    pub fn lineages(&self) -> HashMap<String, Lineage> {
+        self.benchmarks.iter().map(|benchmark| (benchmark.name.clone(), lineage(benchmark))).collect()
+    }
+
+    fn find_best(&mut self) {
+        let (mut lineages, mut fastest) = (self.lineages(), HashMap::<_, (f64, _, _)>::new());
+        lineages.retain(|_, lineage| !lineage.tuning.is_empty());
+        for (index, cell) in self.cells.iter().enumerate() {
+            let Some((lineage, time_ns)) = lineages.get(&cell.result.benchmark).zip(cell.time_ns()) else { continue };
+            let [kept, tuned] = lineage.split(&cell.axes);
+            let key = (cell.result.benchmark.clone(), axes_key(&kept), cell.result.target, cell.result.method.clone());
+            if !tuned.is_empty() && fastest.get(&key).is_none_or(|&(least_ns, ..)| time_ns < least_ns) {
+                fastest.insert(key, (time_ns, index, tuned));
+            }
+        }
+        fastest.into_values().for_each(|(_, index, tuned)| self.cells[index].best = Some(tuned));
+    }
+
+    /// The relative deviation of the cell's time from one run to the next.
+    pub fn noise_of(&self, cell: &Cell) -> f64 {
+        let (target, Some(time_ns)) = (self.target_of(cell), cell.time_ns()) else { return 0.0 };
+        match cell.sampling().map_or(0.0, |sampling| sampling.interval_ns / 2.0 / time_ns) {
+            _ if target.is_emulated() => 0.0,
+            _ if target.is_host() => HOST_NOISE,
+            own => noise_between_runs(time_ns).hypot(own),
+        }
+    }
+
+    fn find_slowdowns(&mut self) {
         let across: HashMap<_, _> =
             self.benchmarks.iter().map(|benchmark| (&benchmark.name, &benchmark.slowdown_across)).collect();
         let peers = |cell: &Cell| {

@@ -57,7 +57,7 @@ impl Peer {
     }
 }
 
-/// The token of a call that was let in, if the fleet has tokens.
+/// The token of a call that was let in. None if the fleet has no tokens, or if the coordinator acts by itself.
 #[derive(Clone, Copy, Default)]
 pub struct Caller(pub Option<TokenId>);
 
@@ -123,6 +123,18 @@ impl Core {
         };
         self.counters.count_refusal(refusal.code());
         Err(refusal)
+    }
+
+    pub fn admit_programs(&self, Caller(token): Caller) -> Result<(), Status> {
+        match token
+            .map(|token| self.store.glance(|connection| tokens::allows_programs(connection, token)))
+            .transpose()?
+        {
+            Some(false) => Err(Status::permission_denied(
+                "this token may not run programs; `warpfleet token create --allow-programs` makes one that may",
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// For a call that has waited.

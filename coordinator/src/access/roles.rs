@@ -24,10 +24,10 @@ impl TokenRole {
         Some(match path.strip_prefix("/warpfleet.v1.").and_then(|rest| rest.split_once('/')).unwrap_or_default() {
             ("Agents", _) => Self::Agent,
             ("Fleet", "ListTargets" | "ListAgents" | "GetRun" | "ListRuns" | "ListResults")
-            | ("History", "ListSeries" | "ListPoints" | "ListAlerts" | "GetAlert")
+            | ("History", "ListSeries" | "ListPoints" | "ListAlerts" | "GetAlert" | "GetBisection")
             | ("Schedules", "ListSchedules") => Self::Viewer,
             ("Fleet", "FindMissingBlobs" | "PutBlob" | "Submit" | "Repeat" | "CancelRun")
-            | ("History", "Import" | "TriageAlert")
+            | ("History", "Import" | "TriageAlert" | "RecordBisection")
             | ("Schedules", "PutSchedule" | "PauseSchedule" | "TriggerSchedule" | "RemoveSchedule") => Self::Submitter,
             _ => Self::Admin,
         })

@@ -15,6 +15,7 @@ use super::kernel::{Files, Kernel};
 use crate::coordinator::{Core, compute};
 use crate::scheduler::CellId;
 use crate::store::blobs;
+use crate::store::results::ResultKey;
 
 const KEPT: usize = 32;
 /// A page waits so long, and then says that the explanation is on its way.
@@ -46,7 +47,10 @@ impl Default for Explainer {
 impl Explainer {
     /// `None` while it is on its way, or if the cell has no result.
     pub async fn explain(&self, core: &Arc<Core>, cell: CellId, must_wait: bool) -> Answer {
-        let exists = core.store.read(move |connection| crate::store::browse::result_of(connection, cell)).await;
+        let exists = core
+            .store
+            .read(move |connection| crate::store::browse::result_of(connection, ResultKey { cell, row: 0 }))
+            .await;
         exists.ok()??;
         let mut answer = {
             let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
@@ -94,6 +98,9 @@ async fn emulate(core: &Core, cell: CellId) -> Result<Explained, String> {
 fn load(connection: &Connection, cell: CellId) -> Result<(Profile, Launch, Blobs, Files), Box<dyn std::error::Error>> {
     let kernel = Kernel::of(connection, cell)?;
     let mut launch = kernel.resolved.launch.clone()?;
+    if launch.program.is_some() {
+        return Err("a program does not run on the emulator".into());
+    }
     for call in launch
         .setup
         .iter_mut()

@@ -24,6 +24,7 @@ use view::{Page, Problem, View};
 use warpfleet_proto::v1::history_server::History;
 use warpfleet_proto::{Credentials, v1};
 
+use crate::store::results::ResultKey;
 use crate::{Coordinator, Tls, access, metrics};
 
 /// Fewer than the store has readers, so that agents always find one for their blobs.
@@ -98,11 +99,12 @@ impl Dashboard {
                 let (id, waiting) = (number(id, "A run")?, self.waiting_of_open_runs().await?);
                 self.render(view, move |connection, view| pages::run::page(connection, view, id, &waiting)).await
             }
-            ["runs", run, "cells", cell] => {
+            ["runs", run, "cells", cell, ref row @ ..] if row.len() <= 1 => {
                 let cell = crate::scheduler::CellId { run: number(run, "A run")?, number: number(cell, "A cell")? };
+                let key = ResultKey { cell, row: row.first().map_or(Ok(0), |row| number(row, "A row"))? };
                 let explained = self.explainer.explain(&self.coordinator.0, cell, view.is_export()).await;
                 self.render(view, move |connection, view| {
-                    pages::cell::page(connection, view, cell, explained.as_deref())
+                    pages::cell::page(connection, view, key, explained.as_deref())
                 })
                 .await
             }

@@ -33,6 +33,7 @@ pub fn report(results: &Results, alerts: &[v1::Alert]) -> String {
                 @let drawn = Settings { metric, is_log: true, ..sweep.as_much_as_fits() };
                 (sweep.chart(&view, &drawn))
                 (sweep.grid(&view, &sweep.everything(metric), MOST_ROWS))
+                (sweep.winners(&view))
                 (sweep.reasons())
             }
         }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::parts::{frame, words};
 use crate::store::StoreError;
+use crate::store::results::ResultKey;
 
 const MAX_OPTIONS: usize = 200;
 const RELOAD_SECONDS: &str = "2";
@@ -106,6 +107,11 @@ pub struct View {
     pub medium: Medium,
     options: Vec<(String, String)>,
     pub tables: RefCell<Vec<Offered>>,
+}
+
+pub fn cell_address(ResultKey { cell, row }: ResultKey) -> String {
+    let row = if row == 0 { String::new() } else { format!("/{row}") };
+    format!("/runs/{}/cells/{}{row}", cell.run, cell.number)
 }
 
 pub fn address<'a>(path: &str, options: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {

@@ -1,6 +1,7 @@
 //! What differs between a suspect result and the last good one.
 
 use warpfleet_matrix::{Moved, moved_metrics};
+use warpfleet_results::plain_axes;
 
 use super::suspect::Suspect;
 use crate::store::provenance::Provenance;
@@ -54,7 +55,9 @@ pub fn in_environment(suspect: &Suspect) -> Option<Cause> {
         changed("cuda", earlier, &suspect.now).map(|(old, new)| (format!("CUDA {old}"), format!("CUDA {new}")))
     });
     let clock = || fallen_clocks(suspect).next().map(|(name, old, new)| Cause::Clock { name, old, new });
-    driver.map(|(old, new)| Cause::Driver { old, new }).or_else(clock)
+    // A program is built where it runs, so a new compiler there leaves its launch as it was.
+    let toolchain = || changed("toolchain", earlier, &suspect.now).map(|(old, new)| Cause::Compiler { old, new });
+    driver.map(|(old, new)| Cause::Driver { old, new }).or_else(toolchain).or_else(clock)
 }
 
 /// Without a measurement of the previous revision, only a sole difference can be blamed.
@@ -77,10 +80,23 @@ pub fn moved(suspect: &Suspect) -> Option<String> {
 /// A sentence for each, whether or not it is to blame.
 pub fn differences(suspect: &Suspect) -> Vec<String> {
     let (now, mut lines) = (&suspect.now, Vec::new());
+    let earlier_best = suspect.past.as_ref().and_then(|past| past.of_last_good.as_ref()?.best.as_ref());
+    lines.extend(now.best.as_ref().map(|best| match earlier_best.filter(|&earlier| earlier != best) {
+        Some(earlier) => {
+            format!("The best configuration was {}, and is now {}.", plain_axes(earlier), plain_axes(best))
+        }
+        None => format!("The best configuration is {}.", plain_axes(best)),
+    }));
     lines.extend(moved(suspect).map(|moved| format!("What moved: {moved}.")));
     let of_kernel = [("compiler", "Compiler"), ("compiler_options", "Compiler options")]
         .map(|fact| (fact, suspect.previous_revision()));
-    let of_card = [("driver", "Driver"), ("cuda", "CUDA"), ("uuid", "Card"), ("throttle_reasons", "Throttling")];
+    let of_card = [
+        ("driver", "Driver"),
+        ("cuda", "CUDA"),
+        ("toolchain", "Toolchain"),
+        ("uuid", "Card"),
+        ("throttle_reasons", "Throttling"),
+    ];
     for ((fact, title), earlier) in of_kernel.into_iter().chain(of_card.map(|fact| (fact, on_card(suspect)))) {
         let or_none = |text: String| if text.is_empty() { "none".into() } else { text };
         let pair = earlier.and_then(|earlier| changed(fact, earlier, now));

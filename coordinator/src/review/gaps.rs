@@ -27,7 +27,7 @@ pub fn is_loss(result: &Provenance, has_had_times: bool) -> bool {
 pub fn failing(run: &v1::Run, losses: &[(Series, Provenance)], examined: &Examined) -> Vec<NewAlert> {
     let mut alerts = BTreeMap::new();
     for (series, result) in losses {
-        let Some(v1::Reason { code, text }) = result.outcome.reason() else { continue };
+        let Some(v1::Reason { code, text, .. }) = result.outcome.reason() else { continue };
         let evidence = vec![text.chars().take(LONGEST_REASON).collect::<String>()];
         let alert = alerts.entry(code).or_insert_with(|| {
             let how = if result.outcome.status() == "failed" { "fails" } else { "is skipped" };
@@ -35,7 +35,7 @@ pub fn failing(run: &v1::Run, losses: &[(Series, Provenance)], examined: &Examin
             NewAlert {
                 run: Some(run.id),
                 schedule: run.schedule.clone(),
-                commits: [None, run.revision.as_ref().map(|revision| revision.commit.clone())],
+                commits: [None, result.revision.as_ref().map(|revision| revision.commit.clone())],
                 ..NewAlert::new(&run.project, Kind::Failing, format!("{code} in run {}", run.id), statement)
             }
         });

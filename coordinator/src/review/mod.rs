@@ -28,6 +28,7 @@ use crate::coordinator::Core;
 use crate::store::alerts::{self, NewAlert};
 use crate::store::provenance::{self, Provenance};
 use crate::store::series::{self, Series, SeriesId};
+use crate::store::tuning::Contest;
 use crate::store::{StoreError, cards, points, results, runs};
 
 /// For runs that another process left behind, and after an error.
@@ -92,6 +93,7 @@ impl Core {
             notes = examined.await?;
             self.store_findings(std::mem::take(&mut notes.unstored)).await?;
         }
+        notes.mended.extend(self.store.read(move |connection| alerts::mended_elsewhere(connection, id)).await?);
         notes.suspects.sort_by(|a, b| (b.seen_ns / b.expected_ns).total_cmp(&(a.seen_ns / a.expected_ns)));
         let answers = self.measure_again(id, &notes.suspects, budget).await?;
         let incomplete = self.incomplete(&run).await?;
@@ -104,10 +106,11 @@ impl Core {
     async fn add_to_series(&self, run: &Arc<v1::Run>) -> Result<(), StoreError> {
         let shared = run.clone();
         self.store.write(move |connection| series::adopt_earlier_axes(connection, &shared)).await?;
-        let mut next_cell = Some(0);
-        while let Some(first_cell) = next_cell {
-            let run = run.clone();
-            next_cell = self.store.write(move |connection| series::add_results(connection, &run, first_cell)).await?;
+        let (id, mut next) = (run.id, Some((0, 0)));
+        let contest = Arc::new(self.store.read(move |connection| Contest::of_run(connection, id)).await?);
+        while let Some(first) = next {
+            let (run, contest) = (run.clone(), contest.clone());
+            next = self.store.write(move |connection| series::add_results(connection, &run, &contest, first)).await?;
         }
         Ok(())
     }

@@ -58,11 +58,16 @@ pub struct Past {
     pub on_card: Option<Provenance>,
     /// The first with the suspect's launch.
     pub first_bad: Provenance,
+    /// The suspect's run's result with the last good one's tuning axes, if others have won since.
+    pub rival: Option<Provenance>,
 }
 
 impl Suspect {
-    /// The last good result, if its launch was another.
+    /// The last good result, if its launch was another than that of the same configuration now.
     pub fn previous_revision(&self) -> Option<&Provenance> {
-        self.past.as_ref()?.of_last_good.as_ref().filter(|earlier| earlier.launch_hash != self.now.launch_hash)
+        let past = self.past.as_ref()?;
+        past.of_last_good
+            .as_ref()
+            .filter(|earlier| earlier.launch_hash != past.rival.as_ref().unwrap_or(&self.now).launch_hash)
     }
 }

@@ -1,6 +1,5 @@
 //! Decides from a suspect's new measurements whether it is real, and what caused it.
 
-use warpfleet_analysis::noise_between_runs;
 use warpfleet_matrix::number::{duration, signed_percent};
 
 use super::cause::{self, Cause};
@@ -47,7 +46,7 @@ pub fn findings<'a>(suspect: &'a Suspect, again: &Again) -> Vec<Finding<'a>> {
     // With nothing changed, a GPU's times wander by that much and stay there for several runs.
     findings.retain(|Finding { cause, times_ns: [before_ns, after_ns], .. }| {
         let is_unexplained = matches!(cause, Cause::Unknown | Cause::Gpu) && !suspect.series.is_emulated();
-        !is_unexplained || after_ns / before_ns - 1.0 >= BEYOND_DOUBT * noise_between_runs(*before_ns)
+        !is_unexplained || after_ns / before_ns - 1.0 >= BEYOND_DOUBT * suspect.series.usual_noise(*before_ns)
     });
     findings
 }

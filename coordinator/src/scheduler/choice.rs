@@ -130,6 +130,10 @@ impl Scheduler {
             contender.lines.iter().any(|&(line, _)| !run.lines[line].retries.is_empty()) && !self.holds_retry(id);
         let heads = contender.lines.iter().filter_map(|&(index, offer)| {
             let line = &run.lines[index];
+            // A program takes minutes, so one that waited behind another would leave a sibling idle.
+            if line.queue.is_of_programs() && self.holds_program(id, offer) {
+                return None;
+            }
             let suits = |number: &&u32| {
                 let tried = &run.strikes[number];
                 !tried.contains(&id) || self.able_agents(&line.queue).all(|able| tried.contains(&able))
@@ -140,6 +144,12 @@ impl Scheduler {
         let (number, line, offer) = heads.min()?;
         self.runs.get_mut(&contender.run)?.lines[line].remove(number);
         Some((number, line, offer))
+    }
+
+    fn holds_program(&self, id: AgentId, offer: usize) -> bool {
+        let leases = self.agents[&id].leases.iter().map(|lease| &self.leases[lease]);
+        let mut cells = leases.filter(|lease| lease.offer == Some(offer)).filter_map(|lease| lease.cell);
+        cells.any(|(cell, line)| self.runs[&cell.run].lines[line].queue.is_of_programs())
     }
 
     fn holds_retry(&self, id: AgentId) -> bool {

@@ -56,7 +56,7 @@ impl Place {
     }
 }
 
-/// One run's cells for one target.
+/// One run's kernels for one target, or its programs.
 pub struct Queue {
     pub place: Place,
     /// What an agent must be able to do.
@@ -65,6 +65,10 @@ pub struct Queue {
 }
 
 impl Queue {
+    pub fn is_of_programs(&self) -> bool {
+        self.features.contains(warpfleet_proto::PROGRAM_FEATURE)
+    }
+
     pub fn is_for(&self, offered: &Place) -> bool {
         self.place.target == offered.target && (self.place.uuid.is_none() || self.place.uuid == offered.uuid)
     }
@@ -238,6 +242,7 @@ impl Scheduler {
 
     pub fn remove_run(&mut self, id: RunId) {
         let Some(run) = self.runs.remove(&id) else { return };
+        self.has_new_work |= run.lines.iter().any(|line| line.queue.is_of_programs());
         run.leased.into_values().for_each(|lease| _ = self.remove_lease(lease));
         for (index, line) in run.lines.into_iter().enumerate() {
             let classes = self.lines_at.entry(line.queue.place).or_default();
@@ -306,6 +311,7 @@ impl Scheduler {
         {
             run.leased.remove(&cell.number);
             run.lines[line].leased -= 1;
+            self.has_new_work |= run.lines[line].queue.is_of_programs();
         }
         Some(lease)
     }

@@ -297,3 +297,17 @@ fn a_host_that_dies_in_its_probe_twice_is_set_aside() {
         assert_eq!((grant.cell, bench.scheduler.standing(A).set_aside.len()), (None, set_aside));
     }
 }
+
+#[test]
+fn a_card_holds_one_program_at_a_time_and_is_woken_for_the_next() {
+    let mut bench = Bench::new();
+    let features = BTreeSet::from([warpfleet_proto::PROGRAM_FEATURE.to_owned()]);
+    bench.add_run(2, vec![Queue { features: features.clone(), ..queue(place("gpu:x", None), &[0, 1, 2]) }]);
+    bench.scheduler.register(A, vec![place("gpu:x", Some("card-a"))], features, &[], bench.now);
+    assert_eq!(bench.take_all(B), [(1, 0), (1, 1), (1, 2)]);
+    let [program] = bench.take(A, 100)[..] else { panic!("not one") };
+    bench.scheduler.take_news_of_work();
+    bench.settle(A, program, Fate::Ok);
+    assert!(bench.scheduler.take_news_of_work());
+    assert_eq!(bench.take_all(A), [(2, 1)]);
+}

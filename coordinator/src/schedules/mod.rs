@@ -8,9 +8,12 @@ use std::time::Duration;
 pub use calendar::Calendar;
 use jiff::{SignedDuration, Timestamp};
 use prost::Message;
+use tokio::task::JoinSet;
 use tonic::Status;
+use warpfleet_git::Tip;
 use warpfleet_proto::{required, v1};
 
+use crate::access::Caller;
 use crate::coordinator::Core;
 use crate::repeat::OpenRun;
 use crate::scheduler::RunId;
@@ -46,6 +49,17 @@ fn missing(schedule: &v1::Schedule, why: &str) -> NewAlert {
     }
 }
 
+/// Where their branches are now. An old commit in the place of one that cannot be fetched would look like a quiet night.
+async fn follow(repositories: Vec<v1::Repository>) -> Vec<v1::Repository> {
+    let lookups = repositories.into_iter().map(|repository| async {
+        match warpfleet_git::look_up(&repository.url, &repository.revision).await {
+            Ok(Tip { commit, branch }) => v1::Repository { commit, branch, problem: None, ..repository },
+            Err(problem) => v1::Repository { problem: Some(format!("the coordinator {problem}")), ..repository },
+        }
+    });
+    JoinSet::from_iter(lookups).join_all().await
+}
+
 impl Core {
     pub async fn schedule(&self, name: &str) -> Result<v1::Schedule, Status> {
         let all = self.store.read(schedules::all).await?;
@@ -57,14 +71,14 @@ impl Core {
         })
     }
 
-    pub async fn put_schedule(&self, request: v1::PutScheduleRequest) -> Result<(), Status> {
+    pub async fn put_schedule(&self, request: v1::PutScheduleRequest, caller: Caller) -> Result<(), Status> {
         let v1::PutScheduleRequest { name, cron, time_zone, timeout_s, submission } = request;
         require_name("a schedule's name", &name)?;
         let mut submission = v1::Submission { track: true, ..required(submission, "submission")? };
         if submission.priority() == v1::Priority::Unspecified {
             submission.set_priority(v1::Priority::Low);
         }
-        let (proved, ..) = self.prove(submission.clone()).await?;
+        let (proved, ..) = self.prove(submission.clone(), caller).await?;
         let _turn = self.schedule_turn.lock().await;
         let wanted = name.clone();
         let earlier = self.store.read(move |connection| schedules::get(connection, &wanted)).await?;
@@ -110,21 +124,29 @@ impl Core {
         Ok(removed.await?)
     }
 
-    pub async fn trigger_schedule(&self, name: &str) -> Result<RunId, Status> {
+    pub async fn trigger_schedule(&self, name: &str, caller: Caller) -> Result<RunId, Status> {
         let _turn = self.schedule_turn.lock().await;
         let schedule = self.schedule(name).await?;
-        self.start(&schedule, schedule.due_at.clone(), None).await
+        self.start(&schedule, schedule.due_at.clone(), None, caller).await
     }
 
     /// The run, the next due time and the alert share one commit, so that a crash neither loses nor doubles a night.
-    async fn start(&self, schedule: &v1::Schedule, due_at: String, alert: Option<NewAlert>) -> Result<RunId, Status> {
+    async fn start(
+        &self,
+        schedule: &v1::Schedule,
+        due_at: String,
+        alert: Option<NewAlert>,
+        caller: Caller,
+    ) -> Result<RunId, Status> {
         if let Some(run) = running(schedule) {
             return Err(Status::failed_precondition(format!("its run {} is still running", run.id)));
         }
         let name = schedule.name.clone();
         let stored = self.store.read(move |connection| schedules::submission(connection, &name)).await?;
-        let submission = v1::Submission::decode(&stored[..]).map_err(|error| Status::data_loss(error.to_string()))?;
-        let (new, submitted, queues) = self.prove(submission).await?;
+        let mut submission =
+            v1::Submission::decode(&stored[..]).map_err(|error| Status::data_loss(error.to_string()))?;
+        submission.repositories = follow(submission.repositories).await;
+        let (new, submitted, queues) = self.prove(submission, caller).await?;
         let (name, new) = (schedule.name.clone(), NewRun { schedule: Some(schedule.name.clone()), ..new });
         let run = self.store.write(move |connection| {
             let run = runs::insert(connection, &new)?;
@@ -173,7 +195,7 @@ impl Core {
         let late = is_late.then(|| missing(schedule, "the coordinator was not running; it runs now"));
         let (due_at, why) = match next_due(schedule, now) {
             Err(why) => (time_text(now + GRACE), why),
-            Ok(due_at) => match self.start(schedule, due_at.clone(), late).await {
+            Ok(due_at) => match self.start(schedule, due_at.clone(), late, Caller::default()).await {
                 Ok(_) => return Ok(()),
                 Err(refusal) if refusal.code() == tonic::Code::Internal => return Err(refusal),
                 Err(refusal) => (due_at, refusal.message().into()),

@@ -8,7 +8,8 @@ use tonic::{Request, Response, Status};
 use uuid::Uuid;
 use warpfleet_launch::{Reason, ReasonCode, Target};
 use warpfleet_proto::v1::agents_server::Agents;
-use warpfleet_proto::{blob_id, v1};
+use warpfleet_proto::v1::outcome::Kind;
+use warpfleet_proto::{MAX_ROWS_BYTES, blob_id, v1};
 
 use super::{Reply, is_short_line, require_name, to_the_end};
 use crate::Coordinator;
@@ -234,9 +235,10 @@ impl Agents for Coordinator {
 
 /// Refusing a faulty outcome would only have the agent send it for ever, so it counts as a breakdown.
 fn believable(outcome: v1::Outcome) -> v1::Outcome {
+    let most_bytes = if matches!(outcome.kind, Some(Kind::Rows(_))) { MAX_ROWS_BYTES } else { MAX_OUTCOME_BYTES };
     let fault = match outcome.validate() {
         Err(malformed) => malformed.to_string(),
-        Ok(()) if outcome.encoded_len() > MAX_OUTCOME_BYTES => format!("it has over {MAX_OUTCOME_BYTES} bytes"),
+        Ok(()) if outcome.encoded_len() > most_bytes => format!("it has over {most_bytes} bytes"),
         Ok(()) => return outcome,
     };
     Err(Reason::new(ReasonCode::BadResult, format!("the agent's result was refused: {fault}"))).into()

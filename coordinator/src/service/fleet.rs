@@ -11,6 +11,7 @@ use warpfleet_proto::{CHUNK_BYTES, MAX_BLOB_BYTES, blob_id, required, v1};
 
 use super::{Reply, require_name, to_the_end};
 use crate::Coordinator;
+use crate::access::Caller;
 use crate::coordinator::{Core, State};
 use crate::scheduler::RunId;
 use crate::store::blobs::{self, BlobRow};
@@ -86,16 +87,17 @@ impl Fleet for Coordinator {
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::SubmitResponse> {
-        let (core, v1::SubmitRequest { submission, key }) = (self.0.clone(), request.into_inner());
+        let (core, caller, v1::SubmitRequest { submission, key }) =
+            (self.0.clone(), Caller::of(&request), request.into_inner());
         key.iter().try_for_each(|key| require_name("a run's key", key))?;
         let submission = required(submission, "submission")?;
-        let (run, repeated) = to_the_end(async move { core.submit(submission, key).await }).await?;
+        let (run, repeated) = to_the_end(async move { core.submit(submission, key, caller).await }).await?;
         Ok(Response::new(v1::SubmitResponse { run: Some(self.0.run(Some(run)).await?), repeated }))
     }
 
     async fn repeat(&self, request: Request<v1::RepeatRequest>) -> Reply<v1::RepeatResponse> {
-        let (core, request) = (self.0.clone(), request.into_inner());
-        let run = to_the_end(async move { core.repeat(request).await }).await?;
+        let (core, caller, request) = (self.0.clone(), Caller::of(&request), request.into_inner());
+        let run = to_the_end(async move { core.repeat(request, caller).await }).await?;
         Ok(Response::new(v1::RepeatResponse { run: Some(self.0.run(Some(run)).await?) }))
     }
 

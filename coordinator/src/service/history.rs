@@ -2,12 +2,14 @@
 
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
+use warpfleet_launch::is_commit;
 use warpfleet_matrix::{AxisFilter, matches_target};
 use warpfleet_proto::v1;
 use warpfleet_proto::v1::history_server::History;
 
 use super::{Reply, to_the_end};
 use crate::Coordinator;
+use crate::bisection::require_regression;
 use crate::coordinator::Core;
 use crate::store::alert_reports::{self, MANY_CELLS};
 use crate::store::alerts::{self, AlertId};
@@ -34,7 +36,9 @@ impl History for Coordinator {
                 patterns.is_empty() || patterns.iter().any(|it| matches_target(it, name))
             };
             points::page_of_series(connection, &request, |Series { identity, .. }| {
-                admits(&request.benchmarks, &identity.benchmark)
+                // A program's name stands for all of its rows.
+                let program = identity.benchmark.split('/').next().unwrap_or_default();
+                [&identity.benchmark, program].into_iter().any(|name| admits(&request.benchmarks, name))
                     && admits(&request.targets, &identity.target)
                     && axes.iter().all(|axis| axis.admits(&identity.axes))
             })
@@ -89,14 +93,40 @@ impl History for Coordinator {
         let v1::TriageAlertRequest { alert, state, note } = request.into_inner();
         let unknown = |_| Status::invalid_argument("an alert can be made open, acknowledged, accepted or dismissed");
         let triage = state.parse().map_err(unknown)?;
-        if note.len() > MAX_NOTE_BYTES {
-            return Err(Status::invalid_argument(format!("a note may have {MAX_NOTE_BYTES} bytes at most")));
-        }
+        require_note(&note)?;
         let is_done = self.0.store.write(move |connection| alerts::triage(connection, alert, triage, &note)).await?;
         match self.0.alert(alert).await? {
             alert if is_done => Ok(Response::new(v1::TriageAlertResponse { alert: Some(alert) })),
             _ => Err(Status::failed_precondition(format!("alert {alert} has recovered, and stays closed"))),
         }
+    }
+
+    async fn get_bisection(&self, request: Request<v1::GetBisectionRequest>) -> Reply<v1::GetBisectionResponse> {
+        Ok(Response::new(self.0.bisection(self.0.alert(request.get_ref().alert).await?).await?))
+    }
+
+    async fn record_bisection(
+        &self,
+        request: Request<v1::RecordBisectionRequest>,
+    ) -> Reply<v1::RecordBisectionResponse> {
+        let v1::RecordBisectionRequest { alert, commit, note } = request.into_inner();
+        require_note(&note)?;
+        if commit.as_deref().is_some_and(|commit| !is_commit(commit)) {
+            return Err(Status::invalid_argument("a commit must be a whole hash"));
+        }
+        require_regression(&self.0.alert(alert).await?)?;
+        self.0
+            .store
+            .write(move |connection| alerts::note_bisection(connection, alert, commit.as_deref(), &note))
+            .await?;
+        Ok(Response::new(v1::RecordBisectionResponse { alert: Some(self.0.alert(alert).await?) }))
+    }
+}
+
+fn require_note(note: &str) -> Result<(), Status> {
+    match note.len() {
+        ..=MAX_NOTE_BYTES => Ok(()),
+        _ => Err(Status::invalid_argument(format!("a note may have {MAX_NOTE_BYTES} bytes at most"))),
     }
 }
 

@@ -6,13 +6,14 @@ use warpfleet_proto::v1::schedules_server::Schedules;
 
 use super::{Reply, to_the_end};
 use crate::Coordinator;
+use crate::access::Caller;
 use crate::store::schedules;
 
 #[tonic::async_trait]
 impl Schedules for Coordinator {
     async fn put_schedule(&self, request: Request<v1::PutScheduleRequest>) -> Reply<v1::PutScheduleResponse> {
-        let (core, name) = (self.0.clone(), request.get_ref().name.clone());
-        to_the_end(async move { core.put_schedule(request.into_inner()).await }).await?;
+        let (core, caller, name) = (self.0.clone(), Caller::of(&request), request.get_ref().name.clone());
+        to_the_end(async move { core.put_schedule(request.into_inner(), caller).await }).await?;
         Ok(Response::new(v1::PutScheduleResponse { schedule: Some(self.0.schedule(&name).await?) }))
     }
 
@@ -30,8 +31,8 @@ impl Schedules for Coordinator {
         &self,
         request: Request<v1::TriggerScheduleRequest>,
     ) -> Reply<v1::TriggerScheduleResponse> {
-        let core = self.0.clone();
-        let run = to_the_end(async move { core.trigger_schedule(&request.get_ref().name).await }).await?;
+        let (core, caller) = (self.0.clone(), Caller::of(&request));
+        let run = to_the_end(async move { core.trigger_schedule(&request.get_ref().name, caller).await }).await?;
         Ok(Response::new(v1::TriggerScheduleResponse { run: Some(self.0.run(Some(run)).await?) }))
     }
 

@@ -17,16 +17,22 @@ const PREFIX: &str = "wft_";
 #[tonic::async_trait]
 impl Tokens for Coordinator {
     async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Reply<v1::CreateTokenResponse> {
-        let v1::CreateTokenRequest { name, role } = request.into_inner();
+        let v1::CreateTokenRequest { name, role, allow_programs } = request.into_inner();
         require_name("a token's name", &name)?;
         let role: TokenRole =
             role.trim().parse().map_err(|_| Status::invalid_argument(not_among("role", &role, TokenRole::VARIANTS)))?;
+        if allow_programs && !matches!(role, TokenRole::Submitter | TokenRole::Admin) {
+            return Err(Status::invalid_argument(
+                "programs are for a token that submits; an agent allows them with its own --allow-programs",
+            ));
+        }
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| Status::internal(error.to_string()))?;
         let secret = format!("{PREFIX}{}", blake3::Hash::from(random).to_hex());
         let (taken, hash) =
             (format!("there is a token `{name}` already; revoke it, or choose another name"), hash(&secret));
-        let token = self.0.store.write(move |connection| tokens::insert(connection, &name, &role.to_string(), hash));
+        let new = v1::CreateTokenRequest { name, role: role.to_string(), allow_programs };
+        let token = self.0.store.write(move |connection| tokens::insert(connection, &new, hash));
         let token = token.await?.ok_or_else(|| Status::invalid_argument(taken))?;
         tracing::info!(name = token.name, role = token.role, "made a token");
         Ok(Response::new(v1::CreateTokenResponse { token: Some(token), secret }))

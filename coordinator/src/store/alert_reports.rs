@@ -5,12 +5,14 @@ use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use warpfleet_matrix::describe_cell;
-use warpfleet_matrix::number::{counted, percent};
+use warpfleet_matrix::number::{counted, percent, short_commit};
 use warpfleet_proto::v1;
+use warpfleet_results::plain;
 
 use super::alerts::AlertId;
 use super::json;
-use crate::scheduler::{CellId, RunId};
+use super::results::ResultKey;
+use crate::scheduler::RunId;
 
 pub const FEW_CELLS: u32 = 10;
 pub const MANY_CELLS: u32 = 1000;
@@ -45,6 +47,7 @@ pub fn get(connection: &Connection, id: AlertId, most_cells: u32) -> Result<Opti
             cell_count: row.get("cell_count")?,
             cells: cells(connection, id, 0..most_cells as usize)?.into_iter().map(|(cell, _)| cell).collect(),
             events: events(connection, id)?,
+            bisected_commit: row.get("bisected_commit")?,
         };
         let evidence = alert.cells.first().map_or(&alert.evidence, |first| &first.evidence).clone();
         Ok(v1::Alert { summary: summary(&alert, row.get("statement")?), evidence, ..alert })
@@ -95,21 +98,23 @@ fn targets_hit(connection: &Connection, id: AlertId) -> Result<Vec<String>> {
 /// The result that put a cell into an alert, and the last good one.
 pub struct Witness {
     pub result: i64,
-    pub cell: CellId,
+    pub key: ResultKey,
     pub earlier_result: Option<i64>,
 }
 
 /// A measured cell goes before an emulated one, since it is the better witness.
 pub fn cells(connection: &Connection, id: AlertId, rows: Range<usize>) -> Result<Vec<(v1::AlertCell, Witness)>> {
     let mut statement = connection.prepare_cached(
-        "SELECT *, (SELECT run_id FROM results WHERE id = result_id) AS run, (SELECT cell FROM results WHERE id = result_id) AS cell
+        "SELECT alert_cells.*, series.*, run_id, cell, row, coalesce(best, '') AS best_after,
+                coalesce((SELECT best FROM results WHERE id = earlier_result_id), '') AS best_before
          FROM (SELECT alert_cells.id AS chosen, row_number() OVER (ORDER BY recovered, target LIKE 'emulated:%', after_ns / before_ns DESC, alert_cells.id) AS rank
                FROM alert_cells JOIN series ON series.id = series_id WHERE alert_id = ? ORDER BY rank LIMIT ? OFFSET ?)
-         JOIN alert_cells ON alert_cells.id = chosen JOIN series ON series.id = series_id ORDER BY rank",
+         JOIN alert_cells ON alert_cells.id = chosen JOIN series ON series.id = alert_cells.series_id
+         JOIN results ON results.id = result_id ORDER BY rank",
     )?;
     let rows = statement.query_map(params![id, rows.len() as i64, rows.start as i64], |row| {
-        let cell = CellId { run: row.get("run")?, number: row.get("cell")? };
-        let witness = Witness { result: row.get("result_id")?, cell, earlier_result: row.get("earlier_result_id")? };
+        let key = ResultKey::read(row)?;
+        let witness = Witness { result: row.get("result_id")?, key, earlier_result: row.get("earlier_result_id")? };
         let cell = v1::AlertCell {
             series: row.get("series_id")?,
             benchmark: row.get("benchmark")?,
@@ -120,6 +125,8 @@ pub fn cells(connection: &Connection, id: AlertId, rows: Range<usize>) -> Result
             confirmed: row.get("confirmed")?,
             recovered: row.get("recovered")?,
             evidence: json(row, "evidence")?,
+            best_before_json: row.get("best_before")?,
+            best_after_json: row.get("best_after")?,
         };
         Ok((cell, witness))
     })?;
@@ -146,5 +153,8 @@ fn summary(alert: &v1::Alert, statement: String) -> String {
         count => format!(" (one of {count} cells on {})", counted(alert.targets_hit.len(), "target")),
     };
     let doubt = if alert.confirmed { "" } else { " Not confirmed: it could not be measured again." };
-    format!("{cell} {what} on {}{extent}. {statement}{doubt}", worst.target)
+    let best = serde_json::from_str(&worst.best_after_json).map(|best| format!(" at its best ({})", plain(&best)));
+    let bisected = alert.bisected_commit.as_deref().map(|commit| format!(" Bisected to {}.", short_commit(commit)));
+    let [best, bisected] = [best.ok(), bisected].map(Option::unwrap_or_default);
+    format!("{cell}{best} {what} on {}{extent}. {statement}{doubt}{bisected}", worst.target)
 }

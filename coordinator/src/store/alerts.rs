@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use strum::{EnumString, IntoStaticStr, VariantNames};
+use warpfleet_launch::PROGRAM_METHOD;
+use warpfleet_matrix::covers;
 
 use super::series::SeriesId;
 use super::{Json, json, now};
@@ -162,7 +164,7 @@ pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
                 now()
             ];
             let mut insert = connection
-                .prepare_cached("INSERT INTO alerts VALUES (NULL, ?, ?, ?, 'open', ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+                .prepare_cached("INSERT INTO alerts VALUES (NULL, ?, ?, ?, 'open', ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)")?;
             let alert = insert.insert(values)?;
             add_event(connection, alert, *run, "raised", "")?;
             alert
@@ -236,6 +238,37 @@ pub fn recover_hit(connection: &Connection, hit: i64, run: RunId) -> Result<()> 
     let is_any_left =
         connection.prepare_cached("SELECT 1 FROM alert_cells WHERE alert_id = ? AND recovered = 0")?.exists([alert])?;
     if is_any_left { Ok(()) } else { close_as_recovered(connection, alert, run) }
+}
+
+/// The failures whose series get no result once they are mended, and that this run shows to be: a program that has rows
+/// again, and a configuration that is back among the others of its tuning axes.
+pub fn mended_elsewhere(connection: &Connection, run: RunId) -> Result<Vec<i64>> {
+    let mut statement = connection.prepare(
+        "WITH open AS MATERIALIZED (
+             SELECT alert_cells.id AS hit, series.* FROM runs JOIN alerts USING (project)
+             JOIN alert_cells ON alert_id = alerts.id JOIN series ON series.id = series_id
+             WHERE runs.id = ?1 AND kind = 'failing' AND NOT recovered AND at < runs.ended_at
+               AND series.id NOT IN (SELECT series_id FROM results WHERE run_id = ?1 AND series_id NOT NULL))
+         SELECT hit, open.axes, results.axes FROM open CROSS JOIN results ON results.run_id = ?1
+         JOIN run_targets ON run_targets.run_id = ?1 AND position = target_position AND run_targets.name = open.target
+         WHERE (open.method = ?2 AND program = open.benchmark)
+            OR ((results.benchmark, results.method) = (open.benchmark, open.method) AND status != 'failed')",
+    )?;
+    let mut rows = statement.query(params![run, PROGRAM_METHOD])?;
+    let mut mended = BTreeSet::new();
+    while let Some(row) = rows.next()? {
+        let (hit, Json(failed), Json(axes)): (i64, _, _) = row.try_into()?;
+        mended.extend(covers(&axes, &failed).then_some(hit));
+    }
+    Ok(mended.into_iter().collect())
+}
+
+pub fn note_bisection(connection: &Connection, alert: AlertId, commit: Option<&str>, note: &str) -> Result<()> {
+    connection.execute(
+        "UPDATE alerts SET bisected_commit = coalesce(?, bisected_commit) WHERE id = ?",
+        params![commit, alert],
+    )?;
+    add_event(connection, alert, None, "bisected", note)
 }
 
 /// The open ones about its missing and incomplete runs.

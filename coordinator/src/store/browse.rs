@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use warpfleet_proto::v1;
 
+use super::results::ResultKey;
 use super::runs::{self, SELECT_RUNS};
 use super::series::{Axes, SeriesId};
-use super::{json, results};
-use crate::scheduler::{CellId, RunId};
+use super::{Json, json, results};
+use crate::scheduler::RunId;
 
 const MOST_RUNS_A_NIGHT: u32 = 200;
 
@@ -52,13 +53,15 @@ pub fn run_before(connection: &Connection, run: &v1::Run) -> Result<Option<RunId
         .optional()
 }
 
-/// Steps from name to name through the index.
+/// Steps from name to name through the index. A program's results are mostly under the names of its rows.
 pub fn benchmark_names(connection: &Connection) -> Result<Vec<String>> {
     let mut statement = connection.prepare_cached(
         "WITH RECURSIVE names (name) AS (
              SELECT min(name) FROM run_benchmarks
              UNION ALL SELECT (SELECT min(name) FROM run_benchmarks WHERE name > names.name) FROM names WHERE name NOT NULL)
-         SELECT name FROM names WHERE name NOT NULL",
+         SELECT name FROM names WHERE name NOT NULL AND (
+             SELECT program IS NOT name OR EXISTS (SELECT 1 FROM results WHERE results.run_id = own.run_id AND benchmark = name)
+             FROM run_benchmarks AS own WHERE own.name = names.name ORDER BY run_id DESC LIMIT 1)",
     )?;
     statement.query_map([], |row| row.get(0))?.collect()
 }
@@ -116,7 +119,7 @@ impl std::ops::Add for Tally {
 pub fn tallies(connection: &Connection, run: RunId) -> Result<IndexMap<(String, usize), Tally>> {
     let mut statement = connection.prepare_cached(
         "SELECT benchmark, target_position, status = 'skipped', status = 'failed', time_ns / expected_ns FROM results
-         WHERE run_id = ? ORDER BY cell",
+         WHERE run_id = ? ORDER BY cell, row",
     )?;
     let (mut tallies, mut rows) = (IndexMap::<_, Tally>::new(), statement.query([run])?);
     while let Some(row) = rows.next()? {
@@ -163,20 +166,20 @@ pub struct Loss {
     pub benchmark: String,
     pub target: String,
     pub cells: u32,
-    pub first_cell: u32,
-    /// The first cell's.
+    pub first: ResultKey,
+    /// The first one's.
     pub reason: String,
 }
 
 pub fn losses(connection: &Connection, run: &v1::Run) -> Result<Vec<Loss>> {
     let mut statement = connection.prepare_cached(
-        "SELECT status, benchmark, name, count(*), min(cell), reason
+        "SELECT status, benchmark, name, count(*), min(cell) AS cell, reason, row, results.run_id
          FROM results JOIN run_targets ON run_targets.run_id = ?1 AND position = target_position
          WHERE ?2 AND results.run_id = ?1 AND status != 'ok' GROUP BY benchmark, name, reason_code ORDER BY 5",
     )?;
     let rows = statement.query_map(params![run.id, run.skipped + run.failed > 0], |row| {
-        let (status, benchmark, target, cells, first_cell, reason) = row.try_into()?;
-        Ok(Loss { status, benchmark, target, cells, first_cell, reason })
+        let (status, benchmark, target, cells, _, reason): (_, _, _, _, u32, _) = row.try_into()?;
+        Ok(Loss { status, benchmark, target, cells, first: ResultKey::read(row)?, reason })
     })?;
     rows.collect()
 }
@@ -194,7 +197,8 @@ const SELECTED: &str = "results JOIN run_targets ON run_targets.run_id = ?1 AND 
 
 /// A result in brief.
 pub struct Brief {
-    pub cell: CellId,
+    pub key: ResultKey,
+    pub best: Option<Axes>,
     pub benchmark: String,
     pub axes: Axes,
     pub target: String,
@@ -213,11 +217,12 @@ impl Selection<'_> {
 
     pub fn briefs(self, connection: &Connection, rows: Range<usize>) -> Result<Vec<Brief>> {
         let query =
-            format!("SELECT results.*, name, NULL AS samples_ns FROM {SELECTED} ORDER BY cell LIMIT ?4 OFFSET ?5");
+            format!("SELECT results.*, name, NULL AS samples_ns FROM {SELECTED} ORDER BY cell, row LIMIT ?4 OFFSET ?5");
         let values = params![self.run, self.benchmark, self.target, rows.len() as i64, rows.start as i64];
         let brief = |row: &rusqlite::Row<'_>| {
             Ok(Brief {
-                cell: CellId { run: self.run, number: row.get("cell")? },
+                key: ResultKey::read(row)?,
+                best: row.get::<_, Option<_>>("best")?.map(|Json(best)| best),
                 benchmark: row.get("benchmark")?,
                 axes: json(row, "axes")?,
                 target: row.get("name")?,
@@ -232,7 +237,7 @@ impl Selection<'_> {
     /// Without their samples.
     pub fn results(self, connection: &Connection) -> Result<Vec<v1::CellResult>> {
         let mut statement = connection
-            .prepare_cached(&format!("SELECT results.*, NULL AS samples_ns FROM {SELECTED} ORDER BY cell"))?;
+            .prepare_cached(&format!("SELECT results.*, NULL AS samples_ns FROM {SELECTED} ORDER BY cell, row"))?;
         statement.query_map(params![self.run, self.benchmark, self.target], results::cell_result)?.collect()
     }
 
@@ -240,57 +245,61 @@ impl Selection<'_> {
     pub fn times(self, connection: &Connection) -> Result<Vec<v1::CellResult>> {
         let mut statement = connection.prepare_cached(&format!(
             "SELECT cell, benchmark, axes, target_position, method, status = 'failed', reason_code, reason, time_ns, interval_ns,
-                    disturbance FROM {SELECTED} ORDER BY cell"
+                    disturbance, row FROM {SELECTED} ORDER BY cell, row"
         ))?;
-        let rows =
-            statement.query_map(params![self.run, self.benchmark, self.target], |row| {
-                let (
-                    cell,
-                    benchmark,
-                    axes_json,
-                    target,
-                    method,
-                    has_failed,
-                    code,
-                    text,
-                    time_ns,
-                    interval_ns,
-                    disturbance,
-                ) = row.try_into()?;
-                let sampling = Option::map(interval_ns, |interval_ns| v1::Sampling {
-                    interval_ns,
-                    precision_met: true,
-                    disturbance,
-                });
-                let reason =
-                    || v1::Reason { code: Option::unwrap_or_default(code), text: Option::unwrap_or_default(text) };
-                let kind = match time_ns {
-                    Some(time_ns) => {
-                        v1::outcome::Kind::Measurement(v1::Measurement { time_ns, sampling, ..Default::default() })
-                    }
-                    None if has_failed => v1::outcome::Kind::Failed(reason()),
-                    None => v1::outcome::Kind::Skipped(reason()),
-                };
-                Ok(v1::CellResult {
-                    cell,
-                    benchmark,
-                    axes_json,
-                    target,
-                    method,
-                    outcome: Some(v1::Outcome { kind: Some(kind) }),
-                    ..Default::default()
-                })
-            })?;
+        let rows = statement.query_map(params![self.run, self.benchmark, self.target], |row| {
+            let (
+                cell,
+                benchmark,
+                axes_json,
+                target,
+                method,
+                has_failed,
+                code,
+                text,
+                time_ns,
+                interval_ns,
+                disturbance,
+                row,
+            ) = row.try_into()?;
+            let sampling =
+                Option::map(interval_ns, |interval_ns| v1::Sampling { interval_ns, precision_met: true, disturbance });
+            let reason = || v1::Reason {
+                code: Option::unwrap_or_default(code),
+                text: Option::unwrap_or_default(text),
+                log: String::new(),
+            };
+            let kind = match time_ns {
+                Some(time_ns) => {
+                    v1::outcome::Kind::Measurement(v1::Measurement { time_ns, sampling, ..Default::default() })
+                }
+                None if has_failed => v1::outcome::Kind::Failed(reason()),
+                None => v1::outcome::Kind::Skipped(reason()),
+            };
+            Ok(v1::CellResult {
+                cell,
+                row,
+                benchmark,
+                axes_json,
+                target,
+                method,
+                outcome: Some(v1::Outcome { kind: Some(kind) }),
+                ..Default::default()
+            })
+        })?;
         rows.collect()
     }
 }
 
 /// The whole result, and its series if it has one.
-pub fn result_of(connection: &Connection, cell: CellId) -> Result<Option<(v1::CellResult, Option<SeriesId>)>> {
+pub fn result_of(
+    connection: &Connection,
+    ResultKey { cell, row }: ResultKey,
+) -> Result<Option<(v1::CellResult, Option<SeriesId>)>> {
     let mut statement = connection.prepare_cached(
-        "SELECT *, (SELECT samples_ns FROM samples WHERE result_id = id) AS samples_ns FROM results WHERE run_id = ? AND cell = ?",
+        "SELECT *, (SELECT samples_ns FROM samples WHERE result_id = id) AS samples_ns FROM results WHERE (run_id, cell, row) = (?, ?, ?)",
     )?;
     statement
-        .query_row(params![cell.run, cell.number], |row| Ok((results::cell_result(row)?, row.get("series_id")?)))
+        .query_row(params![cell.run, cell.number, row], |row| Ok((results::cell_result(row)?, row.get("series_id")?)))
         .optional()
 }

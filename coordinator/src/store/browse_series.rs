@@ -3,8 +3,9 @@
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use warpfleet_matrix::axes_key;
 
-use super::series::{self, Identity, Series, SeriesId};
-use crate::scheduler::CellId;
+use super::Json;
+use super::results::ResultKey;
+use super::series::{self, Axes, Identity, Series, SeriesId};
 
 pub fn find(connection: &Connection, id: SeriesId) -> Result<Option<Series>> {
     series::get(connection, id).optional()
@@ -44,7 +45,8 @@ pub struct Entry {
     pub commit: Option<String>,
     pub is_disturbed: bool,
     /// `None` if it was imported.
-    pub cell: Option<CellId>,
+    pub result: Option<ResultKey>,
+    pub best: Option<Axes>,
     pub interval_ns: Option<f64>,
     pub driver: Option<String>,
 }
@@ -52,15 +54,16 @@ pub struct Entry {
 /// The last `most` points from `since` on, oldest first.
 pub fn entries(connection: &Connection, id: SeriesId, since: &str, most: u32) -> Result<Vec<Entry>> {
     let mut statement = connection.prepare_cached(
-        "SELECT at, points.time_ns, source, git_commit, disturbed, run_id, cell, interval_ns,
-                coalesce(environment ->> 'driver', labels ->> 'driver')
+        "SELECT at, points.time_ns, source, git_commit, disturbed, result_id NOT NULL, best, interval_ns,
+                coalesce(environment ->> 'driver', labels ->> 'driver'), run_id, cell, row
          FROM points LEFT JOIN results ON results.id = result_id
          WHERE points.series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
     )?;
     let rows = statement.query_map(params![id, since, most], |row| {
-        let (at, time_ns, source, commit, is_disturbed, run, number, interval_ns, driver) = row.try_into()?;
-        let cell = Option::zip(run, number).map(|(run, number)| CellId { run, number });
-        Ok(Entry { is_outline: false, at, time_ns, source, commit, is_disturbed, cell, interval_ns, driver })
+        let (at, time_ns, source, commit, is_disturbed, has_result, best, interval_ns, driver) = row.try_into()?;
+        let (result, best) =
+            (bool::then(has_result, || ResultKey::read(row)).transpose()?, Option::map(best, |Json(best)| best));
+        Ok(Entry { is_outline: false, at, time_ns, source, commit, is_disturbed, result, best, interval_ns, driver })
     })?;
     let mut entries = rows.collect::<Result<Vec<_>>>()?;
     entries.reverse();

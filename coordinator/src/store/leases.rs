@@ -7,7 +7,7 @@ use warpfleet_matrix::Resolved;
 use warpfleet_proto::v1;
 use warpfleet_proto::v1::outcome::Kind;
 
-use super::{Json, json, results};
+use super::{Json, json, results, rows};
 use crate::scheduler::{AgentId, CellId, Fate, LeaseId, Recorded, RunId, StoredLease};
 
 pub const ATTEMPTS: u32 = 3;
@@ -28,7 +28,7 @@ pub fn insert(
     resolved: &Resolved,
 ) -> Result<()> {
     let mut statement = connection.prepare_cached(
-        "INSERT INTO leases SELECT ?, ?, ?, ?4, ?5, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0
+        "INSERT INTO leases SELECT ?, ?, ?, ?4, ?5, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0
          WHERE (SELECT state FROM runs WHERE id = ?4) = 'running'
            AND NOT EXISTS (SELECT 1 FROM results WHERE run_id = ?4 AND cell = ?5)",
     )?;
@@ -41,11 +41,12 @@ pub fn insert(
         resolved.benchmark,
         Json(&resolved.axes),
         resolved.target as i64,
-        resolved.cache.to_string(),
+        resolved.method,
         resolved.bytes,
         resolved.operations,
         agent_name,
         Json(&resolved.provenance),
+        resolved.prefix,
     ];
     statement.execute(values).map(drop)
 }
@@ -75,9 +76,9 @@ pub fn note_starts(connection: &Connection, leases: &[LeaseId]) -> Result<()> {
 
 fn fate(outcome: &v1::Outcome) -> Fate {
     match &outcome.kind {
-        Some(Kind::Measurement(_)) => Fate::Ok,
-        Some(Kind::Skipped(_)) => Fate::Skipped,
         Some(Kind::Failed(reason)) if reason.code.parse().is_ok_and(ReasonCode::is_breakdown) => Fate::BrokeDown,
+        _ if outcome.status() == "ok" => Fate::Ok,
+        _ if outcome.status() == "skipped" => Fate::Skipped,
         _ => Fate::Failed,
     }
 }
@@ -93,6 +94,14 @@ pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> 
         })
         .optional()?;
     let Some((row, cell, was_counted, provenance)) = lease else { return Ok(None) };
+    let (rows, refusal) = match &outcome.kind {
+        Some(Kind::Rows(rows)) => match rows_of(connection, row, rows)? {
+            Ok(rows) => (rows, None),
+            Err(reason) => (Vec::new(), Some(v1::Outcome::from(Err(reason)))),
+        },
+        _ => Default::default(),
+    };
+    let outcome = refusal.as_ref().unwrap_or(outcome);
     let recorded = Recorded {
         lease: claim.lease,
         agent: claim.agent,
@@ -102,7 +111,7 @@ pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> 
         is_run_done: false,
     };
     let end = |outcome| {
-        let is_run_done = results::insert(connection, row, cell, &provenance, outcome)?;
+        let is_run_done = results::insert(connection, row, cell, &provenance, outcome, &rows)?;
         Ok(Some(Recorded { has_ended: true, is_run_done, ..recorded }))
     };
     let Some(reason) = outcome.reason().filter(|_| recorded.fate == Fate::BrokeDown) else { return end(outcome) };
@@ -119,7 +128,15 @@ pub fn record(connection: &Connection, claim: &Claim, outcome: &v1::Outcome) -> 
         return Ok(Some(recorded));
     }
     let text = format!("{} (the last of {attempts} attempts, on {agents})", reason.text);
-    end(&v1::Outcome { kind: Some(Kind::Failed(v1::Reason { code: reason.code.clone(), text })) })
+    end(&v1::Outcome { kind: Some(Kind::Failed(v1::Reason { text, ..reason.clone() })) })
+}
+
+fn rows_of<'a>(connection: &Connection, lease: i64, rows: &'a v1::Rows) -> Result<Result<Vec<rows::Row<'a>>, Reason>> {
+    let mut statement = connection.prepare_cached("SELECT prefix, axes FROM leases WHERE rowid = ?")?;
+    Ok(match statement.query_row([lease], |row| row.try_into())? {
+        (Some::<String>(prefix), Json(axes)) => rows::of_cell(&prefix, &axes, rows),
+        (None, _) => Err(Reason::new(ReasonCode::BadResult, "the agent sent rows for a kernel")),
+    })
 }
 
 /// For a lease that was running when its agent went silent.

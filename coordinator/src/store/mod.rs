@@ -14,10 +14,12 @@ pub mod outbox;
 pub mod points;
 pub mod provenance;
 pub mod results;
+mod rows;
 pub mod runs;
 pub mod schedules;
 pub mod series;
 pub mod tokens;
+pub mod tuning;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
@@ -286,7 +288,8 @@ mod tests {
         began.wait();
         let job = |name: &'static str, then: &'static str| {
             store.write(move |connection| {
-                tokens::insert(connection, name, "viewer", crate::access::hash(name))?;
+                let new = warpfleet_proto::v1::CreateTokenRequest { name: name.into(), ..Default::default() };
+                tokens::insert(connection, &new, crate::access::hash(name))?;
                 connection.execute_batch(then)
             })
         };

@@ -38,14 +38,13 @@ pub fn latest(connection: &Connection, id: SeriesId, most: u32) -> Result<Vec<Po
 
 pub fn page(connection: &Connection, id: SeriesId, skipped: u32) -> Result<Vec<v1::Point>> {
     let mut statement = connection.prepare_cached(
-        "SELECT at, time_ns, source, git_commit, (SELECT run_id FROM results WHERE id = result_id), disturbed, labels,
-                gpu_alert
-         FROM points WHERE series_id = ? ORDER BY at, number LIMIT ? OFFSET ?",
+        "SELECT at, points.time_ns, source, git_commit, run_id, disturbed, labels, gpu_alert, coalesce(best, '')
+         FROM points LEFT JOIN results ON id = result_id WHERE points.series_id = ? ORDER BY at, number LIMIT ? OFFSET ?",
     )?;
     let rows = statement.query_map(params![id, PAGE_POINTS, skipped], |row| {
-        let (at, time_ns, source, commit, run, disturbed, labels, card_alert) = row.try_into()?;
+        let (at, time_ns, source, commit, run, disturbed, labels, card_alert, best_json) = row.try_into()?;
         let labels = Option::map(labels, |Json(labels)| labels).unwrap_or_default();
-        Ok(v1::Point { at, time_ns, source, commit, run, disturbed, labels, card_alert })
+        Ok(v1::Point { at, time_ns, source, commit, run, disturbed, labels, card_alert, best_json })
     })?;
     rows.collect()
 }

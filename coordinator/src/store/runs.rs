@@ -61,12 +61,39 @@ pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
         connection.prepare_cached("INSERT INTO run_targets VALUES (?, ?, ?, ?, ?, ?)")?.execute(values)?;
     }
     for (position, benchmark) in (0..).zip(&run.benchmarks) {
-        let Presentation { name, description, show, slowdown_across, threshold, earlier_axes } = benchmark;
-        let values =
-            params![id, position, name, description, Json(show), Json(slowdown_across), threshold, Json(earlier_axes)];
-        connection.prepare_cached("INSERT INTO run_benchmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?.execute(values)?;
+        let Presentation { name, description, show, slowdown_across, threshold, earlier_axes, tuning, is_program } =
+            benchmark;
+        let lists = [show, slowdown_across, tuning].map(Json);
+        let program = is_program.then_some(name);
+        let values = params![
+            id,
+            position,
+            name,
+            description,
+            lists[0],
+            lists[1],
+            threshold,
+            Json(earlier_axes),
+            lists[2],
+            program
+        ];
+        connection
+            .prepare_cached("INSERT INTO run_benchmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+            .execute(values)?;
     }
     Ok(id)
+}
+
+/// It is shown and tracked as the program of the lease at `lease` asks.
+pub(super) fn add_benchmark_of_rows(connection: &Connection, lease: i64, name: &str) -> Result<()> {
+    let mut statement = connection.prepare_cached(
+        "INSERT INTO run_benchmarks
+         SELECT own.run_id, (SELECT max(position) + 1 FROM run_benchmarks WHERE run_id = own.run_id), ?2, description, show,
+                slowdown_across, threshold, earlier_axes, tuning, program
+         FROM leases JOIN run_benchmarks AS own ON (own.name, own.run_id) = (leases.benchmark, leases.run_id)
+         WHERE leases.rowid = ?1 AND NOT EXISTS (SELECT 1 FROM run_benchmarks WHERE name = ?2 AND run_id = own.run_id)",
+    )?;
+    statement.execute(params![lease, name]).map(drop)
 }
 
 /// From the columns `git_commit`, `git_branch` and `git_dirty`.
@@ -127,6 +154,8 @@ pub fn benchmarks(connection: &Connection, id: RunId) -> Result<Vec<v1::Presenta
             slowdown_across: json(row, "slowdown_across")?,
             threshold: row.get("threshold")?,
             earlier_axes_json: row.get("earlier_axes")?,
+            tuning: json(row, "tuning")?,
+            program: row.get("program")?,
         })
     })?;
     rows.collect()

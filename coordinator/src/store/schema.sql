@@ -58,6 +58,9 @@ CREATE TABLE run_benchmarks (
     slowdown_across TEXT NOT NULL,
     threshold       REAL NOT NULL,
     earlier_axes    TEXT NOT NULL,
+    tuning          TEXT NOT NULL,
+    -- Of a program, and of the benchmarks that its rows add: the name in its file.
+    program         TEXT,
     PRIMARY KEY (run_id, position)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX runs_by_benchmark ON run_benchmarks (name, run_id);
@@ -77,6 +80,8 @@ CREATE TABLE leases (
     operations      REAL,
     agent           TEXT NOT NULL,
     provenance      TEXT NOT NULL,
+    -- What the names of a program's rows start with.
+    prefix          TEXT,
     -- Noted only for a cell that was out when the coordinator last stopped.
     started         INTEGER NOT NULL DEFAULT 0,
     -- It counts as one of the cell's attempts.
@@ -88,6 +93,9 @@ CREATE TABLE results (
     id              INTEGER PRIMARY KEY,
     run_id          INTEGER NOT NULL REFERENCES runs,
     cell            INTEGER NOT NULL,
+    -- A program's cell has a result for each row of its output, and these name the program.
+    row             INTEGER NOT NULL,
+    program         TEXT,
     benchmark       TEXT NOT NULL,
     axes            TEXT NOT NULL,
     target_position INTEGER NOT NULL,
@@ -100,6 +108,7 @@ CREATE TABLE results (
     status          TEXT NOT NULL CHECK (status IN ('ok', 'skipped', 'failed')),
     reason_code     TEXT,
     reason          TEXT,
+    log             TEXT,
     time_ns         REAL CHECK ((time_ns IS NOT NULL) = (status = 'ok')),
     interval_ns     REAL,
     precision_met   INTEGER,
@@ -112,7 +121,9 @@ CREATE TABLE results (
     -- Set by the review of a tracked run: its series, and the level that the series had led one to expect.
     series_id       INTEGER,
     expected_ns     REAL,
-    UNIQUE (run_id, cell)
+    -- Likewise: the values of its tuning axes, if it stands for its series as the fastest.
+    best            TEXT,
+    UNIQUE (run_id, cell, row)
 ) STRICT;
 
 CREATE TABLE samples (
@@ -141,7 +152,8 @@ CREATE TABLE tokens (
     -- BLAKE3 of 256 random bits, which no dictionary holds.
     hash       BLOB NOT NULL UNIQUE,
     created_at TEXT NOT NULL,
-    revoked_at TEXT
+    revoked_at TEXT,
+    allow_programs INTEGER NOT NULL
 ) STRICT;
 CREATE UNIQUE INDEX valid_tokens ON tokens (name) WHERE revoked_at IS NULL;
 
@@ -176,7 +188,7 @@ CREATE VIEW all_results AS
 SELECT results.run_id AS run, runs.name AS run_name, project, labels, git_commit, git_branch, git_dirty, benchmark, axes,
        run_targets.name AS target, run_targets.name LIKE 'emulated:%' AS emulated,
        status, reason_code, reason, time_ns, interval_ns, bytes / time_ns AS gb_per_s, method, checked, extrapolated,
-       disturbance, counters, resources, environment, samples_ns, agent, results.ended_at
+       disturbance, counters, resources, environment, samples_ns, agent, results.ended_at, log
 FROM results
 JOIN runs ON runs.id = results.run_id
 JOIN run_targets ON run_targets.run_id = results.run_id AND position = target_position

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde_json::{Map, Value};
-use warpfleet_launch::EMULATED_PREFIX;
+use warpfleet_analysis::{HOST_NOISE, noise_between_runs};
+use warpfleet_launch::{EMULATED_PREFIX, HOST_PREFIX};
 use warpfleet_matrix::{DEFAULT_THRESHOLD, axes_key};
 use warpfleet_proto::v1;
 
+use super::tuning::{Contest, Entrant, Part};
 use super::{Json, json};
 use crate::scheduler::RunId;
 
@@ -37,6 +39,15 @@ pub struct Series {
 impl Series {
     pub fn is_emulated(&self) -> bool {
         self.identity.target.starts_with(EMULATED_PREFIX)
+    }
+
+    pub fn is_of_host(&self) -> bool {
+        self.identity.target.starts_with(HOST_PREFIX)
+    }
+
+    /// The relative deviation between runs that is to be expected on its kind of target.
+    pub fn usual_noise(&self, time_ns: f64) -> f64 {
+        if self.is_of_host() { HOST_NOISE } else { noise_between_runs(time_ns) }
     }
 }
 
@@ -117,38 +128,42 @@ fn count_point(connection: &Connection, id: SeriesId) -> Result<i64> {
         .query_row([id], |row| row.get(0))
 }
 
-/// Gives some of the run's results their series, unless they have one. Returns the cell to go on from, if any is left.
-pub fn add_results(connection: &Connection, run: &v1::Run, first_cell: u32) -> Result<Option<u32>> {
+/// A cell and a row.
+pub type Cursor = (u32, u32);
+
+/// Gives some of the run's results their series, unless they have one. Returns where to go on, if any is left.
+pub fn add_results(connection: &Connection, run: &v1::Run, contest: &Contest, first: Cursor) -> Result<Option<Cursor>> {
     let mut statement = connection.prepare_cached(
-        "SELECT id, cell, benchmark, axes, method, run_targets.name AS target, time_ns IS NOT NULL AS has_time,
-                (SELECT threshold FROM run_benchmarks WHERE run_id = ?1 AND name = benchmark) AS threshold
+        "SELECT id, cell, row, benchmark, axes, method, target_position, run_targets.name, status,
+                (SELECT threshold FROM run_benchmarks WHERE run_id = ?1 AND name = benchmark)
          FROM results JOIN run_targets ON run_targets.run_id = ?1 AND position = target_position
-         WHERE results.run_id = ?1 AND cell >= ?2 AND series_id IS NULL ORDER BY cell LIMIT ?3",
+         WHERE results.run_id = ?1 AND (cell, row) >= (?2, ?3) AND series_id IS NULL ORDER BY cell, row LIMIT ?4",
     )?;
-    let rows = statement.query_map(params![run.id, first_cell, RESULTS_AT_ONCE], |row| {
-        let identity = Identity {
-            project: run.project.clone(),
-            benchmark: row.get("benchmark")?,
-            axes: json(row, "axes")?,
-            target: row.get("target")?,
-            method: row.get("method")?,
-        };
-        Ok((row.get("id")?, row.get("cell")?, row.get("has_time")?, row.get("threshold")?, identity))
+    let rows = statement.query_map(params![run.id, first.0, first.1, RESULTS_AT_ONCE], |row| {
+        let (id, cell, number, benchmark, Json(axes), method, target_position, target, status, threshold) =
+            row.try_into()?;
+        Ok(((cell, number), Entrant { id, benchmark, axes, method, target_position }, target, status, threshold))
     })?;
-    let rows = rows.collect::<Result<Vec<(i64, u32, bool, f64, _)>>>()?;
-    for (result, _, has_time, threshold, identity) in &rows {
-        let id = find_or_add(connection, identity)?;
-        connection.prepare_cached("UPDATE series SET threshold = ?, axes = ? WHERE id = ?")?.execute(params![
-            threshold,
-            Json(&identity.axes),
-            id
-        ])?;
-        connection.prepare_cached("UPDATE results SET series_id = ? WHERE id = ?")?.execute([id, *result])?;
-        if *has_time {
-            add_point(connection, id, *result, run.revision.as_ref().map(|revision| revision.commit.as_str()))?;
+    let rows = rows.collect::<Result<Vec<(Cursor, _, _, String, f64)>>>()?;
+    let next = rows.last().map(|((cell, row), ..)| (*cell, row + 1));
+    for (_, entrant, target, status, threshold) in rows {
+        let (axes, tuned) = match contest.part_of(&entrant, &status) {
+            Part::Stands([axes, tuned]) => (axes, Some(tuned).filter(|_| status == "ok")),
+            Part::RunnerUp(axes) => (axes, None),
+            Part::Nothing => continue,
+        };
+        let Entrant { id: result, benchmark, method, .. } = entrant;
+        let identity = Identity { project: run.project.clone(), benchmark, axes, target, method };
+        let (id, best) = (find_or_add(connection, &identity)?, tuned.as_ref().filter(|tuned| !tuned.is_empty()));
+        let mut update = connection.prepare_cached("UPDATE series SET threshold = ?, axes = ? WHERE id = ?")?;
+        update.execute(params![threshold, Json(&identity.axes), id])?;
+        let mut update = connection.prepare_cached("UPDATE results SET series_id = ?, best = ? WHERE id = ?")?;
+        update.execute(params![id, best.map(Json), result])?;
+        if tuned.is_some() {
+            add_point(connection, id, result, run.revision.as_ref().map(|revision| revision.commit.as_str()))?;
         }
     }
-    Ok(rows.last().map(|(_, cell, ..)| cell + 1))
+    Ok(next)
 }
 
 fn add_point(connection: &Connection, id: SeriesId, result: i64, commit: Option<&str>) -> Result<()> {
@@ -156,8 +171,8 @@ fn add_point(connection: &Connection, id: SeriesId, result: i64, commit: Option<
         "INSERT INTO points (series_id, at, number, time_ns, source, gpu_alert, disturbed, git_commit, result_id)
          SELECT ?1, ended_at, ?2, time_ns, made_by,
                 (SELECT max(alert_id) FROM alert_cells WHERE series_id = ?1 AND source = made_by AND of_card AND NOT recovered),
-                disturbance IS NOT NULL, ?3, ?4
-         FROM (SELECT ended_at, time_ns, disturbance,
+                disturbance IS NOT NULL, coalesce(environment ->> 'commit', ?3), ?4
+         FROM (SELECT ended_at, time_ns, disturbance, environment,
                       coalesce(environment ->> 'uuid',
                                concat_ws('/', environment ->> 'model_version', environment ->> 'profile_hash')) AS made_by
                FROM results WHERE id = ?4)",

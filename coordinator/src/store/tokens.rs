@@ -13,13 +13,18 @@ fn token(row: &Row<'_>) -> Result<v1::Token> {
         role: row.get("role")?,
         created_at: row.get("created_at")?,
         revoked_at: row.get("revoked_at")?,
+        allow_programs: row.get("allow_programs")?,
     })
 }
 
 /// `None` if a valid token has that name.
-pub fn insert(connection: &Connection, name: &str, role: &str, hash: [u8; 32]) -> Result<Option<v1::Token>> {
-    let insert = "INSERT OR IGNORE INTO tokens (name, role, hash, created_at) VALUES (?, ?, ?, ?) RETURNING *";
-    connection.query_row(insert, params![name, role, hash, now()], token).optional()
+pub fn insert(connection: &Connection, new: &v1::CreateTokenRequest, hash: [u8; 32]) -> Result<Option<v1::Token>> {
+    let insert = "INSERT OR IGNORE INTO tokens (name, role, allow_programs, hash, created_at) VALUES (?, ?, ?, ?, ?) RETURNING *";
+    connection.query_row(insert, params![new.name, new.role, new.allow_programs, hash, now()], token).optional()
+}
+
+pub fn allows_programs(connection: &Connection, id: TokenId) -> Result<bool> {
+    connection.prepare_cached("SELECT 1 FROM tokens WHERE id = ? AND allow_programs")?.exists([id])
 }
 
 pub fn revoke(connection: &Connection, name: &str) -> Result<Option<v1::Token>> {

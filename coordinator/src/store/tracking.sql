@@ -89,7 +89,8 @@ CREATE TABLE alerts (
     evidence      TEXT NOT NULL,
     -- The targets on which its benchmarks were examined.
     examined      TEXT NOT NULL,
-    raised_at     TEXT NOT NULL
+    raised_at     TEXT NOT NULL,
+    bisected_commit TEXT
 ) STRICT;
 CREATE INDEX open_alerts ON alerts (project, kind, topic) WHERE state IN ('open', 'acknowledged');
 
@@ -134,7 +135,7 @@ CREATE TABLE webhooks (
 -- The stable way to query history.
 CREATE VIEW all_points AS
 SELECT project, series.benchmark, series.axes, target, target LIKE 'emulated:%' AS emulated, series.method, at,
-       points.time_ns, source, git_commit, disturbed, run_id AS run, labels
+       points.time_ns, source, git_commit, disturbed, run_id AS run, labels, best
 FROM points
 JOIN series ON series.id = points.series_id
 LEFT JOIN results ON results.id = result_id;

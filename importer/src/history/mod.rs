@@ -8,17 +8,15 @@ mod rows;
 
 use std::collections::BTreeMap;
 
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use self::header::{Column, Header};
 use self::locale::Locale;
 use self::lookalikes::Lookalikes;
 use self::rows::Row;
 use crate::collector::{Collector, Note};
+use crate::output::lack;
 use crate::{Error, Options, Record, time};
-
-/// That of Warpfleet's own runs, so that they continue the imported series.
-const DEFAULT_METHOD: &str = "cold";
 
 const NOT_MEASURED: Note = Note { noun: "row", remark: "left out: skipped or failed" };
 const GIVEN_TIME: Note = Note { noun: "row", remark: "with an empty time got --time" };
@@ -33,14 +31,37 @@ pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> 
     let mut lookalikes = Lookalikes::default();
     rows::for_each(text, &header, |row| {
         let has_status = |name: &&str| row.cell(status).eq_ignore_ascii_case(name);
-        if ["skipped", "failed"].iter().any(has_status) {
-            collector.note(NOT_MEASURED);
-            return Ok(());
+        if let Some(status) = ["skipped", "failed"].into_iter().find(has_status) {
+            let (time_ns, method) =
+                (lack(status == "failed", Some(row.cell(header.label("reason")))), collector.default_method);
+            return collector.leave_out(NOT_MEASURED, || {
+                let (name, axes, method) = series(row, &header, &locale, method)?;
+                Ok(crate::Row { name, axes, method, time_ns })
+            });
         }
         let record = record(row, &header, &locale, options, collector)?;
         lookalikes.check(&record, collector);
         collector.push(record).map(drop)
     })
+}
+
+/// The row's benchmark, axes and method.
+fn series(
+    row: &Row,
+    header: &Header,
+    locale: &Locale,
+    default_method: &str,
+) -> Result<(String, Map<String, Value>, String), String> {
+    let mut axes = Map::new();
+    for (index, column) in header.columns.iter().enumerate() {
+        if let (Column::Axis(name), cell) = (column, row.cell(Some(index)))
+            && !cell.is_empty()
+        {
+            axes.insert(name.clone(), locale.axis_value(name, cell)?);
+        }
+    }
+    let [benchmark, method] = [Column::Benchmark, Column::Method].map(|column| row.cell(header.position(&column)));
+    Ok((benchmark.into(), axes, if method.is_empty() { default_method.into() } else { method.to_lowercase() }))
 }
 
 fn record(
@@ -50,11 +71,12 @@ fn record(
     options: &Options,
     collector: &mut Collector,
 ) -> Result<Record, String> {
+    let (benchmark, axes, method) = series(row, header, locale, collector.default_method)?;
     let mut record = Record {
-        benchmark: String::new(),
-        axes: Map::new(),
+        benchmark,
+        axes,
         target: options.target.clone().unwrap_or_default(),
-        method: DEFAULT_METHOD.into(),
+        method,
         time: options.time,
         time_ns: f64::NAN,
         commit: options.commit.clone(),
@@ -71,16 +93,13 @@ fn record(
             (Column::Target, "") if options.target.is_some() => collector.note(GIVEN_TARGET),
             (Column::Target, "") => return Err("the target is empty; fill it in or pass --target".into()),
             (Column::TimeNs, "") => return Err("time_ns is empty; fill it in or remove the row".into()),
-            (Column::Unnamed, _) | (_, "") => (),
+            (Column::Unnamed | Column::Benchmark | Column::Method | Column::Axis(_), _) | (_, "") => (),
             (Column::Time, _) => {
                 record.time = Some(time::read(cell, locale.date_order, options, &mut |note| collector.note(note))?);
             }
-            (Column::Benchmark, _) => record.benchmark = cell.into(),
             (Column::Target, _) => record.target = cell.into(),
             (Column::TimeNs, _) => record.time_ns = locale.time_ns(cell)?,
-            (Column::Method, _) => record.method = cell.to_lowercase(),
             (Column::Commit, _) => record.commit = Some(cell.into()),
-            (Column::Axis(name), _) => drop(record.axes.insert(name.clone(), locale.axis_value(name, cell)?)),
             (Column::Label(name), _) => drop(record.labels.insert(name.clone(), cell.into())),
         }
     }

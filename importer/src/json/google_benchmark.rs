@@ -11,6 +11,7 @@ use super::google_name::{self, Name};
 use super::{STATISTIC, Source, median, nanoseconds};
 use crate::collector::{Collector, Note};
 use crate::error::quoted;
+use crate::output::lack;
 use crate::{Error, Options, Record, axis};
 
 const FAILED: Note = Note { noun: "row", remark: "left out: failed or skipped" };
@@ -21,6 +22,7 @@ const REPEATED: Note = Note { noun: "benchmark", remark: "had repetitions; their
 const SETTINGS_AXIS: Note =
     Note { noun: "benchmark", remark: "got the axis 'settings', since only the timer or settings tell them apart" };
 
+const METHOD: &str = "google-benchmark";
 const SUFFIXES: [&str; 6] = ["mean", "median", "stddev", "cv", "BigO", "RMS"];
 
 #[derive(Deserialize)]
@@ -37,6 +39,7 @@ struct Row {
     error_occurred: Option<bool>,
     error_message: Option<String>,
     skipped: Option<bool>,
+    skip_message: Option<String>,
     label: Option<String>,
 }
 
@@ -131,9 +134,15 @@ fn add<'a>(
 ) -> Result<(), String> {
     let (name, aggregate) = classify(row, with_spread);
     let has_message = row.error_message.as_ref().is_some_and(|message| !message.is_empty());
-    if row.error_occurred.unwrap_or(has_message) || row.skipped == Some(true) {
-        collector.note(FAILED);
-        return Ok(());
+    let gap = |time_ns| {
+        let Name { benchmark, axes, .. } = google_name::parse(name)?;
+        Ok(crate::Row { name: benchmark, axes, method: METHOD.into(), time_ns })
+    };
+    if row.error_occurred.unwrap_or(has_message) {
+        return collector.leave_out(FAILED, || gap(lack(true, row.error_message.as_deref())));
+    }
+    if row.skipped == Some(true) {
+        return collector.leave_out(FAILED, || gap(lack(false, row.skip_message.as_deref())));
     }
     if matches!(aggregate, Some("BigO" | "RMS")) {
         collector.note(COMPLEXITY);
@@ -142,8 +151,7 @@ fn add<'a>(
     let is_time = matches!(aggregate, None | Some("median" | "mean"));
     let time_ns = if is_time { time_ns(row)? } else { None };
     if is_time && time_ns.is_none() {
-        collector.note(NO_TIME);
-        return Ok(());
+        return collector.leave_out(NO_TIME, || gap(lack(true, None)));
     }
     let run = runs.entry(name).or_insert_with(|| Run { first_row: index, label: row.label.clone(), ..Run::default() });
     match aggregate {
@@ -188,7 +196,7 @@ fn push(name: Name, run: Run, context: &Context, collector: &mut Collector) -> R
         benchmark: name.benchmark,
         axes: name.axes,
         target: context.target.clone().ok_or("the file names no host; pass --target, such as gpu:a100-sxm4-80gb")?,
-        method: "google-benchmark".into(),
+        method: METHOD.into(),
         time: context.time,
         time_ns: median(&mut times_ns),
         commit: context.commit.clone(),

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::value::RawValue;
+use warpfleet_launch::HOST_PREFIX;
 
 use super::Source;
 use crate::collector::Collector;
-use crate::target::HOST_PREFIX;
 use crate::{Error, Options, limits, time};
 
 /// The keys that people give to `--benchmark_context`.

@@ -72,7 +72,7 @@ fn without_position(error: &serde_json::Error) -> String {
 }
 
 /// `times` is not empty.
-fn median(times: &mut [f64]) -> f64 {
+pub(crate) fn median(times: &mut [f64]) -> f64 {
     times.sort_by(f64::total_cmp);
     f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2])
 }

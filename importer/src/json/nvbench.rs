@@ -13,7 +13,8 @@ use super::nvbench_layout::{Benchmark, Device, Meta, NamedValue, State, Summary}
 use super::{Document, STATISTIC, Source, median, nanoseconds, without_position};
 use crate::collector::{Collector, Note};
 use crate::error::quoted;
-use crate::{Error, Options, Record, axis, limits};
+use crate::output::lack;
+use crate::{Error, Options, Record, Row, axis, limits};
 
 const SKIPPED: Note = Note { noun: "state", remark: "left out: skipped by nvbench" };
 const NO_TIME: Note = Note { noun: "state", remark: "left out: throttled, or without a time" };
@@ -36,6 +37,8 @@ const MEASURES: [Measure; 5] = [
     Measure { tag: "nv/cpu_only/time/cpu/mean", method: "nvbench-cpu", statistic: "mean" },
 ];
 const COLD: &str = "nv/cold/";
+/// nvbench marks a state that threw an exception as skipped, with this before the message.
+const THROWN: &str = "Unexpected error";
 
 struct Reader<'a, 'b> {
     options: &'a Options,
@@ -98,13 +101,22 @@ fn targets<'a>(source: Source<'a>, raw: &'a RawValue) -> Result<HashMap<i64, Str
 
 impl Reader<'_, '_> {
     fn add(&mut self, benchmark: &str, state: &State) -> Result<(), String> {
+        let gap = |time_ns| {
+            Ok(Row {
+                name: benchmark.into(),
+                axes: axes(&state.axis_values)?,
+                method: MEASURES[0].method.into(),
+                time_ns,
+            })
+        };
         if state.is_skipped == Some(true) {
-            self.collector.note(SKIPPED);
-            return Ok(());
+            let said = state.skip_reason.as_deref();
+            return self
+                .collector
+                .leave_out(SKIPPED, || gap(lack(said.is_some_and(|said| said.starts_with(THROWN)), said)));
         }
         let Some((measure, time_ns)) = time_ns(&state.summaries)? else {
-            self.collector.note(NO_TIME);
-            return Ok(());
+            return self.collector.leave_out(NO_TIME, || gap(lack(true, None)));
         };
         let axes = axes(&state.axis_values)?;
         let device = state.device.filter(|&id| id >= 0);

@@ -41,6 +41,7 @@ pub(super) struct State<'a> {
     pub name: Option<String>,
     pub device: Option<i64>,
     pub is_skipped: Option<bool>,
+    pub skip_reason: Option<String>,
     #[serde(borrow, default)]
     pub axis_values: Entries<'a>,
     #[serde(borrow, default)]

@@ -5,6 +5,7 @@ mod google_benchmark;
 mod history;
 mod limits;
 mod nvbench;
+mod output;
 mod spreadsheets;
 mod times;
 

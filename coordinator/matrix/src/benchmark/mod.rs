@@ -3,6 +3,7 @@
 mod argument;
 mod call;
 mod compile;
+mod program;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ pub use argument::element_type;
 pub(crate) use argument::{ArgumentKind, ArgumentSpec, BufferSpec, FillSpec};
 pub(crate) use call::{CALL_KEYS, CHECK_KEYS, CallSpec, CheckSpec, VARIANT_KEYS, Variant};
 pub(crate) use compile::CompileSpec;
+pub(crate) use program::ProgramSpec;
 
 use crate::artifacts::Build;
 use crate::axis::{Axes, MAX_AXES, Setting};
@@ -40,11 +42,15 @@ const OWN_KEYS: &[&str] = &[
     "slowdown_across",
     "threshold",
     "earlier_axes",
+    "tuning",
 ];
-pub(crate) const KEYS: &[&[&str]] = &[OWN_KEYS, call::CALL_KEYS, call::VARIANT_KEYS, compile::KEYS];
+/// Of those, the ones that a program has no use for.
+const KERNEL_KEYS: &[&str] = &["variants", "constants", "check", "cache", "precision", "budget"];
+pub(crate) const KEYS: &[&[&str]] = &[OWN_KEYS, call::CALL_KEYS, call::VARIANT_KEYS, compile::KEYS, program::KEYS];
 pub const DEFAULT_THRESHOLD: f64 = 0.01;
 const VARIANT_AXIS: &str = "variant";
 const MAX_ENTRIES: usize = 64;
+const LONGEST_KERNEL_TIME: Duration = Duration::from_hours(1);
 
 /// How a benchmark asks for its results to be shown and tracked.
 #[derive(Clone, Debug)]
@@ -58,6 +64,9 @@ pub struct Presentation {
     pub threshold: f64,
     /// The values that results had before these axes existed.
     pub earlier_axes: serde_json::Map<String, serde_json::Value>,
+    /// Among cells that differ in these axes alone, the fastest stands for all.
+    pub tuning: Vec<String>,
+    pub is_program: bool,
 }
 
 #[derive(Debug)]
@@ -70,18 +79,27 @@ pub(crate) struct Benchmark {
     pub filter: Option<Expression>,
     /// Conditions that every cell must meet, each with its meaning in words.
     pub requirements: Vec<(String, Expression)>,
-    /// One with no name, unless the file has `[variants]`.
+    /// One with no name, unless the file has `[variants]`. A program has none.
     pub variants: Vec<Variant>,
     pub variant_axis: Option<usize>,
     pub constants: Vec<ArgumentSpec>,
     pub compile: CompileSpec,
     pub cache: Option<Template>,
     pub timing: Timing,
+    pub program: Option<ProgramSpec>,
 }
 
 impl Benchmark {
     pub fn read(path: &str, root: Node<'_>) -> Result<Self> {
         let fields = root.fields(KEYS)?;
+        let is_program = ["command", "build"].into_iter().any(|key| root.has_key(key));
+        if is_program {
+            let mut of_kernels = [KERNEL_KEYS, call::CALL_KEYS, call::VARIANT_KEYS, compile::KEYS].concat();
+            of_kernels.retain(|&key| key != "source");
+            fields.forbid(&of_kernels, "for a program, which does its own timing")?;
+        } else {
+            fields.forbid(program::KEYS, "without a `command`")?;
+        }
         let mut names = Names::default();
         let variant_nodes = fields.table("variants", MAX_ENTRIES, Ok)?;
         let axes = Axes::define(axis_settings(&fields, &variant_nodes)?, &mut names)?;
@@ -89,7 +107,8 @@ impl Benchmark {
             names.admit(node.key).map_err(|message| node.error(message))?;
             Expression::read(node, &mut names).inspect(|_| names.lets.push(node.key.into()))
         })?;
-        let variants = Variant::read_all(&fields, &variant_nodes, &mut names)?;
+        let program = is_program.then(|| ProgramSpec::read(path, &fields, &mut names)).transpose()?;
+        let variants = if is_program { Vec::new() } else { Variant::read_all(&fields, &variant_nodes, &mut names)? };
         let mut calls = variants.iter().flat_map(Variant::calls);
         if calls.all(|call| call.source.fixed().is_some_and(|source| !Build::is_compiled(source))) {
             fields.forbid(compile::KEYS, "without a .cu source")?;
@@ -97,7 +116,7 @@ impl Benchmark {
         drop(calls);
         Ok(Self {
             path: path.into(),
-            presentation: presentation(&fields, &names, &variants)?,
+            presentation: presentation(&fields, &names, &variants, is_program)?,
             variant_axis: names.axes.iter().position(|axis| axis == VARIANT_AXIS && !variant_nodes.is_empty()),
             variants,
             axes,
@@ -108,7 +127,8 @@ impl Benchmark {
             constants: fields.list("constants", MAX_ENTRIES, |node| ArgumentSpec::read_constant(node, &mut names))?,
             compile: CompileSpec::read(&fields, &mut names)?,
             cache: fields.optional("cache", |node| Template::read(node, &mut names))?,
-            timing: timing(&fields)?,
+            timing: timing(&fields, is_program)?,
+            program,
             names,
         })
     }
@@ -125,7 +145,7 @@ fn axis_settings(fields: &Fields<'_>, variants: &[Node<'_>]) -> Result<Vec<Setti
     Ok(settings)
 }
 
-fn presentation(fields: &Fields<'_>, names: &Names, variants: &[Variant]) -> Result<Presentation> {
+fn presentation(fields: &Fields<'_>, names: &Names, variants: &[Variant], is_program: bool) -> Result<Presentation> {
     let has_bytes = variants.iter().any(|variant| variant.bytes.is_some());
     let has_operations = variants.iter().any(|variant| variant.operations.is_some());
     let mut show = fields.list("show", METRICS.len(), |node| {
@@ -137,18 +157,25 @@ fn presentation(fields: &Fields<'_>, names: &Names, variants: &[Variant]) -> Res
         show.extend(has_operations.then_some("giga_operations_per_s"));
         show.extend((variants.len() > 1).then_some("slowdown"));
     }
-    let mut slowdown_across = fields.list("slowdown_across", MAX_AXES, |node| match node.text()? {
-        axis if names.axes.iter().any(|known| known == axis) => Ok(axis.to_owned()),
-        axis => Err(node.error(not_among("axis", axis, &names.axes))),
-    })?;
+    // A program's rows bring axes that nobody knows yet.
+    let known = |node: Node<'_>, axis: &str| match is_program || names.axes.iter().any(|known| known == axis) {
+        true => Ok(axis.to_owned()),
+        false => Err(node.error(not_among("axis", axis, &names.axes))),
+    };
+    let tuning = fields.list("tuning", MAX_AXES, |node| known(node, &node.name()?))?;
+    let mut slowdown_across = fields.list("slowdown_across", MAX_AXES, |node| known(node, &node.name()?))?;
     if slowdown_across.is_empty() {
-        slowdown_across = if variants.len() > 1 { vec![VARIANT_AXIS.into()] } else { names.axes.clone() };
+        slowdown_across = match variants.len() {
+            _ if !tuning.is_empty() => tuning.clone(),
+            2.. => vec![VARIANT_AXIS.into()],
+            _ => names.axes.clone(),
+        };
     }
-    let earlier_axes = fields.table("earlier_axes", MAX_AXES, |node| match node.key {
-        axis if names.axes.iter().any(|known| known == axis) => {
-            Ok((axis.to_owned(), node.value()?.into_axis_value().to_json()))
+    let earlier_axes = fields.table("earlier_axes", MAX_AXES, |node| match known(node, node.key)? {
+        axis if tuning.contains(&axis) => {
+            Err(node.error("a tuning axis starts no new series, so it needs no earlier value"))
         }
-        axis => Err(node.error(not_among("axis", axis, &names.axes))),
+        axis => Ok((axis, node.value()?.into_axis_value().to_json())),
     })?;
     let description = fields.optional("description", Node::text)?.unwrap_or_default();
     Ok(Presentation {
@@ -158,6 +185,8 @@ fn presentation(fields: &Fields<'_>, names: &Names, variants: &[Variant]) -> Res
         slowdown_across,
         threshold: fields.optional("threshold", share)?.unwrap_or(DEFAULT_THRESHOLD),
         earlier_axes: earlier_axes.into_iter().collect(),
+        tuning,
+        is_program,
     })
 }
 
@@ -168,24 +197,29 @@ fn share(node: Node<'_>) -> Result<f64> {
     percent.map(|percent| percent / 100.0).ok_or_else(|| node.must_be("a percentage in quotes, such as \"0.5%\""))
 }
 
-fn timing(fields: &Fields<'_>) -> Result<Timing> {
-    let duration = |node: Node<'_>| {
-        let duration = match node.number() {
-            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-            Err(_) => {
-                node.text()?.to_lowercase().parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok())
-            }
-        };
-        let range = Duration::from_millis(1)..=Duration::from_secs(3600);
-        duration
-            .filter(|duration| range.contains(duration))
-            .ok_or_else(|| node.must_be("from \"1ms\" to \"1h\", such as \"2s\""))
+fn duration(node: Node<'_>, longest: Duration) -> Result<Duration> {
+    let duration = match node.number() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => {
+            node.text()?.to_lowercase().parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok())
+        }
     };
+    duration
+        .filter(|duration| (Duration::from_millis(1)..=longest).contains(duration))
+        .ok_or_else(|| node.must_be(&format!("from \"1ms\" to \"{}h\", such as \"2s\"", longest.as_secs() / 3600)))
+}
+
+fn timing(fields: &Fields<'_>, is_program: bool) -> Result<Timing> {
     let default = Timing::default();
+    let (limit, longest) = if is_program {
+        (program::DEFAULT_LIMIT, program::LONGEST_LIMIT)
+    } else {
+        (default.limit, LONGEST_KERNEL_TIME)
+    };
     Ok(Timing {
         precision: fields.optional("precision", share)?.unwrap_or(default.precision),
-        budget: fields.optional("budget", duration)?.unwrap_or(default.budget),
-        limit: fields.optional("time_limit", duration)?.unwrap_or(default.limit),
+        budget: fields.optional("budget", |node| duration(node, longest))?.unwrap_or(default.budget),
+        limit: fields.optional("time_limit", |node| duration(node, longest))?.unwrap_or(limit),
     })
 }
 

@@ -30,6 +30,35 @@ impl Template {
         Ok(Self { pieces, at: node.at() })
     }
 
+    /// A word for a program. It keeps its spaces, may be a number, and has `{{` and `}}` for braces of its own.
+    pub fn read_word(node: Node<'_>, names: &mut Names) -> Result<Self> {
+        let word = node.value()?.to_string();
+        if word.len() > MAX_BYTES {
+            return Err(node.must_be(&format!("{MAX_BYTES} characters long at most")));
+        }
+        let (mut pieces, mut text, mut rest) = (Vec::new(), String::new(), word.as_str());
+        while let Some(at) = rest.find(['{', '}']) {
+            let (brace, after) = rest[at..].split_at(1);
+            text += &rest[..at];
+            if brace == "}" || after.starts_with(brace) {
+                text += brace;
+                rest = after.strip_prefix(brace).unwrap_or(after);
+                continue;
+            }
+            let hint = "write {{ and }} for braces that the program is to get";
+            let (expression, after) =
+                after.split_once('}').ok_or_else(|| node.error(format!("a `{{` has no `}}`; {hint}")))?;
+            let expression = Expression::parse(expression, node.at(), names);
+            pieces.push((
+                std::mem::take(&mut text),
+                Some(expression.map_err(|error| node.error(format!("{}\n  {hint}", error.message)))?),
+            ));
+            rest = after;
+        }
+        pieces.push((text + rest, None));
+        Ok(Self { pieces, at: node.at() })
+    }
+
     pub fn of_expression(expression: Expression) -> Self {
         Self { at: expression.at.clone(), pieces: vec![(String::new(), Some(expression))] }
     }

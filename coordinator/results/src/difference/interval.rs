@@ -2,8 +2,6 @@
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 use statrs::statistics::Statistics;
-use warpfleet_analysis::noise_between_runs;
-use warpfleet_proto::v1;
 
 /// The chance that any of a comparison's intervals misses the truth. Each cell gets an equal part (Bonferroni).
 const RISK: f64 = 0.05;
@@ -29,15 +27,9 @@ impl Estimate {
         }
     }
 
-    /// From one result of each, as one of `cells` measured pairs.
-    pub fn of_results(measurements: [&v1::Measurement; 2], cells: usize) -> Self {
-        let [before, after] = measurements.map(|measurement| {
-            measurement.sampling.as_ref().map_or(0.0, |sampling| {
-                noise_between_runs(measurement.time_ns).hypot(sampling.interval_ns / 2.0 / measurement.time_ns)
-            })
-        });
-        let margin = Normal::standard().inverse_cdf(quantile(cells)) * before.hypot(after);
-        Self::new(measurements.map(|measurement| measurement.time_ns), margin)
+    /// From one result of each with its relative deviation, as one of `cells` measured pairs.
+    pub fn of_results(times_ns: [f64; 2], [before, after]: [f64; 2], cells: usize) -> Self {
+        Self::new(times_ns, Normal::standard().inverse_cdf(quantile(cells)) * before.hypot(after))
     }
 
     /// Yuen's interval for the trimmed mean of the rounds' ratios: what both shared in a round cancels, and the
@@ -75,12 +67,11 @@ mod tests {
 
     #[test]
     fn an_interval_widens_with_the_number_of_cells_and_is_a_point_for_emulated_times() {
-        let result = |time_ns, sampling| v1::Measurement { time_ns, sampling, ..Default::default() };
-        let [before, after] = [1e9, 1.015e9].map(|time_ns| result(time_ns, Some(v1::Sampling::default())));
+        let (times_ns, noise) = ([1e9, 1.015e9], [warpfleet_analysis::noise_between_runs(1e9); 2]);
         // 1.96 and 4.06 standard errors of 0.424%.
-        assert_eq!(percent(Estimate::of_results([&before, &after], 1)), [0.66, 2.35]);
-        assert_eq!(percent(Estimate::of_results([&before, &after], 1000)), [-0.23, 3.26]);
-        assert_eq!(percent(Estimate::of_results([&result(100.0, None), &result(101.0, None)], 1000)), [1.0, 1.0]);
+        assert_eq!(percent(Estimate::of_results(times_ns, noise, 1)), [0.66, 2.35]);
+        assert_eq!(percent(Estimate::of_results(times_ns, noise, 1000)), [-0.23, 3.26]);
+        assert_eq!(percent(Estimate::of_results([100.0, 101.0], [0.0; 2], 1000)), [1.0, 1.0]);
     }
 
     #[test]

@@ -8,6 +8,8 @@ pub use interval::Estimate;
 pub use pairing::{Pair, Side, pair_up};
 use warpfleet_matrix::{DEFAULT_THRESHOLD, Moved, moved_metrics};
 
+use crate::Cell;
+
 /// Worst first. The snake-case names are public and stable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -63,17 +65,15 @@ fn by_time(estimate: Estimate, threshold: f64) -> Verdict {
 impl<'a> Differences<'a> {
     /// `threshold` replaces the benchmarks' own.
     pub fn new(sides: &'a [Side<'a>; 2], pairs: Vec<Pair<'a>>, threshold: Option<f64>) -> Self {
-        let measured = pairs
-            .iter()
-            .filter_map(Pair::measurements)
-            .filter(|both| both.iter().any(|it| it.sampling.is_some()))
-            .count();
+        let noise = |both: [&Cell; 2]| [0, 1].map(|side| sides[side].results.noise_of(both[side]));
+        let timed = pairs.iter().filter(|pair| pair.measurements().is_some());
+        let measured = timed.filter_map(Pair::both).filter(|&both| noise(both) != [0.0; 2]).count();
         let difference = |pair: Pair<'a>| {
-            let Some(both) = pair.measurements() else {
+            let Some((both, cells)) = pair.measurements().zip(pair.both()) else {
                 return Difference { verdict: by_status(&pair), pair, estimate: None, moved: Vec::new() };
             };
-            let estimate =
-                Estimate::of_rounds(&pair.rounds_ns, measured).unwrap_or_else(|| Estimate::of_results(both, measured));
+            let estimate = Estimate::of_rounds(&pair.rounds_ns, measured)
+                .unwrap_or_else(|| Estimate::of_results(both.map(|side| side.time_ns), noise(cells), measured));
             let own = sides[1].results.benchmarks.iter().find(|benchmark| benchmark.name == pair.benchmark);
             let threshold = threshold.or(own.map(|benchmark| benchmark.threshold)).unwrap_or(DEFAULT_THRESHOLD);
             let moved = moved_metrics(both.map(|side| &side.counters), both.map(|side| &side.resources));

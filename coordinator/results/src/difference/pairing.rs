@@ -1,8 +1,10 @@
 //! Which cell of one side stands for which of the other.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
-use warpfleet_matrix::{Error, axes_key, describe_cell};
+use warpfleet_matrix::{Error, Lineage, axes_key, describe_cell};
 use warpfleet_proto::v1;
 
 use crate::{Cell, Results};
@@ -29,6 +31,8 @@ pub struct Pair<'a> {
     pub cells: [Option<&'a Cell>; 2],
     /// Further times of both, where they were interleaved.
     pub rounds_ns: Vec<[f64; 2]>,
+    /// The values of each side's tuning axes, where its cell stands for others as their fastest.
+    pub best: [Option<Map<String, Value>>; 2],
 }
 
 impl<'a> Pair<'a> {
@@ -51,16 +55,15 @@ pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec
     let is_across_targets = differing == Some("target");
     // Cards are matched one to one only if both runs asked for each.
     let is_by_card = sides.iter().all(|side| side.results.targets.iter().any(|target| target.uuid.is_some()));
-    let earlier_axes = |benchmark: &str| {
-        let presentation = sides[1].results.benchmarks.iter().find(|presentation| presentation.name == benchmark);
-        presentation.and_then(|it| serde_json::from_str::<Map<_, _>>(&it.earlier_axes_json).ok()).unwrap_or_default()
-    };
+    let mut lineages = sides[0].results.lineages();
+    lineages.extend(sides[1].results.lineages());
     let mut pairs = IndexMap::new();
     for (index, side) in sides.iter().enumerate().rev() {
         for &cell in &side.cells {
             let (benchmark, target, mut axes) =
                 (cell.result.benchmark.as_str(), side.results.target_of(cell), cell.axes.clone());
-            earlier_axes(benchmark).into_iter().for_each(|(axis, value)| _ = axes.entry(axis).or_insert(value));
+            let earlier_axes = lineages.get(benchmark).into_iter().flat_map(|lineage| lineage.earlier_axes.clone());
+            earlier_axes.for_each(|(axis, value)| _ = axes.entry(axis).or_insert(value));
             axes.retain(|axis, _| is_across_targets || differing.is_none_or(|name| !axis.eq_ignore_ascii_case(name)));
             let target = match target.uuid.as_ref().filter(|_| is_by_card) {
                 _ if is_across_targets => String::new(),
@@ -68,8 +71,14 @@ pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec
                 None => target.name.clone(),
             };
             let key = (benchmark, axes_key(&axes), target.clone(), &cell.result.method);
-            let pair =
-                pairs.entry(key).or_insert(Pair { benchmark, axes, target, cells: [None; 2], rounds_ns: Vec::new() });
+            let pair = pairs.entry(key).or_insert(Pair {
+                benchmark,
+                axes,
+                target,
+                cells: [None; 2],
+                rounds_ns: Vec::new(),
+                best: [None, None],
+            });
             if pair.cells[index].replace(cell).is_some() {
                 return Err(Error::new(format!(
                     "{} has several results for {}; each side needs one, from one target or card",
@@ -79,5 +88,43 @@ pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec
             }
         }
     }
-    Ok(pairs.into_values().collect())
+    Ok(follow_the_best(pairs.into_iter().map(|((.., method), pair)| (method.as_str(), pair)), &lineages))
+}
+
+/// Joins the pairs that differ in tuning axes alone. A configuration that newly fails beside others that run stays too.
+fn follow_the_best<'a>(
+    pairs: impl Iterator<Item = (&'a str, Pair<'a>)>,
+    lineages: &HashMap<String, Lineage>,
+) -> Vec<Pair<'a>> {
+    let (mut joined, mut families) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
+    for (method, pair) in pairs {
+        match lineages.get(pair.benchmark).filter(|lineage| !lineage.tuning.is_empty()) {
+            Some(lineage) => {
+                let key = (pair.benchmark, lineage.series_key(&pair.axes), pair.target.clone(), method);
+                families.entry(key).or_default().push(pair);
+            }
+            None => joined.push(pair),
+        }
+    }
+    let has_failed = |cell: Option<&Cell>| cell.is_some_and(|cell| cell.outcome.status() == "failed");
+    let rank = |cell: &Cell| (cell.time_ns().unwrap_or(f64::INFINITY), !has_failed(Some(cell)));
+    for family in families.into_values() {
+        let lineage = &lineages[family[0].benchmark];
+        let cells = [0, 1].map(|side| {
+            family
+                .iter()
+                .filter_map(|pair| pair.cells[side])
+                .reduce(|best, cell| if rank(cell) < rank(best) { cell } else { best })
+        });
+        let best = cells.map(|cell| {
+            let [_, tuned] = lineage.split(&cell.filter(|cell| cell.time_ns().is_some())?.axes);
+            (!tuned.is_empty()).then_some(tuned)
+        });
+        let [axes, _] = lineage.split(&family[0].axes);
+        joined.push(Pair { axes, cells, best, ..family[0].clone() });
+        let is_news =
+            |pair: &Pair<'_>| has_failed(pair.cells[1]) && !has_failed(pair.cells[0]) && !has_failed(cells[1]);
+        joined.extend(family.into_iter().filter(is_news));
+    }
+    joined
 }

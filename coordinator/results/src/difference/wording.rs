@@ -8,7 +8,7 @@ use warpfleet_matrix::number::{counted, percent, signed_percent};
 use warpfleet_matrix::{MetricSource, Moved, describe_cell};
 
 use super::{Difference, Differences, Verdict};
-use crate::records;
+use crate::{plain_axes, records};
 
 const MOST_COUNTERS: usize = 3;
 const LONGEST_REASON: usize = 200;
@@ -42,7 +42,11 @@ pub fn remarks(cell: &Difference<'_>) -> String {
     let of = |source| cell.moved.iter().filter(move |moved| moved.metric.source == source).map(Moved::to_string);
     let is_disturbed =
         cell.pair.cells.iter().flatten().any(|side| side.sampling().is_some_and(|it| it.disturbance.is_some()));
-    let remarks = of(MetricSource::Counter).take(MOST_COUNTERS).chain(of(MetricSource::Resource));
+    let mut best = Vec::from_iter(cell.pair.best.iter().flatten().map(plain_axes));
+    best.dedup();
+    let best = (!best.is_empty()).then(|| format!("best {}", best.join(" → ")));
+    let remarks =
+        best.into_iter().chain(of(MetricSource::Counter).take(MOST_COUNTERS)).chain(of(MetricSource::Resource));
     let remarks = remarks.chain(is_disturbed.then(|| "disturbed".into()));
     remarks
         .chain(reason(cell).map(|reason| reason.chars().take(LONGEST_REASON).collect()))
@@ -69,6 +73,7 @@ pub fn record(differences: &Differences<'_>, cell: &Difference<'_>) -> Value {
         "change": cell.estimate.map(|estimate| estimate.change()),
         "change_low": interval.map(|[low, _]| low), "change_high": interval.map(|[_, high]| high),
         "rounds": pair.rounds_ns.len(), "moved": Map::from_iter(cell.moved.iter().map(figures)), "reason": reason(cell),
+        "best_before": pair.best[0], "best_after": pair.best[1],
     })
 }
 
@@ -79,7 +84,7 @@ pub fn varying<'a>(differences: &'a Differences<'_>) -> Varying<'a> {
     let (mut firsts, mut varying) = (HashMap::new(), Varying::new());
     for Difference { pair, .. } in &differences.cells {
         let first: &Map<_, _> = firsts.entry(pair.benchmark).or_insert(&pair.axes);
-        for (axis, _) in pair.axes.iter().filter(|&(axis, value)| first.get(axis) != Some(value)) {
+        for axis in pair.axes.keys().chain(first.keys()).filter(|&axis| first.get(axis) != pair.axes.get(axis)) {
             varying.entry(pair.benchmark).or_default().insert(axis);
         }
     }

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use rusqlite::Connection;
 use serde_json::json;
 use warpfleet_emulator::Profile;
+use warpfleet_launch::PROGRAM_METHOD;
 use warpfleet_matrix::number::short_commit;
 use warpfleet_proto::v1;
 use warpfleet_results::plain;
@@ -30,6 +31,8 @@ pub fn page(connection: &Connection, view: &View, id: i64) -> Result<Page, Probl
         ("Before", "before_ns", ""),
         ("After", "after_ns", "url"),
         ("Change", "change", ""),
+        ("Best before", "best_before", ""),
+        ("Best after", "best_after", ""),
         ("Confirmed", "confirmed", ""),
         ("Recovered", "recovered", ""),
         ("Why", "reason", "url"),
@@ -41,7 +44,7 @@ pub fn page(connection: &Connection, view: &View, id: i64) -> Result<Page, Probl
                 json!(cell.before_ns.zip(cell.after_ns).map(|(before_ns, after_ns)| after_ns / before_ns - 1.0));
             record["reason"] = json!(cell.evidence.first().filter(|_| cell.after_ns.is_none()));
             (record["history_url"], record["url"]) =
-                (format!("/series/{}", cell.series).into(), cell_address(witness.cell).into());
+                (format!("/series/{}", cell.series).into(), cell_address(witness.key).into());
             record
         };
         Ok(alert_reports::cells(connection, id, rows)?.into_iter().map(record).collect())
@@ -67,6 +70,7 @@ pub fn page(connection: &Connection, view: &View, id: i64) -> Result<Page, Probl
         @if let Some((_, witness)) = first {
             @let now = provenance::of_result(connection, witness.result)?;
             @let earlier = witness.earlier_result.map(|result| provenance::of_result(connection, result)).transpose()?;
+            @if let Some(reason) = now.outcome.reason().filter(|reason| !reason.log.is_empty()) { h2 { "The end of the first cell's log" } (words::log(reason)) }
             (differences(connection, view, &alert, earlier.as_ref(), &now)?)
         }
         h2 { "Events" }
@@ -123,11 +127,12 @@ fn differences(
     Ok(html! {
         @if let Some(earlier) = earlier {
             h2 { "What differs" }
-            p.muted { "Between the " a href=(cell_address(earlier.cell)) { "last good result" } " of the first cell and the " a href=(cell_address(now.cell)) { "slow one" } "." }
-            h3 { "In the kernel" }
+            p.muted { "Between the " a href=(cell_address(earlier.key())) { "last good result" } " of the first cell and the " a href=(cell_address(now.key())) { "slow one" } "." }
+            h3 { @if now.is_of_program { "In the program" } @else { "In the kernel" } }
             @match diff {
                 Some(diff) if !diff.0.is_empty() => { (diff) }
                 _ if earlier.launch_hash == now.launch_hash => { p { "Nothing: the launch is the same, bit for bit." } }
+                _ if now.is_of_program => { p { "Its source differs. Its benchmark file is the same." } }
                 _ => { p { "The launch differs, but none of the files that were stored with it does." } }
             }
             h3 { "In the environment" }
@@ -139,7 +144,12 @@ fn differences(
 }
 
 fn reproduction(alert: &v1::Alert, kernel: &Kernel, now: &Provenance) -> Markup {
-    let against = alert.commit_before.as_deref().filter(|_| alert.cause.as_deref() == Some("code")).map(short_commit);
+    let earlier = alert.commit_before.as_deref().filter(|_| alert.cause.as_deref() == Some("code"));
+    // The commits of a program's own repository are not those of its benchmark file.
+    let is_fetched = now.fact("commit").is_some();
+    let against = earlier.filter(|_| !is_fetched).map(short_commit);
+    let is_program = kernel.resolved.method == PROGRAM_METHOD;
+    let allowance = if is_program { " --allow-programs" } else { "" };
     let mut words = vec![if against.is_some() { "compare" } else { "run" }.to_owned(), kernel.operand().into()];
     words.extend(against.into_iter().flat_map(|commit| ["--against".into(), commit.into()]));
     words.extend(["--target".into(), kernel.target.name.clone()]);
@@ -154,11 +164,15 @@ fn reproduction(alert: &v1::Alert, kernel: &Kernel, now: &Provenance) -> Markup 
     html! {
         p.muted {
             "In the folder that the run was submitted from"
-            @if let Some(revision) = &now.revision { ", at " (words::commit(&revision.commit)) @if revision.dirty { " with its uncommitted changes" } }
+            @if let Some(revision) = now.revision.as_ref().filter(|_| !is_fetched) { ", at " (words::commit(&revision.commit)) @if revision.dirty { " with its uncommitted changes" } }
             @if let Some(host) = now.fact("host").filter(|_| !kernel.target.is_emulated()) { ", on " (host) " or with " code { "--coordinator" } }
             @if is_users_profile { ", with " code { "--profile" } " and the file of this profile" }
             ":"
         }
-        pre #reproduce { code { "warpfleet " (Vec::from_iter(quoted).join(" ")) } }
+        pre #reproduce { code { "warpfleet " (Vec::from_iter(quoted).join(" ")) (allowance) } }
+        @if earlier.is_some() && alert.commit_before != alert.commit_after && alert.bisected_commit.is_none() {
+            p.muted { "To find the one commit:" }
+            pre { code { "warpfleet bisect " (alert.id) (allowance) } }
+        }
     }
 }

@@ -116,7 +116,7 @@ pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
         Some(run) => results_in(connection, run, benchmark)?,
         None => usual_results(connection, view, benchmark, &runs)?.ok_or_else(|| missing(String::new()))?,
     };
-    results.find_slowdowns();
+    results.complete();
     let run = results.run.id;
     if results.has_repeats() {
         let body = html! {
@@ -162,6 +162,7 @@ pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
             (frame::switch(view, "Figure", "metric", metric.name, &Vec::from_iter(metrics)))
             (frame::choices("Run", run_ids.into_iter().map(run_choice)))
         }
+        (sweep.winners(view))
         h2 { "Figures" }
         (sweep.grid(view, &settings, MOST_ROWS))
         p.below { (exports) }

@@ -12,8 +12,8 @@ use crate::dashboard::explainer::Explained;
 use crate::dashboard::parts::chart::{Chart, Dot, Line, Scale, Unit};
 use crate::dashboard::parts::words;
 use crate::dashboard::view::{Page, Problem, View, address};
-use crate::scheduler::CellId;
 use crate::store::browse;
+use crate::store::results::ResultKey;
 
 fn samples(view: &View, target: &str, samples_ns: &[f64]) -> Result<Markup, Problem> {
     let numbered = || (1u32..).zip(samples_ns.iter().copied());
@@ -40,7 +40,7 @@ fn samples(view: &View, target: &str, samples_ns: &[f64]) -> Result<Markup, Prob
     Ok(html! { @if !samples_ns.is_empty() { h2 { "Samples" } (chart.draw()) p.below { (exports) } } })
 }
 
-fn headline(measurement: &v1::Measurement, method: &str) -> Markup {
+fn headline(measurement: &v1::Measurement, method: &str, is_of_program: bool) -> Markup {
     html! {
         strong.time { (duration(measurement.time_ns)) }
         @match &measurement.sampling {
@@ -49,20 +49,27 @@ fn headline(measurement: &v1::Measurement, method: &str) -> Markup {
                 @if !sampling.precision_met { "; the budget ended before the precision was reached" }
                 @if let Some(disturbance) = &sampling.disturbance { "; " (words::badge("disturbed")) " " (disturbance) }
             }
+            None if is_of_program => { ", as its program timed it (" (method) ")" }
             None => { " emulated" @if measurement.extrapolated { " from a sample of the work" } }
         }
-        @if measurement.checked { "; its output was checked" } @else { "; its output was not checked" }
+        @if measurement.checked { "; its output was checked" } @else if !is_of_program { "; its output was not checked" }
     }
 }
 
-pub fn page(connection: &Connection, view: &View, id: CellId, explained: Option<&Explained>) -> Result<Page, Problem> {
+pub fn page(
+    connection: &Connection,
+    view: &View,
+    key: ResultKey,
+    explained: Option<&Explained>,
+) -> Result<Page, Problem> {
+    let id = key.cell;
     let missing = || {
         Problem::missing(format!(
             "Run {} has no result for a cell {}. The run's page lists its results.",
             id.run, id.number
         ))
     };
-    let (result, series) = browse::result_of(connection, id)?.ok_or_else(missing)?;
+    let (result, series) = browse::result_of(connection, key)?.ok_or_else(missing)?;
     let results = results_of(connection, id.run, vec![result])?;
     let (cell, nothing) = (&results.cells[0], v1::Measurement::default());
     let (target, measurement) = (&results.target_of(cell).name, cell.outcome.measurement().unwrap_or(&nothing));
@@ -72,6 +79,7 @@ pub fn page(connection: &Connection, view: &View, id: CellId, explained: Option<
     };
     let (rates, counters) =
         (figures(&[MetricSource::Derived, MetricSource::Resource]), figures(&[MetricSource::Counter]));
+    let is_of_program = results.benchmarks.iter().any(|it| it.name == cell.result.benchmark && it.program.is_some());
     let environment = Vec::from_iter(measurement.environment.iter().map(|(name, fact)| (name.as_str(), fact)));
     let (title, run) = (describe_cell(&cell.result.benchmark, &cell.axes), id.run.to_string());
     let body = html! {
@@ -85,10 +93,11 @@ pub fn page(connection: &Connection, view: &View, id: CellId, explained: Option<
             (words::target(target)) " "
             @match cell.outcome.reason() {
                 Some(reason) => { (words::badge(cell.outcome.status())) " " (words::message(&reason.text)) }
-                None => { (headline(measurement, &cell.result.method)) }
+                None => { (headline(measurement, &cell.result.method, is_of_program)) }
             }
         }
-        (explanation::section(view, target, cell.time_ns(), explained)?)
+        @if let Some(reason) = cell.outcome.reason().filter(|reason| !reason.log.is_empty()) { h2 { "The end of its log" } (words::log(reason)) }
+        @if !is_of_program { (explanation::section(view, target, cell.time_ns(), explained)?) }
         (samples(view, target, &measurement.samples_ns)?)
         div.columns.thirds {
             @if !rates.is_empty() { section { h2 { "Rates and resources" } (view.pairs("figures", &rates)?) } }
@@ -96,5 +105,5 @@ pub fn page(connection: &Connection, view: &View, id: CellId, explained: Option<
             @if !environment.is_empty() { section { h2 { "Environment" } (view.pairs("environment", &environment)?) } }
         }
     };
-    Ok(Page { is_live: explained.is_none(), ..Page::new(title, body) })
+    Ok(Page { is_live: explained.is_none() && !is_of_program, ..Page::new(title, body) })
 }

@@ -10,6 +10,7 @@ use crate::dashboard::parts::frame;
 use crate::dashboard::view::{Page, Problem, View};
 use crate::scheduler::{CellId, RunId};
 use crate::store::browse::{self, Selection};
+use crate::store::results::ResultKey;
 use crate::store::runs;
 
 fn form(ids: [Option<RunId>; 2]) -> Markup {
@@ -44,8 +45,10 @@ fn comparison(connection: &Connection, view: &View, ids: [RunId; 2]) -> Result<M
     let differences =
         Differences::new(&sides, pair_up(&sides, None).map_err(|error| Problem::bad(error.to_string()))?, None);
     let record = |cell: &Difference<'_>| {
-        let cells =
-            [0, 1].map(|side| cell.pair.cells[side].map(|own| CellId { run: ids[side], number: own.result.cell }));
+        let cells = [0, 1].map(|side| {
+            cell.pair.cells[side]
+                .map(|own| ResultKey { cell: CellId { run: ids[side], number: own.result.cell }, row: own.result.row })
+        });
         // Only the rows that are shown have their counters read.
         let mut whole = Vec::new();
         for cell in cells.into_iter().flatten() {

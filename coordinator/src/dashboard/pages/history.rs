@@ -47,7 +47,7 @@ fn line(series: &Series, entries: &[Entry], is_relative: bool) -> Line {
                     format!("{}{doubt} on {target}, {}{commit}", duration(entry.time_ns), words::time_text(&entry.at))
                 }
             },
-            address: entry.cell.map(cell_address),
+            address: entry.result.map(cell_address),
         }
     };
     // A new emulator version is no change in the kernel, so no line leads across it.
@@ -150,6 +150,7 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
         ("When", "at", "url"),
         ("Time", "time_ns", "url"),
         ("Interval", "interval_ns", ""),
+        ("Best", "best", ""),
         ("Commit", "commit", ""),
         ("Driver", "driver", ""),
         ("Card", "uuid", ""),
@@ -162,8 +163,8 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
     let results = view.table("results", &columns, &rows, |(series, entry)| json!({
         "at": entry.at, "benchmark": identity.benchmark, "axes": identity.axes, "target": series.identity.target, "emulated": series.is_emulated(),
         "time_ns": entry.time_ns, "interval_ns": entry.interval_ns, "commit": entry.commit, "driver": entry.driver,
-        "uuid": Some(&entry.source).filter(|_| !series.is_emulated()), "disturbed": entry.is_disturbed, "run": entry.cell.map(|cell| cell.run),
-        "url": entry.cell.map(cell_address), "run_url": entry.cell.map(|cell| format!("/runs/{}", cell.run)),
+        "uuid": Some(&entry.source).filter(|_| !series.is_emulated()), "disturbed": entry.is_disturbed, "run": entry.result.map(|key| key.cell.run),
+        "url": entry.result.map(cell_address), "run_url": entry.result.map(|key| format!("/runs/{}", key.cell.run)), "best": entry.best,
     }))?;
     let columns = [
         ("When", "at", ""),
@@ -182,7 +183,7 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
         .into_iter()
         .map(|id| alert_reports::get(connection, id, FEW_CELLS));
     let its_alerts = its_alerts.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()?;
-    let across = entries.iter().rev().find_map(|entry| entry.cell).map(|cell| cell.run.to_string());
+    let across = entries.iter().rev().find_map(|entry| entry.result).map(|key| key.cell.run.to_string());
     let body = html! {
         p.crumbs {
             a href=(address("/series", [("project", identity.project.as_str()), ("benchmark", &identity.benchmark)])) { "Series of " (identity.benchmark) }

@@ -18,13 +18,9 @@ use rusqlite::Connection;
 use warpfleet_proto::v1;
 use warpfleet_results::Results;
 
-use super::view::Problem;
-use crate::scheduler::{CellId, RunId};
+use super::view::{Problem, cell_address};
+use crate::scheduler::RunId;
 use crate::store;
-
-fn cell_address(cell: CellId) -> String {
-    format!("/runs/{}/cells/{}", cell.run, cell.number)
-}
 
 fn find_run(connection: &Connection, id: RunId) -> Result<v1::Run, Problem> {
     let missing = || Problem::missing(format!("There is no run {id}. “Runs” above lists them."));

@@ -13,7 +13,7 @@ use crate::scheduler::RunId;
 use crate::store::alert_reports;
 use crate::store::browse::{self, Brief, Selection};
 
-fn record(Brief { cell, benchmark, axes, target, outcome, expected_ns, series }: Brief) -> serde_json::Value {
+fn record(Brief { key, best, benchmark, axes, target, outcome, expected_ns, series }: Brief) -> serde_json::Value {
     let measurement = outcome.measurement();
     let (time_ns, sampling) = (measurement.map(|it| it.time_ns), measurement.and_then(|it| it.sampling.as_ref()));
     json!({
@@ -21,7 +21,7 @@ fn record(Brief { cell, benchmark, axes, target, outcome, expected_ns, series }:
         "time_ns": time_ns, "interval_ns": sampling.map(|it| it.interval_ns), "disturbance": sampling.map(|it| &it.disturbance),
         "change": time_ns.zip(expected_ns).map(|(time_ns, expected_ns)| time_ns / expected_ns - 1.0),
         "repeats_run": measurement.and_then(|it| it.environment.get("repeats_run")),
-        "url": cell_address(cell), "history_url": series.map(|series| format!("/series/{series}")),
+        "best": best, "url": cell_address(key), "history_url": series.map(|series| format!("/series/{series}")),
     })
 }
 
@@ -37,6 +37,7 @@ pub fn page(connection: &Connection, view: &View, id: RunId, waiting: &WaitingBy
         ("Time", "time_ns", ""),
         ("Interval", "interval_ns", ""),
         ("Against its level", "change", "history_url"),
+        ("Best of its tuning", "best", ""),
         ("Disturbed by", "disturbance", ""),
     ];
     let count = selection.count(connection)?;

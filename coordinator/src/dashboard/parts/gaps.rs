@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use warpfleet_proto::v1;
 
 use crate::dashboard::live::WaitingByRun;
-use crate::dashboard::view::{Problem, View};
+use crate::dashboard::view::{Problem, View, cell_address};
 use crate::store::browse::{self, Loss};
 
 /// Whatever has no result yet, then failures, then skips.
@@ -39,16 +39,8 @@ pub fn of(connection: &Connection, runs: &[v1::Run], waiting: &WaitingByRun) -> 
                 if queue.target.is_empty() { (left, None) } else { (queue.cells, Some(queue.target.as_str())) };
             records.push(record(run, "waiting", cells, None, target, &queue.reason, url.clone()));
         }
-        for Loss { status, benchmark, target, cells, first_cell, reason } in browse::losses(connection, run)? {
-            records.push(record(
-                run,
-                &status,
-                cells,
-                Some(&benchmark),
-                Some(&target),
-                &reason,
-                format!("{url}/cells/{first_cell}"),
-            ));
+        for Loss { status, benchmark, target, cells, first, reason } in browse::losses(connection, run)? {
+            records.push(record(run, &status, cells, Some(&benchmark), Some(&target), &reason, cell_address(first)));
         }
     }
     records.sort_by_key(|record| (record["status"] == "skipped", record["status"] == "failed"));

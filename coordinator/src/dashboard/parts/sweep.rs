@@ -7,15 +7,18 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 use warpfleet_matrix::number::{count, counted, duration, rounded};
 use warpfleet_matrix::{Metric, describe_cell};
-use warpfleet_results::{Cell, Results, plain};
+use warpfleet_results::{Cell, Results, plain, plain_axes};
 
 use super::chart::{Chart, Dot, Line, Mark, Scale, Unit};
 use super::{heat_map, words};
-use crate::dashboard::view::{Medium, View};
+use crate::dashboard::view::{Medium, View, cell_address};
+use crate::scheduler::CellId;
+use crate::store::results::ResultKey;
 
 /// So many positions can be told apart on the x axis.
 const MOST_POSITIONS: usize = 24;
 const MOST_REASONS: usize = 8;
+const MOST_WINNERS: usize = 100;
 
 pub struct Sweep<'a> {
     results: &'a Results,
@@ -118,7 +121,9 @@ impl<'a> Sweep<'a> {
     }
 
     fn address(&self, view: &View, cell: &Cell) -> Option<String> {
-        (view.medium != Medium::File).then(|| format!("/runs/{}/cells/{}", self.results.run.id, cell.result.cell))
+        let key =
+            ResultKey { cell: CellId { run: self.results.run.id, number: cell.result.cell }, row: cell.result.row };
+        (view.medium != Medium::File).then(|| cell_address(key))
     }
 
     pub fn chart(&self, view: &View, settings: &Settings<'_>) -> Markup {
@@ -224,19 +229,44 @@ impl<'a> Sweep<'a> {
         }
     }
 
+    /// Each target's fastest configuration, if the benchmark has tuning axes.
+    pub fn winners(&self, view: &View) -> Markup {
+        let (targets, mut rows) = (self.targets(), IndexMap::<_, HashMap<_, _>>::new());
+        for (&cell, best) in self.cells.iter().filter_map(|cell| Some((cell, cell.best.as_ref()?))) {
+            let mut others = cell.axes.clone();
+            others.retain(|axis, _| !best.contains_key(axis) && self.axes[axis.as_str()].len() > 1);
+            rows.entry(plain_axes(&others)).or_default().insert(cell.result.target, (cell, plain_axes(best)));
+        }
+        html! { @if !rows.is_empty() {
+            h3 { "The best configuration of each architecture" }
+            div.scroll #winners tabindex="0" role="region" aria-label="Best configurations" { table.grid {
+                (heat_map::heading(&["cell"], &Vec::from_iter(targets.iter().map(|(_, name)| name.as_str()))))
+                tbody { @for (others, winners) in rows.iter().take(MOST_WINNERS) { tr {
+                    th scope="row" { (others) }
+                    @for (position, _) in &targets { td.figure { @if let Some((cell, best)) = winners.get(position) {
+                        @if let Some(address) = self.address(view, cell) { a href=(address) { (best) } } @else { (best) }
+                        br; span.muted { (cell.time_ns().map(duration).unwrap_or_default()) }
+                    } } }
+                } } }
+            } }
+            @if rows.len() > MOST_WINNERS { p.muted { "These are the first " (MOST_WINNERS) " of " (rows.len()) " rows." } }
+        } }
+    }
+
     /// Why cells have no time, failures first.
     pub fn reasons(&self) -> Markup {
-        let mut reasons = IndexMap::<_, IndexSet<_>>::new();
+        let mut reasons = IndexMap::new();
         for (cell, reason) in self.cells.iter().filter_map(|cell| Some((cell, cell.outcome.reason()?))) {
             reasons
                 .entry((cell.outcome.status(), &reason.text))
-                .or_default()
+                .or_insert((reason, IndexSet::new()))
+                .1
                 .insert(self.results.target_of(cell).name.as_str());
         }
         reasons.sort_by_key(|&(status, _), _| status);
         html! { @if !reasons.is_empty() { ul.muted {
-            @for ((status, text), targets) in reasons.iter().take(MOST_REASONS) {
-                li { (status) " on " (Vec::from_iter(targets.iter().copied()).join(", ")) ": " (text) }
+            @for ((status, text), (first, targets)) in reasons.iter().take(MOST_REASONS) {
+                li { (status) " on " (Vec::from_iter(targets.iter().copied()).join(", ")) ": " (text) (words::log(first)) }
             }
             @if reasons.len() > MOST_REASONS { li { "and " (counted(reasons.len() - MOST_REASONS, "further reason")) } }
         } } }

@@ -41,6 +41,10 @@ pub fn message(text: &str) -> Markup {
     html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
+pub fn log(reason: &v1::Reason) -> Markup {
+    html! { @if !reason.log.is_empty() { pre.log { (reason.log) } } }
+}
+
 pub fn change(share: f64) -> Markup {
     html! { span.slower[share >= NOTABLE].faster[share <= -NOTABLE] { (signed_percent(share)) } }
 }

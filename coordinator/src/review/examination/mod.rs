@@ -7,7 +7,7 @@ mod slowdown;
 use std::collections::HashMap;
 
 use rusqlite::{Connection, Result};
-use warpfleet_analysis::{Level, noise_between_runs};
+use warpfleet_analysis::Level;
 
 use super::suspect::{Claim, Suspect};
 use super::track::Track;
@@ -97,7 +97,7 @@ impl<'a> Examination<'a> {
     fn noise(&self, time_ns: f64, level: Option<Level>) -> f64 {
         let spread = level.map_or(0.0, |level| level.spread);
         let is_young = (0..self.start()).filter(|&index| self.track.is_usable(index)).nth(ENOUGH_POINTS - 1).is_none();
-        if is_young { spread.max(noise_between_runs(time_ns)) } else { spread }
+        if is_young { spread.max(self.track.series.usual_noise(time_ns)) } else { spread }
     }
 
     /// With the limit at the threshold, and no witnesses.

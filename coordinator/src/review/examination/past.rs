@@ -39,6 +39,8 @@ impl Examination<'_> {
                 (last_good, of_last_good) = (index, Some(later));
             }
         }
-        Ok(Some(Past { last_good: points[last_good].clone(), of_last_good, on_card, first_bad }))
+        let rival = of_last_good.as_ref().map(|earlier| provenance::of_rival(self.connection, &suspect.now, earlier));
+        let rival = rival.transpose()?.flatten();
+        Ok(Some(Past { last_good: points[last_good].clone(), of_last_good, on_card, first_bad, rival }))
     }
 }

@@ -157,12 +157,13 @@ impl World<'_> {
             _ if self.is_disk_full => self.count("refused write"),
             Write::Leases(address, grants) => {
                 let agent = address.map_or(AgentId::NOBODY, |(host, _)| agent_id(host));
-                let (benchmark, axes, target, cache, bytes, operations, provenance) = Default::default();
+                let (benchmark, axes, target, bytes, operations, provenance) = Default::default();
                 let resolved = Resolved {
                     benchmark,
                     axes,
                     target,
-                    cache,
+                    method: String::new(),
+                    prefix: None,
                     bytes,
                     operations,
                     provenance,

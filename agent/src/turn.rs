@@ -1,4 +1,4 @@
-//! Makes the agents on one host take turns on a GPU.
+//! Makes the agents on one host take turns on a GPU, and at what needs its processors alone.
 
 use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -9,6 +9,9 @@ use std::time::Duration;
 /// Every user may write here, and unlike /tmp it is not private to a systemd service.
 const FOLDER: &str = "/dev/shm";
 const POLL: Duration = Duration::from_millis(2);
+
+/// In the place of a UUID.
+pub const PROCESSORS: &str = "host";
 
 /// The turn lasts until the file is dropped.
 pub async fn wait_for_turn(uuid: &str) -> io::Result<File> {
