@@ -39,7 +39,7 @@ pub(super) struct Header {
 
 impl Header {
     pub fn find(text: &str, options: &Options, collector: &mut Collector) -> Result<Self, Error> {
-        let (offset, separator, cells) = locate(text, collector)?;
+        let (offset, separator, cells) = locate(text, options, collector)?;
         let header = Self { offset, separator, columns: cells.iter().map(column).collect() };
         header.check(options).map_err(|problem| Error::at(text, offset, problem))?;
         for (cell, column) in cells.iter().zip(&header.columns) {
@@ -92,7 +92,7 @@ impl Header {
 }
 
 /// The header is the first line that names `benchmark` and `time_ns`, or else the closest, for the message's sake.
-fn locate(text: &str, collector: &mut Collector) -> Result<(usize, u8, StringRecord), Error> {
+fn locate(text: &str, options: &Options, collector: &mut Collector) -> Result<(usize, u8, StringRecord), Error> {
     let mut separators = SEPARATORS.to_vec();
     let (mut offset, mut closest) = (0, None);
     let lines = text.split_inclusive(['\r', '\n']).map(|line| {
@@ -122,9 +122,14 @@ fn locate(text: &str, collector: &mut Collector) -> Result<(usize, u8, StringRec
         collector.note(ABOVE_HEADER);
     }
     closest.ok_or_else(|| {
+        let is_needed = |name: &&str| match *name {
+            "time" => options.time.is_none(),
+            "target" => options.target.is_none(),
+            _ => true,
+        };
         Error::in_file(format!(
             "this is not nvbench JSON, Google Benchmark JSON or a CSV with the columns {}; it starts with {}",
-            REQUIRED.join(", "),
+            Vec::from_iter(REQUIRED.into_iter().filter(is_needed)).join(", "),
             quoted(text.trim_start().lines().next().unwrap_or_default())
         ))
     })

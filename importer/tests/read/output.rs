@@ -49,3 +49,9 @@ fn what_a_tool_could_not_time_is_a_row_with_its_reason() {
         expected
     );
 }
+
+#[test]
+fn other_text_is_told_only_the_columns_that_a_program_needs() {
+    let error = read_output(b"Using device 0\n{}").unwrap_err().to_string();
+    assert!(error.ends_with("with the columns benchmark, time_ns; it starts with 'Using device 0'"), "{error}");
+}
