@@ -1,7 +1,9 @@
 //! What `warpfleet bisect` needs to know of an alert. The search is the submitter's, since it compiles.
 
+use indexmap::IndexSet;
 use prost::Message;
 use tonic::Status;
+use warpfleet_matrix::not_among;
 use warpfleet_proto::v1;
 
 use crate::coordinator::Core;
@@ -19,16 +21,28 @@ pub fn require_regression(alert: &v1::Alert) -> Result<(), Status> {
 }
 
 impl Core {
-    pub async fn bisection(&self, alert: v1::Alert) -> Result<v1::GetBisectionResponse, Status> {
+    pub async fn bisection(
+        &self,
+        alert: v1::Alert,
+        benchmark: Option<String>,
+    ) -> Result<v1::GetBisectionResponse, Status> {
         require_regression(&alert)?;
-        let id = alert.id;
+        let (id, count) = (alert.id, if benchmark.is_some() { alert.cell_count as usize } else { 1 });
+        let mut cells = self.store.read(move |connection| alert_reports::cells(connection, id, 0..count)).await?;
+        let lost = || Status::data_loss(format!("the run of alert {id} is not stored whole"));
+        if let Some(wanted) = benchmark {
+            let known = IndexSet::<_>::from_iter(cells.iter().map(|(cell, _)| cell.benchmark.clone()));
+            if !known.contains(&wanted) {
+                return Err(Status::invalid_argument(not_among("benchmark", &wanted, &known)));
+            }
+            cells.retain(|(cell, _)| cell.benchmark == wanted);
+        }
+        let (cell, witness) = cells.into_iter().next().ok_or_else(lost)?;
         let found = self.store.read(move |connection| {
-            let Some((cell, witness)) = alert_reports::cells(connection, id, 0..1)?.pop() else { return Ok(None) };
             let (series, result) =
                 (series::get(connection, cell.series)?, provenance::of_result(connection, witness.result)?);
             Ok(runs::submission(connection, result.cell.run)?.map(|stored| (series, result, stored)))
         });
-        let lost = || Status::data_loss(format!("the run of alert {id} is not stored whole"));
         let (series, result, stored) = found.await?.ok_or_else(lost)?;
         let (submitted, _) = self.reload(result.cell.run).await?.ok_or_else(lost)?;
         let v1::Submission { roots, documents, axes, checkout_roots, mut repositories, .. } =
@@ -56,6 +70,7 @@ impl Core {
             submission: Some(submission),
             method: series.identity.method,
             threshold: series.threshold,
+            cell: Some(cell),
         })
     }
 }

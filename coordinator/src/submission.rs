@@ -70,6 +70,11 @@ impl Submitted {
             );
         }
         let mut plan = Plan::load(&request, &mut read)?;
+        if let Some(axis) = plan.tuning_axes_set.first().filter(|_| submission.track) {
+            return Err(Error::new(format!(
+                "a tracked run cannot set the tuning axis `{axis}` with --axis: the best of other values would go into its history"
+            )));
+        }
         if let Some(v1::Narrowing { benchmark, axes_json, uuid }) = submission.only.clone() {
             let axes =
                 serde_json::from_str(&axes_json).map_err(|_| Error::new("the axes to keep are no JSON object"))?;

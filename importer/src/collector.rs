@@ -50,6 +50,11 @@ impl<'a> Collector<'a> {
         })
     }
 
+    /// Then the caller knows the time of day, and a row that lacks a time fails alone.
+    pub fn is_for_program(&self) -> bool {
+        self.gaps.is_some()
+    }
+
     /// Returns the record's index.
     pub fn push(&mut self, mut record: Record) -> Result<usize, String> {
         // A label is free text, which a spreadsheet lets run over several lines.

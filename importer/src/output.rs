@@ -1,6 +1,6 @@
 //! The output of one run of a program: a row for each series, those without a time too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -10,10 +10,12 @@ use warpfleet_launch::{PROGRAM_METHOD, Reason, ReasonCode};
 use crate::collector::Collector;
 use crate::error::{excerpt, quoted};
 use crate::json::median;
-use crate::{DateOrder, Error, Options, axis};
+use crate::{DateOrder, Error, Options, Record, axis};
 
 /// Stands in where a file names none. The caller knows where and when the program ran.
 const ANY_TARGET: &str = "host:any";
+/// Columns in which repeats may differ.
+const OF_REPEATS: [&str; 7] = ["rep", "repeat", "repetition", "iteration", "trial", "status", "reason"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
@@ -31,6 +33,25 @@ pub(crate) fn lack(is_failure: bool, said: Option<&str>) -> Result<f64, Reason> 
     };
     let said = said.map(str::trim).filter(|said| !said.is_empty());
     Err(Reason::new(code, said.map_or(otherwise.into(), |said| format!("the program says: {}", excerpt(said, 300)))))
+}
+
+/// A column that tells the rows of one series apart is most likely an axis, and their median would be of no row's work.
+fn require_repeats_alike(records: &[Record]) -> Result<(), Error> {
+    let mut firsts = HashMap::new();
+    for record in records {
+        let first = *firsts.entry((&record.benchmark, axis::key(&record.axes), &record.method)).or_insert(record);
+        let differs = |name: &&String| {
+            !OF_REPEATS.contains(&name.as_str()) && first.labels.get(*name) != record.labels.get(*name)
+        };
+        if let Some(name) = first.labels.keys().chain(record.labels.keys()).find(differs) {
+            return Err(Error::in_file(format!(
+                "the rows of {} have the same axes but differ in {}; make that an axis (in a CSV, axis.NAME), or leave it out if they are repeats",
+                quoted(&record.benchmark),
+                quoted(name)
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Rows of one series give their median. Those without a time come last. Never empty.
@@ -56,6 +77,7 @@ pub fn read_output(bytes: &[u8]) -> Result<Vec<Row>, Error> {
     if let [first, second, ..] = Vec::from_iter(targets)[..] {
         return Err(Error::in_file(format!("it has rows for both {} and {}", quoted(first), quoted(second))));
     }
+    require_repeats_alike(&records)?;
     let timed = records.into_iter().map(|record| Row {
         name: record.benchmark,
         axes: record.axes,

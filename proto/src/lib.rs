@@ -25,6 +25,8 @@ pub mod v1 {
 /// The `.proto` files as a `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 /// Blobs travel in pieces of this size.
+/// So that people and scanners know a token when they see one. 64 hexadecimal digits follow.
+pub const TOKEN_PREFIX: &str = "wft_";
 pub const CHUNK_BYTES: usize = 1 << 20;
 pub const MAX_BLOB_BYTES: u64 = 1 << 30;
 /// A submission holds the text of its files and the signatures of its kernels.

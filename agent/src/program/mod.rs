@@ -7,6 +7,7 @@ mod sandbox;
 mod stopped;
 mod supervisor;
 mod usage;
+mod working_folder;
 
 use std::collections::HashMap;
 use std::fs::File;

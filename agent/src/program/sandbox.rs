@@ -9,6 +9,7 @@ use warpfleet_launch::ComputeCapability;
 use warpfleet_proto::v1;
 
 use super::cache::{Entry, PARTS};
+use super::working_folder;
 
 /// Of /etc, only what compilers, loaders and certificates need: the rest can hold secrets.
 const SYSTEM: &str = "/usr /opt /bin /sbin /lib /lib32 /lib64 /sys /nix/store \
@@ -22,7 +23,6 @@ const PROXIES: [&str; 6] = ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY
 const LAST_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/cuda/bin";
 /// The same in a build and in its command, since builds write their folder into what they make.
 const WORK: &str = "/work";
-const BUILT: &str = "/built";
 const DRIVER_DEVICES: [&str; 5] = ["nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia-caps", "dxg"];
 
 pub struct Sandbox {
@@ -63,7 +63,7 @@ impl Sandbox {
             if secrets.iter().flat_map(|secret| secret.canonicalize()).any(|secret| real.starts_with(secret)) {
                 return Err(refusal(&"it holds this agent's own files"));
             }
-            if [WORK, BUILT, "/tmp", "/proc", "/dev"].iter().any(|own| Path::new(own).starts_with(&real)) {
+            if [WORK, "/tmp", "/proc", "/dev"].iter().any(|own| Path::new(own).starts_with(&real)) {
                 return Err(refusal(&"the sandbox has a folder of its own there; name one inside it"));
             }
             let named = std::path::absolute(&path).ok().filter(|named| !named.iter().any(|part| part == ".."));
@@ -102,8 +102,9 @@ impl Sandbox {
             Access::Trial => {}
             Access::Build(architecture) => self.for_build(&mut all, *architecture),
             Access::Command { built, output, variables, card } => {
-                link_build(built, scratch, *output)?;
-                all.add("--ro-bind", &[&built.tree(), &BUILT]);
+                for large in working_folder::fill(&scratch.tree(), &built.tree(), *output)? {
+                    all.add("--ro-bind", &[&built.tree().join(&large), &Path::new(WORK).join(&large)]);
+                }
                 variables.iter().for_each(|(name, value)| all.add("--setenv", &[name, value]));
                 all.add("--setenv", &[&"CUDA_VISIBLE_DEVICES", &card.map_or("", |card| &card.visible_name)]);
                 card.map(devices)
@@ -153,31 +154,6 @@ impl Sandbox {
             let proxies = PROXIES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
             proxies.for_each(|(name, value)| all.add("--setenv", &[&name, &value]));
         }
-    }
-}
-
-/// Fills the working folder with links to the build, which other cells share and so none may change.
-fn link_build(built: &Entry, scratch: &Entry, output: Option<&str>) -> io::Result<()> {
-    let (mut inside, mut parts) = (PathBuf::new(), Path::new(output.unwrap_or_default()).iter().peekable());
-    // The folders on the way to the output are real ones, and an old output is left out.
-    loop {
-        let (next, from) = (parts.next(), built.tree().join(&inside));
-        for name in
-            from.read_dir()?.map(|entry| entry.map(|entry| entry.file_name())).collect::<io::Result<Vec<_>>>()?
-        {
-            if next != Some(&name) {
-                std::os::unix::fs::symlink(
-                    Path::new(BUILT).join(&inside).join(&name),
-                    scratch.tree().join(&inside).join(&name),
-                )?;
-            }
-        }
-        let is_folder = |part: &&std::ffi::OsStr| {
-            *part != ".." && *part != "/" && from.join(part).symlink_metadata().is_ok_and(|it| it.is_dir())
-        };
-        let Some(folder) = next.filter(|_| parts.peek().is_some()).filter(is_folder) else { return Ok(()) };
-        inside.push(folder);
-        std::fs::create_dir_all(scratch.tree().join(&inside))?;
     }
 }
 

@@ -198,7 +198,9 @@ pub fn run(
         Ok(status) if status.success() => return Ok(()),
         Ok(_) if log.lines().last().is_some_and(|line| line.starts_with("bwrap: execvp")) => Reason::new(
             code,
-            format!("{what} cannot be started; it sees its `source`, /usr, /opt and the agent's --program-path"),
+            format!(
+                "{what} cannot be started; it sees its `source`, /usr, /opt and the agent's --program-path, and no link that leads elsewhere"
+            ),
         ),
         Ok(status) => Reason::new(code, format!("{what} {}", describe(status))),
         Err(Stopped::Failed(reason, _)) => reason,

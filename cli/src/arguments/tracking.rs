@@ -171,6 +171,9 @@ pub struct Bisect {
     /// A later one that is slow [default: the alert's]
     #[arg(long, value_name = "REVISION")]
     pub bad: Option<String>,
+    /// Which of the alert's benchmarks to follow [default: that of its first cell]
+    #[arg(long, value_name = "NAME")]
+    pub benchmark: Option<String>,
     #[command(flatten)]
     pub profiles: Profiles,
     #[command(flatten)]

@@ -80,7 +80,7 @@ async fn against(global: &Global, options: &Compare, revision: &str) -> Result<(
             "none of these files exists at {revision}, so there is nothing to compare"
         )));
     }
-    let earlier = Draft::load(Request { roots, ..request }).map_err(|error| of_revision(error.into()))?;
+    let earlier = export.load(Request { roots, ..request }).map_err(|error| of_revision(error.into()))?;
     let site =
         Site::chosen(global, draft.plan.may_use_gpus() || earlier.plan.may_use_gpus(), &options.profiles).await?;
     let site =

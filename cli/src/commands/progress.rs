@@ -17,7 +17,8 @@ const REFRESH_MS: u32 = 200;
 const RETRY: Duration = Duration::from_millis(500);
 
 pub fn describe(waiting: &Waiting) -> String {
-    format!("{} cells are waiting for {}: {}.", waiting.cells, waiting.target, waiting.reason)
+    let cells = if waiting.cells == 1 { "cell is" } else { "cells are" };
+    format!("{} {cells} waiting for {}: {}.", waiting.cells, waiting.target, waiting.reason)
 }
 
 /// For a tracked run, until its alerts are raised. `None` if the user interrupted it.

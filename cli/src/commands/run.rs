@@ -1,5 +1,6 @@
 //! `run` and `submit`. They differ only in where the coordinator is.
 
+use warpfleet_matrix::number::counted;
 use warpfleet_proto::{Channel, required, v1};
 use warpfleet_submitter::Draft;
 
@@ -36,7 +37,11 @@ pub async fn submit(global: &Global, options: &Submission, wait: bool, key: Opti
     if !wait {
         let status = client.get_run(v1::GetRunRequest { run: Some(run.id), wait_ms: 0 }).await?.into_inner();
         if run.state == "running" {
-            note(format!("Queued {} cells. `warpfleet status {}` follows them.", run.cells, run.id));
+            note(format!(
+                "Queued {}. `warpfleet status {}` follows the run.",
+                counted(run.cells as usize, "cell"),
+                run.id
+            ));
         }
         if run.state == "cancelled" {
             return require_done(&run);

@@ -5,7 +5,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use warpfleet_matrix::built_in;
+use warpfleet_matrix::{Error, Request, built_in};
+use warpfleet_submitter::Draft;
 
 use super::{checkout_of, commit_of, first_file, first_listed, git, output};
 use crate::failure::Failure;
@@ -53,6 +54,10 @@ impl Export {
     pub fn locate(&self, path: &str) -> Option<String> {
         let inside = Some(self.folder.path().join(path)).filter(|path| path.is_file());
         built_in::path(path).map(|_| path.into()).or(inside.map(|path| path.to_string_lossy().into()))
+    }
+
+    pub fn load(&self, request: Request) -> Result<Draft, Error> {
+        Ok(Draft::load(request)?.exported_to(self.folder.path()))
     }
 
     /// Fails if one of `files` is the working tree's, where the revision's own was meant.

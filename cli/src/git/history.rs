@@ -1,5 +1,6 @@
 //! The commits that a bisection goes through.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
@@ -38,20 +39,31 @@ impl History {
             .ok_or_else(|| Failure::BadInput(format!("{place} has no revision `{revision}`; {advice}")))
     }
 
-    pub fn first_parent(&self, commit: &str) -> Option<String> {
-        commit_of(&self.repository, &format!("{commit}^"))
-    }
-
     pub fn leads_to(&self, earlier: &str, later: &str) -> bool {
         earlier != later && self.ask(&["merge-base", "--is-ancestor", earlier, later]).is_ok()
     }
 
-    /// Those that may still be to blame, `bad` among them. The one that splits them most evenly comes first.
-    pub fn candidates(&self, bad: &str, good: &[String]) -> Result<Vec<String>, Failure> {
-        let arguments =
-            ["rev-list", "--bisect-all", bad, "--not"].into_iter().chain(good.iter().map(String::as_str)).chain(["--"]);
-        let listed = self.ask(&Vec::from_iter(arguments))?;
-        Ok(listed.lines().filter_map(|line| line.split(' ').next()).map(Into::into).collect())
+    /// From `earlier` to `later`, each a parent of the next, through first parents wherever those lead there.
+    pub fn line(&self, earlier: &str, later: &str) -> Result<Vec<String>, Failure> {
+        let listed = self.ask(&["rev-list", "--ancestry-path", "--parents", later, "--not", earlier, "--"])?;
+        let parents = HashMap::<_, _>::from_iter(listed.lines().filter_map(|line| line.split_once(' ')));
+        let is_on_the_way = |parent: &&str| *parent == earlier || parents.contains_key(parent);
+        let back = std::iter::successors(Some(later), |commit| parents.get(commit)?.split(' ').find(is_on_the_way));
+        Ok(Vec::from_iter(back).into_iter().rev().map(Into::into).collect())
+    }
+
+    /// For each branch that `commit` merges into `parent`: the last commit that it shares with that, and its tip.
+    pub fn merged_branches(&self, commit: &str, parent: &str) -> Result<Vec<[String; 2]>, Failure> {
+        let tips = self.ask(&["rev-parse", &format!("{commit}^@")])?;
+        let branch = |tip: &str| Some([self.ask(&["merge-base", parent, tip]).ok()?, tip.into()]);
+        Ok(tips.lines().filter_map(branch).filter(|[base, tip]| base != tip).collect())
+    }
+
+    /// What the file at `path` in the commit `known` is called in `commit`, if that is something else.
+    pub fn other_name(&self, path: &str, known: &str, commit: &str) -> Option<String> {
+        let options = ["diff-tree", "-r", "-z", "--find-renames", "--diff-filter=R", "--name-status", known, commit];
+        let listed = self.ask(&options).ok()?;
+        Vec::from_iter(listed.split('\0')).chunks_exact(3).find(|entry| entry[1] == path).map(|entry| entry[2].into())
     }
 
     pub fn subject(&self, commit: &str) -> Result<String, Failure> {

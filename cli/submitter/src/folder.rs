@@ -1,56 +1,130 @@
-//! A program's source folder as one archive, which is the same for the same files whenever and wherever it is made.
+//! A program's source folder as one archive. That of a commit is the same whenever and wherever it is made.
 
-use std::io;
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use warpfleet_proto::TOKEN_PREFIX;
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 100_000;
+/// Object files, programs and static libraries.
+const COMPILED: [&[u8]; 2] = [b"\x7fELF", b"!<arch>\n"];
+/// Any date that zip files can hold would do.
+const FIRST_DATE_S: u64 = 1_000_000_000;
+const MOST_NAMED: usize = 3;
 
 pub struct Packed {
     pub archive: Vec<u8>,
     /// With the folder's real path before them.
     pub files: Vec<PathBuf>,
+    /// What was left out that its user may have meant to send.
+    pub notes: Vec<String>,
 }
 
-/// Leaves out what a `.gitignore` names, and no more: the user's own settings would make one commit two sources.
-pub fn pack(path: &str) -> Result<Packed, String> {
+/// `export` is a folder that holds a commit's files and no others.
+pub fn pack(path: &str, export: Option<&Path>) -> Result<Packed, String> {
     let folder = Path::new(path).canonicalize().map_err(|error| format!("cannot open the folder {path}: {error}"))?;
     if !folder.is_dir() {
         return Err(format!("a program's `source` is a folder or a git URL, and {path} is a file"));
     }
-    let failed = |error: &dyn ToString| format!("cannot read the folder {path}: {}", error.to_string());
-    let mut walk = ignore::WalkBuilder::new(&folder);
-    // In a checkout, those above its top do not count.
-    let is_in_checkout = folder.ancestors().any(|folder| folder.join(".git").exists());
-    walk.standard_filters(false).git_ignore(true).parents(true).require_git(is_in_checkout).sort_by_file_name(Ord::cmp);
-    let (mut files, mut bytes) = (Vec::new(), 0);
-    for entry in walk.filter_entry(|entry| entry.file_name() != ".git").build() {
-        let (metadata, entry) =
-            entry.and_then(|entry| Ok((entry.metadata()?, entry))).map_err(|error| failed(&error))?;
-        if metadata.is_file() || metadata.is_symlink() {
-            bytes += metadata.len();
-            files.push(entry.into_path());
-        }
-        if bytes > MAX_BYTES || files.len() > MAX_FILES {
-            return Err(format!(
-                "the folder {path} has over {} MiB or {MAX_FILES} files; name what is not source in a .gitignore, or give a git URL",
-                MAX_BYTES >> 20
-            ));
-        }
-    }
-    Ok(Packed { archive: archive(&folder, &files).map_err(|error| failed(&error))?, files })
+    pack_folder(&folder, export).map_err(|error| format!("cannot send the folder {path}: {error}"))
 }
 
-fn archive(folder: &Path, files: &[PathBuf]) -> io::Result<Vec<u8>> {
+fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
+    let is_exported = export.is_some_and(|export| folder.starts_with(export));
+    let tracked = if is_exported { Vec::new() } else { ask_git(folder, &["--recurse-submodules"])? };
+    let is_from_git = is_exported || !tracked.is_empty();
+    let (mut files, untracked) = match tracked.is_empty() {
+        true => (within_limits(walk(folder, !is_exported))?, Vec::new()),
+        false => (
+            within_limits(tracked.into_iter().map(Ok))?,
+            ask_git(folder, &["--others", "--exclude-standard", "--directory", "--no-empty-directory"])?,
+        ),
+    };
+    // Make goes by dates, and must not take an old product for a new one. Git has none to go by.
+    files.sort_by_cached_key(|(path, metadata)| (metadata.modified().ok().filter(|_| !is_from_git), path.clone()));
+    files.dedup_by(|a, b| a.0 == b.0);
+
+    let token = regex::bytes::Regex::new(&format!("{TOKEN_PREFIX}[0-9a-f]{{64}}")).map_err(io::Error::other)?;
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-    archive.mode(tar::HeaderMode::Deterministic);
-    archive.follow_symlinks(false);
-    archive.sparse(false);
-    for file in files {
-        archive.append_path_with_name(file, file.strip_prefix(folder).map_err(io::Error::other)?)?;
+    let (mut sent, mut secrets) = (Vec::new(), Vec::new());
+    for (rank, (path, metadata)) in (0..).zip(files) {
+        let (name, mut header) = (path.strip_prefix(folder).map_err(io::Error::other)?, tar::Header::new_gnu());
+        let named = |error: io::Error| io::Error::other(format!("{}: {error}", name.display()));
+        header.set_metadata_in_mode(&metadata, tar::HeaderMode::Deterministic);
+        if metadata.is_symlink() {
+            archive.append_link(&mut header, name, path.read_link().map_err(named)?)?;
+        } else {
+            let bytes = std::fs::read(&path).map_err(named)?;
+            if token.is_match(&bytes) {
+                secrets.push(path);
+                continue;
+            }
+            let is_compiled = COMPILED.iter().any(|magic| bytes.starts_with(magic));
+            header.set_mtime(FIRST_DATE_S + if is_from_git { u64::from(!is_compiled) } else { rank });
+            header.set_size(bytes.len() as u64);
+            archive.append_data(&mut header, name, &bytes[..])?;
+        }
+        sent.push(path);
     }
-    archive.into_inner()?.finish()
+    let notes = [(untracked, "what git does not track"), (secrets, "what holds a token")];
+    let notes = notes.iter().filter_map(|(paths, what)| left_out(folder, paths, what)).collect();
+    Ok(Packed { archive: archive.into_inner()?.finish()?, files: sent, notes })
+}
+
+/// Nothing outside a checkout.
+fn ask_git(folder: &Path, options: &[&str]) -> io::Result<Vec<PathBuf>> {
+    if !folder.ancestors().any(|folder| folder.join(".git").exists()) {
+        return Ok(Vec::new());
+    }
+    let listed = warpfleet_git::command(folder).args(["ls-files", "-z"]).args(options).output();
+    let listed = listed.map_err(|error| io::Error::other(format!("cannot run git: {error}")))?;
+    if !listed.status.success() {
+        return Err(io::Error::other(String::from_utf8_lossy(&listed.stderr).trim()));
+    }
+    let names = listed.stdout.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    Ok(names.map(|name| folder.join(OsStr::from_bytes(name))).collect())
+}
+
+fn walk(folder: &Path, heeds_gitignore: bool) -> impl Iterator<Item = io::Result<PathBuf>> {
+    let mut walk = ignore::WalkBuilder::new(folder);
+    // In a checkout, those above its top do not count.
+    let is_in_checkout = folder.ancestors().any(|folder| folder.join(".git").exists());
+    walk.standard_filters(false).git_ignore(heeds_gitignore).parents(heeds_gitignore).require_git(is_in_checkout);
+    let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build();
+    entries.map(|entry| entry.map(ignore::DirEntry::into_path).map_err(io::Error::other))
+}
+
+/// The files and links among them.
+fn within_limits(paths: impl Iterator<Item = io::Result<PathBuf>>) -> io::Result<Vec<(PathBuf, std::fs::Metadata)>> {
+    let (mut files, mut bytes) = (Vec::new(), 0);
+    for path in paths {
+        let path = path?;
+        match path.symlink_metadata() {
+            Ok(metadata) if metadata.is_file() || metadata.is_symlink() => {
+                bytes += metadata.len();
+                files.push((path, metadata));
+            }
+            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Err(error),
+            _ => {}
+        }
+        if bytes > MAX_BYTES || files.len() > MAX_FILES {
+            return Err(io::Error::other(format!(
+                "it has over {} MiB or {MAX_FILES} files; name what is not source in a .gitignore, or give a git URL",
+                MAX_BYTES >> 20
+            )));
+        }
+    }
+    Ok(files)
+}
+
+fn left_out(folder: &Path, paths: &[PathBuf], what: &str) -> Option<String> {
+    let names = paths.iter().take(MOST_NAMED).flat_map(|path| path.strip_prefix(folder));
+    let names = Vec::from_iter(names.map(|name| name.to_string_lossy())).join(", ");
+    let more = if paths.len() > MOST_NAMED { format!(" and {} more", paths.len() - MOST_NAMED) } else { String::new() };
+    (!paths.is_empty()).then(|| format!("The source {} is sent without {what}: {names}{more}.", folder.display()))
 }

@@ -70,6 +70,12 @@ impl Draft {
         Self { plan: self.plan.narrowed(only), only: Some(wire), ..self }
     }
 
+    /// For files that lie in `folder`, which holds those of a commit and no others.
+    pub fn exported_to(mut self, folder: &Path) -> Self {
+        self.workshop.export = folder.canonicalize().ok();
+        self
+    }
+
     /// The commits of programs' git sources. Whoever has the network adds them before `prepare`.
     pub fn repositories(&mut self) -> &mut Vec<v1::Repository> {
         &mut self.workshop.repositories
@@ -81,7 +87,7 @@ impl Draft {
     }
 
     /// Makes every cell's launch, so that no fault in the files shows only after hours in a queue.
-    /// `tell` gets the compiler's warnings, and word of a wait for it.
+    /// `tell` gets the compiler's warnings, word of a wait for it, and what was left out of a program's source.
     pub fn prepare(self, fleet: &[Target], tell: &(dyn Fn(&str) + Sync)) -> Result<Prepared, Error> {
         let mut workshop = self.workshop;
         let cells = self.plan.place(fleet)?;
@@ -98,6 +104,7 @@ impl Draft {
             _ = keep.send(text.to_owned());
         })?;
         list.iter().try_for_each(|cell| cells.resolve(cell.number, &workshop).map(drop))?;
+        workshop.notes.take().iter().for_each(|note| tell(note));
         let Request { roots, targets, axes } = self.request;
         let mut submission = v1::Submission {
             roots,

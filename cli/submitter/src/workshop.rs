@@ -32,6 +32,10 @@ pub struct Workshop {
     data_files: RefCell<BTreeMap<String, DataFile>>,
     /// By path, each with its files.
     pub folders: RefCell<BTreeMap<String, (BlobId, Vec<PathBuf>)>>,
+    /// A folder that holds a commit's files and no others.
+    pub export: Option<PathBuf>,
+    /// Of what was left out of the folders.
+    pub notes: RefCell<Vec<String>>,
     pub repositories: Vec<v1::Repository>,
 }
 
@@ -60,7 +64,15 @@ impl Workshop {
                 wanted.entry(build).or_default().insert(audience);
             }
         }
-        self.make(&wanted, tell)
+        self.make(&wanted, tell)?;
+        // Compiling stops at a broken build, whose error must name a cell of its own.
+        for &cell in list.iter().filter(|_| !self.broken.is_empty()) {
+            let audience = Audience::of(&cells.targets[cell.target]);
+            if cells.builds(cell, self)?.iter().any(|build| self.broken.contains_key(&self.order(build, audience).0)) {
+                cells.resolve(cell.number, self)?;
+            }
+        }
+        Ok(())
     }
 
     /// Each module that was compiled, made again as PTX that names its source lines. What fails is left out.
@@ -176,8 +188,7 @@ impl Artifacts for Workshop {
         let order @ (build, audience) = &self.order(build, Audience::of(target));
         if Build::is_compiled(&build.source) {
             let made = self.by_audience.borrow().get(order).cloned();
-            // Compiling stops at the first broken build, so the others share its error.
-            let error = || self.broken.get(build).or(self.broken.values().next()).cloned();
+            let error = || self.broken.get(build).cloned();
             let broken = || Unavailable::Invalid(error().unwrap_or_else(|| Error::new("the source was not compiled")));
             return made.ok_or_else(broken)?.map_err(Unavailable::Skipped);
         }
@@ -206,7 +217,9 @@ impl Artifacts for Workshop {
             Origin::Folder(path) => {
                 let mut folders = self.folders.borrow_mut();
                 if !folders.contains_key(path) {
-                    let folder::Packed { archive, files } = folder::pack(path).map_err(invalid)?;
+                    let folder::Packed { archive, files, notes } =
+                        folder::pack(path, self.export.as_deref()).map_err(invalid)?;
+                    self.notes.borrow_mut().extend(notes);
                     folders.insert(path.clone(), (self.blobs.borrow_mut().insert(archive), files));
                 }
                 Ok(Source::Archive(folders[path].0))

@@ -275,7 +275,7 @@ fn cells_that_newly_fail_or_are_skipped_raise_one_alert_until_they_run_again() {
     home.run(night).expect(0, "Alert 1 (recovered)");
     home.write("walk.toml", &WALK.replace("[100]", "[600]"));
     home.run(night)
-        .expect(0, "on emulated:tesla-c1060 (one of 2 cells on 1 target). It newly is skipped: block too large.");
+        .expect(0, "on emulated:tesla-c1060 (one of 2 cells on 1 target). It is newly skipped: block too large.");
 }
 
 #[test]

@@ -89,6 +89,132 @@ fn the_search_goes_into_a_merged_branch() {
     assert_eq!(home.json("bisect 1")["commit"], guilty);
 }
 
+impl Home {
+    /// Commits a kernel whose loop has so many turns.
+    fn commit_turns(&self, turns: u32) -> String {
+        self.write("walk.ptx", &with_turns(turns));
+        self.commit()
+    }
+
+    fn track(&self, said: &str) {
+        self.run(&format!("{TRACK} --axis blocks=200")).expect(0, said);
+    }
+}
+
+fn with_turns(turns: u32) -> String {
+    PADDED.replace("%r4, 64", &format!("%r4, {turns}"))
+}
+
+#[test]
+fn a_branch_that_lacks_an_earlier_speed_up_is_not_blamed_for_that() {
+    let home = home_with_walk();
+    home.commit_turns(400);
+    home.git("switch --create side");
+    (0..6).for_each(|_| drop(home.commit()));
+    home.git("switch main");
+    home.commit_turns(200);
+    home.track("");
+    home.git("merge --no-edit side");
+    let guilty = home.commit_turns(300);
+    home.track("Alert 1 (open)");
+    assert_eq!(home.json("bisect 1")["commit"], guilty);
+}
+
+#[test]
+fn a_larger_slowdown_is_blamed_if_it_was_eased_but_not_if_it_was_undone() {
+    for (turns, guilty) in [([200, 600, 601, 602, 200, 300], 5), ([200, 600, 601, 602, 299, 300], 1)] {
+        let home = home_with_walk();
+        let mut commits = vec![home.commit_turns(turns[0])];
+        home.track("");
+        commits.extend(turns[1..].iter().map(|&turns| home.commit_turns(turns)));
+        home.track("Alert 1 (open)");
+        assert_eq!(home.json("bisect 1")["commit"], commits[guilty]);
+    }
+}
+
+#[test]
+fn a_slowdown_in_uncommitted_changes_is_pinned_on_no_commit() {
+    let home = home_with_walk();
+    home.commit_turns(200);
+    home.track("");
+    home.commit_turns(210);
+    home.write("walk.ptx", &with_turns(600));
+    home.track("Alert 1 (open)");
+    assert_says(&home.json("bisect 1")["summary"], "has other causes than this range too.");
+    assert_eq!(home.json("alerts show 1")["bisected_commit"], Value::Null);
+}
+
+#[test]
+fn the_search_goes_past_a_new_axis_and_a_new_name_of_the_file() {
+    let home = home_with_walk();
+    home.commit_turns(200);
+    home.track("");
+    let guilty = home.commit_turns(400);
+    home.git("mv walk.toml new.toml");
+    home.write("new.toml", &format!("earlier_axes = {{ tile = 8 }}\n{WALK}tile = [8]"));
+    home.commit();
+    home.run("run new.toml --target emulated:a100 --track --axis blocks=200").expect(0, "Alert 1 (open)");
+    assert_eq!(home.json("bisect 1")["commit"], guilty);
+}
+
+#[test]
+fn each_benchmark_of_an_alert_can_have_a_commit_of_its_own() {
+    let home = home_with_walk().with("other.ptx", PADDED);
+    home.write("other.toml", &WALK.replace("walk.ptx", "other.ptx").replacen("\"walk\"", "\"other\"", 1));
+    let track = |said| home.run(&format!("{TRACK} --axis blocks=200").replace("run", "run other.toml")).expect(0, said);
+    home.commit();
+    track("");
+    let first = home.commit_turns(600);
+    home.write("other.ptx", &with_turns(400));
+    let second = home.commit();
+    track("one of 2 cells");
+    assert_says(&home.json("bisect 1")["summary"], "--benchmark names one, such as other.");
+    assert_eq!(home.json("bisect 1 --benchmark other")["commit"], second);
+    assert_eq!(home.json("alerts show 1")["bisected_commit"], first);
+    home.run("bisect 1 --benchmark othr").expect(2, "did you mean `other`?");
+}
+
+#[test]
+fn a_commit_in_which_the_best_configuration_crashes_is_skipped() {
+    let file = format!("tuning = ['kind']\n{}kind = ['walk', 'b']", WALK.replace("walk.ptx", "{kind}.ptx"));
+    let home = Home::new().with("walk.toml", &file).with("b.ptx", &with_turns(410));
+    home.commit_turns(200);
+    home.track("");
+    home.commit();
+    home.write("walk.ptx", &PADDED.replace("ret;", "trap;"));
+    let (_, _, guilty) = (home.commit(), home.commit_turns(200), home.commit_turns(400));
+    home.track("Alert 1 (open)");
+    let found = home.json("bisect 1");
+    assert_eq!((&found["commit"], &found["steps"][0]["best"]), (&json!(guilty), &json!("kind=walk")));
+    assert_says(&verdicts(&found, "skipped")[0]["reason"], "kind=walk fails");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_round_that_fails_now_and_then_is_left_out() {
+    let home = Home::new();
+    let commit = |time_ns: u32| {
+        home.program(&format!("echo a,1,{time_ns},"), "");
+        let commit = home.commit();
+        home.run(&format!("run p.toml {HERE} --track")).expect(0, "");
+        commit
+    };
+    let commits = [100, 200].map(commit);
+    // It stands in for bubblewrap, and fails at the calls that `failing` lists.
+    let flaky = "#!/bin/sh\necho >> calls\ngrep -qx $(wc -l < calls) failing && exit 1\nexec /usr/bin/bwrap \"$@\"";
+    home.write("bin/bwrap", flaky);
+    std::fs::set_permissions(home.path("bin/bwrap"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let bisect = |failing: &str| {
+        home.write("calls", "");
+        home.write("failing", failing);
+        let path = format!("{}:{}", home.path("bin").display(), std::env::var("PATH").unwrap());
+        Process::start(home.command(&format!("bisect 1 {OFFER} --format json")).env("PATH", path)).end()
+    };
+    let found = bisect("5").expect(0, "").json();
+    assert_eq!((&found["commit"], &found["steps"][0]["rounds"]), (&json!(commits[1]), &json!(5)));
+    bisect("4\n6\n8\n10\n12").expect(1, "commits that had run failed in 5 of 6 rounds");
+}
+
 #[test]
 fn on_the_card_that_was_hit_an_unclear_step_is_measured_more() {
     let home = home_with_walk();
@@ -128,7 +254,9 @@ fn a_program_in_a_folder_is_bisected_and_a_second_step_is_owned_up_to() {
     home.run("bisect 1").expect(2, "takes --allow-programs");
     let found = home.json(&format!("bisect 1 {OFFER}"));
     assert_eq!(found["commit"], commits[2]);
-    assert_says(&found["summary"], "from 101 ns to 161 ns (+59%) on host:box. Other commits add the rest of +100%.");
+    assert_eq!(home.json(&format!("bisect 1 {OFFER} --good HEAD~3"))["commit"], commits[4]);
+    assert_eq!(home.json("alerts show 1")["bisected_commit"], commits[2]);
+    assert_says(&found["summary"], "takes p/a size=1 on host:box from 101 ns to 161 ns (+59%). With the range's other commits it is +100%.");
 }
 
 #[test]

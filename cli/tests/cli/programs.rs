@@ -65,7 +65,7 @@ fn programs_are_off_until_they_are_allowed_and_hold_up_no_kernel() {
     let (_coordinator, url) = home.coordinator(ANY_PORT, "");
     let _agents = (PretendGpu::start(&url, "Real", 1), home.agent(&url, "profiles", "--emulate a100"));
     home.run("submit both.toml")
-        .expect(0, "1 cells are waiting for gpu:real: its agents were started without --allow-programs");
+        .expect(0, "1 cell is waiting for gpu:real: its agents were started without --allow-programs");
     home.until("status", |run| run["ok"] == 4 && run["skipped"] == 1);
     let skipped = &home.json("results")["results"][0];
     assert_eq!(
@@ -143,6 +143,59 @@ fn a_source_is_built_once_and_no_cell_can_change_the_build() {
     let first = stamps("");
     assert_eq!((first.len(), &stamps("")), (1, &first));
     assert_ne!(stamps("true"), first);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_command_has_a_plain_folder_of_its_own_in_which_a_large_file_cannot_be_changed() {
+    let home = Home::new().with("source/data/small", "").with("source/run.sh", "");
+    let script = "echo 1 > large; echo more >> data/small; touch data/new
+        (echo benchmark,axis.files,axis.lines,axis.large,time_ns
+        echo a,$(find data large -type f | wc -l),$(wc -l < data/small),$(wc -c < large),1) > $(dirname $(realpath $0))/out/r.csv";
+    home.program(script, "output = 'out/r.csv'\nbuild = ['truncate', '--size=9000000', 'large']\naxes = { n = [1, 2] }");
+    let expected = [1, 2].map(|n| json!({"n": n, "files": 3, "lines": 1, "large": 9_000_000}));
+    assert_eq!(json!(column(&home.json(&format!("run p.toml {HERE}")), "axes")), json!(expected));
+
+    home.write("source/out/r.csv", "benchmark,time_ns\nold,1");
+    assert_says(&home.failure("", "output = 'out/r.csv'", "")["reason"], "wrote no plain file");
+}
+
+#[test]
+#[ignore = "needs bubblewrap and make"]
+fn make_does_not_take_an_old_product_for_a_new_one() {
+    let home = Home::new().with("source/Makefile", "made: wanted\n\tcp wanted made");
+    home.program("echo a,1,$(cat made),", "build = ['make']");
+    let time = || home.json(&format!("run p.toml {HERE}"))["results"][0]["time_ns"].take();
+    home.write("source/wanted", "2");
+    home.commit();
+    for old in ["1", "\x7fELF"] {
+        home.write("source/made", old);
+        assert_eq!(time(), 2.0);
+    }
+    home.commit();
+    assert_eq!(time(), 2.0);
+
+    std::fs::remove_dir_all(home.path(".git")).unwrap();
+    home.write("source/made", "1");
+    assert_eq!(time(), 1.0);
+    std::fs::File::open(home.path("source/made")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_eq!(time(), 2.0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_source_is_what_git_tracks_and_never_a_token() {
+    let home = Home::new().with("source/.gitignore", "forced").with("source/forced", "");
+    home.write("source/ci.toml", &format!("token = 'wft_{}'", "0".repeat(64)));
+    home.program("echo a,$(echo *),1,", "");
+    let files = |said| home.run(&format!("run p.toml {HERE} --format json")).expect(0, said).json()["results"][0]["axes"].take();
+    assert_eq!(files("is sent without what holds a token: ci.toml."), json!({"size": "run.sh"}));
+    home.commit();
+    home.git("add --force source/forced");
+    home.commit();
+    home.write("source/new", "");
+    assert_eq!(files("is sent without what git does not track: new."), json!({"size": "forced run.sh"}));
+    assert_eq!(home.json(&format!("compare p.toml --against HEAD {HERE}"))["verdicts"]["same"], 1);
 }
 
 #[test]

@@ -58,6 +58,8 @@ fn history_alerts_compare_and_bisect_follow_the_best_and_name_it() {
     assert_eq!(pick(&compared["cells"], &["best_before", "best_after"]), json!([[a, b], [a, b]]));
     assert_says(home.run("compare 2 3 --format markdown").stdout, "best kind=a → kind=b");
     assert_eq!(home.json("bisect 1")["commit"], guilty);
+    assert_says(Site::of_file(&home, "").page("/alerts/1"), "--axis blocks=200</code>");
+    home.run(&format!("{TRACK} --axis KIND=b")).expect(2, "a tracked run cannot set the tuning axis `kind`");
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub fn time_unit(shortest_ns: f64) -> (&'static str, f64) {
 }
 
 pub fn duration(time_ns: f64) -> String {
-    let (unit, unit_ns) = UNITS.into_iter().find(|&(_, unit_ns)| time_ns >= unit_ns).unwrap_or(("ns", 1.0));
+    let (unit, unit_ns) = UNITS.into_iter().find(|&(_, unit_ns)| time_ns >= unit_ns * 0.9995).unwrap_or(("ns", 1.0));
     format!("{} {unit}", rounded(time_ns / unit_ns))
 }
 
@@ -75,6 +75,7 @@ mod tests {
             [0.0, 25.6, 99_999.0, 992_992.0, 999_600.0, 4.2e9].map(count),
             ["0", "25.6", "99999", "993k", "1.00M", "4.20G"]
         );
+        assert_eq!([999.0, 999.9999, 1e6].map(duration), ["999 ns", "1.00 µs", "1.00 ms"]);
         assert_eq!([0.0312, 0.0996, -0.56, -0.0004].map(signed_percent), ["+3.1%", "+10%", "-56%", "0.0%"]);
     }
 }

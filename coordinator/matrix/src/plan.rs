@@ -45,6 +45,8 @@ pub struct Plan {
     pub(crate) each_device: bool,
     pub(crate) entries: Vec<Entry>,
     pub(crate) only: Option<Narrowing>,
+    /// Those whose values `--axis` has replaced.
+    pub tuning_axes_set: Vec<String>,
 }
 
 /// One use of a benchmark.
@@ -98,6 +100,10 @@ impl Plan {
         }
         for entry in &mut self.entries {
             let own: Vec<_> = settings.iter().filter(|setting| applies(setting, entry)).cloned().collect();
+            let is_set = |axis: &&String| {
+                own.iter().flat_map(|setting| &setting.columns).any(|column| column.name.eq_ignore_ascii_case(axis))
+            };
+            self.tuning_axes_set.extend(entry.benchmark.presentation.tuning.iter().filter(is_set).cloned());
             entry.axes = entry.axes.overridden(&own, &entry.benchmark)?;
         }
         Ok(())

@@ -30,8 +30,8 @@ pub fn failing(run: &v1::Run, losses: &[(Series, Provenance)], examined: &Examin
         let Some(v1::Reason { code, text, .. }) = result.outcome.reason() else { continue };
         let evidence = vec![text.chars().take(LONGEST_REASON).collect::<String>()];
         let alert = alerts.entry(code).or_insert_with(|| {
-            let how = if result.outcome.status() == "failed" { "fails" } else { "is skipped" };
-            let statement = format!("It newly {how}: {}.", code.replace('_', " "));
+            let how = if result.outcome.status() == "failed" { "newly fails" } else { "is newly skipped" };
+            let statement = format!("It {how}: {}.", code.replace('_', " "));
             NewAlert {
                 run: Some(run.id),
                 schedule: run.schedule.clone(),

@@ -102,7 +102,8 @@ impl History for Coordinator {
     }
 
     async fn get_bisection(&self, request: Request<v1::GetBisectionRequest>) -> Reply<v1::GetBisectionResponse> {
-        Ok(Response::new(self.0.bisection(self.0.alert(request.get_ref().alert).await?).await?))
+        let v1::GetBisectionRequest { alert, benchmark } = request.into_inner();
+        Ok(Response::new(self.0.bisection(self.0.alert(alert).await?, benchmark).await?))
     }
 
     async fn record_bisection(

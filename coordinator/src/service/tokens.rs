@@ -3,16 +3,13 @@
 use strum::VariantNames;
 use tonic::{Request, Response, Status};
 use warpfleet_matrix::not_among;
-use warpfleet_proto::v1;
 use warpfleet_proto::v1::tokens_server::Tokens;
+use warpfleet_proto::{TOKEN_PREFIX, v1};
 
 use super::{Reply, require_name};
 use crate::Coordinator;
 use crate::access::{TokenRole, hash};
 use crate::store::tokens;
-
-/// So that people and scanners know one when they see it.
-const PREFIX: &str = "wft_";
 
 #[tonic::async_trait]
 impl Tokens for Coordinator {
@@ -28,7 +25,7 @@ impl Tokens for Coordinator {
         }
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| Status::internal(error.to_string()))?;
-        let secret = format!("{PREFIX}{}", blake3::Hash::from(random).to_hex());
+        let secret = format!("{TOKEN_PREFIX}{}", blake3::Hash::from(random).to_hex());
         let (taken, hash) =
             (format!("there is a token `{name}` already; revoke it, or choose another name"), hash(&secret));
         let new = v1::CreateTokenRequest { name, role: role.to_string(), allow_programs };

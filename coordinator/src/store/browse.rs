@@ -61,7 +61,8 @@ pub fn benchmark_names(connection: &Connection) -> Result<Vec<String>> {
              UNION ALL SELECT (SELECT min(name) FROM run_benchmarks WHERE name > names.name) FROM names WHERE name NOT NULL)
          SELECT name FROM names WHERE name NOT NULL AND (
              SELECT program IS NOT name OR EXISTS (SELECT 1 FROM results WHERE results.run_id = own.run_id AND benchmark = name)
-             FROM run_benchmarks AS own WHERE own.name = names.name ORDER BY run_id DESC LIMIT 1)",
+             FROM run_benchmarks AS own WHERE own.name = names.name
+               AND EXISTS (SELECT 1 FROM submissions WHERE submissions.run_id = own.run_id) ORDER BY run_id DESC LIMIT 1)",
     )?;
     statement.query_map([], |row| row.get(0))?.collect()
 }

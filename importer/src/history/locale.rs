@@ -15,6 +15,8 @@ pub(super) struct Locale {
     groups_thousands: bool,
     /// Written by `warpfleet history` or `results`, in which only text holds a comma.
     is_export: bool,
+    /// Then there are no options to point to.
+    is_for_program: bool,
 }
 
 /// What the rows so far have shown, and the first that did.
@@ -42,7 +44,7 @@ impl<T: Copy + PartialEq> Evidence<T> {
 }
 
 impl Locale {
-    pub fn learn(text: &str, header: &Header, options: &Options) -> Result<Self, Error> {
+    pub fn learn(text: &str, header: &Header, options: &Options, is_for_program: bool) -> Result<Self, Error> {
         let (time, time_ns) = (header.position(&Column::Time), header.position(&Column::TimeNs));
         let (mut order, mut decimal, mut groups_thousands) = (Evidence(None), Evidence(None), false);
         rows::for_each(text, header, |row| {
@@ -64,6 +66,7 @@ impl Locale {
             is_comma_separated: header.separator == b',',
             groups_thousands: groups_thousands || options.decimal.is_some(),
             is_export: header.position(&Column::Method).is_some() && header.label("run").is_some(),
+            is_for_program,
         })
     }
 
@@ -83,6 +86,7 @@ impl Locale {
                 Ok(time_ns) if time_ns.is_finite() && time_ns > 0.0 => return Ok(time_ns),
                 _ => "must be finite and above zero".into(),
             },
+            (Some(mark), _) if self.is_for_program => format!("is not a number with '{mark}' as the decimal mark"),
             (Some(mark), _) => format!("is not a number with '{mark}' as the decimal mark (--decimal)"),
             (None, _) => "depends on the decimal mark; pass --decimal . or --decimal ,".into(),
         };

@@ -9,16 +9,19 @@ mod rows;
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
+use warpfleet_launch::Reason;
 
 use self::header::{Column, Header};
 use self::locale::Locale;
 use self::lookalikes::Lookalikes;
 use self::rows::Row;
 use crate::collector::{Collector, Note};
+use crate::error::quoted;
 use crate::output::lack;
 use crate::{Error, Options, Record, time};
 
 const NOT_MEASURED: Note = Note { noun: "row", remark: "left out: skipped or failed" };
+const ODD_STATUS: Note = Note { noun: "row", remark: "kept, whose status is none of ok, skipped and failed" };
 const GIVEN_TIME: Note = Note { noun: "row", remark: "with an empty time got --time" };
 const GIVEN_TARGET: Note = Note { noun: "row", remark: "with an empty target got --target" };
 const ROUNDED: Note =
@@ -26,14 +29,11 @@ const ROUNDED: Note =
 
 pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> Result<(), Error> {
     let header = Header::find(text, options, collector)?;
-    let locale = Locale::learn(text, &header, options)?;
-    let status = header.label("status");
+    let locale = Locale::learn(text, &header, options, collector.is_for_program())?;
     let mut lookalikes = Lookalikes::default();
     rows::for_each(text, &header, |row| {
-        let has_status = |name: &&str| row.cell(status).eq_ignore_ascii_case(name);
-        if let Some(status) = ["skipped", "failed"].into_iter().find(has_status) {
-            let (time_ns, method) =
-                (lack(status == "failed", Some(row.cell(header.label("reason")))), collector.default_method);
+        if let Some(time_ns) = lack_in(row, &header, collector)? {
+            let method = collector.default_method;
             return collector.leave_out(NOT_MEASURED, || {
                 let (name, axes, method) = series(row, &header, &locale, method)?;
                 Ok(crate::Row { name, axes, method, time_ns })
@@ -43,6 +43,23 @@ pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> 
         lookalikes.check(&record, collector);
         collector.push(record).map(drop)
     })
+}
+
+/// Why the row has no time to keep, if it has none.
+fn lack_in(row: &Row, header: &Header, collector: &mut Collector) -> Result<Option<Result<f64, Reason>>, String> {
+    let (status, reason) = (row.cell(header.label("status")), row.cell(header.label("reason")));
+    match status.to_lowercase().as_str() {
+        "skipped" | "skip" => return Ok(Some(lack(false, Some(reason)))),
+        "failed" | "fail" | "failure" | "error" => return Ok(Some(lack(true, Some(reason)))),
+        "" | "ok" | "passed" | "pass" | "success" => {}
+        _ if collector.is_for_program() => {
+            return Err(format!("the status {} is none of ok, skipped and failed", quoted(status)));
+        }
+        _ => collector.note(ODD_STATUS),
+    }
+    let time_ns = row.cell(header.position(&Column::TimeNs));
+    let is_no_time = time_ns.is_empty() || time_ns.parse::<f64>().is_ok_and(|it| !it.is_finite() || it <= 0.0);
+    Ok((is_no_time && collector.is_for_program()).then(|| lack(true, Some(reason))))
 }
 
 /// The row's benchmark, axes and method.
@@ -88,6 +105,7 @@ fn record(
             collector.note(ROUNDED);
         }
         match (column, cell) {
+            (Column::Time, _) if collector.is_for_program() => (),
             (Column::Time, "") if options.time.is_some() => collector.note(GIVEN_TIME),
             (Column::Time, "") => return Err("the time is empty; fill it in or pass --time".into()),
             (Column::Target, "") if options.target.is_some() => collector.note(GIVEN_TARGET),

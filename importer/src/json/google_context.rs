@@ -32,7 +32,7 @@ pub(super) fn read<'a>(
             .map_err(|problem| source.error(raw, problem))?;
         for (key, value) in source.parse::<BTreeMap<String, &RawValue>>(raw, || "context".into())? {
             let text = serde_json::from_str::<String>(value.get()).ok();
-            if key == "date" && value.get() != "null" && text.as_deref() != Some("") {
+            if key == "date" && !collector.is_for_program() && value.get() != "null" && text.as_deref() != Some("") {
                 let text = text.as_deref().unwrap_or(value.get());
                 let time = time::read(text, options.date_order, options, &mut |note| collector.note(note));
                 own_time = Some(time.map_err(|problem| source.error(value, problem))?);

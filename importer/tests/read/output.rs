@@ -55,3 +55,31 @@ fn other_text_is_told_only_the_columns_that_a_program_needs() {
     let error = read_output(b"Using device 0\n{}").unwrap_err().to_string();
     assert!(error.ends_with("with the columns benchmark, time_ns; it starts with 'Using device 0'"), "{error}");
 }
+
+#[test]
+fn rows_that_a_plain_column_tells_apart_are_not_taken_for_repeats() {
+    let error = read_output(b"benchmark,n,time_ns\na,1,100\nb,2,100\na,1024,90000").unwrap_err().to_string();
+    assert!(error.starts_with("the rows of 'a' have the same axes but differ in 'n'"), "{error}");
+    assert_eq!(
+        rows("benchmark,n,Trial,time_ns\na,1,1,100\na,1,2,200\nb,2,1,5"),
+        ["a {} program 150", "b {} program 5"]
+    );
+}
+
+#[test]
+fn a_row_fails_alone_however_it_says_so_and_an_unknown_status_is_refused() {
+    let found = rows("benchmark,time_ns,status\nok,5,PASS\na,5,error\nb,5,FAIL\nc,0,\nd,nan,\ne,,");
+    let failed = ["a", "b", "c", "d", "e"]
+        .map(|name| format!("{name} {{}} program program_failed: the program has no time for it"));
+    assert_eq!((&found[0][..], &found[1..]), ("ok {} program 5", &failed[..]));
+    let error = read_output(b"benchmark,time_ns,status\na,5,mismatch").unwrap_err().to_string();
+    assert_eq!(error, "line 2: the status 'mismatch' is none of ok, skipped and failed");
+}
+
+#[test]
+fn the_time_of_day_is_not_read() {
+    assert_eq!(rows("benchmark,time,time_ns\na,0.005,5"), ["a {} program 5"]);
+    let google = r#"{"context": {"date": "Sun Dec 27 05:50:13 CET 2026"},
+        "benchmarks": [{"name": "a", "real_time": 5, "cpu_time": 5, "time_unit": "ns"}]}"#;
+    assert_eq!(rows(google), ["a {} google-benchmark 5"]);
+}

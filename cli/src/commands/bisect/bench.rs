@@ -1,6 +1,6 @@
 //! Measures commits: each once, and then side by side for as long as it takes to tell them apart.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use warpfleet_launch::{Launch, Reason, ReasonCode};
 use warpfleet_proto::v1;
@@ -15,11 +15,14 @@ use crate::failure::Failure;
 const LOOKS: [u32; 5] = [3, 6, 12, 24, 48];
 
 /// A commit's cell that has run, and so can be repeated.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Trial {
     pub run: i64,
     cell: u32,
-    pub time_ns: f64,
+    time_ns: f64,
+    /// The configuration that won, and those that failed.
+    pub best: String,
+    pub failures: BTreeSet<String>,
 }
 
 /// Or why the commit has none.
@@ -67,7 +70,13 @@ impl<'a> Bench<'a> {
         let is_no_fault_of_its_own =
             |code: ReasonCode| code.is_breakdown() || matches!(code, ReasonCode::TargetAway | ReasonCode::FetchFailed);
         let tried = match (self.subject.result_in(&results, |_| true), reason) {
-            (Some((cell, time_ns)), _) => Ok(Trial { run, cell: cell.result.cell, time_ns }),
+            (Some((cell, time_ns)), _) => Ok(Trial {
+                run,
+                cell: cell.result.cell,
+                time_ns,
+                best: self.subject.configuration(cell),
+                failures: self.subject.failures_in(&results),
+            }),
             (None, Some(reason)) if reason.code.parse().is_ok_and(is_no_fault_of_its_own) => {
                 return Err(Failure::Failed(format!("run {run} failed: {}", reason.text)));
             }
@@ -80,7 +89,7 @@ impl<'a> Bench<'a> {
     }
 
     /// The last trial against the geometric mean of the others, and how many rounds that took.
-    pub async fn contrast(&mut self, trials: &[Trial]) -> Result<(Estimate, Option<u32>), Failure> {
+    pub async fn contrast(&mut self, trials: &[&Trial]) -> Result<(Estimate, Option<u32>), Failure> {
         let pair = |times_ns: &[f64]| {
             let others = &times_ns[..times_ns.len() - 1];
             [others.iter().map(|time_ns| time_ns.powf(1.0 / others.len() as f64)).product(), times_ns[others.len()]]
@@ -90,20 +99,34 @@ impl<'a> Bench<'a> {
         if self.subject.target.is_emulated() || trials.iter().all(|trial| *trial == trials[0]) {
             return Ok((estimate, None));
         }
-        let mut rounds_ns = Vec::new();
+        let (mut rounds_ns, mut done) = (Vec::new(), 0);
         for look in LOOKS {
-            rounds_ns
-                .extend(self.rounds(trials, rounds_ns.len() as u32..look).await?.iter().map(|times_ns| pair(times_ns)));
-            estimate = Estimate::of_rounds(&rounds_ns, LOOKS.len()).unwrap_or(estimate);
-            if estimate.interval[0] > 0.0 || estimate.interval[1] < 0.0 {
-                break;
+            let (whole, run) = self.rounds(trials, std::mem::replace(&mut done, look)..look).await?;
+            rounds_ns.extend(whole.iter().map(|times_ns| pair(times_ns)));
+            let lost = look as usize - rounds_ns.len();
+            if lost > LOOKS[0] as usize && lost > rounds_ns.len() {
+                return Err(Failure::Failed(format!(
+                    "commits that had run failed in {lost} of {look} rounds; `warpfleet results {run}` says why"
+                )));
+            }
+            if let Some(found) =
+                Estimate::of_rounds(&rounds_ns, LOOKS.len()).filter(|_| rounds_ns.len() >= LOOKS[0] as usize)
+            {
+                estimate = found;
+                if estimate.interval[0] > 0.0 || estimate.interval[1] < 0.0 {
+                    break;
+                }
             }
         }
         Ok((estimate, Some(rounds_ns.len() as u32)))
     }
 
-    /// A time of each trial in each round. They take turns at going first.
-    async fn rounds(&mut self, trials: &[Trial], rounds: std::ops::Range<u32>) -> Result<Vec<Vec<f64>>, Failure> {
+    /// A time of each trial in each round in which none failed, and their run. They take turns at going first.
+    async fn rounds(
+        &mut self,
+        trials: &[&Trial],
+        rounds: std::ops::Range<u32>,
+    ) -> Result<(Vec<Vec<f64>>, i64), Failure> {
         let order = Vec::from_iter(
             rounds
                 .clone()
@@ -117,12 +140,11 @@ impl<'a> Bench<'a> {
         };
         let (name, cells) = (format!("bisection of alert {}", self.subject.alert.id), order.iter().map(cell).collect());
         let results = self.session.repeat(name, cells).await?;
-        let mut times_ns = vec![vec![0.0; trials.len()]; rounds.len()];
+        let mut times_ns = vec![vec![None; trials.len()]; rounds.len()];
         for (number, (round, index)) in (0..).zip(order) {
-            let lost = || Failure::Failed(format!("a commit that had run failed in run {}", results.run.id));
             times_ns[(round - rounds.start) as usize][index] =
-                self.subject.result_in(&results, |cell| cell == number).ok_or_else(lost)?.1;
+                self.subject.result_in(&results, |cell| cell == number).map(|(_, time_ns)| time_ns);
         }
-        Ok(times_ns)
+        Ok((times_ns.into_iter().filter_map(|round| round.into_iter().collect()).collect(), results.run.id))
     }
 }

@@ -1,14 +1,16 @@
 //! `bisect`: from an alert's range of commits to the one that is to blame.
 
 mod bench;
+mod conclusion;
 mod search;
 mod subject;
 
 use bench::Bench;
+use conclusion::Conclusion;
 use search::{Finding, Search, Step};
 use serde_json::json;
 use subject::Subject;
-use warpfleet_matrix::number::{counted, duration, short_commit, signed_percent};
+use warpfleet_matrix::number::{counted, short_commit};
 use warpfleet_proto::v1;
 
 use super::site::Site;
@@ -16,10 +18,6 @@ use crate::arguments::{Bisect, Global};
 use crate::failure::Failure;
 use crate::output::{self, Format, Listing};
 use crate::{connection, note};
-
-const MOST_NAMED: usize = 20;
-/// A commit that accounts for less of the slowdown has had company.
-const MOST_OF_IT: f64 = 0.8;
 
 fn range(subject: &Subject, options: &Bisect) -> Result<[String; 2], Failure> {
     let alert = &subject.alert;
@@ -45,8 +43,8 @@ fn range(subject: &Subject, options: &Bisect) -> Result<[String; 2], Failure> {
 }
 
 pub async fn bisect(global: &Global, options: &Bisect) -> Result<(), Failure> {
-    let answer = global.history().await?.get_bisection(v1::GetBisectionRequest { alert: options.alert }).await?;
-    let answer = answer.into_inner();
+    let request = v1::GetBisectionRequest { alert: options.alert, benchmark: options.benchmark.clone() };
+    let answer = global.history().await?.get_bisection(request).await?.into_inner();
     let cause = answer.alert.as_ref().and_then(|alert| alert.cause.as_deref());
     if let (Some(cause @ ("environment" | "gpu")), None) = (cause, options.good.as_ref().or(options.bad.as_ref())) {
         return Err(Failure::BadInput(format!(
@@ -64,62 +62,29 @@ pub async fn bisect(global: &Global, options: &Bisect) -> Result<(), Failure> {
         }
     };
     subject.choose_target(site.targets())?;
-    note(format!(
-        "Bisecting {} in {}.",
-        subject.describe(),
-        counted(subject.history.candidates(&bad, std::slice::from_ref(&good))?.len(), "commit")
-    ));
+    let count = subject.history.line(&good, &bad)?.len() - 1;
+    note(format!("Bisecting {} in {}.", subject.describe(), counted(count, "commit")));
 
     let mut session = site.open(global).await?;
     let mut search = Search::new(Bench::new(&subject, &mut session));
-    let finding = search.run(good, bad).await;
+    let found = search.run([good, bad]).await;
     let steps = search.steps;
-    let (channel, finding) = (session.close().await?, finding?);
-    let (commit, sentence) = conclusion(&subject, &finding)?;
-    let request = v1::RecordBisectionRequest { alert: options.alert, commit: commit.clone(), note: sentence.clone() };
+    let (channel, (finding, whole)) = (session.close().await?, found?);
+    let Conclusion { blamed, sentence } = Conclusion::new(&subject, &finding, &whole, &steps)?;
+    let request = v1::RecordBisectionRequest { alert: options.alert, commit: blamed, note: sentence.clone() };
     let recorded = connection::history(channel).record_bisection(request).await;
     print(global.format, options.alert, &finding, &steps, &sentence)?;
     recorded?;
-    commit
-        .map(drop)
-        .ok_or_else(|| Failure::Failed("commits that cannot be measured hide the one that is to blame".into()))
-}
-
-fn conclusion(subject: &Subject, finding: &Finding) -> Result<(Option<String>, String), Failure> {
-    Ok(match finding {
-        Finding::Commit { commit, step, whole } => {
-            let ([before, after], share) =
-                (step.times_ns.map(duration), step.change().ln_1p() / whole.change().ln_1p());
-            let rest = match share < MOST_OF_IT {
-                true => format!(" Other commits add the rest of {}.", signed_percent(whole.change())),
-                false => String::new(),
-            };
-            let (name, title, change) =
-                (short_commit(commit), subject.history.subject(commit)?, signed_percent(step.change()));
-            (
-                Some(commit.clone()),
-                format!(
-                    "Commit {name} ({title}) takes it from {before} to {after} ({change}) on {}.{rest}",
-                    subject.target.name
-                ),
-            )
+    match finding {
+        Finding::Commit { .. } => Ok(()),
+        Finding::Among(_) => {
+            Err(Failure::Failed("commits that cannot be measured hide the one that is to blame".into()))
         }
-        Finding::Among(commits) => {
-            let names = Vec::from_iter(commits.iter().take(MOST_NAMED).map(|commit| short_commit(commit))).join(", ");
-            let more = if commits.len() > MOST_NAMED { " and more" } else { "" };
-            (
-                None,
-                format!(
-                    "It is one of {} commits, of which only the first can be measured: {names}{more}.",
-                    commits.len()
-                ),
-            )
-        }
-    })
+    }
 }
 
 fn print(format: Format, alert: i64, finding: &Finding, steps: &[Step], sentence: &str) -> std::io::Result<()> {
-    let record = |Step { commit, verdict, time_ns, rounds, reason }: &Step| json!({"commit": commit, "verdict": verdict.to_string(), "time_ns": time_ns, "rounds": rounds, "reason": reason});
+    let record = |Step { commit, verdict, time_ns, best, rounds, reason }: &Step| json!({"commit": commit, "verdict": verdict.to_string(), "time_ns": time_ns, "best": best, "rounds": rounds, "reason": reason});
     let records = Vec::from_iter(steps.iter().map(record));
     if format == Format::Json {
         let (commit, step, candidates) = match finding {
@@ -132,7 +97,12 @@ fn print(format: Format, alert: i64, finding: &Finding, steps: &[Step], sentence
             "change": step.map(|step| step.change()), "summary": sentence, "steps": records,
         }));
     }
-    Listing { name: "steps", columns: &["commit", "verdict", "time_ns", "rounds", "reason"], records, if_empty: "" }
-        .print(format)?;
+    Listing {
+        name: "steps",
+        columns: &["commit", "verdict", "time_ns", "best", "rounds", "reason"],
+        records,
+        if_empty: "",
+    }
+    .print(format)?;
     if format == Format::Csv { Ok(()) } else { output::print(|out| writeln!(out, "\n{}", format.prose(sentence))) }
 }

@@ -1,8 +1,10 @@
 //! The series that an alert is about, and its cells at any commit.
 
+use std::collections::BTreeSet;
+
 use warpfleet_launch::Target;
 use warpfleet_matrix::number::short_commit;
-use warpfleet_matrix::{Error, Narrowing, Request, axes_key, describe_cell};
+use warpfleet_matrix::{Error, Lineage, Narrowing, Presentation, Request, axes_key, describe_cell};
 use warpfleet_proto::{required, v1};
 use warpfleet_results::{Cell, Results};
 use warpfleet_submitter::{Draft, Prepared};
@@ -13,6 +15,8 @@ use crate::note;
 
 pub struct Subject {
     pub alert: v1::Alert,
+    /// The one of its cells that is followed.
+    pub cell: v1::AlertCell,
     pub history: History,
     /// With the card that all commits are measured on.
     pub target: Target,
@@ -20,34 +24,39 @@ pub struct Subject {
     pub threshold: f64,
     stored: v1::Submission,
     only: Narrowing,
-    /// That of the series, which for a program's row is not that of its file.
-    benchmark: String,
+    /// As the alert's run had it.
+    lineage: Lineage,
     method: String,
 }
 
 impl Subject {
     pub async fn new(answer: v1::GetBisectionResponse) -> Result<Self, Failure> {
         let (alert, stored) = (required(answer.alert, "alert")?, required(answer.submission, "submission")?);
-        let (cell, only) = (required(alert.cells.first(), "alert's cell")?, required(stored.only.clone(), "cell")?);
+        let (cell, only) = (required(answer.cell, "alert's cell")?, required(stored.only.clone(), "cell")?);
         let axes = required(serde_json::from_str(&only.axes_json).ok(), "cell's axes")?;
         let history = match stored.repositories.first() {
             Some(repository) => History::of_url(&repository.url).await?,
             None => History::here()?,
         };
-        Ok(Self {
+        let mut subject = Self {
             history,
             target: Target { name: cell.target.clone(), device: Default::default(), uuid: only.uuid },
             threshold: answer.threshold,
             only: Narrowing { benchmark: only.benchmark, axes, uuid: None },
-            benchmark: cell.benchmark.clone(),
+            lineage: Lineage::default(),
             method: answer.method,
             stored,
             alert,
-        })
+            cell,
+        };
+        if let Some(Presentation { earlier_axes, tuning, .. }) = subject.stored_draft()?.plan.benchmarks().first() {
+            subject.lineage = Lineage { earlier_axes: earlier_axes.clone(), tuning: tuning.clone() };
+        }
+        Ok(subject)
     }
 
     pub fn describe(&self) -> String {
-        format!("{} on {}", describe_cell(&self.benchmark, &self.only.axes), self.target.name)
+        format!("{} on {}", describe_cell(&self.cell.benchmark, &self.only.axes), self.target.name)
     }
 
     /// The card that was hit, or else another of its model.
@@ -103,11 +112,14 @@ impl Subject {
             )));
         }
         let export = self.history.export(commit)?;
-        let roots = Vec::from_iter(self.stored.checkout_roots.iter().filter_map(|path| export.locate(path)));
+        let renamed = |path| self.history.other_name(path, self.alert.commit_after.as_ref()?, commit);
+        let roots = self.stored.checkout_roots.iter();
+        let roots =
+            Vec::from_iter(roots.filter_map(|path| export.locate(path).or_else(|| export.locate(&renamed(path)?))));
         if roots.is_empty() {
             return Ok(Err(format!("it has no {}", self.stored.checkout_roots.join(" or "))));
         }
-        let prepared = Draft::load(self.request(roots)).and_then(|draft| prepare(draft.narrowed(self.only.clone())));
+        let prepared = export.load(self.request(roots)).and_then(|draft| prepare(draft.narrowed(self.only.clone())));
         let prepared = match prepared {
             Ok(prepared) => prepared,
             Err(error) => return Ok(Err(export.without_folder(&error.to_string()))),
@@ -118,20 +130,31 @@ impl Subject {
         Ok(Ok((prepared, Some(export))))
     }
 
+    /// The results that feed its series, in the view of the alert's run or in that of their own.
+    fn family_in<'a>(&self, results: &'a Results) -> impl Iterator<Item = &'a Cell> {
+        let (own, key) = (results.lineages().remove(&self.cell.benchmark), axes_key(&self.only.axes));
+        results.cells.iter().filter(move |cell| {
+            (&cell.result.benchmark, &cell.result.method) == (&self.cell.benchmark, &self.method)
+                && own.iter().chain([&self.lineage]).any(|lineage| lineage.series_key(&cell.axes) == key)
+        })
+    }
+
     /// Its fastest result among those of the cells that `is_wanted`.
     pub fn result_in<'a>(&self, results: &'a Results, is_wanted: impl Fn(u32) -> bool) -> Option<(&'a Cell, f64)> {
-        let (lineage, key) = (results.lineages().remove(&self.benchmark)?, axes_key(&self.only.axes));
-        let is_own = |cell: &&Cell| {
-            let v1::CellResult { cell: number, benchmark, method, .. } = &cell.result;
-            is_wanted(*number)
-                && (benchmark, method) == (&self.benchmark, &self.method)
-                && lineage.series_key(&cell.axes) == key
-        };
-        results
-            .cells
-            .iter()
-            .filter(is_own)
-            .filter_map(|cell| Some((cell, cell.time_ns()?)))
-            .min_by(|a, b| a.1.total_cmp(&b.1))
+        let wanted = self.family_in(results).filter(|cell| is_wanted(cell.result.cell));
+        wanted.filter_map(|cell| Some((cell, cell.time_ns()?))).min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    /// The values of its tuning axes, such as `tile=16`. Empty if it has none.
+    pub fn configuration(&self, cell: &Cell) -> String {
+        describe_cell("", &self.lineage.split(&cell.axes)[1]).trim().into()
+    }
+
+    /// The configurations that failed, as a row or as a whole program.
+    pub fn failures_in(&self, results: &Results) -> BTreeSet<String> {
+        let is_whole =
+            |cell: &&Cell| cell.result.benchmark == self.only.benchmark && self.only.benchmark != self.cell.benchmark;
+        let all = self.family_in(results).chain(results.cells.iter().filter(is_whole));
+        all.filter(|cell| cell.outcome.status() == "failed").map(|cell| self.configuration(cell)).collect()
     }
 }

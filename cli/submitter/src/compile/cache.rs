@@ -86,7 +86,7 @@ pub fn sources(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
     }
     let source = PathBuf::from(&build.source);
     let folders = build.options.iter().filter_map(|option| option.strip_prefix("-I")).map(PathBuf::from);
-    let folders: Vec<_> = folders.chain([source.with_file_name(""), PathBuf::new()]).collect();
+    let folders: Vec<_> = folders.chain([source.with_file_name("")]).collect();
     let (mut hashes, mut unread) = (BTreeMap::new(), vec![source]);
     while let Some(path) = unread.pop().filter(|_| hashes.len() < MOST_HEADERS) {
         let real = path.canonicalize().ok()?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 use rusqlite::Connection;
-use serde_json::json;
+use serde_json::{Map, json};
 use warpfleet_emulator::Profile;
 use warpfleet_launch::PROGRAM_METHOD;
 use warpfleet_matrix::number::short_commit;
@@ -153,8 +153,16 @@ fn reproduction(alert: &v1::Alert, kernel: &Kernel, now: &Provenance) -> Markup 
     let mut words = vec![if against.is_some() { "compare" } else { "run" }.to_owned(), kernel.operand().into()];
     words.extend(against.into_iter().flat_map(|commit| ["--against".into(), commit.into()]));
     words.extend(["--target".into(), kernel.target.name.clone()]);
+    // The winner may have changed, so a tuning axis keeps all of its values.
+    let tuned = alert.cells.first().and_then(|cell| serde_json::from_str::<Map<_, _>>(&cell.best_after_json).ok());
+    let tuned = tuned.unwrap_or_default();
     // `--axis` would split a value at its commas, so such an axis keeps the file's values.
-    let values = kernel.resolved.axes.iter().map(|(axis, value)| format!("{axis}={}", plain(value)));
+    let values = kernel
+        .resolved
+        .axes
+        .iter()
+        .filter(|(axis, _)| !tuned.contains_key(*axis))
+        .map(|(axis, value)| format!("{axis}={}", plain(value)));
     words.extend(values.filter(|pair| !pair.contains(',')).flat_map(|pair| ["--axis".into(), pair]));
     let is_users_profile = kernel.target.is_emulated()
         && Profile::built_in().iter().all(|profile| profile.target().name != kernel.target.name);

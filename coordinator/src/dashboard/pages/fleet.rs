@@ -69,7 +69,7 @@ pub fn page(connection: &Connection, view: &View, fleet: &LiveFleet) -> Result<P
         ("Problem", "problem", ""),
     ];
     let agents = view.table("agents", &columns, &fleet.agents, warpfleet_results::records::agent_record)?;
-    let columns = [("Profile", "target", ""), ("State", "state", ""), ("Agents", "agents", "")];
+    let columns = [("Target", "target", ""), ("State", "state", ""), ("Agents", "agents", "")];
     let profile_table = view.table("profiles", &columns, &profiles, |(target, entry)| {
         json!({"target": target, "emulated": words::is_emulated(target), "state": state(entry), "agents": agents_of(entry)})
     })?;
@@ -86,7 +86,7 @@ pub fn page(connection: &Connection, view: &View, fleet: &LiveFleet) -> Result<P
         }
         @if !fleet.agents.is_empty() { h2 { "Agents" } }
         (agents)
-        @if !profiles.is_empty() { h2 { "Emulated profiles" } }
+        @if !profiles.is_empty() { h2 { "Emulated profiles and hosts" } }
         (profile_table)
     };
     Ok(Page::new("Fleet", body))
