@@ -9,13 +9,21 @@ use std::time::Duration;
 /// Every user may write here, and unlike /tmp it is not private to a systemd service.
 const FOLDER: &str = "/dev/shm";
 const POLL: Duration = Duration::from_millis(2);
+const SILENT_WAIT: Duration = Duration::from_secs(10);
 
 /// In the place of a UUID.
 pub const PROCESSORS: &str = "host";
 
 /// The turn lasts until the file is dropped.
 pub async fn wait_for_turn(uuid: &str) -> io::Result<File> {
-    wait_in(Path::new(FOLDER), uuid).await
+    let mut turn = std::pin::pin!(wait_in(Path::new(FOLDER), uuid));
+    if let Ok(turn) = tokio::time::timeout(SILENT_WAIT, &mut turn).await {
+        return turn;
+    }
+    let what =
+        if uuid == PROCESSORS { "another build or program on this machine" } else { "another cell on the same GPU" };
+    tracing::info!("waiting for {what}");
+    turn.await
 }
 
 /// Whoever is next holds the gate while it waits, so a busy agent cannot take its turn again and again.

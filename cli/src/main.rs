@@ -36,7 +36,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: Arguments) -> Result<(), Failure> {
     let is_daemon = matches!(arguments.command, Command::Coordinator(_) | Command::Agent(_));
-    let level = if is_daemon { "warn,warpfleet=info" } else { "error" };
+    let level = if is_daemon { "warn,warpfleet=info" } else { "error,warpfleet_agent::turn=info" };
     let filter = EnvFilter::try_from_env("WARPFLEET_LOG").unwrap_or_else(|_| level.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
     let logs = logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());

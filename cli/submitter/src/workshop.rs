@@ -65,7 +65,7 @@ impl Workshop {
             }
         }
         self.make(&wanted, tell)?;
-        // Compiling stops at a broken build, whose error must name a cell of its own.
+        // A broken build's error must name a cell of its own, and not the first that shares it.
         for &cell in list.iter().filter(|_| !self.broken.is_empty()) {
             let audience = Audience::of(&cells.targets[cell.target]);
             if cells.builds(cell, self)?.iter().any(|build| self.broken.contains_key(&self.order(build, audience).0)) {
@@ -188,7 +188,8 @@ impl Artifacts for Workshop {
         let order @ (build, audience) = &self.order(build, Audience::of(target));
         if Build::is_compiled(&build.source) {
             let made = self.by_audience.borrow().get(order).cloned();
-            let error = || self.broken.get(build).cloned();
+            // Compiling stops at the first broken build, so the others share its error.
+            let error = || self.broken.get(build).or(self.broken.values().next()).cloned();
             let broken = || Unavailable::Invalid(error().unwrap_or_else(|| Error::new("the source was not compiled")));
             return made.ok_or_else(broken)?.map_err(Unavailable::Skipped);
         }

@@ -256,7 +256,10 @@ fn a_program_in_a_folder_is_bisected_and_a_second_step_is_owned_up_to() {
     assert_eq!(found["commit"], commits[2]);
     assert_eq!(home.json(&format!("bisect 1 {OFFER} --good HEAD~3"))["commit"], commits[4]);
     assert_eq!(home.json("alerts show 1")["bisected_commit"], commits[2]);
-    assert_says(&found["summary"], "takes p/a size=1 on host:box from 101 ns to 161 ns (+59%). With the range's other commits it is +100%.");
+    assert_says(
+        &found["summary"],
+        "takes p/a size=1 on host:box from 101 ns to 161 ns (+59%). With the range's other commits it is +100%.",
+    );
 }
 
 #[test]

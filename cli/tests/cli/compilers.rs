@@ -44,6 +44,28 @@ fn without_nvcc_the_message_lists_the_host_code() {
     run_with(&home(), "WARPFLEET_NVCC", "none").expect(2, listed).expect(2, "\n  scale.cu:13: int main() {\n");
 }
 
+fn home_with_tiles(header: &str) -> Home {
+    let file = "name = 'k'\nsource = 'k.cu'\nkernel = 'k'\ngrid = [1]\nblock = [1]\ninclude = ['inc']
+                defines = { TILE = 'tile' }\naxes = { tile = [8, 16] }";
+    Home::new().with("k.toml", file).with("k.cu", "#include \"k.h\"\n__global__ void k() {}").with("inc/k.h", header)
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn an_error_names_a_cell_that_has_it() {
+    let home = home_with_tiles("#if TILE == 16\n#error no\n#endif");
+    home.run("run k.toml --target emulated:a100").expect(2, "in the cell k tile=16");
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_header_in_the_current_folder_is_not_taken_for_the_revision_s() {
+    let home = home_with_tiles("");
+    home.commit();
+    let mut compare = home.command("compare ../k.toml --against HEAD --target emulated:a100");
+    Process::start(compare.current_dir(home.path("inc"))).end().expect(0, "");
+}
+
 #[test]
 #[ignore = "needs WARPFLEET_TEST_NVCC, the path of an nvcc"]
 fn with_nvcc_host_code_is_no_obstacle() {

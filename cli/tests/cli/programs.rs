@@ -152,7 +152,10 @@ fn a_command_has_a_plain_folder_of_its_own_in_which_a_large_file_cannot_be_chang
     let script = "echo 1 > large; echo more >> data/small; touch data/new
         (echo benchmark,axis.files,axis.lines,axis.large,time_ns
         echo a,$(find data large -type f | wc -l),$(wc -l < data/small),$(wc -c < large),1) > $(dirname $(realpath $0))/out/r.csv";
-    home.program(script, "output = 'out/r.csv'\nbuild = ['truncate', '--size=9000000', 'large']\naxes = { n = [1, 2] }");
+    home.program(
+        script,
+        "output = 'out/r.csv'\nbuild = ['truncate', '--size=9000000', 'large']\naxes = { n = [1, 2] }",
+    );
     let expected = [1, 2].map(|n| json!({"n": n, "files": 3, "lines": 1, "large": 9_000_000}));
     assert_eq!(json!(column(&home.json(&format!("run p.toml {HERE}")), "axes")), json!(expected));
 
@@ -188,7 +191,9 @@ fn a_source_is_what_git_tracks_and_never_a_token() {
     let home = Home::new().with("source/.gitignore", "forced").with("source/forced", "");
     home.write("source/ci.toml", &format!("token = 'wft_{}'", "0".repeat(64)));
     home.program("echo a,$(echo *),1,", "");
-    let files = |said| home.run(&format!("run p.toml {HERE} --format json")).expect(0, said).json()["results"][0]["axes"].take();
+    let files = |said| {
+        home.run(&format!("run p.toml {HERE} --format json")).expect(0, said).json()["results"][0]["axes"].take()
+    };
     assert_eq!(files("is sent without what holds a token: ci.toml."), json!({"size": "run.sh"}));
     home.commit();
     home.git("add --force source/forced");
