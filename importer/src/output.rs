@@ -14,8 +14,8 @@ use crate::{DateOrder, Error, Options, Record, axis};
 
 /// Stands in where a file names none. The caller knows where and when the program ran.
 const ANY_TARGET: &str = "host:any";
-/// Columns in which repeats may differ.
-const OF_REPEATS: [&str; 7] = ["rep", "repeat", "repetition", "iteration", "trial", "status", "reason"];
+/// Columns that number the repeats of a series.
+const OF_REPEATS: [&str; 6] = ["rep", "repeat", "repetition", "iteration", "run", "trial"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
@@ -39,13 +39,13 @@ pub(crate) fn lack(is_failure: bool, said: Option<&str>) -> Result<f64, Reason> 
 fn require_repeats_alike(records: &[Record]) -> Result<(), Error> {
     let mut firsts = HashMap::new();
     for record in records {
-        let first = *firsts.entry((&record.benchmark, axis::key(&record.axes), &record.method)).or_insert(record);
-        let differs = |name: &&String| {
-            !OF_REPEATS.contains(&name.as_str()) && first.labels.get(*name) != record.labels.get(*name)
-        };
+        let repeat = OF_REPEATS.map(|name| record.labels.get(name));
+        let first =
+            *firsts.entry((&record.benchmark, axis::key(&record.axes), &record.method, repeat)).or_insert(record);
+        let differs = |name: &&String| *name != "status" && first.labels.get(*name) != record.labels.get(*name);
         if let Some(name) = first.labels.keys().chain(record.labels.keys()).find(differs) {
             return Err(Error::in_file(format!(
-                "the rows of {} have the same axes but differ in {}; make that an axis (in a CSV, axis.NAME), or leave it out if they are repeats",
+                "the rows of {} have the same axes but differ in {}; make that an axis (in a CSV, axis.NAME), or number them in a column `rep` if they are repeats",
                 quoted(&record.benchmark),
                 quoted(name)
             )));

@@ -57,12 +57,7 @@ fn read(scratch: &Entry, output: Option<&str>) -> Result<Vec<Row>, String> {
         .map_err(|error| unreadable(&error))?;
     match bytes.len() as u64 {
         0 if output.is_none() => Err("the program printed nothing; if it writes a file, name that as `output`".into()),
-        ..=MAX_OUTPUT_BYTES => read_output(&bytes).map_err(|error| match (output, error.line) {
-            (None, None) => {
-                unreadable(&format!("{error}. If it prints more than results, have it write them to an `output` file"))
-            }
-            _ => unreadable(&error),
-        }),
+        ..=MAX_OUTPUT_BYTES => read_output(&bytes).map_err(|error| unreadable(&error)),
         _ => Err(unreadable(&format!("it has over {}", ByteSize(MAX_OUTPUT_BYTES)))),
     }
 }

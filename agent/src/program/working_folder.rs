@@ -26,7 +26,9 @@ pub fn fill(folder: &Path, built: &Path, output: Option<&str>) -> io::Result<Vec
     files.sort_by_key(|(_, metadata)| Reverse(metadata.len()));
     let large = files.partition_point(|(_, metadata)| metadata.len() >= LARGE_BYTES).min(MOST_MOUNTS);
     for (inside, metadata) in files.split_off(large) {
-        fs::copy(built.join(&inside), folder.join(&inside))?;
+        let named =
+            |error: io::Error| io::Error::new(error.kind(), format!("cannot copy {}: {error}", inside.display()));
+        fs::copy(built.join(&inside), folder.join(&inside)).map_err(named)?;
         // Or make and Python would take the build for outdated.
         File::open(folder.join(&inside))?.set_modified(metadata.modified()?)?;
     }

@@ -34,7 +34,7 @@ impl Export {
 
     pub(super) fn of_commit(checkout: PathBuf, commit: String) -> Result<Self, Failure> {
         let folder = tempfile::tempdir()?;
-        write_out(&checkout, &commit, folder.path())
+        write_out(&checkout, &[], &commit, folder.path())
             .map_err(|error| Failure::Failed(format!("cannot read {commit}: {error}")))?;
         Ok(Self { commit, checkout, folder })
     }
@@ -80,17 +80,37 @@ impl Export {
     }
 }
 
-/// Through an index of its own, and with the submodules that are checked out.
-fn write_out(checkout: &Path, commit: &str, folder: &Path) -> Result<(), String> {
+/// Through an index of its own, and with its submodules. `options` are git's, for a repository without a checkout.
+fn write_out(repository: &Path, options: &[&str], commit: &str, folder: &Path) -> Result<(), String> {
     let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
-    let with_index = |arguments: &[&OsStr]| {
-        output(git(checkout).env("GIT_INDEX_FILE", scratch.path().join("index")).args(arguments))
+    let ask = |arguments: &[&dyn AsRef<OsStr>]| {
+        output(git(repository).env("GIT_INDEX_FILE", scratch.path().join("index")).args(options).args(arguments))
     };
-    with_index(&["read-tree", "--no-sparse-checkout", commit].map(OsStr::new))?;
-    with_index(&["checkout-index".as_ref(), "--all".as_ref(), "--prefix".as_ref(), folder.join("").as_os_str()])?;
-    let entries = output(git(checkout).args(["ls-tree", "-r", "-z", commit]))?;
-    let submodules = entries.split('\0').filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'));
-    submodules
-        .filter(|(_, path)| checkout.join(path).join(".git").exists())
-        .try_for_each(|(commit, path)| write_out(&checkout.join(path), commit, &folder.join(path)))
+    ask(&[&"read-tree", &"--no-sparse-checkout", &commit])?;
+    ask(&[&"checkout-index", &"--all", &"--prefix", &folder.join("")])?;
+    // Git keeps the repository of a submodule that has moved or gone, under its name.
+    let kept = |path: &str| {
+        let paths =
+            ask(&[&"config", &"-z", &"--blob", &format!("{commit}:.gitmodules"), &"--get-regexp", &"path$"]).ok()?;
+        let (key, _) = paths.split('\0').filter_map(|entry| entry.split_once('\n')).find(|(_, own)| *own == path)?;
+        let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
+        let place = ask(&[&"rev-parse", &"--git-path", &format!("modules/{name}")]).ok()?;
+        Some(repository.join(place)).filter(|place| place.is_dir() && !name.contains(".."))
+    };
+    let entries = ask(&[&"ls-tree", &"-r", &"-z", &commit])?;
+    for (own, path) in entries.split('\0').filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t')) {
+        let (place, inside) = (repository.join(path), folder.join(path));
+        let written = if place.join(".git").exists() {
+            write_out(&place, &[], own, &inside)
+        } else if place.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+            // The working tree does without it too.
+            Ok(())
+        } else if let Some(place) = kept(path) {
+            write_out(&place, &["--git-dir=.", "--work-tree=."], own, &inside)
+        } else {
+            Err("it was never checked out here".into())
+        };
+        written.map_err(|why| format!("its submodule {path}: {why}"))?;
+    }
+    Ok(())
 }

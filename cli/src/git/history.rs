@@ -52,11 +52,15 @@ impl History {
         Ok(Vec::from_iter(back).into_iter().rev().map(Into::into).collect())
     }
 
-    /// For each branch that `commit` merges into `parent`: the last commit that it shares with that, and its tip.
-    pub fn merged_branches(&self, commit: &str, parent: &str) -> Result<Vec<[String; 2]>, Failure> {
+    /// For each branch that `commit` merges into `parent`, the line to its tip from the last commit that it shares with
+    /// that, or else from its root.
+    pub fn merged_branches(&self, commit: &str, parent: &str) -> Result<Vec<Vec<String>>, Failure> {
         let tips = self.ask(&["rev-parse", &format!("{commit}^@")])?;
-        let branch = |tip: &str| Some([self.ask(&["merge-base", parent, tip]).ok()?, tip.into()]);
-        Ok(tips.lines().filter_map(branch).filter(|[base, tip]| base != tip).collect())
+        let branch = |tip: &str| {
+            let start = self.ask(&["merge-base", parent, tip]);
+            self.line(&start.or_else(|_| self.ask(&["rev-list", "--first-parent", "--max-parents=0", tip, "--"]))?, tip)
+        };
+        tips.lines().filter(|&tip| tip != parent).map(branch).collect()
     }
 
     /// What the file at `path` in the commit `known` is called in `commit`, if that is something else.

@@ -1,13 +1,13 @@
 //! A program's source folder as one archive. That of a commit is the same whenever and wherever it is made.
 
-use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use warpfleet_proto::TOKEN_PREFIX;
+
+use crate::checkout::Checkout;
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 100_000;
@@ -36,18 +36,20 @@ pub fn pack(path: &str, export: Option<&Path>) -> Result<Packed, String> {
 
 fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
     let is_exported = export.is_some_and(|export| folder.starts_with(export));
-    let tracked = if is_exported { Vec::new() } else { ask_git(folder, &["--recurse-submodules"])? };
-    let is_from_git = is_exported || !tracked.is_empty();
-    let (mut files, untracked) = match tracked.is_empty() {
-        true => (within_limits(walk(folder, !is_exported))?, Vec::new()),
-        false => (
-            within_limits(tracked.into_iter().map(Ok))?,
-            ask_git(folder, &["--others", "--exclude-standard", "--directory", "--no-empty-directory"])?,
-        ),
+    let mut checkout = Checkout::default();
+    if !is_exported && is_in_checkout(folder) {
+        checkout.add(folder)?;
+    }
+    let is_from_git = is_exported || !checkout.tracked.is_empty();
+    let mut files = match checkout.tracked.is_empty() {
+        true => within_limits(walk(folder, !is_exported))?,
+        false => within_limits(checkout.tracked.into_iter().map(Ok))?,
     };
-    // Make goes by dates, and must not take an old product for a new one. Git has none to go by.
-    files.sort_by_cached_key(|(path, metadata)| (metadata.modified().ok().filter(|_| !is_from_git), path.clone()));
-    files.dedup_by(|a, b| a.0 == b.0);
+    // Make goes by dates, and must not take an old product for a new one. What is committed has none to go by.
+    let is_committed = |path: &PathBuf| is_from_git && !checkout.changed.contains(path);
+    files.sort_by_cached_key(|(path, metadata)| {
+        (metadata.modified().ok().filter(|_| !is_committed(path)), path.clone())
+    });
 
     let token = regex::bytes::Regex::new(&format!("{TOKEN_PREFIX}[0-9a-f]{{64}}")).map_err(io::Error::other)?;
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
@@ -64,37 +66,34 @@ fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
                 secrets.push(path);
                 continue;
             }
-            let is_compiled = COMPILED.iter().any(|magic| bytes.starts_with(magic));
-            header.set_mtime(FIRST_DATE_S + if is_from_git { u64::from(!is_compiled) } else { rank });
+            let may_be_stale = is_from_git && COMPILED.iter().any(|magic| bytes.starts_with(magic));
+            let place = if is_committed(&path) { 1 } else { 2 + rank };
+            header.set_mtime(FIRST_DATE_S + if may_be_stale { 0 } else { place });
             header.set_size(bytes.len() as u64);
             archive.append_data(&mut header, name, &bytes[..])?;
         }
         sent.push(path);
     }
-    let notes = [(untracked, "what git does not track"), (secrets, "what holds a token")];
+    let notes = [
+        (checkout.untracked, "what git does not track"),
+        (checkout.absent, "submodules that are not checked out"),
+        (secrets, "what holds a token"),
+    ];
     let notes = notes.iter().filter_map(|(paths, what)| left_out(folder, paths, what)).collect();
     Ok(Packed { archive: archive.into_inner()?.finish()?, files: sent, notes })
 }
 
-/// Nothing outside a checkout.
-fn ask_git(folder: &Path, options: &[&str]) -> io::Result<Vec<PathBuf>> {
-    if !folder.ancestors().any(|folder| folder.join(".git").exists()) {
-        return Ok(Vec::new());
-    }
-    let listed = warpfleet_git::command(folder).args(["ls-files", "-z"]).args(options).output();
-    let listed = listed.map_err(|error| io::Error::other(format!("cannot run git: {error}")))?;
-    if !listed.status.success() {
-        return Err(io::Error::other(String::from_utf8_lossy(&listed.stderr).trim()));
-    }
-    let names = listed.stdout.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-    Ok(names.map(|name| folder.join(OsStr::from_bytes(name))).collect())
+fn is_in_checkout(folder: &Path) -> bool {
+    folder.ancestors().any(|folder| folder.join(".git").exists())
 }
 
 fn walk(folder: &Path, heeds_gitignore: bool) -> impl Iterator<Item = io::Result<PathBuf>> {
     let mut walk = ignore::WalkBuilder::new(folder);
     // In a checkout, those above its top do not count.
-    let is_in_checkout = folder.ancestors().any(|folder| folder.join(".git").exists());
-    walk.standard_filters(false).git_ignore(heeds_gitignore).parents(heeds_gitignore).require_git(is_in_checkout);
+    walk.standard_filters(false)
+        .git_ignore(heeds_gitignore)
+        .parents(heeds_gitignore)
+        .require_git(is_in_checkout(folder));
     let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build();
     entries.map(|entry| entry.map(ignore::DirEntry::into_path).map_err(io::Error::other))
 }

@@ -1,5 +1,6 @@
 //! Files on disk to a submission in which every cell has been checked.
 
+mod checkout;
 mod compile;
 mod cubin;
 mod files;

@@ -121,6 +121,52 @@ fn a_branch_that_lacks_an_earlier_speed_up_is_not_blamed_for_that() {
 }
 
 #[test]
+fn a_branch_is_searched_past_broken_commits_around_its_merge_or_else_the_answer_owns_up() {
+    for is_slow_on_the_branch in [true, false] {
+        let home = home_with_walk();
+        home.commit_turns(200);
+        home.track("");
+        home.git("switch --create side");
+        let on_the_branch = home.commit_turns(if is_slow_on_the_branch { 400 } else { 200 });
+        for branch in ["side", "main"] {
+            home.git(&format!("switch {branch}"));
+            home.write("walk.ptx", branch);
+            home.commit();
+        }
+        home.git("merge --no-commit --strategy ours side");
+        home.commit_turns(400);
+        home.track("Alert 1 (open)");
+        let found = home.run("bisect 1 --format json").expect(i32::from(!is_slow_on_the_branch), "").json();
+        match is_slow_on_the_branch {
+            true => assert_eq!(found["commit"], on_the_branch),
+            false => assert_says(&found["summary"], "A merge stands for its branch too"),
+        }
+    }
+}
+
+#[test]
+fn a_submodule_that_has_moved_is_in_the_commits_before() {
+    let (library, home) = (Home::new(), Home::new().with("walk.toml", &WALK.replace("walk.ptx", "old/walk.ptx")));
+    library.commit_turns(200);
+    home.commit();
+    home.git(&format!("-c protocol.file.allow=always submodule add {} old", library.0.path().display()));
+    home.commit();
+    home.track("");
+    home.git(&format!("update-index --cacheinfo 160000,{},old", "1".repeat(40)));
+    home.git("commit --message unknown");
+    home.commit();
+    library.commit_turns(400);
+    home.git("-C old pull");
+    let guilty = home.commit();
+    home.git("mv old new");
+    home.write("walk.toml", &WALK.replace("walk.ptx", "new/walk.ptx"));
+    home.commit();
+    home.track("Alert 1 (open)");
+    assert_eq!(home.json("bisect 1")["commit"], guilty);
+    home.run("bisect 1 --good HEAD~3").expect(1, "its submodule old:");
+}
+
+#[test]
 fn a_larger_slowdown_is_blamed_if_it_was_eased_but_not_if_it_was_undone() {
     for (turns, guilty) in [([200, 600, 601, 602, 200, 300], 5), ([200, 600, 601, 602, 299, 300], 1)] {
         let home = home_with_walk();

@@ -178,6 +178,12 @@ fn make_does_not_take_an_old_product_for_a_new_one() {
     home.commit();
     assert_eq!(time(), 2.0);
 
+    home.write("source/made", "2");
+    home.commit();
+    home.write("source/wanted", "3");
+    assert_eq!(time(), 3.0);
+    home.write("source/wanted", "2");
+
     std::fs::remove_dir_all(home.path(".git")).unwrap();
     home.write("source/made", "1");
     assert_eq!(time(), 1.0);

@@ -127,8 +127,10 @@ fn locate(text: &str, options: &Options, collector: &mut Collector) -> Result<(u
             "target" => options.target.is_none(),
             _ => true,
         };
+        let is_json_further_on = collector.is_for_program() && text.contains("\"benchmarks\"");
+        let advice = if is_json_further_on { ". JSON must stand alone, as in an `output` file" } else { "" };
         Error::in_file(format!(
-            "this is not nvbench JSON, Google Benchmark JSON or a CSV with the columns {}; it starts with {}",
+            "this is not nvbench JSON, Google Benchmark JSON or a CSV with the columns {}; it starts with {}{advice}",
             Vec::from_iter(REQUIRED.into_iter().filter(is_needed)).join(", "),
             quoted(text.trim_start().lines().next().unwrap_or_default())
         ))

@@ -9,7 +9,7 @@ mod rows;
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
-use warpfleet_launch::Reason;
+use warpfleet_launch::{Reason, ReasonCode};
 
 use self::header::{Column, Header};
 use self::locale::Locale;
@@ -53,7 +53,8 @@ fn lack_in(row: &Row, header: &Header, collector: &mut Collector) -> Result<Opti
         "failed" | "fail" | "failure" | "error" => return Ok(Some(lack(true, Some(reason)))),
         "" | "ok" | "passed" | "pass" | "success" => {}
         _ if collector.is_for_program() => {
-            return Err(format!("the status {} is none of ok, skipped and failed", quoted(status)));
+            let text = format!("its status {} is none of ok, skipped and failed", quoted(status));
+            return Ok(Some(Err(Reason::new(ReasonCode::ProgramFailed, text))));
         }
         _ => collector.note(ODD_STATUS),
     }

@@ -54,26 +54,30 @@ fn what_a_tool_could_not_time_is_a_row_with_its_reason() {
 fn other_text_is_told_only_the_columns_that_a_program_needs() {
     let error = read_output(b"Using device 0\n{}").unwrap_err().to_string();
     assert!(error.ends_with("with the columns benchmark, time_ns; it starts with 'Using device 0'"), "{error}");
+    let error = read_output(b"Using device 0\n{\"benchmarks\": []}").unwrap_err().to_string();
+    assert!(error.ends_with("JSON must stand alone, as in an `output` file"), "{error}");
 }
 
 #[test]
 fn rows_that_a_plain_column_tells_apart_are_not_taken_for_repeats() {
-    let error = read_output(b"benchmark,n,time_ns\na,1,100\nb,2,100\na,1024,90000").unwrap_err().to_string();
+    let error = read_output(b"benchmark,n,rep,time_ns\na,1,1,100\na,1,2,100\nb,2,1,100\na,1024,1,90000")
+        .unwrap_err()
+        .to_string();
     assert!(error.starts_with("the rows of 'a' have the same axes but differ in 'n'"), "{error}");
     assert_eq!(
-        rows("benchmark,n,Trial,time_ns\na,1,1,100\na,1,2,200\nb,2,1,5"),
+        rows("benchmark,gflops,Trial,time_ns\na,2,1,100\na,1,2,200\nb,2,1,5"),
         ["a {} program 150", "b {} program 5"]
     );
 }
 
 #[test]
-fn a_row_fails_alone_however_it_says_so_and_an_unknown_status_is_refused() {
+fn a_row_fails_alone_however_it_says_so() {
     let found = rows("benchmark,time_ns,status\nok,5,PASS\na,5,error\nb,5,FAIL\nc,0,\nd,nan,\ne,,");
     let failed = ["a", "b", "c", "d", "e"]
         .map(|name| format!("{name} {{}} program program_failed: the program has no time for it"));
     assert_eq!((&found[0][..], &found[1..]), ("ok {} program 5", &failed[..]));
-    let error = read_output(b"benchmark,time_ns,status\na,5,mismatch").unwrap_err().to_string();
-    assert_eq!(error, "line 2: the status 'mismatch' is none of ok, skipped and failed");
+    let unknown = "a {} program program_failed: its status 'mismatch' is none of ok, skipped and failed";
+    assert_eq!(rows("benchmark,time_ns,status\na,5,mismatch"), [unknown]);
 }
 
 #[test]

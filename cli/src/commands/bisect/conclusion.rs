@@ -12,6 +12,8 @@ const MOST_NAMED: usize = 20;
 const MOST_OF_IT: f64 = 0.8;
 /// Of the alert's slowdown, for a commit to be blamed for it, and to take the place of one that is.
 const LEAST_SHARES: [f64; 2] = [0.25, 0.5];
+const MERGE: &str =
+    "A merge stands for its branch too, which does not show the slowdown by itself where it can be measured.";
 
 pub struct Conclusion {
     pub blamed: Option<String>,
@@ -30,9 +32,13 @@ fn among(commits: &[String]) -> String {
 
 impl Conclusion {
     pub fn new(subject: &Subject, finding: &Finding, whole: &Estimate, steps: &[Step]) -> Result<Self, Failure> {
-        let (commit, parent, step) = match finding {
-            Finding::Commit { commit, parent, step } => (commit, parent, step),
-            Finding::Among(commits) => return Ok(Self { blamed: None, sentence: among(commits) }),
+        let Finding { parent, commits, step, has_merge } = finding;
+        let merge = has_merge.then(|| MERGE.to_owned());
+        let [commit] = &commits[..] else {
+            return Ok(Self {
+                blamed: None,
+                sentence: Vec::from_iter([among(commits)].into_iter().chain(merge)).join(" "),
+            });
         };
         let (alert, cell) = (&subject.alert, &subject.cell);
         let [before, after] = [(parent, step.times_ns[0]), (commit, step.times_ns[1])].map(|(commit, time_ns)| {
@@ -46,6 +52,7 @@ impl Conclusion {
             subject.describe(),
             signed_percent(step.change())
         )];
+        parts.extend(merge);
         // By the intervals, so that noise is not taken for another cause.
         if share(step.interval[1], whole.interval[0]) < MOST_OF_IT {
             parts.push(format!("With the range's other commits it is {}.", signed_percent(whole.change())));

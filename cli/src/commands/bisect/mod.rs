@@ -75,11 +75,9 @@ pub async fn bisect(global: &Global, options: &Bisect) -> Result<(), Failure> {
     let recorded = connection::history(channel).record_bisection(request).await;
     print(global.format, options.alert, &finding, &steps, &sentence)?;
     recorded?;
-    match finding {
-        Finding::Commit { .. } => Ok(()),
-        Finding::Among(_) => {
-            Err(Failure::Failed("commits that cannot be measured hide the one that is to blame".into()))
-        }
+    match finding.commits.len() {
+        1 => Ok(()),
+        _ => Err(Failure::Failed("commits that cannot be measured hide the one that is to blame".into())),
     }
 }
 
@@ -87,10 +85,8 @@ fn print(format: Format, alert: i64, finding: &Finding, steps: &[Step], sentence
     let record = |Step { commit, verdict, time_ns, best, rounds, reason }: &Step| json!({"commit": commit, "verdict": verdict.to_string(), "time_ns": time_ns, "best": best, "rounds": rounds, "reason": reason});
     let records = Vec::from_iter(steps.iter().map(record));
     if format == Format::Json {
-        let (commit, step, candidates) = match finding {
-            Finding::Commit { commit, step, .. } => (Some(commit), Some(step), std::slice::from_ref(commit)),
-            Finding::Among(commits) => (None, None, &commits[..]),
-        };
+        let candidates = &finding.commits;
+        let (commit, step) = (candidates.len() == 1).then(|| (&candidates[0], finding.step)).unzip();
         let [before_ns, after_ns] = [0, 1].map(|side| step.map(|step| step.times_ns[side]));
         return output::print_json(&json!({
             "alert": alert, "commit": commit, "candidates": candidates, "before_ns": before_ns, "after_ns": after_ns,

@@ -15,6 +15,8 @@ use crate::note;
 const OVERSHOOT: f64 = 1.25;
 /// Of a merge's step, which its branch must show by itself to be searched.
 const BRANCH_SHARE: f64 = 0.5;
+/// At either end of a branch, for one that can be measured.
+const MOST_TRIED: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -35,11 +37,15 @@ pub struct Step {
     pub reason: Option<String>,
 }
 
-pub enum Finding {
-    /// With the change from its parent.
-    Commit { commit: String, parent: String, step: Estimate },
-    /// The first is slow, and the others cannot be measured.
-    Among(Vec<String>),
+pub struct Finding {
+    /// The last that is fast.
+    pub parent: String,
+    /// The first is slow, and any others, which lie between it and `parent`, cannot be measured.
+    pub commits: Vec<String>,
+    /// From `parent` to the first of them.
+    pub step: Estimate,
+    /// One of them is a merge, whose branch could not be shown to have the step.
+    pub has_merge: bool,
 }
 
 struct Line {
@@ -67,7 +73,14 @@ impl<'a> Search<'a> {
         self.steps.push(Step { commit: commit.into(), verdict, time_ns: Some(time_ns), best, rounds, reason: None });
     }
 
+    fn has_step(&self, commit: &str, verdict: Verdict) -> bool {
+        self.steps.iter().any(|step| step.commit == commit && step.verdict == verdict)
+    }
+
     fn skip(&mut self, commit: &str, why: &str) {
+        if self.has_step(commit, Verdict::Skipped) {
+            return;
+        }
         let (verdict, reason) = (Verdict::Skipped, why.lines().next().unwrap_or_default());
         note(format!("{} is {verdict}: {reason}", short_commit(commit)));
         let reason = Some(reason.into());
@@ -98,8 +111,13 @@ impl<'a> Search<'a> {
         }
         let mut line = self.line(range, ends, whole, rounds)?;
         loop {
-            let finding = self.along(line).await?;
-            match self.guilty_branch(&finding).await? {
+            let mut finding = self.along(line).await?;
+            let mut branches = Vec::new();
+            for (commit, parent) in finding.commits.iter().zip(finding.commits[1..].iter().chain([&finding.parent])) {
+                branches.extend(self.bench.subject.history.merged_branches(commit, parent)?);
+            }
+            finding.has_merge = !branches.is_empty();
+            match self.guilty_branch(branches, &finding.step).await? {
                 Some(branch) => line = branch,
                 None => return Ok((finding, whole)),
             }
@@ -129,11 +147,7 @@ impl<'a> Search<'a> {
         let (mut first, last) = (0, line.commits.len() - 1);
         loop {
             let [good, bad] = self.halve(&mut line, [first, last], |verdict, _| verdict == Verdict::Bad).await?;
-            if bad > good + 1 {
-                return Ok(Finding::Among(line.commits[good + 1..=bad].iter().rev().cloned().collect()));
-            }
-            let [parent, commit] = [good, bad].map(|place| line.commits[place].clone());
-            let step = self.step_of(&parent, &commit).await?;
+            let step = self.step_of(&line.commits[good], &line.commits[bad]).await?;
             if step.change().ln_1p() > OVERSHOOT * line.whole.change().ln_1p() {
                 let between_ns = (step.times_ns[1] * line.whole.times_ns[1]).sqrt();
                 let [_, eased] = self.halve(&mut line, [bad, last], |_, time_ns| time_ns < between_ns).await?;
@@ -142,7 +156,8 @@ impl<'a> Search<'a> {
                     continue;
                 }
             }
-            return Ok(Finding::Commit { commit, parent, step });
+            let commits = line.commits[good + 1..=bad].iter().rev().cloned().collect();
+            return Ok(Finding { parent: line.commits[good].clone(), commits, step, has_merge: false });
         }
     }
 
@@ -187,7 +202,7 @@ impl<'a> Search<'a> {
             }
         };
         if let Some(&(_, verdict, time_ns)) = line.judged.iter().find(|(known, ..)| *known == trial) {
-            if !self.steps.iter().any(|step| step.commit == *commit && step.verdict == verdict) {
+            if !self.has_step(commit, verdict) {
                 self.record(commit, verdict, (&trial, time_ns), None);
             }
             return Ok(Some((verdict, time_ns)));
@@ -213,19 +228,31 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// If the commit is a merge, and a branch brought the slowdown with it.
-    async fn guilty_branch(&mut self, finding: &Finding) -> Result<Option<Line>, Failure> {
-        let Finding::Commit { commit, parent, step } = finding else { return Ok(None) };
-        for range in self.bench.subject.history.merged_branches(commit, parent)? {
-            let (Ok(base), Ok(tip)) = (self.bench.trial(&range[0]).await?, self.bench.trial(&range[1]).await?) else {
-                continue;
-            };
+    async fn first_measured(
+        &mut self,
+        commits: impl Iterator<Item = &String>,
+    ) -> Result<Option<(String, Trial)>, Failure> {
+        for commit in commits.take(MOST_TRIED) {
+            match self.bench.trial(commit).await? {
+                Ok(trial) => return Ok(Some((commit.clone(), trial))),
+                Err(why) => self.skip(commit, &why),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first that brought the step with it.
+    async fn guilty_branch(&mut self, branches: Vec<Vec<String>>, step: &Estimate) -> Result<Option<Line>, Failure> {
+        for branch in branches {
+            let Some((first, base)) = self.first_measured(branch.iter()).await? else { continue };
+            let later = branch.iter().rev().take_while(|&commit| *commit != first);
+            let Some((last, tip)) = self.first_measured(later).await? else { continue };
             let (own, rounds) = self.bench.contrast(&[&base, &tip]).await?;
             // What it adds may be a time or a factor, and the branch may start from another time than the merge.
             let added_ns = |estimate: &Estimate| estimate.times_ns[1] - estimate.times_ns[0];
             let share = (own.change() / step.change()).max(added_ns(&own) / added_ns(step));
             if own.interval[0] > 0.0 && share >= BRANCH_SHARE {
-                return self.line(range, [base, tip], own, rounds).map(Some);
+                return self.line([first, last], [base, tip], own, rounds).map(Some);
             }
         }
         Ok(None)

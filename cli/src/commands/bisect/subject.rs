@@ -111,7 +111,10 @@ impl Subject {
                 self.alert.id
             )));
         }
-        let export = self.history.export(commit)?;
+        let export = match self.history.export(commit) {
+            Ok(export) => export,
+            Err(why) => return Ok(Err(why.to_string())),
+        };
         let renamed = |path| self.history.other_name(path, self.alert.commit_after.as_ref()?, commit);
         let roots = self.stored.checkout_roots.iter();
         let roots =
