@@ -78,8 +78,10 @@ pub fn noise_between_runs(time_ns: f64) -> f64 {
     SHARE.hypot(SHIFT_NS / time_ns.max(SHORTEST_NS))
 }
 
-/// The same for a program on a host, which shares its cores and caches with all else there.
-pub const HOST_NOISE: f64 = 0.03;
+/// The same for a program that times itself. A host shares its cores and caches with all else there.
+pub fn noise_of_programs(time_ns: f64, is_on_a_host: bool) -> f64 {
+    if is_on_a_host { 0.06 } else { 2.0 * noise_between_runs(time_ns) }
+}
 
 /// Whether a difference of logarithms is a move of at least `threshold`.
 fn reaches(log_ratio: f64, threshold: f64) -> bool {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
-use warpfleet_analysis::{HOST_NOISE, noise_between_runs};
-use warpfleet_launch::Target;
+use warpfleet_analysis::{noise_between_runs, noise_of_programs};
+use warpfleet_launch::{Cache, Target};
 use warpfleet_matrix::{Lineage, Metric, MetricSource, axes_key};
 use warpfleet_proto::{Malformed, required, v1};
 
@@ -90,7 +90,9 @@ impl Results {
         let (target, Some(time_ns)) = (self.target_of(cell), cell.time_ns()) else { return 0.0 };
         match cell.sampling().map_or(0.0, |sampling| sampling.interval_ns / 2.0 / time_ns) {
             _ if target.is_emulated() => 0.0,
-            _ if target.is_host() => HOST_NOISE,
+            _ if target.is_host() || cell.result.method.parse::<Cache>().is_err() => {
+                noise_of_programs(time_ns, target.is_host())
+            }
             own => noise_between_runs(time_ns).hypot(own),
         }
     }

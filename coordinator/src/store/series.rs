@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde_json::{Map, Value};
-use warpfleet_analysis::{HOST_NOISE, noise_between_runs};
-use warpfleet_launch::{EMULATED_PREFIX, HOST_PREFIX};
+use warpfleet_analysis::{noise_between_runs, noise_of_programs};
+use warpfleet_launch::{Cache, EMULATED_PREFIX, HOST_PREFIX};
 use warpfleet_matrix::{DEFAULT_THRESHOLD, axes_key};
 use warpfleet_proto::v1;
 
@@ -47,7 +47,10 @@ impl Series {
 
     /// The relative deviation between runs that is to be expected on its kind of target.
     pub fn usual_noise(&self, time_ns: f64) -> f64 {
-        if self.is_of_host() { HOST_NOISE } else { noise_between_runs(time_ns) }
+        match self.identity.method.parse::<Cache>() {
+            Ok(_) if !self.is_of_host() => noise_between_runs(time_ns),
+            _ => noise_of_programs(time_ns, self.is_of_host()),
+        }
     }
 }
 
@@ -258,4 +261,20 @@ fn stored_at(connection: &Connection, id: SeriesId, at: &str) -> Result<HashMap<
         )?
         .query_map(params![id, at], |row| Ok(((row.get::<_, f64>(0)?.to_bits(), row.get(1)?), row.get(2)?)))?
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_s_own_timing_is_trusted_less_than_a_kernel_s() {
+        let percent = |(target, method): (&str, &str)| {
+            let (project, benchmark, axes) = Default::default();
+            let identity = Identity { project, benchmark, axes, target: target.into(), method: method.into() };
+            let series = Series { id: 1, identity, threshold: DEFAULT_THRESHOLD, level_since: String::new() };
+            format!("{:.1}", 100.0 * series.usual_noise(1e9))
+        };
+        assert_eq!([("gpu:a", "warm"), ("gpu:a", "nvbench"), ("host:a", "cold")].map(percent), ["0.3", "0.6", "6.0"]);
+    }
 }
