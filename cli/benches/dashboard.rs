@@ -25,7 +25,7 @@ const COPY_NIGHT: [&str; 7] = [
      FROM runs, (SELECT strftime('%FT%H:%M:%fZ', 'now', (?1 - ?2) || ' days') AS at) WHERE id = 1",
     "INSERT INTO submissions SELECT ?1, protobuf FROM submissions WHERE run_id = 1 AND ?2",
     "INSERT INTO run_targets SELECT ?1, position, name, uuid, device, features FROM run_targets WHERE run_id = 1 AND ?2",
-    "INSERT INTO run_benchmarks SELECT ?1, position, name, description, show, slowdown_across, threshold, earlier_axes
+    "INSERT INTO run_benchmarks SELECT ?1, position, name, description, show, slowdown_across, threshold, earlier_axes, tuning, program
      FROM run_benchmarks WHERE run_id = 1 AND ?2",
     "INSERT INTO results (run_id, cell, benchmark, axes, target_position, method, agent, launch_hash, ended_at, status, time_ns,
                           interval_ns, precision_met, checked, extrapolated, counters, resources, environment, series_id, expected_ns)
