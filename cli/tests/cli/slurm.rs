@@ -206,7 +206,8 @@ impl<'a> Cluster<'a> {
         wait_until(|| {
             // Each question is a process, which would take the agent's core.
             std::thread::sleep(Duration::from_millis(100));
-            !["PENDING\n", "RUNNING\n", "COMPLETING\n"].contains(&state().as_str())
+            // A live job also passes through other states, such as SIGNALING.
+            ["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY"].contains(&state().trim())
         });
         let log = read_to_string(self.home.path(&format!("slurm-{job}.out"))).unwrap();
         assert_eq!(state(), "COMPLETED\n", "{log}");
