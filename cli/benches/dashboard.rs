@@ -11,11 +11,13 @@ use simulated::{Agent, Daemon, complete, quantile, write_benchmark};
 use tempfile::TempDir;
 use warpfleet_proto::v1;
 
+/// `cargo test` runs a small history, only to show that the SQL below still fits the schema.
+const IS_TRIAL: bool = cfg!(debug_assertions);
 /// Of 100 cells on each card.
-const BENCHMARKS: usize = 10;
-const CARDS: usize = 10;
-const NIGHTS: [u32; 2] = [36, 365];
-const ROUNDS: usize = 21;
+const BENCHMARKS: usize = if IS_TRIAL { 2 } else { 10 };
+const CARDS: usize = if IS_TRIAL { 2 } else { 10 };
+const NIGHTS: [u32; 2] = if IS_TRIAL { [20, 21] } else { [36, 365] };
+const ROUNDS: usize = if IS_TRIAL { 1 } else { 21 };
 const READERS: usize = 4;
 
 /// Makes night ?1 of ?2 from the first. Before its own night, every fifth series was 5% slower.
@@ -27,9 +29,9 @@ const COPY_NIGHT: [&str; 7] = [
     "INSERT INTO run_targets SELECT ?1, position, name, uuid, device, features FROM run_targets WHERE run_id = 1 AND ?2",
     "INSERT INTO run_benchmarks SELECT ?1, position, name, description, show, slowdown_across, threshold, earlier_axes, tuning, program
      FROM run_benchmarks WHERE run_id = 1 AND ?2",
-    "INSERT INTO results (run_id, cell, benchmark, axes, target_position, method, agent, launch_hash, ended_at, status, time_ns,
+    "INSERT INTO results (run_id, cell, row, benchmark, axes, target_position, method, agent, launch_hash, ended_at, status, time_ns,
                           interval_ns, precision_met, checked, extrapolated, counters, resources, environment, series_id, expected_ns)
-     SELECT ?1, cell, benchmark, axes, target_position, method, agent, launch_hash, (SELECT ended_at FROM runs WHERE id = ?1), status,
+     SELECT ?1, cell, row, benchmark, axes, target_position, method, agent, launch_hash, (SELECT ended_at FROM runs WHERE id = ?1), status,
             time_ns * (1 + random() % 1000 * 2e-6) * iif(series_id % 5 = 0 AND ?1 < series_id % (?2 - 10), 1.05, 1),
             interval_ns, precision_met, checked, extrapolated, counters, resources, environment, series_id, time_ns
      FROM results WHERE run_id = 1",
@@ -100,7 +102,7 @@ impl Fleet {
             ("Architectures", "architectures?benchmark=walk-1".into()),
             ("Runs", "runs".into()),
             ("A run", format!("runs/{run}")),
-            ("A cell", format!("runs/{run}/cells/5000")),
+            ("A cell", format!("runs/{run}/cells/{}", BENCHMARKS * CARDS * 50)),
             ("Compare", format!("compare?before={}&after={run}", run - 1)),
             ("Fleet", "fleet".into()),
             ("Schedules", "schedules".into()),
