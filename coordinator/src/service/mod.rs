@@ -3,6 +3,7 @@
 mod agents;
 mod fleet;
 mod history;
+mod import;
 mod schedules;
 mod tokens;
 

@@ -8,6 +8,7 @@ pub mod blobs;
 pub mod browse;
 pub mod browse_series;
 pub mod cards;
+pub mod imports;
 pub mod leases;
 mod open;
 pub mod outbox;

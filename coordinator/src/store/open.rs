@@ -14,7 +14,10 @@ use rusqlite_migration::{M, Migrations};
 use super::{Result, StoreError};
 
 /// Append only: a released step has run on users' files.
-pub(super) const MIGRATIONS: &[&str] = &[concat!(include_str!("schema.sql"), include_str!("tracking.sql"))];
+pub(super) const MIGRATIONS: &[&str] = &[
+    concat!(include_str!("migrations/1_runs.sql"), include_str!("migrations/1_tracking.sql")),
+    include_str!("migrations/imports.sql"),
+];
 /// "WFLT".
 const APPLICATION_ID: i32 = 0x5746_4c54;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);

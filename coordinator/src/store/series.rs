@@ -1,7 +1,4 @@
-//! Series, and how results and imported records become their points.
-
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+//! Series, and how results become their points.
 
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde_json::{Map, Value};
@@ -77,7 +74,7 @@ fn find(connection: &Connection, identity: &Identity) -> Result<Option<SeriesId>
         .optional()
 }
 
-fn find_or_add(connection: &Connection, identity: &Identity) -> Result<SeriesId> {
+pub(super) fn find_or_add(connection: &Connection, identity: &Identity) -> Result<SeriesId> {
     if let Some(id) = find(connection, identity)? {
         return Ok(id);
     }
@@ -125,7 +122,7 @@ fn merge(connection: &Connection, from: SeriesId, into: SeriesId) -> Result<()> 
 }
 
 /// The number of the series' next point.
-fn count_point(connection: &Connection, id: SeriesId) -> Result<i64> {
+pub(super) fn count_point(connection: &Connection, id: SeriesId) -> Result<i64> {
     connection
         .prepare_cached("UPDATE series SET points = points + 1 WHERE id = ? RETURNING points")?
         .query_row([id], |row| row.get(0))
@@ -206,61 +203,6 @@ pub fn mark_analysed(connection: &Connection, id: SeriesId, points: usize) -> Re
         .prepare_cached("UPDATE series SET unanalysed = 0 WHERE id = ? AND points = ?")?
         .execute([id, points as i64])
         .map(drop)
-}
-
-pub struct ImportedPoint {
-    pub identity: Identity,
-    pub at: String,
-    /// Of its file, if `at` is only the time of the import.
-    pub file_hash: Option<Vec<u8>>,
-    pub time_ns: f64,
-    pub source: String,
-    pub is_disturbed: bool,
-    pub commit: Option<String>,
-    pub labels: BTreeMap<String, String>,
-}
-
-/// Returns how many points were new, and their series.
-pub fn import(connection: &Connection, points: Vec<ImportedPoint>) -> Result<(u64, BTreeSet<SeriesId>)> {
-    let (mut added, mut touched) = (0, BTreeSet::new());
-    // Equal rows are told apart by their count, so that a file keeps all of its own and adds none the second time.
-    let mut unmatched = HashMap::<_, HashMap<(u64, Option<String>), u32>>::new();
-    for ImportedPoint { identity, mut at, file_hash, time_ns, source, is_disturbed, commit, labels } in points {
-        if let Some(hash) = file_hash {
-            at = connection
-                .prepare_cached(
-                    "INSERT INTO undated_files VALUES (?, ?) ON CONFLICT DO UPDATE SET at = at RETURNING at",
-                )?
-                .query_row(params![hash, at], |row| row.get(0))?;
-        }
-        let id = find_or_add(connection, &identity)?;
-        let stored = match unmatched.entry((id, at.clone())) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(stored_at(connection, id, &at)?),
-        };
-        if let Some(count @ 1..) = stored.get_mut(&(time_ns.to_bits(), commit.clone())) {
-            *count -= 1;
-            continue;
-        }
-        let labels = (!labels.is_empty()).then_some(Json(labels));
-        connection
-            .prepare_cached("INSERT INTO points VALUES (?, ?, ?, ?, ?, NULL, ?, ?, NULL, ?)")?
-            .execute(params![id, at, count_point(connection, id)?, time_ns, source, is_disturbed, commit, labels])?;
-        added += 1;
-        if touched.insert(id) {
-            connection.prepare_cached("UPDATE series SET unanalysed = 1 WHERE id = ?")?.execute([id])?;
-        }
-    }
-    Ok((added, touched))
-}
-
-fn stored_at(connection: &Connection, id: SeriesId, at: &str) -> Result<HashMap<(u64, Option<String>), u32>> {
-    connection
-        .prepare_cached(
-            "SELECT time_ns, git_commit, count(*) FROM points WHERE series_id = ? AND at = ? GROUP BY 1, 2",
-        )?
-        .query_map(params![id, at], |row| Ok(((row.get::<_, f64>(0)?.to_bits(), row.get(1)?), row.get(2)?)))?
-        .collect()
 }
 
 #[cfg(test)]
