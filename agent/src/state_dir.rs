@@ -1,7 +1,8 @@
 //! The folder that holds an agent's identity, its undelivered results and its builds. One agent uses it at a time.
 
-use std::fs::{File, TryLockError};
+use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
@@ -25,7 +26,7 @@ impl StateDir {
     pub fn open(path: &Path) -> Result<Self, StateDirError> {
         let failed = |error| StateDirError::Io(path.into(), error);
         let spool = path.join("spool");
-        std::fs::create_dir_all(&spool).map_err(failed)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&spool).map_err(failed)?;
         let mut file = File::options().read(true).append(true).create(true).open(path.join("id")).map_err(failed)?;
         file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => StateDirError::InUse(path.into()),

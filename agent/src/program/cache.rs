@@ -1,8 +1,9 @@
 //! Builds and scratch folders on disk. Each is locked while it is in use, so processes can share them, and what one
 //! leaves behind when it dies is swept up.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
@@ -25,8 +26,9 @@ pub struct Cache {
 
 pub struct Entry {
     pub folder: PathBuf,
-    is_scratch: bool,
     lock: File,
+    /// Dropped after the lock, because NFS cannot remove a folder while a file in it is open.
+    removal: Removal,
 }
 
 impl Entry {
@@ -36,12 +38,20 @@ impl Entry {
     }
 }
 
-impl Drop for Entry {
+/// Removes a scratch folder when it is dropped.
+struct Removal(Option<PathBuf>);
+
+impl Drop for Removal {
     fn drop(&mut self) {
-        if self.is_scratch {
-            remove(&self.folder);
-        }
+        self.0.iter().for_each(|folder| remove(folder));
     }
+}
+
+/// NFS grants a shared lock only on a file that is open for reading, and an exclusive one only on one open for writing.
+fn lock_options() -> fs::OpenOptions {
+    let mut options = File::options();
+    options.read(true).write(true);
+    options
 }
 
 /// Also what a program has taken the permissions off.
@@ -63,6 +73,8 @@ impl Cache {
     /// Held between making or finding a folder and locking it, and during a sweep.
     fn gate(&self) -> io::Result<File> {
         fs::create_dir_all(&self.folder)?;
+        // It holds users' sources.
+        fs::set_permissions(&self.folder, Permissions::from_mode(0o700))?;
         let gate = File::create(self.folder.join("gate"))?;
         gate.lock().map(|()| gate)
     }
@@ -71,19 +83,20 @@ impl Cache {
         let _gate = self.gate()?;
         let folder = self.folder.join(format!("{SCRATCH}{}", uuid::Uuid::new_v4()));
         PARTS.into_iter().try_for_each(|part| fs::create_dir_all(folder.join(part)))?;
-        let entry = Entry { lock: File::create_new(folder.join(LOCK))?, folder, is_scratch: true };
+        let lock = lock_options().create_new(true).open(folder.join(LOCK))?;
+        let entry = Entry { lock, removal: Removal(Some(folder.clone())), folder };
         entry.lock.lock_shared().map(|()| entry)
     }
 
     pub fn find(&self, key: BlobId) -> io::Result<Option<Entry>> {
         let (_gate, folder) = (self.gate()?, self.folder.join(format!("{BUILD}{key}")));
-        let lock = match File::open(folder.join(LOCK)) {
+        let lock = match lock_options().open(folder.join(LOCK)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             lock => lock?,
         };
         lock.lock_shared()?;
         lock.set_modified(SystemTime::now())?;
-        Ok(Some(Entry { folder, is_scratch: false, lock }))
+        Ok(Some(Entry { folder, lock, removal: Removal(None) }))
     }
 
     /// Makes a build of the scratch folder's tree, and room for it.
@@ -95,7 +108,8 @@ impl Cache {
         let (gate, folder) = (self.gate()?, self.folder.join(format!("{BUILD}{key}")));
         remove(&folder);
         fs::rename(&entry.folder, &folder)?;
-        (entry.folder, entry.is_scratch) = (folder, false);
+        entry.folder = folder;
+        entry.removal.0 = None;
         self.sweep(&gate).map(|()| entry)
     }
 
@@ -104,7 +118,7 @@ impl Cache {
         let (mut idle, mut total_bytes) = (Vec::new(), 0);
         for found in fs::read_dir(&self.folder)? {
             let (folder, name) = found.map(|found| (found.path(), found.file_name().to_string_lossy().into_owned()))?;
-            let (lock, mut size) = (File::open(folder.join(LOCK)), String::new());
+            let (lock, mut size) = (lock_options().open(folder.join(LOCK)), String::new());
             let is_idle =
                 lock.as_ref().map_or_else(|error| error.kind() == ErrorKind::NotFound, |lock| lock.try_lock().is_ok());
             match lock {
@@ -113,7 +127,10 @@ impl Cache {
                     total_bytes += bytes;
                     idle.extend(is_idle.then_some((lock.metadata()?.modified()?, bytes, folder)));
                 }
-                _ if is_idle && [SCRATCH, BUILD].iter().any(|kind| name.starts_with(kind)) => remove(&folder),
+                lock if is_idle && [SCRATCH, BUILD].iter().any(|kind| name.starts_with(kind)) => {
+                    drop(lock);
+                    remove(&folder);
+                }
                 _ => {}
             }
         }

@@ -59,7 +59,8 @@ impl Nvcc {
         names: &[String],
     ) -> Result<Product, Error> {
         let failed = |error: std::io::Error| Error::new(format!("cannot compile {source}: {error}"));
-        let folder = tempfile::tempdir().map_err(failed)?;
+        let owner_only = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let folder = tempfile::Builder::new().permissions(owner_only).tempdir().map_err(failed)?;
         let [unit, ptx_file, cubin_file] = ["unit.cu", "unit.ptx", "unit.cubin"].map(|name| folder.path().join(name));
         // nvcc would split a define at its commas.
         let (defines, mut common): (Vec<_>, Vec<_>) =
