@@ -14,6 +14,7 @@ use warpfleet_proto::{Channel, Credentials, MAX_MESSAGE_BYTES, root_cause};
 
 use crate::arguments::{DEFAULT_ADDRESS, Global};
 use crate::failure::Failure;
+use crate::private::data_folder;
 
 pub type Client = FleetClient<Channel>;
 pub type History = HistoryClient<Channel>;
@@ -24,12 +25,6 @@ const PIPE_BYTES: usize = 1 << 20;
 
 pub fn variable(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
-}
-
-pub fn data_folder() -> Result<PathBuf, Failure> {
-    let missing =
-        || Failure::Failed("there is no data folder, because HOME is not set: name the file or folder to use".into());
-    Ok(dirs::data_dir().ok_or_else(missing)?.join("warpfleet"))
 }
 
 impl Global {

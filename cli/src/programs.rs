@@ -6,8 +6,9 @@ use warpfleet_agent::{Machine, ProgramSettings, host_name};
 use warpfleet_launch::Target;
 
 use crate::arguments::{Global, Programs};
-use crate::connection::{data_folder, variable};
+use crate::connection::variable;
 use crate::failure::Failure;
+use crate::private::data_folder;
 
 const DEFAULT_DISK_BYTES: u64 = 20 << 30;
 

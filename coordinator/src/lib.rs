@@ -26,6 +26,6 @@ pub use dashboard::report;
 pub use schedules::Calendar;
 pub use server::Port;
 pub use store::backup::{back_up, restore};
-pub use store::{StoreError, daemon_address};
+pub use store::{StoreError, daemon_address, is_companion_of_database};
 pub use tls::Tls;
 pub use webhook::Webhook;

@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use crate::arguments::Global;
+use crate::destination::require_outside_database;
 use crate::failure::Failure;
 use crate::note;
 
 pub fn back_up(global: &Global, file: &Path) -> Result<(), Failure> {
     let database = global.own_database("backup")?;
+    require_outside_database(global, file)?;
     warpfleet_coordinator::back_up(&database, file)?;
     note(format!("Copied {} to {}.", database.display(), file.display()));
     Ok(())

@@ -16,13 +16,15 @@ use super::site::{Session, Site};
 use crate::arguments::{Between, Compare, Global, Tags};
 use crate::failure::Failure;
 use crate::git::Export;
-use crate::note;
-use crate::output;
+use crate::{destination, note, output};
 
 /// Each in a new process, with the revisions taking turns at going first.
 const ROUNDS: u32 = 10;
 
 pub async fn compare(global: &Global, options: &Compare) -> Result<(), Failure> {
+    if let Some(path) = &options.junit {
+        destination::JUNIT.require_replaceable(global, path)?;
+    }
     if let Some(revision) = &options.against {
         return against(global, options, revision).await;
     }
@@ -171,9 +173,7 @@ fn conclude(global: &Global, options: &Compare, differences: &Differences<'_>) -
         Err(failure) => return Err(failure),
     }
     if let Some(path) = &options.junit {
-        let written = std::fs::File::create(path)
-            .and_then(|file| output::write_junit(std::io::BufWriter::new(file), differences));
-        written.map_err(|error| Failure::Failed(format!("cannot write {}: {error}", path.display())))?;
+        destination::JUNIT.write(global, path, |file| output::write_junit(file, differences))?;
     }
     let (compared, slower) = (differences.compared(), differences.count(Verdict::Slower));
     // What a run lacks may be what got slower.

@@ -9,8 +9,8 @@ use warpfleet_agent::{Agent, Machine, StateDir, StateDirError, Stop, host_name};
 use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Port, Role, Tls, Webhook};
 
 use crate::arguments::{self, DEFAULT_ADDRESS, Global, Serving};
-use crate::connection::data_folder;
 use crate::failure::Failure;
+use crate::private::data_folder;
 use crate::signals::Interrupts;
 use crate::systemd;
 

@@ -1,5 +1,6 @@
 //! `dashboard` and `report`: results as web pages.
 
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
@@ -9,7 +10,7 @@ use super::{alerts, daemons, runs};
 use crate::arguments::{Global, Serving};
 use crate::failure::Failure;
 use crate::signals::Interrupts;
-use crate::{connection, note, output};
+use crate::{connection, destination, note, output};
 
 pub async fn serve(global: &Global, address: SocketAddr, serving: Serving) -> Result<(), Failure> {
     if let Some(url) = global.named_coordinator() {
@@ -38,8 +39,7 @@ pub async fn report(global: &Global, run: Option<i64>, path: Option<PathBuf>) ->
     if path.as_os_str() == "-" {
         return Ok(output::print(|out| out.write_all(page.as_bytes()))?);
     }
-    std::fs::write(&path, page)
-        .map_err(|error| Failure::Failed(format!("cannot write {}: {error}", path.display())))?;
+    destination::HTML.write(global, &path, |file| file.write_all(page.as_bytes()))?;
     note(format!("Wrote {}.", path.display()));
     Ok(())
 }

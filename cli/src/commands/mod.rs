@@ -35,7 +35,7 @@ pub async fn dispatch(Arguments { command, mut global }: Arguments) -> Result<()
         Command::Submit { submission, wait, key } => run::submit(&global, &submission, wait, key).await,
         Command::Check(matrix) => check::check(&global, &matrix).await,
         Command::Explain(matrix) => explain::explain(&global, &matrix).await,
-        Command::Init { source, kernel, output } => init::init(&source, kernel.as_deref(), output),
+        Command::Init { source, kernel, output } => init::init(&global, &source, kernel.as_deref(), output),
         Command::Doctor => doctor::doctor(&global).await,
         Command::Schema => Ok(crate::output::print_json(&warpfleet_matrix::json_schema())?),
         Command::Results { run, show } => runs::results(&mut global.client().await?, run, global.format, &show).await,

@@ -109,7 +109,7 @@ impl Site {
             Self::Machine(machine) => *machine,
         };
         let channel = connection::start_inside(&global.database()?, Role::Local).await?;
-        let (state, stop) = (tempfile::tempdir()?, Stop::default());
+        let (state, stop) = (crate::private::temporary_folder()?, Stop::default());
         let agent = Agent::new(&host_name(), machine, StateDir::open(state.path())?, None, channel.clone());
         let (registered, mut task) = (agent.registered(), tokio::spawn(agent.run(stop.clone())));
         tokio::select! {

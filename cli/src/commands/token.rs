@@ -9,6 +9,7 @@ use warpfleet_proto::{Channel, required, v1};
 
 use crate::arguments::{Global, TokenAction};
 use crate::credentials::{CredentialsFile, write_secret};
+use crate::destination::require_outside_database;
 use crate::failure::Failure;
 use crate::output::{self, Format, Listing};
 use crate::{connection, note};
@@ -61,6 +62,7 @@ async fn create(
     };
     // A token that could not be written down would be of no use.
     if let Some(path) = path {
+        require_outside_database(global, path)?;
         write_secret(path, "")?;
         std::fs::remove_file(path)?;
     }

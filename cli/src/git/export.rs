@@ -33,7 +33,7 @@ impl Export {
     }
 
     pub(super) fn of_commit(checkout: PathBuf, commit: String) -> Result<Self, Failure> {
-        let folder = tempfile::tempdir()?;
+        let folder = crate::private::temporary_folder()?;
         write_out(&checkout, &[], &commit, folder.path())
             .map_err(|error| Failure::Failed(format!("cannot read {commit}: {error}")))?;
         Ok(Self { commit, checkout, folder })
@@ -82,7 +82,7 @@ impl Export {
 
 /// Through an index of its own, and with its submodules. `options` are git's, for a repository without a checkout.
 fn write_out(repository: &Path, options: &[&str], commit: &str, folder: &Path) -> Result<(), String> {
-    let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
+    let scratch = crate::private::temporary_folder().map_err(|error| error.to_string())?;
     let ask = |arguments: &[&dyn AsRef<OsStr>]| {
         output(git(repository).env("GIT_INDEX_FILE", scratch.path().join("index")).args(options).args(arguments))
     };

@@ -22,7 +22,7 @@ impl History {
     }
 
     pub async fn of_url(url: &str) -> Result<Self, Failure> {
-        let clone = tempfile::tempdir()?;
+        let clone = crate::private::temporary_folder()?;
         warpfleet_git::clone_history(url, clone.path()).await.map_err(Failure::Failed)?;
         Ok(Self { repository: clone.path().into(), clone: Some(clone) })
     }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 use tempfile::NamedTempFile;
 
-use super::open::{MIGRATIONS, beside, cannot_open, connect, is_current, lock_file};
+use super::companions::with_suffix as beside;
+use super::host::InUse;
+use super::open::{MIGRATIONS, cannot_open, connect, is_current};
 use super::{Result, StoreError};
 
 fn cannot_write(path: &Path, cause: impl ToString) -> StoreError {
@@ -49,13 +51,18 @@ pub fn back_up(database: &Path, goal: &Path) -> Result<()> {
     if goal.exists() {
         return Err(cannot_write(goal, "it exists already"));
     }
+    database.metadata().map_err(|error| cannot_open(database, error))?;
+    let in_use = InUse::new(database)?;
+    in_use.share()?;
     put_in_place(copy(database, goal)?, goal)
 }
 
 /// Gives where the file that it replaces has gone. Blocks.
 pub fn restore(backup: &Path, database: &Path) -> Result<Option<PathBuf>> {
-    let lock = lock_file(database, "-lock")?;
-    lock.try_lock().map_err(|_| cannot_write(database, "a Warpfleet is using it; stop that one first"))?;
+    let in_use = InUse::new(database)?;
+    if !in_use.try_alone()? {
+        return Err(cannot_write(database, "a Warpfleet is using it; stop that one first"));
+    }
     let database = beside(database, "");
     let file = copy(backup, &database)?;
     let replaced = beside(&database, &jiff::Timestamp::now().strftime(".replaced-%Y%m%dT%H%M%S%.3f").to_string());

@@ -8,6 +8,8 @@ pub mod blobs;
 pub mod browse;
 pub mod browse_series;
 pub mod cards;
+mod companions;
+mod host;
 pub mod imports;
 pub mod leases;
 mod open;
@@ -32,6 +34,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, oneshot};
 
+pub use companions::is_companion_of_database;
 pub use open::{DaemonLock, daemon_address};
 
 const READERS: usize = 4;
@@ -62,6 +65,14 @@ pub enum StoreError {
     InUse(PathBuf),
     #[error("another coordinator already serves {}", .0.display())]
     Served(PathBuf),
+    #[error(
+        "{} is in use on {host}, and two hosts that share a database would corrupt it. Send the work to one coordinator \
+         with --coordinator, or name a database on a local disk with --db or WARPFLEET_DB. If no Warpfleet runs on \
+         {host} any more, remove {}",
+        path.display(),
+        claim.display()
+    )]
+    OtherHost { path: PathBuf, host: String, claim: PathBuf },
 }
 
 impl From<rusqlite::Error> for StoreError {
@@ -96,7 +107,7 @@ pub struct Store {
     reader_permits: Semaphore,
     glancer: Mutex<Option<Connection>>,
     setback: Mutex<Option<StoreError>>,
-    _in_use: std::fs::File,
+    _in_use: host::InUse,
 }
 
 impl Store {

@@ -5,12 +5,14 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 
+use super::companions::{Companion, create_private_database};
+use super::host::{self, InUse};
 use super::{Result, StoreError};
 
 /// Append only: a released step has run on users' files.
@@ -28,24 +30,24 @@ pub(super) fn cannot_open(path: &Path, cause: impl ToString) -> StoreError {
     StoreError::CannotOpen { path: path.into(), cause: cause.to_string() }
 }
 
-/// Beside the real file, so that every link to it finds the same lock.
-pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.canonicalize().unwrap_or_else(|_| path.into()).into_os_string();
-    name.push(suffix);
-    name.into()
+/// A short wait for others who hold a lock only to have a look.
+pub(super) struct Patience {
+    until: Instant,
 }
 
-pub(super) fn lock_file(path: &Path, suffix: &str) -> Result<File> {
-    if path.is_dir() {
-        return Err(cannot_open(path, "it is a folder"));
+impl Patience {
+    pub fn new() -> Self {
+        Self { until: Instant::now() + LOCK_PATIENCE }
     }
-    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    let file = folder.and_then(|()| File::options().read(true).append(true).create(true).open(beside(path, suffix)));
-    file.map_err(|error| cannot_open(path, error))
-}
 
-fn pause() {
-    std::thread::sleep(Duration::from_millis(fastrand::u64(1..20)));
+    /// False, without a pause, once it has run out.
+    pub fn pause(&self) -> bool {
+        let is_left = Instant::now() < self.until;
+        if is_left {
+            std::thread::sleep(Duration::from_millis(fastrand::u64(1..20)));
+        }
+        is_left
+    }
 }
 
 pub(super) fn connect(path: &Path) -> Result<Connection> {
@@ -74,32 +76,38 @@ pub(super) fn is_current(connection: &Connection, path: &Path, migrations: &[&st
 }
 
 /// A connection to the file at this release's schema, and the lock that keeps it so.
-pub(super) fn current(path: &Path) -> Result<(Connection, File)> {
+pub(super) fn current(path: &Path) -> Result<(Connection, InUse)> {
     at_version(path, MIGRATIONS)
 }
 
-fn at_version(path: &Path, migrations: &[&str]) -> Result<(Connection, File)> {
-    let (lock, started) = (lock_file(path, "-lock")?, Instant::now());
+fn at_version(path: &Path, migrations: &[&str]) -> Result<(Connection, InUse)> {
+    let in_use = InUse::new(path)?;
+    let patience = Patience::new();
     loop {
-        lock.lock_shared().map_err(|error| cannot_open(path, error))?;
-        let mut connection = connect(path)?;
+        in_use.share()?;
+        create_private_database(path).map_err(|error| cannot_open(path, error))?;
+        let connection = connect(path)?;
         if is_current(&connection, path, migrations)? {
-            return Ok((connection, lock));
+            return Ok((connection, in_use));
         }
-        lock.unlock().map_err(|error| cannot_open(path, error))?;
-        match lock.try_lock() {
-            Ok(()) if is_current(&connection, path, migrations)? => {}
-            Ok(()) => {
-                connection.pragma_update(None, "journal_mode", "WAL")?;
-                connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-                let steps = Migrations::from_iter(migrations.iter().map(|sql| M::up(sql)));
-                steps.to_latest(&mut connection).map_err(|error| cannot_open(path, error))?;
-            }
-            Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_PATIENCE => pause(),
-            Err(TryLockError::WouldBlock) => return Err(StoreError::InUse(path.into())),
-            Err(TryLockError::Error(error)) => return Err(cannot_open(path, error)),
+        drop(connection);
+        if in_use.try_alone()? {
+            upgrade(&mut connect(path)?, path, migrations)?;
+        } else if !patience.pause() {
+            return Err(StoreError::InUse(path.into()));
         }
     }
+}
+
+/// Nobody else may have the file open.
+pub(super) fn upgrade(connection: &mut Connection, path: &Path, migrations: &[&str]) -> Result<()> {
+    if is_current(connection, path, migrations)? {
+        return Ok(());
+    }
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    let steps = Migrations::from_iter(migrations.iter().map(|sql| M::up(sql)));
+    steps.to_latest(connection).map_err(|error| cannot_open(path, error))
 }
 
 pub struct DaemonLock {
@@ -108,12 +116,16 @@ pub struct DaemonLock {
 
 impl DaemonLock {
     pub fn take(path: &Path, address: &str) -> Result<Self> {
-        let (mut file, started) = (lock_file(path, "-daemon")?, Instant::now());
+        // This refuses another host before its daemon's address is replaced.
+        let in_use = InUse::new(path)?;
+        in_use.share()?;
+        let mut file = Companion::Daemon.open(path).map_err(|error| cannot_open(path, error))?;
+        let patience = Patience { until: Instant::now() + LOCK_PATIENCE / 10 };
         loop {
             match file.try_lock() {
                 Ok(()) => break,
                 // A client holds it for a moment, to see whether a daemon does.
-                Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_PATIENCE / 10 => pause(),
+                Err(TryLockError::WouldBlock) if patience.pause() => {}
                 Err(TryLockError::WouldBlock) => return Err(StoreError::Served(path.into())),
                 Err(TryLockError::Error(error)) => return Err(cannot_open(path, error)),
             }
@@ -123,12 +135,13 @@ impl DaemonLock {
     }
 }
 
-/// The URL of the daemon that serves the database at `path`, if one does.
+/// The URL of the daemon that serves the database at `path`, if one does on this host.
 pub fn daemon_address(path: &Path) -> Option<String> {
-    let mut file = File::open(beside(path, "-daemon")).ok()?;
+    let mut file = File::open(Companion::Daemon.of(path)).ok()?;
     let mut address = String::new();
     let is_held = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-    (is_held && file.read_to_string(&mut address).ok()? > 0).then_some(address)
+    let is_served_here = is_held && !host::is_claimed_elsewhere(path, &file);
+    (is_served_here && file.read_to_string(&mut address).ok()? > 0).then_some(address)
 }
 
 #[cfg(test)]
