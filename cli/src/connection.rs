@@ -89,21 +89,21 @@ impl Global {
     /// It connects with its first call.
     pub fn lazy_channel(&self, url: &str) -> Result<Channel, Failure> {
         let credentials = self.credentials.credentials()?;
-        Ok(credentials.over(credentials.endpoint(url).map_err(Failure::BadInput)?.connect_lazy()))
+        Ok(credentials.connect_lazily(&credentials.endpoint(url).map_err(Failure::BadInput)?))
     }
 
     pub async fn connect(&self, url: &str) -> Result<Channel, Failure> {
         let credentials = self.credentials.credentials()?;
-        let transport = credentials.endpoint(url).map_err(Failure::BadInput)?.connect().await.map_err(|error| {
+        credentials.connect(&credentials.endpoint(url).map_err(Failure::BadInput)?).await.map_err(|error| {
             let cause = root_cause(&error);
             let advice = match cause.contains("certificate") {
                 true => "--credentials or --ca-file names its authority, and the URL must have one of its certificate's names",
                 false if cause.contains("corrupt message") => "it does not seem to use TLS",
+                false if cause.contains("another user") => "give one with --credentials, or run your own coordinator on another port",
                 false => "is `warpfleet coordinator` running?",
             };
             Failure::Failed(format!("cannot reach a coordinator at {url}: {cause}; {advice}"))
-        })?;
-        Ok(credentials.over(transport))
+        })
     }
 
     /// Only the default one is made if it is missing, since a name may be mistyped.

@@ -12,6 +12,9 @@ pub enum Failure {
     BadInput(String),
     #[error("{0}")]
     Failed(String),
+    /// The database could not even be opened, for lack of room on its disk.
+    #[error("{0}")]
+    NoRoom(String),
     /// Nothing failed, but `compare` found cells that got slower.
     #[error("{0}")]
     Regression(String),
@@ -24,7 +27,7 @@ impl Failure {
     pub fn report(self) -> ExitCode {
         let status = match self {
             Self::BadInput(_) => 2,
-            Self::Failed(_) => 1,
+            Self::Failed(_) | Self::NoRoom(_) => 1,
             Self::Regression(_) => 3,
             Self::OutputClosed => return ExitCode::SUCCESS,
         };
@@ -69,6 +72,7 @@ impl From<warpfleet_coordinator::StoreError> for Failure {
     fn from(error: warpfleet_coordinator::StoreError) -> Self {
         match error {
             warpfleet_coordinator::StoreError::Foreign(_) => Self::BadInput(error.to_string()),
+            warpfleet_coordinator::StoreError::Unwritable(_) => Self::NoRoom(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
     }

@@ -60,7 +60,7 @@ pub(crate) struct Core {
     pub agent_came: Notify,
     /// A run has ended, or its review has.
     pub run_ended: Notify,
-    /// Held while a schedule is changed or started.
+    /// Held while a schedule is changed or its run is stored, but never while git or a proof takes its time.
     pub schedule_turn: tokio::sync::Mutex<()>,
     _daemon_lock: Option<DaemonLock>,
 }
@@ -137,6 +137,8 @@ impl Coordinator {
             _daemon_lock: daemon_lock,
         };
         if core.is_daemon() {
+            // It is tried again each second.
+            _ = core.enforce_token_endings().await;
             for run in core.store.read(runs::open_for_daemon).await? {
                 match core.resume(run).await {
                     Ok(()) => tracing::info!(run, "resumed"),

@@ -44,6 +44,7 @@ impl Core {
             (self.role == Role::Local, targets.into_iter().map(|(target, _)| target).collect())
         };
         let names_repositories = !submission.repositories.is_empty();
+        let author = self.author(caller)?;
         let _turn = self.proofs.acquire().await;
         let proved = compute(move || {
             let submitted = Submitted::new(&submission, &fleet)?;
@@ -59,6 +60,7 @@ impl Core {
                 schedule: None,
                 key: None,
                 is_local,
+                author,
             };
             let queues = submitted.queues(&cells, features);
             Ok::<_, warpfleet_matrix::Error>((run, submitted, queues))

@@ -120,10 +120,12 @@ impl Sheet {
             .map(|&kind| (kind, 0))
             .chain(open.iter().map(|(kind, count)| (kind.as_str(), *count)));
         self.gauges("alerts_open", "kind", "Alerts that nobody has triaged", open);
-        let due = schedules.iter().filter(|schedule| !schedule.paused).map(|schedule| {
-            (schedule.name.as_str(), schedule.due_at.parse::<jiff::Timestamp>().unwrap_or_default().as_second())
-        });
-        self.gauges("schedule_due_timestamp_seconds", "schedule", "When a schedule's next run is due", due);
+        let due = Family::<[(&'static str, String); 2], Gauge>::default();
+        for schedule in schedules.into_iter().filter(|schedule| !schedule.paused && schedule.stopped.is_none()) {
+            let due_at = schedule.due_at.parse::<jiff::Timestamp>().unwrap_or_default();
+            due.get_or_create(&[("schedule", schedule.name), ("project", schedule.project)]).set(due_at.as_second());
+        }
+        self.0.register("schedule_due_timestamp_seconds", "When a schedule's next run is due", due);
         self.gauge(
             "database_bytes",
             "The size of the database's file",

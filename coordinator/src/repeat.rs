@@ -146,6 +146,7 @@ impl Core {
             schedule: None,
             key: None,
             is_local: !self.is_daemon(),
+            author: self.author(caller)?,
         };
         let terms = Terms {
             priority: Priority::Normal,

@@ -62,13 +62,14 @@ impl Port {
                 }
             };
             let Ok(place) = room.clone().try_acquire_owned() else { continue };
+            let Ok(peer) = stream.local_addr().map(|own_address| Peer::new(from, own_address)) else { continue };
             let (acceptor, router, builder) = (acceptor.clone(), router.clone(), builder.clone());
             tokio::spawn(async move {
                 let (_place, _) = (place, stream.set_nodelay(true));
                 match acceptor {
-                    None => converse(stream, from, router, builder).await,
+                    None => converse(stream, peer, router, builder).await,
                     Some(acceptor) => match tokio::time::timeout(PATIENCE, acceptor.accept(stream)).await {
-                        Ok(Ok(stream)) => converse(stream, from, router, builder).await,
+                        Ok(Ok(stream)) => converse(stream, peer, router, builder).await,
                         failure => tracing::debug!(%from, error = ?failure.map(Result::err), "no TLS handshake"),
                     },
                 }
@@ -79,11 +80,11 @@ impl Port {
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    from: SocketAddr,
+    peer: Peer,
     router: Router,
     builder: Builder<TokioExecutor>,
 ) {
-    let (peer, has_spoken) = (Arc::new(Peer::new(from.ip())), AtomicBool::new(false));
+    let (peer, has_spoken) = (Arc::new(peer), AtomicBool::new(false));
     let service = hyper::service::service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
         has_spoken.store(true, Ordering::Relaxed);
         request.extensions_mut().insert(peer.clone());

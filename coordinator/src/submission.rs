@@ -40,12 +40,6 @@ impl Submitted {
                 "a commit and a branch are each one line of {MAX_LABEL_BYTES} bytes at most"
             )));
         }
-        let request = Request {
-            roots: submission.roots.clone(),
-            targets: submission.targets.clone(),
-            axes: submission.axes.clone(),
-        };
-        let mut read = |path: &str| submission.documents.get(path).cloned().ok_or_else(|| not_submitted(path));
         let malformed = |error: warpfleet_proto::Malformed| Error::new(error.to_string());
 
         let mut modules = HashMap::new();
@@ -69,7 +63,7 @@ impl Submitted {
                 DataFile { blob: blob_id(&file.blob).map_err(malformed)?, element, length: file.length },
             );
         }
-        let mut plan = Plan::load(&request, &mut read)?;
+        let mut plan = plan_of(submission)?;
         if let Some(axis) = plan.tuning_axes_set.first().filter(|_| submission.track) {
             return Err(Error::new(format!(
                 "a tracked run cannot set the tuning axis `{axis}` with --axis: the best of other values would go into its history"
@@ -128,6 +122,12 @@ impl Submitted {
         };
         numbers.into_iter().map(queue).collect()
     }
+}
+
+pub fn plan_of(submission: &v1::Submission) -> Result<Plan, Error> {
+    let request =
+        Request { roots: submission.roots.clone(), targets: submission.targets.clone(), axes: submission.axes.clone() };
+    Plan::load(&request, &mut |path: &str| submission.documents.get(path).cloned().ok_or_else(|| not_submitted(path)))
 }
 
 /// Kernels need not wait for an agent that allows programs.

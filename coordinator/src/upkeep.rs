@@ -31,6 +31,9 @@ impl Core {
             if last_life_sign.elapsed() >= LIFE_SIGN_INTERVAL {
                 upkeep = upkeep.and(self.show_life().await.map_err(Into::into));
                 upkeep = upkeep.and(self.store.look_for_room().await.map_err(Into::into));
+                if self.is_daemon() {
+                    upkeep = upkeep.and(self.enforce_token_endings().await.map_err(Into::into));
+                }
                 self.rates.forget_the_quiet();
                 last_life_sign = Instant::now();
             }

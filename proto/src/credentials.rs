@@ -1,6 +1,7 @@
 //! The caller's side of a connection: whom it trusts, and the token that it shows.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tonic::metadata::AsciiMetadataValue;
@@ -9,6 +10,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 use crate::KEEPALIVE;
+use crate::local_users::connect_to_own;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -83,6 +85,31 @@ impl Credentials {
             None => tls.with_native_roots(),
         };
         endpoint.tls_config(tls).map_err(|error| format!("cannot use TLS for {url}: {}", root_cause(&error)))
+    }
+
+    /// It connects with its first call.
+    pub fn connect_lazily(&self, endpoint: &Endpoint) -> Channel {
+        if !self.needs_own_listener(endpoint) {
+            return self.over(endpoint.connect_lazy());
+        }
+        let first_user = Arc::default();
+        let connector = tower::service_fn(move |uri| connect_to_own(uri, Arc::clone(&first_user)));
+        self.over(endpoint.connect_with_connector_lazy(connector))
+    }
+
+    pub async fn connect(&self, endpoint: &Endpoint) -> Result<Channel, tonic::transport::Error> {
+        if !self.needs_own_listener(endpoint) {
+            return Ok(self.over(endpoint.connect().await?));
+        }
+        let first_user = Arc::default();
+        let connector = tower::service_fn(move |uri| connect_to_own(uri, Arc::clone(&first_user)));
+        Ok(self.over(endpoint.connect_with_connector(connector).await?))
+    }
+
+    /// With neither TLS nor a token, nothing else says that the coordinator is the one that was meant.
+    fn needs_own_listener(&self, endpoint: &Endpoint) -> bool {
+        let uri = endpoint.uri();
+        self.bearer.0.is_none() && uri.scheme_str() == Some("http") && uri.host().is_some_and(is_loopback)
     }
 
     pub fn over(&self, transport: tonic::transport::Channel) -> Channel {

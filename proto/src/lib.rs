@@ -6,6 +6,7 @@ mod alert;
 mod credentials;
 mod interface;
 mod launch;
+mod local_users;
 mod outcome;
 mod program;
 mod target;
@@ -16,6 +17,7 @@ use warpfleet_launch::BlobId;
 
 pub use credentials::{Bearer, Channel, Credentials, cause_of, is_loopback, root_cause};
 pub use launch::{FEATURES, PROGRAM_FEATURE, features_of};
+pub use local_users::{is_own_user_or_root, user_of_client};
 
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {
@@ -24,9 +26,9 @@ pub mod v1 {
 
 /// The `.proto` files as a `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
-/// Blobs travel in pieces of this size.
 /// So that people and scanners know a token when they see one. 64 hexadecimal digits follow.
 pub const TOKEN_PREFIX: &str = "wft_";
+/// Blobs travel in pieces of this size.
 pub const CHUNK_BYTES: usize = 1 << 20;
 pub const MAX_BLOB_BYTES: u64 = 1 << 30;
 /// A submission holds the text of its files and the signatures of its kernels.

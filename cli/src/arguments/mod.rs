@@ -14,7 +14,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use operations::{Agent, Coordinator, Serving, Setup, TokenAction};
 pub use programs::Programs;
 pub use slurm::Slurm;
-pub use tracking::{AlertAction, Alerts, Between, Bisect, Compare, Import, ScheduleAction, SeriesFilter, Timing};
+pub use tracking::{
+    AlertAction, Alerts, Between, Bisect, Compare, Import, ScheduleAction, ScheduleName, SeriesFilter, Timing,
+};
 use values::{address, label, time_up_to_a_week};
 use warpfleet_matrix::{Metric, Request};
 

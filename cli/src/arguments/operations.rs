@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use super::values::{address, host, lease_timeout, retention, time_up_to_a_week};
+use super::values::{address, host, lease_timeout, lifetime, retention, time_up_to_a_week};
 use super::{DEFAULT_ADDRESS, Profiles, Programs};
 
 #[derive(Args)]
@@ -96,12 +96,15 @@ pub enum TokenAction {
         /// Let it run programs on the agents that allow them
         #[arg(long)]
         allow_programs: bool,
+        /// Refuse it after so long, such as 90d [default: never]
+        #[arg(long, value_name = "TIME", value_parser = lifetime)]
+        expires: Option<Duration>,
         /// Write a file for --credentials instead, with the coordinator's URL and authority as you have them
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
     /// List the tokens, without their secrets
     List,
-    /// Refuse a token from its next call on
+    /// Refuse a token from its next call on, stop its schedules and cancel its runs
     Revoke { name: String },
 }

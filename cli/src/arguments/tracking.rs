@@ -11,7 +11,7 @@ use super::{Matrix, Profiles, Programs};
 
 #[derive(Subcommand)]
 pub enum ScheduleAction {
-    /// Upload a matrix to run by the clock, or replace the schedule of that name
+    /// Upload a matrix to run by the clock, or replace its project's schedule of that name
     Add {
         #[command(flatten)]
         matrix: Box<Matrix>,
@@ -29,18 +29,29 @@ pub enum ScheduleAction {
     /// List the schedules, with the commit and age of each one's matrix
     List,
     /// Start no more runs until it is resumed
-    Pause { name: String },
+    Pause(ScheduleName),
     /// Go on from its next due time
-    Resume { name: String },
+    Resume(ScheduleName),
     /// Start its run now
     Trigger {
-        name: String,
+        #[command(flatten)]
+        schedule: ScheduleName,
         /// Wait for the run to end, and tell of its alerts
         #[arg(long)]
         wait: bool,
     },
     /// Forget it; its runs and alerts stay
-    Remove { name: String },
+    Remove(ScheduleName),
+    /// Make it your token's, so that it goes on when its own has been revoked or has expired
+    Adopt(ScheduleName),
+}
+
+#[derive(Args)]
+pub struct ScheduleName {
+    pub name: String,
+    /// Needed if several projects have a schedule of that name
+    #[arg(long)]
+    pub project: Option<String>,
 }
 
 #[derive(Args)]

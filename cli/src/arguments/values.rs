@@ -47,6 +47,12 @@ pub fn retention(text: &str) -> Result<Duration, &'static str> {
         .ok_or("write a time in days or hours, such as 90d, or `forever`")
 }
 
+/// A bare 90 is likelier days than seconds.
+pub fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let time = time_in(Duration::from_secs(1)..=Duration::MAX, text).filter(|_| text.contains(char::is_alphabetic));
+    time.ok_or("write a time in days or hours, such as 90d")
+}
+
 /// A bare 0.5 could be half or half a percent.
 pub fn share(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());

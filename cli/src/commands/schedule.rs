@@ -3,22 +3,23 @@
 use warpfleet_coordinator::Calendar;
 use warpfleet_proto::v1::schedules_client::SchedulesClient;
 use warpfleet_proto::{required, v1};
-use warpfleet_results::records::schedule_record;
+use warpfleet_results::records::{adoption_command, schedule_record};
 use warpfleet_submitter::Draft;
 
 use super::site::{self, Site};
 use super::{run, runs};
-use crate::arguments::{Global, Matrix, ScheduleAction, Tags, Timing};
+use crate::arguments::{Global, Matrix, ScheduleAction, ScheduleName, Tags, Timing};
 use crate::failure::Failure;
 use crate::output::Listing;
 use crate::{connection, note};
 
-const COLUMNS: &[&str] = &["name", "state", "cron", "time_zone", "next_at", "commit", "age", "last_run", "last_state"];
+const COLUMNS: &[&str] =
+    &["name", "state", "cron", "time_zone", "next_at", "commit", "age", "last_run", "last_state", "project", "author"];
 
 pub async fn schedule(global: &Global, action: Option<ScheduleAction>) -> Result<(), Failure> {
     let client = async || global.channel().await.map(SchedulesClient::new);
-    let pause = async |name, paused| {
-        let answer = client().await?.pause_schedule(v1::PauseScheduleRequest { name, paused }).await?;
+    let pause = async |ScheduleName { name, project }, paused| {
+        let answer = client().await?.pause_schedule(v1::PauseScheduleRequest { name, paused, project }).await?;
         Ok::<_, Failure>(vec![required(answer.into_inner().schedule, "schedule")?])
     };
     let schedules = match action.unwrap_or(ScheduleAction::List) {
@@ -28,17 +29,31 @@ pub async fn schedule(global: &Global, action: Option<ScheduleAction>) -> Result
         ScheduleAction::List => {
             client().await?.list_schedules(v1::ListSchedulesRequest {}).await?.into_inner().schedules
         }
-        ScheduleAction::Pause { name } => pause(name, true).await?,
-        ScheduleAction::Resume { name } => pause(name, false).await?,
-        ScheduleAction::Trigger { name, wait } => return trigger(global, name, wait).await,
-        ScheduleAction::Remove { name } => {
+        ScheduleAction::Pause(schedule) => pause(schedule, true).await?,
+        ScheduleAction::Resume(schedule) => pause(schedule, false).await?,
+        ScheduleAction::Trigger { schedule, wait } => return trigger(global, schedule, wait).await,
+        ScheduleAction::Adopt(ScheduleName { name, project }) => {
+            let mut client = SchedulesClient::new(global.connect(&global.daemon_url()?).await?);
+            let answer = client.adopt_schedule(v1::AdoptScheduleRequest { name, project }).await?;
+            vec![required(answer.into_inner().schedule, "schedule")?]
+        }
+        ScheduleAction::Remove(ScheduleName { name, project }) => {
             let mut client = client().await?;
-            client.remove_schedule(v1::RemoveScheduleRequest { name }).await?;
+            client.remove_schedule(v1::RemoveScheduleRequest { name, project }).await?;
             client.list_schedules(v1::ListSchedulesRequest {}).await?.into_inner().schedules
         }
     };
     if !schedules.is_empty() && global.fleet_url().is_none() {
         note("warning: no coordinator serves this database, so no schedule runs");
+    }
+    for schedule in &schedules {
+        if let Some(why) = &schedule.stopped {
+            note(format!(
+                "The schedule {} has stopped: {why}. `{}` starts it again.",
+                schedule.name,
+                adoption_command(schedule)
+            ));
+        }
     }
     let if_empty = "No schedules. Try `warpfleet schedule add nightly.toml --cron '0 2 * * *'`.";
     Ok(Listing {
@@ -66,12 +81,20 @@ async fn add(
     let submission = Some(site::upload(&mut connection::client(channel.clone()), site.prepare(draft)?, &tags).await?);
     let timeout_s = timeout.map(|timeout| timeout.as_secs() as u32);
     let request = v1::PutScheduleRequest { name, cron, time_zone, timeout_s, submission };
-    Ok(required(SchedulesClient::new(channel).put_schedule(request).await?.into_inner().schedule, "schedule")?)
+    let mut client = SchedulesClient::new(channel);
+    let added = required(client.put_schedule(request).await?.into_inner().schedule, "schedule")?;
+    // Whoever has renamed a project would otherwise not see that the old schedule goes on.
+    let all = client.list_schedules(v1::ListSchedulesRequest {}).await?.into_inner().schedules;
+    for other in all.iter().filter(|other| other.name == added.name && other.project != added.project) {
+        note(format!("The project '{}' has a schedule {} too, which stays as it is.", other.project, other.name));
+    }
+    Ok(added)
 }
 
-async fn trigger(global: &Global, name: String, wait: bool) -> Result<(), Failure> {
+async fn trigger(global: &Global, ScheduleName { name, project }: ScheduleName, wait: bool) -> Result<(), Failure> {
     let channel = global.connect(&global.daemon_url()?).await?;
-    let answer = SchedulesClient::new(channel.clone()).trigger_schedule(v1::TriggerScheduleRequest { name }).await?;
+    let answer =
+        SchedulesClient::new(channel.clone()).trigger_schedule(v1::TriggerScheduleRequest { name, project }).await?;
     let started = required(answer.into_inner().run, "run")?;
     if !wait {
         return runs::print_submitted(&started, global.format);

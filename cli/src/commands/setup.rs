@@ -70,7 +70,7 @@ pub async fn setup(global: &Global, Setup { mut hosts, port, dir }: Setup) -> Re
     let host = hosts[0].parse::<Ipv6Addr>().map_or_else(|_| hosts[0].clone(), |address| format!("[{address}]"));
     for (role, file) in ROLES.into_iter().zip(&token_files) {
         let secret = client
-            .create_token(v1::CreateTokenRequest { name: role.into(), role: role.into(), allow_programs: false })
+            .create_token(v1::CreateTokenRequest { name: role.into(), role: role.into(), ..Default::default() })
             .await?
             .into_inner()
             .secret;

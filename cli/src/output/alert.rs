@@ -50,8 +50,9 @@ pub fn print_alert(alert: &v1::Alert, format: Format) -> io::Result<()> {
         cells.print(format)?;
     }
     print(|out| writeln!(out))?;
-    let event = |v1::AlertEvent { at, event, note }: &v1::AlertEvent| {
-        format!("{} {event}{}{note}", local_time(at), if note.is_empty() { "" } else { ": " })
+    let event = |v1::AlertEvent { at, event, note, author }: &v1::AlertEvent| {
+        let by = author.as_ref().map(|author| format!(" by {author}")).unwrap_or_default();
+        format!("{} {event}{by}{}{note}", local_time(at), if note.is_empty() { "" } else { ": " })
     };
     list(alert.events.iter().map(event).collect())
 }

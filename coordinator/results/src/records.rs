@@ -16,7 +16,7 @@ pub fn run_record(run: &v1::Run) -> Value {
     let record = json!({
         "run": id, "name": name, "project": project, "state": state, "submitted_at": submitted_at, "ended_at": ended_at,
         "tracked": tracked, "labels": labels, "cells": cells, "ok": ok, "skipped": skipped, "failed": failed,
-        "schedule": run.schedule,
+        "schedule": run.schedule, "author": run.author,
     });
     revision_record(record, run.revision.as_ref())
 }
@@ -30,15 +30,26 @@ pub fn revision_record(mut record: Value, revision: Option<&v1::Revision>) -> Va
 }
 
 pub fn schedule_record(schedule: &v1::Schedule) -> Value {
-    let v1::Schedule { name, cron, time_zone, timeout_s, paused, revision, uploaded_at, due_at, last_run, project } =
-        schedule;
+    let v1::Schedule { name, cron, time_zone, timeout_s, uploaded_at, due_at, last_run, project, .. } = schedule;
+    let state = match schedule {
+        v1::Schedule { stopped: Some(_), .. } => "stopped",
+        v1::Schedule { paused: true, .. } => "paused",
+        _ => "active",
+    };
     let record = json!({
-        "name": name, "project": project, "state": if *paused { "paused" } else { "active" }, "cron": cron,
-        "time_zone": time_zone, "timeout_s": timeout_s, "next_at": Some(due_at).filter(|_| !paused),
+        "name": name, "project": project, "state": state, "cron": cron,
+        "time_zone": time_zone, "timeout_s": timeout_s, "next_at": (state == "active").then_some(due_at),
         "uploaded_at": uploaded_at, "age": age(uploaded_at),
         "last_run": last_run.as_ref().map(|run| run.id), "last_state": last_run.as_ref().map(|run| &run.state),
+        "author": schedule.author, "stopped": schedule.stopped,
     });
-    revision_record(record, revision.as_ref())
+    revision_record(record, schedule.revision.as_ref())
+}
+
+/// The command with which another token takes the schedule over.
+pub fn adoption_command(schedule: &v1::Schedule) -> String {
+    let words = ["warpfleet", "schedule", "adopt", &schedule.name, "--project", &schedule.project];
+    shlex::try_join(words).unwrap_or_default()
 }
 
 pub const AGENT_STATES: [&str; 5] = ["online", "away", "draining", "drained", "stopped"];

@@ -28,7 +28,9 @@ impl TokenRole {
             | ("Schedules", "ListSchedules") => Self::Viewer,
             ("Fleet", "FindMissingBlobs" | "PutBlob" | "Submit" | "Repeat" | "CancelRun")
             | ("History", "Import" | "TriageAlert" | "RecordBisection")
-            | ("Schedules", "PutSchedule" | "PauseSchedule" | "TriggerSchedule" | "RemoveSchedule") => Self::Submitter,
+            | ("Schedules", "PutSchedule" | "PauseSchedule" | "TriggerSchedule" | "RemoveSchedule" | "AdoptSchedule") => {
+                Self::Submitter
+            }
             _ => Self::Admin,
         })
     }

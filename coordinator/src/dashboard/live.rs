@@ -36,9 +36,8 @@ impl Dashboard {
     fn other_daemon(&self) -> Option<FleetClient<Channel>> {
         let core = &self.coordinator.0;
         let address = if core.is_daemon() { None } else { daemon_address(core.store.path()) };
-        let channel =
-            self.credentials.endpoint(&address?).ok()?.timeout(TIMEOUT).connect_timeout(TIMEOUT).connect_lazy();
-        Some(FleetClient::new(self.credentials.over(channel)).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        let endpoint = self.credentials.endpoint(&address?).ok()?.timeout(TIMEOUT).connect_timeout(TIMEOUT);
+        Some(FleetClient::new(self.credentials.connect_lazily(&endpoint)).max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
     pub(super) fn is_served(&self) -> bool {

@@ -15,7 +15,7 @@ use axum::extract::{Form, State};
 use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
-use axum::{Router, middleware};
+use axum::{Extension, Router, middleware};
 use explainer::Explainer;
 pub use report::report;
 use rusqlite::Connection;
@@ -146,12 +146,14 @@ struct Triage {
 
 async fn triage(
     State(dashboard): State<Arc<Dashboard>>,
+    Extension(caller): Extension<access::Caller>,
     uri: Uri,
     form: Result<Form<Triage>, axum::extract::rejection::FormRejection>,
 ) -> Result<Redirect, Problem> {
     let alert = number(uri.path().rsplit('/').next().unwrap_or_default(), "An alert")?;
     let Form(Triage { state, note }) = form.map_err(|rejection| Problem::bad(rejection.body_text()))?;
-    let request = v1::TriageAlertRequest { alert, state, note: note.replace("\r\n", "\n") };
-    dashboard.coordinator.triage_alert(tonic::Request::new(request)).await?;
+    let mut request = tonic::Request::new(v1::TriageAlertRequest { alert, state, note: note.replace("\r\n", "\n") });
+    request.extensions_mut().insert(caller);
+    dashboard.coordinator.triage_alert(request).await?;
     Ok(Redirect::to(&format!("/alerts/{alert}")))
 }

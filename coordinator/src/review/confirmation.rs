@@ -115,7 +115,7 @@ impl Core {
         let mut obstacle = "the budget ran out";
         if !cells.is_empty() && !budget.is_zero() {
             match self
-                .repeat(v1::RepeatRequest { name: format!("confirmation of run {run}"), cells }, Caller::default())
+                .repeat(v1::RepeatRequest { name: format!("confirmation of run {run}"), cells }, Caller::Coordinator)
                 .await
             {
                 Ok(repeats) => {

@@ -216,7 +216,9 @@ impl Notes {
         }
         self.mended.iter().try_for_each(|&hit| alerts::recover_hit(connection, hit, run.id))?;
         if let (Some(schedule), None) = (&run.schedule, &incomplete) {
-            alerts::recover_schedule(connection, schedule, run.id)?;
+            let schedule =
+                crate::store::schedules::ScheduleKey { project: run.project.clone(), name: schedule.clone() };
+            alerts::recover_schedule(connection, &schedule, run.id)?;
         }
         let gaps = gaps::failing(run, &self.losses, &self.examined).into_iter().chain(incomplete);
         gaps.into_iter().try_for_each(|alert| alerts::raise(connection, &alert).map(drop))

@@ -51,11 +51,11 @@ fn lease_ids<C: FromIterator<LeaseId>>(ids: &[Vec<u8>]) -> Result<C, Status> {
 
 impl Core {
     /// The agent, provided that the caller may speak for it.
-    fn agent_of(&self, Caller(token): Caller, id: &str) -> Result<AgentId, Status> {
+    fn agent_of(&self, caller: Caller, id: &str) -> Result<AgentId, Status> {
         let id = id.parse().map(AgentId).ok().filter(|&id| id != AgentId::NOBODY);
         let id = id.ok_or_else(|| Status::invalid_argument("an agent's id must be a UUID, and not nil"))?;
         let owner = self.state().registry.0.get(&id).and_then(|record| record.token);
-        match self.valid_token_name(owner.filter(|&owner| Some(owner) != token))? {
+        match self.valid_token_name(owner.filter(|&owner| Some(owner) != caller.token()))? {
             Some(name) => Err(Status::permission_denied(format!(
                 "this agent belongs to the token `{name}`, until that is revoked"
             ))),
@@ -104,7 +104,7 @@ impl Agents for Coordinator {
                     "a fleet may have {MAX_AGENTS} agents; retire some targets"
                 )));
             }
-            let (last_seen_at, token, instance) = (store::now(), caller.0, Some(instance));
+            let (last_seen_at, token, instance) = (store::now(), caller.token(), Some(instance));
             let record = AgentRecord { name, host, version, last_seen_at, targets, token, instance, profile_hashes };
             if let Some((agent, target)) = registry.disagreeing(id, &record, scheduler) {
                 let text = format!("the agent {agent} has another profile for {target}, so their results would mix");

@@ -8,6 +8,7 @@ use warpfleet_proto::v1::history_server::History;
 
 use super::Reply;
 use crate::Coordinator;
+use crate::access::Caller;
 use crate::bisection::require_regression;
 use crate::coordinator::Core;
 use crate::store::alert_reports::{self, MANY_CELLS};
@@ -64,11 +65,13 @@ impl History for Coordinator {
     }
 
     async fn triage_alert(&self, request: Request<v1::TriageAlertRequest>) -> Reply<v1::TriageAlertResponse> {
+        let author = self.0.author(Caller::of(&request))?;
         let v1::TriageAlertRequest { alert, state, note } = request.into_inner();
         let unknown = |_| Status::invalid_argument("an alert can be made open, acknowledged, accepted or dismissed");
         let triage = state.parse().map_err(unknown)?;
         require_note(&note)?;
-        let is_done = self.0.store.write(move |connection| alerts::triage(connection, alert, triage, &note)).await?;
+        let is_done =
+            self.0.store.write(move |connection| alerts::triage(connection, alert, triage, &note, &author)).await?;
         match self.0.alert(alert).await? {
             alert if is_done => Ok(Response::new(v1::TriageAlertResponse { alert: Some(alert) })),
             _ => Err(Status::failed_precondition(format!("alert {alert} has recovered, and stays closed"))),
@@ -84,6 +87,7 @@ impl History for Coordinator {
         &self,
         request: Request<v1::RecordBisectionRequest>,
     ) -> Reply<v1::RecordBisectionResponse> {
+        let author = self.0.author(Caller::of(&request))?;
         let v1::RecordBisectionRequest { alert, commit, note } = request.into_inner();
         require_note(&note)?;
         if commit.as_deref().is_some_and(|commit| !is_commit(commit)) {
@@ -92,7 +96,7 @@ impl History for Coordinator {
         require_regression(&self.0.alert(alert).await?)?;
         self.0
             .store
-            .write(move |connection| alerts::note_bisection(connection, alert, commit.as_deref(), &note))
+            .write(move |connection| alerts::note_bisection(connection, alert, commit.as_deref(), &note, &author))
             .await?;
         Ok(Response::new(v1::RecordBisectionResponse { alert: Some(self.0.alert(alert).await?) }))
     }

@@ -133,11 +133,19 @@ pub fn cells(connection: &Connection, id: AlertId, rows: Range<usize>) -> Result
     rows.collect()
 }
 
+pub(super) fn event(row: &rusqlite::Row<'_>) -> Result<v1::AlertEvent> {
+    Ok(v1::AlertEvent {
+        at: row.get("at")?,
+        event: row.get("event")?,
+        note: row.get("note")?,
+        author: row.get("author")?,
+    })
+}
+
 fn events(connection: &Connection, id: AlertId) -> Result<Vec<v1::AlertEvent>> {
     let mut statement = connection.prepare_cached(
-        "SELECT * FROM (SELECT at, event, note, id FROM alert_events WHERE alert_id = ? ORDER BY id DESC LIMIT ?) ORDER BY id",
+        "SELECT * FROM (SELECT * FROM alert_events WHERE alert_id = ? ORDER BY id DESC LIMIT ?) ORDER BY id",
     )?;
-    let event = |row: &rusqlite::Row<'_>| Ok(v1::AlertEvent { at: row.get(0)?, event: row.get(1)?, note: row.get(2)? });
     statement.query_map(params![id, MOST_EVENTS], event)?.collect()
 }
 

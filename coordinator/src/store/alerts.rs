@@ -7,7 +7,9 @@ use strum::{EnumString, IntoStaticStr, VariantNames};
 use warpfleet_launch::PROGRAM_METHOD;
 use warpfleet_matrix::covers;
 
+use super::schedules::ScheduleKey;
 use super::series::SeriesId;
+use super::tokens::Author;
 use super::{Json, json, now};
 use crate::scheduler::RunId;
 
@@ -119,10 +121,20 @@ pub fn hits(connection: &Connection, series: SeriesId) -> Result<Vec<Hit>> {
     rows.collect()
 }
 
-fn add_event(connection: &Connection, alert: AlertId, run: Option<RunId>, event: &str, note: &str) -> Result<()> {
+#[derive(Default)]
+struct NewEvent<'a> {
+    event: &'a str,
+    note: &'a str,
+    run: Option<RunId>,
+    author: Option<&'a str>,
+}
+
+fn add_event(connection: &Connection, alert: AlertId, new: NewEvent<'_>) -> Result<()> {
     connection
-        .prepare_cached("INSERT INTO alert_events (alert_id, run_id, at, event, note) VALUES (?, ?, ?, ?, ?)")?
-        .execute(params![alert, run, now(), event, note])
+        .prepare_cached(
+            "INSERT INTO alert_events (alert_id, run_id, at, event, note, author) VALUES (?, ?, ?, ?, ?, ?)",
+        )?
+        .execute(params![alert, new.run, now(), new.event, new.note, new.author])
         .map(drop)
 }
 
@@ -144,7 +156,7 @@ pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
                 0 => statement.clone(),
                 count => format!("{} got slower.", warpfleet_matrix::number::counted(count, "cell")),
             };
-            add_event(connection, alert, *run, "extended", &note)?;
+            add_event(connection, alert, NewEvent { event: "extended", note: &note, run: *run, author: None })?;
             alert
         }
         None => {
@@ -166,7 +178,7 @@ pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
             let mut insert = connection
                 .prepare_cached("INSERT INTO alerts VALUES (NULL, ?, ?, ?, 'open', ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)")?;
             let alert = insert.insert(values)?;
-            add_event(connection, alert, *run, "raised", "")?;
+            add_event(connection, alert, NewEvent { event: "raised", run: *run, ..Default::default() })?;
             alert
         }
     };
@@ -206,7 +218,7 @@ fn add_cell(connection: &Connection, alert: AlertId, cell: &NewCell) -> Result<(
 fn close(connection: &Connection, alert: AlertId, run: Option<RunId>, note: &str) -> Result<()> {
     let update = "UPDATE alerts SET state = 'recovered' WHERE id = ? AND state IN ('open', 'acknowledged')";
     if connection.prepare_cached(update)?.execute([alert])? == 1 {
-        add_event(connection, alert, run, "recovered", note)?;
+        add_event(connection, alert, NewEvent { event: "recovered", note, run, author: None })?;
     }
     Ok(())
 }
@@ -263,34 +275,42 @@ pub fn mended_elsewhere(connection: &Connection, run: RunId) -> Result<Vec<i64>>
     Ok(mended.into_iter().collect())
 }
 
-pub fn note_bisection(connection: &Connection, alert: AlertId, commit: Option<&str>, note: &str) -> Result<()> {
+pub fn note_bisection(
+    connection: &Connection,
+    alert: AlertId,
+    commit: Option<&str>,
+    note: &str,
+    author: &Author,
+) -> Result<()> {
     connection.execute(
         "UPDATE alerts SET bisected_commit = coalesce(?, bisected_commit) WHERE id = ?",
         params![commit, alert],
     )?;
-    add_event(connection, alert, None, "bisected", note)
+    add_event(connection, alert, NewEvent { event: "bisected", note, run: None, author: author.name.as_deref() })
 }
 
 /// The open ones about its missing and incomplete runs.
-pub fn of_schedule(connection: &Connection, schedule: &str) -> Result<Vec<AlertId>> {
+pub fn of_schedule(connection: &Connection, schedule: &ScheduleKey) -> Result<Vec<AlertId>> {
     let mut open = connection.prepare(
-        "SELECT id FROM alerts WHERE kind IN ('missing', 'incomplete') AND topic = ? AND state IN ('open', 'acknowledged')",
+        "SELECT id FROM alerts WHERE project = ? AND kind IN ('missing', 'incomplete') AND topic = ?
+           AND state IN ('open', 'acknowledged')",
     )?;
-    open.query_map([schedule], |row| row.get(0))?.collect()
+    open.query_map([&schedule.project, &schedule.name], |row| row.get(0))?.collect()
 }
 
 /// After a whole run.
-pub fn recover_schedule(connection: &Connection, schedule: &str, run: RunId) -> Result<()> {
+pub fn recover_schedule(connection: &Connection, schedule: &ScheduleKey, run: RunId) -> Result<()> {
     of_schedule(connection, schedule)?.into_iter().try_for_each(|alert| close_as_recovered(connection, alert, run))
 }
 
 /// False if there is no such alert, or if it has recovered.
-pub fn triage(connection: &Connection, alert: AlertId, triage: Triage, note: &str) -> Result<bool> {
+pub fn triage(connection: &Connection, alert: AlertId, triage: Triage, note: &str, author: &Author) -> Result<bool> {
     let state: &str = triage.into();
     let update = "UPDATE alerts SET state = ?1 WHERE id = ?2 AND state != 'recovered'
                   AND (SELECT min(recovered) FROM alert_cells WHERE alert_id = ?2) IS NOT 1";
     if connection.execute(update, params![state, alert])? == 0 {
         return Ok(false);
     }
-    add_event(connection, alert, None, if triage == Triage::Open { "reopened" } else { state }, note).map(|()| true)
+    let event = if triage == Triage::Open { "reopened" } else { state };
+    add_event(connection, alert, NewEvent { event, note, run: None, author: author.name.as_deref() }).map(|()| true)
 }

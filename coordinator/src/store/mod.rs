@@ -17,6 +17,7 @@ pub mod outbox;
 pub mod points;
 pub mod provenance;
 pub mod results;
+pub mod revocations;
 mod rows;
 pub mod runs;
 pub mod schedules;
@@ -101,6 +102,7 @@ type Job = Box<dyn FnOnce(Result<&mut rusqlite::Transaction<'_>>) -> Box<dyn FnO
 
 pub struct Store {
     path: PathBuf,
+    pub revocations: revocations::Revocations,
     /// `None` only while dropping.
     writer: Option<(mpsc::Sender<Job>, std::thread::JoinHandle<()>)>,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
@@ -115,11 +117,17 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self> {
         let (connection, in_use) = open::current(path)?;
         connection.execute_batch(WRITER_SETTINGS)?;
+        let revocations = revocations::Revocations::of(path);
+        if tokens::any(&connection).unwrap_or_default() {
+            // A revocation tries again, and says if it cannot be recorded anywhere.
+            _ = revocations.prepare();
+        }
         let (sender, jobs) = mpsc::channel();
         let writer =
             std::thread::Builder::new().name("store-writer".into()).spawn(move || write_all(connection, &jobs));
         Ok(Self {
             path: path.into(),
+            revocations,
             writer: Some((sender, writer.map_err(|error| StoreError::Failed(error.to_string()))?)),
             idle_readers: Arc::default(),
             reader_permits: Semaphore::new(READERS),
@@ -300,7 +308,7 @@ mod tests {
         began.wait();
         let job = |name: &'static str, then: &'static str| {
             store.write(move |connection| {
-                let new = warpfleet_proto::v1::CreateTokenRequest { name: name.into(), ..Default::default() };
+                let new = warpfleet_proto::v1::Token { name: name.into(), ..Default::default() };
                 tokens::insert(connection, &new, crate::access::hash(name))?;
                 connection.execute_batch(then)
             })
@@ -309,7 +317,7 @@ mod tests {
         gate.wait();
         assert!(first.is_ok() && second.is_err() && third.is_ok());
         assert_eq!(
-            Vec::from_iter(store.read(tokens::all).await.unwrap().into_iter().map(|token| token.name)),
+            Vec::from_iter(store.read(tokens::all).await.unwrap().into_iter().map(|stored| stored.token.name)),
             ["a", "c"]
         );
     }

@@ -18,6 +18,7 @@ use super::{Result, StoreError};
 /// Append only: a released step has run on users' files.
 pub(super) const MIGRATIONS: &[&str] = &[
     concat!(include_str!("migrations/1_runs.sql"), include_str!("migrations/1_tracking.sql")),
+    concat!(include_str!("migrations/2_authors.sql")),
     include_str!("migrations/imports.sql"),
 ];
 /// "WFLT".

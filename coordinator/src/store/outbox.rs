@@ -27,7 +27,7 @@ pub fn next(connection: &Connection, webhook: BlobId) -> Result<Option<Letter>> 
     let Some((id, alert, at, event, note)) = statement.query_row([webhook.0], |row| row.try_into()).optional()? else {
         return Ok(None);
     };
-    let event = v1::AlertEvent { at, event, note };
+    let event = v1::AlertEvent { at, event, note, author: None };
     Ok(alert_reports::get(connection, alert, FEW_CELLS)?.map(|alert| Letter { id, event, alert }))
 }
 

@@ -8,15 +8,17 @@ use warpfleet_launch::Target;
 use warpfleet_matrix::Presentation;
 use warpfleet_proto::v1;
 
+use super::tokens::{self, Author, StoredToken, TokenId};
 use super::{Json, json, now};
 use crate::scheduler::RunId;
 
-/// A `warpfleet run` shows life every second or so.
+/// A `warpfleet run` shows life every second or so. A sign from the future is from before the clock was set back.
 pub(super) const SELECT_RUNS: &str =
-    "SELECT *, coalesce(state = 'running' AND unixepoch(alive_at) < unixepoch() - 10, 0) AS is_orphan FROM runs";
+    "SELECT *, coalesce(state = 'running' AND abs(unixepoch(alive_at) - unixepoch()) > 10, 0) AS is_orphan FROM runs";
 
 pub type Features = BTreeSet<String>;
 
+#[derive(Default)]
 pub struct NewRun {
     pub name: String,
     pub project: String,
@@ -28,6 +30,7 @@ pub struct NewRun {
     pub schedule: Option<String>,
     pub key: Option<String>,
     pub is_local: bool,
+    pub author: Author,
 }
 
 pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
@@ -35,8 +38,8 @@ pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
     let v1::Submission { track, labels, revision, .. } = run.submission.as_ref().unwrap_or(&nothing);
     let id: RunId = connection.query_row(
         "INSERT INTO runs (name, project, state, tracked, awaits_review, labels, git_commit, git_branch, git_dirty,
-                           schedule, submitted_at, alive_at, cells, key)
-         VALUES (?, ?, 'running', ?3, ?3, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                           schedule, submitted_at, alive_at, cells, key, author, token_id)
+         VALUES (?, ?, 'running', ?3, ?3, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
         params![
             run.name,
             run.project,
@@ -49,7 +52,9 @@ pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
             now,
             run.is_local.then_some(&now),
             run.cells as i64,
-            run.key
+            run.key,
+            run.author.name,
+            run.author.token
         ],
         |row| row.get(0),
     )?;
@@ -119,6 +124,7 @@ pub(super) fn run(row: &Row<'_>) -> Result<v1::Run> {
         revision: revision(row)?,
         schedule: row.get("schedule")?,
         awaits_review: row.get("awaits_review")?,
+        author: row.get("author")?,
     })
 }
 
@@ -176,6 +182,18 @@ pub fn open_for_daemon(connection: &Connection) -> Result<Vec<RunId>> {
     statement.query_map([], |row| row.get(0))?.collect()
 }
 
+/// The runs that have not ended, by the token whose code they have.
+pub fn open_with_tokens(connection: &Connection) -> Result<Vec<(RunId, TokenId)>> {
+    let query = "SELECT id, token_id FROM runs WHERE state = 'running' AND token_id NOT NULL";
+    connection.prepare_cached(query)?.query_map([], |row| row.try_into())?.collect()
+}
+
+/// The token whose code the run has.
+pub fn token(connection: &Connection, id: RunId) -> Result<Option<StoredToken>> {
+    let token = connection.query_row("SELECT token_id FROM runs WHERE id = ?", [id], |row| row.get(0)).optional()?;
+    token.flatten().map_or(Ok(None), |token| tokens::get(connection, token))
+}
+
 /// A run that has ended stays as it is. The review of one from `warpfleet run` is left to whoever comes next.
 pub fn cancel(connection: &Connection, id: RunId) -> Result<()> {
     let long_ago = super::time_text(jiff::Timestamp::UNIX_EPOCH);
@@ -199,7 +217,7 @@ pub fn show_life(connection: &Connection, id: RunId) -> Result<bool> {
 pub fn next_to_review(connection: &Connection, own: &[RunId], is_daemon: bool) -> Result<Option<v1::Run>> {
     let query = format!(
         "{SELECT_RUNS} WHERE awaits_review AND state != 'running' AND (?2 OR json_array_length(?1) > 0)
-           AND iif(alive_at IS NULL, ?2, id IN (SELECT value FROM json_each(?1)) OR unixepoch(alive_at) < unixepoch() - 10)
+           AND iif(alive_at IS NULL, ?2, id IN (SELECT value FROM json_each(?1)) OR abs(unixepoch(alive_at) - unixepoch()) > 10)
          ORDER BY id LIMIT 1"
     );
     connection.prepare_cached(&query)?.query_row(params![Json(own), is_daemon], run).optional()

@@ -74,7 +74,7 @@ pub fn page(connection: &Connection, view: &View, id: i64) -> Result<Page, Probl
             (differences(connection, view, &alert, earlier.as_ref(), &now)?)
         }
         h2 { "Events" }
-        (view.table("events", &[("When", "at", ""), ("Event", "event", ""), ("Note", "note", "")], &alert.events, |event| json!(event))?)
+        (view.table("events", &[("When", "at", ""), ("Event", "event", ""), ("By", "author", ""), ("Note", "note", "")], &alert.events, |event| json!(event))?)
     };
     Ok(Page::new(title, body))
 }

@@ -2,7 +2,7 @@
 
 use maud::html;
 use rusqlite::Connection;
-use warpfleet_results::records::schedule_record;
+use warpfleet_results::records::{adoption_command, schedule_record};
 
 use crate::dashboard::parts::frame;
 use crate::dashboard::view::{Page, Problem, View};
@@ -14,6 +14,7 @@ pub fn page(connection: &Connection, view: &View, is_served: bool) -> Result<Pag
         ("Name", "name", ""),
         ("Project", "project", ""),
         ("State", "state", ""),
+        ("By", "author", ""),
         ("Cron", "cron", ""),
         ("Time zone", "time_zone", ""),
         ("Next", "next_at", ""),
@@ -32,6 +33,11 @@ pub fn page(connection: &Connection, view: &View, is_served: bool) -> Result<Pag
         @if schedules.is_empty() {
             (frame::empty("There are no schedules. With a coordinator running, this adds one:", "warpfleet schedule add nightly.toml --cron '0 2 * * *'"))
         } @else if !is_served { p.notice { "No coordinator serves this database, so no schedule runs." } }
+        @for schedule in &schedules {
+            @if let Some(why) = &schedule.stopped {
+                p.notice { "The schedule " (schedule.name) " has stopped: " (why) ". " code { (adoption_command(schedule)) } " starts it again." }
+            }
+        }
         (table)
         @if !schedules.is_empty() { p.muted { code { "warpfleet schedule" } " pauses, triggers, replaces and removes them." } }
     };

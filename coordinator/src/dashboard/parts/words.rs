@@ -78,6 +78,7 @@ pub fn run_facts(run: &v1::Run) -> Markup {
             }
             @if !run.project.is_empty() { div { dt { "Project" } dd { (run.project) } } }
             @if let Some(schedule) = &run.schedule { div { dt { "Schedule" } dd { (schedule) } } }
+            @if let Some(author) = &run.author { div { dt { "By" } dd { (author) } } }
             div { dt { "Tracked" } dd { @if run.tracked { "yes" } @else { "no" } } }
             @for (name, value) in &run.labels { div { dt { (name) } dd { (value) } } }
         }

@@ -67,18 +67,7 @@ impl World<'_> {
 
     pub fn submit(&mut self) {
         if self.scheduler.is_some() && !self.is_disk_full {
-            let (name, project, targets, benchmarks) = Default::default();
-            let new = NewRun {
-                name,
-                project,
-                targets,
-                benchmarks,
-                submission: None,
-                cells: CELLS as usize,
-                schedule: None,
-                key: None,
-                is_local: false,
-            };
+            let new = NewRun { cells: CELLS as usize, ..Default::default() };
             let run = runs::insert(self.database, &new).unwrap();
             self.runs.push(run);
             self.open(run);
