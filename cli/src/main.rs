@@ -12,6 +12,7 @@ mod private;
 mod profiles;
 mod programs;
 mod signals;
+mod spool;
 mod systemd;
 
 use std::io::{IsTerminal, Write};

@@ -158,6 +158,7 @@ impl Coordinator {
                 core.store.write(move |connection| outbox::subscribe(connection, hash)).await?;
                 tokio::spawn(webhook.deliver_for_ever(core.clone()));
             }
+            tokio::spawn(core.clone().discard_abandoned_imports());
             tokio::spawn(core.clone().keep_schedules());
             tokio::spawn(core.clone().expire_samples(duties.keep_samples));
         }

@@ -4,6 +4,7 @@ mod access;
 mod bisection;
 mod coordinator;
 mod dashboard;
+mod import;
 mod intake;
 mod leasing;
 mod metrics;

@@ -1,10 +1,10 @@
-//! Gathers a file's records and notes. Every record passes the limits and gets its target's spelling here.
+//! Passes on a file's records, and gathers its notes. Every record passes the limits and gets its target's spelling here.
 
 use indexmap::IndexMap;
 use warpfleet_launch::MAX_ROWS;
 
 use crate::limits::{self, MAX_RECORDS, MAX_RECORDS_BYTES};
-use crate::{Error, Imported, Options, Record, Row, target};
+use crate::{Error, Options, Record, Row, Sink, target};
 
 // A flag fills a gap and never overrides the file, which is easy to expect otherwise.
 const OWN_TIME: Note = Note { noun: "result", remark: "kept the file's own time, not --time" };
@@ -23,8 +23,12 @@ pub(crate) struct Collector<'a> {
     pub gaps: Option<Vec<Row>>,
     options: &'a Options,
     given_target: Option<String>,
-    records: Vec<Record>,
-    records_bytes: usize,
+    sink: Sink<'a>,
+    record_count: usize,
+    /// The records that `hold` has taken.
+    held: Vec<Record>,
+    /// Of the records that stay in memory: those that are held, and all of a program's.
+    kept_bytes: usize,
     counts: IndexMap<Note, usize>,
 }
 
@@ -36,7 +40,7 @@ pub(crate) struct Note {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(options: &'a Options) -> Result<Self, Error> {
+    pub fn new(options: &'a Options, sink: Sink<'a>) -> Result<Self, Error> {
         let given_target = options.target.as_deref().map(target::canonical).transpose();
         let given_target = given_target.map_err(|problem| Error::in_file(format!("--target: {problem}")))?;
         Ok(Self {
@@ -44,8 +48,10 @@ impl<'a> Collector<'a> {
             gaps: None,
             options,
             given_target,
-            records: Vec::new(),
-            records_bytes: 0,
+            sink,
+            record_count: 0,
+            held: Vec::new(),
+            kept_bytes: 0,
             counts: IndexMap::new(),
         })
     }
@@ -55,18 +61,32 @@ impl<'a> Collector<'a> {
         self.gaps.is_some()
     }
 
-    /// Returns the record's index.
-    pub fn push(&mut self, mut record: Record) -> Result<usize, String> {
+    pub fn push(&mut self, mut record: Record) -> Result<(), String> {
+        self.admit(&mut record, self.is_for_program())?;
+        (self.sink)(record)
+    }
+
+    /// Keeps the record until the file ends, because repeats may yet change its time. Returns its index.
+    pub fn hold(&mut self, mut record: Record) -> Result<usize, String> {
+        self.admit(&mut record, true)?;
+        self.held.push(record);
+        Ok(self.held.len() - 1)
+    }
+
+    fn admit(&mut self, record: &mut Record, stays_in_memory: bool) -> Result<(), String> {
         // A label is free text, which a spreadsheet lets run over several lines.
         for value in record.labels.values_mut().filter(|value| value.contains(['\r', '\n', '\t'])) {
             *value = value.split_whitespace().collect::<Vec<_>>().join(" ");
         }
         record.target = target::canonical(&record.target)?;
-        limits::check_record(&record)?;
-        self.records_bytes += limits::bytes_in_memory(&record);
-        if self.records.len() == MAX_RECORDS || self.records_bytes > MAX_RECORDS_BYTES {
-            return Err(format!("one file cannot hold more than {} results like this; split it", self.records.len()));
+        limits::check_record(record)?;
+        if stays_in_memory {
+            self.kept_bytes += limits::bytes_in_memory(record);
         }
+        if self.record_count == MAX_RECORDS || self.kept_bytes > MAX_RECORDS_BYTES {
+            return Err(format!("one file cannot hold more than {} results like this; split it", self.record_count));
+        }
+        self.record_count += 1;
         let notes = [
             (OWN_TIME, self.options.time.is_some() && record.time != self.options.time),
             (OWN_TARGET, self.given_target.as_ref().is_some_and(|given| *given != record.target)),
@@ -74,8 +94,7 @@ impl<'a> Collector<'a> {
             (UNKNOWN_TARGET, !target::is_of_known_kind(&record.target)),
         ];
         notes.into_iter().filter(|&(_, applies)| applies).for_each(|(note, _)| self.note(note));
-        self.records.push(record);
-        Ok(self.records.len() - 1)
+        Ok(())
     }
 
     /// For a row without a time, which is read only if such rows are wanted.
@@ -87,22 +106,24 @@ impl<'a> Collector<'a> {
         limits::check_count("rows without a time", gaps.len(), MAX_ROWS)
     }
 
-    /// For a record whose repeats came after it.
+    /// For a held record whose repeats came after it.
     pub fn set_time_ns(&mut self, index: usize, time_ns: f64) {
-        self.records[index].time_ns = time_ns;
+        self.held[index].time_ns = time_ns;
     }
 
     pub fn note(&mut self, note: Note) {
         *self.counts.entry(note).or_default() += 1;
     }
 
-    pub fn finish(self) -> Result<Imported, Error> {
+    /// Passes on the records that were held, and returns the notes.
+    pub fn finish(self) -> Result<Vec<String>, Error> {
+        self.held.into_iter().try_for_each(self.sink).map_err(Error::in_file)?;
         let spell = |(Note { noun, remark }, count)| format!("{count} {noun}{} {remark}", plural(count));
         let notes: Vec<_> = self.counts.into_iter().map(spell).collect();
-        match (self.records.is_empty(), notes.is_empty()) {
+        match (self.record_count == 0, notes.is_empty()) {
             (true, true) => Err(Error::in_file("the file holds no results")),
             (true, false) => Err(Error::in_file(format!("the file holds no results ({})", notes.join("; ")))),
-            (false, _) => Ok(Imported { records: self.records, notes }),
+            (false, _) => Ok(notes),
         }
     }
 }

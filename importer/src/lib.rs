@@ -43,18 +43,16 @@ pub struct Record {
     pub labels: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Imported {
-    /// In the file's order, and never empty.
-    pub records: Vec<Record>,
-    /// What was left out or assumed, for the user.
-    pub notes: Vec<String>,
-}
+/// Takes each record as it is read, so that a large file's are never all in memory. An error ends the reading.
+pub type Sink<'a> = &'a mut dyn FnMut(Record) -> Result<(), String>;
 
-/// Tells the format from the content. One bad row fails the whole file, and so does having no result.
-pub fn read(bytes: &[u8], options: &Options) -> Result<Imported, Error> {
+/// Tells the format from the content, and gives `sink` the records in the file's order. Returns notes for the user on
+/// what was left out or assumed.
+///
+/// One bad row fails the whole file, and so does having no result. The records that `sink` has had are then void.
+pub fn read(bytes: &[u8], options: &Options, sink: Sink<'_>) -> Result<Vec<String>, Error> {
     options.check().map_err(Error::in_file)?;
-    let mut collector = Collector::new(options)?;
+    let mut collector = Collector::new(options, sink)?;
     collect(bytes, options, &mut collector)?;
     collector.finish()
 }

@@ -63,15 +63,20 @@ pub fn read_output(bytes: &[u8]) -> Result<Vec<Row>, Error> {
         decimal: Some('.'),
         ..Options::default()
     };
-    let mut collector = Collector::new(&options)?;
+    let mut records = Vec::new();
+    let mut keep = |record| {
+        records.push(record);
+        Ok(())
+    };
+    let mut collector = Collector::new(&options, &mut keep)?;
     (collector.default_method, collector.gaps) = (PROGRAM_METHOD, Some(Vec::new()));
     crate::collect(bytes, &options, &mut collector)?;
     let gaps = collector.gaps.take().unwrap_or_default();
-    let records = match collector.finish() {
-        Ok(imported) => imported.records,
-        Err(nothing) if gaps.is_empty() => return Err(nothing),
-        Err(_) => Vec::new(),
-    };
+    if let Err(nothing) = collector.finish()
+        && gaps.is_empty()
+    {
+        return Err(nothing);
+    }
     let targets =
         BTreeSet::from_iter(records.iter().map(|record| &record.target).filter(|&target| target != ANY_TARGET));
     if let [first, second, ..] = Vec::from_iter(targets)[..] {

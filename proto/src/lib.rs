@@ -33,6 +33,8 @@ pub const CHUNK_BYTES: usize = 1 << 20;
 pub const MAX_BLOB_BYTES: u64 = 1 << 30;
 /// A submission holds the text of its files and the signatures of its kernels.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+/// Of all the messages of one import.
+pub const MAX_IMPORT_BYTES: usize = 512 << 20;
 /// Of one program's cell.
 pub const MAX_ROWS_BYTES: usize = 4 << 20;
 /// Without pings at both ends, a half-open connection hangs for ever.

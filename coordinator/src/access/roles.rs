@@ -24,7 +24,7 @@ impl TokenRole {
         Some(match path.strip_prefix("/warpfleet.v1.").and_then(|rest| rest.split_once('/')).unwrap_or_default() {
             ("Agents", _) => Self::Agent,
             ("Fleet", "ListTargets" | "ListAgents" | "GetRun" | "ListRuns" | "ListResults")
-            | ("History", "ListSeries" | "ListPoints" | "ListAlerts" | "GetAlert" | "GetBisection")
+            | ("History", "ListSeries" | "ListPoints" | "ListHistory" | "ListAlerts" | "GetAlert" | "GetBisection")
             | ("Schedules", "ListSchedules") => Self::Viewer,
             ("Fleet", "FindMissingBlobs" | "PutBlob" | "Submit" | "Repeat" | "CancelRun")
             | ("History", "Import" | "TriageAlert" | "RecordBisection")

@@ -10,6 +10,7 @@ mod grouping;
 mod suspect;
 mod track;
 mod verdict;
+mod whole_series;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,11 +22,12 @@ use grouping::Examined;
 use rusqlite::Connection;
 use suspect::{Claim, Suspect};
 use tonic::Status;
-use track::{Track, WINDOW};
+use track::Track;
 use warpfleet_proto::v1;
 
 use crate::coordinator::Core;
 use crate::store::alerts::{self, NewAlert};
+use crate::store::changes::{self, SeriesState};
 use crate::store::provenance::{self, Provenance};
 use crate::store::series::{self, Series, SeriesId};
 use crate::store::tuning::Contest;
@@ -52,7 +54,7 @@ struct Notes {
 
 #[derive(Default)]
 struct Unstored {
-    changes: Vec<(SeriesId, Vec<v1::Change>)>,
+    changes: Vec<(SeriesState, Vec<v1::Change>)>,
     /// By result.
     expected_ns: Vec<(i64, f64)>,
 }
@@ -115,29 +117,9 @@ impl Core {
         Ok(())
     }
 
-    /// Finds the changes in the whole of each series that an import added to, even one that was then interrupted.
-    pub async fn analyse_imports(&self) -> Result<(), StoreError> {
-        for page in self.store.read(series::unanalysed).await?.chunks(SERIES_AT_ONCE).map(Vec::from) {
-            let found = self.store.read(move |connection| {
-                let analyse =
-                    |id| Track::load(connection, id, u32::MAX).map(|it| (id, it.points.len(), it.all_changes(&[])));
-                page.into_iter().map(analyse).collect::<Result<Vec<_>, _>>()
-            });
-            let found = found.await?;
-            let stored = self.store.write(move |connection| {
-                found.iter().try_for_each(|(id, count, changes)| {
-                    points::replace_changes(connection, *id, changes)?;
-                    series::mark_analysed(connection, *id, *count)
-                })
-            });
-            stored.await?;
-        }
-        Ok(())
-    }
-
     async fn store_findings(&self, Unstored { changes, expected_ns }: Unstored) -> Result<(), StoreError> {
         let stored = self.store.write(move |connection| {
-            changes.iter().try_for_each(|(id, changes)| points::replace_changes(connection, *id, changes))?;
+            changes.iter().try_for_each(|(state, revised)| changes::store_revised(connection, *state, revised))?;
             expected_ns
                 .iter()
                 .try_for_each(|&(result, expected_ns)| results::set_expected(connection, result, expected_ns))
@@ -148,11 +130,14 @@ impl Core {
 
 impl Notes {
     fn examine(&mut self, connection: &Connection, id: SeriesId, results: &[i64]) -> rusqlite::Result<()> {
-        let (track, hits) = (&Track::load(connection, id, WINDOW)?, &alerts::hits(connection, id)?);
-        let stored = points::changes(connection, id)?;
-        self.unstored
-            .changes
-            .extend(Some(track.all_changes(&stored)).filter(|all| *all != stored).map(|all| (id, all)));
+        let Some(state) = SeriesState::read(connection, id)? else { return Ok(()) };
+        let track = &Track::load(connection, id)?;
+        let hits = &alerts::hits(connection, id)?;
+        let stored = changes::of_series(connection, id)?;
+        let revised = track.all_changes(&stored);
+        if revised != stored {
+            self.unstored.changes.push((state, revised));
+        }
 
         let is_new = |&index: &usize| track.points[index].result.is_some_and(|result| results.contains(&result));
         let new: Vec<_> = (0..track.points.len()).filter(is_new).collect();

@@ -1,16 +1,14 @@
 //! A series' points as the analysis sees them.
 
-use std::collections::HashMap;
-
 use rusqlite::{Connection, Result};
 use warpfleet_analysis::{self as analysis, Change, Level, Noise};
 use warpfleet_proto::v1;
 
-use crate::store::points::{self, Point};
+use crate::store::points::{self, Point, Reading, SourceNumbers};
 use crate::store::series::{self, Series, SeriesId};
 
 /// A review looks at so many points, which keeps its cost from growing with the years.
-pub const WINDOW: u32 = 1000;
+const WINDOW: u32 = 1000;
 /// Too near the window's start, a change lacks the points before it, so the stored ones stand.
 const SETTLED: usize = 200;
 /// How far apart two analyses may place one change.
@@ -24,20 +22,35 @@ pub struct Track {
     is_whole: bool,
 }
 
+/// Gives the disturbed readings no time, so that the analysis passes over them.
+pub fn usable_values(readings: Vec<Reading>) -> Vec<analysis::Point> {
+    // On a GPU that is always shared, disturbed results are all there is.
+    let keeps_disturbed = 2 * readings.iter().filter(|reading| reading.is_disturbed).count() > readings.len();
+    let values = readings.into_iter().map(|reading| analysis::Point {
+        time_ns: if reading.is_disturbed && !keeps_disturbed { f64::NAN } else { reading.time_ns },
+        source: reading.source,
+    });
+    values.collect()
+}
+
+pub fn find_changes(series: &Series, values: &[analysis::Point]) -> Vec<Change> {
+    let noise = if series.is_emulated() { Noise::None } else { Noise::Measured };
+    analysis::changes(values, noise, series.threshold)
+}
+
 impl Track {
-    pub fn load(connection: &Connection, id: SeriesId, most: u32) -> Result<Self> {
-        let (series, points) = (series::get(connection, id)?, points::latest(connection, id, most)?);
-        // On a GPU that is always shared, disturbed results are all there is.
-        let keeps_disturbed = 2 * points.iter().filter(|point| point.is_disturbed).count() > points.len();
-        let mut sources = HashMap::new();
-        let values = Vec::from_iter(points.iter().map(|point| {
-            let next = sources.len() as u32;
-            let time_ns = if point.is_disturbed && !keeps_disturbed { f64::NAN } else { point.time_ns };
-            analysis::Point { time_ns, source: *sources.entry((&point.source, point.gpu_alert)).or_insert(next) }
-        }));
-        let noise = if series.is_emulated() { Noise::None } else { Noise::Measured };
-        let changes = analysis::changes(&values, noise, series.threshold);
-        Ok(Self { is_whole: points.len() < most as usize, series, points, changes, values })
+    pub fn load(connection: &Connection, id: SeriesId) -> Result<Self> {
+        let series = series::get(connection, id)?;
+        let points = points::latest(connection, id, WINDOW)?;
+        let mut sources = SourceNumbers::default();
+        let readings = points.iter().map(|point| Reading {
+            time_ns: point.time_ns,
+            is_disturbed: point.is_disturbed,
+            source: sources.of(&point.source, point.gpu_alert),
+        });
+        let values = usable_values(readings.collect());
+        let changes = find_changes(&series, &values);
+        Ok(Self { is_whole: points.len() < WINDOW as usize, series, points, changes, values })
     }
 
     pub fn is_usable(&self, index: usize) -> bool {

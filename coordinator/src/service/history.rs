@@ -13,7 +13,7 @@ use crate::bisection::require_regression;
 use crate::coordinator::Core;
 use crate::store::alert_reports::{self, MANY_CELLS};
 use crate::store::alerts::{self, AlertId};
-use crate::store::points;
+use crate::store::history_pages;
 use crate::store::series::Series;
 
 const MAX_FILTERS: usize = 256;
@@ -23,31 +23,25 @@ const MAX_NOTE_BYTES: usize = 4000;
 impl History for Coordinator {
     async fn list_series(&self, request: Request<v1::ListSeriesRequest>) -> Reply<v1::ListSeriesResponse> {
         let request = request.into_inner();
-        if request.benchmarks.len() + request.targets.len() + request.axes.len() > MAX_FILTERS {
-            return Err(Status::invalid_argument(format!("there may be {MAX_FILTERS} filters at most")));
-        }
-        let axes = request.axes.iter().map(|axis| AxisFilter::parse(axis)).collect::<Result<Vec<_>, _>>();
-        let axes = axes.map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let is_wanted = series_filter(&request)?;
         self.0.analyse_imports().await?;
-        let page = self.0.store.read(move |connection| {
-            let admits = |patterns: &[String], name: &str| {
-                patterns.is_empty() || patterns.iter().any(|it| matches_target(it, name))
-            };
-            points::page_of_series(connection, &request, |Series { identity, .. }| {
-                // A program's name stands for all of its rows.
-                let program = identity.benchmark.split('/').next().unwrap_or_default();
-                [&identity.benchmark, program].into_iter().any(|name| admits(&request.benchmarks, name))
-                    && admits(&request.targets, &identity.target)
-                    && axes.iter().all(|axis| axis.admits(&identity.axes))
-            })
-        });
+        let page = self.0.store.read(move |connection| history_pages::series(connection, &request, is_wanted));
         Ok(Response::new(page.await?))
     }
 
     async fn list_points(&self, request: Request<v1::ListPointsRequest>) -> Reply<v1::ListPointsResponse> {
         let v1::ListPointsRequest { series, skipped } = request.into_inner();
-        let points = self.0.store.read(move |connection| points::page(connection, series, skipped)).await?;
+        let points = self.0.store.read(move |connection| history_pages::points(connection, series, skipped)).await?;
         Ok(Response::new(v1::ListPointsResponse { points }))
+    }
+
+    async fn list_history(&self, request: Request<v1::ListHistoryRequest>) -> Reply<v1::ListHistoryResponse> {
+        let v1::ListHistoryRequest { filter, cursor } = request.into_inner();
+        let filter = filter.unwrap_or_default();
+        let is_wanted = series_filter(&filter)?;
+        self.0.analyse_imports().await?;
+        let page = self.0.store.read(move |connection| history_pages::history(connection, &filter, cursor, is_wanted));
+        Ok(Response::new(page.await?))
     }
 
     async fn import(&self, request: Request<Streaming<v1::ImportRequest>>) -> Reply<v1::ImportResponse> {
@@ -100,6 +94,27 @@ impl History for Coordinator {
             .await?;
         Ok(Response::new(v1::RecordBisectionResponse { alert: Some(self.0.alert(alert).await?) }))
     }
+}
+
+/// The request's benchmarks, targets and axes as a test of a series.
+fn series_filter(request: &v1::ListSeriesRequest) -> Result<impl Fn(&Series) -> bool + use<>, Status> {
+    let v1::ListSeriesRequest { benchmarks, targets, axes, .. } = request.clone();
+    if benchmarks.len() + targets.len() + axes.len() > MAX_FILTERS {
+        return Err(Status::invalid_argument(format!("there may be {MAX_FILTERS} filters at most")));
+    }
+    let axes = axes.iter().map(|axis| AxisFilter::parse(axis)).collect::<Result<Vec<_>, _>>();
+    let axes = axes.map_err(|error| Status::invalid_argument(error.to_string()))?;
+    Ok(move |Series { identity, .. }: &Series| {
+        // A program's name stands for all of its rows.
+        let program = identity.benchmark.split('/').next().unwrap_or_default();
+        (admits(&benchmarks, &identity.benchmark) || admits(&benchmarks, program))
+            && admits(&targets, &identity.target)
+            && axes.iter().all(|axis| axis.admits(&identity.axes))
+    })
+}
+
+fn admits(patterns: &[String], name: &str) -> bool {
+    patterns.is_empty() || patterns.iter().any(|pattern| matches_target(pattern, name))
 }
 
 fn require_note(note: &str) -> Result<(), Status> {

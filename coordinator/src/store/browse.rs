@@ -149,7 +149,7 @@ pub struct Alarm {
 pub fn alarms(connection: &Connection) -> Result<HashMap<(String, String, String), Alarm>> {
     let mut statement = connection.prepare_cached(
         "SELECT series.project, benchmark, target, alert_id,
-                max((SELECT time_ns FROM points WHERE series_id = series.id AND (source = alert_cells.source OR NOT of_card)
+                max((SELECT time_ns FROM visible_points WHERE series_id = series.id AND (source = alert_cells.source OR NOT of_card)
                      ORDER BY at DESC, number DESC LIMIT 1) / before_ns - 1)
          FROM alerts INDEXED BY open_alerts CROSS JOIN alert_cells ON alert_id = alerts.id JOIN series ON series.id = series_id
          WHERE state IN ('open', 'acknowledged') AND recovered = 0 GROUP BY 1, 2, 3",

@@ -8,20 +8,20 @@ use super::results::ResultKey;
 use super::series::{self, Axes, Identity, Series, SeriesId};
 
 pub fn find(connection: &Connection, id: SeriesId) -> Result<Option<Series>> {
-    series::get(connection, id).optional()
+    connection.prepare_cached("SELECT * FROM visible_series WHERE id = ?")?.query_row([id], series::series).optional()
 }
 
 /// Each project and benchmark, with its numbers of series and targets.
 pub fn benchmarks(connection: &Connection) -> Result<Vec<(String, String, u32, u32)>> {
     let mut statement = connection.prepare_cached(
-        "SELECT project, benchmark, count(*), count(DISTINCT target) FROM series WHERE points > 0 GROUP BY 1, 2",
+        "SELECT project, benchmark, count(*), count(DISTINCT target) FROM visible_series WHERE has_points GROUP BY 1, 2",
     )?;
     statement.query_map([], |row| row.try_into())?.collect()
 }
 
 pub fn of_benchmark(connection: &Connection, project: Option<&str>, benchmark: &str) -> Result<Vec<Series>> {
     let mut statement = connection.prepare_cached(
-        "SELECT * FROM series WHERE benchmark = ? AND project = coalesce(?, project) ORDER BY points = 0, id",
+        "SELECT * FROM visible_series WHERE benchmark = ? AND project = coalesce(?, project) ORDER BY NOT has_points, id",
     )?;
     statement.query_map(params![benchmark, project], series::series)?.collect()
 }
@@ -30,7 +30,8 @@ pub fn of_benchmark(connection: &Connection, project: Option<&str>, benchmark: &
 pub fn twins(connection: &Connection, own: &Series) -> Result<Vec<Series>> {
     let Identity { project, benchmark, axes, method, .. } = &own.identity;
     let mut statement = connection.prepare_cached(
-        "SELECT * FROM series WHERE (project, benchmark, axes_key) = (?, ?, ?) AND method = ? AND id != ? AND points > 0 ORDER BY +id",
+        "SELECT * FROM visible_series
+         WHERE (project, benchmark, axes_key) = (?, ?, ?) AND method = ? AND id != ? AND has_points ORDER BY +id",
     )?;
     statement.query_map(params![project, benchmark, axes_key(axes), method, own.id], series::series)?.collect()
 }
@@ -56,7 +57,7 @@ pub fn entries(connection: &Connection, id: SeriesId, since: &str, most: u32) ->
     let mut statement = connection.prepare_cached(
         "SELECT at, points.time_ns, source, git_commit, disturbed, result_id NOT NULL, best, interval_ns,
                 coalesce(environment ->> 'driver', labels ->> 'driver'), run_id, cell, row
-         FROM points LEFT JOIN results ON results.id = result_id
+         FROM visible_points AS points LEFT JOIN results ON results.id = result_id
          WHERE points.series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
     )?;
     let rows = statement.query_map(params![id, since, most], |row| {
@@ -73,7 +74,8 @@ pub fn entries(connection: &Connection, id: SeriesId, since: &str, most: u32) ->
 /// The same points, without a visit to each one's result.
 pub fn outline(connection: &Connection, id: SeriesId, since: &str, most: u32) -> Result<Vec<Entry>> {
     let mut statement = connection.prepare_cached(
-        "SELECT at, time_ns, source FROM points WHERE series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
+        "SELECT at, time_ns, source FROM visible_points
+         WHERE series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
     )?;
     let rows = statement.query_map(params![id, since, most], |row| {
         row.try_into().map(|(at, time_ns, source)| Entry { is_outline: true, at, time_ns, source, ..Entry::default() })

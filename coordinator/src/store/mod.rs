@@ -10,6 +10,8 @@ pub mod browse_series;
 pub mod cards;
 mod companions;
 mod host;
+pub mod changes;
+pub mod history_pages;
 pub mod imports;
 pub mod leases;
 mod open;
@@ -36,7 +38,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, oneshot};
 
 pub use companions::is_companion_of_database;
-pub use open::{DaemonLock, daemon_address};
+pub use open::{BUSY_INTERVAL, DaemonLock, daemon_address};
 
 const READERS: usize = 4;
 /// Bounds how long the first job of a commit waits for the others, and other processes for the write lock.

@@ -24,6 +24,7 @@ pub(super) const MIGRATIONS: &[&str] = &[
 /// "WFLT".
 const APPLICATION_ID: i32 = 0x5746_4c54;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+pub const BUSY_INTERVAL: Duration = Duration::from_millis(1);
 /// For others who are only looking, as we are.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -51,11 +52,17 @@ impl Patience {
     }
 }
 
+/// SQLite's own handler backs off to 100 ms, and so would miss the short gaps between the commits of an import.
+fn wait_for_lock(attempts: i32) -> bool {
+    std::thread::sleep(BUSY_INTERVAL);
+    BUSY_INTERVAL * attempts.unsigned_abs() < BUSY_TIMEOUT
+}
+
 pub(super) fn connect(path: &Path) -> Result<Connection> {
     // An absolute path is never taken for `:memory:` or a URI.
     let absolute = std::path::absolute(path).map_err(|error| cannot_open(path, error))?;
-    let connection = Connection::open(absolute).map_err(|error| cannot_open(path, error))?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
+    let mut connection = Connection::open(absolute).map_err(|error| cannot_open(path, error))?;
+    connection.busy_handler(Some(wait_for_lock))?;
     connection.set_prepared_statement_cache_capacity(64);
     match connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON") {
         Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {

@@ -1,13 +1,11 @@
-//! Reads a series' points, and keeps the changes that were found in them.
+//! Reads a series' points for the analysis.
 
+use indexmap::IndexSet;
 use rusqlite::{Connection, Result, params};
+use warpfleet_analysis::Change;
 use warpfleet_proto::v1;
 
-use super::Json;
-use super::series::{self, Series, SeriesId};
-
-const PAGE_POINTS: u32 = 1000;
-const PAGE_SERIES: usize = 1000;
+use super::series::SeriesId;
 
 #[derive(Clone, Debug)]
 pub struct Point {
@@ -24,7 +22,7 @@ pub struct Point {
 /// The last `most`, oldest first.
 pub fn latest(connection: &Connection, id: SeriesId, most: u32) -> Result<Vec<Point>> {
     let mut statement = connection.prepare_cached(
-        "SELECT at, time_ns, source, gpu_alert, disturbed, git_commit, result_id FROM points
+        "SELECT at, time_ns, source, gpu_alert, disturbed, git_commit, result_id FROM visible_points
          WHERE series_id = ? ORDER BY at DESC, number DESC LIMIT ?",
     )?;
     let rows = statement.query_map(params![id, most], |row| {
@@ -34,19 +32,6 @@ pub fn latest(connection: &Connection, id: SeriesId, most: u32) -> Result<Vec<Po
     let mut points = rows.collect::<Result<Vec<_>>>()?;
     points.reverse();
     Ok(points)
-}
-
-pub fn page(connection: &Connection, id: SeriesId, skipped: u32) -> Result<Vec<v1::Point>> {
-    let mut statement = connection.prepare_cached(
-        "SELECT at, points.time_ns, source, git_commit, run_id, disturbed, labels, gpu_alert, coalesce(best, '')
-         FROM points LEFT JOIN results ON id = result_id WHERE points.series_id = ? ORDER BY at, number LIMIT ? OFFSET ?",
-    )?;
-    let rows = statement.query_map(params![id, PAGE_POINTS, skipped], |row| {
-        let (at, time_ns, source, commit, run, disturbed, labels, card_alert, best_json) = row.try_into()?;
-        let labels = Option::map(labels, |Json(labels)| labels).unwrap_or_default();
-        Ok(v1::Point { at, time_ns, source, commit, run, disturbed, labels, card_alert, best_json })
-    })?;
-    rows.collect()
 }
 
 /// From `since` on, the card's results in the series count as those of the card with `alert`.
@@ -63,50 +48,60 @@ pub fn set_gpu_alert(
         .map(drop)
 }
 
-/// Oldest first.
-pub fn changes(connection: &Connection, id: SeriesId) -> Result<Vec<v1::Change>> {
+/// What the analysis needs of a point.
+pub struct Reading {
+    pub time_ns: f64,
+    pub is_disturbed: bool,
+    /// See `SourceNumbers`.
+    pub source: u32,
+}
+
+/// Numbers a series' sources in order of first appearance. A card under an alert counts as another card.
+#[derive(Default)]
+pub struct SourceNumbers(IndexSet<(String, Option<i64>)>);
+
+impl SourceNumbers {
+    pub fn of(&mut self, source: &str, gpu_alert: Option<i64>) -> u32 {
+        self.0.insert_full((source.into(), gpu_alert)).0 as u32
+    }
+}
+
+/// All of a series, oldest first.
+pub fn readings(connection: &Connection, id: SeriesId) -> Result<Vec<Reading>> {
     let mut statement = connection.prepare_cached(
-        "SELECT at, before_ns, after_ns, drift, commit_before, commit_after FROM changes
-         WHERE series_id = ? ORDER BY at, rowid",
+        "SELECT time_ns, disturbed, source, gpu_alert FROM visible_points WHERE series_id = ? ORDER BY at, number",
     )?;
+    let mut sources = SourceNumbers::default();
     let rows = statement.query_map([id], |row| {
-        let (at, before_ns, after_ns, drift, commit_before, commit_after) = row.try_into()?;
-        Ok(v1::Change { at, before_ns, after_ns, drift, commit_before, commit_after })
+        let source = sources.of(row.get_ref(2)?.as_str()?, row.get(3)?);
+        Ok(Reading { time_ns: row.get(0)?, is_disturbed: row.get(1)?, source })
     })?;
     rows.collect()
 }
 
-pub fn replace_changes(connection: &Connection, id: SeriesId, changes: &[v1::Change]) -> Result<()> {
-    connection.prepare_cached("DELETE FROM changes WHERE series_id = ?")?.execute([id])?;
-    let mut insert = connection.prepare_cached("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)")?;
-    changes.iter().try_for_each(|v1::Change { at, before_ns, after_ns, drift, commit_before, commit_after }| {
-        insert.execute(params![id, at, before_ns, after_ns, drift, commit_before, commit_after]).map(drop)
-    })
-}
-
-/// The series that have points, each with its changes.
-pub fn page_of_series(
-    connection: &Connection,
-    request: &v1::ListSeriesRequest,
-    is_wanted: impl Fn(&Series) -> bool,
-) -> Result<v1::ListSeriesResponse> {
-    let mut statement = connection.prepare_cached(
-        "SELECT * FROM series WHERE id >= ?1 AND points > 0 AND +project = coalesce(?2, project)
-           AND (NOT ?3 OR EXISTS (SELECT 1 FROM changes WHERE series_id = series.id)) ORDER BY id",
-    )?;
-    let mut page = v1::ListSeriesResponse::default();
-    let values = params![request.first_series, request.project, request.only_with_changes];
-    for found in statement.query_map(values, series::series)? {
-        let found = found?;
-        if page.series.len() == PAGE_SERIES {
-            page.next_series = Some(found.id);
-            break;
+/// Gives dates and commits to the changes that were found in a series' `readings`.
+pub fn date_changes(connection: &Connection, id: SeriesId, changes: &[Change]) -> Result<Vec<v1::Change>> {
+    let mut statement = connection
+        .prepare_cached("SELECT at, git_commit FROM visible_points WHERE series_id = ? ORDER BY at, number")?;
+    let mut rows = statement.query([id])?;
+    let mut dated = Vec::with_capacity(changes.len());
+    let mut commit_before = None;
+    for index in 0.. {
+        let Some(change) = changes.get(dated.len()) else { break };
+        let Some(row) = rows.next()? else { break };
+        if index == change.index {
+            dated.push(v1::Change {
+                at: row.get(0)?,
+                before_ns: change.before_ns,
+                after_ns: change.after_ns,
+                drift: change.is_drift,
+                commit_before: commit_before.take(),
+                commit_after: row.get(1)?,
+            });
         }
-        if is_wanted(&found) {
-            let series::Identity { project, benchmark, axes, target, method } = found.identity;
-            let (axes_json, changes) = (serde_json::Value::from(axes).to_string(), changes(connection, found.id)?);
-            page.series.push(v1::Series { id: found.id, project, benchmark, axes_json, target, method, changes });
+        if changes.get(dated.len()).is_some_and(|next| next.index == index + 1) {
+            commit_before = row.get(1)?;
         }
     }
-    Ok(page)
+    Ok(dated)
 }

@@ -66,24 +66,52 @@ pub fn get(connection: &Connection, id: SeriesId) -> Result<Series> {
     connection.prepare_cached("SELECT * FROM series WHERE id = ?")?.query_row([id], series)
 }
 
-fn find(connection: &Connection, identity: &Identity) -> Result<Option<SeriesId>> {
-    let Identity { project, benchmark, axes, target, method } = identity;
+/// The columns that tell a series from all others.
+pub(super) struct SeriesKey<'a> {
+    pub project: &'a str,
+    pub benchmark: &'a str,
+    pub axes_key: &'a str,
+    pub target: &'a str,
+    pub method: &'a str,
+}
+
+impl Identity {
+    fn key<'a>(&'a self, axes_key: &'a str) -> SeriesKey<'a> {
+        let Self { project, benchmark, target, method, .. } = self;
+        SeriesKey { project, benchmark, axes_key, target, method }
+    }
+}
+
+pub(super) fn find(connection: &Connection, key: &SeriesKey<'_>) -> Result<Option<SeriesId>> {
     connection
         .prepare_cached("SELECT id FROM series WHERE (project, benchmark, axes_key, target, method) = (?, ?, ?, ?, ?)")?
-        .query_row(params![project, benchmark, axes_key(axes), target, method], |row| row.get(0))
+        .query_row([key.project, key.benchmark, key.axes_key, key.target, key.method], |row| row.get(0))
         .optional()
 }
 
-pub(super) fn find_or_add(connection: &Connection, identity: &Identity) -> Result<SeriesId> {
-    if let Some(id) = find(connection, identity)? {
-        return Ok(id);
-    }
-    let Identity { project, benchmark, axes, target, method } = identity;
+/// The new series counts as `only_imported` until a run's result joins it.
+pub(super) fn add(connection: &Connection, key: &SeriesKey<'_>, axes_json: &str) -> Result<SeriesId> {
     connection
         .prepare_cached(
-            "INSERT INTO series (project, benchmark, axes_key, target, method, axes, threshold) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO series (project, benchmark, axes_key, target, method, axes, threshold, only_imported)
+             VALUES (?, ?, ?, ?, ?, ?, ?, 1)",
         )?
-        .insert(params![project, benchmark, axes_key(axes), target, method, Json(axes), DEFAULT_THRESHOLD])
+        .insert(params![key.project, key.benchmark, key.axes_key, key.target, key.method, axes_json, DEFAULT_THRESHOLD])
+}
+
+/// Finds or adds the series of a run's result, and gives it the run's threshold and spelling of the axes.
+fn join(connection: &Connection, identity: &Identity, threshold: f64) -> Result<SeriesId> {
+    let axes_key = axes_key(&identity.axes);
+    let key = identity.key(&axes_key);
+    let axes_json = Value::Object(identity.axes.clone()).to_string();
+    let id = match find(connection, &key)? {
+        Some(id) => id,
+        None => add(connection, &key, &axes_json)?,
+    };
+    connection
+        .prepare_cached("UPDATE series SET threshold = ?, axes = ?, only_imported = 0 WHERE id = ?")?
+        .execute(params![threshold, axes_json, id])?;
+    Ok(id)
 }
 
 /// Gives the series that lack one of the benchmarks' `earlier_axes` its value, so that they go on.
@@ -96,7 +124,7 @@ pub fn adopt_earlier_axes(connection: &Connection, run: &v1::Run) -> Result<()> 
         lacking.query_map(params![run.project, run.id], |row| Ok((series(row)?, json(row, "earlier_axes")?)))?;
     for (Series { id, mut identity, .. }, earlier) in lacking.collect::<Result<Vec<(_, Axes)>>>()? {
         earlier.into_iter().for_each(|(axis, value)| _ = identity.axes.entry(axis).or_insert(value));
-        match find(connection, &identity)? {
+        match find(connection, &identity.key(&axes_key(&identity.axes)))? {
             Some(successor) => merge(connection, id, successor)?,
             None => drop(connection.execute(
                 "UPDATE series SET axes = ?, axes_key = ? WHERE id = ?",
@@ -110,7 +138,9 @@ pub fn adopt_earlier_axes(connection: &Connection, run: &v1::Run) -> Result<()> 
 fn merge(connection: &Connection, from: SeriesId, into: SeriesId) -> Result<()> {
     for statement in [
         "UPDATE points SET series_id = ?2, number = number + (SELECT points FROM series WHERE id = ?2) WHERE series_id = ?1",
-        "UPDATE series SET unanalysed = 1, points = points + (SELECT points FROM series WHERE id = ?1) WHERE id = ?2",
+        "UPDATE series SET (unanalysed, points, only_imported, pending_import_id) = (
+             SELECT 1, sum(points), min(only_imported), max(pending_import_id) FROM series WHERE id IN (?1, ?2))
+         WHERE id = ?2",
         "UPDATE results SET series_id = ?2 WHERE id IN (SELECT result_id FROM points WHERE series_id = ?2
                                                        UNION SELECT result_id FROM alert_cells WHERE series_id = ?1)",
         "UPDATE alert_cells SET series_id = ?2 WHERE series_id = ?1",
@@ -121,11 +151,13 @@ fn merge(connection: &Connection, from: SeriesId, into: SeriesId) -> Result<()> 
     connection.execute("DELETE FROM series WHERE id = ?", [from]).map(drop)
 }
 
-/// The number of the series' next point.
-pub(super) fn count_point(connection: &Connection, id: SeriesId) -> Result<i64> {
-    connection
-        .prepare_cached("UPDATE series SET points = points + 1 WHERE id = ? RETURNING points")?
-        .query_row([id], |row| row.get(0))
+/// Sets aside the numbers of `count` new points, and returns the first.
+pub(super) fn take_numbers(connection: &Connection, id: SeriesId, count: usize) -> Result<i64> {
+    // `RETURNING` would need a statement journal, whose cost grows with the transaction.
+    let last: i64 =
+        connection.prepare_cached("SELECT points FROM series WHERE id = ?")?.query_row([id], |row| row.get(0))?;
+    connection.prepare_cached("UPDATE series SET points = ? WHERE id = ?")?.execute([last + count as i64, id])?;
+    Ok(last + 1)
 }
 
 /// A cell and a row.
@@ -154,9 +186,8 @@ pub fn add_results(connection: &Connection, run: &v1::Run, contest: &Contest, fi
         };
         let Entrant { id: result, benchmark, method, .. } = entrant;
         let identity = Identity { project: run.project.clone(), benchmark, axes, target, method };
-        let (id, best) = (find_or_add(connection, &identity)?, tuned.as_ref().filter(|tuned| !tuned.is_empty()));
-        let mut update = connection.prepare_cached("UPDATE series SET threshold = ?, axes = ? WHERE id = ?")?;
-        update.execute(params![threshold, Json(&identity.axes), id])?;
+        let id = join(connection, &identity, threshold)?;
+        let best = tuned.as_ref().filter(|tuned| !tuned.is_empty());
         let mut update = connection.prepare_cached("UPDATE results SET series_id = ?, best = ? WHERE id = ?")?;
         update.execute(params![id, best.map(Json), result])?;
         if tuned.is_some() {
@@ -177,7 +208,7 @@ fn add_point(connection: &Connection, id: SeriesId, result: i64, commit: Option<
                                concat_ws('/', environment ->> 'model_version', environment ->> 'profile_hash')) AS made_by
                FROM results WHERE id = ?4)",
     )?;
-    statement.execute(params![id, count_point(connection, id)?, commit, result]).map(drop)
+    statement.execute(params![id, take_numbers(connection, id, 1)?, commit, result]).map(drop)
 }
 
 /// The series of the run's results, in the order of their cells.
@@ -191,18 +222,6 @@ pub fn of_run(connection: &Connection, run: RunId) -> Result<Vec<(SeriesId, Vec<
 
 pub fn begin_level(connection: &Connection, id: SeriesId, at: &str) -> Result<()> {
     connection.prepare_cached("UPDATE series SET level_since = ? WHERE id = ?")?.execute(params![at, id]).map(drop)
-}
-
-pub fn unanalysed(connection: &Connection) -> Result<Vec<SeriesId>> {
-    connection.prepare_cached("SELECT id FROM series WHERE unanalysed")?.query_map([], |row| row.get(0))?.collect()
-}
-
-/// Unless it has gained points since.
-pub fn mark_analysed(connection: &Connection, id: SeriesId, points: usize) -> Result<()> {
-    connection
-        .prepare_cached("UPDATE series SET unanalysed = 0 WHERE id = ? AND points = ?")?
-        .execute([id, points as i64])
-        .map(drop)
 }
 
 #[cfg(test)]

@@ -41,7 +41,7 @@ pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> 
         }
         let record = record(row, &header, &locale, options, collector)?;
         lookalikes.check(&record, collector);
-        collector.push(record).map(drop)
+        collector.push(record)
     })
 }
 

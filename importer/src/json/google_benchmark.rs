@@ -202,5 +202,5 @@ fn push(name: Name, run: Run, context: &Context, collector: &mut Collector) -> R
         commit: context.commit.clone(),
         labels,
     };
-    collector.push(record).map(drop)
+    collector.push(record)
 }

@@ -129,7 +129,7 @@ impl Reader<'_, '_> {
         let mut labels = BTreeMap::from([(STATISTIC.to_owned(), measure.statistic.to_owned())]);
         labels.extend(device.map(|id| ("device".to_owned(), id.to_string())));
         let target = self.target(device)?;
-        let record = self.collector.push(Record {
+        let record = self.collector.hold(Record {
             benchmark: benchmark.into(),
             axes,
             target,

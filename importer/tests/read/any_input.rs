@@ -3,9 +3,9 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::TestCaseResult;
-use warpfleet_importer::{parse_time, read};
+use warpfleet_importer::parse_time;
 
-use crate::options;
+use crate::{options, read};
 
 const FILES: [&str; 4] = [
     "time,benchmark,target,time_ns,axis.n\n2026-03-02T02:00:00Z,é,gpu:t4,1000.5,4\n1773495000,b,gpu:t4,7,\"1,5\"\n",

@@ -10,7 +10,22 @@ mod spreadsheets;
 mod times;
 
 use jiff::tz::TimeZone;
-use warpfleet_importer::{Options, Record, parse_time, read};
+use warpfleet_importer::{Error, Options, Record, parse_time};
+
+#[derive(Debug, PartialEq)]
+struct Imported {
+    records: Vec<Record>,
+    notes: Vec<String>,
+}
+
+fn read(bytes: &[u8], options: &Options) -> Result<Imported, Error> {
+    let mut records = Vec::new();
+    let notes = warpfleet_importer::read(bytes, options, &mut |record| {
+        records.push(record);
+        Ok(())
+    })?;
+    Ok(Imported { records, notes })
+}
 
 /// `expected` has a line for each record and note, or one for the error. Its indentation does not count.
 #[track_caller]

@@ -18,7 +18,7 @@ use crate::dashboard::view::{Page, Problem, View, address};
 use crate::store::alert_reports::{self, FEW_CELLS};
 use crate::store::browse_series::{self, Entry};
 use crate::store::series::{Series, SeriesId};
-use crate::store::{points, time_text};
+use crate::store::{changes, points, time_text};
 
 const RANGES: [(&str, &str); 4] = [("60", "60 days"), ("180", "half a year"), ("365", "a year"), ("all", "all")];
 /// Of each line. More would fall on the same pixels.
@@ -96,7 +96,7 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
     let missing = || Problem::missing(format!("There is no series {id}. “History” above lists them."));
     let series = browse_series::find(connection, id)?.ok_or_else(missing)?;
     let (identity, twins, changes) =
-        (&series.identity, browse_series::twins(connection, &series)?, points::changes(connection, id)?);
+        (&series.identity, browse_series::twins(connection, &series)?, changes::of_series(connection, id)?);
     let range = view.choice("days", &RANGES.map(|(value, _)| value))?;
     let (values, scale) =
         (view.choice("values", &["absolute", "relative"])?, view.choice("scale", &["linear", "log"])?);

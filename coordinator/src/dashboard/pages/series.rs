@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use crate::dashboard::parts::{frame, words};
 use crate::dashboard::view::{Page, Problem, View, address};
 use crate::store::browse_series::{self, Recent};
-use crate::store::points;
 use crate::store::series::{Identity, Series};
+use crate::store::{changes, points};
 
 const RECENT_CHANGES: u32 = 20;
 
@@ -88,7 +88,7 @@ fn of_benchmark(connection: &Connection, view: &View, benchmark: &str) -> Result
     ];
     let table = view.long_table("series", &columns, series.len(), |rows| {
         let record = |series: &Series| {
-            let (newest, change) = (points::latest(connection, series.id, 1)?.pop(), points::changes(connection, series.id)?.pop());
+            let (newest, change) = (points::latest(connection, series.id, 1)?.pop(), changes::of_series(connection, series.id)?.pop());
             Ok(record(series, json!({
                 "time_ns": newest.as_ref().map(|point| point.time_ns), "at": newest.map(|point| point.at),
                 "change": change.as_ref().map(|change| change.after_ns / change.before_ns - 1.0), "changed_at": change.map(|change| change.at),
