@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 use strum::VariantArray;
 use warpfleet_matrix::number::{counted, duration};
 use warpfleet_results::csv;
@@ -11,11 +11,21 @@ use warpfleet_results::difference::wording::{
     Varying, change, label, record, remarks, summary, times_ns, varying, words,
 };
 use warpfleet_results::difference::{Difference, Differences, Verdict};
+use warpfleet_results::stream::{JsonArray, Records};
 
 use super::{Format, print, print_json, table};
 
 /// GitHub refuses a comment of over 65,536 characters.
 const MOST_ROWS: usize = 100;
+
+#[derive(serde::Serialize)]
+struct JsonReport<'a> {
+    before: Value,
+    after: Value,
+    compared: usize,
+    verdicts: Map<String, Value>,
+    cells: JsonArray<'a>,
+}
 
 fn write_table(
     out: &mut dyn Write,
@@ -55,7 +65,7 @@ fn write_table(
 }
 
 pub fn print_differences(differences: &Differences<'_>, format: Format) -> io::Result<()> {
-    let records = || Vec::from_iter(differences.cells.iter().map(|cell| record(differences, cell)));
+    let records: Records<'_> = &|visit| differences.cells.iter().try_for_each(|cell| visit(&record(differences, cell)));
     let (summary, all) = (format.prose(&summary(differences)), Vec::from_iter(&differences.cells));
     let varying = varying(differences);
     match format {
@@ -64,12 +74,10 @@ pub fn print_differences(differences: &Differences<'_>, format: Format) -> io::R
                 differences.sides.each_ref().map(|side| json!({"name": side.name, "run": side.results.run.id}));
             let counts =
                 Verdict::VARIANTS.iter().map(|&verdict| (verdict.to_string(), differences.count(verdict).into()));
-            let (compared, counts) = (differences.compared(), Map::from_iter(counts));
-            print_json(
-                &json!({"before": before, "after": after, "compared": compared, "verdicts": counts, "cells": records()}),
-            )
+            let compared = differences.compared();
+            print_json(&JsonReport { before, after, compared, verdicts: counts.collect(), cells: JsonArray(records) })
         }
-        Format::Csv => print(|out| csv::write_records(out, &records(), &["benchmark", "target", "verdict"])),
+        Format::Csv => print(|out| csv::write_records(out, records, &["benchmark", "target", "verdict"])),
         _ if all.is_empty() => print(|out| writeln!(out, "{summary}")),
         Format::Table => {
             print(|out| write_table(out, format, &varying, &all).and_then(|()| writeln!(out, "\n{summary}")))

@@ -1,12 +1,15 @@
 //! A list of records, such as runs or agents, in any format.
 
-use std::io;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use warpfleet_matrix::number::{duration, short_commit, signed_percent};
+use warpfleet_results::stream::{JsonArray, Records};
 use warpfleet_results::{csv, plain};
 
-use super::{Format, print, print_json, table};
+use super::table::{Column, TableWriter};
+use super::{Format, print, print_json};
 
 pub struct Listing<'a> {
     /// JSON has the records under this key.
@@ -15,6 +18,14 @@ pub struct Listing<'a> {
     pub columns: &'a [&'a str],
     pub records: Vec<Value>,
     /// What a table says in place of nothing.
+    pub if_empty: &'a str,
+}
+
+/// A `Listing` whose records may be too many for memory.
+pub struct StreamedListing<'a> {
+    pub name: &'a str,
+    pub columns: &'a [&'a str],
+    pub records: Records<'a>,
     pub if_empty: &'a str,
 }
 
@@ -54,19 +65,38 @@ fn title(column: &str) -> String {
 
 impl Listing<'_> {
     pub fn print(&self, format: Format) -> io::Result<()> {
-        let Self { name, records, if_empty, .. } = self;
-        let is_used = |column: &&str| records.iter().any(|record| !shown(column, record).is_empty());
-        let columns: Vec<_> = self.columns.iter().copied().filter(is_used).collect();
-        let headings: Vec<_> = columns
-            .iter()
-            .map(|column| (title(column), records.iter().any(|record| record[column].is_number())))
-            .collect();
-        let rows = records.iter().map(|record| columns.iter().map(|column| shown(column, record)).collect::<Vec<_>>());
+        let Self { name, columns, records, if_empty } = self;
+        StreamedListing { name, columns, records: &|visit| records.iter().try_for_each(visit), if_empty }.print(format)
+    }
+}
+
+impl StreamedListing<'_> {
+    pub fn print(&self, format: Format) -> io::Result<()> {
         match format {
-            Format::Json => print_json(&json!({*name: records})),
-            Format::Csv => print(|out| csv::write_records(out, records, self.columns)),
-            _ if records.is_empty() => print(|out| writeln!(out, "{if_empty}")),
-            _ => print(|out| table::write(out, format, &headings, rows.collect())),
+            Format::Json => print_json(&BTreeMap::from([(self.name, JsonArray(self.records))])),
+            Format::Csv => print(|out| csv::write_records(out, self.records, self.columns)),
+            Format::Table | Format::Markdown => print(|out| self.write_table(out, format)),
         }
+    }
+
+    /// Leaves out the columns in which no record has anything.
+    fn write_table(&self, out: &mut dyn Write, format: Format) -> io::Result<()> {
+        let mut columns = Vec::from_iter(self.columns.iter().map(|&field| (field, Column::new(title(field), false))));
+        let mut is_empty = true;
+        (self.records)(&mut |record| {
+            is_empty = false;
+            for (field, column) in &mut columns {
+                column.is_of_numbers |= record[*field].is_number();
+                column.make_room_for(&shown(field, record));
+            }
+            Ok(())
+        })?;
+        if is_empty {
+            return writeln!(out, "{}", self.if_empty);
+        }
+        let (fields, columns): (Vec<_>, Vec<_>) = columns.into_iter().filter(|(_, column)| column.has_text()).unzip();
+        let mut table = TableWriter::start(out, format, &columns)?;
+        (self.records)(&mut |record| table.push(fields.iter().map(|field| shown(field, record)).collect()))?;
+        table.finish()
     }
 }

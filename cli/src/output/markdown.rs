@@ -35,15 +35,14 @@ pub fn write_table(
     headings: &[(String, bool)],
     rows: impl Iterator<Item = Vec<String>>,
 ) -> io::Result<()> {
-    let line =
-        |cells: Vec<String>| format!("| {} |", cells.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "));
-    writeln!(out, "{}", line(headings.iter().map(|(heading, _)| heading.clone()).collect()))?;
-    writeln!(
-        out,
-        "{}",
-        line(headings.iter().map(|&(_, is_number)| if is_number { "--:" } else { "---" }.into()).collect())
-    )?;
-    rows.into_iter().try_for_each(|row| writeln!(out, "{}", line(row)))
+    write_row(out, &Vec::from_iter(headings.iter().map(|(heading, _)| heading.clone())))?;
+    let alignments = headings.iter().map(|&(_, is_number)| if is_number { "--:" } else { "---" }.into());
+    write_row(out, &Vec::from_iter(alignments))?;
+    rows.into_iter().try_for_each(|row| write_row(out, &row))
+}
+
+pub fn write_row(out: &mut dyn Write, cells: &[String]) -> io::Result<()> {
+    writeln!(out, "| {} |", Vec::from_iter(cells.iter().map(|cell| escape(cell))).join(" | "))
 }
 
 pub fn write_comparison(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {

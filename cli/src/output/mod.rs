@@ -15,9 +15,11 @@ use std::io::{self, BufWriter, Write};
 pub use alert::{alert_text, print_alert};
 pub use differences::{print_differences, write_junit};
 pub use explanation::{Explained, print_explanations};
-pub use listing::{Listing, local_time};
+pub use listing::{Listing, StreamedListing, local_time};
 pub use results::print_results;
 pub use terminal::printable;
+
+const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -45,11 +47,14 @@ impl Format {
 }
 
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
     write(&mut out)?;
     out.flush()
 }
 
-pub fn print_json(value: &serde_json::Value) -> io::Result<()> {
-    print(|out| writeln!(out, "{value:#}"))
+pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    print(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
 }

@@ -6,6 +6,7 @@ pub mod csv;
 pub mod difference;
 pub mod records;
 mod run;
+pub mod stream;
 
 pub use run::{Cell, Results, lineage};
 

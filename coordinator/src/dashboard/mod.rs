@@ -1,6 +1,7 @@
 //! The dashboard: pages made on the server from one snapshot of the database, with no script.
 
 mod explainer;
+mod export;
 mod guard;
 mod kernel;
 mod live;

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
-use serde_json::{Value, json};
 
+use super::export::Export;
 use super::parts::{frame, words};
 use crate::store::StoreError;
 use crate::store::results::ResultKey;
@@ -95,11 +95,10 @@ pub enum Medium {
     Json,
 }
 
-/// A table of the page, with its records if it is the one to export.
+/// A table of the page, with its export if it is the one that was asked for.
 pub struct Offered {
     pub name: String,
-    pub fields: Vec<&'static str>,
-    pub records: Option<Vec<Value>>,
+    pub export: Option<Export>,
 }
 
 pub struct View {
@@ -198,22 +197,8 @@ impl View {
 
     fn export(&self) -> Result<Response, Problem> {
         let tables = self.tables.take();
-        let Some((Offered { name, fields, .. }, records)) =
-            tables.iter().find_map(|table| Some((table, table.records.as_ref()?)))
-        else {
-            let names = Vec::from_iter(tables.iter().map(|table| table.name.as_str())).join(", ");
-            return Err(Problem::missing(format!("This page has no such table. Its tables are: {names}.")));
-        };
-        if self.medium == Medium::Json {
-            return Ok(
-                ([(header::CONTENT_TYPE, "application/json")], format!("{}\n", json!({name: records}))).into_response()
-            );
-        }
-        let mut bytes = Vec::new();
-        warpfleet_results::csv::write_records(&mut bytes, records, fields)
-            .map_err(|error| StoreError::Failed(error.to_string()))?;
-        let file = format!("attachment; filename=\"{name}.csv\"");
-        Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8"), (header::CONTENT_DISPOSITION, &file)], bytes)
-            .into_response())
+        let names = Vec::from_iter(tables.iter().map(|table| table.name.as_str())).join(", ");
+        let export = tables.into_iter().find_map(|table| table.export).map(IntoResponse::into_response);
+        export.ok_or_else(|| Problem::missing(format!("This page has no such table. Its tables are: {names}.")))
     }
 }

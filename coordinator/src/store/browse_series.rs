@@ -54,21 +54,36 @@ pub struct Entry {
 
 /// The last `most` points from `since` on, oldest first.
 pub fn entries(connection: &Connection, id: SeriesId, since: &str, most: u32) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    visit_entries(connection, id, since, most, |entry| {
+        entries.push(entry);
+        Ok::<_, rusqlite::Error>(())
+    })?;
+    entries.reverse();
+    Ok(entries)
+}
+
+/// The same points one at a time, newest first.
+pub fn visit_entries<E: From<rusqlite::Error>>(
+    connection: &Connection,
+    id: SeriesId,
+    since: &str,
+    most: u32,
+    mut visit: impl FnMut(Entry) -> Result<(), E>,
+) -> Result<(), E> {
     let mut statement = connection.prepare_cached(
         "SELECT at, points.time_ns, source, git_commit, disturbed, result_id NOT NULL, best, interval_ns,
                 coalesce(environment ->> 'driver', labels ->> 'driver'), run_id, cell, row
          FROM visible_points AS points LEFT JOIN results ON results.id = result_id
          WHERE points.series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
     )?;
-    let rows = statement.query_map(params![id, since, most], |row| {
+    let mut rows = statement.query_map(params![id, since, most], |row| {
         let (at, time_ns, source, commit, is_disturbed, has_result, best, interval_ns, driver) = row.try_into()?;
-        let (result, best) =
-            (bool::then(has_result, || ResultKey::read(row)).transpose()?, Option::map(best, |Json(best)| best));
+        let result = bool::then(has_result, || ResultKey::read(row)).transpose()?;
+        let best = Option::map(best, |Json(best)| best);
         Ok(Entry { is_outline: false, at, time_ns, source, commit, is_disturbed, result, best, interval_ns, driver })
     })?;
-    let mut entries = rows.collect::<Result<Vec<_>>>()?;
-    entries.reverse();
-    Ok(entries)
+    rows.try_for_each(|entry| visit(entry?))
 }
 
 /// The same points, without a visit to each one's result.

@@ -1,14 +1,16 @@
 //! One series over time, with others laid over it.
 
 use std::collections::HashMap;
+use std::io;
 
 use jiff::{SignedDuration, Timestamp};
 use maud::html;
 use rusqlite::Connection;
-use serde_json::json;
+use serde_json::{Value, json};
 use warpfleet_matrix::describe_cell;
 use warpfleet_matrix::number::{duration, short_commit, signed_percent};
 use warpfleet_proto::v1;
+use warpfleet_results::stream::Visit;
 
 use super::{alerts, cell_address};
 use crate::dashboard::parts::chart::{Chart, Dot, Line, Mark, Scale, Unit};
@@ -17,7 +19,7 @@ use crate::dashboard::parts::{alert_card, words};
 use crate::dashboard::view::{Page, Problem, View, address};
 use crate::store::alert_reports::{self, FEW_CELLS};
 use crate::store::browse_series::{self, Entry};
-use crate::store::series::{Series, SeriesId};
+use crate::store::series::{Identity, Series, SeriesId};
 use crate::store::{changes, points, time_text};
 
 const RANGES: [(&str, &str); 4] = [("60", "60 days"), ("180", "half a year"), ("365", "a year"), ("all", "all")];
@@ -92,6 +94,35 @@ fn marks(entries: &[Entry], changes: &[v1::Change]) -> Vec<Mark> {
     marks
 }
 
+/// `cell` is that of the page, and `series` may be the same cell on another target.
+fn record(cell: &Identity, series: &Series, entry: &Entry) -> Value {
+    json!({
+        "at": entry.at,
+        "benchmark": cell.benchmark,
+        "axes": cell.axes,
+        "target": series.identity.target,
+        "emulated": series.is_emulated(),
+        "time_ns": entry.time_ns,
+        "interval_ns": entry.interval_ns,
+        "commit": entry.commit,
+        "driver": entry.driver,
+        "uuid": Some(&entry.source).filter(|_| !series.is_emulated()),
+        "disturbed": entry.is_disturbed,
+        "run": entry.result.map(|key| key.cell.run),
+        "url": entry.result.map(cell_address),
+        "run_url": entry.result.map(|key| format!("/runs/{}", key.cell.run)),
+        "best": entry.best,
+    })
+}
+
+/// An export has the whole series, whatever range the chart shows.
+fn visit_all(connection: &Connection, cell: &Identity, series: &Series, visit: Visit<'_>) -> io::Result<()> {
+    let visited = browse_series::visit_entries(connection, series.id, "", u32::MAX, |entry| {
+        Ok::<_, Box<dyn std::error::Error + Send + Sync>>(visit(&record(cell, series, &entry))?)
+    });
+    visited.map_err(io::Error::other)
+}
+
 pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, Problem> {
     let missing = || Problem::missing(format!("There is no series {id}. “History” above lists them."));
     let series = browse_series::find(connection, id)?.ok_or_else(missing)?;
@@ -109,18 +140,17 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
         .zip(range.parse::<i64>().ok())
         .and_then(|(newest, days)| newest.checked_sub(SignedDuration::from_hours(24 * days)).ok());
     let since = since.map(time_text).unwrap_or_default();
-    let (since, most) = if view.is_export() { (String::new(), u32::MAX) } else { (since, MOST_POINTS) };
-    let entries = browse_series::entries(connection, id, &since, most)?;
+    let entries = browse_series::entries(connection, id, &since, MOST_POINTS)?;
 
-    let (mut lines, mut others) = (vec![line(&series, &entries, values == "relative")], Vec::new());
-    for twin in twins.iter().filter(|twin| overlaid.contains(&twin.identity.target.as_str())) {
-        let outline = browse_series::outline(connection, twin.id, &since, most)?;
-        let entries = match outline.len() > MOST_OVERLAID_DOTS && !view.is_export() {
+    let others = Vec::from_iter(twins.iter().filter(|twin| overlaid.contains(&twin.identity.target.as_str())));
+    let mut lines = vec![line(&series, &entries, values == "relative")];
+    for twin in &others {
+        let outline = browse_series::outline(connection, twin.id, &since, MOST_POINTS)?;
+        let entries = match outline.len() > MOST_OVERLAID_DOTS {
             true => outline,
-            false => browse_series::entries(connection, twin.id, &since, most)?,
+            false => browse_series::entries(connection, twin.id, &since, MOST_POINTS)?,
         };
         lines.push(line(twin, &entries, values == "relative"));
-        others.extend(view.is_export().then_some((twin, entries)));
     }
     let times = lines.iter().flat_map(|line| &line.pieces).flatten().map(|dot| dot.x);
     let title = describe_cell(&identity.benchmark, &identity.axes);
@@ -157,15 +187,18 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
         ("Disturbed", "disturbed", ""),
         ("Run", "run", "run_url"),
     ];
-    let rows = [(&series, &entries)].into_iter().chain(others.iter().map(|(twin, entries)| (*twin, entries)));
-    let rows =
-        Vec::from_iter(rows.flat_map(|(series, entries)| entries.iter().rev().map(move |entry| (series, entry))));
-    let results = view.table("results", &columns, &rows, |(series, entry)| json!({
-        "at": entry.at, "benchmark": identity.benchmark, "axes": identity.axes, "target": series.identity.target, "emulated": series.is_emulated(),
-        "time_ns": entry.time_ns, "interval_ns": entry.interval_ns, "commit": entry.commit, "driver": entry.driver,
-        "uuid": Some(&entry.source).filter(|_| !series.is_emulated()), "disturbed": entry.is_disturbed, "run": entry.result.map(|key| key.cell.run),
-        "url": entry.result.map(cell_address), "run_url": entry.result.map(|key| format!("/runs/{}", key.cell.run)), "best": entry.best,
-    }))?;
+    let results = view.table_with_export(
+        "results",
+        &columns,
+        entries.len(),
+        |rows| {
+            Ok(entries.iter().rev().take(rows.end).skip(rows.start).map(|it| record(identity, &series, it)).collect())
+        },
+        &|visit| {
+            let mut exported = [&series].into_iter().chain(others.iter().copied());
+            exported.try_for_each(|series| visit_all(connection, identity, series, visit))
+        },
+    )?;
     let columns = [
         ("When", "at", ""),
         ("Before", "before_ns", ""),

@@ -1,16 +1,21 @@
 //! Tables of records. Each can also be had as CSV and JSON, with all of its rows and fields.
 
+use std::io;
 use std::ops::Range;
 
 use maud::{Markup, html};
 use serde_json::Value;
 use warpfleet_matrix::number::{count, duration, percent};
 use warpfleet_results::plain;
+use warpfleet_results::stream::Records;
 
 use super::words;
+use crate::dashboard::export::Export;
 use crate::dashboard::view::{Medium, Offered, Problem, View};
 
 const PAGE_ROWS: usize = 50;
+/// An export has this many records in memory at a time.
+const EXPORT_ROWS: usize = 10_000;
 
 /// A title, a field, and the field with the address that it links to, if any.
 pub type Column = (&'static str, &'static str, &'static str);
@@ -53,10 +58,19 @@ impl View {
         fields: Vec<&'static str>,
         records: impl FnOnce() -> Result<Vec<Value>, Problem>,
     ) -> Result<Markup, Problem> {
-        let is_wanted =
-            self.is_export() && self.option("table").map_or(self.tables.borrow().is_empty(), |wanted| wanted == name);
-        let records = is_wanted.then(records).transpose()?;
-        self.tables.borrow_mut().push(Offered { name: name.into(), fields, records });
+        let records = if self.exports(name) { records()? } else { Vec::new() };
+        self.offer_streamed(name, &fields, &|visit| records.iter().try_for_each(visit))
+    }
+
+    /// Whether the table is the one to export. If the address names none, that is the first.
+    fn exports(&self, name: &str) -> bool {
+        self.is_export() && self.option("table").map_or(self.tables.borrow().is_empty(), |wanted| wanted == name)
+    }
+
+    /// As `offer`, for records that may be too many for memory.
+    fn offer_streamed(&self, name: &str, fields: &[&str], records: Records<'_>) -> Result<Markup, Problem> {
+        let export = self.exports(name).then(|| Export::write(name, self.medium, fields, records)).transpose()?;
+        self.tables.borrow_mut().push(Offered { name: name.into(), export });
         let link = |format: &str| {
             let (address, label) = (self.with(&[], &[("table", name), ("format", format)]), format.to_uppercase());
             html! { a href=(address) aria-label={ (name) " as " (label) } { (label) } }
@@ -82,7 +96,26 @@ impl View {
         total: usize,
         records: impl Fn(Range<usize>) -> Result<Vec<Value>, Problem>,
     ) -> Result<Markup, Problem> {
-        let exports = self.offer(name, columns.iter().map(|column| column.1).collect(), || records(0..total))?;
+        let all: Records<'_> = &|visit| {
+            for start in (0..total).step_by(EXPORT_ROWS) {
+                let batch = records(start..total.min(start + EXPORT_ROWS));
+                batch.map_err(|problem| io::Error::other(problem.text))?.iter().try_for_each(&mut *visit)?;
+            }
+            Ok(())
+        };
+        self.table_with_export(name, columns, total, &records, all)
+    }
+
+    /// As `long_table`, but an export has the records of `all`.
+    pub fn table_with_export(
+        &self,
+        name: &str,
+        columns: &[Column],
+        total: usize,
+        records: impl Fn(Range<usize>) -> Result<Vec<Value>, Problem>,
+        all: Records<'_>,
+    ) -> Result<Markup, Problem> {
+        let exports = self.offer_streamed(name, &Vec::from_iter(columns.iter().map(|column| column.1)), all)?;
         if self.is_export() || total == 0 {
             return Ok(html! {});
         }
