@@ -7,7 +7,7 @@ use warpfleet_matrix::number::{counted, short_commit};
 use warpfleet_matrix::{AxisFilter, Request, describe_cell, matches_target};
 use warpfleet_proto::v1;
 use warpfleet_results::difference::{Differences, Pair, Side, Verdict, pair_up};
-use warpfleet_results::{Cell, Results};
+use warpfleet_results::{Cell, Pool, Results};
 use warpfleet_submitter::{Draft, Prepared};
 
 use super::run::require_done;
@@ -34,9 +34,11 @@ pub async fn compare(global: &Global, options: &Compare) -> Result<(), Failure> 
         return Err(usage());
     }
     let axes = options.axes.iter().map(|axis| AxisFilter::parse(axis)).collect::<Result<Vec<_>, _>>()?;
-    let (mut client, mut runs) = (global.client().await?, Vec::new());
+    let mut client = global.client().await?;
+    let mut runs = Vec::new();
+    let mut pool = Pool::default();
     for id in ids {
-        let mut results = fetch(&mut client, Some(id), false).await?;
+        let mut results = fetch(&mut client, Some(id), &mut pool).await?;
         let is_wanted = |cell: &Cell| {
             let is_target =
                 |pattern: &String| matches_target(pattern, &results.targets[cell.result.target as usize].name);
@@ -46,6 +48,7 @@ pub async fn compare(global: &Global, options: &Compare) -> Result<(), Failure> 
         results.cells.retain(is_wanted);
         runs.push(results);
     }
+    drop(pool);
     let sides = match &options.between {
         Some(between) => within(&runs[0], between)?,
         None => [0, 1].map(|side| Side::whole(&runs[side], format!("run {}", runs[side].run.id))),
@@ -135,7 +138,7 @@ async fn interleave(session: &mut Session, sides: &[Side<'_>; 2], pairs: &mut [P
             cells.extend([turn as usize, 1 - turn as usize].map(|side| v1::RepeatedCell {
                 run: sides[side].results.run.id,
                 cell: both[side],
-                uuid: uuid.cloned(),
+                uuid: uuid.map(ToString::to_string),
                 round,
             }));
         }

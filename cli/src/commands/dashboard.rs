@@ -32,7 +32,7 @@ pub async fn serve(global: &Global, address: SocketAddr, serving: Serving) -> Re
 
 pub async fn report(global: &Global, run: Option<i64>, path: Option<PathBuf>) -> Result<(), Failure> {
     let channel = global.channel().await?;
-    let results = runs::fetch(&mut connection::client(channel.clone()), run, false).await?;
+    let results = runs::fetch(&mut connection::client(channel.clone()), run, &mut Default::default()).await?;
     let alerts = if results.run.tracked { alerts::of_run(channel, results.run.id).await? } else { Vec::new() };
     let page = warpfleet_coordinator::report(&results, &alerts);
     let path = path.unwrap_or_else(|| format!("run-{}.html", results.run.id).into());

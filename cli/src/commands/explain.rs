@@ -101,7 +101,7 @@ async fn measure(
     }
     let draft = Draft::load(Request { targets, ..matrix.request() })?;
     let (channel, run) = run::carry_out(global, site, draft, &Tags::default()).await?;
-    let results = runs::fetch(&mut connection::client(channel), Some(run), false).await?;
+    let results = runs::fetch(&mut connection::client(channel), Some(run), &mut Default::default()).await?;
     run::require_done(&results.run)?;
     note(format!("The measured times are run {run}."));
     Ok(Some(results))

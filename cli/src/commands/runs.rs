@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 use warpfleet_proto::{required, v1};
-use warpfleet_results::Results;
 use warpfleet_results::records::run_record;
+use warpfleet_results::{Pool, Results};
 
 use super::progress;
 use crate::arguments::{Global, Show};
-use crate::connection::Client;
+use crate::connection::{Client, patiently};
 use crate::failure::Failure;
 use crate::output::{self, Format, Listing};
+use crate::spool::Spool;
 
 const RUN_COLUMNS: &[&str] = &[
     "run",
@@ -27,22 +28,51 @@ const RUN_COLUMNS: &[&str] = &[
 ];
 
 pub async fn results(client: &mut Client, run: Option<i64>, format: Format, show: &Show) -> Result<(), Failure> {
-    let results = fetch(client, run, format == Format::Json).await?;
+    // A run's samples can be many times as large as all else in it.
+    let mut spool = Spool::new();
+    let mut places = Vec::new();
+    let mut spool_samples = |samples_ns| {
+        places.push(spool.push(&v1::Measurement { samples_ns, ..Default::default() })?);
+        Ok(())
+    };
+    let take_samples = (format == Format::Json).then_some(&mut spool_samples as TakeSamples<'_>);
+    let results = fetch_with(client, run, &mut Pool::default(), take_samples).await?;
     if matches!(format, Format::Table | Format::Markdown) && results.has_repeats() {
         crate::note(
             "warning: this run repeats cells, perhaps of two revisions, and a table has only the last of each; --format json has all",
         );
     }
-    Ok(output::print_results(&results, format, &show.metrics)?)
+    Ok(output::print_results(&results, &|index| Ok(spool.get(places[index])?.samples_ns), format, &show.metrics)?)
 }
 
-pub async fn fetch(client: &mut Client, run: Option<i64>, with_samples: bool) -> Result<Results, Failure> {
+/// Without samples.
+pub async fn fetch(client: &mut Client, run: Option<i64>, pool: &mut Pool) -> Result<Results, Failure> {
+    fetch_with(client, run, pool, None).await
+}
+
+/// Is given the samples of each result in turn.
+type TakeSamples<'a> = &'a mut (dyn FnMut(Vec<f64>) -> std::io::Result<()> + Send);
+
+async fn fetch_with(
+    client: &mut Client,
+    run: Option<i64>,
+    pool: &mut Pool,
+    mut take_samples: Option<TakeSamples<'_>>,
+) -> Result<Results, Failure> {
     let mut results = Results::new(client.get_run(v1::GetRunRequest { run, wait_ms: 0 }).await?.into_inner())?;
     let mut next_cell = Some(0);
     while let Some(first_cell) = next_cell {
-        let request = v1::ListResultsRequest { run: results.run.id, first_cell, with_samples };
-        let page = client.list_results(request).await?.into_inner();
-        page.results.into_iter().try_for_each(|result| results.push(result))?;
+        let request = v1::ListResultsRequest { run: results.run.id, first_cell, with_samples: take_samples.is_some() };
+        let page = patiently(async || client.list_results(request).await).await?.into_inner();
+        for mut result in page.results {
+            if let Some(take_samples) = &mut take_samples {
+                take_samples(match result.outcome.as_mut().and_then(|outcome| outcome.kind.as_mut()) {
+                    Some(v1::outcome::Kind::Measurement(measurement)) => std::mem::take(&mut measurement.samples_ns),
+                    _ => Vec::new(),
+                })?;
+            }
+            results.push(result, pool)?;
+        }
         next_cell = page.next_cell.filter(|&next| next > first_cell);
     }
     results.complete();

@@ -156,7 +156,7 @@ impl Session {
 
     /// Those of a run that has ended, which fails unless it is complete.
     pub async fn results(&self, run: i64) -> Result<Results, Failure> {
-        let results = runs::fetch(&mut self.client(), Some(run), false).await?;
+        let results = runs::fetch(&mut self.client(), Some(run), &mut Default::default()).await?;
         match results.run.state.as_str() {
             "running" => Err(Failure::Failed("interrupted".into())),
             _ => run::require_done(&results.run).map(|()| results),

@@ -7,7 +7,7 @@ use warpfleet_launch::Target;
 use warpfleet_matrix::number::{self, counted};
 use warpfleet_matrix::{Metric, MetricSource};
 use warpfleet_proto::v1;
-use warpfleet_results::{Cell, Results, plain};
+use warpfleet_results::{Cell, Measurement, Results, plain};
 
 const MOST_REASONS: usize = 8;
 const ANY: &str = "any";
@@ -180,15 +180,12 @@ impl Grid<'_> {
         for (kind, is_emulated) in [("measured", false), ("emulated", true)] {
             let of_kind = self.cells.iter().filter(|cell| self.results.target_of(cell).is_emulated() == is_emulated);
             let measurements: Vec<_> = of_kind.filter_map(|cell| cell.outcome.measurement()).collect();
-            let share = |has: fn(&v1::Measurement) -> bool, what: &str| match measurements
-                .iter()
-                .filter(|one| has(one))
-                .count()
-            {
-                0 => None,
-                count if count == measurements.len() => Some(format!("all {what}")),
-                count => Some(format!("{count} {what}")),
-            };
+            let share =
+                |has: fn(&Measurement) -> bool, what: &str| match measurements.iter().filter(|one| has(one)).count() {
+                    0 => None,
+                    count if count == measurements.len() => Some(format!("all {what}")),
+                    count => Some(format!("{count} {what}")),
+                };
             let shares = [
                 share(|one| one.checked, "checked"),
                 share(|one| !one.checked, "unchecked"),

@@ -1,8 +1,7 @@
-//! What `compare` found, for people, for programs and as JUnit XML.
+//! What `compare` found, for people and for programs.
 
 use std::io::{self, Write};
 
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use serde_json::{Map, Value, json};
 use strum::VariantArray;
 use warpfleet_matrix::number::{counted, duration};
@@ -42,7 +41,7 @@ fn write_table(
             before,
             after,
             change(cell),
-            remarks(cell),
+            remarks(cell, &cell.pair.moved()),
         ]
     });
     let (rows, titles) = (Vec::from_iter(rows), ["verdict", "cell", "target", "before", "after", "change", "remarks"]);
@@ -65,7 +64,8 @@ fn write_table(
 }
 
 pub fn print_differences(differences: &Differences<'_>, format: Format) -> io::Result<()> {
-    let records: Records<'_> = &|visit| differences.cells.iter().try_for_each(|cell| visit(&record(differences, cell)));
+    let records: Records<'_> =
+        &|visit| differences.cells.iter().try_for_each(|cell| visit(&record(differences, cell, &cell.pair.moved())));
     let (summary, all) = (format.prose(&summary(differences)), Vec::from_iter(&differences.cells));
     let varying = varying(differences);
     match format {
@@ -96,28 +96,4 @@ pub fn print_differences(differences: &Differences<'_>, format: Format) -> io::R
             Ok(())
         }),
     }
-}
-
-pub fn write_junit(mut out: impl Write, differences: &Differences<'_>) -> io::Result<()> {
-    let mut suite = TestSuite::new(summary(differences));
-    for cell in &differences.cells {
-        let mut status = match cell.verdict {
-            Verdict::NewlyFails | Verdict::NewlySkipped => TestCaseStatus::non_success(NonSuccessKind::Error),
-            Verdict::Slower => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            _ if cell.estimate.is_none() => TestCaseStatus::skipped(),
-            _ => TestCaseStatus::success(),
-        };
-        let parts = [words(cell.verdict), change(cell), remarks(cell)].into_iter().filter(|part| !part.is_empty());
-        let message = Vec::from_iter(parts).join(", ");
-        status.set_message(&message);
-        let mut case = TestCase::new(cell.pair.describe(), status);
-        case.set_classname(if cell.pair.target.is_empty() { &differences.sides[1].name } else { &cell.pair.target });
-        case.set_system_out(message);
-        suite.add_test_case(case);
-    }
-    if differences.compared() == 0 {
-        suite.add_test_case(TestCase::new("a cell was compared", TestCaseStatus::non_success(NonSuccessKind::Error)));
-    }
-    Report::new("warpfleet compare").add_test_suite(suite).serialize(&mut out).map_err(io::Error::other)?;
-    out.flush()
 }

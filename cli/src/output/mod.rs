@@ -4,6 +4,7 @@ mod alert;
 mod comparison;
 mod differences;
 mod explanation;
+mod junit;
 mod listing;
 mod markdown;
 mod results;
@@ -13,8 +14,9 @@ mod terminal;
 use std::io::{self, BufWriter, Write};
 
 pub use alert::{alert_text, print_alert};
-pub use differences::{print_differences, write_junit};
+pub use differences::print_differences;
 pub use explanation::{Explained, print_explanations};
+pub use junit::write_junit;
 pub use listing::{Listing, StreamedListing, local_time};
 pub use results::print_results;
 pub use terminal::printable;

@@ -4,11 +4,15 @@
 
 pub mod csv;
 pub mod difference;
+mod outcome;
+mod pool;
 pub mod records;
 mod run;
 pub mod stream;
 
-pub use run::{Cell, Results, lineage};
+pub use outcome::{Measurement, Outcome};
+pub use pool::{NamedValues, Pool};
+pub use run::{Cell, Origin, Results, lineage};
 
 /// Such as `tile=32 warps=4`.
 pub fn plain_axes(axes: &serde_json::Map<String, serde_json::Value>) -> String {

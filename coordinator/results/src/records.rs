@@ -7,7 +7,7 @@ use warpfleet_matrix::number::age;
 use warpfleet_matrix::{METRICS, MetricSource};
 use warpfleet_proto::v1;
 
-use crate::{Cell, Results};
+use crate::{Cell, Measurement, Results};
 
 pub fn run_record(run: &v1::Run) -> Value {
     let v1::Run {
@@ -81,18 +81,17 @@ pub fn figure(figure: Option<f64>) -> Value {
     }
 }
 
+/// Without its samples.
 pub fn cell_record(results: &Results, cell: &Cell) -> Value {
     let (target, reason, sampling) = (results.target_of(cell), cell.outcome.reason(), cell.sampling());
-    let nothing = v1::Measurement::default();
+    let nothing = Measurement::default();
     let measurement = cell.outcome.measurement().unwrap_or(&nothing);
     let derived = METRICS.iter().filter(|metric| metric.source == MetricSource::Derived && metric.name != "time");
     let metrics: Map<_, _> =
         derived.filter_map(|&metric| Some((metric.name.into(), results.figure(cell, metric)?.into()))).collect();
-    let resources: Map<_, _> =
-        measurement.resources.iter().map(|(name, &value)| (name.clone(), figure(Some(value)))).collect();
     json!({
         "benchmark": cell.result.benchmark,
-        "axes": cell.axes,
+        "axes": *cell.axes,
         "target": target.name,
         "emulated": target.is_emulated(),
         "status": cell.outcome.status(),
@@ -108,21 +107,28 @@ pub fn cell_record(results: &Results, cell: &Cell) -> Value {
         "checked": measurement.checked,
         "extrapolated": measurement.extrapolated,
         "metrics": metrics,
-        "counters": measurement.counters,
-        "resources": resources,
-        "environment": measurement.environment,
+        "counters": measurement.counters.to_json(|&count| count.into()),
+        "resources": measurement.resources.to_json(|&value| figure(Some(value))),
+        "environment": measurement.environment.to_json(|fact| (**fact).into()),
         "agent": cell.result.agent,
         "ended_at": cell.result.ended_at,
-        "samples_ns": measurement.samples_ns,
     })
 }
 
 /// One result on each line, so that a large run is never held as one value.
-pub fn write_json(out: &mut dyn Write, results: &Results) -> io::Result<()> {
+///
+/// Nor are its samples held: `samples_ns` gives those of the cell with an index.
+pub fn write_json(
+    out: &mut dyn Write,
+    results: &Results,
+    samples_ns: &dyn Fn(usize) -> io::Result<Vec<f64>>,
+) -> io::Result<()> {
     let run = run_record(&results.run).to_string();
     write!(out, "{},\"results\":[", run.strip_suffix('}').unwrap_or(&run))?;
     for (index, cell) in results.cells.iter().enumerate() {
-        write!(out, "{}\n{}", if index == 0 { "" } else { "," }, cell_record(results, cell))?;
+        let mut record = cell_record(results, cell);
+        record["samples_ns"] = samples_ns(index)?.into();
+        write!(out, "{}\n{record}", if index == 0 { "" } else { "," })?;
     }
     writeln!(out, "\n]}}")
 }

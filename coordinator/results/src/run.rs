@@ -1,6 +1,7 @@
 //! A run's results in memory, and the figures that follow from them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
@@ -9,6 +10,8 @@ use warpfleet_launch::{Cache, Target};
 use warpfleet_matrix::{Lineage, Metric, MetricSource, axes_key};
 use warpfleet_proto::{Malformed, required, v1};
 
+use crate::{Outcome, Pool};
+
 pub struct Results {
     pub run: v1::Run,
     pub targets: Vec<Target>,
@@ -16,14 +19,45 @@ pub struct Results {
     pub cells: Vec<Cell>,
 }
 
+/// Where a result stands in its run, and what `v1::CellResult` says of it besides its axes and its outcome.
+pub struct Origin {
+    pub cell: u32,
+    pub row: u32,
+    /// A valid index into the run's targets.
+    pub target: u32,
+    pub benchmark: String,
+    pub method: String,
+    pub bytes: Option<f64>,
+    pub operations: Option<f64>,
+    pub agent: String,
+    pub ended_at: String,
+}
+
 pub struct Cell {
-    /// Its target is in range, and its axes and its outcome are below.
-    pub result: v1::CellResult,
-    pub axes: Map<String, Value>,
-    pub outcome: v1::Outcome,
+    pub result: Origin,
+    pub axes: Arc<Map<String, Value>>,
+    pub outcome: Outcome,
     slowdown: Option<f64>,
     /// The values of its tuning axes, if none that differs in those alone is faster on its target.
-    pub best: Option<Map<String, Value>>,
+    pub best: Option<Box<Map<String, Value>>>,
+}
+
+/// What the cells have in common among which a slowdown is taken.
+#[derive(PartialEq, Eq, Hash)]
+struct Peers<'a> {
+    benchmark: &'a str,
+    target: u32,
+    fixed_values: Vec<&'a Value>,
+}
+
+impl<'a> Peers<'a> {
+    /// `across` has each benchmark's free axes.
+    fn of(cell: &'a Cell, across: &HashMap<&String, &Vec<String>>) -> Self {
+        let free = across.get(&cell.result.benchmark);
+        let fixed = cell.axes.iter().filter(|(axis, _)| !free.is_some_and(|free| free.contains(axis)));
+        let fixed_values = fixed.map(|(_, value)| value).collect();
+        Self { benchmark: &cell.result.benchmark, target: cell.result.target, fixed_values }
+    }
 }
 
 pub fn lineage(benchmark: &v1::Presentation) -> Lineage {
@@ -37,11 +71,16 @@ impl Results {
         Ok(Self { run: required(status.run, "run")?, targets, benchmarks: status.benchmarks, cells: Vec::new() })
     }
 
-    pub fn push(&mut self, mut result: v1::CellResult) -> Result<(), Malformed> {
-        required(self.targets.get(result.target as usize), "result's target")?;
-        let axes = required(serde_json::from_str(&std::mem::take(&mut result.axes_json)).ok(), "result's axes")?;
-        let outcome = required(result.outcome.take(), "outcome")?;
-        self.cells.push(Cell { result, axes, outcome, slowdown: None, best: None });
+    pub fn push(&mut self, result: v1::CellResult, pool: &mut Pool) -> Result<(), Malformed> {
+        let v1::CellResult { cell, row, target, benchmark, method, bytes, operations, agent, ended_at, .. } = result;
+        required(self.targets.get(target as usize), "result's target")?;
+        self.cells.push(Cell {
+            result: Origin { cell, row, target, benchmark, method, bytes, operations, agent, ended_at },
+            axes: required(pool.axes(result.axes_json), "result's axes")?,
+            outcome: Outcome::new(required(result.outcome, "outcome")?, pool)?,
+            slowdown: None,
+            best: None,
+        });
         Ok(())
     }
 
@@ -82,7 +121,7 @@ impl Results {
                 fastest.insert(key, (time_ns, index, tuned));
             }
         }
-        fastest.into_values().for_each(|(_, index, tuned)| self.cells[index].best = Some(tuned));
+        fastest.into_values().for_each(|(_, index, tuned)| self.cells[index].best = Some(tuned.into()));
     }
 
     /// The relative deviation of the cell's time from one run to the next.
@@ -100,24 +139,21 @@ impl Results {
     fn find_slowdowns(&mut self) {
         let across: HashMap<_, _> =
             self.benchmarks.iter().map(|benchmark| (&benchmark.name, &benchmark.slowdown_across)).collect();
-        let peers = |cell: &Cell| {
-            let is_free = |axis: &String| across.get(&cell.result.benchmark).is_some_and(|axes| axes.contains(axis));
-            let fixed: Vec<_> =
-                cell.axes.iter().filter(|(axis, _)| !is_free(axis)).map(|(_, value)| value.clone()).collect();
-            (cell.result.benchmark.clone(), cell.result.target, fixed)
-        };
-        let mut best = HashMap::new();
+        let mut fastest_ns = HashMap::new();
         for (cell, time_ns) in self.cells.iter().filter_map(|cell| Some((cell, cell.time_ns()?))) {
-            best.entry(peers(cell)).and_modify(|best: &mut f64| *best = best.min(time_ns)).or_insert(time_ns);
+            let least_ns = fastest_ns.entry(Peers::of(cell, &across)).or_insert(time_ns);
+            *least_ns = time_ns.min(*least_ns);
         }
-        for cell in &mut self.cells {
-            cell.slowdown = cell.time_ns().map(|time_ns| time_ns / best[&peers(cell)]);
+        let slowdowns = self.cells.iter().map(|cell| Some(cell.time_ns()? / fastest_ns[&Peers::of(cell, &across)]));
+        let slowdowns = Vec::from_iter(slowdowns);
+        for (cell, slowdown) in self.cells.iter_mut().zip(slowdowns) {
+            cell.slowdown = slowdown;
         }
     }
 
-    pub fn outcome_of(&self, benchmark: &str, axes: &Map<String, Value>, target: &Target) -> Option<&v1::Outcome> {
+    pub fn outcome_of(&self, benchmark: &str, axes: &Map<String, Value>, target: &Target) -> Option<&Outcome> {
         let is_it =
-            |cell: &&Cell| cell.result.benchmark == benchmark && cell.axes == *axes && self.target_of(cell) == target;
+            |cell: &&Cell| cell.result.benchmark == benchmark && *cell.axes == *axes && self.target_of(cell) == target;
         self.cells.iter().find(is_it).map(|cell| &cell.outcome)
     }
 
@@ -128,7 +164,8 @@ impl Results {
     /// `None` where the cell lacks what the metric needs.
     pub fn figure(&self, cell: &Cell, metric: Metric) -> Option<f64> {
         let (measurement, device) = (cell.outcome.measurement()?, &self.target_of(cell).device);
-        let (time_ns, v1::CellResult { bytes, operations, .. }) = (measurement.time_ns, &cell.result);
+        let time_ns = measurement.time_ns;
+        let Origin { bytes, operations, .. } = &cell.result;
         let counter = |name: &str| measurement.counters.get(name).map(|&count| count as f64);
         // A conflict replays its instruction, and profilers count each replay as issued.
         let issued = || Some(counter("instructions")? + counter("shared_bank_conflicts")?);

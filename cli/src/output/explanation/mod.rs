@@ -8,7 +8,7 @@ use std::io;
 use serde_json::{Map, Value, json};
 use warpfleet_emulator::Explanation;
 use warpfleet_launch::Reason;
-use warpfleet_proto::v1;
+use warpfleet_results::Outcome;
 use warpfleet_results::{csv, plain};
 
 use super::{Format, print, print_json};
@@ -21,7 +21,7 @@ pub struct Explained {
     pub profile: String,
     pub explanation: Result<Explanation, Reason>,
     /// On a GPU.
-    pub measured: Option<v1::Outcome>,
+    pub measured: Option<Outcome>,
 }
 
 impl Explained {
@@ -49,8 +49,8 @@ impl Explained {
             "reason": reason.map(|reason| &reason.text),
             "reason_code": reason.map(|reason| reason.code.to_string()),
             "emulated_time_ns": explanation.map(|explanation| explanation.time_ns),
-            "measured_time_ns": measured.and_then(v1::Outcome::measurement).map(|measurement| measurement.time_ns),
-            "not_measured": measured.and_then(v1::Outcome::reason).map(|reason| &reason.text),
+            "measured_time_ns": measured.and_then(Outcome::measurement).map(|measurement| measurement.time_ns),
+            "not_measured": measured.and_then(Outcome::reason).map(|reason| &reason.text),
             "extrapolated": explanation.is_some_and(|explanation| explanation.extrapolated),
             "accuracy": explanation.map(|explanation| &explanation.accuracy),
             "calls": explanation.map_or(&[][..], |explanation| &explanation.calls),

@@ -6,7 +6,7 @@ pub mod wording;
 
 pub use interval::Estimate;
 pub use pairing::{Pair, Side, pair_up};
-use warpfleet_matrix::{DEFAULT_THRESHOLD, Moved, moved_metrics};
+use warpfleet_matrix::DEFAULT_THRESHOLD;
 
 use crate::Cell;
 
@@ -33,7 +33,6 @@ pub struct Difference<'a> {
     pub pair: Pair<'a>,
     pub verdict: Verdict,
     pub estimate: Option<Estimate>,
-    pub moved: Vec<Moved>,
 }
 
 pub struct Differences<'a> {
@@ -70,14 +69,13 @@ impl<'a> Differences<'a> {
         let measured = timed.filter_map(Pair::both).filter(|&both| noise(both) != [0.0; 2]).count();
         let difference = |pair: Pair<'a>| {
             let Some((both, cells)) = pair.measurements().zip(pair.both()) else {
-                return Difference { verdict: by_status(&pair), pair, estimate: None, moved: Vec::new() };
+                return Difference { verdict: by_status(&pair), pair, estimate: None };
             };
             let estimate = Estimate::of_rounds(&pair.rounds_ns, measured)
                 .unwrap_or_else(|| Estimate::of_results(both.map(|side| side.time_ns), noise(cells), measured));
             let own = sides[1].results.benchmarks.iter().find(|benchmark| benchmark.name == pair.benchmark);
             let threshold = threshold.or(own.map(|benchmark| benchmark.threshold)).unwrap_or(DEFAULT_THRESHOLD);
-            let moved = moved_metrics(both.map(|side| &side.counters), both.map(|side| &side.resources));
-            Difference { pair, verdict: by_time(estimate, threshold), estimate: Some(estimate), moved }
+            Difference { pair, verdict: by_time(estimate, threshold), estimate: Some(estimate) }
         };
         let mut cells: Vec<_> = pairs.into_iter().map(difference).collect();
         let size = |cell: &Difference<'_>| {

@@ -1,13 +1,13 @@
 //! Which cell of one side stands for which of the other.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
-use warpfleet_matrix::{Error, Lineage, axes_key, describe_cell};
-use warpfleet_proto::v1;
+use warpfleet_matrix::{Error, Lineage, Moved, axes_key, describe_cell, moved_metrics};
 
-use crate::{Cell, Results};
+use crate::{Cell, Measurement, Results};
 
 pub struct Side<'a> {
     pub name: String,
@@ -25,14 +25,14 @@ impl<'a> Side<'a> {
 pub struct Pair<'a> {
     pub benchmark: &'a str,
     /// Without what tells the sides apart.
-    pub axes: Map<String, Value>,
+    pub axes: Arc<Map<String, Value>>,
     pub target: String,
     /// The baseline's first. At least one is there.
     pub cells: [Option<&'a Cell>; 2],
     /// Further times of both, where they were interleaved.
     pub rounds_ns: Vec<[f64; 2]>,
     /// The values of each side's tuning axes, where its cell stands for others as their fastest.
-    pub best: [Option<Map<String, Value>>; 2],
+    pub best: [Option<Box<Map<String, Value>>>; 2],
 }
 
 impl<'a> Pair<'a> {
@@ -40,9 +40,20 @@ impl<'a> Pair<'a> {
         Some([self.cells[0]?, self.cells[1]?])
     }
 
-    pub fn measurements(&self) -> Option<[&'a v1::Measurement; 2]> {
+    pub fn measurements(&self) -> Option<[&'a Measurement; 2]> {
         let [before, after] = self.both()?;
         Some([before.outcome.measurement()?, after.outcome.measurement()?])
+    }
+
+    /// The counters and resources that differ, from the largest factor down.
+    pub fn moved(&self) -> Vec<Moved> {
+        let Some(both @ [before, after]) = self.measurements() else { return Vec::new() };
+        if before.counters == after.counters && before.resources == after.resources {
+            return Vec::new();
+        }
+        let counters = both.map(|side| side.counters.to_map(|&count| count));
+        let resources = both.map(|side| side.resources.to_map(|&value| value));
+        moved_metrics(counters.each_ref(), resources.each_ref())
     }
 
     pub fn describe(&self) -> String {
@@ -60,11 +71,9 @@ pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec
     let mut pairs = IndexMap::new();
     for (index, side) in sides.iter().enumerate().rev() {
         for &cell in &side.cells {
-            let (benchmark, target, mut axes) =
-                (cell.result.benchmark.as_str(), side.results.target_of(cell), cell.axes.clone());
-            let earlier_axes = lineages.get(benchmark).into_iter().flat_map(|lineage| lineage.earlier_axes.clone());
-            earlier_axes.for_each(|(axis, value)| _ = axes.entry(axis).or_insert(value));
-            axes.retain(|axis, _| is_across_targets || differing.is_none_or(|name| !axis.eq_ignore_ascii_case(name)));
+            let benchmark = cell.result.benchmark.as_str();
+            let axes = paired_axes(cell, lineages.get(benchmark), differing.filter(|_| !is_across_targets));
+            let target = side.results.target_of(cell);
             let target = match target.uuid.as_ref().filter(|_| is_by_card) {
                 _ if is_across_targets => String::new(),
                 Some(uuid) => format!("{} {uuid}", target.name),
@@ -89,6 +98,20 @@ pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec
         }
     }
     Ok(follow_the_best(pairs.into_iter().map(|((.., method), pair)| (method.as_str(), pair)), &lineages))
+}
+
+/// The cell's axes with those that it is too old to have, and without `differing`. They are copied only if they change.
+fn paired_axes(cell: &Cell, lineage: Option<&Lineage>, differing: Option<&str>) -> Arc<Map<String, Value>> {
+    let mut axes = cell.axes.clone();
+    for (axis, value) in lineage.into_iter().flat_map(|lineage| &lineage.earlier_axes) {
+        if !axes.contains_key(axis) {
+            Arc::make_mut(&mut axes).insert(axis.clone(), value.clone());
+        }
+    }
+    if let Some(name) = differing {
+        Arc::make_mut(&mut axes).retain(|axis, _| !axis.eq_ignore_ascii_case(name));
+    }
+    axes
 }
 
 /// Joins the pairs that differ in tuning axes alone. A configuration that newly fails beside others that run stays too.
@@ -118,10 +141,10 @@ fn follow_the_best<'a>(
         });
         let best = cells.map(|cell| {
             let [_, tuned] = lineage.split(&cell.filter(|cell| cell.time_ns().is_some())?.axes);
-            (!tuned.is_empty()).then_some(tuned)
+            (!tuned.is_empty()).then(|| tuned.into())
         });
         let [axes, _] = lineage.split(&family[0].axes);
-        joined.push(Pair { axes, cells, best, ..family[0].clone() });
+        joined.push(Pair { axes: axes.into(), cells, best, ..family[0].clone() });
         let is_news =
             |pair: &Pair<'_>| has_failed(pair.cells[1]) && !has_failed(pair.cells[0]) && !has_failed(cells[1]);
         joined.extend(family.into_iter().filter(is_news));

@@ -38,11 +38,11 @@ fn reason<'a>(cell: &Difference<'a>) -> Option<&'a str> {
 }
 
 /// Why it has no time, or what else moved.
-pub fn remarks(cell: &Difference<'_>) -> String {
-    let of = |source| cell.moved.iter().filter(move |moved| moved.metric.source == source).map(Moved::to_string);
+pub fn remarks(cell: &Difference<'_>, moved: &[Moved]) -> String {
+    let of = |source| moved.iter().filter(move |moved| moved.metric.source == source).map(Moved::to_string);
     let is_disturbed =
         cell.pair.cells.iter().flatten().any(|side| side.sampling().is_some_and(|it| it.disturbance.is_some()));
-    let mut best = Vec::from_iter(cell.pair.best.iter().flatten().map(plain_axes));
+    let mut best = Vec::from_iter(cell.pair.best.iter().flatten().map(|best| plain_axes(best)));
     best.dedup();
     let best = (!best.is_empty()).then(|| format!("best {}", best.join(" → ")));
     let remarks =
@@ -58,7 +58,7 @@ pub fn times_ns(cell: &Difference<'_>) -> [Option<f64>; 2] {
     cell.estimate.map_or_else(|| cell.pair.cells.map(|side| side?.time_ns()), |estimate| estimate.times_ns.map(Some))
 }
 
-pub fn record(differences: &Differences<'_>, cell: &Difference<'_>) -> Value {
+pub fn record(differences: &Differences<'_>, cell: &Difference<'_>, moved: &[Moved]) -> Value {
     let (pair, [before_ns, after_ns], interval) =
         (&cell.pair, times_ns(cell), cell.estimate.map(|estimate| estimate.interval));
     let [before, after] = [0, 1].map(|side| Some(differences.sides[side].results.target_of(pair.cells[side]?)));
@@ -66,13 +66,13 @@ pub fn record(differences: &Differences<'_>, cell: &Difference<'_>) -> Value {
         (moved.metric.name.to_owned(), json!([moved.before, moved.after].map(|it| records::figure(Some(it)))))
     };
     json!({
-        "benchmark": pair.benchmark, "axes": pair.axes, "target": after.or(before).map(|target| &target.name),
+        "benchmark": pair.benchmark, "axes": *pair.axes, "target": after.or(before).map(|target| &target.name),
         "baseline_target": before.map(|target| &target.name), "uuid": after.or(before).map(|target| &target.uuid),
         "emulated": before.into_iter().chain(after).any(|target| target.is_emulated()),
         "verdict": cell.verdict.to_string(), "before_ns": before_ns, "after_ns": after_ns,
         "change": cell.estimate.map(|estimate| estimate.change()),
         "change_low": interval.map(|[low, _]| low), "change_high": interval.map(|[_, high]| high),
-        "rounds": pair.rounds_ns.len(), "moved": Map::from_iter(cell.moved.iter().map(figures)), "reason": reason(cell),
+        "rounds": pair.rounds_ns.len(), "moved": Map::from_iter(moved.iter().map(figures)), "reason": reason(cell),
         "best_before": pair.best[0], "best_after": pair.best[1],
     })
 }
@@ -83,7 +83,7 @@ pub type Varying<'a> = HashMap<&'a str, HashSet<&'a String>>;
 pub fn varying<'a>(differences: &'a Differences<'_>) -> Varying<'a> {
     let (mut firsts, mut varying) = (HashMap::new(), Varying::new());
     for Difference { pair, .. } in &differences.cells {
-        let first: &Map<_, _> = firsts.entry(pair.benchmark).or_insert(&pair.axes);
+        let first: &Map<_, _> = firsts.entry(pair.benchmark).or_insert(&*pair.axes);
         for axis in pair.axes.keys().chain(first.keys()).filter(|&axis| first.get(axis) != pair.axes.get(axis)) {
             varying.entry(pair.benchmark).or_default().insert(axis);
         }
@@ -93,7 +93,7 @@ pub fn varying<'a>(differences: &'a Differences<'_>) -> Varying<'a> {
 
 /// The cell, by the axes that tell it from the others.
 pub fn label(cell: &Difference<'_>, varying: &Varying<'_>) -> String {
-    let mut axes = cell.pair.axes.clone();
+    let mut axes = Map::clone(&cell.pair.axes);
     axes.retain(|axis, _| varying.get(cell.pair.benchmark).is_none_or(|varying| varying.contains(axis)));
     describe_cell(cell.pair.benchmark, &axes)
 }

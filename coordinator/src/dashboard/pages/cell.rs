@@ -5,7 +5,7 @@ use rusqlite::Connection;
 use serde_json::json;
 use warpfleet_matrix::number::duration;
 use warpfleet_matrix::{METRICS, Metric, MetricSource, describe_cell};
-use warpfleet_proto::v1;
+use warpfleet_results::Measurement;
 
 use super::{explanation, results_of};
 use crate::dashboard::explainer::Explained;
@@ -40,7 +40,7 @@ fn samples(view: &View, target: &str, samples_ns: &[f64]) -> Result<Markup, Prob
     Ok(html! { @if !samples_ns.is_empty() { h2 { "Samples" } (chart.draw()) p.below { (exports) } } })
 }
 
-fn headline(measurement: &v1::Measurement, method: &str, is_of_program: bool) -> Markup {
+fn headline(measurement: &Measurement, method: &str, is_of_program: bool) -> Markup {
     html! {
         strong.time { (duration(measurement.time_ns)) }
         @match &measurement.sampling {
@@ -71,7 +71,7 @@ pub fn page(
     };
     let (result, series) = browse::result_of(connection, key)?.ok_or_else(missing)?;
     let results = results_of(connection, id.run, vec![result])?;
-    let (cell, nothing) = (&results.cells[0], v1::Measurement::default());
+    let (cell, nothing) = (&results.cells[0], Measurement::default());
     let (target, measurement) = (&results.target_of(cell).name, cell.outcome.measurement().unwrap_or(&nothing));
     let figures = |sources: &[MetricSource]| {
         let metrics = METRICS.iter().filter(|metric| sources.contains(&metric.source) && **metric != Metric::TIME);
@@ -80,7 +80,7 @@ pub fn page(
     let (rates, counters) =
         (figures(&[MetricSource::Derived, MetricSource::Resource]), figures(&[MetricSource::Counter]));
     let is_of_program = results.benchmarks.iter().any(|it| it.name == cell.result.benchmark && it.program.is_some());
-    let environment = Vec::from_iter(measurement.environment.iter().map(|(name, fact)| (name.as_str(), fact)));
+    let environment = Vec::from_iter(measurement.environment.iter().map(|(name, fact)| (name, &**fact)));
     let (title, run) = (describe_cell(&cell.result.benchmark, &cell.axes), id.run.to_string());
     let body = html! {
         p.crumbs {

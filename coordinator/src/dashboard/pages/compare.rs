@@ -62,14 +62,13 @@ fn comparison(connection: &Connection, view: &View, ids: [RunId; 2]) -> Result<M
             }
             _ => Vec::new(),
         };
-        let cell = Difference { moved, ..cell.clone() };
-        let mut record = wording::record(&differences, &cell);
+        let mut record = wording::record(&differences, cell, &moved);
         record["margin"] = cell
             .estimate
             .map(|estimate| (estimate.interval[1] - estimate.interval[0]) / 2.0)
             .filter(|&it| it > 0.0)
             .into();
-        record["remarks"] = wording::remarks(&cell).into();
+        record["remarks"] = wording::remarks(cell, &moved).into();
         [record["before_url"], record["url"]] = cells.map(|cell| cell.map(cell_address).into());
         Ok(record)
     };

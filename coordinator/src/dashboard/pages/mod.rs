@@ -16,7 +16,7 @@ pub mod series;
 
 use rusqlite::Connection;
 use warpfleet_proto::v1;
-use warpfleet_results::Results;
+use warpfleet_results::{Pool, Results};
 
 use super::view::{Problem, cell_address};
 use crate::scheduler::RunId;
@@ -35,6 +35,7 @@ fn results_of(connection: &Connection, id: RunId, cells: Vec<v1::CellResult>) ->
         benchmarks: store::runs::benchmarks(connection, id)?,
         ..Default::default()
     })?;
-    cells.into_iter().try_for_each(|cell| results.push(cell))?;
+    let mut pool = Pool::default();
+    cells.into_iter().try_for_each(|cell| results.push(cell, &mut pool))?;
     Ok(results)
 }

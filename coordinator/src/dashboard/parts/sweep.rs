@@ -49,7 +49,7 @@ impl<'a> Sweep<'a> {
     pub fn new(results: &'a Results, benchmark: &str) -> Self {
         let cells: Vec<_> = results.cells.iter().filter(|cell| cell.result.benchmark == benchmark).collect();
         let mut axes = IndexMap::<_, IndexSet<_>>::new();
-        for (axis, value) in cells.iter().flat_map(|cell| &cell.axes) {
+        for (axis, value) in cells.iter().flat_map(|cell| cell.axes.iter()) {
             axes.entry(axis.as_str()).or_default().insert(plain(value));
         }
         Self { results, cells, axes }
@@ -182,7 +182,7 @@ impl<'a> Sweep<'a> {
             records.extend(self.figures(settings, stretch, position).into_iter().filter_map(|(cell, figure)| {
                 let (cell, target) = (cell?, self.results.target_of(cell?));
                 Some(json!({
-                    "benchmark": cell.result.benchmark, "axes": cell.axes, "target": target.name, "emulated": target.is_emulated(),
+                    "benchmark": cell.result.benchmark, "axes": *cell.axes, "target": target.name, "emulated": target.is_emulated(),
                     "uuid": target.uuid, "status": cell.outcome.status(), "time_ns": cell.time_ns(), "metric": settings.metric.name,
                     "relative": settings.is_relative, "value": figure, "reason": cell.outcome.reason().map(|reason| &reason.text),
                 }))
@@ -233,7 +233,7 @@ impl<'a> Sweep<'a> {
     pub fn winners(&self, view: &View) -> Markup {
         let (targets, mut rows) = (self.targets(), IndexMap::<_, HashMap<_, _>>::new());
         for (&cell, best) in self.cells.iter().filter_map(|cell| Some((cell, cell.best.as_ref()?))) {
-            let mut others = cell.axes.clone();
+            let mut others = (*cell.axes).clone();
             others.retain(|axis, _| !best.contains_key(axis) && self.axes[axis.as_str()].len() > 1);
             rows.entry(plain_axes(&others)).or_default().insert(cell.result.target, (cell, plain_axes(best)));
         }
