@@ -10,11 +10,13 @@ use tokio::sync::{Notify, Semaphore};
 use tonic::Status;
 
 use crate::access::Rates;
+use crate::expiry::Retention;
+use crate::intake::Admitted;
 use crate::metrics::Counters;
 use crate::registry::Registry;
 use crate::repeat::OpenRun;
 use crate::scheduler::{AgentId, RunId, Scheduler};
-use crate::store::{DaemonLock, Store, StoreError, agents, outbox, runs};
+use crate::store::{DaemonLock, Store, StoreError, agents, runs};
 use crate::webhook::Webhook;
 
 pub const DEFAULT_LEASE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -34,13 +36,16 @@ pub struct Duties {
     /// How long suspect results may be measured again, after each tracked run.
     pub confirmation_budget: Duration,
     pub webhooks: Vec<Webhook>,
-    /// How long the daemon keeps raw samples.
-    pub keep_samples: Duration,
+    pub retention: Retention,
 }
 
 impl Default for Duties {
     fn default() -> Self {
-        Self { confirmation_budget: Duration::from_secs(600), webhooks: Vec::new(), keep_samples: Duration::MAX }
+        Self {
+            confirmation_budget: Duration::from_secs(600),
+            webhooks: Vec::new(),
+            retention: Retention { samples: Duration::MAX, data: None },
+        }
     }
 }
 
@@ -69,6 +74,7 @@ pub(crate) struct State {
     pub scheduler: Scheduler,
     pub registry: Registry,
     pub open_runs: HashMap<RunId, Arc<OpenRun>>,
+    pub admitted: Admitted,
     /// The tracked runs that a local coordinator has started, and so must review.
     pub own_tracked_runs: Vec<RunId>,
 }
@@ -115,13 +121,22 @@ impl Coordinator {
             Store::open(&path).map(|store| (lock, store))
         })
         .await??;
+        if role != Role::Reader {
+            store.take_over_from_backup().await?;
+        }
         let known = if role == Role::Local { Vec::new() } else { store.read(agents::all).await? };
         let (mut scheduler, mut registry) = (Scheduler::new(lease_timeout), Registry::default());
         for (id, record, standing) in known {
             registry.0.insert(id, record);
             scheduler.restore_standing(id, standing);
         }
-        let state = State { scheduler, registry, open_runs: HashMap::new(), own_tracked_runs: Vec::new() };
+        let state = State {
+            scheduler,
+            registry,
+            open_runs: HashMap::new(),
+            admitted: Admitted::default(),
+            own_tracked_runs: Vec::new(),
+        };
         let core = Core {
             store,
             role,
@@ -149,24 +164,20 @@ impl Coordinator {
         Ok(Self(core.into()))
     }
 
-    /// Does all that no request sets off. Ends only if it cannot begin.
-    pub async fn work(&self, duties: Duties) -> Result<(), StoreError> {
+    /// Runs the background tasks, and never returns.
+    pub async fn work(&self, duties: Duties) {
         let core = &self.0;
         if core.is_daemon() {
-            for webhook in duties.webhooks {
-                let hash = webhook.hash();
-                core.store.write(move |connection| outbox::subscribe(connection, hash)).await?;
-                tokio::spawn(webhook.deliver_for_ever(core.clone()));
-            }
+            core.start_webhooks(duties.webhooks).await;
             tokio::spawn(core.clone().discard_abandoned_imports());
             tokio::spawn(core.clone().keep_schedules());
-            tokio::spawn(core.clone().expire_samples(duties.keep_samples));
+            tokio::spawn(core.clone().look_for_damage_for_ever());
         }
         if core.role != Role::Reader {
             tokio::spawn(core.clone().review_runs(duties.confirmation_budget));
+            tokio::spawn(core.clone().expire_for_ever(duties.retention));
         }
         core.keep_time().await;
-        Ok(())
     }
 
     /// Ends once the scheduler and the store's writer have each shown that they do not hang.

@@ -11,7 +11,7 @@ use crate::coordinator::{Core, Role, compute};
 use crate::repeat::OpenRun;
 use crate::scheduler::{Queue, RunId};
 use crate::store::runs::{Features, NewRun};
-use crate::store::{blobs, leases, results, runs};
+use crate::store::{leases, results, runs};
 use crate::submission::{Submitted, is_same_work, revision_of_run};
 
 const MAX_OPEN_RUNS: usize = 1000;
@@ -19,16 +19,41 @@ const MAX_WAITING_CELLS: usize = 10_000_000;
 /// No other agent will come to a `warpfleet run`.
 const LOCAL_DEADLINE: Duration = Duration::from_secs(8);
 
+/// The runs that are on their way into the queue.
+#[derive(Clone, Copy, Default)]
+pub struct Admitted {
+    runs: usize,
+    cells: usize,
+}
+
+pub struct Admission<'a> {
+    core: &'a Core,
+    cells: usize,
+}
+
+impl Drop for Admission<'_> {
+    fn drop(&mut self) {
+        let admitted = &mut self.core.state().admitted;
+        admitted.runs -= 1;
+        admitted.cells -= self.cells;
+    }
+}
+
 impl Core {
-    pub fn require_room(&self) -> Result<(), Status> {
-        let state = self.state();
+    /// Keeps a place in the queue for a run of so many cells, until the run is open or has failed to open.
+    pub fn reserve_place(&self, cells: usize) -> Result<Admission<'_>, Status> {
+        let mut state = self.state();
         let waiting: usize = state.scheduler.load().values().map(|&(waiting, _)| waiting).sum();
-        if state.open_runs.len() < MAX_OPEN_RUNS && waiting < MAX_WAITING_CELLS {
-            return Ok(());
+        let Admitted { runs: admitted_runs, cells: admitted_cells } = state.admitted;
+        if state.open_runs.len() + admitted_runs >= MAX_OPEN_RUNS
+            || waiting + admitted_cells + cells > MAX_WAITING_CELLS
+        {
+            return Err(Status::failed_precondition(format!(
+                "the queue is full at {MAX_OPEN_RUNS} runs or {MAX_WAITING_CELLS} cells; wait, or cancel a run"
+            )));
         }
-        Err(Status::failed_precondition(format!(
-            "the queue is full at {MAX_OPEN_RUNS} runs or {MAX_WAITING_CELLS} cells; wait, or cancel a run"
-        )))
+        state.admitted = Admitted { runs: admitted_runs + 1, cells: admitted_cells + cells };
+        Ok(Admission { core: self, cells })
     }
 
     /// Makes every cell on today's fleet, and sees that the blobs are there.
@@ -57,10 +82,9 @@ impl Core {
                 targets: submitted.cells.targets.iter().cloned().zip(features.clone()).collect(),
                 benchmarks: plan.benchmarks().into_iter().cloned().collect(),
                 cells: cells.len(),
-                schedule: None,
-                key: None,
                 is_local,
                 author,
+                ..NewRun::default()
             };
             let queues = submitted.queues(&cells, features);
             Ok::<_, warpfleet_matrix::Error>((run, submitted, queues))
@@ -69,8 +93,7 @@ impl Core {
         if names_repositories || proved.1.cells.plan.has_programs() {
             self.admit_programs(caller)?;
         }
-        let needed = proved.1.blobs();
-        match self.store.read(|connection| blobs::missing(connection, needed)).await?.first() {
+        match self.missing_blobs(Vec::from_iter(proved.1.blobs())).await?.first() {
             Some(blob) => Err(Status::failed_precondition(format!("the blob {blob} has not been uploaded"))),
             None => Ok(proved),
         }
@@ -86,9 +109,11 @@ impl Core {
         if let Some(run) = self.submitted_before(&submission, &key).await? {
             return Ok((run, true));
         }
-        self.require_room()?;
+        // A full queue refuses before the work of making the cells.
+        drop(self.reserve_place(1)?);
         let is_own_tracked = submission.track && self.role == Role::Local;
         let (new, submitted, queues) = self.prove(submission.clone(), caller).await?;
+        let _place = self.reserve_place(new.cells)?;
         let new = NewRun { key: key.clone(), ..new };
         let run = match self.store.write(move |connection| runs::insert(connection, &new)).await {
             Ok(run) => run,

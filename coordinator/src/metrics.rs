@@ -15,7 +15,7 @@ use warpfleet_results::records::{AGENT_STATES, agent_state};
 
 use crate::coordinator::Core;
 use crate::scheduler::{Fate, Recorded};
-use crate::store::{StoreError, alerts, schedules};
+use crate::store::{StoreError, alerts, outbox, schedules};
 
 type Label = [(&'static str, String); 1];
 
@@ -126,13 +126,24 @@ impl Sheet {
             due.get_or_create(&[("schedule", schedule.name), ("project", schedule.project)]).set(due_at.as_second());
         }
         self.0.register("schedule_due_timestamp_seconds", "When a schedule's next run is due", due);
+        let webhooks = core.store.read(outbox::backlogs).await?;
+        let waiting = webhooks.iter().map(|webhook| (webhook.host.as_str(), webhook.waiting));
+        self.gauges("webhook_events_waiting", "host", "Events that have not been delivered yet", waiting);
+        let refused = webhooks.iter().map(|webhook| (webhook.host.as_str(), webhook.refused));
+        self.gauges("webhook_events_refused", "host", "Events that the receiver keeps refusing", refused);
+        let failing = webhooks.iter().map(|webhook| (webhook.host.as_str(), webhook.problem.is_some().into()));
+        self.gauges("webhooks_failing", "host", "Webhooks whose last attempt failed", failing);
+        Ok(())
+    }
+
+    fn add_condition(&mut self, core: &Core) {
         self.gauge(
             "database_bytes",
             "The size of the database's file",
             core.store.path().metadata().map_or(0, |file| file.len() as i64),
         );
         self.gauge("database_writable", "0 while its disk is full or failing", core.store.writable().is_ok().into());
-        Ok(())
+        self.gauge("database_intact", "0 once damage has been found in it", core.store.intact().is_ok().into());
     }
 }
 
@@ -143,11 +154,15 @@ pub async fn scrape(State(core): State<Arc<Core>>) -> Result<impl IntoResponse, 
     if core.is_daemon() {
         sheet.add_fleet(&core);
     }
-    sheet.add_database(&core).await.map_err(|error| failed(error.to_string()))?;
+    match sheet.add_database(&core).await {
+        // A failed scrape would hide the metric that tells of the damage.
+        Ok(()) | Err(StoreError::Damaged(_)) => sheet.add_condition(&core),
+        Err(error) => return Err(failed(error.to_string())),
+    }
     prometheus_client::encoding::text::encode(&mut text, &sheet.0).map_err(|error| failed(error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }
 
 pub async fn health(State(core): State<Arc<Core>>) -> Result<&'static str, (StatusCode, String)> {
-    core.store.writable().map(|()| "ok\n").map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")))
+    core.store.health().map(|()| "ok\n").map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")))
 }

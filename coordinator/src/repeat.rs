@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use tonic::Status;
-use warpfleet_launch::Target;
+use warpfleet_launch::{BlobId, Reason, ReasonCode, Target};
 use warpfleet_matrix::{Error, Resolved};
 use warpfleet_proto::v1;
 
@@ -33,7 +33,31 @@ pub enum OpenRun {
     },
 }
 
-type Sources = BTreeMap<RunId, (Submitted, Vec<Features>)>;
+type Sources = BTreeMap<RunId, Source>;
+
+/// A run whose cells are repeated.
+pub struct Source {
+    submitted: Submitted,
+    features: Vec<Features>,
+    expired_blobs: BTreeSet<BlobId>,
+    /// The token that submitted it is no longer valid, so its programs must not run again.
+    has_token_ended: bool,
+}
+
+impl Source {
+    fn resolve(&self, cell: u32) -> Result<Resolved, Error> {
+        let mut resolved = self.submitted.resolve(cell)?;
+        let obstacle = match &resolved.launch {
+            Ok(launch) if launch.program.is_some() && self.has_token_ended => {
+                "the token that sent its program has ended"
+            }
+            Ok(launch) if !launch.blobs().is_disjoint(&self.expired_blobs) => "its data files have expired",
+            _ => return Ok(resolved),
+        };
+        resolved.launch = Err(Reason::new(ReasonCode::NotRepeatable, obstacle));
+        Ok(resolved)
+    }
+}
 
 pub struct Repeated {
     run: RunId,
@@ -60,7 +84,7 @@ impl OpenRun {
             Self::Matrix { submitted, .. } => submitted.resolve(number),
             Self::Repeats { sources, cells, .. } => {
                 let Repeated { run, cell, target, .. } = cells[number as usize];
-                let mut resolved = Resolved { target, ..sources[&run].0.resolve(cell)? };
+                let mut resolved = Resolved { target, ..sources[&run].resolve(cell)? };
                 resolved.provenance.insert("repeats_run".into(), run.to_string());
                 Ok(resolved)
             }
@@ -83,7 +107,7 @@ fn arrange(sources: &Sources, wanted: &[v1::RepeatedCell]) -> Result<(Vec<Repeat
     let (mut cells, mut queues) = (Vec::new(), Queues::new());
     let (mut positions, mut begun) = (HashMap::new(), HashSet::new());
     for (number, v1::RepeatedCell { run, cell, uuid, round }) in (0..).zip(wanted) {
-        let (source, features) = &sources[run];
+        let Source { submitted: source, features, .. } = &sources[run];
         let source_target = source.resolve(*cell)?.target;
         let original = &source.cells.targets[source_target];
         let uuid = uuid.as_ref().or(original.uuid.as_ref());
@@ -108,7 +132,6 @@ fn arrange(sources: &Sources, wanted: &[v1::RepeatedCell]) -> Result<(Vec<Repeat
 impl Core {
     pub async fn repeat(&self, request: v1::RepeatRequest, caller: Caller) -> Result<RunId, Status> {
         self.require_agents()?;
-        self.require_room()?;
         let v1::RepeatRequest { name, cells: wanted } = request;
         let source_runs = BTreeSet::from_iter(wanted.iter().map(|cell| cell.run));
         if !(1..=MAX_REPEATED_CELLS).contains(&wanted.len())
@@ -119,10 +142,11 @@ impl Core {
                 "a run may repeat 1 to {MAX_REPEATED_CELLS} cells of {MAX_SOURCE_RUNS} runs, under a name of {MAX_NAME_BYTES} bytes"
             )));
         }
+        // A confirmation has its budget for a limit, and a full queue must not cost an alert.
+        let _place = (!matches!(caller, Caller::Coordinator)).then(|| self.reserve_place(wanted.len())).transpose()?;
         let mut sources = Sources::new();
         for run in source_runs {
-            let missing = || Status::not_found(format!("there is no run {run} with a matrix of its own"));
-            sources.insert(run, self.reload(run).await?.ok_or_else(missing)?);
+            sources.insert(run, self.source_of_repeats(run).await?);
         }
         let (arranged, sources) = compute(move || (arrange(&sources, &wanted), sources)).await?;
         let (cells, queues) = arranged.map_err(|error| Status::invalid_argument(error.to_string()))?;
@@ -131,12 +155,13 @@ impl Core {
             self.admit_programs(caller)?;
         }
 
-        let plans = sources.values().map(|(source, _)| &source.cells.plan);
+        let plans = sources.values().map(|source| &source.submitted.cells.plan);
         let benchmarks = BTreeMap::from_iter(plans.clone().flat_map(|plan| plan.benchmarks()).map(|it| (&it.name, it)));
         let new = NewRun {
             name,
             project: plans.map(|plan| plan.project.clone()).next_back().unwrap_or_default(),
             submission: None,
+            repeated_blobs: sources.values().flat_map(|source| source.submitted.blobs()).collect(),
             targets: queues
                 .iter()
                 .map(|(target, [kernels, programs])| (target.clone(), &kernels.features | &programs.features))
@@ -161,6 +186,15 @@ impl Core {
             queues.into_iter().flat_map(|(_, both)| both).filter(|queue| !queue.cells.is_empty()).collect(),
         );
         Ok(run)
+    }
+
+    async fn source_of_repeats(&self, run: RunId) -> Result<Source, Status> {
+        let missing = || Status::not_found(format!("there is no run {run} with a matrix of its own"));
+        let (submitted, features) = self.reload(run).await?.ok_or_else(missing)?;
+        let expired_blobs = self.missing_blobs(Vec::from_iter(submitted.blobs())).await?.into_iter().collect();
+        let token = self.store.read(move |connection| runs::token(connection, run)).await?;
+        let has_token_ended = token.is_some_and(|token| self.store.revocations.applied_to(token).ending().is_some());
+        Ok(Source { submitted, features, expired_blobs, has_token_ended })
     }
 
     /// Cells for a card that the fleet never had would wait for ever.

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::{Router, middleware};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -20,13 +20,15 @@ use crate::access::{self, Peer};
 use crate::store::tokens;
 use crate::{Coordinator, StoreError, Tls};
 
-const MAX_CONNECTIONS: usize = 10_000;
+/// Each of the most agents has one, and clients need some too.
+const MAX_CONNECTIONS: usize = 12_000;
 const MAX_CALLS_PER_CONNECTION: u32 = 256;
 /// Health needs no token, so strangers can send this much.
 const MAX_HEALTH_BYTES: usize = 1 << 10;
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 /// For the handshake, and again for the first request.
 const PATIENCE: Duration = Duration::from_secs(10);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Port {
@@ -52,6 +54,7 @@ impl Port {
 
     async fn serve(self, router: Router, protocol: &str, builder: Builder<TokioExecutor>) {
         let (acceptor, room) = (self.tls.map(|tls| tls.acceptor(protocol)), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let mut last_warning: Option<Instant> = None;
         loop {
             let (stream, from) = match self.listener.accept().await {
                 Ok(accepted) => accepted,
@@ -61,7 +64,13 @@ impl Port {
                     continue;
                 }
             };
-            let Ok(place) = room.clone().try_acquire_owned() else { continue };
+            let Ok(place) = room.clone().try_acquire_owned() else {
+                if last_warning.is_none_or(|last| last.elapsed() > WARNING_INTERVAL) {
+                    tracing::warn!(%from, "refusing connections, because {MAX_CONNECTIONS} are open");
+                    last_warning = Some(Instant::now());
+                }
+                continue;
+            };
             let Ok(peer) = stream.local_addr().map(|own_address| Peer::new(from, own_address)) else { continue };
             let (acceptor, router, builder) = (acceptor.clone(), router.clone(), builder.clone());
             tokio::spawn(async move {
@@ -124,7 +133,7 @@ impl Coordinator {
             let mut was_well = true;
             loop {
                 tokio::time::sleep(PAUSE).await;
-                if self.0.store.writable().is_ok() != was_well {
+                if self.0.store.health().is_ok() != was_well {
                     was_well = !was_well;
                     reporter
                         .set_service_status(

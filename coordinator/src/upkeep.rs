@@ -1,4 +1,4 @@
-//! What the passing of time brings: silent agents, overdue cells and old samples.
+//! What the passing of time brings: silent agents, overdue cells and checks of the database.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -10,13 +10,12 @@ use warpfleet_launch::{Reason, ReasonCode};
 
 use crate::coordinator::{Core, Role, State};
 use crate::scheduler::{AgentId, LeaseId};
-use crate::store::{StoreError, results, runs, time_text};
+use crate::store::{StoreError, runs};
 
 const TICK: Duration = Duration::from_millis(250);
 const LIFE_SIGN_INTERVAL: Duration = Duration::from_secs(1);
 const OVERDUE_CELLS_AT_ONCE: usize = 1000;
-const SAMPLES_AT_ONCE: u32 = 2000;
-const SAMPLES_INTERVAL: Duration = Duration::from_hours(1);
+const DAMAGE_CHECK_INTERVAL: Duration = Duration::from_hours(24);
 
 impl Core {
     pub async fn keep_time(&self) {
@@ -37,8 +36,8 @@ impl Core {
                 self.rates.forget_the_quiet();
                 last_life_sign = Instant::now();
             }
-            // The store has spoken of a full disk already.
-            if let (Err(error), Ok(())) = (upkeep, self.store.writable()) {
+            // The store has spoken of a full or damaged disk already.
+            if let (Err(error), Ok(())) = (upkeep, self.store.health()) {
                 tracing::error!(error = error.message());
             }
         }
@@ -86,15 +85,10 @@ impl Core {
         Ok(())
     }
 
-    /// In small commits, so that results never wait long.
-    pub async fn expire_samples(self: Arc<Self>, age: Duration) {
+    pub async fn look_for_damage_for_ever(self: Arc<Self>) {
         loop {
-            let before = time_text(jiff::Timestamp::now().checked_sub(age).unwrap_or_default());
-            let dropped =
-                self.store.write(move |connection| results::drop_samples(connection, &before, SAMPLES_AT_ONCE)).await;
-            if dropped.inspect_err(|error| tracing::error!(%error, "cannot drop old samples")).unwrap_or(0) == 0 {
-                tokio::time::sleep(SAMPLES_INTERVAL.min(age).max(TICK)).await;
-            }
+            self.store.look_for_damage().await;
+            tokio::time::sleep(DAMAGE_CHECK_INTERVAL).await;
         }
     }
 }

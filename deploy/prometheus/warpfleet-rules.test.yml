@@ -9,6 +9,10 @@ tests:
       - { series: 'up{job="warpfleet"}', values: 1x60 }
       - { series: 'up{job="other"}', values: 0x60 }
       - { series: warpfleet_database_writable, values: 1x60 }
+      - { series: warpfleet_database_intact, values: 1x60 }
+      # A receiver that is away for five minutes.
+      - { series: 'warpfleet_webhooks_failing{host="chat"}', values: 0x20 1x5 0x35 }
+      - { series: 'warpfleet_webhook_events_refused{host="chat"}', values: 0x60 }
       - { series: 'warpfleet_agents{state="online"}', values: 3x60 }
       - { series: 'warpfleet_agents{state="drained"}', values: 1x60 }
       - { series: 'warpfleet_agents{state="away"}', values: 0x60 }
@@ -43,6 +47,9 @@ tests:
     interval: 1m
     input_series:
       - { series: warpfleet_database_writable, values: 0x60 }
+      - { series: warpfleet_database_intact, values: 1 0x60 }
+      - { series: 'warpfleet_webhooks_failing{host="chat"}', values: 1x60 }
+      - { series: 'warpfleet_webhook_events_refused{host="pager"}', values: 2x60 }
       - { series: 'warpfleet_agents{state="away"}', values: 2x60 }
       - { series: 'warpfleet_agents{state="stopped"}', values: 1x60 }
       - { series: warpfleet_targets_set_aside, values: 3x60 }
@@ -60,6 +67,22 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations: { summary: "The database's disk is full or failing, so no result can be stored." }
+
+      - { alertname: WarpfleetDatabaseDamaged, eval_time: 0m }
+      - alertname: WarpfleetDatabaseDamaged
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "The database is damaged. Go back to the last backup with `warpfleet restore`." }
+
+      - { alertname: WarpfleetWebhookFailing, eval_time: 14m }
+      - alertname: WarpfleetWebhookFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { host: chat, severity: warning }
+            exp_annotations: { summary: Alerts do not reach the webhook at chat. The dashboard says why. }
+          - exp_labels: { host: pager, severity: warning }
+            exp_annotations: { summary: Alerts do not reach the webhook at pager. The dashboard says why. }
 
       - { alertname: WarpfleetAgentsAway, eval_time: 29m }
       - alertname: WarpfleetAgentsAway

@@ -1,4 +1,4 @@
-# Alert rules for a Warpfleet coordinator. `critical` means that the whole fleet has stopped.
+# Alert rules for a Warpfleet coordinator. `critical` means that the whole fleet has stopped, or is losing results.
 groups:
   - name: warpfleet
     rules:
@@ -15,6 +15,19 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The database's disk is full or failing, so no result can be stored.
+
+      - alert: WarpfleetDatabaseDamaged
+        expr: warpfleet_database_intact == 0
+        labels: { severity: critical }
+        annotations:
+          summary: The database is damaged. Go back to the last backup with `warpfleet restore`.
+
+      - alert: WarpfleetWebhookFailing
+        expr: warpfleet_webhooks_failing > 0 or warpfleet_webhook_events_refused > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Alerts do not reach the webhook at {{ $labels.host }}. The dashboard says why."
 
       # Leave this one out if agents come and go, as they do under Slurm.
       - alert: WarpfleetAgentsAway

@@ -65,6 +65,8 @@ pub enum ReasonCode {
     UnsupportedByEmulator,
     /// The target joined the fleet after a schedule was uploaded.
     NotCompiled,
+    /// A cell cannot be measured again, because its data has expired or the token that sent its program has ended.
+    NotRepeatable,
     /// A program left one of its rows out on purpose.
     SkippedByProgram,
 
@@ -123,6 +125,7 @@ impl ReasonCode {
                 | Self::UnsupportedByDevice
                 | Self::UnsupportedByEmulator
                 | Self::NotCompiled
+                | Self::NotRepeatable
                 | Self::SkippedByProgram
         )
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use warpfleet_agent::{Agent, Machine, StateDir, StateDirError, Stop, host_name};
-use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Port, Role, Tls, Webhook};
+use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Port, Retention, Role, Tls, Webhook};
 
 use crate::arguments::{self, DEFAULT_ADDRESS, Global, Serving};
 use crate::failure::Failure;
@@ -44,7 +44,7 @@ fn duties(options: &arguments::Coordinator) -> Result<Duties, Failure> {
     let webhooks = urls.into_iter().map(|(url, is_slack)| Webhook::new(url, is_slack)).collect::<Result<_, _>>();
     Ok(Duties {
         confirmation_budget: options.confirmation_budget.unwrap_or(Duties::default().confirmation_budget),
-        keep_samples: options.keep_samples,
+        retention: Retention { samples: options.keep_samples, data: Some(options.keep_data) },
         webhooks: webhooks.map_err(Failure::BadInput)?,
     })
 }
@@ -69,7 +69,7 @@ pub async fn coordinator(global: &Global, options: &arguments::Coordinator) -> R
     // Everything that was acknowledged is on disk, so there is nothing to wait for.
     tokio::select! {
         served = coordinator.serve_grpc(port) => served.map_err(|error| Failure::Failed(error.to_string())),
-        worked = coordinator.work(duties) => Ok(worked?),
+        () = coordinator.work(duties) => Ok(()),
         () = systemd::attend(async || coordinator.answer_watchdog().await) => Ok(()),
         () = interrupts.next() => Ok(()),
     }

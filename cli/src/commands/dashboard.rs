@@ -24,7 +24,7 @@ pub async fn serve(global: &Global, address: SocketAddr, serving: Serving) -> Re
     daemons::require_tokens(&coordinator, &port).await?;
     note(format!("The dashboard of {} is at {}/ until Ctrl-C.", database.display(), port.url()));
     tokio::select! {
-        worked = coordinator.work(Default::default()) => Ok(worked?),
+        () = coordinator.work(Default::default()) => Ok(()),
         () = coordinator.clone().serve_dashboard(port, serving.http_hosts, global.credentials.credentials()?) => Ok(()),
         () = interrupts.next() => Ok(()),
     }

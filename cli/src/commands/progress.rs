@@ -35,11 +35,21 @@ pub async fn wait(client: &mut Client, run: i64, interrupts: &mut Interrupts) ->
     ended
 }
 
+fn lost(run: i64) -> Failure {
+    Failure::Failed(format!(
+        "the coordinator has lost run {run}, as it does if its database is restored; submit it again"
+    ))
+}
+
 async fn follow(client: &mut Client, id: i64, bar: &ProgressBar) -> Result<v1::Run, Failure> {
-    let (mut told, mut is_in_contact) = (HashSet::new(), true);
+    let mut told = HashSet::new();
+    let mut is_in_contact = true;
+    // It tells the run from another with the same number, in a database that has replaced the coordinator's.
+    let mut submitted_at = None;
     loop {
         let status = match client.get_run(v1::GetRunRequest { run: Some(id), wait_ms: REFRESH_MS }).await {
             Ok(status) => status.into_inner(),
+            Err(refusal) if refusal.code() == Code::NotFound && submitted_at.is_some() => return Err(lost(id)),
             Err(refusal)
                 if matches!(
                     refusal.code(),
@@ -58,6 +68,9 @@ async fn follow(client: &mut Client, id: i64, bar: &ProgressBar) -> Result<v1::R
         };
         is_in_contact = true;
         let run = required(status.run, "run")?;
+        if *submitted_at.get_or_insert_with(|| run.submitted_at.clone()) != run.submitted_at {
+            return Err(lost(id));
+        }
         if run.state != "running" && !(run.state == "done" && run.awaits_review) {
             return Ok(run);
         }

@@ -3,11 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use warpfleet_proto::TOKEN_PREFIX;
 
 use crate::checkout::Checkout;
+use crate::gzip;
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 100_000;
@@ -52,7 +51,7 @@ fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
     });
 
     let token = regex::bytes::Regex::new(&format!("{TOKEN_PREFIX}[0-9a-f]{{64}}")).map_err(io::Error::other)?;
-    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    let mut archive = tar::Builder::new(Vec::new());
     let (mut sent, mut secrets) = (Vec::new(), Vec::new());
     for (rank, (path, metadata)) in (0..).zip(files) {
         let (name, mut header) = (path.strip_prefix(folder).map_err(io::Error::other)?, tar::Header::new_gnu());
@@ -80,7 +79,7 @@ fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
         (secrets, "what holds a token"),
     ];
     let notes = notes.iter().filter_map(|(paths, what)| left_out(folder, paths, what)).collect();
-    Ok(Packed { archive: archive.into_inner()?.finish()?, files: sent, notes })
+    Ok(Packed { archive: gzip::compress(&archive.into_inner()?)?, files: sent, notes })
 }
 
 fn is_in_checkout(folder: &Path) -> bool {

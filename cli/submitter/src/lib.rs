@@ -5,6 +5,7 @@ mod compile;
 mod cubin;
 mod files;
 mod folder;
+mod gzip;
 mod init;
 mod modules;
 mod npy;

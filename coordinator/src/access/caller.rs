@@ -75,7 +75,7 @@ impl Caller {
 impl Core {
     fn token(&self, id: Option<TokenId>) -> Result<Option<StoredToken>, Status> {
         let Some(id) = id else { return Ok(None) };
-        let stored = self.store.glance(|connection| tokens::get(connection, id))?;
+        let stored = self.store.read_quickly(|connection| tokens::get(connection, id))?;
         Ok(stored.map(|stored| self.store.revocations.applied_to(stored)))
     }
 
@@ -104,7 +104,7 @@ impl Core {
     pub fn is_still_admitted(&self, caller: Caller) -> bool {
         match caller.token() {
             Some(token) => self.valid_token_name(Some(token)).is_ok_and(|name| name.is_some()),
-            None => !self.is_daemon() || self.store.glance(tokens::any).is_ok_and(|any| !any),
+            None => !self.is_daemon() || self.store.read_quickly(tokens::any).is_ok_and(|any| !any),
         }
     }
 

@@ -62,10 +62,11 @@ impl Core {
     /// The file is asked each time, so a revocation holds at once, whichever process made it.
     async fn identify(&self, headers: &HeaderMap, peer: &Peer, needed: Option<TokenRole>) -> Result<Caller, Status> {
         let hash = presented(headers);
-        let found = hash.map(|hash| self.store.glance(|connection| tokens::find(connection, hash))).transpose()?;
+        let found =
+            hash.map(|hash| self.store.read_quickly(|connection| tokens::find(connection, hash))).transpose()?;
         let unknown = || Status::unauthenticated("the token is unknown, or was revoked");
         let Some(stored) = found.flatten().map(|stored| self.store.revocations.applied_to(stored)) else {
-            return match (self.store.glance(tokens::any)?, hash) {
+            return match (self.store.read_quickly(tokens::any)?, hash) {
                 (false, _) => peer.require_own_user().await,
                 (true, None) => Err(Status::unauthenticated("this fleet needs a token")),
                 (true, Some(_)) => Err(unknown()),

@@ -112,6 +112,7 @@ fn load(connection: &Connection, cell: CellId) -> Result<(Profile, Launch, Blobs
     }
     let (mut all, mut room) = (Blobs::default(), MAX_BLOBS_BYTES);
     for id in launch.blobs() {
+        blobs::find(connection, id)?.ok_or("its data files have expired; use `warpfleet explain` on your own copy")?;
         let bytes = blobs::read(connection, id, room)?
             .ok_or("its data is too large to explain here; use `warpfleet explain`")?;
         room -= bytes.len();

@@ -130,11 +130,9 @@ impl Dashboard {
         page: impl FnOnce(&Connection, &View) -> Result<Page, Problem> + Send + 'static,
     ) -> Result<Response, Problem> {
         let _turn = self.turns.acquire().await;
-        self.coordinator
-            .0
-            .store
-            .read(move |connection| Ok(page(connection, &view).and_then(|page| view.respond(page))))
-            .await?
+        let store = &self.coordinator.0.store;
+        let response = store.read(move |connection| Ok(page(connection, &view).and_then(|page| view.respond(page))));
+        response.await?.inspect_err(|problem| problem.store_error.iter().for_each(|error| store.notice(error)))
     }
 }
 

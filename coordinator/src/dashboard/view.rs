@@ -18,11 +18,12 @@ const RELOAD_SECONDS: &str = "2";
 pub struct Problem {
     status: StatusCode,
     pub text: String,
+    pub store_error: Option<Box<StoreError>>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, text: impl Into<String>) -> Self {
-        Self { status, text: text.into() }
+        Self { status, text: text.into(), store_error: None }
     }
 
     pub fn bad(text: impl Into<String>) -> Self {
@@ -45,7 +46,7 @@ impl IntoResponse for Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+        Self { status: StatusCode::INTERNAL_SERVER_ERROR, text: error.to_string(), store_error: Some(error.into()) }
     }
 }
 

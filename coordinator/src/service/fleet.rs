@@ -3,18 +3,16 @@
 use std::time::Duration;
 
 use tonic::{Request, Response, Status, Streaming};
-use warpfleet_launch::BlobId;
 use warpfleet_matrix::matches_target;
 use warpfleet_proto::v1::fleet_server::Fleet;
 use warpfleet_proto::v1::get_run_response::Waiting;
-use warpfleet_proto::{CHUNK_BYTES, MAX_BLOB_BYTES, blob_id, required, v1};
+use warpfleet_proto::{blob_id, required, v1};
 
 use super::{Reply, require_name, to_the_end};
 use crate::Coordinator;
 use crate::access::Caller;
 use crate::coordinator::{Core, State};
 use crate::scheduler::RunId;
-use crate::store::blobs::{self, BlobRow};
 use crate::store::{results, runs};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -70,20 +68,14 @@ impl Fleet for Coordinator {
         request: Request<v1::FindMissingBlobsRequest>,
     ) -> Reply<v1::FindMissingBlobsResponse> {
         let ids = request.get_ref().ids.iter().map(|id| blob_id(id)).collect::<Result<Vec<_>, _>>()?;
-        let missing = self.0.store.read(|connection| blobs::missing(connection, ids)).await?;
+        let missing = self.0.missing_blobs(ids).await?;
         Ok(Response::new(v1::FindMissingBlobsResponse { ids: missing.into_iter().map(|id| id.0.into()).collect() }))
     }
 
     async fn put_blob(&self, request: Request<Streaming<v1::PutBlobRequest>>) -> Reply<v1::PutBlobResponse> {
         let core = self.0.clone();
-        to_the_end(async move {
-            let blob = core.store.write(blobs::begin).await?;
-            let received = core.receive(blob, request.into_inner()).await;
-            let id = received.as_ref().ok().copied();
-            core.store.write(move |connection| blobs::finish(connection, blob, id)).await?;
-            Ok(Response::new(v1::PutBlobResponse { id: received?.0.into() }))
-        })
-        .await
+        let id = to_the_end(async move { core.receive_blob(request.into_inner()).await }).await?;
+        Ok(Response::new(v1::PutBlobResponse { id: id.0.into() }))
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::SubmitResponse> {
@@ -150,19 +142,6 @@ impl Core {
             Some(id) => Status::not_found(format!("there is no run {id}; `warpfleet runs` lists them")),
             None => Status::not_found("there are no runs yet"),
         })
-    }
-
-    async fn receive(&self, blob: BlobRow, mut chunks: Streaming<v1::PutBlobRequest>) -> Result<BlobId, Status> {
-        let (mut hasher, mut position) = (blake3::Hasher::new(), 0);
-        while let Some(v1::PutBlobRequest { chunk }) = chunks.message().await? {
-            if chunk.len() > CHUNK_BYTES || hasher.update(&chunk).count() > MAX_BLOB_BYTES {
-                let (chunk, whole) = (CHUNK_BYTES >> 20, MAX_BLOB_BYTES >> 20);
-                return Err(Status::invalid_argument(format!("a blob may have {whole} MiB, in chunks of {chunk} MiB")));
-            }
-            self.store.write(move |connection| blobs::append(connection, blob, position, &chunk)).await?;
-            position += 1;
-        }
-        Ok(BlobId(hasher.finalize().into()))
     }
 }
 

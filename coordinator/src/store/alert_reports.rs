@@ -74,11 +74,16 @@ pub fn open(connection: &Connection) -> Result<Vec<v1::Alert>> {
     statement.query_map([], |row| get(connection, row.get(0)?, FEW_CELLS))?.filter_map(Result::transpose).collect()
 }
 
-/// Alerts are numbered without gaps.
 pub fn count(connection: &Connection) -> Result<usize> {
-    connection
-        .query_row("SELECT coalesce(max(id), 0) FROM alerts", [], |row| row.get::<_, u32>(0))
-        .map(|count| count as usize)
+    connection.query_row("SELECT count(*) FROM alerts", [], |row| row.get::<_, u32>(0)).map(|count| count as usize)
+}
+
+/// Of all alerts, newest first.
+pub fn at(connection: &Connection, rows: Range<usize>) -> Result<Vec<v1::Alert>> {
+    let mut statement = connection.prepare_cached("SELECT id FROM alerts ORDER BY id DESC LIMIT ? OFFSET ?")?;
+    let alerts =
+        statement.query_map([rows.len() as i64, rows.start as i64], |row| get(connection, row.get(0)?, FEW_CELLS))?;
+    alerts.filter_map(Result::transpose).collect()
 }
 
 pub fn raised_by(connection: &Connection, run: RunId) -> Result<Vec<AlertId>> {

@@ -1,4 +1,4 @@
-//! What the dashboard reads of runs. No query's cost may grow with the number of runs.
+//! What the dashboard reads of runs. Only counting them and paging through them may cost more as they grow in number.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -36,11 +36,14 @@ pub fn last_night(connection: &Connection) -> Result<Vec<v1::Run>> {
     Ok(night)
 }
 
-/// Runs are numbered without gaps.
 pub fn run_count(connection: &Connection) -> Result<usize> {
-    connection
-        .query_row("SELECT coalesce(max(id), 0) FROM runs", [], |row| row.get::<_, u32>(0))
-        .map(|count| count as usize)
+    connection.query_row("SELECT count(*) FROM runs", [], |row| row.get::<_, u32>(0)).map(|count| count as usize)
+}
+
+/// Newest first.
+pub fn runs_at(connection: &Connection, rows: Range<usize>) -> Result<Vec<v1::Run>> {
+    let query = format!("{SELECT_RUNS} ORDER BY id DESC LIMIT ? OFFSET ?");
+    connection.prepare_cached(&query)?.query_map([rows.len() as i64, rows.start as i64], runs::run)?.collect()
 }
 
 /// The last earlier run of the same matrix that was completed.

@@ -23,6 +23,8 @@ pub(super) enum Companion {
     Lock,
     /// The daemon holds a lock on it, and writes its address into it.
     Daemon,
+    /// An import holds a lock on it.
+    Import,
     /// Names the host on which the database is in use.
     Host,
     /// A folder with an empty file for each revoked token.

@@ -8,109 +8,59 @@ pub mod blobs;
 pub mod browse;
 pub mod browse_series;
 pub mod cards;
-mod companions;
-mod host;
 pub mod changes;
+mod companions;
+mod condition;
+mod error;
 pub mod history_pages;
+mod host;
 pub mod imports;
 pub mod leases;
+mod migrations;
+mod numbers;
 mod open;
 pub mod outbox;
 pub mod points;
 pub mod provenance;
+pub mod restore;
 pub mod results;
+pub mod retention;
 pub mod revocations;
+pub mod room;
 mod rows;
 pub mod runs;
 pub mod schedules;
 pub mod series;
 pub mod tokens;
 pub mod tuning;
+mod writer;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
-use rusqlite::{Connection, ToSql, TransactionBehavior};
+use rusqlite::{Connection, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
 
 pub use companions::is_companion_of_database;
+pub use error::StoreError;
 pub use open::{BUSY_INTERVAL, DaemonLock, daemon_address};
 
 const READERS: usize = 4;
-/// Bounds how long the first job of a commit waits for the others, and other processes for the write lock.
-const LONGEST_GROUP: Duration = Duration::from_millis(25);
-/// Savepoints stay out of temporary files, and the pages that every commit touches are folded into the file less often.
-const WRITER_SETTINGS: &str =
-    "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 8000;
-                               PRAGMA journal_size_limit = 64000000";
-/// A full disk counts as such until so much can be written.
-const ROOM_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("the database failed: {0}")]
-    Failed(String),
-    #[error("the database's disk is full or failing, so work has stopped until it can be written ({0})")]
-    Unwritable(String),
-    #[error("cannot open {}: {cause}", path.display())]
-    CannotOpen { path: PathBuf, cause: String },
-    #[error("cannot write {}: {cause}", path.display())]
-    CannotWrite { path: PathBuf, cause: String },
-    #[error("{} is not a Warpfleet database", .0.display())]
-    Foreign(PathBuf),
-    #[error("{} was written by a newer Warpfleet: upgrade this one", .0.display())]
-    Newer(PathBuf),
-    #[error("{} needs an upgrade, but another Warpfleet is using it: stop that one first", .0.display())]
-    InUse(PathBuf),
-    #[error("another coordinator already serves {}", .0.display())]
-    Served(PathBuf),
-    #[error(
-        "{} is in use on {host}, and two hosts that share a database would corrupt it. Send the work to one coordinator \
-         with --coordinator, or name a database on a local disk with --db or WARPFLEET_DB. If no Warpfleet runs on \
-         {host} any more, remove {}",
-        path.display(),
-        claim.display()
-    )]
-    OtherHost { path: PathBuf, host: String, claim: PathBuf },
-}
-
-impl From<rusqlite::Error> for StoreError {
-    fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_FSYNC, SQLITE_IOERR_SHMSIZE, SQLITE_IOERR_WRITE};
-        match error.sqlite_error().map(|error| error.extended_code) {
-            // A quota shows as one of the last three.
-            Some(SQLITE_FULL | SQLITE_IOERR_WRITE | SQLITE_IOERR_FSYNC | SQLITE_IOERR_SHMSIZE) => {
-                Self::Unwritable(error.to_string())
-            }
-            _ => Self::Failed(error.to_string()),
-        }
-    }
-}
-
-impl From<StoreError> for tonic::Status {
-    fn from(error: StoreError) -> Self {
-        Self::internal(error.to_string())
-    }
-}
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
-
-/// Does its work, and gives what is to be told how the commit went.
-type Job = Box<dyn FnOnce(Result<&mut rusqlite::Transaction<'_>>) -> Box<dyn FnOnce(Result<()>)> + Send>;
 
 pub struct Store {
     path: PathBuf,
     pub revocations: revocations::Revocations,
     /// `None` only while dropping.
-    writer: Option<(mpsc::Sender<Job>, std::thread::JoinHandle<()>)>,
+    writer: Option<writer::Writer>,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
     reader_permits: Semaphore,
-    glancer: Mutex<Option<Connection>>,
-    setback: Mutex<Option<StoreError>>,
+    quick_reader: Mutex<Option<Connection>>,
+    condition: condition::Condition,
     _in_use: host::InUse,
 }
 
@@ -118,23 +68,20 @@ impl Store {
     /// Creates or upgrades the file if need be. Blocks.
     pub fn open(path: &Path) -> Result<Self> {
         let (connection, in_use) = open::current(path)?;
-        connection.execute_batch(WRITER_SETTINGS)?;
         let revocations = revocations::Revocations::of(path);
         if tokens::any(&connection).unwrap_or_default() {
             // A revocation tries again, and says if it cannot be recorded anywhere.
             _ = revocations.prepare();
         }
-        let (sender, jobs) = mpsc::channel();
-        let writer =
-            std::thread::Builder::new().name("store-writer".into()).spawn(move || write_all(connection, &jobs));
+        let room = room::Room::new(&connection, path)?;
         Ok(Self {
             path: path.into(),
             revocations,
-            writer: Some((sender, writer.map_err(|error| StoreError::Failed(error.to_string()))?)),
+            writer: Some(writer::Writer::start(connection, room)?),
             idle_readers: Arc::default(),
             reader_permits: Semaphore::new(READERS),
-            glancer: Mutex::default(),
-            setback: Mutex::default(),
+            quick_reader: Mutex::default(),
+            condition: Default::default(),
             _in_use: in_use,
         })
     }
@@ -148,60 +95,15 @@ impl Store {
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        let job: Job = Box::new(move |transaction| {
-            let result = transaction.and_then(|transaction| {
-                // rusqlite's own savepoints are parsed anew each time.
-                let run = |statement| transaction.prepare_cached(statement)?.execute([]);
-                run("SAVEPOINT job")?;
-                let value = work(transaction).inspect_err(|_| {
-                    if run("ROLLBACK TO job").is_err() {
-                        _ = run("ROLLBACK");
-                    }
-                })?;
-                run("RELEASE job")?;
-                Ok(value)
-            });
-            Box::new(move |committed| drop(reply.send(result.and_then(|value| committed.map(|()| value)))))
-        });
-        if let Some((sender, _)) = &self.writer {
-            // A writer that has gone shows below, as a missing answer.
-            drop(sender.send(job));
-        }
-        let answer = answer.await.map_err(|_| StoreError::Failed("the writer stopped".into()))?;
-        if let Err(error @ StoreError::Unwritable(_)) = &answer {
-            if self.writable().is_ok() {
-                tracing::error!(database = %self.path.display(), "{error}");
-            }
-            *self.setback.lock().unwrap_or_else(PoisonError::into_inner) = Some(error.clone());
-        }
-        answer
-    }
-
-    pub fn writable(&self) -> Result<()> {
-        self.setback.lock().unwrap_or_else(PoisonError::into_inner).clone().map_or(Ok(()), Err)
-    }
-
-    /// Tries a full disk again, with a blob that is never finished.
-    pub async fn look_for_room(&self) -> Result<()> {
-        if self.writable().is_err() {
-            let fill = |connection: &_| {
-                blobs::begin(connection)
-                    .and_then(|blob| blobs::append(connection, blob, 0, &vec![1; ROOM_BYTES]).map(|()| blob))
-            };
-            let blob = self.write(fill).await?;
-            self.write(move |connection| blobs::finish(connection, blob, None)).await?;
-            *self.setback.lock().unwrap_or_else(PoisonError::into_inner) = None;
-            tracing::info!("the database can be written again; work goes on");
-        }
-        Ok(())
+        let writer = self.writer.as_ref().ok_or_else(|| StoreError::Failed("the writer stopped".into()))?;
+        writer.write(work).await.inspect_err(|error| self.notice(error))
     }
 
     /// On the caller's thread, for a lookup of microseconds that must not queue behind long reads.
-    pub fn glance<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let mut kept = self.glancer.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn read_quickly<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let mut kept = self.quick_reader.lock().unwrap_or_else(PoisonError::into_inner);
         let connection = kept.take().map_or_else(|| open::connect(&self.path), Ok)?;
-        Ok(work(kept.insert(connection))?)
+        work(kept.insert(connection)).map_err(StoreError::from).inspect_err(|error| self.notice(error))
     }
 
     /// The work sees one snapshot.
@@ -219,7 +121,7 @@ impl Store {
             pool().push(connection);
             Ok(value?)
         });
-        task.await.map_err(|error| StoreError::Failed(error.to_string()))?
+        task.await.map_err(|error| StoreError::Failed(error.to_string()))?.inspect_err(|error| self.notice(error))
     }
 }
 
@@ -227,38 +129,18 @@ impl Drop for Store {
     /// Waits for the writer, whose closing folds the log into the file.
     fn drop(&mut self) {
         self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner).clear();
-        self.glancer = Mutex::default();
-        if let Some((sender, writer)) = self.writer.take() {
-            drop(sender);
-            drop(writer.join());
+        self.quick_reader = Mutex::default();
+        if let Some(writer) = self.writer.take() {
+            writer.stop();
         }
-    }
-}
-
-fn write_all(mut connection: Connection, jobs: &mpsc::Receiver<Job>) {
-    while let Ok(first) = jobs.recv() {
-        let mut transaction =
-            connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(StoreError::from);
-        let (mut replies, started) = (Vec::new(), Instant::now());
-        for job in [first].into_iter().chain(jobs.try_iter()) {
-            replies.push(job(transaction.as_mut().map_err(|error| error.clone())));
-            // Some errors, such as a full disk, roll back the whole transaction. A further job would commit by itself.
-            if transaction.as_ref().is_ok_and(|transaction| transaction.is_autocommit())
-                || started.elapsed() > LONGEST_GROUP
-            {
-                break;
-            }
-        }
-        let committed = transaction.and_then(|transaction| Ok(transaction.commit()?));
-        replies.into_iter().for_each(|reply| reply(committed.clone()));
     }
 }
 
 #[cfg(test)]
 pub fn in_memory() -> Connection {
-    let connection = Connection::open_in_memory().unwrap();
+    let mut connection = Connection::open_in_memory().unwrap();
     connection.set_prepared_statement_cache_capacity(64);
-    open::MIGRATIONS.iter().for_each(|step| connection.execute_batch(step).unwrap());
+    open::upgrade(&mut connection, Path::new(""), &migrations::steps()).unwrap();
     connection
 }
 

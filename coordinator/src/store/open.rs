@@ -13,14 +13,8 @@ use rusqlite_migration::{M, Migrations};
 
 use super::companions::{Companion, create_private_database};
 use super::host::{self, InUse};
-use super::{Result, StoreError};
+use super::{Result, StoreError, migrations};
 
-/// Append only: a released step has run on users' files.
-pub(super) const MIGRATIONS: &[&str] = &[
-    concat!(include_str!("migrations/1_runs.sql"), include_str!("migrations/1_tracking.sql")),
-    concat!(include_str!("migrations/2_authors.sql")),
-    include_str!("migrations/imports.sql"),
-];
 /// "WFLT".
 const APPLICATION_ID: i32 = 0x5746_4c54;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -53,7 +47,7 @@ impl Patience {
 }
 
 /// SQLite's own handler backs off to 100 ms, and so would miss the short gaps between the commits of an import.
-fn wait_for_lock(attempts: i32) -> bool {
+pub(super) fn wait_for_lock(attempts: i32) -> bool {
     std::thread::sleep(BUSY_INTERVAL);
     BUSY_INTERVAL * attempts.unsigned_abs() < BUSY_TIMEOUT
 }
@@ -72,11 +66,11 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
     }
 }
 
-pub(super) fn is_current(connection: &Connection, path: &Path, migrations: &[&str]) -> Result<bool> {
+pub(super) fn is_current(connection: &Connection, path: &Path, steps: &[M<'_>]) -> Result<bool> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
     let (application, version, tables): (i32, i64, i64) = connection.query_row(query, [], |row| row.try_into())?;
-    match version.cmp(&(migrations.len() as i64)) {
+    match version.cmp(&(steps.len() as i64)) {
         _ if application != APPLICATION_ID && (tables > 0 || version != 0) => Err(StoreError::Foreign(path.into())),
         std::cmp::Ordering::Greater => Err(StoreError::Newer(path.into())),
         order => Ok(order.is_eq()),
@@ -85,22 +79,22 @@ pub(super) fn is_current(connection: &Connection, path: &Path, migrations: &[&st
 
 /// A connection to the file at this release's schema, and the lock that keeps it so.
 pub(super) fn current(path: &Path) -> Result<(Connection, InUse)> {
-    at_version(path, MIGRATIONS)
+    at_version(path, &migrations::steps())
 }
 
-fn at_version(path: &Path, migrations: &[&str]) -> Result<(Connection, InUse)> {
+fn at_version(path: &Path, steps: &[M<'_>]) -> Result<(Connection, InUse)> {
     let in_use = InUse::new(path)?;
     let patience = Patience::new();
     loop {
         in_use.share()?;
         create_private_database(path).map_err(|error| cannot_open(path, error))?;
         let connection = connect(path)?;
-        if is_current(&connection, path, migrations)? {
+        if is_current(&connection, path, steps)? {
             return Ok((connection, in_use));
         }
         drop(connection);
         if in_use.try_alone()? {
-            upgrade(&mut connect(path)?, path, migrations)?;
+            upgrade(&mut connect(path)?, path, steps)?;
         } else if !patience.pause() {
             return Err(StoreError::InUse(path.into()));
         }
@@ -108,14 +102,21 @@ fn at_version(path: &Path, migrations: &[&str]) -> Result<(Connection, InUse)> {
 }
 
 /// Nobody else may have the file open.
-pub(super) fn upgrade(connection: &mut Connection, path: &Path, migrations: &[&str]) -> Result<()> {
-    if is_current(connection, path, migrations)? {
+pub(super) fn upgrade(connection: &mut Connection, path: &Path, steps: &[M<'_>]) -> Result<()> {
+    if is_current(connection, path, steps)? {
         return Ok(());
     }
+    // This lets a new file give its free pages back to the disk. A file that has tables stays as it is.
+    connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-    let steps = Migrations::from_iter(migrations.iter().map(|sql| M::up(sql)));
-    steps.to_latest(connection).map_err(|error| cannot_open(path, error))
+    // A step may replace a table that others refer to.
+    connection.pragma_update(None, "foreign_keys", false)?;
+    Migrations::from_slice(steps).to_latest(connection).map_err(|error| match error {
+        rusqlite_migration::Error::RusqliteError { err, .. } => err.into(),
+        other => cannot_open(path, other),
+    })?;
+    Ok(connection.pragma_update(None, "foreign_keys", true)?)
 }
 
 pub struct DaemonLock {
@@ -156,16 +157,17 @@ pub fn daemon_address(path: &Path) -> Option<String> {
 mod tests {
     use super::*;
 
-    const STEPS: [&str; 2] = ["CREATE TABLE t (a); INSERT INTO t VALUES (7)", "ALTER TABLE t ADD b DEFAULT 8"];
+    const STEPS: &[M<'_>] =
+        &[M::up("CREATE TABLE t (a); INSERT INTO t VALUES (7)"), M::up("ALTER TABLE t ADD b DEFAULT 8")];
 
     #[test]
     fn a_file_is_upgraded_only_once_nobody_uses_it_and_then_refused_by_the_older_release() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("new folder/results.db");
         let older = at_version(&path, &STEPS[..1]).unwrap();
-        assert!(matches!(at_version(&path, &STEPS), Err(StoreError::InUse(_))));
+        assert!(matches!(at_version(&path, STEPS), Err(StoreError::InUse(_))));
         drop(older);
-        let (newer, _lock) = at_version(&path, &STEPS).unwrap();
+        let (newer, _lock) = at_version(&path, STEPS).unwrap();
         assert_eq!(newer.query_row("SELECT a, b FROM t", [], |row| row.try_into()), Ok((7, 8)));
         assert!(matches!(at_version(&path, &STEPS[..1]), Err(StoreError::Newer(_))));
     }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
-use warpfleet_launch::Target;
+use warpfleet_launch::{BlobId, Target};
 use warpfleet_matrix::Presentation;
 use warpfleet_proto::v1;
 
+use super::blobs::uses::{self, Uses};
 use super::tokens::{self, Author, StoredToken, TokenId};
 use super::{Json, json, now};
 use crate::scheduler::RunId;
@@ -24,6 +25,8 @@ pub struct NewRun {
     pub project: String,
     /// A run of repeats has none.
     pub submission: Option<v1::Submission>,
+    /// What a run of repeats needs instead.
+    pub repeated_blobs: BTreeSet<BlobId>,
     pub targets: Vec<(Target, Features)>,
     pub benchmarks: Vec<Presentation>,
     pub cells: usize,
@@ -59,8 +62,11 @@ pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
         |row| row.get(0),
     )?;
     if let Some(submission) = &run.submission {
-        connection.execute("INSERT INTO submissions VALUES (?, ?)", params![id, submission.encode_to_vec()])?;
+        let insert = "INSERT INTO submissions (run_id, protobuf) VALUES (?, ?)";
+        connection.execute(insert, params![id, submission.encode_to_vec()])?;
     }
+    let repeated = Uses { data: run.repeated_blobs.clone(), ..Uses::default() };
+    uses::add_run(connection, id, &run.submission.as_ref().map_or(repeated, Uses::of))?;
     for (position, (target, features)) in (0..).zip(&run.targets) {
         let values = params![id, position, target.name, target.uuid, Json(&target.device), Json(features)];
         connection.prepare_cached("INSERT INTO run_targets VALUES (?, ?, ?, ?, ?, ?)")?.execute(values)?;

@@ -4,6 +4,7 @@ use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, Row, named_params, params};
 use warpfleet_proto::v1;
 
+use super::blobs::uses::{self, Uses};
 use super::tokens::{self, Author, TokenId};
 use super::{now, runs};
 use crate::scheduler::RunId;
@@ -111,7 +112,7 @@ pub fn put(connection: &Connection, schedule: &v1::Schedule, submission: &v1::Su
         ":due_at": schedule.due_at,
         ":protobuf": submission.encode_to_vec(),
     })?;
-    Ok(())
+    uses::set_schedule(connection, &ScheduleKey::of(schedule), &Uses::of(submission))
 }
 
 fn set(connection: &Connection, key: &ScheduleKey, column: &'static str, value: impl rusqlite::ToSql) -> Result<()> {

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use crate::dashboard::parts::table::Column;
 use crate::dashboard::parts::{alert_card, frame};
 use crate::dashboard::view::{Page, Problem, View};
-use crate::store::alert_reports::{self, FEW_CELLS};
+use crate::store::alert_reports;
 
 pub const COLUMNS: &[Column] = &[
     ("Alert", "id", "url"),
@@ -23,10 +23,7 @@ pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
     let table = match shown {
         "open" => view.table("alerts", COLUMNS, &open, alert_card::record)?,
         _ => view.long_table("alerts", COLUMNS, count, |rows| {
-            let alerts = rows
-                .map(|row| alert_reports::get(connection, (count - row) as i64, FEW_CELLS))
-                .filter_map(Result::transpose);
-            alerts.map(|alert| Ok(alert_card::record(&alert?))).collect()
+            Ok(alert_reports::at(connection, rows)?.iter().map(alert_card::record).collect())
         })?,
     };
     let body = html! {

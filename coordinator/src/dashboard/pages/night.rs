@@ -12,7 +12,7 @@ use crate::dashboard::parts::heat_map::HeatMap;
 use crate::dashboard::parts::{alert_card, frame, gaps, words};
 use crate::dashboard::view::{Page, Problem, View};
 use crate::store::browse;
-use crate::store::{alert_reports, runs};
+use crate::store::{alert_reports, outbox, runs};
 
 const MOST_CARDS: usize = 5;
 /// A nightly that is older than this was not last night's.
@@ -50,6 +50,12 @@ fn trouble(alert: &v1::Alert, map: &HeatMap) -> String {
     }
     let verb = if alert.confirmed { "is" } else { "seems" };
     format!("{} {verb} {} slower on {} {why}", cell.benchmark, percent(growth), cell.target)
+}
+
+fn undelivered(webhook: &outbox::Backlog) -> String {
+    let events = counted((webhook.waiting + webhook.refused) as usize, "event");
+    let why = webhook.problem.as_deref().unwrap_or("it refuses them");
+    format!("The webhook at {} has not received {events}: {why}.", webhook.host)
 }
 
 /// A tone and one sentence.
@@ -115,6 +121,9 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
                 (run.ok) " of " (counted(run.cells as usize, "cell")) " ok, " (words::time(&run.submitted_at))
                 @if let Some(revision) = &run.revision { ", at " (words::commit(&revision.commit)) }
             } }
+        }
+        @for webhook in outbox::backlogs(connection)?.iter().filter(|webhook| webhook.is_in_trouble()) {
+            p.notice { (undelivered(webhook)) }
         }
         @match night.last() {
             None => { (frame::empty("Any run fills this page. This one needs no GPU:", "warpfleet run bank-conflicts --track")) }

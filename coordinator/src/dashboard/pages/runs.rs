@@ -8,7 +8,7 @@ use warpfleet_results::records::run_record;
 use crate::dashboard::live::WaitingByRun;
 use crate::dashboard::parts::frame;
 use crate::dashboard::view::{Page, Problem, View};
-use crate::store::{browse, runs};
+use crate::store::browse;
 
 pub fn progress(run: &v1::Run) -> f64 {
     f64::from(run.ok + run.skipped + run.failed) / f64::from(run.cells.max(1))
@@ -46,10 +46,7 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
         ("Waits for", "waiting", ""),
     ];
     let table = view.long_table("runs", &columns, count, |rows| {
-        Ok(runs::list(connection, Some((count - rows.start + 1) as i64), rows.len() as u32)?
-            .iter()
-            .map(record)
-            .collect())
+        Ok(browse::runs_at(connection, rows)?.iter().map(record).collect())
     })?;
     let body = html! {
         h1 { "Runs" }

@@ -4,9 +4,8 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 
 use crate::store::Result;
-use crate::store::open::{beside, cannot_open, lock_file};
-
-const SUFFIX: &str = "-import";
+use crate::store::companions::Companion;
+use crate::store::open::cannot_open;
 
 pub struct ImportLock {
     _file: File,
@@ -15,9 +14,8 @@ pub struct ImportLock {
 impl ImportLock {
     /// Returns `None` if another import has the lock.
     pub fn try_take(database: &Path) -> Result<Option<Self>> {
-        let path = beside(database, SUFFIX);
-        // A file that another user has made can be locked without the right to write it.
-        let file = lock_file(database, SUFFIX).or_else(|error| File::open(&path).map_err(|_| error))?;
+        let path = Companion::Import.of(database);
+        let file = Companion::Import.open(database).map_err(|error| cannot_open(&path, error))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self { _file: file })),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -26,7 +24,7 @@ impl ImportLock {
     }
 
     pub fn is_held(database: &Path) -> bool {
-        File::open(beside(database, SUFFIX))
+        File::open(Companion::Import.of(database))
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 }
