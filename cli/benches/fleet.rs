@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use rusqlite::types::Value;
-use simulated::{Agent, Daemon, complete, quantile, write_benchmark};
+use simulated::{Agent, Daemon, allow_many_files, complete, quantile, write_benchmark};
 use tempfile::TempDir;
 
 const AGENTS: usize = 1000;
@@ -98,11 +98,6 @@ impl Fleet {
         };
         (1..=LONE_CELLS).map(lone).unzip().into()
     }
-
-    fn peak_megabytes(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.daemon.process.id())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024e-6
-    }
 }
 
 /// Writes the fleet's results and samples again, into the same tables on the same disk, so many to a commit.
@@ -136,16 +131,14 @@ fn bare_results_per_second(folder: &Path, per_commit: usize) -> f64 {
 }
 
 fn main() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    allow_many_files();
     println!(
         "| Queued | Results/s | Coordinator's µs each | Bare SQLite, {BATCH} a commit | Bare SQLite, {GROUPED} a commit | Peak MB |"
     );
     for (cells, runs) in [(100_000, 1), (1_000_000, 1), (1_000_000, 1000)] {
         let fleet = Fleet::start();
         let (rate, cost) = fleet.work_off(cells, runs);
-        let (peak, Fleet { folder, daemon, _agents: agents, .. }) = (fleet.peak_megabytes(), fleet);
+        let (peak, Fleet { folder, daemon, _agents: agents, .. }) = (fleet.daemon.peak_megabytes(), fleet);
         drop((agents, daemon));
         let [each, grouped] =
             [BATCH as usize, GROUPED].map(|per_commit| bare_results_per_second(folder.path(), per_commit));

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use warpfleet_emulator::Profile;
 use warpfleet_launch::{Device, Measurement, Sampling, Target};
 use warpfleet_proto::v1::agents_client::AgentsClient;
@@ -26,6 +27,12 @@ const FACTS: [(&str, &str); 11] = [
     ("attempts", "1"),
 ];
 const SAMPLES: usize = 21;
+
+/// Each agent has a connection, and the usual limit is 1,024 files.
+pub fn allow_many_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+}
 
 pub fn warpfleet(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_warpfleet"));
@@ -69,6 +76,11 @@ impl Daemon {
         let [token, authority] = ["token", "ca"].map(|key| file[key].as_str().unwrap());
         let credentials = Credentials { bearer: Bearer::new(token).unwrap(), authority: Some(authority.into()) };
         Self::with(folder, " --tls-cert coordinator.crt --tls-key coordinator.key", credentials)
+    }
+
+    pub fn peak_megabytes(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024e-6
     }
 
     fn with(folder: &Path, options: &str, for_agents: Credentials) -> Self {

@@ -51,6 +51,7 @@ fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
     });
 
     let token = regex::bytes::Regex::new(&format!("{TOKEN_PREFIX}[0-9a-f]{{64}}")).map_err(io::Error::other)?;
+    let private_key = regex::bytes::Regex::new("(?m)^-----BEGIN [A-Z ]*PRIVATE KEY-----").map_err(io::Error::other)?;
     let mut archive = tar::Builder::new(Vec::new());
     let (mut sent, mut secrets) = (Vec::new(), Vec::new());
     for (rank, (path, metadata)) in (0..).zip(files) {
@@ -61,7 +62,8 @@ fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
             archive.append_link(&mut header, name, path.read_link().map_err(named)?)?;
         } else {
             let bytes = std::fs::read(&path).map_err(named)?;
-            if token.is_match(&bytes) {
+            // A key that git tracks was put there on purpose, as for a test.
+            if token.is_match(&bytes) || (!is_from_git && private_key.is_match(&bytes)) {
                 secrets.push(path);
                 continue;
             }
@@ -76,7 +78,7 @@ fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
     let notes = [
         (checkout.untracked, "what git does not track"),
         (checkout.absent, "submodules that are not checked out"),
-        (secrets, "what holds a token"),
+        (secrets, "what holds a token or a private key"),
     ];
     let notes = notes.iter().filter_map(|(paths, what)| left_out(folder, paths, what)).collect();
     Ok(Packed { archive: gzip::compress(&archive.into_inner()?)?, files: sent, notes })

@@ -17,11 +17,11 @@ const ROLES: [&str; 4] = ["viewer", "submitter", "agent", "admin"];
 const WHO_MAY: [(&str, &str); 4] = [
     (
         "viewer submitter",
-        "ListTargets ListAgents GetRun ListRuns ListResults ListSeries ListPoints ListAlerts GetAlert GetBisection ListSchedules",
+        "ListTargets ListAgents GetRun ListRuns ListResults ListSeries ListPoints ListHistory ListAlerts GetAlert GetBisection ListSchedules",
     ),
     (
         "submitter",
-        "FindMissingBlobs PutBlob Submit Repeat CancelRun Import TriageAlert RecordBisection PutSchedule PauseSchedule TriggerSchedule RemoveSchedule",
+        "FindMissingBlobs PutBlob Submit Repeat CancelRun Import TriageAlert RecordBisection PutSchedule PauseSchedule TriggerSchedule AdoptSchedule RemoveSchedule",
     ),
     ("agent", "Register Heartbeat TakeLeases GetBlob Report Leave"),
     ("", "RetireTargets DrainAgents CreateToken ListTokens RevokeToken"),

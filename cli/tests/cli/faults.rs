@@ -180,7 +180,7 @@ const LOOPS: &str = "name = 'loop'\nsource = 'loop.ptx'\nkernel = 'count'\ngrid 
     args = [{ name = 'n', type = 'u32', value = 'n' }]\naxes = { n = [2000000000, 1, 2] }";
 
 /// To the process, every disk is then full.
-fn fill_disk(process: &Process, is_full: bool) {
+pub fn fill_disk(process: &Process, is_full: bool) {
     let limit = Rlimit { current: is_full.then_some(0), maximum: None };
     prlimit(Some(Pid::from_child(process.0.as_ref().unwrap())), Resource::Fsize, limit).unwrap();
 }

@@ -10,18 +10,23 @@ mod compilers;
 mod dashboard;
 mod explain;
 mod faults;
+mod files;
 mod fleet;
 mod history;
 mod local;
 mod monitoring;
 mod on_a_gpu;
 mod operations;
+mod owners;
 mod pretend_gpu;
 mod programs;
 mod questions;
+mod releases;
+mod restore;
 mod sandbox;
 mod schedules;
 mod slurm;
+mod storage;
 mod tuning;
 mod webhooks;
 
@@ -40,6 +45,8 @@ const QUICK: &str = "bank-conflicts --axis degree=1,32 --axis fmas=0 --axis bloc
 const SLOW: &str = "[[benchmark]]\nuse = 'pitch'\naxes = { rows = { from = 600, to = 1600 } }";
 
 const ANY_PORT: &str = "127.0.0.1:0";
+/// In a home.
+const DATABASE: &str = "warpfleet/warpfleet.db";
 
 /// A user with a home of their own, in which commands run.
 struct Home(TempDir);
@@ -136,7 +143,12 @@ impl Home {
 
     /// Of the home's own database.
     fn sql(&self, statement: &str) {
-        rusqlite::Connection::open(self.path("warpfleet/warpfleet.db")).unwrap().execute_batch(statement).unwrap();
+        rusqlite::Connection::open(self.path(DATABASE)).unwrap().execute_batch(statement).unwrap();
+    }
+
+    /// The one value that a query of the home's own database gives.
+    fn query<T: rusqlite::types::FromSql>(&self, query: &str) -> T {
+        rusqlite::Connection::open(self.path(DATABASE)).unwrap().query_row(query, [], |row| row.get(0)).unwrap()
     }
 
     /// It sees a GPU only if `arguments` name one or start an agent called `gpu`.

@@ -1,4 +1,4 @@
-//! Looking after a fleet: draining, priorities, deadlines, keys, backups, samples and metrics.
+//! Looking after a fleet: draining, priorities, deadlines, keys, samples and metrics.
 
 use std::os::unix::net::UnixDatagram;
 
@@ -78,41 +78,6 @@ fn a_repeated_submit_starts_no_second_run() {
 }
 
 #[test]
-fn a_live_backup_is_restored_under_an_agent_that_still_holds_results() {
-    let home = Home::new();
-    let (coordinator, url) = home.coordinator("127.0.0.79:0", "");
-    let _agent = home.agent(&url, "only", "--emulate a100 --state-dir state");
-    home.json(&format!("submit {MEDIUM}"));
-    home.until("status", |status| status["ok"].as_u64() > Some(0));
-    home.run("backup copy.db").expect(0, "Copied");
-    home.run("backup copy.db").expect(1, "exists already");
-    home.run("restore copy.db").expect(1, "stop that one first");
-    let copied = home.json("results --db copy.db");
-    home.json(&format!("submit {MEDIUM} --axis blocks=7"));
-    home.until("status 2", |status| status["ok"].as_u64() > Some(0));
-    drop(coordinator);
-    wait_until(|| {
-        home.path("state/spool").read_dir().unwrap().flatten().any(|entry| entry.path().extension().is_some())
-    });
-
-    home.write("notes.txt", &"no database ".repeat(20));
-    home.run("restore notes.txt").expect(2, "not a Warpfleet database");
-    home.run("restore copy.db").expect(0, "warpfleet.db.replaced-");
-    let _coordinator = home.coordinator(url.strip_prefix("http://").unwrap(), "");
-    // It takes the number of the run that was lost, and must get none of that one's results.
-    let second = home.json(&format!("submit {QUICK} --wait"));
-    assert_eq!(
-        column(&second, "time_ns"),
-        column(&Home::new().json(&format!("run {QUICK} --target emulated:a100")), "time_ns")
-    );
-    home.until("status 1", |status| status["state"] == "done");
-    let first = home.json("results 1");
-    assert_whole(&first, 24);
-    assert!(second["run"] == 2 && column(&copied, "ended_at").iter().all(|at| column(&first, "ended_at").contains(at)));
-    wait_until(|| home.path("state/spool").read_dir().unwrap().count() == 0);
-}
-
-#[test]
 fn a_database_from_a_newer_release_is_refused_untouched() {
     let home = Home::new();
     home.json("runs");
@@ -150,7 +115,7 @@ fn metrics_follow_the_fleet_and_keep_names_as_text() {
         "agents{state=\"drained\"} 1\n",
         "results_total{status=\"ok\"} 2\n",
         "cells_stuck{target=\"gpu:real\"} 2\n",
-        "schedule_due_timestamp_seconds{schedule=\"a\\\"b\\\\\"} ",
+        "schedule_due_timestamp_seconds{schedule=\"a\\\"b\\\\\",project=\"\"} ",
         "database_writable 1\n",
     ] {
         assert_says(site.page("/metrics"), &format!("\nwarpfleet_{line}"));

@@ -195,12 +195,17 @@ fn make_does_not_take_an_old_product_for_a_new_one() {
 #[ignore = "needs bubblewrap"]
 fn a_source_is_what_git_tracks_and_never_a_token() {
     let home = Home::new().with("source/.gitignore", "forced").with("source/forced", "");
+    home.write("source/coordinator.key", &rcgen::KeyPair::generate().unwrap().serialize_pem());
     home.write("source/ci.toml", &format!("token = 'wft_{}'", "0".repeat(64)));
     home.program("echo a,$(echo *),1,", "");
     let files = |said| {
         home.run(&format!("run p.toml {HERE} --format json")).expect(0, said).json()["results"][0]["axes"].take()
     };
-    assert_eq!(files("is sent without what holds a token: ci.toml."), json!({"size": "run.sh"}));
+    assert_eq!(
+        files("is sent without what holds a token or a private key: coordinator.key, ci.toml."),
+        json!({"size": "run.sh"})
+    );
+    std::fs::remove_file(home.path("source/coordinator.key")).unwrap();
     home.commit();
     home.git("add --force source/forced");
     home.commit();

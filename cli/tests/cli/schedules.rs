@@ -11,7 +11,7 @@ impl Home {
             .end()
     }
 
-    fn until_alerts(&self, expected: Value) -> Value {
+    pub fn until_alerts(&self, expected: Value) -> Value {
         self.until("alerts --all", |all| pick(&all["alerts"], &["kind", "state"]) == expected)["alerts"][0].clone()
     }
 }
