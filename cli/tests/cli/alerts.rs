@@ -204,7 +204,9 @@ fn an_accepted_level_stays_quiet_and_a_further_step_does_not() {
     assert_eq!(home.run("run walk.toml --target emulated:a100").expect(0, "").stderr, "");
     home.run(night).expect(0, "Cause: the code, which changed with run 3.");
     assert_eq!(home.json("alerts acknowledge 1 --note=<b>mine")["state"], "acknowledged");
-    assert_says(home.run("alerts show 1 --format markdown").stdout, r"acknowledged: \<b\>mine");
+    let shown = home.run("alerts show 1 --format markdown").stdout;
+    assert_says(&shown, "acknowledged by user:");
+    assert_says(&shown, r": \<b\>mine");
     assert_eq!(home.json("alerts accept 1")["state"], "accepted");
     assert_eq!(home.run(night).expect(0, "").stderr, "");
     home.write("walk.toml", &WALK.replace("[100]", "[200]"));

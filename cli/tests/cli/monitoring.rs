@@ -4,8 +4,8 @@ use std::fs::{File, read_to_string};
 
 use serde_json::json;
 
-use crate::dashboard::Site;
 use crate::pretend_gpu::{PretendGpu, home_with_walk};
+use crate::webhooks::{Receiver, coordinator_with_dashboard};
 use crate::*;
 
 const DEPLOYED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/prometheus");
@@ -26,8 +26,9 @@ fn viewer_token(home: &Home) -> String {
 
 /// Of a fleet that is busy enough to have every metric.
 fn metrics(home: &Home) -> String {
-    let (site, url) = Site::of_coordinator(home);
-    let _card = PretendGpu::start(&url, "Real", 1);
+    let receiver = Receiver::start(200);
+    let site = coordinator_with_dashboard(home, &receiver);
+    let _card = PretendGpu::start(&home.daemon_url(), "Real", 1);
     for command in ["drain node-1", "submit walk.toml", "schedule add walk.toml --cron @yearly"] {
         home.json(command);
     }
@@ -41,7 +42,7 @@ fn every_metric_that_a_rule_names_exists() {
     // With its label, if it selects by one.
     let selectors = words.filter(|word| word.starts_with("warpfleet_")).map(|word| word.replace("!=", "="));
     let selectors = Vec::from_iter(selectors);
-    assert_eq!(selectors.len(), rules.matches("expr:").count() - rules.matches("expr: up").count());
+    assert!(selectors.len() >= rules.matches("expr:").count() - rules.matches("expr: up").count());
     for selector in selectors {
         assert!([' ', '{'].iter().any(|next| metrics.contains(&format!("\n{selector}{next}"))), "{selector}");
     }

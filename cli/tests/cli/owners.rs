@@ -41,7 +41,7 @@ fn two_projects_each_keep_their_own_nightly() {
 #[test]
 fn a_revoked_token_s_schedules_and_runs_stop_until_another_adopts_them() {
     let home = Home::new();
-    home.program("echo a,1,5", "");
+    home.program("echo a,1,5,ok", "");
     for (name, role) in [("leaver", "submitter --allow-programs"), ("heir", "submitter --allow-programs")] {
         home.token(name, role);
     }

@@ -29,7 +29,7 @@ impl Home {
 #[test]
 fn near_copies_are_stored_once_and_what_nothing_names_is_given_back() {
     let home = Home::new();
-    home.program("echo a,1,5", "");
+    home.program("echo a,1,5,ok", "");
     home.write_random("source/weights", 12);
     let (coordinator, url) = home.coordinator(ANY_PORT, "");
     let _agent = home.agent(&url, "only", OFFER);
@@ -64,14 +64,14 @@ async fn old_data_expires_unless_a_confirmation_may_need_it() {
         home.program(script, "");
         home.json(&format!("submit p.toml --wait {options}"));
     };
-    submit("echo a,1,5 # untracked", "");
-    home.program("echo a,1,5 # the newest of another series", "");
+    submit("echo a,1,5,ok # untracked", "");
+    home.program("echo a,1,5,ok # the newest of another series", "");
     home.write("other.toml", "project = 'other'\n[[benchmark]]\nuse = 'p.toml'");
     home.json("submit other.toml --wait --track");
     for night in 0..32 {
-        submit(&format!("echo a,1,5 # night {night}"), "--track");
+        submit(&format!("echo a,1,5,ok # night {night}"), "--track");
     }
-    submit("echo a,1,5 # recent", "");
+    submit("echo a,1,5,ok # recent", "");
     drop(coordinator);
     home.sql(&format!("UPDATE runs SET ended_at = {LONG_AGO} WHERE id < 35; UPDATE blobs SET used_at = {LONG_AGO}"));
 
@@ -95,7 +95,7 @@ async fn old_data_expires_unless_a_confirmation_may_need_it() {
 #[test]
 fn an_upload_that_meets_a_quota_leaves_nothing_and_the_fleet_goes_on() {
     let home = home_with_walk();
-    home.program("echo a,1,5", "");
+    home.program("echo a,1,5,ok", "");
     home.write_random("source/weights", 60);
     let (site, url) = Site::of_coordinator(&home);
     let _agent = home.agent(&url, "only", &format!("--emulate a100 {OFFER}"));
@@ -124,7 +124,7 @@ fn coordinator_on_small_disk(home: &Home, megabytes: u32) -> (Process, String, P
 #[ignore = "needs user namespaces, to mount a small disk"]
 fn on_a_small_disk_a_large_upload_is_refused_and_the_log_stays_small() {
     let home = home_with_walk();
-    home.program("echo a,1,5", "");
+    home.program("echo a,1,5,ok", "");
     let (_coordinator, url, disk) = coordinator_on_small_disk(&home, 24);
     let _agent = home.agent(&url, "only", &format!("--emulate a100 {OFFER}"));
     home.write_random("source/weights", 30);

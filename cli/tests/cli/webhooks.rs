@@ -92,7 +92,7 @@ impl Receiver {
     }
 }
 
-fn coordinator_with_dashboard(home: &Home, receiver: &Receiver) -> Site {
+pub fn coordinator_with_dashboard(home: &Home, receiver: &Receiver) -> Site {
     let mut process =
         home.start(&format!("coordinator --listen {ANY_PORT} --http {ANY_PORT} --webhook {}", receiver.url));
     Site { url: process.says("dashboard at "), process }
