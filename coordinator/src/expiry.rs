@@ -71,6 +71,10 @@ impl Core {
             })
             .await?;
         }
+        self.give_back_free_pages().await
+    }
+
+    pub async fn give_back_free_pages(&self) -> Result<(), StoreError> {
         if self.store.read(room::can_give_back).await? {
             self.write_until_done(room::give_back_pages).await?;
         }

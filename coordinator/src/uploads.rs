@@ -124,9 +124,9 @@ impl Core {
             drop(reserve);
             sweep::drop_unfinished(connection, blob)?;
             while sweep::delete_piece(connection, blob)? {}
-            while room::give_back_pages(connection)? {}
-            Ok(())
+            room::give_back_logged_pages(connection)
         });
-        deleted.await
+        deleted.await?;
+        self.give_back_free_pages().await
     }
 }

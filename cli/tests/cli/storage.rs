@@ -122,6 +122,21 @@ fn coordinator_on_small_disk(home: &Home, megabytes: u32) -> (Process, String, P
 
 #[test]
 #[ignore = "needs user namespaces, to mount a small disk"]
+fn a_refused_upload_that_is_larger_than_the_page_cache_leaves_its_room_to_the_next() {
+    let home = home_with_walk();
+    home.program("echo a,1,5,ok", "");
+    let (_coordinator, url, _disk) = coordinator_on_small_disk(&home, 120);
+    let _agent = home.agent(&url, "only", OFFER);
+    home.write_random("source/weights", 130);
+    home.run(&format!("submit p.toml --target host:box --coordinator {url}")).expect(1, "too little room");
+    // The file shrinks at the next checkpoint, so the room shows in what can be stored.
+    home.write_random("source/weights", 80);
+    let run = home.json(&format!("submit p.toml --target host:box --wait --coordinator {url}"));
+    assert_eq!(column(&run, "status"), ["ok"]);
+}
+
+#[test]
+#[ignore = "needs user namespaces, to mount a small disk"]
 fn on_a_small_disk_a_large_upload_is_refused_and_the_log_stays_small() {
     let home = home_with_walk();
     home.program("echo a,1,5,ok", "");

@@ -22,6 +22,8 @@ const MOST_BYTES_KEPT_FOR_RESULTS: u64 = 64 << 20;
 const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(50);
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 const PAGES_GIVEN_BACK_AT_ONCE: u32 = 1000;
+/// The longest log has fewer pages than this.
+const MOST_PAGES_GIVEN_BACK_IN_ONE_COMMIT: u32 = 20_000;
 
 struct Disk {
     free_bytes: u64,
@@ -57,6 +59,8 @@ pub(super) struct Room {
 
 impl Room {
     pub fn new(connection: &Connection, database: &Path) -> Result<Self> {
+        // A page that is given back counts as changed. It is never written, unless it spills from the cache into the log.
+        connection.pragma_update(None, "cache_spill", 2 * MOST_PAGES_GIVEN_BACK_IN_ONE_COMMIT)?;
         Ok(Self {
             database: database.into(),
             log: Companion::Wal.of(database),
@@ -125,4 +129,9 @@ pub fn can_give_back(connection: &Connection) -> rusqlite::Result<bool> {
 pub fn give_back_pages(connection: &Connection) -> rusqlite::Result<bool> {
     connection.pragma(None, "incremental_vacuum", PAGES_GIVEN_BACK_AT_ONCE, |_| Ok(()))?;
     can_give_back(connection)
+}
+
+/// Shortens the file by as much as the log can have added to it, so that the next checkpoint needs no room.
+pub fn give_back_logged_pages(connection: &Connection) -> rusqlite::Result<()> {
+    connection.pragma(None, "incremental_vacuum", MOST_PAGES_GIVEN_BACK_IN_ONE_COMMIT, |_| Ok(()))
 }
