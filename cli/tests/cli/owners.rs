@@ -39,6 +39,19 @@ fn two_projects_each_keep_their_own_nightly() {
 }
 
 #[test]
+fn a_schedule_without_a_project_is_replaced_only_by_its_owner() {
+    let home = home_with_walk();
+    home.token("vision", "admin");
+    home.token("speech", "submitter");
+    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
+    let _agent = home.agent(&url, "only", "--emulate a100 --token-file vision");
+    home.json("schedule add walk.toml --cron @yearly --token-file vision");
+    home.run("schedule add walk.toml --token-file speech").expect(2, "a schedule walk of `vision`");
+    home.json("schedule adopt walk --token-file speech");
+    home.json("schedule add walk.toml --token-file speech");
+}
+
+#[test]
 fn a_revoked_token_s_schedules_and_runs_stop_until_another_adopts_them() {
     let home = Home::new();
     home.program("echo a,1,5,ok", "");
@@ -82,9 +95,16 @@ fn a_token_expires_if_asked_and_gives_up_its_name() {
     let (_coordinator, url) = home.coordinator(ANY_PORT, "");
     let _agent = home.agent(&url, "only", "--emulate a100 --token-file admin");
     home.json("schedule add walk.toml --cron @yearly --token-file brief");
+    home.json("drain only --token-file admin");
+    home.json("schedule trigger walk --token-file brief");
     home.sql("UPDATE tokens SET expires_at = '2026-01-01T00:00:00.000Z' WHERE expires_at NOT NULL");
     home.run("runs --token-file brief").expect(1, "expired");
     home.until("alerts --token-file admin", |alerts| alerts.to_string().contains("its token `brief` has expired"));
+
+    // The run that was open ends well, but the schedule has still stopped.
+    home.json("drain only --resume --token-file admin");
+    wait_until(|| home.query("SELECT state = 'done' AND NOT awaits_review FROM runs WHERE id = 1"));
+    assert_eq!(home.query::<String>("SELECT state FROM alerts"), "open");
     home.token("brief", "submitter");
     home.json("schedule adopt walk --token-file brief");
 }

@@ -166,6 +166,26 @@ fn a_failing_receiver_shows_and_its_events_wait_for_the_corrected_url() {
 }
 
 #[test]
+fn events_keep_waiting_for_a_url_that_is_left_out_for_one_start() {
+    let home = home_with_walk();
+    let well = Receiver::start(200);
+    let down = Receiver::start(503);
+    let both = format!("--webhook {} --webhook {}", well.url, down.url);
+    let (coordinator, _) = home.coordinator(ANY_PORT, &both);
+    home.json("alerts");
+    regress(&home);
+    wait_until(|| home.query("SELECT max(delivered_event) FROM webhooks"));
+    drop(coordinator);
+    let (coordinator, _) = home.coordinator(ANY_PORT, &format!("--webhook {}", well.url));
+    wait_until(|| home.query::<u32>("SELECT count(host) FROM webhooks") == 1);
+    drop(coordinator);
+
+    down.status.store(200, Ordering::SeqCst);
+    let _coordinator = home.coordinator(ANY_PORT, &both);
+    assert_eq!(down.next_answered(200)["event"], "raised");
+}
+
+#[test]
 fn a_receiver_that_asks_for_a_pause_gets_it() {
     let home = home_with_walk();
     let receiver = Receiver::start(429);

@@ -29,6 +29,7 @@ use crate::coordinator::Core;
 use crate::store::alerts::{self, NewAlert};
 use crate::store::changes::{self, SeriesState};
 use crate::store::provenance::{self, Provenance};
+use crate::store::schedules::{self, ScheduleKey};
 use crate::store::series::{self, Series, SeriesId};
 use crate::store::tuning::Contest;
 use crate::store::{StoreError, cards, points, results, runs};
@@ -201,9 +202,11 @@ impl Notes {
         }
         self.mended.iter().try_for_each(|&hit| alerts::recover_hit(connection, hit, run.id))?;
         if let (Some(schedule), None) = (&run.schedule, &incomplete) {
-            let schedule =
-                crate::store::schedules::ScheduleKey { project: run.project.clone(), name: schedule.clone() };
-            alerts::recover_schedule(connection, &schedule, run.id)?;
+            let key = ScheduleKey { project: run.project.clone(), name: schedule.clone() };
+            // A run that was open when its schedule stopped does not start it again.
+            if schedules::get(connection, &key)?.is_none_or(|stored| stored.stopped_by.is_none()) {
+                alerts::recover_schedule(connection, &key, run.id)?;
+            }
         }
         let gaps = gaps::failing(run, &self.losses, &self.examined).into_iter().chain(incomplete);
         gaps.into_iter().try_for_each(|alert| alerts::raise(connection, &alert).map(drop))

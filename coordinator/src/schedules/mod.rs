@@ -32,6 +32,18 @@ fn removed() -> Status {
     Status::not_found("the schedule has been removed")
 }
 
+/// Nothing else tells apart two teams that name no project and whose benchmarks have a name in common.
+fn require_same_author(earlier: &v1::Schedule, new: &NewRun) -> Result<(), Status> {
+    match (&earlier.author, &new.author.name) {
+        (Some(owner), Some(caller)) if owner != caller => Err(Status::invalid_argument(format!(
+            "there is a schedule {name} of `{owner}`, which may be another team's; set `project` in the matrix, choose \
+             another --name, or take it over first with `warpfleet schedule adopt {name}`",
+            name = earlier.name
+        ))),
+        _ => Ok(()),
+    }
+}
+
 impl Core {
     /// The project may be left out if only one has a schedule of that name.
     pub async fn find_schedule(&self, name: &str, project: Option<&str>) -> Result<ScheduleKey, Status> {
@@ -78,7 +90,8 @@ impl Core {
         let wanted = key.clone();
         let earlier = self.store.read(move |connection| schedules::get(connection, &wanted)).await?;
         let earlier = earlier.as_ref().map(|stored| &stored.schedule);
-        if earlier.is_some() && key.project.is_empty() {
+        if let Some(earlier) = earlier.filter(|_| key.project.is_empty()) {
+            require_same_author(earlier, &proved)?;
             self.require_same_suite(&key, &proved).await?;
         }
         let cron = cron.or(earlier.map(|earlier| earlier.cron.clone()));

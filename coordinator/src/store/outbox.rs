@@ -39,9 +39,11 @@ impl Backlog {
 }
 
 /// A new URL may be an earlier one corrected, so it gets what any earlier one has not received. The very first is
-/// spared the past. With no receiver at all, events keep waiting for the next one.
+/// spared the past. The events of a URL that is left out wait until they are a week old, or with no receiver at all,
+/// until there is one.
 pub fn subscribe(connection: &Connection, receivers: &[Receiver]) -> Result<()> {
     connection.execute("UPDATE webhooks SET host = NULL", [])?;
+    let mut has_new_receiver = false;
     for Receiver { hash, host } in receivers {
         let added = connection.execute(
             "INSERT OR IGNORE INTO webhooks (hash, delivered_event)
@@ -49,6 +51,7 @@ pub fn subscribe(connection: &Connection, receivers: &[Receiver]) -> Result<()> 
             [hash.0],
         )?;
         if added == 1 {
+            has_new_receiver = true;
             connection.execute(
                 "INSERT INTO refused_events (webhook_hash, event_id) SELECT DISTINCT ?1, event_id FROM refused_events
                  WHERE event_id <= (SELECT delivered_event FROM webhooks WHERE hash = ?1)",
@@ -58,7 +61,14 @@ pub fn subscribe(connection: &Connection, receivers: &[Receiver]) -> Result<()> 
         connection.execute("UPDATE webhooks SET host = ? WHERE hash = ?", params![host, hash.0])?;
     }
     if !receivers.is_empty() {
-        connection.execute("DELETE FROM webhooks WHERE host IS NULL", [])?;
+        connection.execute(
+            "DELETE FROM webhooks WHERE host IS NULL AND (?1 OR NOT EXISTS (
+                 SELECT 1 FROM alert_events
+                 WHERE (id = (SELECT min(id) FROM alert_events WHERE id > delivered_event)
+                        OR id IN (SELECT event_id FROM refused_events WHERE webhook_hash = webhooks.hash))
+                   AND unixepoch(at) >= unixepoch() - ?2 * 86400))",
+            params![has_new_receiver, DAYS_TO_RETRY],
+        )?;
     }
     Ok(())
 }
