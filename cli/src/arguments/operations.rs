@@ -28,9 +28,10 @@ pub struct Coordinator {
     /// How long raw samples are kept, or `forever`; their summaries stay
     #[arg(long, value_name = "TIME", env = "WARPFLEET_KEEP_SAMPLES", default_value = "90d", value_parser = retention)]
     pub keep_samples: Duration,
-    /// How long runs' data files and programs' folders are kept, or `forever`; what confirmation needs stays
-    #[arg(long, value_name = "TIME", env = "WARPFLEET_KEEP_DATA", default_value = "90d", value_parser = retention)]
-    pub keep_data: Duration,
+    /// How long runs' data files and programs' folders are kept, or `forever`; what confirmation needs stays [default: as
+    /// last given, at first 90d]
+    #[arg(long, value_name = "TIME", env = "WARPFLEET_KEEP_DATA", value_parser = retention)]
+    pub keep_data: Option<Duration>,
     /// Post each event of each alert here, as JSON
     #[arg(long = "webhook", value_name = "URL", env = "WARPFLEET_WEBHOOK", hide_env_values = true)]
     pub webhooks: Vec<String>,

@@ -44,7 +44,7 @@ fn duties(options: &arguments::Coordinator) -> Result<Duties, Failure> {
     let webhooks = urls.into_iter().map(|(url, is_slack)| Webhook::new(url, is_slack)).collect::<Result<_, _>>();
     Ok(Duties {
         confirmation_budget: options.confirmation_budget.unwrap_or(Duties::default().confirmation_budget),
-        retention: Retention { samples: options.keep_samples, data: Some(options.keep_data) },
+        retention: Retention { samples: options.keep_samples, data: options.keep_data },
         webhooks: webhooks.map_err(Failure::BadInput)?,
     })
 }

@@ -1,5 +1,7 @@
 //! What each release stored opens whole. `releases/make` has a release's binary store the files and say what is in them.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::json;
@@ -62,6 +64,28 @@ fn the_first_release_s_database_is_backed_up_and_restored() {
     home.run("backup copy.db").expect(0, "");
     home.run("restore copy.db").expect(0, "These tokens are valid: admin, agent.");
     assert_prints_as_then(&home);
+}
+
+#[test]
+fn the_first_release_s_database_is_closed_to_other_users_and_its_revocations_outlast_it() {
+    let home = home_of("first");
+    std::fs::set_permissions(home.path(DATABASE), Permissions::from_mode(0o644)).unwrap();
+    home.json("runs");
+    assert_eq!(home.path(DATABASE).metadata().unwrap().permissions().mode() & 0o777, 0o640);
+
+    std::fs::remove_file(home.path(DATABASE)).unwrap();
+    let earlier = rusqlite::Connection::open(home.path("fleet.sqlite")).unwrap();
+    assert_eq!(earlier.execute("UPDATE tokens SET revoked_at = NULL WHERE revoked_at NOT NULL", []), Ok(1));
+    drop(earlier);
+    home.run("restore fleet.sqlite").expect(0, "These tokens are valid: admin, agent.");
+}
+
+#[test]
+fn a_backup_of_the_first_release_s_database_skips_its_numbers_when_it_is_put_in_place_by_hand() {
+    let home = home_of("first");
+    home.run("backup copy.db").expect(0, "");
+    let run = home.json(&format!("run {QUICK} --target emulated:a100 --db copy.db"));
+    assert!(run["run"].as_i64() > Some(1_000_000));
 }
 
 #[test]

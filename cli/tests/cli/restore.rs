@@ -140,6 +140,17 @@ fn tokens_stay_as_they_were_last_even_if_the_file_is_gone() {
 }
 
 #[test]
+fn another_database_s_tokens_and_numbers_count_for_nothing() {
+    let home = home_with_walk();
+    home.token("ours", "admin");
+    home.run("backup copy.db").expect(0, "");
+    std::fs::remove_file(home.path(DATABASE)).unwrap();
+    home.token("theirs", "admin");
+    let restored = home.run("restore copy.db").expect(0, "These tokens are valid: ours.");
+    assert_says(restored.stderr, "much higher numbers");
+}
+
+#[test]
 fn a_backup_removes_what_a_killed_one_has_left_but_not_what_another_is_writing() {
     let home = Home::new();
     home.json("runs");

@@ -180,6 +180,38 @@ fn damage_shows_in_the_health_check_the_metrics_and_the_log_and_a_restore_cures_
 }
 
 #[test]
+fn a_damaged_upload_fails_its_cells_is_kept_out_of_backups_and_is_mended_by_the_next_submission() {
+    let home = home_with_walk();
+    let submit = "submit walk.toml --target emulated:a100 --wait --format json";
+    let damage = "UPDATE chunks SET compressed = x'00'";
+    home.json("run walk.toml --target emulated:a100");
+    let (coordinator, url) = home.coordinator(ANY_PORT, "");
+    let agent = home.agent(&url, "only", "--emulate a100");
+    home.sql(damage);
+    assert_says(home.run(submit).stdout, "database is damaged");
+    assert_eq!(column(&home.run(submit).json(), "status"), ["ok", "ok"]);
+    drop((agent, coordinator));
+
+    home.sql(damage);
+    home.run("backup copy.db").expect(1, "an uploaded file has changed on disk");
+    let _coordinator = home.coordinator(ANY_PORT, "");
+    wait_until(|| home.stored_megabytes() == 0.0);
+    home.run("backup copy.db").expect(0, "");
+}
+
+#[test]
+fn a_start_without_keep_data_goes_by_the_last_one_with_it() {
+    let home = Home::new();
+    home.json("runs");
+    for options in ["--keep-data forever", ""] {
+        home.sql(&format!("UPDATE upkeep SET trusted_time = {LONG_AGO}"));
+        let _coordinator = home.coordinator(ANY_PORT, options);
+        wait_until(|| home.query(&format!("SELECT trusted_time != {LONG_AGO} FROM upkeep")));
+        assert!(home.query::<bool>("SELECT keep_data_s IS NULL FROM upkeep"));
+    }
+}
+
+#[test]
 fn an_import_that_is_killed_shows_nothing_and_can_be_made_again() {
     let row = |number: u32| format!("{},fill,gpu:a100,1000,{}\n", 1_600_000_000 + number / 50 * 86_400, number % 50);
     let file = |rows: std::ops::Range<u32>| {

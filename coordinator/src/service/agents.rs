@@ -19,7 +19,7 @@ use crate::probe::PROBE;
 use crate::registry::{AgentRecord, one_line, place};
 use crate::scheduler::{Activity, AgentId, LeaseId, UnknownAgent};
 use crate::store::leases::{self, Claim};
-use crate::store::{self, blobs};
+use crate::store::{self, StoreError, blobs};
 
 const LONGEST_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const WAIT_FOR_WORK: Duration = Duration::from_secs(10);
@@ -198,10 +198,18 @@ impl Agents for Coordinator {
                 else {
                     break;
                 };
-                let has_failed = chunk.is_err();
-                if sender.send(chunk.map(|chunk| v1::GetBlobResponse { chunk }).map_err(Status::from)).await.is_err()
-                    || has_failed
-                {
+                let response = match chunk {
+                    Ok(chunk) => Ok(v1::GetBlobResponse { chunk }),
+                    Err(StoreError::Damaged(cause)) => {
+                        let delete = move |connection: &_| blobs::delete_chunk_if_damaged(connection, blob, position);
+                        _ = core.store.write(delete).await;
+                        // With any other code, the agent would ask again for ever.
+                        Err(Status::data_loss(format!("the coordinator's database is damaged ({cause}); submit again")))
+                    }
+                    Err(error) => Err(error.into()),
+                };
+                let has_failed = response.is_err();
+                if sender.send(response).await.is_err() || has_failed {
                     break;
                 }
             }

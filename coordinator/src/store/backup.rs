@@ -12,7 +12,7 @@ use super::companions::create_private_database;
 use super::host::InUse;
 use super::open::{cannot_open, connect, is_current};
 use super::revocations::Revocations;
-use super::{Result, StoreError, condition, migrations, numbers};
+use super::{Result, StoreError, blobs, condition, migrations, numbers};
 
 const FOLDER_PREFIX: &str = ".warpfleet-partial-";
 const LOCK_NAME: &str = "lock";
@@ -126,9 +126,11 @@ pub fn back_up(database: &Path, goal: &Path) -> Result<()> {
     let copy = PartialCopy::of(database, goal)?;
     let connection = connect(&copy.path())?;
     Revocations::of(database).record(&connection)?;
-    if is_current(&connection, goal, &migrations::steps())? {
-        numbers::set_is_backup(&connection, true)?;
+    // The first release's uploads are not in chunks.
+    if is_current(&connection, goal, &migrations::steps())? && !blobs::damaged_chunks(&connection)?.is_empty() {
+        return Err(cannot_write(goal, StoreError::from(blobs::changed_on_disk())));
     }
+    numbers::set_is_backup(&connection, true)?;
     close_whole(connection)?;
     copy.put_in_place()
 }

@@ -80,6 +80,17 @@ pub(super) fn create_private_database(database: &Path) -> io::Result<()> {
     File::options().append(true).create(true).mode(OWNER_ONLY).open(database).map(drop)
 }
 
+/// The first release left its files readable by every user of the machine. A group keeps what it has.
+pub(super) fn close_to_other_users(database: &Path) {
+    let companions = Companion::VARIANTS.iter().map(|companion| companion.of(database));
+    for path in companions.chain([database.into()]) {
+        // Most companions are absent, and only a file's owner may change it.
+        _ = path
+            .metadata()
+            .and_then(|file| std::fs::set_permissions(&path, Permissions::from_mode(file.mode() & !0o007)));
+    }
+}
+
 /// Gives a new file or folder to those who have the database, so that a service can open what root has made.
 pub(super) fn share_like(database: &Path, file: &File) -> io::Result<()> {
     let Ok(database) = database.metadata() else { return Ok(()) };

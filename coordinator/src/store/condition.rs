@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rusqlite::Connection;
 
-use super::{Result, Store, StoreError, open};
+use super::{Result, Store, StoreError, blobs, open};
 
 /// A full disk counts as such until so much can be written.
 const ROOM_BYTES: u32 = 1 << 20;
@@ -69,9 +69,20 @@ impl Store {
         let path = self.path.clone();
         let (reply, answer) = tokio::sync::oneshot::channel();
         // The process would wait at its end for one of the runtime's threads.
-        _ = std::thread::Builder::new().spawn(move || reply.send(open::connect(&path).and_then(|file| check(&file))));
-        if let Ok(Err(error)) = answer.await {
-            self.notice(&error);
+        _ = std::thread::Builder::new().spawn(move || {
+            let connection = open::connect(&path);
+            reply.send(connection.and_then(|file| check(&file).and_then(|()| Ok(blobs::damaged_chunks(&file)?))))
+        });
+        match answer.await {
+            Ok(Ok(damaged_chunks)) => {
+                for hash in damaged_chunks {
+                    self.notice(&blobs::changed_on_disk().into());
+                    // The next check tries again.
+                    _ = self.write(move |connection| blobs::delete_chunk(connection, &hash)).await;
+                }
+            }
+            Ok(Err(error)) => self.notice(&error),
+            Err(_) => {}
         }
     }
 }

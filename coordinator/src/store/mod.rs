@@ -71,7 +71,7 @@ impl Store {
         let revocations = revocations::Revocations::of(path);
         if tokens::any(&connection).unwrap_or_default() {
             // A revocation tries again, and says if it cannot be recorded anywhere.
-            _ = revocations.prepare();
+            _ = revocations.add_those_of(&connection);
         }
         let room = room::Room::new(&connection, path)?;
         Ok(Self {

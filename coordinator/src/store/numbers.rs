@@ -15,8 +15,8 @@ struct Numbered {
 }
 
 const NUMBERED: [Numbered; 4] = [
-    Numbered { table: "runs", most_per_second: 1 },
-    Numbered { table: "alerts", most_per_second: 1 },
+    Numbered { table: "runs", most_per_second: 100 },
+    Numbered { table: "alerts", most_per_second: 100 },
     Numbered { table: "alert_events", most_per_second: 1000 },
     Numbered { table: "series", most_per_second: 1000 },
 ];
@@ -45,14 +45,16 @@ pub(super) fn skip_all_possible(connection: &Connection) -> Result<()> {
     NUMBERED.iter().try_for_each(|numbered| skip_to(connection, numbered.table, seconds * numbered.most_per_second))
 }
 
-/// The first release marked no backups.
+/// The mark is an empty table, which a file of any released schema can have.
 pub(super) fn is_backup(connection: &Connection) -> Result<bool> {
-    Ok(connection.table_exists(None, "upkeep")?
-        && connection.query_row("SELECT is_backup FROM upkeep", [], |row| row.get(0))?)
+    connection.table_exists(None, "backup_mark")
 }
 
 pub(super) fn set_is_backup(connection: &Connection, is_backup: bool) -> Result<()> {
-    connection.execute("UPDATE upkeep SET is_backup = ?", [is_backup]).map(drop)
+    connection.execute_batch(match is_backup {
+        true => "CREATE TABLE IF NOT EXISTS backup_mark (unused)",
+        false => "DROP TABLE IF EXISTS backup_mark",
+    })
 }
 
 impl Store {

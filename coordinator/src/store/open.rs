@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 
-use super::companions::{Companion, create_private_database};
+use super::companions::{Companion, close_to_other_users, create_private_database};
 use super::host::{self, InUse};
 use super::{Result, StoreError, migrations};
 
@@ -94,6 +94,7 @@ fn at_version(path: &Path, steps: &[M<'_>]) -> Result<(Connection, InUse)> {
         }
         drop(connection);
         if in_use.try_alone()? {
+            close_to_other_users(path);
             upgrade(&mut connect(path)?, path, steps)?;
         } else if !patience.pause() {
             return Err(StoreError::InUse(path.into()));

@@ -41,24 +41,33 @@ fn tokens_of(former: &Connection) -> rusqlite::Result<Vec<(TokenHash, v1::Token)
     tokens.collect()
 }
 
-/// Revoked tokens come first, which frees their names for those that have taken their places.
-fn carry_tokens(copy: &Connection, tokens: &[(TokenHash, v1::Token)]) -> rusqlite::Result<()> {
-    for (hash, token) in tokens {
-        tokens::insert(copy, token, *hash)?;
+/// Revoked tokens come first, which frees their names for those that have taken their places. Another database's
+/// tokens are not let in, but its revocations count.
+fn carry_tokens(copy: &Connection, former: &Connection, is_successor: bool) -> rusqlite::Result<()> {
+    for (hash, token) in &tokens_of(former).unwrap_or_default() {
+        if is_successor {
+            tokens::insert(copy, token, *hash)?;
+        }
         token.revoked_at.iter().try_for_each(|at| tokens::revoke(copy, *hash, at))?;
     }
     Ok(())
 }
 
-/// Whether `former` is the database that went on after the backup. It may be a new one, or another backup.
-fn is_successor(former: &Connection, copy: &Connection) -> rusqlite::Result<bool> {
+/// The first release gave its databases none.
+fn identity(connection: &Connection) -> Option<Vec<u8>> {
+    connection.query_row("SELECT identity FROM upkeep", [], |row| row.get(0)).ok()
+}
+
+fn has_newest_run_of(former: &Connection, copy: &Connection) -> rusqlite::Result<bool> {
     let query = "SELECT id, submitted_at FROM runs ORDER BY id DESC LIMIT 1";
     let newest: Option<(i64, String)> = copy.query_row(query, [], |row| row.try_into()).optional()?;
-    let has_newest = match newest {
-        Some(run) => former.prepare("SELECT 1 FROM runs WHERE id = ? AND submitted_at = ?")?.exists(run)?,
-        None => true,
-    };
-    Ok(has_newest && !numbers::is_backup(former)?)
+    newest.map_or(Ok(false), |run| former.prepare("SELECT 1 FROM runs WHERE id = ? AND submitted_at = ?")?.exists(run))
+}
+
+/// Whether `former` is the database that went on after the backup. It may be a new one, or another backup.
+fn is_successor(former: &Connection, copy: &Connection) -> rusqlite::Result<bool> {
+    let is_same_database = identity(former) == identity(copy) || has_newest_run_of(former, copy)?;
+    Ok(is_same_database && !numbers::is_backup(former)?)
 }
 
 /// The former file may be damaged, so whatever cannot be read from it is done without.
@@ -69,9 +78,10 @@ fn carry_over(copy: &Connection, database: &Path) -> Result<Restored> {
     revocations.record(copy)?;
     let mut is_continued = false;
     if let Some(former) = &former {
-        carry_tokens(copy, &tokens_of(former).unwrap_or_default())?;
+        let is_successor = is_successor(former, copy).unwrap_or(false);
+        carry_tokens(copy, former, is_successor)?;
         revocations.record(copy)?;
-        is_continued = numbers::skip_those_of(copy, former).and_then(|()| is_successor(former, copy)).unwrap_or(false);
+        is_continued = numbers::skip_those_of(copy, former).is_ok() && is_successor;
     }
     if !is_continued {
         numbers::skip_all_possible(copy)?;

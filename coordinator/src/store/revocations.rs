@@ -13,7 +13,7 @@ use warpfleet_launch::BlobId;
 use super::companions::{Companion, share_like};
 use super::host::InUse;
 use super::open::cannot_open;
-use super::tokens::{self, StoredToken, TokenHash};
+use super::tokens::{self, Ending, StoredToken, TokenHash};
 use super::{Result, time_text};
 
 #[derive(Clone)]
@@ -46,6 +46,14 @@ impl Revocations {
             File::create(self.file(hash))?;
         }
         File::open(&self.folder)?.sync_all()
+    }
+
+    /// The first release recorded revocations in the database alone.
+    pub fn add_those_of(&self, connection: &Connection) -> io::Result<()> {
+        self.prepare()?;
+        let tokens = tokens::all(connection).map_err(io::Error::other)?;
+        let revoked = tokens.iter().filter(|stored| stored.ending() == Some(Ending::Revoked));
+        revoked.filter(|stored| !self.file(stored.hash).exists()).try_for_each(|stored| self.add(stored.hash))
     }
 
     fn revoked_at(&self, hash: TokenHash) -> Option<String> {

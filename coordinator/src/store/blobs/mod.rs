@@ -6,7 +6,7 @@ pub mod sweep;
 mod tests;
 pub mod uses;
 
-use rusqlite::{Connection, OptionalExtension, Result, params};
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use warpfleet_launch::BlobId;
 
 use self::chunker::MOST_CHUNK_BYTES;
@@ -64,8 +64,19 @@ pub fn find(connection: &Connection, id: BlobId) -> Result<Option<BlobRow>> {
         .optional()
 }
 
+/// A blob that has lost a damaged chunk is missing too, so that its next upload mends it.
 pub fn missing(connection: &Connection, ids: &[BlobId]) -> Result<Vec<BlobId>> {
-    ids.iter().filter_map(|&id| find(connection, id).map(|row| row.is_none().then_some(id)).transpose()).collect()
+    let mut is_whole = connection.prepare_cached(
+        "SELECT 1 FROM blobs WHERE hash = ? AND NOT EXISTS (
+             SELECT 1 FROM blob_chunks WHERE blob_id = blobs.id AND chunk_hash NOT IN (SELECT hash FROM chunks))",
+    )?;
+    let mut missing = Vec::new();
+    for &id in ids {
+        if !is_whole.exists([id.0])? {
+            missing.push(id);
+        }
+    }
+    Ok(missing)
 }
 
 pub fn any_unused_since(connection: &Connection, ids: &[BlobId], since: &str) -> Result<bool> {
@@ -83,19 +94,51 @@ pub fn touch(connection: &Connection, ids: &[BlobId]) -> Result<()> {
     ids.iter().try_for_each(|id| update.execute(params![now(), id.0]).map(drop))
 }
 
+/// `None` if the chunk is gone, or is not what its hash says.
+fn checked_bytes(row: &Row<'_>) -> Result<Option<Vec<u8>>> {
+    let hash = row.get_ref("chunk_hash")?.as_blob().unwrap_or_default();
+    let compressed = row.get_ref("compressed")?.as_blob().unwrap_or_default();
+    let bytes = zstd::bulk::decompress(compressed, MOST_CHUNK_BYTES).ok();
+    Ok(bytes.filter(|bytes| BlobId::of(bytes).0 == hash))
+}
+
+pub(super) fn changed_on_disk() -> rusqlite::Error {
+    damage("an uploaded file has changed on disk")
+}
+
+/// Reads every upload, and returns the hashes of the chunks that have changed.
+pub(super) fn damaged_chunks(connection: &Connection) -> Result<Vec<Vec<u8>>> {
+    let mut statement = connection.prepare("SELECT hash AS chunk_hash, compressed FROM chunks WHERE hash != x''")?;
+    let mut rows = statement.query([])?;
+    let mut damaged = Vec::new();
+    while let Some(row) = rows.next()? {
+        if checked_bytes(row)?.is_none() {
+            damaged.push(row.get("chunk_hash")?);
+        }
+    }
+    Ok(damaged)
+}
+
+pub(super) fn delete_chunk(connection: &Connection, hash: &[u8]) -> Result<()> {
+    connection.execute("DELETE FROM chunks WHERE hash = ?", [hash]).map(drop)
+}
+
+pub fn delete_chunk_if_damaged(connection: &Connection, blob: BlobRow, position: u32) -> Result<()> {
+    if chunk(connection, blob, position).is_err_and(|error| error == changed_on_disk()) {
+        let query = "SELECT chunk_hash FROM blob_chunks WHERE blob_id = ? AND position = ?";
+        let hash: Vec<u8> = connection.query_row(query, params![blob.0, position], |row| row.get(0))?;
+        delete_chunk(connection, &hash)?;
+    }
+    Ok(())
+}
+
 /// `None` past the blob's end.
 pub fn chunk(connection: &Connection, blob: BlobRow, position: u32) -> Result<Option<Vec<u8>>> {
     let mut statement = connection.prepare_cached(
         "SELECT chunk_hash, compressed FROM blob_chunks LEFT JOIN chunks ON hash = chunk_hash
          WHERE blob_id = ? AND position = ?",
     )?;
-    let chunk = statement.query_row(params![blob.0, position], |row| {
-        let hash = BlobId(row.get("chunk_hash")?);
-        let compressed = row.get_ref("compressed")?.as_blob().unwrap_or_default();
-        let bytes = zstd::bulk::decompress(compressed, MOST_CHUNK_BYTES).ok();
-        bytes.filter(|bytes| BlobId::of(bytes) == hash).ok_or_else(|| damage("an uploaded file has changed on disk"))
-    });
-    chunk.optional()
+    statement.query_row(params![blob.0, position], |row| checked_bytes(row)?.ok_or_else(changed_on_disk)).optional()
 }
 
 /// `None` if there is none, or if it has over `most_bytes`.

@@ -5,10 +5,11 @@ CREATE TABLE upkeep (
     trusted_time TEXT NOT NULL,
     -- What the daemon was last told with --keep-data. NULL for ever.
     keep_data_s  INTEGER,
-    -- The file is a backup. Its database may have given out later numbers.
-    is_backup    INTEGER NOT NULL DEFAULT 0
+    -- Random. A database's backups have it too.
+    identity     BLOB NOT NULL
 ) STRICT;
-INSERT INTO upkeep (trusted_time, keep_data_s) VALUES (strftime('%Y-%m-%dT%H:%M:%fZ'), 90 * 86400);
+INSERT INTO upkeep (trusted_time, keep_data_s, identity)
+VALUES (strftime('%Y-%m-%dT%H:%M:%fZ'), 90 * 86400, randomblob(16));
 
 -- When it was last uploaded or asked for. Empty once the blob is being deleted.
 ALTER TABLE blobs RENAME created_at TO used_at;

@@ -14,18 +14,22 @@ const SECOND: &str =
 
 pub(super) fn steps() -> Vec<M<'static>> {
     let second = M::up_with_hook(SECOND, |transaction: &rusqlite::Transaction<'_>| {
-        cut_blobs_into_chunks(transaction)?;
-        Ok(record_uses_of_blobs(transaction)?)
+        record_uses_of_blobs(transaction)?;
+        Ok(cut_blobs_into_chunks(transaction)?)
     });
     vec![M::up(FIRST), second]
 }
 
-/// Each piece is deleted as soon as it is read, so that the chunks take its pages and the file does not grow.
+/// Each piece is deleted as soon as it is read, so that the chunks take its pages and the file does not grow. The log
+/// holds all the chunks until the end, so none are made of the blobs that nothing uses.
 fn cut_blobs_into_chunks(connection: &Connection) -> Result<()> {
-    let mut whole_blobs = connection.prepare("SELECT id FROM blobs WHERE hash NOT NULL")?;
+    connection.execute_batch(
+        "DELETE FROM blobs WHERE id NOT IN (SELECT blob_id FROM run_blobs UNION SELECT blob_id FROM schedule_blobs)",
+    )?;
+    let mut used_blobs = connection.prepare("SELECT id FROM blobs")?;
     let mut take_piece =
         connection.prepare("DELETE FROM uncut_blobs WHERE blob_id = ? AND position = ? RETURNING bytes")?;
-    for blob in whole_blobs.query_map([], |row| row.get(0))?.collect::<Result<Vec<i64>>>()? {
+    for blob in used_blobs.query_map([], |row| row.get(0))?.collect::<Result<Vec<i64>>>()? {
         let mut chunker = Chunker::default();
         for position in 0.. {
             let piece: Option<Vec<u8>> =
