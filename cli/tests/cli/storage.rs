@@ -78,7 +78,7 @@ async fn old_data_expires_unless_a_confirmation_may_need_it() {
     let _coordinator = home.coordinator(url.strip_prefix("http://").unwrap(), "");
     wait_until(|| home.query::<u32>("SELECT count(*) FROM blobs") == 32);
     let expired: String =
-        home.query("SELECT group_concat(id) FROM runs WHERE id NOT IN (SELECT run_id FROM run_blobs)");
+        home.query("SELECT group_concat(id ORDER BY id) FROM runs WHERE id NOT IN (SELECT run_id FROM run_blobs)");
     assert_eq!(expired, "1,3,4");
     assert_eq!(column(&home.json("results 1"), "time_ns"), [5.0]);
 
