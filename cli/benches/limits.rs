@@ -3,9 +3,10 @@
 
 mod simulated;
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::net::TcpStream;
 use std::path::Path;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use simulated::{Agent, Daemon, allow_many_files, complete, warpfleet, write_benchmark};
@@ -24,9 +25,14 @@ fn time_of(folder: &Path, arguments: &str) -> Duration {
 
 fn time_of_refusal(folder: &Path, arguments: &str, words: &str) -> Duration {
     let started = Instant::now();
-    let output = warpfleet(folder, arguments).output().unwrap();
-    assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
-    started.elapsed()
+    let mut process = warpfleet(folder, arguments).stderr(Stdio::piped()).spawn().unwrap();
+    let log = BufReader::new(process.stderr.take().unwrap());
+    assert!(log.lines().any(|line| line.unwrap().contains(words)), "`{arguments}` was not refused");
+    let time = started.elapsed();
+    // An agent would ask again for ever.
+    process.kill().unwrap();
+    process.wait().unwrap();
+    time
 }
 
 fn agents_and_connections() {
@@ -48,8 +54,7 @@ fn agents_and_connections() {
     for command in ["agents", "submit lone.toml --wait", "submit walk.toml --wait"] {
         println!("Beside them, `{command}` takes {:.2?}.", time_of(folder, &format!("{command} {admin}")));
     }
-    let listed =
-        warpfleet(folder, &format!("agents --format csv {admin}")).stdout(std::process::Stdio::piped()).output();
+    let listed = warpfleet(folder, &format!("agents --format csv {admin}")).stdout(Stdio::piped()).output();
     let online = String::from_utf8(listed.unwrap().stdout).unwrap().matches("online").count();
     println!("{online} are still online, and the coordinator has had {:.0} MB.", daemon.peak_megabytes());
 
