@@ -32,8 +32,14 @@ impl Core {
     }
 
     async fn analyse(&self, with_imported: bool) -> Result<(), StoreError> {
-        let mut left =
-            self.store.read(move |connection| changes::unanalysed(connection, with_imported)).await?.into_iter();
+        let mut first_half = self.store.read(move |connection| changes::unanalysed(connection, with_imported)).await?;
+        let second_half = first_half.split_off(first_half.len() / 2);
+        // Two at a time leave half of the readers to other work.
+        tokio::try_join!(self.analyse_each(first_half), self.analyse_each(second_half)).map(drop)
+    }
+
+    async fn analyse_each(&self, series: Vec<SeriesId>) -> Result<(), StoreError> {
+        let mut left = series.into_iter();
         while left.len() > 0 {
             let batch;
             (batch, left) =

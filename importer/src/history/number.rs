@@ -11,6 +11,10 @@ pub(super) struct Number {
 
 /// `None` unless the text is a number when `decimal` is the mark.
 pub(super) fn parse(text: &str, decimal: char) -> Option<Number> {
+    // Most cells of a large file are as plain as this.
+    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Some(Number { plain: text.into(), is_grouped: false });
+    }
     let unsigned = text.strip_prefix(['+', '-', '\u{2212}']).unwrap_or(text);
     let sign = if text.starts_with(['-', '\u{2212}']) { "-" } else { "" };
     let (mantissa, exponent) = unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
@@ -21,7 +25,7 @@ pub(super) fn parse(text: &str, decimal: char) -> Option<Number> {
     }
     let whole = whole.replace(|character: char| !character.is_ascii_digit(), "");
     let point = if fraction.is_empty() { "" } else { "." };
-    let plain = format!("{sign}{whole}{point}{fraction}{exponent}");
+    let plain = [sign, &whole, point, fraction, exponent].concat();
     plain.parse::<f64>().is_ok().then_some(Number { plain, is_grouped: separator.is_some() })
 }
 
