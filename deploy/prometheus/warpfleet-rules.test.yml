@@ -10,8 +10,7 @@ tests:
       - { series: 'up{job="other"}', values: 0x60 }
       - { series: warpfleet_database_writable, values: 1x60 }
       - { series: warpfleet_database_intact, values: 1x60 }
-      # A receiver that is away for five minutes.
-      - { series: 'warpfleet_webhooks_failing{host="chat"}', values: 0x20 1x5 0x35 }
+      - { series: 'warpfleet_webhooks_failing{host="chat"}', values: 0x60 }
       - { series: 'warpfleet_webhook_events_refused{host="chat"}', values: 0x60 }
       - { series: 'warpfleet_agents{state="online"}', values: 3x60 }
       - { series: 'warpfleet_agents{state="drained"}', values: 1x60 }
@@ -25,6 +24,17 @@ tests:
       - { series: 'warpfleet_refusals_total{reason="token"}', values: 0+1x60 }
     promql_expr_test:
       - { expr: "count_over_time(ALERTS[1h])", eval_time: 1h, exp_samples: [] }
+
+  - name: a receiver that is away for five minutes is noticed, and fires nothing
+    interval: 1m
+    input_series:
+      - { series: 'up{job="warpfleet"}', values: 1x60 }
+      - { series: 'warpfleet_webhooks_failing{host="chat"}', values: 0x20 1x5 0x35 }
+    promql_expr_test:
+      - expr: "sum by (alertname, alertstate) (count_over_time(ALERTS[1h]))"
+        eval_time: 1h
+        exp_samples:
+          - { labels: '{alertname="WarpfleetWebhookFailing", alertstate="pending"}', value: 6 }
 
   - name: a restart is no outage
     interval: 1m
