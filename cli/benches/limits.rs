@@ -25,11 +25,18 @@ fn time_of(folder: &Path, arguments: &str) -> Duration {
 
 fn time_of_refusal(folder: &Path, arguments: &str, words: &str) -> Duration {
     let started = Instant::now();
+    let output = warpfleet(folder, arguments).output().unwrap();
+    assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
+    started.elapsed()
+}
+
+/// A refused agent keeps trying, so it is killed once it has logged the cause.
+fn time_of_logged_refusal(folder: &Path, arguments: &str, words: &str) -> Duration {
+    let started = Instant::now();
     let mut process = warpfleet(folder, arguments).stderr(Stdio::piped()).spawn().unwrap();
     let log = BufReader::new(process.stderr.take().unwrap());
     assert!(log.lines().any(|line| line.unwrap().contains(words)), "`{arguments}` was not refused");
     let time = started.elapsed();
-    // An agent would ask again for ever.
     process.kill().unwrap();
     process.wait().unwrap();
     time
@@ -48,7 +55,7 @@ fn agents_and_connections() {
     println!("{AGENTS} agents register in {:.0?}, one after another.", started.elapsed());
     let admin = format!("--credentials admin.toml --coordinator {}", daemon.url);
     let agent = format!("agent --credentials agent.toml --coordinator {} --emulate a100 --state-dir agent", daemon.url);
-    println!("One more is refused in {:.2?}.", time_of_refusal(folder, &agent, "a fleet may have 10000 agents"));
+    println!("One more is refused in {:.2?}.", time_of_logged_refusal(folder, &agent, "a fleet may have 10000 agents"));
     write_benchmark(folder, "lone", 1, 1);
     write_benchmark(folder, "walk", 200, 100);
     for command in ["agents", "submit lone.toml --wait", "submit walk.toml --wait"] {
