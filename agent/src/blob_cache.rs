@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tonic::Status;
-use warpfleet_launch::{BlobId, Blobs, Launch};
+use warpfleet_model::{BlobId, Blobs, Launch};
 use warpfleet_proto::{MAX_BLOB_BYTES, v1};
 
 use crate::link::Link;

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 use warpfleet_emulator::{Emulator, Profile};
-use warpfleet_launch::{Reason, ReasonCode};
+use warpfleet_model::{Reason, ReasonCode};
 
 use crate::lane::Job;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use warpfleet_launch::{Reason, ReasonCode, Target};
+use warpfleet_model::{Reason, ReasonCode, Target};
 use warpfleet_proto::v1;
 
 use crate::lane::Job;

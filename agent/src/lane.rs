@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
-use warpfleet_launch::{Blobs, Launch, Reason, ReasonCode};
+use warpfleet_model::{Blobs, Launch, Reason, ReasonCode};
 use warpfleet_proto::v1::outcome::Kind;
 use warpfleet_proto::{required, v1};
 

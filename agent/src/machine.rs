@@ -1,7 +1,7 @@
 //! What this machine can offer.
 
 use warpfleet_emulator::Profile;
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 
 use crate::Programs;
 use crate::gpu::Worker;

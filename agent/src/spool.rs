@@ -7,7 +7,7 @@ use std::time::Duration;
 use prost::Message;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tonic::Code;
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 use warpfleet_proto::{MAX_MESSAGE_BYTES, MAX_ROWS_BYTES, cause_of, v1};
 
 use crate::backoff::Backoff;
@@ -149,7 +149,7 @@ mod tests {
         let state = tempfile::tempdir().unwrap();
         let spool = state.path().join("spool");
         std::fs::create_dir(&spool).unwrap();
-        let measurement = warpfleet_launch::Measurement { time_ns: 1234.5, ..Default::default() };
+        let measurement = warpfleet_model::Measurement { time_ns: 1234.5, ..Default::default() };
         let outcome =
             v1::LeaseOutcome { lease_id: vec![7; 16], outcome: Some(Ok(measurement).into()), ..Default::default() };
         let report = v1::ReportRequest { outcomes: vec![outcome], ..Default::default() };

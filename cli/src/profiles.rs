@@ -1,7 +1,7 @@
 //! The profiles that this machine emulates.
 
 use warpfleet_emulator::Profile;
-use warpfleet_launch::EMULATED_PREFIX;
+use warpfleet_model::EMULATED_PREFIX;
 use warpfleet_matrix::{Location, MAX_DOCUMENT_BYTES, matches_target, not_among};
 
 use crate::arguments::Profiles;

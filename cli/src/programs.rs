@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use warpfleet_agent::{Machine, ProgramSettings, host_name};
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 
 use crate::arguments::{Global, Programs};
 use crate::connection::variable;

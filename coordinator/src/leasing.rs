@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use prost::Message;
 use tonic::Status;
-use warpfleet_launch::{BlobId, Reason};
+use warpfleet_model::{BlobId, Reason};
 use warpfleet_proto::v1;
 
 use crate::coordinator::Core;

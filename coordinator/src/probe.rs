@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use warpfleet_launch::{
+use warpfleet_model::{
     Argument, BlobId, Blobs, Buffer, Call, Check, ElementType, Expected, Fill, Launch, Pointer, Timing,
 };
 use warpfleet_proto::v1;

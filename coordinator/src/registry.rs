@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 use warpfleet_matrix::matches_target;
 use warpfleet_proto::v1;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use tonic::Status;
-use warpfleet_launch::{BlobId, Reason, ReasonCode, Target};
+use warpfleet_model::{BlobId, Reason, ReasonCode, Target};
 use warpfleet_matrix::{Error, Resolved};
 use warpfleet_proto::v1;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpfleet_launch::{BlobId, ModuleInterface, Reason, ReasonCode, Source, Target, is_commit};
+use warpfleet_model::{BlobId, ModuleInterface, Reason, ReasonCode, Source, Target, is_commit};
 use warpfleet_matrix::{
     Artifacts, Build, Cell, Cells, DataFile, Error, Narrowing, Origin, Plan, Request, Resolved, Unavailable,
 };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tonic::Status;
 use uuid::Uuid;
-use warpfleet_launch::{Reason, ReasonCode};
+use warpfleet_model::{Reason, ReasonCode};
 
 use crate::coordinator::{Core, Role, State};
 use crate::scheduler::{AgentId, LeaseId};

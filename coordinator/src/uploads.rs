@@ -6,7 +6,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use tonic::{Status, Streaming};
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 use warpfleet_proto::{CHUNK_BYTES, MAX_BLOB_BYTES, v1};
 
 use crate::coordinator::{Core, compute};

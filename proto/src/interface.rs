@@ -1,6 +1,6 @@
 //! Modules' interfaces on the wire.
 
-use warpfleet_launch::{Assembled, KernelSignature, ModuleInterface, Parameter, ParameterKind, Symbol};
+use warpfleet_model::{Assembled, KernelSignature, ModuleInterface, Parameter, ParameterKind, Symbol};
 
 use crate::v1::parameter::Kind;
 use crate::{Malformed, blob_id, v1};

@@ -1,6 +1,6 @@
 //! Launches on the wire.
 
-use warpfleet_launch::{
+use warpfleet_model::{
     Argument, Buffer, Cache, Call, Check, Expected, Fill, Formula, Grouping, Launch, Pointer, Program, Timing,
     Tolerance,
 };
@@ -207,7 +207,7 @@ impl TryFrom<v1::Argument> for Argument {
 
 #[cfg(test)]
 mod tests {
-    use warpfleet_launch::{BlobId, ElementType};
+    use warpfleet_model::{BlobId, ElementType};
 
     use super::*;
 

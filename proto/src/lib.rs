@@ -1,4 +1,4 @@
-//! The `warpfleet.v1` gRPC protocol, and its conversions to and from the types in `warpfleet-launch`.
+//! The `warpfleet.v1` gRPC protocol, and its conversions to and from the types in `warpfleet-model`.
 //!
 //! Whatever a peer sends is validated here, once.
 
@@ -13,7 +13,7 @@ mod target;
 
 use std::time::Duration;
 
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 
 pub use credentials::{Bearer, Channel, Credentials, cause_of, is_loopback, root_cause};
 pub use launch::{FEATURES, PROGRAM_FEATURE, features_of};

@@ -1,6 +1,6 @@
 //! Outcomes on the wire. A reason's code stays text there, so that an older reader can carry a newer code.
 
-use warpfleet_launch::{MAX_ROWS, Measurement, Outcome, Reason, ReasonCode, Sampling};
+use warpfleet_model::{MAX_ROWS, Measurement, Outcome, Reason, ReasonCode, Sampling};
 
 use crate::v1::outcome::Kind;
 use crate::{Malformed, ensure, required, v1};

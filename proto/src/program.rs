@@ -1,6 +1,6 @@
 //! Programs on the wire.
 
-use warpfleet_launch::{Program, Source, is_commit};
+use warpfleet_model::{Program, Source, is_commit};
 
 use crate::v1::program::{Checkout, Command, Source as WireSource};
 use crate::{Malformed, blob_id, duration, ensure, required, v1};

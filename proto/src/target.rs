@@ -1,6 +1,6 @@
 //! Targets and devices on the wire.
 
-use warpfleet_launch::{ComputeCapability, Device, EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target};
+use warpfleet_model::{ComputeCapability, Device, EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target};
 
 use crate::{Malformed, ensure, required, v1};
 

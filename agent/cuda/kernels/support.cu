@@ -1,5 +1,5 @@
 // What the back end itself runs on the GPU: fills, comparisons, and a kernel that holds the stream.
-// The fills and the comparison are twins of those in the crate warpfleet-launch; tests hold them against each other.
+// The fills and the comparison are twins of those in the crate warpfleet-model; tests hold them against each other.
 
 typedef unsigned long long u64;
 typedef long long i64;

@@ -1,6 +1,6 @@
 //! Device memory for one launch after another.
 
-use warpfleet_launch::Reason;
+use warpfleet_model::Reason;
 
 use crate::driver::{Allocation, Result, Span};
 

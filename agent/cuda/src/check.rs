@@ -1,6 +1,6 @@
 //! Verifies a launch's outputs without taking them off the device.
 
-use warpfleet_launch::{Check, Fill};
+use warpfleet_model::{Check, Fill};
 
 use crate::buffers::Pool;
 use crate::driver::{Result, Span};
@@ -20,7 +20,7 @@ impl<'a> Answers<'a> {
             let buffer = &prepared.launch.buffers[index];
             let span = pool.take(buffer.bytes(), &format!("the expected `{}`", buffer.name))?;
             spans.push((index, span));
-            Ok::<_, warpfleet_launch::Reason>((buffer, span))
+            Ok::<_, warpfleet_model::Reason>((buffer, span))
         };
         if !check.outputs.is_empty() {
             prepared.run_afresh(&prepared.kernels(&check.reference)?, "the reference")?;
@@ -44,7 +44,7 @@ impl<'a> Answers<'a> {
                 let (first, size) = (verdict.first_wrong_index, buffer.element.bytes());
                 let bits = |span: Span| {
                     let bytes = prepared.stream.download(span.part(first as usize * size, size));
-                    bytes.map(|bytes| warpfleet_launch::bits_from(&bytes))
+                    bytes.map(|bytes| warpfleet_model::bits_from(&bytes))
                 };
                 return Err(Check::wrong_output(buffer, verdict.wrong, first, bits(actual)?, bits(expected)?));
             }

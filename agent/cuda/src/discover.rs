@@ -1,6 +1,6 @@
 //! The GPUs that this process can see.
 
-use warpfleet_launch::{ComputeCapability, Device, Target};
+use warpfleet_model::{ComputeCapability, Device, Target};
 
 use crate::driver::{self, DeviceAttribute::*};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use warpfleet_launch::{Call, Device, Launch, Reason, ReasonCode};
+use warpfleet_model::{Call, Device, Launch, Reason, ReasonCode};
 
 use crate::driver::{Function, FunctionAttribute::*, Result, Shape, Stream};
 

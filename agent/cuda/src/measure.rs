@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use warpfleet_launch::Timing;
+use warpfleet_model::Timing;
 
 use crate::driver::Result;
 use crate::estimate::Estimate;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use warpfleet_launch::{BlobId, Blobs, Launch};
+use warpfleet_model::{BlobId, Blobs, Launch};
 
 use crate::driver::{Allocation, Module, Result, Span, Stream};
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use warpfleet_launch::{Cache, Device, Reason, ReasonCode};
+use warpfleet_model::{Cache, Device, Reason, ReasonCode};
 
 use crate::driver::{Allocation, Event, Function, HostWords, Result, Shape, Span, Stream};
 use crate::kernel::{self, Kernel};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use warpfleet_launch::{BlobId, Blobs, Buffer, Call, Launch, Measurement, Outcome, Reason, ReasonCode, Sampling};
+use warpfleet_model::{BlobId, Blobs, Buffer, Call, Launch, Measurement, Outcome, Reason, ReasonCode, Sampling};
 
 use crate::buffers::Pool;
 use crate::check::Answers;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use warpfleet_launch::{Blobs, Buffer, ElementType, Fill, POISON_BYTE, Reason, ReasonCode, Tolerance};
+use warpfleet_model::{Blobs, Buffer, ElementType, Fill, POISON_BYTE, Reason, ReasonCode, Tolerance};
 
 use crate::driver::{Allocation, Module, Result, Shape, Span, Stream};
 

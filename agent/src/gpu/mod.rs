@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub use serve::serve_as_worker;
 use tokio::sync::mpsc::UnboundedReceiver;
-use warpfleet_launch::{Outcome, Reason, ReasonCode, Target};
+use warpfleet_model::{Outcome, Reason, ReasonCode, Target};
 use warpfleet_proto::v1;
 pub(crate) use worker::Worker;
 

@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use prost::Message;
 use rustix::process::{Signal, getpid, kill_process};
 use warpfleet_cuda::{Card, Gpu, Session};
-use warpfleet_launch::{Blobs, Launch, Outcome, Reason, ReasonCode};
+use warpfleet_model::{Blobs, Launch, Outcome, Reason, ReasonCode};
 use warpfleet_proto::{required, v1};
 
 /// Serves the agent at the other end of standard input, until that ends this process.

@@ -12,7 +12,7 @@ use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
-use warpfleet_launch::{BlobId, Blobs, Launch, Outcome, Reason, ReasonCode, Target};
+use warpfleet_model::{BlobId, Blobs, Launch, Outcome, Reason, ReasonCode, Target};
 use warpfleet_proto::{MAX_MESSAGE_BYTES, v1};
 
 use super::WORKER_COMMAND;

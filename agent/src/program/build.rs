@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use flate2::read::GzDecoder;
-use warpfleet_launch::{BlobId, Blobs, ComputeCapability, Program, Reason, ReasonCode, Source, Target};
+use warpfleet_model::{BlobId, Blobs, ComputeCapability, Program, Reason, ReasonCode, Source, Target};
 
 use super::cache::Entry;
 use super::sandbox::{Access, Sandbox};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 
 use super::usage;
 

@@ -21,7 +21,7 @@ use sandbox::{Access, Sandbox};
 pub(crate) use stopped::Stopped;
 use supervisor::Limits;
 use tokio::sync::OwnedRwLockWriteGuard;
-use warpfleet_launch::{BlobId, Program, Reason, ReasonCode, Target};
+use warpfleet_model::{BlobId, Program, Reason, ReasonCode, Target};
 use warpfleet_proto::v1;
 
 use crate::lane::{Job, Ticket};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use prost::Message;
 use warpfleet_importer::{Row, read_output};
-use warpfleet_launch::{MAX_ROWS, Measurement, Reason, ReasonCode};
+use warpfleet_model::{MAX_ROWS, Measurement, Reason, ReasonCode};
 use warpfleet_proto::{MAX_ROWS_BYTES, v1};
 
 use super::Stopped;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use warpfleet_launch::ComputeCapability;
+use warpfleet_model::ComputeCapability;
 use warpfleet_proto::v1;
 
 use super::cache::{Entry, PARTS};

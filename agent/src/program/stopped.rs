@@ -2,7 +2,7 @@
 
 use std::io;
 
-use warpfleet_launch::{Reason, ReasonCode};
+use warpfleet_model::{Reason, ReasonCode};
 use warpfleet_proto::v1;
 use warpfleet_proto::v1::outcome::Kind;
 

@@ -13,7 +13,7 @@ use bytesize::ByteSize;
 use command_fds::{CommandFdExt, FdMapping};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, Signal, pidfd_open, pidfd_send_signal, prlimit};
-use warpfleet_launch::{Reason, ReasonCode};
+use warpfleet_model::{Reason, ReasonCode};
 
 use super::cache::Entry;
 use super::output::{self, MAX_OUTPUT_BYTES, STREAMS};

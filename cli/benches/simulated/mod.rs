@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use warpfleet_emulator::Profile;
-use warpfleet_launch::{Device, Measurement, Sampling, Target};
+use warpfleet_model::{Device, Measurement, Sampling, Target};
 use warpfleet_proto::v1::agents_client::AgentsClient;
 use warpfleet_proto::{Bearer, Channel, Credentials, FEATURES, v1};
 

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use rayon::prelude::*;
 use warpfleet_emulator::{Emulator, Explanation, Profile, UnusedShared};
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 use warpfleet_matrix::{Request, Resolved};
 use warpfleet_results::Results;
 use warpfleet_submitter::{Draft, DroppedShared, Prepared};

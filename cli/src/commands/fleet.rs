@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use warpfleet_agent::{Machine, host_name};
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 use warpfleet_proto::{required, v1};
 use warpfleet_results::records::agent_record;
 

@@ -6,7 +6,7 @@ use std::io;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
-use warpfleet_launch::EMULATED_PREFIX;
+use warpfleet_model::EMULATED_PREFIX;
 use warpfleet_proto::{required, v1};
 use warpfleet_results::stream::Visit;
 

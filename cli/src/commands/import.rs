@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use warpfleet_coordinator::Role;
 use warpfleet_importer::{MAX_FILE_BYTES, Options, Record};
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 use warpfleet_proto::{MAX_IMPORT_BYTES, v1};
 
 use crate::arguments::{Global, Import};

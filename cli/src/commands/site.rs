@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use tokio::task::JoinHandle;
 use warpfleet_agent::{Agent, Machine, StateDir, Stop, host_name};
 use warpfleet_coordinator::Role;
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 use warpfleet_matrix::Plan;
 use warpfleet_proto::{CHUNK_BYTES, Channel, blob_id, required, v1};
 use warpfleet_results::Results;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 use warpfleet_matrix::number::{self, counted};
 use warpfleet_matrix::{Metric, MetricSource};
 use warpfleet_proto::v1;

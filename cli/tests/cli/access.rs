@@ -211,7 +211,7 @@ async fn an_agent_speaks_only_for_itself() {
     home.json("submit walk.toml --token-file admin");
     let request = v1::TakeLeasesRequest { agent_id: one.agent_id.clone(), targets: vec![0], most: 1, instance: 0 };
     let lease = first.take_leases(request.clone()).await.unwrap().into_inner().leases.remove(0);
-    let outcome = Some(Ok(warpfleet_launch::Measurement { time_ns: 5.0, ..Default::default() }).into());
+    let outcome = Some(Ok(warpfleet_model::Measurement { time_ns: 5.0, ..Default::default() }).into());
     let outcomes = vec![v1::LeaseOutcome { lease_id: lease.id, launch_hash: lease.launch_hash, outcome }];
     let report = |agent: &v1::RegisterRequest| v1::ReportRequest {
         agent_id: agent.agent_id.clone(),

@@ -150,7 +150,7 @@ fn every_listing_has_every_format() {
 
 #[test]
 fn a_profile_of_ones_own_is_a_target() {
-    let stock = include_str!("../../../agent/emulator/profiles/gtx-480.toml");
+    let stock = include_str!("../../../crates/emulator/profiles/gtx-480.toml");
     let home = Home::new().with("same.toml", stock).with("mine.toml", &stock.replacen("\"gtx-480\"", "\"mine\"", 1));
     let times = column(
         &home.json(&format!("run {QUICK} --profile mine.toml --target emulated:mine,emulated:gtx-480")),

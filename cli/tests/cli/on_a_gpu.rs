@@ -2,7 +2,7 @@
 //!
 //! Run them one at a time: `cargo test -p warpfleet on_a_gpu -- --ignored --test-threads 1`
 
-use warpfleet_launch::ElementType;
+use warpfleet_model::ElementType;
 use warpfleet_matrix::Request;
 use warpfleet_submitter::Draft;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use warpfleet_emulator::Profile;
-use warpfleet_launch::{BlobId, Device, Measurement, Reason, ReasonCode, Sampling, Target};
+use warpfleet_model::{BlobId, Device, Measurement, Reason, ReasonCode, Sampling, Target};
 use warpfleet_proto::v1::agents_client::AgentsClient;
 use warpfleet_proto::{FEATURES, v1};
 

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use rusqlite::Connection;
 use tokio::sync::{Semaphore, watch};
 use warpfleet_emulator::{Emulator, Explanation, Profile};
-use warpfleet_launch::{Blobs, Launch};
+use warpfleet_model::{Blobs, Launch};
 use warpfleet_proto::blob_id;
 
 use super::kernel::{Files, Kernel};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 use rusqlite::Connection;
-use warpfleet_launch::{BlobId, Target};
+use warpfleet_model::{BlobId, Target};
 use warpfleet_matrix::{Resolved, built_in};
 use warpfleet_proto::{blob_id, v1};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tonic::Status;
-use warpfleet_launch::ReasonCode;
+use warpfleet_model::ReasonCode;
 use warpfleet_matrix::number::counted;
 use warpfleet_proto::v1;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 use warpfleet_matrix::axes_key;
 use warpfleet_matrix::number::{short_commit, signed_percent};
 use warpfleet_proto::v1;

@@ -6,7 +6,7 @@ use prost::Message;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 use uuid::Uuid;
-use warpfleet_launch::{Reason, ReasonCode, Target};
+use warpfleet_model::{Reason, ReasonCode, Target};
 use warpfleet_proto::v1::agents_server::Agents;
 use warpfleet_proto::v1::outcome::Kind;
 use warpfleet_proto::{MAX_ROWS_BYTES, blob_id, v1};

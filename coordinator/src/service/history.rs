@@ -1,7 +1,7 @@
 //! What clients call about series and alerts.
 
 use tonic::{Request, Response, Status, Streaming};
-use warpfleet_launch::is_commit;
+use warpfleet_model::is_commit;
 use warpfleet_matrix::{AxisFilter, matches_target};
 use warpfleet_proto::v1;
 use warpfleet_proto::v1::history_server::History;

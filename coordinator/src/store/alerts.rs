@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use strum::{EnumString, IntoStaticStr, VariantNames};
-use warpfleet_launch::PROGRAM_METHOD;
+use warpfleet_model::PROGRAM_METHOD;
 use warpfleet_matrix::covers;
 
 use super::schedules::ScheduleKey;

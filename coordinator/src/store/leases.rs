@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use uuid::Uuid;
-use warpfleet_launch::{Reason, ReasonCode};
+use warpfleet_model::{Reason, ReasonCode};
 use warpfleet_matrix::Resolved;
 use warpfleet_proto::v1;
 use warpfleet_proto::v1::outcome::Kind;

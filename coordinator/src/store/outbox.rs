@@ -1,7 +1,7 @@
 //! How far each webhook has come through the alerts' events, and which of them it has refused.
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 use warpfleet_proto::v1;
 
 use super::alert_reports::{self, FEW_CELLS};

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 
 use super::companions::{Companion, share_like};
 use super::host::InUse;

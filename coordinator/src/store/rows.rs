@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warpfleet_launch::{Reason, ReasonCode};
+use warpfleet_model::{Reason, ReasonCode};
 use warpfleet_matrix::{axes_key, contradiction, describe_cell};
 use warpfleet_proto::v1;
 

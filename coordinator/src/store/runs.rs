@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
-use warpfleet_launch::{BlobId, Target};
+use warpfleet_model::{BlobId, Target};
 use warpfleet_matrix::Presentation;
 use warpfleet_proto::v1;
 

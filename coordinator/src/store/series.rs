@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde_json::{Map, Value};
 use warpfleet_analysis::{noise_between_runs, noise_of_programs};
-use warpfleet_launch::{Cache, EMULATED_PREFIX, HOST_PREFIX};
+use warpfleet_model::{Cache, EMULATED_PREFIX, HOST_PREFIX};
 use warpfleet_matrix::{DEFAULT_THRESHOLD, axes_key};
 use warpfleet_proto::v1;
 

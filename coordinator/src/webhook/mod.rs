@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 
 use self::retry::{Attempts, Failure};
 use crate::coordinator::{Core, compute};

@@ -1,7 +1,7 @@
 //! The driver's error codes as reasons that a kernel's author can act on.
 
 use cudarc::driver::sys::CUresult;
-use warpfleet_launch::{Reason, ReasonCode};
+use warpfleet_model::{Reason, ReasonCode};
 
 pub(super) fn check(result: CUresult) -> super::Result<()> {
     use CUresult::*;

@@ -15,7 +15,7 @@ pub use memory::{Allocation, HostWords, Span};
 pub use module::{Function, Module};
 pub use stream::{Event, Shape, Stream};
 
-pub type Result<T> = std::result::Result<T, warpfleet_launch::Reason>;
+pub type Result<T> = std::result::Result<T, warpfleet_model::Reason>;
 
 /// Calls a driver function that gives its answer through a pointer.
 fn query<T>(initial: T, call: impl FnOnce(*mut T) -> cudarc::driver::sys::CUresult) -> Result<T> {

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::rc::Rc;
 
 use cudarc::driver::sys::{self, CUjit_option};
-use warpfleet_launch::{Reason, ReasonCode};
+use warpfleet_model::{Reason, ReasonCode};
 
 use super::error::check;
 use super::{FunctionAttribute, Result, Span, query};

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUlaunchAttributeID, CUresult};
-use warpfleet_launch::Grouping;
+use warpfleet_model::Grouping;
 
 use super::error::check;
 use super::{Context, Function, Result, Span, query};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use warpfleet_launch::{Launch, Reason, ReasonCode};
+use warpfleet_model::{Launch, Reason, ReasonCode};
 use warpfleet_proto::v1;
 use warpfleet_results::difference::Estimate;
 

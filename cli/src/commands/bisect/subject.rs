@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 use warpfleet_matrix::number::short_commit;
 use warpfleet_matrix::{Error, Lineage, Narrowing, Presentation, Request, axes_key, describe_cell};
 use warpfleet_proto::{required, v1};

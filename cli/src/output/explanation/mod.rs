@@ -7,7 +7,7 @@ use std::io;
 
 use serde_json::{Map, Value, json};
 use warpfleet_emulator::Explanation;
-use warpfleet_launch::Reason;
+use warpfleet_model::Reason;
 use warpfleet_results::Outcome;
 use warpfleet_results::{csv, plain};
 

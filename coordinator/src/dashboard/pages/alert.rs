@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use rusqlite::Connection;
 use serde_json::{Map, json};
 use warpfleet_emulator::Profile;
-use warpfleet_launch::PROGRAM_METHOD;
+use warpfleet_model::PROGRAM_METHOD;
 use warpfleet_matrix::number::short_commit;
 use warpfleet_proto::v1;
 use warpfleet_results::plain;

@@ -113,7 +113,7 @@ pub fn section(
             None => { p.muted { "The emulator is working on it." } }
             Some(Explained { explanation: Err(why), .. }) => { p.muted { "There is no explanation: " (words::message(why)) "." } }
             Some(Explained { profile, explanation: Ok(explanation), sources }) => {
-                @let own = format!("{}{profile}", warpfleet_launch::EMULATED_PREFIX);
+                @let own = format!("{}{profile}", warpfleet_model::EMULATED_PREFIX);
                 @if own != target {
                     p { "All of this section is from the nearest profile, " (words::target(&own)) ", where it takes " (duration(explanation.time_ns)) "."
                         @if time_ns.is_some_and(|time_ns| !explanation.is_near(time_ns)) { " The two times are far apart, so trust its counts and not its shares of the time." }

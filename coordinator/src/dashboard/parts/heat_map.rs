@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use maud::{Markup, html};
 use rusqlite::Connection;
 use serde_json::json;
-use warpfleet_launch::Target;
+use warpfleet_model::Target;
 use warpfleet_matrix::number::{counted, percent, signed_percent};
 use warpfleet_proto::v1;
 

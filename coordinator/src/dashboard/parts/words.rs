@@ -1,7 +1,7 @@
 //! Small values as people read them.
 
 use maud::{Markup, html};
-use warpfleet_launch::{EMULATED_PREFIX, GPU_PREFIX};
+use warpfleet_model::{EMULATED_PREFIX, GPU_PREFIX};
 use warpfleet_matrix::number::{short_commit, signed_percent};
 use warpfleet_proto::v1;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use warpfleet_launch::{Measurement, Outcome, Reason, ReasonCode};
+use warpfleet_model::{Measurement, Outcome, Reason, ReasonCode};
 
 use super::{Address, Message, World};
 use crate::scheduler::{Activity, CellId, LeaseId};

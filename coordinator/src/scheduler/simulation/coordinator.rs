@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use uuid::Uuid;
-use warpfleet_launch::{Outcome, Reason, ReasonCode};
+use warpfleet_model::{Outcome, Reason, ReasonCode};
 use warpfleet_matrix::Resolved;
 
 use super::{Address, CELLS, Message, TIMEOUT, World, agent_id};

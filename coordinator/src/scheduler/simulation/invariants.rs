@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use warpfleet_launch::Outcome;
+use warpfleet_model::Outcome;
 
 use super::agent::{Kernel, kernel_of};
 use super::{CELLS, World};

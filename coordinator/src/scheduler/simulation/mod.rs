@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use agent::Host;
 use coordinator::{Committed, Write};
 use rusqlite::Connection;
-use warpfleet_launch::Outcome;
+use warpfleet_model::Outcome;
 
 use super::{Activity, AgentId, CellId, Grant, LeaseId, RunId, Scheduler};
 

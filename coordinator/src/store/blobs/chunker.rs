@@ -2,7 +2,7 @@
 
 use fastcdc::v2020::FastCDC;
 use rusqlite::Result;
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 
 const LEAST_CHUNK_BYTES: usize = 16 << 10;
 const USUAL_CHUNK_BYTES: usize = 64 << 10;

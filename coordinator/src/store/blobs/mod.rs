@@ -7,7 +7,7 @@ mod tests;
 pub mod uses;
 
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 
 use self::chunker::MOST_CHUNK_BYTES;
 pub use self::chunker::{Chunk, Chunker};

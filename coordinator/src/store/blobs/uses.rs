@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rusqlite::{Connection, Result, params};
-use warpfleet_launch::BlobId;
+use warpfleet_model::BlobId;
 use warpfleet_proto::{blob_id, v1};
 
 use crate::scheduler::RunId;
