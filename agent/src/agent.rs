@@ -37,7 +37,13 @@ pub struct Agent {
 
 impl Agent {
     /// By default the emulator gets every core that is not feeding a GPU.
-    pub fn new(name: &str, machine: Machine, state: StateDir, threads: Option<usize>, channel: Channel) -> Self {
+    pub fn new(
+        name: &str,
+        machine: Machine,
+        state: StateDir,
+        threads: Option<usize>,
+        channel: Channel,
+    ) -> Self {
         let registration = v1::RegisterRequest {
             agent_id: state.agent_id.to_string(),
             name: name.into(),
@@ -58,8 +64,8 @@ impl Agent {
                 .collect(),
             instance: fastrand::u64(..),
         };
-        let spare_cores =
-            std::thread::available_parallelism().map_or(1, |cores| cores.get().saturating_sub(machine.gpus.len()));
+        let spare_cores = std::thread::available_parallelism()
+            .map_or(1, |cores| cores.get().saturating_sub(machine.gpus.len()));
         Self {
             link: Link::new(channel, registration).into(),
             machine,
@@ -86,20 +92,35 @@ impl Agent {
 
     /// Fails only if the coordinator refuses this agent.
     pub async fn run(self, stop: Stop) -> Result<(), Status> {
-        let Self { link, machine, state, threads } = self;
-        let ((outcomes, to_keep), (batches, to_deliver)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let Self {
+            link,
+            machine,
+            state,
+            threads,
+        } = self;
+        let ((outcomes, to_keep), (batches, to_deliver)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         for batch in spool::recover(&state.spool) {
-            batch.outcomes.iter().for_each(|outcome| drop(link.hold(&outcome.lease_id, Stage::Finished)));
+            batch
+                .outcomes
+                .iter()
+                .for_each(|outcome| drop(link.hold(&outcome.lease_id, Stage::Finished)));
             _ = batches.send(batch);
         }
         let (folder, keeper) = (state.spool.clone(), link.clone());
         tokio::task::spawn_blocking(move || spool::keep_all(&folder, &keeper, to_keep, &batches));
         let courier = link.clone();
-        let mut delivery = tokio::spawn(async move { spool::deliver_all(&courier, to_deliver).await });
+        let mut delivery =
+            tokio::spawn(async move { spool::deliver_all(&courier, to_deliver).await });
         let mut lanes = open_lanes(
             machine,
             threads,
-            Intake { link: link.clone(), outcomes, draining: stop.drain.clone(), quiet: Arc::default() },
+            Intake {
+                link: link.clone(),
+                outcomes,
+                draining: stop.drain.clone(),
+                quiet: Arc::default(),
+            },
         );
 
         let drained = async {
@@ -117,7 +138,12 @@ impl Agent {
         let farewell = async {
             _ = (&mut delivery).await;
             if ending.is_ok() {
-                _ = link.client().leave(v1::LeaveRequest { agent_id: link.agent_id() }).await;
+                _ = link
+                    .client()
+                    .leave(v1::LeaveRequest {
+                        agent_id: link.agent_id(),
+                    })
+                    .await;
             }
         };
         if tokio::time::timeout(FAREWELL, farewell).await.is_err() {
@@ -125,7 +151,9 @@ impl Agent {
                 true => tracing::error!(
                     "results could be neither delivered nor spooled; their cells will be measured again"
                 ),
-                false => tracing::warn!(folder = %state.spool.display(), "results wait there for the next start"),
+                false => {
+                    tracing::warn!(folder = %state.spool.display(), "results wait there for the next start")
+                }
             }
             delivery.abort();
         }
@@ -134,7 +162,14 @@ impl Agent {
 }
 
 fn open_lanes(machine: Machine, threads: usize, intake: Intake) -> JoinSet<()> {
-    let Machine { gpus, profiles, mut worker, programs, host, .. } = machine;
+    let Machine {
+        gpus,
+        profiles,
+        mut worker,
+        programs,
+        host,
+        ..
+    } = machine;
     let (mut lanes, first_profile, programs) = (JoinSet::new(), gpus.len(), programs.map(Arc::new));
     for (index, target) in (0..).zip(gpus) {
         lanes.spawn(gpu::run_all(
@@ -146,10 +181,16 @@ fn open_lanes(machine: Machine, threads: usize, intake: Intake) -> JoinSet<()> {
     }
     if let Some((target, programs)) = host.zip(programs) {
         let index = (first_profile + profiles.len()) as u32;
-        lanes.spawn(host::run_all(intake.open_lane(vec![index], DEPTH_PER_GPU), target, programs));
+        lanes.spawn(host::run_all(
+            intake.open_lane(vec![index], DEPTH_PER_GPU),
+            target,
+            programs,
+        ));
     }
     if !profiles.is_empty() {
-        let targets = (first_profile..first_profile + profiles.len()).map(|index| index as u32).collect();
+        let targets = (first_profile..first_profile + profiles.len())
+            .map(|index| index as u32)
+            .collect();
         let jobs = intake.open_lane(targets, DEPTH_PER_THREAD * threads);
         lanes.spawn_blocking(move || emulation::run_all(jobs, &profiles, first_profile, threads));
     }

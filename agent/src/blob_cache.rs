@@ -25,7 +25,13 @@ impl BlobCache {
             };
             self.0.push(entry);
         }
-        let mut older_bytes: usize = self.0.iter().rev().skip(needed.len()).map(|(_, bytes)| bytes.len()).sum();
+        let mut older_bytes: usize = self
+            .0
+            .iter()
+            .rev()
+            .skip(needed.len())
+            .map(|(_, bytes)| bytes.len())
+            .sum();
         while older_bytes > KEPT_BYTES {
             older_bytes -= self.0.remove(0).1.len();
         }
@@ -34,9 +40,17 @@ impl BlobCache {
 }
 
 async fn download(id: BlobId, link: &Link) -> Result<Arc<[u8]>, Status> {
-    let mut chunks = link.client().get_blob(v1::GetBlobRequest { id: id.0.into() }).await?.into_inner();
+    let mut chunks = link
+        .client()
+        .get_blob(v1::GetBlobRequest { id: id.0.into() })
+        .await?
+        .into_inner();
     let mut bytes = Vec::new();
-    while let Some(response) = chunks.message().await?.filter(|_| bytes.len() as u64 <= MAX_BLOB_BYTES) {
+    while let Some(response) = chunks
+        .message()
+        .await?
+        .filter(|_| bytes.len() as u64 <= MAX_BLOB_BYTES)
+    {
         bytes.extend(response.chunk);
     }
     if BlobId::of(&bytes) == id {

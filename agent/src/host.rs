@@ -19,7 +19,11 @@ pub async fn run_all(mut jobs: UnboundedReceiver<Job>, target: Target, programs:
 async fn run(job: &Job, target: &Target, programs: &Arc<Programs>) -> Result<v1::Rows, Stopped> {
     // The coordinator's probe is a kernel, and takes a skip for a pass.
     if job.launch.program.is_none() {
-        return Err(Reason::new(ReasonCode::UnsupportedByDevice, "a host runs programs, not kernels").into());
+        return Err(Reason::new(
+            ReasonCode::UnsupportedByDevice,
+            "a host runs programs, not kernels",
+        )
+        .into());
     }
     let build = programs.build(job, target).await?;
     let _alone = take_processors(&job.ticket).await?;

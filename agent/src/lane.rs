@@ -67,19 +67,36 @@ impl Ticket {
     pub fn finish(mut self, outcome: impl Into<v1::Outcome>) {
         let (mut outcome, cell) = (outcome.into(), &self.lease.description);
         match &mut outcome.kind {
-            Some(Kind::Measurement(v1::Measurement { environment, .. }) | Kind::Rows(v1::Rows { environment, .. })) => {
+            Some(
+                Kind::Measurement(v1::Measurement { environment, .. })
+                | Kind::Rows(v1::Rows { environment, .. }),
+            ) => {
                 environment.insert("host".into(), host_name());
             }
             // Being interrupted is no fault of the cell's.
-            _ if self.revocation.flag.load(std::sync::atomic::Ordering::Relaxed) => return,
+            _ if self
+                .revocation
+                .flag
+                .load(std::sync::atomic::Ordering::Relaxed) =>
+            {
+                return;
+            }
             Some(Kind::Failed(reason)) => tracing::info!(cell, reason = reason.text, "failed"),
             Some(Kind::Skipped(reason)) => tracing::debug!(cell, reason = reason.text, "skipped"),
             None => {}
         }
-        let v1::Lease { id: lease_id, launch_hash, .. } = std::mem::take(&mut self.lease);
+        let v1::Lease {
+            id: lease_id,
+            launch_hash,
+            ..
+        } = std::mem::take(&mut self.lease);
         self.intake.link.hold(&lease_id, Stage::Finished);
         // The spool outlives every lane.
-        _ = self.intake.outcomes.send(v1::LeaseOutcome { lease_id, launch_hash, outcome: Some(outcome) });
+        _ = self.intake.outcomes.send(v1::LeaseOutcome {
+            lease_id,
+            launch_hash,
+            outcome: Some(outcome),
+        });
     }
 }
 
@@ -93,17 +110,26 @@ impl Intake {
     /// Starts taking leases for the agent's targets at `targets`, holding up to `depth` at once, until the agent drains.
     pub fn open_lane(&self, targets: Vec<u32>, depth: usize) -> mpsc::UnboundedReceiver<Job> {
         let (intake, (sender, jobs)) = (self.clone(), mpsc::unbounded_channel());
-        tokio::spawn(async move { intake.draining.run_until_cancelled(intake.supply(targets, depth, sender)).await });
+        tokio::spawn(async move {
+            intake
+                .draining
+                .run_until_cancelled(intake.supply(targets, depth, sender))
+                .await
+        });
         jobs
     }
 
     async fn supply(&self, targets: Vec<u32>, depth: usize, jobs: mpsc::UnboundedSender<Job>) {
-        let (room, mut cache, mut backoff) =
-            (Arc::new(Semaphore::new(depth)), BlobCache::default(), Backoff::default());
+        let (room, mut cache, mut backoff) = (
+            Arc::new(Semaphore::new(depth)),
+            BlobCache::default(),
+            Backoff::default(),
+        );
         while let Ok(first) = room.clone().acquire_owned().await {
             self.link.ready_for_work().await;
-            let mut permits: Vec<_> =
-                std::iter::from_fn(|| room.clone().try_acquire_owned().ok()).chain([first]).collect();
+            let mut permits: Vec<_> = std::iter::from_fn(|| room.clone().try_acquire_owned().ok())
+                .chain([first])
+                .collect();
             let request = v1::TakeLeasesRequest {
                 agent_id: self.link.agent_id(),
                 targets: targets.clone(),
@@ -123,15 +149,28 @@ impl Intake {
                 intake: self.clone(),
                 _room: permits.pop(),
             };
-            for mut ticket in response.into_inner().leases.into_iter().map(ticket).collect::<Vec<_>>() {
-                let (is_ours, launch) = (targets.contains(&ticket.lease.target), ticket.lease.launch.take());
+            for mut ticket in response
+                .into_inner()
+                .leases
+                .into_iter()
+                .map(ticket)
+                .collect::<Vec<_>>()
+            {
+                let (is_ours, launch) = (
+                    targets.contains(&ticket.lease.target),
+                    ticket.lease.launch.take(),
+                );
                 match ticket
                     .revocation
                     .token
                     .run_until_cancelled(self.fetch(launch.filter(|_| is_ours), &mut cache))
                     .await
                 {
-                    Some(Ok((launch, blobs))) => drop(jobs.send(Job { launch, blobs, ticket })),
+                    Some(Ok((launch, blobs))) => drop(jobs.send(Job {
+                        launch,
+                        blobs,
+                        ticket,
+                    })),
                     Some(Err(reason)) => ticket.finish(Err(reason)),
                     None => {}
                 }
@@ -139,10 +178,15 @@ impl Intake {
         }
     }
 
-    async fn fetch(&self, launch: Option<v1::Launch>, cache: &mut BlobCache) -> Result<(Launch, Blobs), Reason> {
+    async fn fetch(
+        &self,
+        launch: Option<v1::Launch>,
+        cache: &mut BlobCache,
+    ) -> Result<(Launch, Blobs), Reason> {
         let bad = |text: String| Reason::new(ReasonCode::BadLaunch, text);
-        let launch =
-            required(launch, "launch").and_then(Launch::try_from).map_err(|malformed| bad(malformed.to_string()))?;
+        let launch = required(launch, "launch")
+            .and_then(Launch::try_from)
+            .map_err(|malformed| bad(malformed.to_string()))?;
         let mut backoff = Backoff::default();
         loop {
             match cache.for_launch(&launch, &self.link).await {

@@ -65,7 +65,11 @@ impl Link {
         Self {
             client: AgentsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES),
             registration,
-            held: Held { leases: HashMap::new(), changed_at: Instant::now() }.into(),
+            held: Held {
+                leases: HashMap::new(),
+                changed_at: Instant::now(),
+            }
+            .into(),
             condition: watch::Sender::default(),
             beats_begun: 0.into(),
             beat_now: Notify::new(),
@@ -90,7 +94,10 @@ impl Link {
 
     pub fn hold(&self, lease: &[u8], stage: Stage) -> Arc<Revocation> {
         let mut held = self.held();
-        let entry = held.leases.entry(lease.into()).or_insert_with(|| (stage, Arc::default()));
+        let entry = held
+            .leases
+            .entry(lease.into())
+            .or_insert_with(|| (stage, Arc::default()));
         entry.0 = stage;
         entry.1.clone()
     }
@@ -102,12 +109,19 @@ impl Link {
     }
 
     pub fn revoke_all(&self) {
-        self.held().leases.values().for_each(|(_, revocation)| revocation.signal());
+        self.held()
+            .leases
+            .values()
+            .for_each(|(_, revocation)| revocation.signal());
     }
 
     pub fn idle_for(&self) -> Duration {
         let held = self.held();
-        if held.leases.values().all(|&(stage, _)| stage == Stage::Finished) {
+        if held
+            .leases
+            .values()
+            .all(|&(stage, _)| stage == Stage::Finished)
+        {
             held.changed_at.elapsed()
         } else {
             Duration::ZERO
@@ -117,7 +131,8 @@ impl Link {
     /// While there is any, no work is taken. Gives whether that is news.
     pub fn set_trouble(&self, trouble: Option<String>) -> bool {
         self.condition.send_if_modified(|condition| {
-            std::mem::replace(&mut condition.trouble, trouble).is_some() != condition.trouble.is_some()
+            std::mem::replace(&mut condition.trouble, trouble).is_some()
+                != condition.trouble.is_some()
         })
     }
 
@@ -135,7 +150,8 @@ impl Link {
     }
 
     pub async fn ready_for_work(&self) {
-        self.until(|condition| condition.is_registered && condition.trouble.is_none()).await;
+        self.until(|condition| condition.is_registered && condition.trouble.is_none())
+            .await;
     }
 
     /// Tells the coordinator first, because the cell may take this host down before the next heartbeat.
@@ -143,7 +159,8 @@ impl Link {
         self.hold(lease, Stage::Running);
         let unaware = self.beats_begun.load(Ordering::SeqCst);
         self.beat_now.notify_one();
-        let heard = self.until(|condition| condition.answered > unaware || !condition.is_registered);
+        let heard =
+            self.until(|condition| condition.answered > unaware || !condition.is_registered);
         _ = tokio::time::timeout(PATIENCE_BEFORE_START, heard).await;
     }
 
@@ -152,17 +169,28 @@ impl Link {
         let (mut backoff, mut last_cause) = (Backoff::default(), String::new());
         loop {
             let held_leases = self.held().leases.keys().cloned().collect();
-            let failure =
-                match self.client().register(v1::RegisterRequest { held_leases, ..self.registration.clone() }).await {
-                    Ok(response) => {
-                        tracing::info!("registered with the coordinator");
-                        (backoff, last_cause) = Default::default();
-                        self.condition.send_modify(|condition| condition.is_registered = true);
-                        self.beat(Duration::from_millis(response.get_ref().heartbeat_interval_ms.max(10).into())).await
-                    }
-                    Err(failure) => failure,
-                };
-            self.condition.send_modify(|condition| condition.is_registered = false);
+            let failure = match self
+                .client()
+                .register(v1::RegisterRequest {
+                    held_leases,
+                    ..self.registration.clone()
+                })
+                .await
+            {
+                Ok(response) => {
+                    tracing::info!("registered with the coordinator");
+                    (backoff, last_cause) = Default::default();
+                    self.condition
+                        .send_modify(|condition| condition.is_registered = true);
+                    self.beat(Duration::from_millis(
+                        response.get_ref().heartbeat_interval_ms.max(10).into(),
+                    ))
+                    .await
+                }
+                Err(failure) => failure,
+            };
+            self.condition
+                .send_modify(|condition| condition.is_registered = false);
             if matches!(
                 failure.code(),
                 Code::InvalidArgument
@@ -184,8 +212,13 @@ impl Link {
 
     fn heartbeat(&self) -> v1::HeartbeatRequest {
         let held = self.held();
-        let at =
-            |wanted| held.leases.iter().filter(|(_, (stage, _))| *stage == wanted).map(|(id, _)| id.clone()).collect();
+        let at = |wanted| {
+            held.leases
+                .iter()
+                .filter(|(_, (stage, _))| *stage == wanted)
+                .map(|(id, _)| id.clone())
+                .collect()
+        };
         v1::HeartbeatRequest {
             agent_id: self.agent_id(),
             held_leases: held.leases.keys().cloned().collect(),
@@ -203,12 +236,17 @@ impl Link {
             match self.client().heartbeat(self.heartbeat()).await {
                 Ok(response) => {
                     let held = self.held();
-                    let revoked = response.get_ref().revoked_leases.iter().filter_map(|lease| held.leases.get(lease));
+                    let revoked = response
+                        .get_ref()
+                        .revoked_leases
+                        .iter()
+                        .filter_map(|lease| held.leases.get(lease));
                     revoked.for_each(|(_, revocation)| revocation.signal());
                 }
                 Err(failure) => return failure,
             }
-            self.condition.send_modify(|condition| condition.answered = number);
+            self.condition
+                .send_modify(|condition| condition.answered = number);
             _ = tokio::time::timeout(interval, self.beat_now.notified()).await;
         }
     }

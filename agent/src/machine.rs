@@ -21,20 +21,39 @@ pub struct Machine {
 
 impl Machine {
     pub fn without_gpus(profiles: Vec<Profile>) -> Self {
-        Self { gpus: Vec::new(), gpu_problem: None, profiles, worker: None, programs: None, host: None }
+        Self {
+            gpus: Vec::new(),
+            gpu_problem: None,
+            profiles,
+            worker: None,
+            programs: None,
+            host: None,
+        }
     }
 
     /// Starts this very program with `WORKER_COMMAND`, so that no driver is ever loaded into this process.
     pub async fn discover(profiles: Vec<Profile>) -> Self {
         let machine = Self::without_gpus(profiles);
         match Worker::start().await {
-            Ok((worker, gpus)) => Self { gpus, worker: Some(worker), ..machine },
-            Err(problem) => Self { gpu_problem: Some(problem), ..machine },
+            Ok((worker, gpus)) => Self {
+                gpus,
+                worker: Some(worker),
+                ..machine
+            },
+            Err(problem) => Self {
+                gpu_problem: Some(problem),
+                ..machine
+            },
         }
     }
 
     /// The GPUs, then the profiles, then the host.
     pub fn targets(&self) -> Vec<Target> {
-        self.gpus.iter().cloned().chain(self.profiles.iter().map(Profile::target)).chain(self.host.clone()).collect()
+        self.gpus
+            .iter()
+            .cloned()
+            .chain(self.profiles.iter().map(Profile::target))
+            .chain(self.host.clone())
+            .collect()
     }
 }

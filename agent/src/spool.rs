@@ -34,14 +34,26 @@ pub fn recover(folder: &Path) -> Vec<Batch> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let (unfinished, files): (Vec<_>, Vec<_>) =
         entries.partition(|entry| entry.file_name().to_string_lossy().starts_with(UNFINISHED));
-    unfinished.iter().for_each(|entry| _ = std::fs::remove_file(entry.path()));
+    unfinished
+        .iter()
+        .for_each(|entry| _ = std::fs::remove_file(entry.path()));
     let files = files.iter().map(|entry| entry.path());
     let mut batches = Vec::new();
-    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == EXTENSION)) {
+    for file in files.filter(|file| {
+        file.extension()
+            .is_some_and(|extension| extension == EXTENSION)
+    }) {
         match read(&file) {
-            Ok(report) => batches.push(Batch { outcomes: report.outcomes, file: Some(file) }),
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => move_aside(&file, &error.to_string()),
-            Err(error) => tracing::error!(file = %file.display(), %error, "cannot read spooled results"),
+            Ok(report) => batches.push(Batch {
+                outcomes: report.outcomes,
+                file: Some(file),
+            }),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                move_aside(&file, &error.to_string())
+            }
+            Err(error) => {
+                tracing::error!(file = %file.display(), %error, "cannot read spooled results")
+            }
         }
     }
     batches
@@ -52,7 +64,10 @@ fn read(file: &Path) -> io::Result<v1::ReportRequest> {
     let name = file.file_stem().unwrap_or_default().to_string_lossy();
     // The first format named its files by UUIDs, and has no checksum.
     if name != BlobId::of(&bytes).to_string() && name.parse::<uuid::Uuid>().is_err() {
-        return Err(io::Error::new(io::ErrorKind::InvalidData, "its bytes do not match its checksum"));
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "its bytes do not match its checksum",
+        ));
     }
     Ok(v1::ReportRequest::decode(&bytes[..])?)
 }
@@ -62,8 +77,12 @@ fn move_aside(file: &Path, cause: &str) {
     let folder = file.with_file_name("").with_file_name(DAMAGED);
     let goal = folder.join(file.file_name().unwrap_or_default());
     match std::fs::create_dir_all(&folder).and_then(|()| std::fs::rename(file, &goal)) {
-        Ok(()) => tracing::error!(file = %goal.display(), cause, "moved damaged results aside; their cells run again"),
-        Err(error) => tracing::error!(file = %file.display(), cause, %error, "cannot move damaged results aside"),
+        Ok(()) => {
+            tracing::error!(file = %goal.display(), cause, "moved damaged results aside; their cells run again")
+        }
+        Err(error) => {
+            tracing::error!(file = %file.display(), cause, %error, "cannot move damaged results aside")
+        }
     }
 }
 
@@ -74,18 +93,34 @@ pub fn keep_all(
     mut outcomes: UnboundedReceiver<v1::LeaseOutcome>,
     batches: &UnboundedSender<Batch>,
 ) {
-    let (mut report, runtime) = (v1::ReportRequest::default(), tokio::runtime::Handle::current());
+    let (mut report, runtime) = (
+        v1::ReportRequest::default(),
+        tokio::runtime::Handle::current(),
+    );
     loop {
         let arrival = outcomes.recv_many(&mut report.outcomes, MOST_PER_BATCH);
-        let pause = if link.has_trouble() { PAUSE_WITHOUT_ROOM } else { Duration::MAX };
+        let pause = if link.has_trouble() {
+            PAUSE_WITHOUT_ROOM
+        } else {
+            Duration::MAX
+        };
         match runtime.block_on(tokio::time::timeout(pause, arrival)) {
             Ok(0) => return,
             Ok(_) => {
-                let most = if report.encoded_len() < MAX_ROWS_BYTES { MOST_PER_BATCH } else { MOST_PER_LARGE_BATCH };
+                let most = if report.encoded_len() < MAX_ROWS_BYTES {
+                    MOST_PER_BATCH
+                } else {
+                    MOST_PER_LARGE_BATCH
+                };
                 while !report.outcomes.is_empty() {
                     let rest = report.outcomes.split_off(most.min(report.outcomes.len()));
-                    let file = keep(folder, &report).inspect_err(|error| stop(folder, link, error)).ok();
-                    _ = batches.send(Batch { outcomes: std::mem::replace(&mut report.outcomes, rest), file });
+                    let file = keep(folder, &report)
+                        .inspect_err(|error| stop(folder, link, error))
+                        .ok();
+                    _ = batches.send(Batch {
+                        outcomes: std::mem::replace(&mut report.outcomes, rest),
+                        file,
+                    });
                 }
             }
             Err(_) => {
@@ -120,21 +155,36 @@ fn keep(folder: &Path, report: &v1::ReportRequest) -> io::Result<PathBuf> {
 /// Ends once `batches` has, and all of them are delivered.
 pub async fn deliver_all(link: &Link, mut batches: UnboundedReceiver<Batch>) {
     while let Some(Batch { outcomes, mut file }) = batches.recv().await {
-        let (report, mut backoff) = (v1::ReportRequest { agent_id: link.agent_id(), outcomes }, Backoff::default());
+        let (report, mut backoff) = (
+            v1::ReportRequest {
+                agent_id: link.agent_id(),
+                outcomes,
+            },
+            Backoff::default(),
+        );
         while let Err(failure) = link.client().report(report.clone()).await {
             if failure.code() == Code::InvalidArgument {
-                tracing::error!(cause = failure.message(), "the coordinator will never take these results");
+                tracing::error!(
+                    cause = failure.message(),
+                    "the coordinator will never take these results"
+                );
                 if let Some(file) = file.take() {
                     move_aside(&file, failure.message());
                 }
                 break;
             }
             if backoff.is_fresh() {
-                tracing::warn!(cause = cause_of(&failure), "cannot deliver results; keeping them");
+                tracing::warn!(
+                    cause = cause_of(&failure),
+                    "cannot deliver results; keeping them"
+                );
             }
             backoff.pause().await;
         }
-        report.outcomes.iter().for_each(|outcome| link.release(&outcome.lease_id));
+        report
+            .outcomes
+            .iter()
+            .for_each(|outcome| link.release(&outcome.lease_id));
         // A file that stays is delivered again, which does no harm.
         _ = file.map(std::fs::remove_file);
     }
@@ -149,10 +199,19 @@ mod tests {
         let state = tempfile::tempdir().unwrap();
         let spool = state.path().join("spool");
         std::fs::create_dir(&spool).unwrap();
-        let measurement = warpfleet_model::Measurement { time_ns: 1234.5, ..Default::default() };
-        let outcome =
-            v1::LeaseOutcome { lease_id: vec![7; 16], outcome: Some(Ok(measurement).into()), ..Default::default() };
-        let report = v1::ReportRequest { outcomes: vec![outcome], ..Default::default() };
+        let measurement = warpfleet_model::Measurement {
+            time_ns: 1234.5,
+            ..Default::default()
+        };
+        let outcome = v1::LeaseOutcome {
+            lease_id: vec![7; 16],
+            outcome: Some(Ok(measurement).into()),
+            ..Default::default()
+        };
+        let report = v1::ReportRequest {
+            outcomes: vec![outcome],
+            ..Default::default()
+        };
         let file = keep(&spool, &report).unwrap();
         assert_eq!(recover(&spool)[0].outcomes, report.outcomes);
 
@@ -166,7 +225,10 @@ mod tests {
             std::fs::write(&file, &bytes).unwrap();
             assert!(recover(&spool).is_empty());
             assert!(!file.exists());
-            assert_eq!(std::fs::read(state.path().join(DAMAGED).join(file.file_name().unwrap())).unwrap(), bytes);
+            assert_eq!(
+                std::fs::read(state.path().join(DAMAGED).join(file.file_name().unwrap())).unwrap(),
+                bytes
+            );
         }
     }
 }

@@ -26,13 +26,27 @@ impl StateDir {
     pub fn open(path: &Path) -> Result<Self, StateDirError> {
         let failed = |error| StateDirError::Io(path.into(), error);
         let spool = path.join("spool");
-        DirBuilder::new().recursive(true).mode(0o700).create(&spool).map_err(failed)?;
-        let mut file = File::options().read(true).append(true).create(true).open(path.join("id")).map_err(failed)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&spool)
+            .map_err(failed)?;
+        let mut file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path.join("id"))
+            .map_err(failed)?;
         file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => StateDirError::InUse(path.into()),
             TryLockError::Error(error) => failed(error),
         })?;
-        Ok(Self { path: path.into(), agent_id: identity(&mut file).map_err(failed)?, spool, _lock: file })
+        Ok(Self {
+            path: path.into(),
+            agent_id: identity(&mut file).map_err(failed)?,
+            spool,
+            _lock: file,
+        })
     }
 }
 
@@ -43,7 +57,9 @@ fn identity(file: &mut File) -> io::Result<Uuid> {
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
     }
-    text.trim().parse().map_err(|_| io::Error::other("its file `id` does not hold a UUID"))
+    text.trim()
+        .parse()
+        .map_err(|_| io::Error::other("its file `id` does not hold a UUID"))
 }
 
 pub fn host_name() -> String {

@@ -20,8 +20,11 @@ pub async fn wait_for_turn(uuid: &str) -> io::Result<File> {
     if let Ok(turn) = tokio::time::timeout(SILENT_WAIT, &mut turn).await {
         return turn;
     }
-    let what =
-        if uuid == PROCESSORS { "another build or program on this machine" } else { "another cell on the same GPU" };
+    let what = if uuid == PROCESSORS {
+        "another build or program on this machine"
+    } else {
+        "another cell on the same GPU"
+    };
     tracing::info!("waiting for {what}");
     turn.await
 }
@@ -35,7 +38,9 @@ async fn wait_in(folder: &Path, uuid: &str) -> io::Result<File> {
 async fn lock(path: &Path) -> io::Result<File> {
     // Another user's file can be locked as long as it can be read, but not opened for creating.
     let file = match File::create_new(path) {
-        Ok(file) => file.set_permissions(Permissions::from_mode(0o444)).map(|()| file)?,
+        Ok(file) => file
+            .set_permissions(Permissions::from_mode(0o444))
+            .map(|()| file)?,
         Err(error) if error.kind() == ErrorKind::AlreadyExists => File::open(path)?,
         Err(error) => return Err(error),
     };

@@ -58,29 +58,50 @@ impl Fleet {
             matrix += &format!("[[benchmark]]\nuse = 'walk-{number}.toml'\n");
         }
         std::fs::write(folder.path().join("nightly.toml"), matrix).unwrap();
-        let fleet = Self { daemon: Daemon::start(folder.path()), nights, reports: Arc::default(), folder };
+        let fleet = Self {
+            daemon: Daemon::start(folder.path()),
+            nights,
+            reports: Arc::default(),
+            folder,
+        };
         let is_last = Arc::new(AtomicBool::new(false));
         for card in 0..CARDS {
-            let agent = runtime.block_on(Agent::register(&fleet.daemon, card, &format!("Model {card}")));
+            let agent = runtime.block_on(Agent::register(
+                &fleet.daemon,
+                card,
+                &format!("Model {card}"),
+            ));
             let (is_last, reports) = (is_last.clone(), fleet.reports.clone());
             let time_ns = move |lease: &v1::Lease| {
-                let is_hit = card < 3 && (0..3).any(|number| lease.description.contains(&format!("walk-{number}")));
+                let is_hit = card < 3
+                    && (0..3).any(|number| lease.description.contains(&format!("walk-{number}")));
                 let blocks = lease.launch.as_ref().unwrap().timed[0].grid.unwrap().x;
                 1e5 * f64::from(blocks)
                     * (1 + card) as f64
-                    * if is_hit && is_last.load(Ordering::Relaxed) { 1.2 } else { 1.0 }
+                    * if is_hit && is_last.load(Ordering::Relaxed) {
+                        1.2
+                    } else {
+                        1.0
+                    }
             };
-            runtime.spawn(agent.work(16, time_ns, move |_, took| reports.lock().unwrap().push(took)));
+            runtime.spawn(agent.work(16, time_ns, move |_, took| {
+                reports.lock().unwrap().push(took)
+            }));
         }
         complete(fleet.folder.path(), "submit nightly.toml --track --wait");
         let database = rusqlite::Connection::open(fleet.folder.path().join("fleet.db")).unwrap();
         database
-            .execute_batch("PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000; DELETE FROM points; BEGIN")
+            .execute_batch(
+                "PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000; DELETE FROM points; BEGIN",
+            )
             .unwrap();
         for night in 2..nights {
-            COPY_NIGHT.iter().for_each(|statement| _ = database.execute(statement, [night, nights]).unwrap());
+            COPY_NIGHT
+                .iter()
+                .for_each(|statement| _ = database.execute(statement, [night, nights]).unwrap());
         }
-        let end = format!("UPDATE series SET points = {nights}; COMMIT; PRAGMA wal_checkpoint(TRUNCATE)");
+        let end =
+            format!("UPDATE series SET points = {nights}; COMMIT; PRAGMA wal_checkpoint(TRUNCATE)");
         database.execute_batch(&end).unwrap();
         is_last.store(true, Ordering::Relaxed);
         complete(fleet.folder.path(), "submit nightly.toml --track --wait");
@@ -98,11 +119,17 @@ impl Fleet {
             ("A benchmark's series", "series?benchmark=walk-1".into()),
             ("A series", "series/1".into()),
             ("The same over all time", "series/1?days=all".into()),
-            ("The same, under nine others", format!("series/1?days=all{overlays}")),
+            (
+                "The same, under nine others",
+                format!("series/1?days=all{overlays}"),
+            ),
             ("Architectures", "architectures?benchmark=walk-1".into()),
             ("Runs", "runs".into()),
             ("A run", format!("runs/{run}")),
-            ("A cell", format!("runs/{run}/cells/{}", BENCHMARKS * CARDS * 50)),
+            (
+                "A cell",
+                format!("runs/{run}/cells/{}", BENCHMARKS * CARDS * 50),
+            ),
             ("Compare", format!("compare?before={}&after={run}", run - 1)),
             ("Fleet", "fleet".into()),
             ("Schedules", "schedules".into()),
@@ -111,8 +138,20 @@ impl Fleet {
 
     /// From the request to the last byte.
     fn fetch(&self, path: &str) -> Duration {
-        let (agent, started) = (ureq::config::Config::builder().proxy(None).build().new_agent(), Instant::now());
-        agent.get(format!("{}{path}", self.daemon.dashboard)).call().expect(path).body_mut().read_to_vec().unwrap();
+        let (agent, started) = (
+            ureq::config::Config::builder()
+                .proxy(None)
+                .build()
+                .new_agent(),
+            Instant::now(),
+        );
+        agent
+            .get(format!("{}{path}", self.daemon.dashboard))
+            .call()
+            .expect(path)
+            .body_mut()
+            .read_to_vec()
+            .unwrap();
         started.elapsed()
     }
 
@@ -121,13 +160,18 @@ impl Fleet {
         self.reports.lock().unwrap().clear();
         std::thread::scope(|scope| {
             for _ in 0..readers {
-                let pages = self.pages().into_iter().cycle().take_while(|_| !is_over.load(Ordering::Relaxed));
+                let pages = self
+                    .pages()
+                    .into_iter()
+                    .cycle()
+                    .take_while(|_| !is_over.load(Ordering::Relaxed));
                 scope.spawn(|| pages.for_each(|(_, path)| _ = self.fetch(&path)));
             }
             (0..3).for_each(|_| complete(self.folder.path(), "submit nightly.toml --wait"));
             is_over.store(true, Ordering::Relaxed);
         });
-        let [median, high] = [0.5, 0.99].map(|share| quantile(&mut self.reports.lock().unwrap(), share));
+        let [median, high] =
+            [0.5, 0.99].map(|share| quantile(&mut self.reports.lock().unwrap(), share));
         println!(
             "Beside {readers} busy readers a report takes {median:.1} ms, and {high:.1} ms at the 99th percentile."
         );
@@ -142,11 +186,17 @@ fn main() {
         NIGHTS[0], NIGHTS[1]
     );
     for ((name, short), (_, long)) in fleets[0].pages().into_iter().zip(fleets[1].pages()) {
-        let (mut short, mut long): (Vec<_>, Vec<_>) =
-            (0..ROUNDS).map(|_| (fleets[0].fetch(&short), fleets[1].fetch(&long))).unzip();
+        let (mut short, mut long): (Vec<_>, Vec<_>) = (0..ROUNDS)
+            .map(|_| (fleets[0].fetch(&short), fleets[1].fetch(&long)))
+            .unzip();
         let first = long[0].as_secs_f64() * 1e3;
         let (short, long) = (quantile(&mut short, 0.5), quantile(&mut long, 0.5));
-        println!("| {name} | {short:.1} | {long:.1} | {:.1} | {first:.0} |", long / short);
+        println!(
+            "| {name} | {short:.1} | {long:.1} | {:.1} | {first:.0} |",
+            long / short
+        );
     }
-    [0, READERS].into_iter().for_each(|readers| fleets[1].reports_beside(readers));
+    [0, READERS]
+        .into_iter()
+        .for_each(|readers| fleets[1].reports_beside(readers));
 }

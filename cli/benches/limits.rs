@@ -26,16 +26,25 @@ fn time_of(folder: &Path, arguments: &str) -> Duration {
 fn time_of_refusal(folder: &Path, arguments: &str, words: &str) -> Duration {
     let started = Instant::now();
     let output = warpfleet(folder, arguments).output().unwrap();
-    assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
+    assert!(
+        !output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words),
+        "{output:?}"
+    );
     started.elapsed()
 }
 
 /// A refused agent keeps trying, so it is killed once it has logged the cause.
 fn time_of_logged_refusal(folder: &Path, arguments: &str, words: &str) -> Duration {
     let started = Instant::now();
-    let mut process = warpfleet(folder, arguments).stderr(Stdio::piped()).spawn().unwrap();
+    let mut process = warpfleet(folder, arguments)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let log = BufReader::new(process.stderr.take().unwrap());
-    assert!(log.lines().any(|line| line.unwrap().contains(words)), "`{arguments}` was not refused");
+    assert!(
+        log.lines().any(|line| line.unwrap().contains(words)),
+        "`{arguments}` was not refused"
+    );
     let time = started.elapsed();
     process.kill().unwrap();
     process.wait().unwrap();
@@ -52,26 +61,60 @@ fn agents_and_connections() {
         let agent = runtime.block_on(Agent::register(&daemon, card, "Model"));
         runtime.spawn(agent.work(4, |_| 1e5, |_, _| ()));
     }
-    println!("{AGENTS} agents register in {:.0?}, one after another.", started.elapsed());
+    println!(
+        "{AGENTS} agents register in {:.0?}, one after another.",
+        started.elapsed()
+    );
     let admin = format!("--credentials admin.toml --coordinator {}", daemon.url);
-    let agent = format!("agent --credentials agent.toml --coordinator {} --emulate a100 --state-dir agent", daemon.url);
-    println!("One more is refused in {:.2?}.", time_of_logged_refusal(folder, &agent, "a fleet may have 10000 agents"));
+    let agent = format!(
+        "agent --credentials agent.toml --coordinator {} --emulate a100 --state-dir agent",
+        daemon.url
+    );
+    println!(
+        "One more is refused in {:.2?}.",
+        time_of_logged_refusal(folder, &agent, "a fleet may have 10000 agents")
+    );
     write_benchmark(folder, "lone", 1, 1);
     write_benchmark(folder, "walk", 200, 100);
-    for command in ["agents", "submit lone.toml --wait", "submit walk.toml --wait"] {
-        println!("Beside them, `{command}` takes {:.2?}.", time_of(folder, &format!("{command} {admin}")));
+    for command in [
+        "agents",
+        "submit lone.toml --wait",
+        "submit walk.toml --wait",
+    ] {
+        println!(
+            "Beside them, `{command}` takes {:.2?}.",
+            time_of(folder, &format!("{command} {admin}"))
+        );
     }
-    let listed = warpfleet(folder, &format!("agents --format csv {admin}")).stdout(Stdio::piped()).output();
-    let online = String::from_utf8(listed.unwrap().stdout).unwrap().matches("online").count();
-    println!("{online} are still online, and the coordinator has had {:.0} MB.", daemon.peak_megabytes());
+    let listed = warpfleet(folder, &format!("agents --format csv {admin}"))
+        .stdout(Stdio::piped())
+        .output();
+    let online = String::from_utf8(listed.unwrap().stdout)
+        .unwrap()
+        .matches("online")
+        .count();
+    println!(
+        "{online} are still online, and the coordinator has had {:.0} MB.",
+        daemon.peak_megabytes()
+    );
 
     let address = daemon.url.strip_prefix("https://").unwrap();
-    let mut silent = Vec::from_iter((AGENTS..CONNECTIONS + 100).map(|_| TcpStream::connect(address).unwrap()));
+    let mut silent =
+        Vec::from_iter((AGENTS..CONNECTIONS + 100).map(|_| TcpStream::connect(address).unwrap()));
     let started = Instant::now();
     assert_eq!(silent.last_mut().unwrap().read(&mut [0]).unwrap(), 0);
-    println!("A connection past {CONNECTIONS} is closed in {:.2?}.", started.elapsed());
-    assert_eq!(silent[CONNECTIONS - AGENTS - 100].read(&mut [0]).unwrap(), 0);
-    println!("The silent ones within the limit are closed after {:.0?}.", started.elapsed());
+    println!(
+        "A connection past {CONNECTIONS} is closed in {:.2?}.",
+        started.elapsed()
+    );
+    assert_eq!(
+        silent[CONNECTIONS - AGENTS - 100].read(&mut [0]).unwrap(),
+        0
+    );
+    println!(
+        "The silent ones within the limit are closed after {:.0?}.",
+        started.elapsed()
+    );
     complete(folder, &format!("runs {admin}"));
 }
 
@@ -84,7 +127,10 @@ fn queue(runs: usize, blocks: usize, threads: usize) {
     let _agent = runtime.block_on(Agent::register(&daemon, 0, "Model"));
     write_benchmark(folder, "walk", blocks, threads);
     write_benchmark(folder, "lone", 1, 1);
-    let slowest = (0..runs).map(|_| time_of(folder, "submit walk.toml")).max().unwrap();
+    let slowest = (0..runs)
+        .map(|_| time_of(folder, "submit walk.toml"))
+        .max()
+        .unwrap();
     let refusal = time_of_refusal(folder, "submit lone.toml", "the queue is full");
     complete(folder, "cancel 1");
     complete(folder, "submit walk.toml");

@@ -29,7 +29,11 @@ pub fn variable(name: &str) -> Option<std::ffi::OsString> {
 
 impl Global {
     pub fn database(&self) -> Result<PathBuf, Failure> {
-        match self.db.clone().or_else(|| variable("WARPFLEET_DB").map(Into::into)) {
+        match self
+            .db
+            .clone()
+            .or_else(|| variable("WARPFLEET_DB").map(Into::into))
+        {
             Some(path) => Ok(path),
             None => Ok(data_folder()?.join("warpfleet.db")),
         }
@@ -47,15 +51,19 @@ impl Global {
 
     /// An option beats either variable, and the credentials come last.
     pub fn named_coordinator(&self) -> Option<String> {
-        let from_variable = || variable("WARPFLEET_COORDINATOR").map(|url| url.to_string_lossy().into());
-        self.coordinator
-            .clone()
-            .or_else(|| from_variable().or(self.credentials.coordinator.clone()).filter(|_| self.db.is_none()))
+        let from_variable =
+            || variable("WARPFLEET_COORDINATOR").map(|url| url.to_string_lossy().into());
+        self.coordinator.clone().or_else(|| {
+            from_variable()
+                .or(self.credentials.coordinator.clone())
+                .filter(|_| self.db.is_none())
+        })
     }
 
     /// The URL of the coordinator that was named, or else of the daemon that serves the database.
     pub fn fleet_url(&self) -> Option<String> {
-        self.named_coordinator().or_else(|| daemon_address(&self.database().ok()?))
+        self.named_coordinator()
+            .or_else(|| daemon_address(&self.database().ok()?))
     }
 
     /// For commands that need a daemon.
@@ -110,9 +118,10 @@ impl Global {
     pub fn existing_database(&self) -> Result<PathBuf, Failure> {
         match self.database()? {
             path if path.exists() || self.db.is_none() => Ok(path),
-            path => {
-                Err(Failure::BadInput(format!("there is no database {}; `warpfleet run` makes one", path.display())))
-            }
+            path => Err(Failure::BadInput(format!(
+                "there is no database {}; `warpfleet run` makes one",
+                path.display()
+            ))),
         }
     }
 }
@@ -126,12 +135,15 @@ pub fn history(channel: Channel) -> History {
 }
 
 /// Repeats a call that is safe to repeat, while the link is down or calls come too fast.
-pub async fn patiently<T>(mut call: impl AsyncFnMut() -> Result<T, tonic::Status>) -> Result<T, tonic::Status> {
+pub async fn patiently<T>(
+    mut call: impl AsyncFnMut() -> Result<T, tonic::Status>,
+) -> Result<T, tonic::Status> {
     let mut first_failure = None;
     loop {
         match call().await {
             Err(failure)
-                if is_passing(&failure) && first_failure.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                if is_passing(&failure)
+                    && first_failure.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
             {
                 tokio::time::sleep(PAUSE).await;
             }
@@ -143,7 +155,10 @@ pub async fn patiently<T>(mut call: impl AsyncFnMut() -> Result<T, tonic::Status
 /// What the coordinator itself has said has no source.
 fn is_passing(failure: &tonic::Status) -> bool {
     std::error::Error::source(failure).is_some()
-        || matches!(failure.code(), tonic::Code::Unavailable | tonic::Code::ResourceExhausted)
+        || matches!(
+            failure.code(),
+            tonic::Code::Unavailable | tonic::Code::ResourceExhausted
+        )
 }
 
 /// Starts a coordinator that speaks gRPC over pipes in memory, so nobody else can reach it.
@@ -151,11 +166,21 @@ pub async fn start_inside(database: &Path, role: Role) -> Result<Channel, Failur
     let coordinator = Coordinator::open(database, role, DEFAULT_LEASE_TIMEOUT).await?;
     let (pipes, incoming) = tokio::sync::mpsc::unbounded_channel();
     let incoming = UnboundedReceiverStream::new(incoming).map(Ok::<_, std::io::Error>);
-    tokio::spawn(Server::builder().add_routes(coordinator.routes()).serve_with_incoming(incoming));
+    tokio::spawn(
+        Server::builder()
+            .add_routes(coordinator.routes())
+            .serve_with_incoming(incoming),
+    );
     tokio::spawn(async move { coordinator.work(Duties::default()).await });
     let connector = tower::service_fn(move |_| {
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
-        std::future::ready(pipes.send(theirs).map(|()| TokioIo::new(ours)).map_err(|_| "the coordinator has stopped"))
+        std::future::ready(
+            pipes
+                .send(theirs)
+                .map(|()| TokioIo::new(ours))
+                .map_err(|_| "the coordinator has stopped"),
+        )
     });
-    Ok(Credentials::default().over(Endpoint::from_static("http://in-process").connect_with_connector_lazy(connector)))
+    Ok(Credentials::default()
+        .over(Endpoint::from_static("http://in-process").connect_with_connector_lazy(connector)))
 }

@@ -25,15 +25,23 @@ pub struct CredentialsFile {
 
 fn read(path: &Path) -> Result<String, Failure> {
     let mut text = String::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text));
+    let read =
+        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text));
     read.map_err(|error| Failure::BadInput(format!("cannot read {}: {error}", path.display())))?;
     Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// Only its owner can read it. Never replaces a file.
 pub fn write_secret(path: &Path, text: &str) -> Result<(), Failure> {
-    let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-    let written = file.and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all()));
+    let file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path);
+    let written = file.and_then(|mut file| {
+        file.write_all(text.as_bytes())
+            .and_then(|()| file.sync_all())
+    });
     written.map_err(|error| Failure::Failed(format!("cannot write {}: {error}", path.display())))
 }
 
@@ -53,7 +61,10 @@ impl CredentialsFile {
     /// A token or an authority that is named by itself beats the file's.
     pub fn find(global: &Global) -> Result<Self, Failure> {
         let [credentials_file, token_file, ca_file] = global.credential_files();
-        let mut found = credentials_file.map(|path| Self::read(&path)).transpose()?.unwrap_or_default();
+        let mut found = credentials_file
+            .map(|path| Self::read(&path))
+            .transpose()?
+            .unwrap_or_default();
         if let Some(path) = token_file {
             found.token = Some(read(&path)?);
         } else if let Some(token) = variable("WARPFLEET_TOKEN") {
@@ -68,13 +79,28 @@ impl CredentialsFile {
     fn read(path: &Path) -> Result<Self, Failure> {
         // The parser's own message would quote the line with the token.
         let malformed = |place: String| {
-            let shape = "a credentials file is TOML with the strings `coordinator`, `token` and `ca`";
-            Failure::BadInput(format!("{}{place}: {shape}; a bare token goes in --token-file", path.display()))
+            let shape =
+                "a credentials file is TOML with the strings `coordinator`, `token` and `ca`";
+            Failure::BadInput(format!(
+                "{}{place}: {shape}; a bare token goes in --token-file",
+                path.display()
+            ))
         };
         let text = read(path)?;
-        let line_of = |at: usize| format!(", line {}", text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1);
-        let file: Self = toml::from_str(&text)
-            .map_err(|error| malformed(error.span().map(|span| line_of(span.start)).unwrap_or_default()))?;
+        let line_of = |at: usize| {
+            format!(
+                ", line {}",
+                text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1
+            )
+        };
+        let file: Self = toml::from_str(&text).map_err(|error| {
+            malformed(
+                error
+                    .span()
+                    .map(|span| line_of(span.start))
+                    .unwrap_or_default(),
+            )
+        })?;
         if file.token.is_some() || file.coordinator.is_some() {
             Ok(file)
         } else {
@@ -87,12 +113,28 @@ impl CredentialsFile {
     }
 
     pub fn credentials(&self) -> Result<Credentials, Failure> {
-        let malformed =
-            || Failure::BadInput("the token is empty, or is not one word; a TOML file goes in --credentials".into());
-        let bearer = self.token.as_ref().map(|token| Bearer::new(token.trim()).ok_or_else(malformed)).transpose()?;
-        if self.ca.as_ref().is_some_and(|pem| !pem.contains("-----BEGIN CERTIFICATE-----")) {
-            return Err(Failure::BadInput("the certificate authority is no certificate in PEM form".into()));
+        let malformed = || {
+            Failure::BadInput(
+                "the token is empty, or is not one word; a TOML file goes in --credentials".into(),
+            )
+        };
+        let bearer = self
+            .token
+            .as_ref()
+            .map(|token| Bearer::new(token.trim()).ok_or_else(malformed))
+            .transpose()?;
+        if self
+            .ca
+            .as_ref()
+            .is_some_and(|pem| !pem.contains("-----BEGIN CERTIFICATE-----"))
+        {
+            return Err(Failure::BadInput(
+                "the certificate authority is no certificate in PEM form".into(),
+            ));
         }
-        Ok(Credentials { bearer: bearer.unwrap_or_default(), authority: self.ca.clone() })
+        Ok(Credentials {
+            bearer: bearer.unwrap_or_default(),
+            authority: self.ca.clone(),
+        })
     }
 }

@@ -19,18 +19,28 @@ pub struct Markup {
     opening_tag: &'static str,
 }
 
-pub const HTML: Markup = Markup { name: "an HTML page", opening_tag: "<!doctype html" };
-pub const JUNIT: Markup = Markup { name: "a JUnit file", opening_tag: "<testsuite" };
+pub const HTML: Markup = Markup {
+    name: "an HTML page",
+    opening_tag: "<!doctype html",
+};
+pub const JUNIT: Markup = Markup {
+    name: "a JUnit file",
+    opening_tag: "<testsuite",
+};
 
 impl Markup {
     /// For a command to call before its work, so that a refusal wastes none.
     pub fn require_replaceable(self, global: &Global, path: &Path) -> Result<(), Failure> {
         require_outside_database(global, path)?;
-        if !path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+        if !path
+            .metadata()
+            .is_ok_and(|found| found.is_file() && found.len() > 0)
+        {
             return Ok(());
         }
         let mut opening = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(OPENING_BYTES).read_to_end(&mut opening));
+        let read =
+            File::open(path).and_then(|file| file.take(OPENING_BYTES).read_to_end(&mut opening));
         read.map_err(|error| cannot_write(path, &error))?;
         let opening = String::from_utf8_lossy(&opening).to_lowercase();
         if opening.trim_start().starts_with('<') && opening.contains(self.opening_tag) {
@@ -66,7 +76,9 @@ fn cannot_write(path: &Path, error: &io::Error) -> Failure {
 ///
 /// It opens none of them: closing a file would release the locks that SQLite holds on it in this process.
 pub fn require_outside_database(global: &Global, path: &Path) -> Result<(), Failure> {
-    let is_database = global.database().is_ok_and(|database| is_same_file(&database, path));
+    let is_database = global
+        .database()
+        .is_ok_and(|database| is_same_file(&database, path));
     if is_database || warpfleet_coordinator::is_companion_of_database(path) {
         return Err(Failure::BadInput(format!(
             "{} is a database or belongs to one; name another file",

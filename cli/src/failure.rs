@@ -45,7 +45,9 @@ impl From<warpfleet_matrix::Error> for Failure {
 impl From<tonic::Status> for Failure {
     fn from(status: tonic::Status) -> Self {
         match status.code() {
-            Code::InvalidArgument | Code::NotFound | Code::OutOfRange => Self::BadInput(status.message().into()),
+            Code::InvalidArgument | Code::NotFound | Code::OutOfRange => {
+                Self::BadInput(status.message().into())
+            }
             _ if std::error::Error::source(&status).is_some() => Self::Failed(format!(
                 "no answer from the coordinator: {}; if it uses TLS, its URL starts with https://",
                 warpfleet_proto::cause_of(&status)
@@ -54,9 +56,9 @@ impl From<tonic::Status> for Failure {
                 "{}; give one with --credentials, --token-file or WARPFLEET_TOKEN",
                 status.message()
             )),
-            Code::Unimplemented => {
-                Self::Failed("the coordinator does not know this call; it may need an upgrade".into())
-            }
+            Code::Unimplemented => Self::Failed(
+                "the coordinator does not know this call; it may need an upgrade".into(),
+            ),
             _ => Self::Failed(status.message().into()),
         }
     }
@@ -64,7 +66,9 @@ impl From<tonic::Status> for Failure {
 
 impl From<warpfleet_proto::Malformed> for Failure {
     fn from(malformed: warpfleet_proto::Malformed) -> Self {
-        Self::Failed(format!("the coordinator's answer makes no sense: {malformed}"))
+        Self::Failed(format!(
+            "the coordinator's answer makes no sense: {malformed}"
+        ))
     }
 }
 
@@ -86,7 +90,11 @@ impl From<warpfleet_agent::StateDirError> for Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::BrokenPipe { Self::OutputClosed } else { Self::Failed(error.to_string()) }
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::OutputClosed
+        } else {
+            Self::Failed(error.to_string())
+        }
     }
 }
 

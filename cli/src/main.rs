@@ -38,18 +38,32 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<(), Failure> {
-    let is_daemon = matches!(arguments.command, Command::Coordinator(_) | Command::Agent(_));
-    let level = if is_daemon { "warn,warpfleet=info" } else { "error,warpfleet_agent::turn=info" };
+    let is_daemon = matches!(
+        arguments.command,
+        Command::Coordinator(_) | Command::Agent(_)
+    );
+    let level = if is_daemon {
+        "warn,warpfleet=info"
+    } else {
+        "error,warpfleet_agent::turn=info"
+    };
     let filter = EnvFilter::try_from_env("WARPFLEET_LOG").unwrap_or_else(|_| level.into());
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).log_internal_errors(false);
-    let logs = logs.with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .log_internal_errors(false);
+    let logs = logs
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal());
     if systemd::is_logging_to_journal() {
         logs.without_time().init()
     } else {
         logs.init()
     }
 
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .build()?;
     let ending = runtime.block_on(commands::dispatch(arguments));
     // Lets the store close its file, without waiting for work that was interrupted.
     runtime.shutdown_timeout(std::time::Duration::from_secs(2));

@@ -19,11 +19,18 @@ pub fn temporary_folder() -> io::Result<TempDir> {
 
 /// The folder of the default database and of agents' state. Whoever makes it makes it private.
 pub fn data_folder() -> Result<PathBuf, Failure> {
-    let missing =
-        || Failure::Failed("there is no data folder, because HOME is not set: name the file or folder to use".into());
+    let missing = || {
+        Failure::Failed(
+            "there is no data folder, because HOME is not set: name the file or folder to use"
+                .into(),
+        )
+    };
     let folder = dirs::data_dir().ok_or_else(missing)?.join("warpfleet");
     // A folder that is open to all is closed. One that is shared with a group alone stays so.
-    if folder.metadata().is_ok_and(|found| found.permissions().mode() & 0o007 != 0) {
+    if folder
+        .metadata()
+        .is_ok_and(|found| found.permissions().mode() & 0o007 != 0)
+    {
         _ = std::fs::set_permissions(&folder, owner_only());
     }
     Ok(folder)

@@ -1,8 +1,8 @@
 //! The profiles that this machine emulates.
 
 use warpfleet_emulator::Profile;
-use warpfleet_model::EMULATED_PREFIX;
 use warpfleet_matrix::{Location, MAX_DOCUMENT_BYTES, matches_target, not_among};
+use warpfleet_model::EMULATED_PREFIX;
 
 use crate::arguments::Profiles;
 use crate::failure::Failure;
@@ -18,11 +18,18 @@ impl Profiles {
         let mut profiles = Profile::built_in();
         let built_in = profiles.len();
         for path in &self.profile_files {
-            let text = warpfleet_submitter::read_text(path, MAX_DOCUMENT_BYTES).map_err(Failure::BadInput)?;
-            let profile =
-                Profile::from_toml(&text).map_err(|error| Location::new(path, error.line).error(error.message))?;
-            if profiles.iter().any(|other| other.name().eq_ignore_ascii_case(profile.name())) {
-                let message = format!("another profile is called `{}`, so their results would mix", profile.name());
+            let text = warpfleet_submitter::read_text(path, MAX_DOCUMENT_BYTES)
+                .map_err(Failure::BadInput)?;
+            let profile = Profile::from_toml(&text)
+                .map_err(|error| Location::new(path, error.line).error(error.message))?;
+            if profiles
+                .iter()
+                .any(|other| other.name().eq_ignore_ascii_case(profile.name()))
+            {
+                let message = format!(
+                    "another profile is called `{}`, so their results would mix",
+                    profile.name()
+                );
                 return Err(Location::new(path, None).error(message).into());
             }
             profiles.push(profile);
@@ -31,7 +38,9 @@ impl Profiles {
             matches_target(pattern, profile.name())
                 || matches_target(pattern, &format!("{EMULATED_PREFIX}{}", profile.name()))
         };
-        if let Some(unknown) = patterns.iter().find(|pattern| !profiles.iter().any(|profile| matches(pattern, profile)))
+        if let Some(unknown) = patterns
+            .iter()
+            .find(|pattern| !profiles.iter().any(|profile| matches(pattern, profile)))
         {
             return Err(Failure::BadInput(format!(
                 "--emulate: {}",

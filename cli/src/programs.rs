@@ -27,14 +27,30 @@ impl Programs {
     }
 
     /// `own` is the folder in which builds are kept. No program may see it.
-    pub fn equip(&self, global: &Global, machine: &mut Machine, own: PathBuf) -> Result<(), Failure> {
+    pub fn equip(
+        &self,
+        global: &Global,
+        machine: &mut Machine,
+        own: PathBuf,
+    ) -> Result<(), Failure> {
         let [credentials_file, token_file, _] = global.credential_files();
         let of_systemd = variable("CREDENTIALS_DIRECTORY").map(PathBuf::from);
-        let secrets =
-            [credentials_file, token_file, of_systemd, data_folder().ok(), global.database().ok(), Some(own.clone())];
+        let secrets = [
+            credentials_file,
+            token_file,
+            of_systemd,
+            data_folder().ok(),
+            global.database().ok(),
+            Some(own.clone()),
+        ];
         let settings = ProgramSettings {
             cache: own.join("programs"),
-            shared: self.program_paths.iter().filter(|path| !path.as_os_str().is_empty()).cloned().collect(),
+            shared: self
+                .program_paths
+                .iter()
+                .filter(|path| !path.as_os_str().is_empty())
+                .cloned()
+                .collect(),
             secrets: secrets.into_iter().flatten().collect(),
             memory_bytes: self.program_memory,
             disk_bytes: self.program_disk.unwrap_or(DEFAULT_DISK_BYTES),
@@ -48,7 +64,13 @@ impl Programs {
 
     /// For an agent that lives inside a command.
     pub fn equip_for_command(&self, global: &Global, machine: &mut Machine) -> Result<(), Failure> {
-        let missing = || Failure::Failed("there is no cache folder for builds, because HOME is not set".into());
-        self.equip(global, machine, dirs::cache_dir().ok_or_else(missing)?.join("warpfleet"))
+        let missing = || {
+            Failure::Failed("there is no cache folder for builds, because HOME is not set".into())
+        };
+        self.equip(
+            global,
+            machine,
+            dirs::cache_dir().ok_or_else(missing)?.join("warpfleet"),
+        )
     }
 }

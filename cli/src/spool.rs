@@ -31,7 +31,10 @@ fn explained(error: io::Error) -> io::Error {
 
 impl<M: Message + Default> Spool<M> {
     pub fn new() -> Self {
-        Self { file: RefCell::new(SpooledTempFile::new(BYTES_IN_MEMORY)), message: PhantomData }
+        Self {
+            file: RefCell::new(SpooledTempFile::new(BYTES_IN_MEMORY)),
+            message: PhantomData,
+        }
     }
 
     pub fn push(&mut self, message: &M) -> io::Result<Place> {
@@ -39,13 +42,18 @@ impl<M: Message + Default> Spool<M> {
         let file = self.file.get_mut();
         let offset = file.seek(SeekFrom::End(0)).map_err(explained)?;
         file.write_all(&bytes).map_err(explained)?;
-        Ok(Place { offset, length: bytes.len() })
+        Ok(Place {
+            offset,
+            length: bytes.len(),
+        })
     }
 
     pub fn get(&self, place: Place) -> io::Result<M> {
         let mut bytes = vec![0; place.length];
         let mut file = self.file.borrow_mut();
-        file.seek(SeekFrom::Start(place.offset)).and_then(|_| file.read_exact(&mut bytes)).map_err(explained)?;
+        file.seek(SeekFrom::Start(place.offset))
+            .and_then(|_| file.read_exact(&mut bytes))
+            .map_err(explained)?;
         M::decode(bytes.as_slice()).map_err(|error| explained(error.into()))
     }
 }
@@ -56,7 +64,12 @@ mod tests {
 
     #[test]
     fn messages_come_back_in_any_order_from_memory_and_from_the_file() {
-        let messages = ["a".repeat(5), String::new(), "b".repeat(BYTES_IN_MEMORY), "c".repeat(7)];
+        let messages = [
+            "a".repeat(5),
+            String::new(),
+            "b".repeat(BYTES_IN_MEMORY),
+            "c".repeat(7),
+        ];
         let mut spool = Spool::new();
         let mut places = Vec::new();
         for message in &messages {
@@ -64,6 +77,12 @@ mod tests {
             assert_eq!(spool.get(places[0]).unwrap(), messages[0]);
         }
         assert!(spool.file.borrow().is_rolled());
-        assert!(places.iter().zip(&messages).rev().all(|(&place, message)| spool.get(place).unwrap() == *message));
+        assert!(
+            places
+                .iter()
+                .zip(&messages)
+                .rev()
+                .all(|(&place, message)| spool.get(place).unwrap() == *message)
+        );
     }
 }

@@ -9,7 +9,9 @@ pub fn is_logging_to_journal() -> bool {
 /// Says that the daemon is ready, and then feeds the watchdog each time that `sign_of_life` ends. Never ends.
 pub async fn attend(sign_of_life: impl AsyncFn()) {
     _ = sd_notify::notify(&[NotifyState::Ready]);
-    let Some(limit) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
+    let Some(limit) = sd_notify::watchdog_enabled() else {
+        return std::future::pending().await;
+    };
     loop {
         sign_of_life().await;
         _ = sd_notify::notify(&[NotifyState::Watchdog]);

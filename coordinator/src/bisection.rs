@@ -27,28 +27,53 @@ impl Core {
         benchmark: Option<String>,
     ) -> Result<v1::GetBisectionResponse, Status> {
         require_regression(&alert)?;
-        let (id, count) = (alert.id, if benchmark.is_some() { alert.cell_count as usize } else { 1 });
-        let mut cells = self.store.read(move |connection| alert_reports::cells(connection, id, 0..count)).await?;
+        let (id, count) = (
+            alert.id,
+            if benchmark.is_some() {
+                alert.cell_count as usize
+            } else {
+                1
+            },
+        );
+        let mut cells = self
+            .store
+            .read(move |connection| alert_reports::cells(connection, id, 0..count))
+            .await?;
         let lost = || Status::data_loss(format!("the run of alert {id} is not stored whole"));
         if let Some(wanted) = benchmark {
-            let known = IndexSet::<_>::from_iter(cells.iter().map(|(cell, _)| cell.benchmark.clone()));
+            let known =
+                IndexSet::<_>::from_iter(cells.iter().map(|(cell, _)| cell.benchmark.clone()));
             if !known.contains(&wanted) {
-                return Err(Status::invalid_argument(not_among("benchmark", &wanted, &known)));
+                return Err(Status::invalid_argument(not_among(
+                    "benchmark",
+                    &wanted,
+                    &known,
+                )));
             }
             cells.retain(|(cell, _)| cell.benchmark == wanted);
         }
         let (cell, witness) = cells.into_iter().next().ok_or_else(lost)?;
         let found = self.store.read(move |connection| {
-            let (series, result) =
-                (series::get(connection, cell.series)?, provenance::of_result(connection, witness.result)?);
-            Ok(runs::submission(connection, result.cell.run)?.map(|stored| (series, result, stored)))
+            let (series, result) = (
+                series::get(connection, cell.series)?,
+                provenance::of_result(connection, witness.result)?,
+            );
+            Ok(runs::submission(connection, result.cell.run)?
+                .map(|stored| (series, result, stored)))
         });
         let (series, result, stored) = found.await?.ok_or_else(lost)?;
         let (submitted, _) = self.reload(result.cell.run).await?.ok_or_else(lost)?;
-        let v1::Submission { roots, documents, axes, checkout_roots, mut repositories, .. } =
-            v1::Submission::decode(&stored[..]).map_err(|_| lost())?;
+        let v1::Submission {
+            roots,
+            documents,
+            axes,
+            checkout_roots,
+            mut repositories,
+            ..
+        } = v1::Submission::decode(&stored[..]).map_err(|_| lost())?;
         let number = result.cell.number;
-        repositories.retain(|repository| submitted.cells.origin_of(number) == Some(&origin_of(repository)));
+        repositories
+            .retain(|repository| submitted.cells.origin_of(number) == Some(&origin_of(repository)));
         let only = Some(v1::Narrowing {
             benchmark: submitted.cells.benchmark_of(number).into(),
             axes_json: serde_json::Value::from(series.identity.axes).to_string(),

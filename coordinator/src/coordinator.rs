@@ -44,7 +44,10 @@ impl Default for Duties {
         Self {
             confirmation_budget: Duration::from_secs(600),
             webhooks: Vec::new(),
-            retention: Retention { samples: Duration::MAX, data: None },
+            retention: Retention {
+                samples: Duration::MAX,
+                data: None,
+            },
         }
     }
 }
@@ -108,23 +111,38 @@ impl Drop for StateGuard<'_> {
 }
 
 /// Keeps long computations off the async runtime.
-pub(crate) async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, StoreError> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Failed(error.to_string()))
+pub(crate) async fn compute<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, StoreError> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| StoreError::Failed(error.to_string()))
 }
 
 impl Coordinator {
-    pub async fn open(path: &Path, role: Role, lease_timeout: Duration) -> Result<Self, StoreError> {
+    pub async fn open(
+        path: &Path,
+        role: Role,
+        lease_timeout: Duration,
+    ) -> Result<Self, StoreError> {
         let (path, own_role) = (path.to_owned(), role.clone());
         let (daemon_lock, store) = compute(move || {
-            let lock =
-                if let Role::Daemon { address } = &own_role { Some(DaemonLock::take(&path, address)?) } else { None };
+            let lock = if let Role::Daemon { address } = &own_role {
+                Some(DaemonLock::take(&path, address)?)
+            } else {
+                None
+            };
             Store::open(&path).map(|store| (lock, store))
         })
         .await??;
         if role != Role::Reader {
             store.take_over_from_backup().await?;
         }
-        let known = if role == Role::Local { Vec::new() } else { store.read(agents::all).await? };
+        let known = if role == Role::Local {
+            Vec::new()
+        } else {
+            store.read(agents::all).await?
+        };
         let (mut scheduler, mut registry) = (Scheduler::new(lease_timeout), Registry::default());
         for (id, record, standing) in known {
             registry.0.insert(id, record);
@@ -157,7 +175,9 @@ impl Coordinator {
             for run in core.store.read(runs::open_for_daemon).await? {
                 match core.resume(run).await {
                     Ok(()) => tracing::info!(run, "resumed"),
-                    Err(error) => tracing::error!(run, %error, "cannot resume the run; cancel it and submit it again"),
+                    Err(error) => {
+                        tracing::error!(run, %error, "cannot resume the run; cancel it and submit it again")
+                    }
                 }
             }
         }
@@ -189,7 +209,11 @@ impl Coordinator {
 
 impl State {
     pub fn agent_name(&self, agent: AgentId) -> String {
-        self.registry.0.get(&agent).map(|record| record.name.clone()).unwrap_or_default()
+        self.registry
+            .0
+            .get(&agent)
+            .map(|record| record.name.clone())
+            .unwrap_or_default()
     }
 }
 
@@ -207,13 +231,17 @@ impl Core {
 
     pub fn require_agents(&self) -> Result<(), Status> {
         match self.role {
-            Role::Reader => Err(Status::failed_precondition("no coordinator serves this database")),
+            Role::Reader => Err(Status::failed_precondition(
+                "no coordinator serves this database",
+            )),
             _ => Ok(()),
         }
     }
 
     pub async fn cancel(&self, run: RunId) -> Result<(), StoreError> {
-        self.store.write(move |connection| runs::cancel(connection, run)).await?;
+        self.store
+            .write(move |connection| runs::cancel(connection, run))
+            .await?;
         self.close(run);
         Ok(())
     }
@@ -235,7 +263,10 @@ impl Core {
             ids.into_iter().try_for_each(|id| {
                 let (record, standing) = {
                     let state = state.lock().unwrap_or_else(PoisonError::into_inner);
-                    (state.registry.0.get(&id).cloned(), state.scheduler.standing(id))
+                    (
+                        state.registry.0.get(&id).cloned(),
+                        state.scheduler.standing(id),
+                    )
                 };
                 agents::save(connection, id, record.as_ref(), &standing)
             })

@@ -30,13 +30,18 @@ fn before(now: Timestamp, age: Duration) -> String {
 
 impl Core {
     pub async fn expire_for_ever(self: Arc<Self>, retention: Retention) {
-        let interval = retention.samples.min(retention.data.unwrap_or(Duration::MAX));
+        let interval = retention
+            .samples
+            .min(retention.data.unwrap_or(Duration::MAX));
         let interval = interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
         let mut longest_step = FIRST_STEP;
         loop {
             let started = Instant::now();
             // The store has spoken of a full or damaged disk already.
-            if let (Err(error), Ok(())) = (self.expire_once(retention, longest_step).await, self.store.health()) {
+            if let (Err(error), Ok(())) = (
+                self.expire_once(retention, longest_step).await,
+                self.store.health(),
+            ) {
                 tracing::error!(%error, "cannot drop old samples and data");
             }
             tokio::time::sleep(interval).await;
@@ -46,9 +51,15 @@ impl Core {
     }
 
     /// In small commits, so that results never wait long.
-    async fn expire_once(&self, retention: Retention, longest_step: Duration) -> Result<(), StoreError> {
+    async fn expire_once(
+        &self,
+        retention: Retention,
+        longest_step: Duration,
+    ) -> Result<(), StoreError> {
         let times = self.store.write(move |connection| {
-            retention.data.map_or(Ok(()), |time| retention::set_keep_data(connection, time))?;
+            retention
+                .data
+                .map_or(Ok(()), |time| retention::set_keep_data(connection, time))?;
             Ok((
                 retention::advance_time(connection, Timestamp::now(), longest_step)?,
                 retention::keep_data(connection)?,
@@ -56,18 +67,33 @@ impl Core {
         });
         let (now, keep_data) = times.await?;
 
-        let expired =
-            self.store.read(move |connection| uses::runs_with_expired_data(connection, &before(now, keep_data)));
+        let expired = self.store.read(move |connection| {
+            uses::runs_with_expired_data(connection, &before(now, keep_data))
+        });
         for run in expired.await? {
-            self.store.write(move |connection| uses::release_data(connection, run)).await?;
+            self.store
+                .write(move |connection| uses::release_data(connection, run))
+                .await?;
         }
-        for blob in self.store.read(|connection| sweep::unwanted(connection, Timestamp::now())).await? {
-            self.store.write(move |connection| sweep::drop_if_unwanted(connection, blob, Timestamp::now())).await?;
+        for blob in self
+            .store
+            .read(|connection| sweep::unwanted(connection, Timestamp::now()))
+            .await?
+        {
+            self.store
+                .write(move |connection| {
+                    sweep::drop_if_unwanted(connection, blob, Timestamp::now())
+                })
+                .await?;
             self.delete_dropped_blob(blob).await?;
         }
         if retention.samples != Duration::MAX {
             self.write_until_done(move |connection| {
-                Ok(results::drop_samples(connection, &before(now, retention.samples), SAMPLES_AT_ONCE)? > 0)
+                Ok(results::drop_samples(
+                    connection,
+                    &before(now, retention.samples),
+                    SAMPLES_AT_ONCE,
+                )? > 0)
             })
             .await?;
         }
@@ -82,7 +108,8 @@ impl Core {
     }
 
     pub async fn delete_dropped_blob(&self, blob: BlobRow) -> Result<(), StoreError> {
-        self.write_until_done(move |connection| sweep::delete_piece(connection, blob)).await
+        self.write_until_done(move |connection| sweep::delete_piece(connection, blob))
+            .await
     }
 
     /// `step` returns whether there is more to do.

@@ -46,7 +46,10 @@ impl Core {
         received_at: Timestamp,
     ) -> Result<v1::ImportResponse, StoreError> {
         let received = import.point_count();
-        let plan = self.store.read(move |connection| Plan::new(connection, import, received_at)).await?;
+        let plan = self
+            .store
+            .read(move |connection| Plan::new(connection, import, received_at))
+            .await?;
         let response = v1::ImportResponse {
             added: plan.point_count() as u64,
             already_known: (received - plan.point_count()) as u64,
@@ -54,12 +57,15 @@ impl Core {
         };
         let plan = self.write_in_slices(plan, Plan::write_piece).await?;
         // The plan is handed back so that the writer does not spend its time on freeing it.
-        self.store.write(move |connection| plan.finish(connection).map(|()| plan)).await?;
+        self.store
+            .write(move |connection| plan.finish(connection).map(|()| plan))
+            .await?;
         Ok(response)
     }
 
     async fn discard_unfinished(&self, _lock: &ImportLock) -> Result<(), StoreError> {
-        self.write_in_slices((), |(), connection| imports::discard_piece(connection)).await
+        self.write_in_slices((), |(), connection| imports::discard_piece(connection))
+            .await
     }
 
     /// Repeats `write_piece` until it returns false, and commits after each `SLICE`.

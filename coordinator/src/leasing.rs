@@ -14,7 +14,9 @@ use crate::store::StoreError;
 use crate::store::leases::{self, Claim};
 
 fn hash_of(launch: Option<&v1::Launch>) -> Vec<u8> {
-    BlobId::of(&launch.map(Message::encode_to_vec).unwrap_or_default()).0.into()
+    BlobId::of(&launch.map(Message::encode_to_vec).unwrap_or_default())
+        .0
+        .into()
 }
 
 impl Core {
@@ -57,7 +59,9 @@ impl Core {
                 sent.push(wire((&PROBE.0).into(), "a probe".into(), true));
                 continue;
             };
-            let Some(open) = self.state().open_runs.get(&cell.run).cloned() else { continue };
+            let Some(open) = self.state().open_runs.get(&cell.run).cloned() else {
+                continue;
+            };
             let mut resolved = match open.resolve(cell.number) {
                 Ok(resolved) => resolved,
                 Err(error) => {
@@ -68,17 +72,31 @@ impl Core {
                 }
             };
             let launch = std::mem::replace(&mut resolved.launch, Ok(Default::default()));
-            let (launch_hash, ending) = match launch.and_then(|launch| refusal.clone().map_or(Ok(launch), Err)) {
+            let (launch_hash, ending) = match launch
+                .and_then(|launch| refusal.clone().map_or(Ok(launch), Err))
+            {
                 Ok(launch) => {
                     let axes = serde_json::to_string(&resolved.axes).unwrap_or_default();
                     let description = format!("run {}: {} {axes}", cell.run, resolved.benchmark);
-                    let lease =
-                        wire((&launch).into(), description, open.needs_fresh_process(cell.number, (agent, offer)));
+                    let lease = wire(
+                        (&launch).into(),
+                        description,
+                        open.needs_fresh_process(cell.number, (agent, offer)),
+                    );
                     (sent.push_mut(lease).launch_hash.clone(), None)
                 }
                 Err(reason) => (hash_of(None), Some(reason)),
             };
-            rows.push((Claim { lease, agent, launch_hash }, cell, resolved, ending));
+            rows.push((
+                Claim {
+                    lease,
+                    agent,
+                    launch_hash,
+                },
+                cell,
+                resolved,
+                ending,
+            ));
         }
         let agent_name = self.state().agent_name(agent);
         let recorded = self.store.write(move |connection| {
@@ -99,12 +117,18 @@ impl Core {
         {
             let (mut state, now) = (self.state(), Instant::now());
             claimed.retain(|(claim, outcome)| {
-                !state.scheduler.end_probe(claim.lease, claim.agent, probe::verdict(outcome), now)
+                !state
+                    .scheduler
+                    .end_probe(claim.lease, claim.agent, probe::verdict(outcome), now)
             });
         }
         let recorded = self.store.write(move |connection| {
-            let recorded = claimed.iter().map(|(claim, outcome)| leases::record(connection, claim, outcome));
-            recorded.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()
+            let recorded = claimed
+                .iter()
+                .map(|(claim, outcome)| leases::record(connection, claim, outcome));
+            recorded
+                .filter_map(Result::transpose)
+                .collect::<Result<Vec<_>, _>>()
         });
         self.settle(&recorded.await?);
         Ok(())
@@ -113,8 +137,12 @@ impl Core {
     pub async fn record_losses(&self, lost: Vec<(LeaseId, AgentId)>) -> Result<(), StoreError> {
         let ids = Vec::from_iter(lost.iter().map(|&(lease, _)| lease));
         let recorded = self.store.write(move |connection| {
-            let recorded = lost.iter().map(|&(lease, agent)| leases::record_loss(connection, lease, agent));
-            recorded.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()
+            let recorded = lost
+                .iter()
+                .map(|&(lease, agent)| leases::record_loss(connection, lease, agent));
+            recorded
+                .filter_map(Result::transpose)
+                .collect::<Result<Vec<_>, _>>()
         });
         self.settle(&recorded.await?);
         self.give_back(ids.into_iter());
@@ -129,7 +157,14 @@ impl Core {
             state.scheduler.settle(*recorded);
         }
         drop(state);
-        for &Recorded { cell, agent, has_ended, is_run_done, .. } in all {
+        for &Recorded {
+            cell,
+            agent,
+            has_ended,
+            is_run_done,
+            ..
+        } in all
+        {
             if !has_ended {
                 let agent = self.state().agent_name(agent);
                 tracing::warn!(

@@ -41,7 +41,9 @@ impl Counters {
             Fate::Skipped => "skipped",
             Fate::Failed | Fate::BrokeDown => "failed",
         };
-        self.results.get_or_create(&[("status", status.into())]).inc();
+        self.results
+            .get_or_create(&[("status", status.into())])
+            .inc();
     }
 
     pub fn count_refusal(&self, code: Code) {
@@ -73,19 +75,34 @@ impl Sheet {
         values: impl IntoIterator<Item = (&'a str, i64)>,
     ) {
         let family = Family::<Label, Gauge>::default();
-        values.into_iter().for_each(|(key, value)| _ = family.get_or_create(&label(by, key)).inc_by(value));
+        values
+            .into_iter()
+            .for_each(|(key, value)| _ = family.get_or_create(&label(by, key)).inc_by(value));
         self.0.register(name, help, family);
     }
 
     fn add_fleet(&mut self, core: &Core) {
         let state = core.state();
         let agents = state.registry.agents(&state.scheduler);
-        let states =
-            AGENT_STATES.map(|name| (name, 0)).into_iter().chain(agents.iter().map(|agent| (agent_state(agent), 1)));
+        let states = AGENT_STATES
+            .map(|name| (name, 0))
+            .into_iter()
+            .chain(agents.iter().map(|agent| (agent_state(agent), 1)));
         self.gauges("agents", "state", "Agents that have registered", states);
-        let aside = agents.iter().map(|agent| agent.set_aside.len() as i64).sum();
-        self.gauge("targets_set_aside", "GPUs and profiles that fail their probe", aside);
-        self.gauge("runs_open", "Runs that have cells left", state.open_runs.len() as i64);
+        let aside = agents
+            .iter()
+            .map(|agent| agent.set_aside.len() as i64)
+            .sum();
+        self.gauge(
+            "targets_set_aside",
+            "GPUs and profiles that fail their probe",
+            aside,
+        );
+        self.gauge(
+            "runs_open",
+            "Runs that have cells left",
+            state.open_runs.len() as i64,
+        );
         let load = state.scheduler.load();
         self.gauges(
             "cells_waiting",
@@ -99,40 +116,104 @@ impl Sheet {
             "Cells that agents hold",
             load.iter().map(|(&target, it)| (target, it.1 as i64)),
         );
-        let stuck = state.open_runs.keys().flat_map(|&run| state.scheduler.stuck(run));
+        let stuck = state
+            .open_runs
+            .keys()
+            .flat_map(|&run| state.scheduler.stuck(run));
         let stuck = stuck.map(|(queue, cells, _)| (queue.place.target.as_str(), cells as i64));
-        self.gauges("cells_stuck", "target", "Waiting cells that no agent can take", stuck);
+        self.gauges(
+            "cells_stuck",
+            "target",
+            "Waiting cells that no agent can take",
+            stuck,
+        );
 
-        let Counters { results, retries, refusals } = &core.counters;
+        let Counters {
+            results,
+            retries,
+            refusals,
+        } = &core.counters;
         // A counter that is absent until its first event hides that event from a rate.
-        ["ok", "skipped", "failed"].iter().for_each(|status| _ = results.get_or_create(&label("status", status)));
-        ["token", "role", "rate"].iter().for_each(|reason| _ = refusals.get_or_create(&label("reason", reason)));
-        self.0.register("results", "Cells that have ended", results.clone());
-        self.0.register("retries", "Attempts that broke down, and are made again", retries.clone());
-        self.0.register("refusals", "Calls that were refused", refusals.clone());
+        ["ok", "skipped", "failed"]
+            .iter()
+            .for_each(|status| _ = results.get_or_create(&label("status", status)));
+        ["token", "role", "rate"]
+            .iter()
+            .for_each(|reason| _ = refusals.get_or_create(&label("reason", reason)));
+        self.0
+            .register("results", "Cells that have ended", results.clone());
+        self.0.register(
+            "retries",
+            "Attempts that broke down, and are made again",
+            retries.clone(),
+        );
+        self.0
+            .register("refusals", "Calls that were refused", refusals.clone());
     }
 
     async fn add_database(&mut self, core: &Core) -> Result<(), StoreError> {
-        let read = core.store.read(|connection| Ok((alerts::open_counts(connection)?, schedules::all(connection)?)));
+        let read = core.store.read(|connection| {
+            Ok((
+                alerts::open_counts(connection)?,
+                schedules::all(connection)?,
+            ))
+        });
         let (open, schedules) = read.await?;
         let open = alerts::Kind::VARIANTS
             .iter()
             .map(|&kind| (kind, 0))
             .chain(open.iter().map(|(kind, count)| (kind.as_str(), *count)));
-        self.gauges("alerts_open", "kind", "Alerts that nobody has triaged", open);
+        self.gauges(
+            "alerts_open",
+            "kind",
+            "Alerts that nobody has triaged",
+            open,
+        );
         let due = Family::<[(&'static str, String); 2], Gauge>::default();
-        for schedule in schedules.into_iter().filter(|schedule| !schedule.paused && schedule.stopped.is_none()) {
-            let due_at = schedule.due_at.parse::<jiff::Timestamp>().unwrap_or_default();
-            due.get_or_create(&[("schedule", schedule.name), ("project", schedule.project)]).set(due_at.as_second());
+        for schedule in schedules
+            .into_iter()
+            .filter(|schedule| !schedule.paused && schedule.stopped.is_none())
+        {
+            let due_at = schedule
+                .due_at
+                .parse::<jiff::Timestamp>()
+                .unwrap_or_default();
+            due.get_or_create(&[("schedule", schedule.name), ("project", schedule.project)])
+                .set(due_at.as_second());
         }
-        self.0.register("schedule_due_timestamp_seconds", "When a schedule's next run is due", due);
+        self.0.register(
+            "schedule_due_timestamp_seconds",
+            "When a schedule's next run is due",
+            due,
+        );
         let webhooks = core.store.read(outbox::backlogs).await?;
-        let waiting = webhooks.iter().map(|webhook| (webhook.host.as_str(), webhook.waiting));
-        self.gauges("webhook_events_waiting", "host", "Events that have not been delivered yet", waiting);
-        let refused = webhooks.iter().map(|webhook| (webhook.host.as_str(), webhook.refused));
-        self.gauges("webhook_events_refused", "host", "Events that the receiver keeps refusing", refused);
-        let failing = webhooks.iter().map(|webhook| (webhook.host.as_str(), webhook.problem.is_some().into()));
-        self.gauges("webhooks_failing", "host", "Webhooks whose last attempt failed", failing);
+        let waiting = webhooks
+            .iter()
+            .map(|webhook| (webhook.host.as_str(), webhook.waiting));
+        self.gauges(
+            "webhook_events_waiting",
+            "host",
+            "Events that have not been delivered yet",
+            waiting,
+        );
+        let refused = webhooks
+            .iter()
+            .map(|webhook| (webhook.host.as_str(), webhook.refused));
+        self.gauges(
+            "webhook_events_refused",
+            "host",
+            "Events that the receiver keeps refusing",
+            refused,
+        );
+        let failing = webhooks
+            .iter()
+            .map(|webhook| (webhook.host.as_str(), webhook.problem.is_some().into()));
+        self.gauges(
+            "webhooks_failing",
+            "host",
+            "Webhooks whose last attempt failed",
+            failing,
+        );
         Ok(())
     }
 
@@ -140,14 +221,27 @@ impl Sheet {
         self.gauge(
             "database_bytes",
             "The size of the database's file",
-            core.store.path().metadata().map_or(0, |file| file.len() as i64),
+            core.store
+                .path()
+                .metadata()
+                .map_or(0, |file| file.len() as i64),
         );
-        self.gauge("database_writable", "0 while its disk is full or failing", core.store.writable().is_ok().into());
-        self.gauge("database_intact", "0 once damage has been found in it", core.store.intact().is_ok().into());
+        self.gauge(
+            "database_writable",
+            "0 while its disk is full or failing",
+            core.store.writable().is_ok().into(),
+        );
+        self.gauge(
+            "database_intact",
+            "0 once damage has been found in it",
+            core.store.intact().is_ok().into(),
+        );
     }
 }
 
-pub async fn scrape(State(core): State<Arc<Core>>) -> Result<impl IntoResponse, (StatusCode, String)> {
+pub async fn scrape(
+    State(core): State<Arc<Core>>,
+) -> Result<impl IntoResponse, (StatusCode, String)> {
     let (mut sheet, mut text) = (Sheet(Registry::with_prefix("warpfleet")), String::new());
     let failed = |error: String| (StatusCode::INTERNAL_SERVER_ERROR, error);
     // Another process knows nothing of the queue, and zeros would be wrong.
@@ -159,10 +253,20 @@ pub async fn scrape(State(core): State<Arc<Core>>) -> Result<impl IntoResponse, 
         Ok(()) | Err(StoreError::Damaged(_)) => sheet.add_condition(&core),
         Err(error) => return Err(failed(error.to_string())),
     }
-    prometheus_client::encoding::text::encode(&mut text, &sheet.0).map_err(|error| failed(error.to_string()))?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    prometheus_client::encoding::text::encode(&mut text, &sheet.0)
+        .map_err(|error| failed(error.to_string()))?;
+    Ok((
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    ))
 }
 
 pub async fn health(State(core): State<Arc<Core>>) -> Result<&'static str, (StatusCode, String)> {
-    core.store.health().map(|()| "ok\n").map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")))
+    core.store
+        .health()
+        .map(|()| "ok\n")
+        .map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")))
 }

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use warpfleet_model::{
-    Argument, BlobId, Blobs, Buffer, Call, Check, ElementType, Expected, Fill, Launch, Pointer, Timing,
+    Argument, BlobId, Blobs, Buffer, Call, Check, ElementType, Expected, Fill, Launch, Pointer,
+    Timing,
 };
 use warpfleet_proto::v1;
 
@@ -14,7 +15,9 @@ const THREADS: u32 = 128;
 pub static PROBE: LazyLock<(Launch, Blobs)> = LazyLock::new(|| {
     let mut blobs = Blobs::default();
     let module: BlobId = blobs.insert(&include_bytes!("probe.ptx")[..]);
-    let data = blobs.insert(Vec::from_iter((0..BLOCKS * THREADS).flat_map(u32::to_le_bytes)));
+    let data = blobs.insert(Vec::from_iter(
+        (0..BLOCKS * THREADS).flat_map(u32::to_le_bytes),
+    ));
     let out = Buffer {
         name: "out".into(),
         element: ElementType::U32,
@@ -28,7 +31,13 @@ pub static PROBE: LazyLock<(Launch, Blobs)> = LazyLock::new(|| {
         grid: [BLOCKS, 1, 1],
         block: [THREADS, 1, 1],
         dynamic_shared_bytes: 0,
-        arguments: vec![Argument { bytes: vec![0; 8], pointers: vec![Pointer { at_byte: 0, buffer: 0 }] }],
+        arguments: vec![Argument {
+            bytes: vec![0; 8],
+            pointers: vec![Pointer {
+                at_byte: 0,
+                buffer: 0,
+            }],
+        }],
         registers: None,
         grouping: Default::default(),
     };
@@ -38,14 +47,28 @@ pub static PROBE: LazyLock<(Launch, Blobs)> = LazyLock::new(|| {
         expected: vec![Expected { buffer: 0, data }],
         tolerance: Default::default(),
     };
-    let timing = Timing { budget: Duration::from_millis(10), ..Timing::default() };
-    (Launch { buffers: vec![out], timed: vec![call], check: Some(check), timing, ..Launch::default() }, blobs)
+    let timing = Timing {
+        budget: Duration::from_millis(10),
+        ..Timing::default()
+    };
+    (
+        Launch {
+            buffers: vec![out],
+            timed: vec![call],
+            check: Some(check),
+            timing,
+            ..Launch::default()
+        },
+        blobs,
+    )
 });
 
 /// A profile that skips it, such as a user's with tiny blocks, has not failed.
 pub fn verdict(outcome: &v1::Outcome) -> Result<(), String> {
     let failure = outcome.reason().filter(|_| outcome.status() == "failed");
-    failure.map_or(Ok(()), |reason| Err(crate::registry::one_line(&reason.text)))
+    failure.map_or(Ok(()), |reason| {
+        Err(crate::registry::one_line(&reason.text))
+    })
 }
 
 #[cfg(test)]
@@ -58,7 +81,12 @@ mod tests {
     fn every_profile_passes_it_with_its_output_checked() {
         let launch = Launch::try_from(v1::Launch::from(&PROBE.0)).unwrap();
         for profile in Profile::built_in() {
-            assert!(Emulator::default().run(&launch, &PROBE.1, &profile, &false.into()).unwrap().checked);
+            assert!(
+                Emulator::default()
+                    .run(&launch, &PROBE.1, &profile, &false.into())
+                    .unwrap()
+                    .checked
+            );
         }
     }
 }

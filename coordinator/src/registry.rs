@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use warpfleet_model::Target;
 use warpfleet_matrix::matches_target;
+use warpfleet_model::Target;
 use warpfleet_proto::v1;
 
 use crate::scheduler::{AgentId, Obstacle, Place, Queue, Scheduler};
@@ -30,17 +30,30 @@ pub struct AgentRecord {
 pub struct Registry(pub BTreeMap<AgentId, AgentRecord>);
 
 pub fn place(target: &Target) -> Place {
-    Place { target: target.name.clone(), uuid: target.uuid.clone() }
+    Place {
+        target: target.name.clone(),
+        uuid: target.uuid.clone(),
+    }
 }
 
 /// For what an agent says of itself.
 pub fn one_line(text: &str) -> String {
-    text.chars().take(LONGEST_LINE).map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
+    text.chars()
+        .take(LONGEST_LINE)
+        .map(|letter| if letter.is_control() { ' ' } else { letter })
+        .collect()
 }
 
 pub fn describe_set_aside((place, why): &(Place, String)) -> String {
-    let card = place.uuid.as_ref().map(|uuid| format!(" ({uuid})")).unwrap_or_default();
-    format!("{}{card} is set aside, because it fails a kernel that is known to be good: {why}.", place.target)
+    let card = place
+        .uuid
+        .as_ref()
+        .map(|uuid| format!(" ({uuid})"))
+        .unwrap_or_default();
+    format!(
+        "{}{card} is set aside, because it fails a kernel that is known to be good: {why}.",
+        place.target
+    )
 }
 
 impl Registry {
@@ -53,7 +66,11 @@ impl Registry {
             version: agent.version.clone(),
             online: scheduler.is_online(id),
             last_seen_at: agent.last_seen_at.clone(),
-            targets: agent.targets.iter().map(|target| target.name.clone()).collect(),
+            targets: agent
+                .targets
+                .iter()
+                .map(|target| target.name.clone())
+                .collect(),
             leases: scheduler.leases_of(id) as u32,
             drained: standing.is_drained,
             trouble: scheduler.trouble(id).cloned(),
@@ -70,9 +87,17 @@ impl Registry {
 
     /// A lower-case phrase on why the queue does not move.
     pub fn explain(&self, queue: &Queue, obstacle: &Obstacle) -> String {
-        let serves = |target: &Target| target.name == queue.place.target && queue.is_for(&place(target));
-        let agents = self.0.values().filter(|agent| agent.targets.iter().any(serves));
-        let names = agents.map(|agent| agent.name.as_str()).take(5).collect::<Vec<_>>().join(", ");
+        let serves =
+            |target: &Target| target.name == queue.place.target && queue.is_for(&place(target));
+        let agents = self
+            .0
+            .values()
+            .filter(|agent| agent.targets.iter().any(serves));
+        let names = agents
+            .map(|agent| agent.name.as_str())
+            .take(5)
+            .collect::<Vec<_>>()
+            .join(", ");
         match obstacle {
             Obstacle::Away if names.is_empty() => "no agent offers it any more".into(),
             Obstacle::Away => format!("its agents are away ({names})"),
@@ -87,38 +112,65 @@ impl Registry {
     }
 
     /// Another online agent of that version, and a target for which it has another profile.
-    pub fn disagreeing(&self, id: AgentId, new: &AgentRecord, scheduler: &Scheduler) -> Option<(&str, &str)> {
-        let mut others = self
-            .0
-            .iter()
-            .filter(|&(&other, agent)| other != id && agent.version == new.version && scheduler.is_online(other));
+    pub fn disagreeing(
+        &self,
+        id: AgentId,
+        new: &AgentRecord,
+        scheduler: &Scheduler,
+    ) -> Option<(&str, &str)> {
+        let mut others = self.0.iter().filter(|&(&other, agent)| {
+            other != id && agent.version == new.version && scheduler.is_online(other)
+        });
         others.find_map(|(_, agent)| {
-            let differs =
-                |(target, hash): &(&String, &String)| new.profile_hashes.get(*target).is_some_and(|own| own != *hash);
-            Some((agent.name.as_str(), agent.profile_hashes.iter().find(differs)?.0.as_str()))
+            let differs = |(target, hash): &(&String, &String)| {
+                new.profile_hashes
+                    .get(*target)
+                    .is_some_and(|own| own != *hash)
+            };
+            Some((
+                agent.name.as_str(),
+                agent.profile_hashes.iter().find(differs)?.0.as_str(),
+            ))
         })
     }
 
     /// A card that an agent no longer sees stays known, so that its loss shows as missing results.
     pub fn register(&mut self, id: AgentId, mut record: AgentRecord) {
-        let is_offered = |target: &Target| record.targets.iter().any(|offered| offered.uuid == target.uuid);
-        let earlier = self.0.remove(&id).into_iter().flat_map(|earlier| earlier.targets);
-        let missing: Vec<_> =
-            earlier.filter(|target| target.uuid.is_some() && !is_offered(target)).take(MOST_MISSING_CARDS).collect();
+        let is_offered = |target: &Target| {
+            record
+                .targets
+                .iter()
+                .any(|offered| offered.uuid == target.uuid)
+        };
+        let earlier = self
+            .0
+            .remove(&id)
+            .into_iter()
+            .flat_map(|earlier| earlier.targets);
+        let missing: Vec<_> = earlier
+            .filter(|target| target.uuid.is_some() && !is_offered(target))
+            .take(MOST_MISSING_CARDS)
+            .collect();
         record.targets.extend(missing);
         self.0.insert(id, record);
     }
 
     /// Each card and each profile once, oldest first.
-    pub fn targets(&self, scheduler: &Scheduler) -> Vec<(Target, v1::list_targets_response::Entry)> {
+    pub fn targets(
+        &self,
+        scheduler: &Scheduler,
+    ) -> Vec<(Target, v1::list_targets_response::Entry)> {
         let mut entries = BTreeMap::new();
         for (&id, agent) in &self.0 {
             let set_aside = scheduler.standing(id).set_aside;
             for target in &agent.targets {
-                let (known, entry): &mut (Target, v1::list_targets_response::Entry) =
-                    entries.entry((&target.name, &target.uuid)).or_insert_with(|| (target.clone(), Default::default()));
+                let (known, entry): &mut (Target, v1::list_targets_response::Entry) = entries
+                    .entry((&target.name, &target.uuid))
+                    .or_insert_with(|| (target.clone(), Default::default()));
                 let is_aside = set_aside.iter().any(|(aside, _)| *aside == place(target));
-                entry.set_aside_agents.extend(is_aside.then(|| agent.name.clone()));
+                entry
+                    .set_aside_agents
+                    .extend(is_aside.then(|| agent.name.clone()));
                 if scheduler.offers(id).contains(&place(target)) {
                     // An agent that is away may know an older description of it.
                     known.clone_from(target);
@@ -134,18 +186,26 @@ impl Registry {
     }
 
     /// Gives the names of the targets that went, and the agents that lost one.
-    pub fn retire(&mut self, pattern: &str, scheduler: &mut Scheduler) -> (Vec<String>, Vec<AgentId>) {
+    pub fn retire(
+        &mut self,
+        pattern: &str,
+        scheduler: &mut Scheduler,
+    ) -> (Vec<String>, Vec<AgentId>) {
         let (mut retired, mut changed) = (Vec::new(), Vec::new());
         self.0.retain(|&id, agent| {
             let goes = |target: &mut Target| {
-                matches_target(pattern, &target.name) && !scheduler.offers(id).contains(&place(target))
+                matches_target(pattern, &target.name)
+                    && !scheduler.offers(id).contains(&place(target))
             };
             let before = retired.len();
             retired.extend(agent.targets.extract_if(.., goes).map(|target| target.name));
             let has_changed = retired.len() > before;
             changed.extend(has_changed.then_some(id));
             scheduler.forget_health(id, &Vec::from_iter(agent.targets.iter().map(place)));
-            !has_changed || !agent.targets.is_empty() || scheduler.is_online(id) || scheduler.standing(id).is_drained
+            !has_changed
+                || !agent.targets.is_empty()
+                || scheduler.is_online(id)
+                || scheduler.standing(id).is_drained
         });
         retired.sort();
         retired.dedup();

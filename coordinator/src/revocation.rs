@@ -20,15 +20,27 @@ fn has_news(stored: &StoredSchedule) -> bool {
 }
 
 fn announce_stops(connection: &Connection) -> rusqlite::Result<()> {
-    for StoredSchedule { schedule, .. } in schedules::all_stored(connection)?.into_iter().filter(has_news) {
+    for StoredSchedule { schedule, .. } in schedules::all_stored(connection)?
+        .into_iter()
+        .filter(has_news)
+    {
         // A clock that was wrong can have let a token expire for a while.
-        schedules::set_stop_announced(connection, &ScheduleKey::of(&schedule), schedule.stopped.is_some())?;
-        let Some(why) = &schedule.stopped else { continue };
+        schedules::set_stop_announced(
+            connection,
+            &ScheduleKey::of(&schedule),
+            schedule.stopped.is_some(),
+        )?;
+        let Some(why) = &schedule.stopped else {
+            continue;
+        };
         let name = &schedule.name;
         let statement = format!("The schedule {name} has stopped: {why}.");
         let alert = NewAlert {
             schedule: Some(name.clone()),
-            evidence: vec![format!("With another token, `{}` starts it again.", adoption_command(&schedule))],
+            evidence: vec![format!(
+                "With another token, `{}` starts it again.",
+                adoption_command(&schedule)
+            )],
             ..NewAlert::new(&schedule.project, Kind::Missing, name.clone(), statement)
         };
         alerts::raise(connection, &alert)?;
@@ -39,7 +51,9 @@ fn announce_stops(connection: &Connection) -> rusqlite::Result<()> {
 fn runs_of_revoked_tokens(connection: &Connection) -> rusqlite::Result<Vec<RunId>> {
     let mut revoked = Vec::new();
     for (run, token) in runs::open_with_tokens(connection)? {
-        if tokens::get(connection, token)?.is_some_and(|token| token.ending() == Some(Ending::Revoked)) {
+        if tokens::get(connection, token)?
+            .is_some_and(|token| token.ending() == Some(Ending::Revoked))
+        {
             revoked.push(run);
         }
     }
@@ -49,11 +63,17 @@ fn runs_of_revoked_tokens(connection: &Connection) -> rusqlite::Result<Vec<RunId
 impl Core {
     /// It succeeds if either the database or the file beside it records the revocation.
     pub async fn revoke(&self, name: String) -> Result<v1::RevokeTokenResponse, Status> {
-        let hash = self.store.read(move |connection| tokens::hash_by_name(connection, &name)).await?;
+        let hash = self
+            .store
+            .read(move |connection| tokens::hash_by_name(connection, &name))
+            .await?;
         let hash = hash.ok_or_else(|| Status::not_found(NO_SUCH_TOKEN))?;
         let revocations = self.store.revocations.clone();
         let marked = compute(move || revocations.add(hash)).await?;
-        let written = self.store.write(move |connection| tokens::revoke(connection, hash, &now())).await;
+        let written = self
+            .store
+            .write(move |connection| tokens::revoke(connection, hash, &now()))
+            .await;
         if let (Err(_), Err(error)) = (marked, written) {
             return Err(error.into());
         }
@@ -66,14 +86,23 @@ impl Core {
             ))
         });
         let (stored, schedules, open_runs) = read.await?;
-        let stored = self.store.revocations.applied_to(stored.ok_or_else(|| Status::not_found(NO_SUCH_TOKEN))?);
+        let stored = self
+            .store
+            .revocations
+            .applied_to(stored.ok_or_else(|| Status::not_found(NO_SUCH_TOKEN))?);
         tracing::info!(name = stored.token.name, "revoked a token");
         // The daemon tries again each second.
         _ = self.enforce_token_endings().await;
-        let schedules = schedules.into_iter().filter(|it| it.token.or(it.stopped_by) == Some(stored.id));
+        let schedules = schedules
+            .into_iter()
+            .filter(|it| it.token.or(it.stopped_by) == Some(stored.id));
         Ok(v1::RevokeTokenResponse {
             schedules: schedules.map(|it| it.schedule).collect(),
-            runs: open_runs.into_iter().filter(|&(_, token)| token == stored.id).map(|(run, _)| run).collect(),
+            runs: open_runs
+                .into_iter()
+                .filter(|&(_, token)| token == stored.id)
+                .map(|(run, _)| run)
+                .collect(),
             token: Some(stored.token),
         })
     }
@@ -81,17 +110,30 @@ impl Core {
     /// Brings into the database the revocations that were made while it could not be written.
     pub async fn record_revocations(&self) -> Result<(), StoreError> {
         let revocations = self.store.revocations.clone();
-        if self.store.read(move |connection| revocations.unrecorded(connection)).await?.is_empty() {
+        if self
+            .store
+            .read(move |connection| revocations.unrecorded(connection))
+            .await?
+            .is_empty()
+        {
             return Ok(());
         }
         let revocations = self.store.revocations.clone();
-        self.store.write(move |connection| revocations.record(connection)).await
+        self.store
+            .write(move |connection| revocations.record(connection))
+            .await
     }
 
     /// Another process may have revoked a token, and one may have expired, so the daemon calls this each second.
     pub async fn enforce_token_endings(&self) -> Result<(), StoreError> {
         self.record_revocations().await?;
-        if self.store.read(schedules::all_stored).await?.iter().any(has_news) {
+        if self
+            .store
+            .read(schedules::all_stored)
+            .await?
+            .iter()
+            .any(has_news)
+        {
             self.store.write(announce_stops).await?;
         }
         // Only the daemon can take its runs out of its queue.

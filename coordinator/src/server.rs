@@ -40,7 +40,11 @@ pub struct Port {
 impl Port {
     pub async fn bind(address: SocketAddr, tls: Option<Tls>) -> io::Result<Self> {
         let listener = TcpListener::bind(address).await?;
-        Ok(Self { address: listener.local_addr()?, listener, tls })
+        Ok(Self {
+            address: listener.local_addr()?,
+            listener,
+            tls,
+        })
     }
 
     /// As seen from this machine.
@@ -53,7 +57,10 @@ impl Port {
     }
 
     async fn serve(self, router: Router, protocol: &str, builder: Builder<TokioExecutor>) {
-        let (acceptor, room) = (self.tls.map(|tls| tls.acceptor(protocol)), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let (acceptor, room) = (
+            self.tls.map(|tls| tls.acceptor(protocol)),
+            Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+        );
         let mut last_warning: Option<Instant> = None;
         loop {
             let (stream, from) = match self.listener.accept().await {
@@ -71,16 +78,25 @@ impl Port {
                 }
                 continue;
             };
-            let Ok(peer) = stream.local_addr().map(|own_address| Peer::new(from, own_address)) else { continue };
+            let Ok(peer) = stream
+                .local_addr()
+                .map(|own_address| Peer::new(from, own_address))
+            else {
+                continue;
+            };
             let (acceptor, router, builder) = (acceptor.clone(), router.clone(), builder.clone());
             tokio::spawn(async move {
                 let (_place, _) = (place, stream.set_nodelay(true));
                 match acceptor {
                     None => converse(stream, peer, router, builder).await,
-                    Some(acceptor) => match tokio::time::timeout(PATIENCE, acceptor.accept(stream)).await {
-                        Ok(Ok(stream)) => converse(stream, peer, router, builder).await,
-                        failure => tracing::debug!(%from, error = ?failure.map(Result::err), "no TLS handshake"),
-                    },
+                    Some(acceptor) => {
+                        match tokio::time::timeout(PATIENCE, acceptor.accept(stream)).await {
+                            Ok(Ok(stream)) => converse(stream, peer, router, builder).await,
+                            failure => {
+                                tracing::debug!(%from, error = ?failure.map(Result::err), "no TLS handshake")
+                            }
+                        }
+                    }
                 }
             });
         }
@@ -94,13 +110,18 @@ async fn converse(
     builder: Builder<TokioExecutor>,
 ) {
     let (peer, has_spoken) = (Arc::new(peer), AtomicBool::new(false));
-    let service = hyper::service::service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
-        has_spoken.store(true, Ordering::Relaxed);
-        request.extensions_mut().insert(peer.clone());
-        router.clone().oneshot(request)
-    });
+    let service =
+        hyper::service::service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
+            has_spoken.store(true, Ordering::Relaxed);
+            request.extensions_mut().insert(peer.clone());
+            router.clone().oneshot(request)
+        });
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if tokio::time::timeout(PATIENCE, &mut connection).await.is_err() && has_spoken.load(Ordering::Relaxed) {
+    if tokio::time::timeout(PATIENCE, &mut connection)
+        .await
+        .is_err()
+        && has_spoken.load(Ordering::Relaxed)
+    {
         _ = connection.await;
     }
 }
@@ -113,8 +134,8 @@ impl Coordinator {
     /// Ends only if it cannot begin.
     pub async fn serve_grpc(&self, port: Port) -> Result<(), tonic_reflection::server::Error> {
         let reflection = || {
-            let builder =
-                tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+            let builder = tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS);
             builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         let (reporter, health) = tonic_health::server::health_reporter();
@@ -123,12 +144,21 @@ impl Coordinator {
             .add_service(health.max_decoding_message_size(MAX_HEALTH_BYTES))
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        let router =
-            routes.into_axum_router().layer(middleware::from_fn_with_state(self.0.clone(), access::guard_grpc));
+        let router = routes
+            .into_axum_router()
+            .layer(middleware::from_fn_with_state(
+                self.0.clone(),
+                access::guard_grpc,
+            ));
         let mut builder = Builder::new(TokioExecutor::new()).http2_only();
         let mut http2 = builder.http2();
-        http2.timer(TokioTimer::new()).keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE);
-        http2.max_concurrent_streams(MAX_CALLS_PER_CONNECTION).max_header_list_size(MAX_HEADER_BYTES);
+        http2
+            .timer(TokioTimer::new())
+            .keep_alive_interval(KEEPALIVE)
+            .keep_alive_timeout(KEEPALIVE);
+        http2
+            .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
+            .max_header_list_size(MAX_HEADER_BYTES);
         let report_health = async {
             let mut was_well = true;
             loop {
@@ -138,13 +168,20 @@ impl Coordinator {
                     reporter
                         .set_service_status(
                             "",
-                            if was_well { ServingStatus::Serving } else { ServingStatus::NotServing },
+                            if was_well {
+                                ServingStatus::Serving
+                            } else {
+                                ServingStatus::NotServing
+                            },
                         )
                         .await;
                 }
             }
         };
-        tokio::join!(port.serve(router.with_state(()), "h2", builder), report_health);
+        tokio::join!(
+            port.serve(router.with_state(()), "h2", builder),
+            report_health
+        );
         Ok(())
     }
 

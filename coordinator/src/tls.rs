@@ -18,22 +18,35 @@ pub struct Tls {
 impl Tls {
     /// From PEM files. The first may hold a chain, with the server's own certificate first.
     pub fn load(chain_file: &Path, key_file: &Path) -> Result<Self, String> {
-        let read =
-            |file: &Path| std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()));
+        let read = |file: &Path| {
+            std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))
+        };
         let lacks = |file: &Path, what| format!("{} holds no {what} in PEM form", file.display());
-        let chain: Vec<_> =
-            CertificateDer::pem_slice_iter(&read(chain_file)?).collect::<Result<_, _>>().unwrap_or_default();
-        let certificate = chain.first().ok_or_else(|| lacks(chain_file, "certificate"))?.clone();
-        let key =
-            PrivateKeyDer::from_pem_slice(&read(key_file)?).map_err(|_| lacks(key_file, "unencrypted private key"))?;
-        check(&certificate).map_err(|fault| format!("cannot serve {}: {fault}", chain_file.display()))?;
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(&read(chain_file)?)
+            .collect::<Result<_, _>>()
+            .unwrap_or_default();
+        let certificate = chain
+            .first()
+            .ok_or_else(|| lacks(chain_file, "certificate"))?
+            .clone();
+        let key = PrivateKeyDer::from_pem_slice(&read(key_file)?)
+            .map_err(|_| lacks(key_file, "unencrypted private key"))?;
+        check(&certificate)
+            .map_err(|fault| format!("cannot serve {}: {fault}", chain_file.display()))?;
         let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
             .map_err(|error| {
-                format!("cannot serve {} with the key {}: {error}", chain_file.display(), key_file.display())
+                format!(
+                    "cannot serve {} with the key {}: {error}",
+                    chain_file.display(),
+                    key_file.display()
+                )
             })?;
-        Ok(Self { config, certificate })
+        Ok(Self {
+            config,
+            certificate,
+        })
     }
 
     pub(crate) fn acceptor(&self, protocol: &str) -> TlsAcceptor {
@@ -43,26 +56,44 @@ impl Tls {
     }
 
     pub(crate) fn is_for(&self, host: &str) -> bool {
-        let pair = ParsedCertificate::try_from(&self.certificate).ok().zip(ServerName::try_from(host).ok());
-        pair.is_some_and(|(certificate, name)| rustls::client::verify_server_name(&certificate, &name).is_ok())
+        let pair = ParsedCertificate::try_from(&self.certificate)
+            .ok()
+            .zip(ServerName::try_from(host).ok());
+        pair.is_some_and(|(certificate, name)| {
+            rustls::client::verify_server_name(&certificate, &name).is_ok()
+        })
     }
 }
 
 /// Finds the faults for which every client would refuse it, whatever authority that trusts.
 fn check(certificate: &CertificateDer<'_>) -> Result<(), &'static str> {
-    let parsed =
-        ParsedCertificate::try_from(certificate).map_err(|_| "it is no X.509 v3 certificate, and so names no host")?;
-    let (roots, algorithms) = (RootCertStore::empty(), provider().signature_verification_algorithms.all);
-    match rustls::client::verify_server_cert_signed_by_trust_anchor(&parsed, &roots, &[], UnixTime::now(), algorithms) {
-        Err(Error::InvalidCertificate(CertificateError::ExpiredContext { .. })) => Err("it has expired"),
-        Err(error) if error.to_string().contains("CaUsedAsEndEntity") => {
-            Err("it is an authority's; with openssl, add `-addext basicConstraints=critical,CA:FALSE`")
+    let parsed = ParsedCertificate::try_from(certificate)
+        .map_err(|_| "it is no X.509 v3 certificate, and so names no host")?;
+    let (roots, algorithms) = (
+        RootCertStore::empty(),
+        provider().signature_verification_algorithms.all,
+    );
+    match rustls::client::verify_server_cert_signed_by_trust_anchor(
+        &parsed,
+        &roots,
+        &[],
+        UnixTime::now(),
+        algorithms,
+    ) {
+        Err(Error::InvalidCertificate(CertificateError::ExpiredContext { .. })) => {
+            Err("it has expired")
         }
+        Err(error) if error.to_string().contains("CaUsedAsEndEntity") => Err(
+            "it is an authority's; with openssl, add `-addext basicConstraints=critical,CA:FALSE`",
+        ),
         _ => Ok(()),
     }
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but its successor takes minutes to build")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but its successor takes minutes to build"
+)]
 pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

@@ -19,7 +19,8 @@ const DAMAGE_CHECK_INTERVAL: Duration = Duration::from_hours(24);
 
 impl Core {
     pub async fn keep_time(&self) {
-        let (mut last_tick, mut last_life_sign, mut unsaved) = (Instant::now(), Instant::now(), BTreeSet::new());
+        let (mut last_tick, mut last_life_sign, mut unsaved) =
+            (Instant::now(), Instant::now(), BTreeSet::new());
         loop {
             tokio::time::sleep(TICK).await;
             if last_tick.elapsed() > TICK + self.lease_timeout / 2 {
@@ -46,21 +47,38 @@ impl Core {
     async fn expire(&self, unsaved: &mut BTreeSet<AgentId>) -> Result<(), Status> {
         let expired = self.state().scheduler.expire(Instant::now());
         for &agent in &expired.agents {
-            tracing::warn!(agent = self.state().agent_name(agent), "the agent went silent");
+            tracing::warn!(
+                agent = self.state().agent_name(agent),
+                "the agent went silent"
+            );
         }
-        unsaved.extend(expired.agents.into_iter().chain(self.state().scheduler.take_changed_standings()));
+        unsaved.extend(
+            expired
+                .agents
+                .into_iter()
+                .chain(self.state().scheduler.take_changed_standings()),
+        );
         self.save_agents(unsaved.iter().copied().collect()).await?;
         unsaved.clear();
         if !expired.lost.is_empty() {
             self.record_losses(expired.lost).await?;
         }
         let overdue = {
-            let State { scheduler, registry, .. } = &mut *self.state();
-            let overdue = scheduler.take_overdue(OVERDUE_CELLS_AT_ONCE, Instant::now(), || LeaseId(Uuid::new_v4()));
+            let State {
+                scheduler,
+                registry,
+                ..
+            } = &mut *self.state();
+            let overdue = scheduler.take_overdue(OVERDUE_CELLS_AT_ONCE, Instant::now(), || {
+                LeaseId(Uuid::new_v4())
+            });
             overdue.map(|(grants, queue, obstacle)| (grants, registry.explain(queue, &obstacle)))
         };
         if let Some((grants, why)) = overdue {
-            let reason = Reason::new(ReasonCode::TargetAway, format!("it waited until its deadline: {why}"));
+            let reason = Reason::new(
+                ReasonCode::TargetAway,
+                format!("it waited until its deadline: {why}"),
+            );
             self.issue(AgentId::NOBODY, grants, Some(reason)).await?;
         }
         Ok(())
@@ -78,7 +96,11 @@ impl Core {
                 .collect()
         };
         for run in own {
-            if !self.store.write(move |connection| runs::show_life(connection, run)).await? {
+            if !self
+                .store
+                .write(move |connection| runs::show_life(connection, run))
+                .await?
+            {
                 self.close(run);
             }
         }

@@ -41,21 +41,40 @@ struct Upload {
 impl Core {
     /// Those that are there will stay until a run or a schedule has had time to name them.
     pub async fn missing_blobs(&self, ids: Vec<BlobId>) -> Result<Vec<BlobId>, StoreError> {
-        let lately = time_text(Timestamp::now().checked_sub(sweep::UNUSED_FOR / 6).unwrap_or_default());
+        let lately = time_text(
+            Timestamp::now()
+                .checked_sub(sweep::UNUSED_FOR / 6)
+                .unwrap_or_default(),
+        );
         let wanted = ids.clone();
         let found = self.store.read(move |connection| {
-            Ok((blobs::missing(connection, &wanted)?, blobs::any_unused_since(connection, &wanted, &lately)?))
+            Ok((
+                blobs::missing(connection, &wanted)?,
+                blobs::any_unused_since(connection, &wanted, &lately)?,
+            ))
         });
         let (missing, is_any_stale) = found.await?;
         if !is_any_stale {
             return Ok(missing);
         }
-        self.store.write(move |connection| blobs::touch(connection, &ids).and(blobs::missing(connection, &ids))).await
+        self.store
+            .write(move |connection| {
+                blobs::touch(connection, &ids).and(blobs::missing(connection, &ids))
+            })
+            .await
     }
 
-    pub async fn receive_blob(&self, pieces: Streaming<v1::PutBlobRequest>) -> Result<BlobId, Status> {
+    pub async fn receive_blob(
+        &self,
+        pieces: Streaming<v1::PutBlobRequest>,
+    ) -> Result<BlobId, Status> {
         let blob = self.store.write(blobs::begin).await?;
-        let mut upload = Upload { blob, hasher: blake3::Hasher::new(), reserve: None, is_refused_for_room: false };
+        let mut upload = Upload {
+            blob,
+            hasher: blake3::Hasher::new(),
+            reserve: None,
+            is_refused_for_room: false,
+        };
         let received = self.receive(&mut upload, pieces).await;
         if received.is_err() {
             // What stays is swept away later.
@@ -64,7 +83,11 @@ impl Core {
         received
     }
 
-    async fn receive(&self, upload: &mut Upload, mut pieces: Streaming<v1::PutBlobRequest>) -> Result<BlobId, Status> {
+    async fn receive(
+        &self,
+        upload: &mut Upload,
+        mut pieces: Streaming<v1::PutBlobRequest>,
+    ) -> Result<BlobId, Status> {
         let mut chunker = Chunker::default();
         while let Some(v1::PutBlobRequest { chunk: piece }) = pieces.message().await? {
             if piece.len() > CHUNK_BYTES || upload.hasher.update(&piece).count() > MAX_BLOB_BYTES {
@@ -76,12 +99,16 @@ impl Core {
             }
             let chunks;
             (chunks, chunker) = compute(move || (chunker.push(&piece), chunker)).await?;
-            self.store_chunks(upload, chunks.map_err(StoreError::from)?).await?;
+            self.store_chunks(upload, chunks.map_err(StoreError::from)?)
+                .await?;
         }
-        self.store_chunks(upload, chunker.finish().map_err(StoreError::from)?).await?;
+        self.store_chunks(upload, chunker.finish().map_err(StoreError::from)?)
+            .await?;
         let id = BlobId(upload.hasher.finalize().into());
         let blob = upload.blob;
-        self.store.write(move |connection| blobs::finish(connection, blob, id)).await?;
+        self.store
+            .write(move |connection| blobs::finish(connection, blob, id))
+            .await?;
         Ok(id)
     }
 
@@ -98,9 +125,14 @@ impl Core {
         let blob = upload.blob;
         let stored = self.store.write(move |connection| {
             if !blobs::keep_alive(connection, blob)? {
-                return Ok(Err(Status::unavailable("the upload stalled and was given up")));
+                return Ok(Err(Status::unavailable(
+                    "the upload stalled and was given up",
+                )));
             }
-            if is_large && blobs::new_bytes(connection, &chunks)? > room::for_uploads(connection, &database)? {
+            if is_large
+                && blobs::new_bytes(connection, &chunks)?
+                    > room::for_uploads(connection, &database)?
+            {
                 return Ok(Err(no_room()));
             }
             blobs::append(connection, blob, &chunks).map(Ok)
@@ -109,14 +141,23 @@ impl Core {
             Err(StoreError::Unwritable(_)) if is_large => Err(no_room()),
             other => other?,
         };
-        upload.is_refused_for_room = stored.as_ref().is_err_and(|refusal| refusal.code() == no_room().code());
+        upload.is_refused_for_room = stored
+            .as_ref()
+            .is_err_and(|refusal| refusal.code() == no_room().code());
         stored
     }
 
     async fn discard(&self, upload: Upload) -> Result<(), StoreError> {
-        let Upload { blob, reserve, is_refused_for_room, .. } = upload;
+        let Upload {
+            blob,
+            reserve,
+            is_refused_for_room,
+            ..
+        } = upload;
         if !is_refused_for_room {
-            self.store.write(move |connection| sweep::drop_unfinished(connection, blob)).await?;
+            self.store
+                .write(move |connection| sweep::drop_unfinished(connection, blob))
+                .await?;
             return self.delete_dropped_blob(blob).await;
         }
         // In one commit, because a checkpoint between two would take the room that the reserve has left.

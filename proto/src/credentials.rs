@@ -23,15 +23,23 @@ pub struct Bearer(Option<AsciiMetadataValue>);
 impl Bearer {
     pub fn new(token: &str) -> Option<Self> {
         let is_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-        let mut header: AsciiMetadataValue = format!("Bearer {token}").parse().ok().filter(|_| is_word)?;
+        let mut header: AsciiMetadataValue =
+            format!("Bearer {token}").parse().ok().filter(|_| is_word)?;
         header.set_sensitive(true);
         Some(Self(Some(header)))
     }
 }
 
 impl Interceptor for Bearer {
-    fn call(&mut self, mut request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {
-        self.0.iter().for_each(|header| _ = request.metadata_mut().insert("authorization", header.clone()));
+    fn call(
+        &mut self,
+        mut request: tonic::Request<()>,
+    ) -> Result<tonic::Request<()>, tonic::Status> {
+        self.0.iter().for_each(|header| {
+            _ = request
+                .metadata_mut()
+                .insert("authorization", header.clone())
+        });
         Ok(request)
     }
 }
@@ -45,12 +53,18 @@ pub struct Credentials {
 
 pub fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        || host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// The innermost, which is the one that says what happened.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }
 
 /// That of the connection if it failed, and otherwise the coordinator's words.
@@ -61,7 +75,8 @@ pub fn cause_of(failure: &tonic::Status) -> String {
 impl Credentials {
     /// A URL without a scheme is plain on loopback, unless there is an authority to trust.
     pub fn endpoint(&self, url: &str) -> Result<Endpoint, String> {
-        let malformed = || format!("a coordinator's URL is https://HOST:PORT or http://HOST:PORT, not `{url}`");
+        let malformed =
+            || format!("a coordinator's URL is https://HOST:PORT or http://HOST:PORT, not `{url}`");
         let uri: tonic::transport::Uri = url.trim().parse().map_err(|_| malformed())?;
         let (host, authority) = uri.host().zip(uri.authority()).ok_or_else(malformed)?;
         let is_plain = match uri.scheme_str() {
@@ -71,20 +86,34 @@ impl Credentials {
             Some(_) => return Err(malformed()),
         };
         if is_plain && self.bearer.0.is_some() && !is_loopback(host) {
-            return Err(format!("{url} would carry the token unencrypted; write https://{authority}"));
+            return Err(format!(
+                "{url} would carry the token unencrypted; write https://{authority}"
+            ));
         }
-        let endpoint = Endpoint::from_shared(format!("{}://{authority}", if is_plain { "http" } else { "https" }));
-        let endpoint = endpoint.map_err(|_| malformed())?.connect_timeout(CONNECT_TIMEOUT).keep_alive_while_idle(true);
-        let endpoint = endpoint.http2_keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE);
+        let endpoint = Endpoint::from_shared(format!(
+            "{}://{authority}",
+            if is_plain { "http" } else { "https" }
+        ));
+        let endpoint = endpoint
+            .map_err(|_| malformed())?
+            .connect_timeout(CONNECT_TIMEOUT)
+            .keep_alive_while_idle(true);
+        let endpoint = endpoint
+            .http2_keep_alive_interval(KEEPALIVE)
+            .keep_alive_timeout(KEEPALIVE);
         if is_plain {
             return Ok(endpoint);
         }
-        let tls = ClientTlsConfig::new().domain_name(host.trim_matches(['[', ']'])).timeout(CONNECT_TIMEOUT);
+        let tls = ClientTlsConfig::new()
+            .domain_name(host.trim_matches(['[', ']']))
+            .timeout(CONNECT_TIMEOUT);
         let tls = match &self.authority {
             Some(pem) => tls.ca_certificate(Certificate::from_pem(pem)),
             None => tls.with_native_roots(),
         };
-        endpoint.tls_config(tls).map_err(|error| format!("cannot use TLS for {url}: {}", root_cause(&error)))
+        endpoint
+            .tls_config(tls)
+            .map_err(|error| format!("cannot use TLS for {url}: {}", root_cause(&error)))
     }
 
     /// It connects with its first call.
@@ -109,7 +138,9 @@ impl Credentials {
     /// With neither TLS nor a token, nothing else says that the coordinator is the one that was meant.
     fn needs_own_listener(&self, endpoint: &Endpoint) -> bool {
         let uri = endpoint.uri();
-        self.bearer.0.is_none() && uri.scheme_str() == Some("http") && uri.host().is_some_and(is_loopback)
+        self.bearer.0.is_none()
+            && uri.scheme_str() == Some("http")
+            && uri.host().is_some_and(is_loopback)
     }
 
     pub fn over(&self, transport: tonic::transport::Channel) -> Channel {

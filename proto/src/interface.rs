@@ -1,6 +1,8 @@
 //! Modules' interfaces on the wire.
 
-use warpfleet_model::{Assembled, KernelSignature, ModuleInterface, Parameter, ParameterKind, Symbol};
+use warpfleet_model::{
+    Assembled, KernelSignature, ModuleInterface, Parameter, ParameterKind, Symbol,
+};
 
 use crate::v1::parameter::Kind;
 use crate::{Malformed, blob_id, v1};
@@ -14,16 +16,24 @@ impl From<&ModuleInterface> for v1::Module {
                 ParameterKind::Integer => Kind::Integer,
                 ParameterKind::Float => Kind::Float,
             };
-            v1::Parameter { bytes: parameter.bytes, kind: kind.into() }
+            v1::Parameter {
+                bytes: parameter.bytes,
+                kind: kind.into(),
+            }
         };
         let kernel = |kernel: &KernelSignature| v1::KernelSignature {
             name: kernel.name.clone(),
             entry: kernel.entry.clone(),
             parameters: kernel.parameters.iter().map(parameter).collect(),
             registers: kernel.assembled.map(|assembled| assembled.registers),
-            spilled_bytes: kernel.assembled.map_or(0, |assembled| assembled.spilled_bytes),
+            spilled_bytes: kernel
+                .assembled
+                .map_or(0, |assembled| assembled.spilled_bytes),
         };
-        let symbol = |symbol: &Symbol| v1::Symbol { name: symbol.name.clone(), bytes: symbol.bytes };
+        let symbol = |symbol: &Symbol| v1::Symbol {
+            name: symbol.name.clone(),
+            bytes: symbol.bytes,
+        };
         Self {
             blob: interface.blob.0.into(),
             compiler: interface.compiler.clone(),
@@ -45,15 +55,24 @@ impl TryFrom<&v1::Module> for ModuleInterface {
                 Kind::Integer => ParameterKind::Integer,
                 Kind::Float => ParameterKind::Float,
             };
-            Parameter { bytes: parameter.bytes, kind }
+            Parameter {
+                bytes: parameter.bytes,
+                kind,
+            }
         };
         let kernel = |kernel: &v1::KernelSignature| KernelSignature {
             name: kernel.name.clone(),
             entry: kernel.entry.clone(),
             parameters: kernel.parameters.iter().map(parameter).collect(),
-            assembled: kernel.registers.map(|registers| Assembled { registers, spilled_bytes: kernel.spilled_bytes }),
+            assembled: kernel.registers.map(|registers| Assembled {
+                registers,
+                spilled_bytes: kernel.spilled_bytes,
+            }),
         };
-        let symbol = |symbol: &v1::Symbol| Symbol { name: symbol.name.clone(), bytes: symbol.bytes };
+        let symbol = |symbol: &v1::Symbol| Symbol {
+            name: symbol.name.clone(),
+            bytes: symbol.bytes,
+        };
         Ok(Self {
             blob: blob_id(&module.blob)?,
             compiler: module.compiler.clone(),

@@ -62,22 +62,34 @@ pub fn required<T>(field: Option<T>, name: &str) -> Result<T, Malformed> {
 }
 
 pub fn blob_id(bytes: &[u8]) -> Result<BlobId, Malformed> {
-    bytes.try_into().map(BlobId).map_err(|_| Malformed::new("a blob's id must have 32 bytes"))
+    bytes
+        .try_into()
+        .map(BlobId)
+        .map_err(|_| Malformed::new("a blob's id must have 32 bytes"))
 }
 
 fn serialize_json_text<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&serde_json::from_str::<serde_json::Value>(text).unwrap_or_default(), serializer)
+    serde::Serialize::serialize(
+        &serde_json::from_str::<serde_json::Value>(text).unwrap_or_default(),
+        serializer,
+    )
 }
 
 fn duration(seconds: f64) -> Result<Duration, Malformed> {
     match seconds {
         0.0..=86_400.0 => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err(Malformed::new("a budget or a time limit must be between 0 and a day")),
+        _ => Err(Malformed::new(
+            "a budget or a time limit must be between 0 and a day",
+        )),
     }
 }
 
 fn ensure(condition: bool, otherwise: &str) -> Result<(), Malformed> {
-    if condition { Ok(()) } else { Err(Malformed::new(otherwise)) }
+    if condition {
+        Ok(())
+    } else {
+        Err(Malformed::new(otherwise))
+    }
 }
 
 fn convert_all<T, U: TryFrom<T, Error = Malformed>>(items: Vec<T>) -> Result<Vec<U>, Malformed> {

@@ -35,16 +35,33 @@ fn canonical(address: SocketAddr) -> SocketAddr {
 
 impl Table {
     fn read() -> io::Result<Self> {
-        let mut table = Self { read_at: Instant::now(), connected: HashMap::new(), listening: Vec::new() };
+        let mut table = Self {
+            read_at: Instant::now(),
+            connected: HashMap::new(),
+            listening: Vec::new(),
+        };
         let process = procfs::process::Process::myself().map_err(io::Error::other)?;
         // A kernel without IPv6 has no second table.
-        let sockets = process.tcp().map_err(io::Error::other)?.into_iter().chain(process.tcp6().unwrap_or_default());
+        let sockets = process
+            .tcp()
+            .map_err(io::Error::other)?
+            .into_iter()
+            .chain(process.tcp6().unwrap_or_default());
         // A socket that its process has closed has no inode, and shows as root's.
-        for TcpNetEntry { local_address, remote_address, state, uid, .. } in sockets.filter(|it| it.inode != 0) {
+        for TcpNetEntry {
+            local_address,
+            remote_address,
+            state,
+            uid,
+            ..
+        } in sockets.filter(|it| it.inode != 0)
+        {
             if state == TcpState::Listen {
                 table.listening.push((canonical(local_address), uid));
             } else {
-                table.connected.insert((canonical(local_address), canonical(remote_address)), uid);
+                table
+                    .connected
+                    .insert((canonical(local_address), canonical(remote_address)), uid);
             }
         }
         Ok(table)
@@ -69,34 +86,55 @@ fn look_up<T>(mut not_before: Instant, find: impl Fn(&Table) -> Option<T>) -> io
         }
         not_before = table.read_at;
     }
-    Err(io::Error::other("the socket is not in this machine's table"))
+    Err(io::Error::other(
+        "the socket is not in this machine's table",
+    ))
 }
 
 /// Blocks.
-pub fn user_of_client(client: SocketAddr, server: SocketAddr, accepted_at: Instant) -> io::Result<u32> {
-    look_up(accepted_at, |table| table.connected.get(&(canonical(client), canonical(server))).copied())
+pub fn user_of_client(
+    client: SocketAddr,
+    server: SocketAddr,
+    accepted_at: Instant,
+) -> io::Result<u32> {
+    look_up(accepted_at, |table| {
+        table
+            .connected
+            .get(&(canonical(client), canonical(server)))
+            .copied()
+    })
 }
 
 /// Blocks.
 fn user_of_listener(server: SocketAddr, connected_at: Instant) -> io::Result<u32> {
     let server = canonical(server);
     look_up(connected_at, |table| {
-        let on_port = table.listening.iter().filter(|(address, _)| address.port() == server.port());
-        let matching = on_port.filter(|(address, _)| *address == server || address.ip().is_unspecified());
+        let on_port = table
+            .listening
+            .iter()
+            .filter(|(address, _)| address.port() == server.port());
+        let matching =
+            on_port.filter(|(address, _)| *address == server || address.ip().is_unspecified());
         // The kernel prefers a socket with the very address to one that listens on all.
-        matching.min_by_key(|(address, _)| address.ip().is_unspecified()).map(|&(_, user)| user)
+        matching
+            .min_by_key(|(address, _)| address.ip().is_unspecified())
+            .map(|&(_, user)| user)
     })
 }
 
 /// Connects only to a coordinator of one's own or of root, since any user may listen on a free port, and would then be
 /// sent one's kernels or could give one's agent work. Root may call any user's, but stays with the first that it meets.
-pub(crate) async fn connect_to_own(uri: Uri, first_user: Arc<OnceLock<u32>>) -> io::Result<TokioIo<TcpStream>> {
+pub(crate) async fn connect_to_own(
+    uri: Uri,
+    first_user: Arc<OnceLock<u32>>,
+) -> io::Result<TokioIo<TcpStream>> {
     let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
     let stream = TcpStream::connect((host, uri.port_u16().unwrap_or(80))).await?;
     stream.set_nodelay(true)?;
     let server = stream.peer_addr()?;
     let connected_at = Instant::now();
-    let user = tokio::task::spawn_blocking(move || user_of_listener(server, connected_at)).await??;
+    let user =
+        tokio::task::spawn_blocking(move || user_of_listener(server, connected_at)).await??;
     let is_root = rustix::process::geteuid().is_root();
     if is_own_user_or_root(user) || (is_root && *first_user.get_or_init(|| user) == user) {
         return Ok(TokioIo::new(stream));

@@ -20,14 +20,31 @@ impl From<Outcome> for v1::Outcome {
 
 impl From<Measurement> for v1::Measurement {
     fn from(measurement: Measurement) -> Self {
-        let Measurement { time_ns, samples_ns, checked, extrapolated, counters, resources, environment, sampling } =
-            measurement;
+        let Measurement {
+            time_ns,
+            samples_ns,
+            checked,
+            extrapolated,
+            counters,
+            resources,
+            environment,
+            sampling,
+        } = measurement;
         let sampling = sampling.map(|sampling| v1::Sampling {
             interval_ns: sampling.interval_ns,
             precision_met: sampling.precision_met,
             disturbance: sampling.disturbance,
         });
-        Self { time_ns, samples_ns, checked, extrapolated, counters, resources, environment, sampling }
+        Self {
+            time_ns,
+            samples_ns,
+            checked,
+            extrapolated,
+            counters,
+            resources,
+            environment,
+            sampling,
+        }
     }
 }
 
@@ -37,26 +54,56 @@ impl From<v1::Outcome> for Outcome {
         let Some(Kind::Measurement(measurement)) = outcome.kind else {
             return Err(outcome.reason().cloned().unwrap_or_default().into());
         };
-        let v1::Measurement { time_ns, samples_ns, checked, extrapolated, counters, resources, environment, sampling } =
-            measurement;
-        let sampling = sampling.map(|v1::Sampling { interval_ns, precision_met, disturbance }| Sampling {
-            interval_ns,
-            precision_met,
-            disturbance,
-        });
-        Ok(Measurement { time_ns, samples_ns, checked, extrapolated, counters, resources, environment, sampling })
+        let v1::Measurement {
+            time_ns,
+            samples_ns,
+            checked,
+            extrapolated,
+            counters,
+            resources,
+            environment,
+            sampling,
+        } = measurement;
+        let sampling = sampling.map(
+            |v1::Sampling {
+                 interval_ns,
+                 precision_met,
+                 disturbance,
+             }| Sampling {
+                interval_ns,
+                precision_met,
+                disturbance,
+            },
+        );
+        Ok(Measurement {
+            time_ns,
+            samples_ns,
+            checked,
+            extrapolated,
+            counters,
+            resources,
+            environment,
+            sampling,
+        })
     }
 }
 
 impl From<Reason> for v1::Reason {
     fn from(Reason { code, text }: Reason) -> Self {
-        Self { code: code.to_string(), text, log: String::new() }
+        Self {
+            code: code.to_string(),
+            text,
+            log: String::new(),
+        }
     }
 }
 
 impl From<v1::Reason> for Reason {
     fn from(v1::Reason { code, text, .. }: v1::Reason) -> Self {
-        Self { code: code.parse().unwrap_or(ReasonCode::BadResult), text }
+        Self {
+            code: code.parse().unwrap_or(ReasonCode::BadResult),
+            text,
+        }
     }
 }
 
@@ -65,8 +112,11 @@ impl v1::Outcome {
     pub fn status(&self) -> &'static str {
         match &self.kind {
             Some(Kind::Rows(v1::Rows { rows, .. })) => {
-                let has =
-                    |status: &&str| rows.iter().filter_map(|row| row.outcome.as_ref()).any(|it| it.status() == *status);
+                let has = |status: &&str| {
+                    rows.iter()
+                        .filter_map(|row| row.outcome.as_ref())
+                        .any(|it| it.status() == *status)
+                };
                 ["failed", "ok"].into_iter().find(has).unwrap_or("skipped")
             }
             Some(Kind::Measurement(_)) => "ok",
@@ -76,11 +126,19 @@ impl v1::Outcome {
     }
 
     pub fn measurement(&self) -> Option<&v1::Measurement> {
-        if let Some(Kind::Measurement(measurement)) = &self.kind { Some(measurement) } else { None }
+        if let Some(Kind::Measurement(measurement)) = &self.kind {
+            Some(measurement)
+        } else {
+            None
+        }
     }
 
     pub fn reason(&self) -> Option<&v1::Reason> {
-        if let Some(Kind::Skipped(reason) | Kind::Failed(reason)) = &self.kind { Some(reason) } else { None }
+        if let Some(Kind::Skipped(reason) | Kind::Failed(reason)) = &self.kind {
+            Some(reason)
+        } else {
+            None
+        }
     }
 
     /// Refuses numbers that no launch can have given.
@@ -90,22 +148,48 @@ impl v1::Outcome {
             Kind::Rows(rows) => return rows.validate(),
             Kind::Skipped(_) | Kind::Failed(_) => return Ok(()),
         };
-        ensure(measurement.time_ns.is_finite() && measurement.time_ns > 0.0, "the time is not a positive number")?;
-        let interval = measurement.sampling.iter().map(|sampling| &sampling.interval_ns);
-        let mut others = measurement.samples_ns.iter().chain(measurement.resources.values()).chain(interval);
-        ensure(others.all(|value| value.is_finite()), "a sample or a resource is not a number")
+        ensure(
+            measurement.time_ns.is_finite() && measurement.time_ns > 0.0,
+            "the time is not a positive number",
+        )?;
+        let interval = measurement
+            .sampling
+            .iter()
+            .map(|sampling| &sampling.interval_ns);
+        let mut others = measurement
+            .samples_ns
+            .iter()
+            .chain(measurement.resources.values())
+            .chain(interval);
+        ensure(
+            others.all(|value| value.is_finite()),
+            "a sample or a resource is not a number",
+        )
     }
 }
 
 impl v1::Rows {
     fn validate(&self) -> Result<(), Malformed> {
-        ensure((1..=MAX_ROWS).contains(&self.rows.len()), "a program has no rows, or too many")?;
+        ensure(
+            (1..=MAX_ROWS).contains(&self.rows.len()),
+            "a program has no rows, or too many",
+        )?;
         // It is stored with each row.
-        let environment_bytes: usize = self.environment.iter().map(|(name, fact)| name.len() + fact.len() + 8).sum();
-        ensure(environment_bytes <= MAX_ROWS_ENVIRONMENT_BYTES, "a program's environment is too large")?;
+        let environment_bytes: usize = self
+            .environment
+            .iter()
+            .map(|(name, fact)| name.len() + fact.len() + 8)
+            .sum();
+        ensure(
+            environment_bytes <= MAX_ROWS_ENVIRONMENT_BYTES,
+            "a program's environment is too large",
+        )?;
         self.rows.iter().try_for_each(|row| {
             let outcome = required(row.outcome.as_ref(), "row's outcome")?;
-            ensure(!matches!(outcome.kind, Some(Kind::Rows(_))), "a row has rows")?;
+            ensure(
+                !matches!(outcome.kind, Some(Kind::Rows(_))),
+                "a row has rows",
+            )?;
             outcome.validate()
         })
     }
@@ -117,7 +201,13 @@ mod tests {
 
     #[test]
     fn an_impossible_time_is_refused() {
-        let valid = |time_ns| v1::Outcome::from(Ok(Measurement { time_ns, ..Measurement::default() })).validate();
+        let valid = |time_ns| {
+            v1::Outcome::from(Ok(Measurement {
+                time_ns,
+                ..Measurement::default()
+            }))
+            .validate()
+        };
         assert_eq!(
             [1.0, 0.0, -1.0, f64::NAN, f64::INFINITY].map(|time| valid(time).is_ok()),
             [true, false, false, false, false]

@@ -7,7 +7,9 @@ use crate::{Malformed, blob_id, duration, ensure, required, v1};
 
 impl From<&Program> for v1::Program {
     fn from(program: &Program) -> Self {
-        let command = |words: &Vec<String>| Command { words: words.clone() };
+        let command = |words: &Vec<String>| Command {
+            words: words.clone(),
+        };
         Self {
             source: match program.source.clone() {
                 Source::Nothing => None,
@@ -27,16 +29,22 @@ impl TryFrom<v1::Program> for Program {
     type Error = Malformed;
 
     fn try_from(wire: v1::Program) -> Result<Self, Malformed> {
-        let words = |Command { words }| ensure(!words.is_empty(), "a command is empty").map(|()| words);
+        let words =
+            |Command { words }| ensure(!words.is_empty(), "a command is empty").map(|()| words);
         Ok(Self {
             source: match wire.source {
                 None => Source::Nothing,
                 Some(WireSource::ArchiveBlob(id)) => Source::Archive(blob_id(&id)?),
                 Some(WireSource::Checkout(Checkout { url, commit })) => {
-                    ensure(is_commit(&commit), "a commit must be a whole hash").map(|()| Source::Git { url, commit })?
+                    ensure(is_commit(&commit), "a commit must be a whole hash")
+                        .map(|()| Source::Git { url, commit })?
                 }
             },
-            build: wire.build.into_iter().map(words).collect::<Result<_, _>>()?,
+            build: wire
+                .build
+                .into_iter()
+                .map(words)
+                .collect::<Result<_, _>>()?,
             build_limit: duration(wire.build_time_limit_s)?,
             command: words(required(wire.command, "program's command")?)?,
             variables: wire.variables,

@@ -1,6 +1,8 @@
 //! Targets and devices on the wire.
 
-use warpfleet_model::{ComputeCapability, Device, EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target};
+use warpfleet_model::{
+    ComputeCapability, Device, EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target,
+};
 
 use crate::{Malformed, ensure, required, v1};
 
@@ -37,7 +39,11 @@ impl From<&Target> for v1::Target {
             max_shared_bytes_per_block: device.max_shared_bytes_per_block,
             max_grid: Some(device.max_grid.into()),
         };
-        Self { name: name.clone(), device: Some(device), uuid: uuid.clone() }
+        Self {
+            name: name.clone(),
+            device: Some(device),
+            uuid: uuid.clone(),
+        }
     }
 }
 
@@ -46,14 +52,23 @@ impl TryFrom<v1::Target> for Target {
 
     fn try_from(v1::Target { name, device, uuid }: v1::Target) -> Result<Self, Malformed> {
         let device = required(device, "target's device")?;
-        let model = [EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX].into_iter().find_map(|kind| name.strip_prefix(kind));
+        let model = [EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX]
+            .into_iter()
+            .find_map(|kind| name.strip_prefix(kind));
         ensure(
             model.is_some_and(|model| !model.is_empty()),
             "a target's name is emulated:PROFILE, gpu:MODEL or host:NAME",
         )?;
-        let is_plain = |text: &String| text.len() <= MAX_NAME_BYTES && !text.contains(char::is_control);
-        ensure([&name, &device.name].into_iter().chain(&uuid).all(is_plain), "a target's names must be short lines")?;
-        ensure(device.peak_gb_per_s.is_finite(), "a device's bandwidth must be a number")?;
+        let is_plain =
+            |text: &String| text.len() <= MAX_NAME_BYTES && !text.contains(char::is_control);
+        ensure(
+            [&name, &device.name].into_iter().chain(&uuid).all(is_plain),
+            "a target's names must be short lines",
+        )?;
+        ensure(
+            device.peak_gb_per_s.is_finite(),
+            "a device's bandwidth must be a number",
+        )?;
         let device = Device {
             name: device.name,
             compute_capability: ComputeCapability::new(

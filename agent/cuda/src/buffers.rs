@@ -24,7 +24,11 @@ impl Pool {
     /// Valid until the next `recycle`.
     pub fn take(&mut self, bytes: u64, purpose: &str) -> Result<Span> {
         let rounded = (bytes as usize).next_multiple_of(PAGE_BYTES);
-        let allocation = match self.spare.iter().position(|spare| spare.span().bytes == rounded) {
+        let allocation = match self
+            .spare
+            .iter()
+            .position(|spare| spare.span().bytes == rounded)
+        {
             Some(index) => Ok(self.spare.remove(index)),
             None => Allocation::new(rounded).or_else(|_| {
                 self.spare.clear();
@@ -32,7 +36,13 @@ impl Pool {
             }),
         };
         let allocation = allocation.map_err(|reason| {
-            Reason::new(reason.code, format!("cannot allocate {} MiB for {purpose}: {reason}", rounded >> 20))
+            Reason::new(
+                reason.code,
+                format!(
+                    "cannot allocate {} MiB for {purpose}: {reason}",
+                    rounded >> 20
+                ),
+            )
         })?;
         let span = allocation.span().part(0, bytes as usize);
         self.in_use.push(allocation);

@@ -26,11 +26,15 @@ impl<'a> Answers<'a> {
             prepared.run_afresh(&prepared.kernels(&check.reference)?, "the reference")?;
         }
         for &index in &check.outputs {
-            prepared.stream.copy(prepared.span(index), room_for(index)?.1)?;
+            prepared
+                .stream
+                .copy(prepared.span(index), room_for(index)?.1)?;
         }
         for expected in &check.expected {
             let (buffer, span) = room_for(expected.buffer)?;
-            prepared.stream.upload(expected.bytes(buffer, prepared.blobs)?, span)?;
+            prepared
+                .stream
+                .upload(expected.bytes(buffer, prepared.blobs)?, span)?;
         }
         Ok(Self { check, spans })
     }
@@ -39,14 +43,25 @@ impl<'a> Answers<'a> {
     pub fn verify(&self, prepared: &Prepared<'_>) -> Result<()> {
         for &(index, expected) in &self.spans {
             let (buffer, actual) = (&prepared.launch.buffers[index], prepared.span(index));
-            let verdict = prepared.support.compare(buffer, actual, expected, self.check.tolerance)?;
+            let verdict =
+                prepared
+                    .support
+                    .compare(buffer, actual, expected, self.check.tolerance)?;
             if verdict.wrong > 0 {
                 let (first, size) = (verdict.first_wrong_index, buffer.element.bytes());
                 let bits = |span: Span| {
-                    let bytes = prepared.stream.download(span.part(first as usize * size, size));
+                    let bytes = prepared
+                        .stream
+                        .download(span.part(first as usize * size, size));
                     bytes.map(|bytes| warpfleet_model::bits_from(&bytes))
                 };
-                return Err(Check::wrong_output(buffer, verdict.wrong, first, bits(actual)?, bits(expected)?));
+                return Err(Check::wrong_output(
+                    buffer,
+                    verdict.wrong,
+                    first,
+                    bits(actual)?,
+                    bits(expected)?,
+                ));
             }
             if buffer.fill == Fill::Poison && !verdict.is_any_expected_written {
                 return Err(Check::never_written(buffer));

@@ -14,8 +14,18 @@ pub struct Gpu {
 /// Fails with the reason if there is no usable driver.
 pub fn discover() -> Result<Vec<Gpu>, String> {
     let (cuda_version, devices) = driver::initialise()?;
-    let gpu = |handle| describe(handle).map(|target| Gpu { target, cuda_version: cuda_version.clone(), handle });
-    devices.into_iter().map(gpu).collect::<Result<_, _>>().map_err(|reason| reason.text)
+    let gpu = |handle| {
+        describe(handle).map(|target| Gpu {
+            target,
+            cuda_version: cuda_version.clone(),
+            handle,
+        })
+    };
+    devices
+        .into_iter()
+        .map(gpu)
+        .collect::<Result<_, _>>()
+        .map_err(|reason| reason.text)
 }
 
 fn describe(handle: driver::Device) -> driver::Result<Target> {
@@ -31,7 +41,9 @@ fn describe(handle: driver::Device) -> driver::Result<Target> {
         sm_count: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
         clock_mhz: get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000,
         memory_bytes: handle.memory_bytes()?,
-        peak_gb_per_s: transfers_per_s * f64::from(get(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?) / 8e9,
+        peak_gb_per_s: transfers_per_s
+            * f64::from(get(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?)
+            / 8e9,
         l2_bytes: get(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
         // What cuMemAllocPitch rounds to, and known without a context.
         pitch_alignment: get(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)?,

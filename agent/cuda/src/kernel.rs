@@ -22,7 +22,13 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn new(function: Function, call: &Call, launch: &Launch, addresses: &[u64], device: &Device) -> Result<Self> {
+    pub fn new(
+        function: Function,
+        call: &Call,
+        launch: &Launch,
+        addresses: &[u64],
+        device: &Device,
+    ) -> Result<Self> {
         let (name, threads) = (&call.kernel, call.threads_per_block() as u32);
         let (registers, most_threads) = (
             function.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
@@ -35,12 +41,22 @@ impl Kernel {
             return Err(Reason::new(ReasonCode::BlockTooLarge, text));
         }
         // The attribute belongs to the kernel, which other calls may share.
-        let same_kernel = launch.calls().filter(|other| other.module == call.module && other.kernel == call.kernel);
-        let most_dynamic = same_kernel.map(|other| other.dynamic_shared_bytes).max().unwrap_or_default();
+        let same_kernel = launch
+            .calls()
+            .filter(|other| other.module == call.module && other.kernel == call.kernel);
+        let most_dynamic = same_kernel
+            .map(|other| other.dynamic_shared_bytes)
+            .max()
+            .unwrap_or_default();
         let static_bytes = function.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
-        let (needed, limit) = (static_bytes + most_dynamic, device.max_shared_bytes_per_block);
+        let (needed, limit) = (
+            static_bytes + most_dynamic,
+            device.max_shared_bytes_per_block,
+        );
         if needed > limit {
-            let text = format!("{needed} bytes of shared memory are more than this device's limit of {limit}");
+            let text = format!(
+                "{needed} bytes of shared memory are more than this device's limit of {limit}"
+            );
             return Err(Reason::new(ReasonCode::TooMuchSharedMemory, text));
         }
         let allowed = needed.max(DEFAULT_SHARED_BYTES) - static_bytes;
@@ -48,7 +64,11 @@ impl Kernel {
             function.set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, allowed)?;
         }
         if call.grouping.cluster.is_some_and(|sides| {
-            sides.into_iter().map(u64::from).fold(1, u64::saturating_mul) > PORTABLE_CLUSTER_BLOCKS
+            sides
+                .into_iter()
+                .map(u64::from)
+                .fold(1, u64::saturating_mul)
+                > PORTABLE_CLUSTER_BLOCKS
         }) {
             function.set_attribute(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)?;
         }
@@ -60,19 +80,26 @@ impl Kernel {
                 dynamic_shared_bytes: call.dynamic_shared_bytes,
                 grouping: call.grouping,
             },
-            arguments: call.arguments.iter().map(|argument| argument.resolve(addresses)).collect(),
+            arguments: call
+                .arguments
+                .iter()
+                .map(|argument| argument.resolve(addresses))
+                .collect(),
             registers,
             shared_bytes: static_bytes + call.dynamic_shared_bytes,
             local_bytes: function.attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
             blocks_per_sm,
-            occupancy: f64::from(blocks_per_sm * threads.next_multiple_of(32)) / f64::from(device.max_threads_per_sm),
+            occupancy: f64::from(blocks_per_sm * threads.next_multiple_of(32))
+                / f64::from(device.max_threads_per_sm),
             function,
         })
     }
 }
 
 pub fn queue(kernels: &[Kernel], stream: Stream) -> Result<()> {
-    kernels.iter().try_for_each(|kernel| stream.launch(&kernel.function, kernel.shape, &kernel.arguments))
+    kernels
+        .iter()
+        .try_for_each(|kernel| stream.launch(&kernel.function, kernel.shape, &kernel.arguments))
 }
 
 /// Of several kernels, the worst figure of each kind.
@@ -86,5 +113,8 @@ pub fn resources(kernels: &[Kernel]) -> BTreeMap<String, f64> {
         ("blocks_per_sm", least(|kernel| kernel.blocks_per_sm.into())),
         ("occupancy", least(|kernel| kernel.occupancy)),
     ];
-    figures.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    figures
+        .into_iter()
+        .map(|(name, value)| (name.into(), value))
+        .collect()
 }

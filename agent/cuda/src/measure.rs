@@ -28,7 +28,8 @@ const CLOCK_TOLERANCE: f64 = 0.02;
 /// A GPU with a workload on it.
 pub trait Source {
     /// Queues `depth` samples for each wait. With `reading`, also reads the card's state meanwhile.
-    fn batch(&mut self, count: usize, depth: usize, reading: Option<&mut Reading>) -> Result<Batch>;
+    fn batch(&mut self, count: usize, depth: usize, reading: Option<&mut Reading>)
+    -> Result<Batch>;
     fn is_gpu_shared(&mut self) -> Result<bool>;
     fn highest_clock_mhz(&self) -> f64;
     fn now(&self) -> Instant;
@@ -48,23 +49,39 @@ pub struct Measured {
 pub fn measure(source: &mut impl Source, timing: Timing, first_run: Duration) -> Result<Measured> {
     let mut measured = attempt(source, timing, first_run.as_nanos() as f64)?;
     while measured.disturbance.is_some() && measured.attempts < ATTEMPTS {
-        measured = Measured { attempts: measured.attempts + 1, ..attempt(source, timing, measured.estimate.time_ns)? };
+        measured = Measured {
+            attempts: measured.attempts + 1,
+            ..attempt(source, timing, measured.estimate.time_ns)?
+        };
     }
     Ok(measured)
 }
 
 fn attempt(source: &mut impl Source, timing: Timing, mut time_ns: f64) -> Result<Measured> {
     let started = source.now();
-    let (mut samples_ns, mut clocks_mhz, mut reading) = (Vec::new(), Vec::new(), Reading::default());
+    let (mut samples_ns, mut clocks_mhz, mut reading) =
+        (Vec::new(), Vec::new(), Reading::default());
     let (mut is_steady, mut was_host_late, mut was_shared) = (false, false, false);
     for index in 0.. {
         let each_ns = time_ns + SAMPLE_OVERHEAD_NS;
-        let left_ns = timing.budget.saturating_sub(source.now() - started).as_nanos() as f64;
+        let left_ns = timing
+            .budget
+            .saturating_sub(source.now() - started)
+            .as_nanos() as f64;
         // Batches grow, so that the samples are sorted only a logarithmic number of times.
-        let wanted = ((BATCH_NS / each_ns) as usize).max(FEWEST_PER_BATCH).max(samples_ns.len() / 2);
-        let count = wanted.min((left_ns / each_ns) as usize).min(MOST_SAMPLES - samples_ns.len()).max(2);
+        let wanted = ((BATCH_NS / each_ns) as usize)
+            .max(FEWEST_PER_BATCH)
+            .max(samples_ns.len() / 2);
+        let count = wanted
+            .min((left_ns / each_ns) as usize)
+            .min(MOST_SAMPLES - samples_ns.len())
+            .max(2);
         // The first run's time may be far too long, since it includes loading the kernel.
-        let depth = if index == 0 { 1 } else { ((time_ns / NS_PER_QUEUED_SAMPLE) as usize).max(1) };
+        let depth = if index == 0 {
+            1
+        } else {
+            ((time_ns / NS_PER_QUEUED_SAMPLE) as usize).max(1)
+        };
         let batch = source.batch(count, depth, (index == 0).then_some(&mut reading))?;
         if index == 0 && reading.other_processes != Some(0) {
             was_shared = source.is_gpu_shared()?;
@@ -72,10 +89,15 @@ fn attempt(source: &mut impl Source, timing: Timing, mut time_ns: f64) -> Result
 
         if !is_steady && !samples_ns.is_empty() {
             let (before, after) = (Estimate::of(&samples_ns), Estimate::of(&batch.samples_ns));
-            let noise_ns = if count < 2 * FEWEST_PER_BATCH { 0.0 } else { after.interval_ns };
+            let noise_ns = if count < 2 * FEWEST_PER_BATCH {
+                0.0
+            } else {
+                after.interval_ns
+            };
             // A kernel that never settles gets half of its budget for its samples all the same.
             let is_late = source.now() - started > timing.budget / 2;
-            is_steady = is_late || (before.time_ns - after.time_ns).abs() <= STEADY * after.time_ns + noise_ns;
+            is_steady = is_late
+                || (before.time_ns - after.time_ns).abs() <= STEADY * after.time_ns + noise_ns;
             if !is_steady {
                 samples_ns.clear();
                 clocks_mhz.clear();
@@ -87,7 +109,8 @@ fn attempt(source: &mut impl Source, timing: Timing, mut time_ns: f64) -> Result
 
         let estimate = Estimate::of(&samples_ns);
         time_ns = estimate.time_ns;
-        let is_precise = is_steady && samples_ns.len() >= FEWEST_SAMPLES && estimate.meets(timing.precision);
+        let is_precise =
+            is_steady && samples_ns.len() >= FEWEST_SAMPLES && estimate.meets(timing.precision);
         let is_spent = source.now() - started >= timing.budget || samples_ns.len() >= MOST_SAMPLES;
         if is_precise || (is_spent && samples_ns.len() >= 2) {
             break;
@@ -100,20 +123,31 @@ fn attempt(source: &mut impl Source, timing: Timing, mut time_ns: f64) -> Result
         () => clock_disturbance(&clocks_mhz, &reading, source.highest_clock_mhz()),
     };
     let clock_mhz = Estimate::of(&clocks_mhz).time_ns;
-    Ok(Measured { estimate: Estimate::of(&samples_ns), samples_ns, clock_mhz, reading, disturbance, attempts: 1 })
+    Ok(Measured {
+        estimate: Estimate::of(&samples_ns),
+        samples_ns,
+        clock_mhz,
+        reading,
+        disturbance,
+        attempts: 1,
+    })
 }
 
 /// A clock that is low but steady, with no throttling, is its owner's choice.
 fn clock_disturbance(clocks_mhz: &[f64], reading: &Reading, highest_mhz: f64) -> Option<String> {
-    let (lowest, highest) =
-        clocks_mhz.iter().fold((f64::MAX, 0.0), |(low, high), &clock| (clock.min(low), clock.max(high)));
+    let (lowest, highest) = clocks_mhz
+        .iter()
+        .fold((f64::MAX, 0.0), |(low, high), &clock| {
+            (clock.min(low), clock.max(high))
+        });
     match reading.throttle_reasons.as_deref() {
-        Some(reasons @ [_, ..]) if lowest < highest_mhz * (1.0 - CLOCK_TOLERANCE) => {
-            Some(format!("the GPU was throttled to {lowest:.0} MHz ({})", reasons.join(", ")))
-        }
-        _ if lowest < highest * (1.0 - CLOCK_TOLERANCE) => {
-            Some(format!("the clock moved between {lowest:.0} and {highest:.0} MHz"))
-        }
+        Some(reasons @ [_, ..]) if lowest < highest_mhz * (1.0 - CLOCK_TOLERANCE) => Some(format!(
+            "the GPU was throttled to {lowest:.0} MHz ({})",
+            reasons.join(", ")
+        )),
+        _ if lowest < highest * (1.0 - CLOCK_TOLERANCE) => Some(format!(
+            "the clock moved between {lowest:.0} and {highest:.0} MHz"
+        )),
         _ => None,
     }
 }
@@ -134,17 +168,32 @@ mod tests {
     }
 
     impl Source for Scripted {
-        fn batch(&mut self, count: usize, depth: usize, reading: Option<&mut Reading>) -> Result<Batch> {
+        fn batch(
+            &mut self,
+            count: usize,
+            depth: usize,
+            reading: Option<&mut Reading>,
+        ) -> Result<Batch> {
             let samples_ns: Vec<_> = (self.taken..self.taken + count).map(self.time_ns).collect();
             self.deepest = self.deepest.max(depth);
             self.taken += count;
             self.now += Duration::from_nanos(samples_ns.iter().sum::<f64>() as u64);
-            reading.into_iter().for_each(|reading| *reading = self.reading.clone());
-            Ok(Batch { samples_ns, clock_mhz: self.clock_mhz, was_host_late: false })
+            reading
+                .into_iter()
+                .for_each(|reading| *reading = self.reading.clone());
+            Ok(Batch {
+                samples_ns,
+                clock_mhz: self.clock_mhz,
+                was_host_late: false,
+            })
         }
 
         fn is_gpu_shared(&mut self) -> Result<bool> {
-            Ok(self.shared_probes.checked_sub(1).map(|left| self.shared_probes = left).is_some())
+            Ok(self
+                .shared_probes
+                .checked_sub(1)
+                .map(|left| self.shared_probes = left)
+                .is_some())
         }
 
         fn highest_clock_mhz(&self) -> f64 {
@@ -158,19 +207,39 @@ mod tests {
 
     fn scripted(time_ns: fn(usize) -> f64) -> Scripted {
         let reading = Reading::default();
-        Scripted { time_ns, taken: 0, deepest: 0, now: Instant::now(), clock_mhz: 2000.0, reading, shared_probes: 0 }
+        Scripted {
+            time_ns,
+            taken: 0,
+            deepest: 0,
+            now: Instant::now(),
+            clock_mhz: 2000.0,
+            reading,
+            shared_probes: 0,
+        }
     }
 
     fn run(time_ns: fn(usize) -> f64, change: impl FnOnce(&mut Scripted)) -> Measured {
         let mut source = scripted(time_ns);
         change(&mut source);
-        measure(&mut source, Timing::default(), Duration::from_nanos(time_ns(0) as u64)).unwrap()
+        measure(
+            &mut source,
+            Timing::default(),
+            Duration::from_nanos(time_ns(0) as u64),
+        )
+        .unwrap()
     }
 
     #[test]
     fn a_steady_kernel_needs_few_samples() {
         let measured = run(|_| 1e6, |_| ());
-        assert_eq!((measured.estimate.time_ns, measured.samples_ns.len(), measured.attempts), (1e6, 12, 1));
+        assert_eq!(
+            (
+                measured.estimate.time_ns,
+                measured.samples_ns.len(),
+                measured.attempts
+            ),
+            (1e6, 12, 1)
+        );
     }
 
     #[test]
@@ -185,14 +254,24 @@ mod tests {
 
     #[test]
     fn samples_from_the_warm_up_are_dropped() {
-        let measured = run(|sample| 1e6 * (1.0 + 0.05 * 20usize.saturating_sub(sample) as f64), |_| ());
-        assert!(measured.samples_ns.iter().all(|&sample| sample == 1e6), "{measured:?}");
+        let measured = run(
+            |sample| 1e6 * (1.0 + 0.05 * 20usize.saturating_sub(sample) as f64),
+            |_| (),
+        );
+        assert!(
+            measured.samples_ns.iter().all(|&sample| sample == 1e6),
+            "{measured:?}"
+        );
     }
 
     #[test]
     fn noise_gets_more_samples_until_the_precision_or_the_budget_is_reached() {
         let noisy = run(|sample| 1e5 + (sample * 7919 % 101) as f64 * 100.0, |_| ());
-        assert!(noisy.estimate.meets(0.005) && (100..2000).contains(&noisy.samples_ns.len()), "{:?}", noisy.estimate);
+        assert!(
+            noisy.estimate.meets(0.005) && (100..2000).contains(&noisy.samples_ns.len()),
+            "{:?}",
+            noisy.estimate
+        );
         let hopeless = run(|sample| 1e7 + (sample * 7919 % 101) as f64 * 1e5, |_| ());
         assert!(!hopeless.estimate.meets(0.005) && hopeless.samples_ns.iter().sum::<f64>() < 1.1e9);
     }
@@ -207,16 +286,28 @@ mod tests {
         let passing = run(|_| 1e6, |source| source.shared_probes = 1);
         assert_eq!((passing.attempts, passing.disturbance), (2, None));
         let lasting = run(|_| 1e6, |source| source.shared_probes = 99);
-        assert_eq!((lasting.attempts, lasting.disturbance.unwrap().as_str()), (3, "another process was using the GPU"));
+        assert_eq!(
+            (lasting.attempts, lasting.disturbance.unwrap().as_str()),
+            (3, "another process was using the GPU")
+        );
     }
 
     #[test]
     fn a_low_clock_is_a_disturbance_only_when_throttled() {
-        assert_eq!(run(|_| 1e6, |source| source.clock_mhz = 1400.0).disturbance, None);
+        assert_eq!(
+            run(|_| 1e6, |source| source.clock_mhz = 1400.0).disturbance,
+            None
+        );
         let throttled = run(
             |_| 1e6,
-            |source| (source.clock_mhz, source.reading.throttle_reasons) = (1400.0, Some(vec!["power cap"])),
+            |source| {
+                (source.clock_mhz, source.reading.throttle_reasons) =
+                    (1400.0, Some(vec!["power cap"]))
+            },
         );
-        assert_eq!(throttled.disturbance.unwrap(), "the GPU was throttled to 1400 MHz (power cap)");
+        assert_eq!(
+            throttled.disturbance.unwrap(),
+            "the GPU was throttled to 1400 MHz (power cap)"
+        );
     }
 }

@@ -43,7 +43,10 @@ impl Modules {
 impl Loaded {
     fn new(image: &[u8], variables: &[String], stream: Stream) -> Result<Self> {
         let (module, mut initial) = (Module::load(image)?, HashMap::new());
-        for (name, span) in variables.iter().filter_map(|name| Some((name, module.variable(name)?))) {
+        for (name, span) in variables
+            .iter()
+            .filter_map(|name| Some((name, module.variable(name)?)))
+        {
             let copy = Allocation::new(span.bytes)?;
             stream.copy(span, copy.span())?;
             initial.insert(name.clone(), (span, copy));
@@ -53,6 +56,8 @@ impl Loaded {
 
     /// So that nothing from an earlier launch can reach this one.
     pub fn reset(&self, stream: Stream) -> Result<()> {
-        self.initial.values().try_for_each(|(span, copy)| stream.copy(copy.span(), *span))
+        self.initial
+            .values()
+            .try_for_each(|(span, copy)| stream.copy(copy.span(), *span))
     }
 }

@@ -8,7 +8,10 @@ use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 const THROTTLE_REASONS: [(ThrottleReasons, &str); 5] = [
     (ThrottleReasons::SW_POWER_CAP, "power cap"),
     (ThrottleReasons::SW_THERMAL_SLOWDOWN, "thermal slowdown"),
-    (ThrottleReasons::HW_THERMAL_SLOWDOWN, "hardware thermal slowdown"),
+    (
+        ThrottleReasons::HW_THERMAL_SLOWDOWN,
+        "hardware thermal slowdown",
+    ),
     (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power brake"),
     (ThrottleReasons::HW_SLOWDOWN, "hardware slowdown"),
 ];
@@ -32,10 +35,20 @@ pub struct Monitor {
 impl Monitor {
     /// By UUID, because NVML numbers cards in another order than CUDA does.
     pub fn new(uuid: &str) -> Self {
-        let Ok(nvml) = Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init() else { return Self::default() };
+        let Ok(nvml) = Nvml::builder()
+            .lib_path("libnvidia-ml.so.1".as_ref())
+            .init()
+        else {
+            return Self::default();
+        };
         let nvml: &'static Nvml = Box::leak(Box::new(nvml));
-        let card = ["GPU", "MIG"].into_iter().find_map(|kind| nvml.device_by_uuid(format!("{kind}-{uuid}")).ok());
-        Self { card, driver_version: nvml.sys_driver_version().ok() }
+        let card = ["GPU", "MIG"]
+            .into_iter()
+            .find_map(|kind| nvml.device_by_uuid(format!("{kind}-{uuid}")).ok());
+        Self {
+            card,
+            driver_version: nvml.sys_driver_version().ok(),
+        }
     }
 
     pub fn minor_number(&self) -> Option<u32> {
@@ -43,9 +56,15 @@ impl Monitor {
     }
 
     pub fn read(&self) -> Reading {
-        let Some(card) = &self.card else { return Reading::default() };
+        let Some(card) = &self.card else {
+            return Reading::default();
+        };
         let named = |active: ThrottleReasons| {
-            THROTTLE_REASONS.iter().filter(|(reason, _)| active.contains(*reason)).map(|&(_, name)| name).collect()
+            THROTTLE_REASONS
+                .iter()
+                .filter(|(reason, _)| active.contains(*reason))
+                .map(|&(_, name)| name)
+                .collect()
         };
         Reading {
             memory_clock_mhz: card.clock_info(Clock::Memory).ok(),
@@ -53,7 +72,10 @@ impl Monitor {
             power_w: card.power_usage().ok().map(|milliwatts| milliwatts / 1000),
             throttle_reasons: card.current_throttle_reasons().ok().map(named),
             // Counted, not matched by id: in a container NVML gives the host's ids. None listed means that it hides them.
-            other_processes: card.running_compute_processes().ok().and_then(|processes| processes.len().checked_sub(1)),
+            other_processes: card
+                .running_compute_processes()
+                .ok()
+                .and_then(|processes| processes.len().checked_sub(1)),
         }
     }
 }

@@ -73,7 +73,9 @@ fn wait_until(is_done: impl Fn() -> Result<bool>, limit: Duration) -> Result<()>
     while !is_done()? {
         match started.elapsed() {
             elapsed if elapsed > limit => {
-                let text = format!("still running after the time limit of {limit:?}; `time_limit` raises it");
+                let text = format!(
+                    "still running after the time limit of {limit:?}; `time_limit` raises it"
+                );
                 return Err(Reason::new(ReasonCode::TimeLimit, text));
             }
             elapsed if elapsed > SPIN => std::thread::sleep(Duration::from_millis(1)),
@@ -138,7 +140,9 @@ impl Sampler {
             queued?;
             meanwhile.take().into_iter().for_each(|work| work());
             if let Some(last_ns) = samples_ns.last() {
-                keep_off_the_bus(Duration::from_nanos(((last_ns + CLEARING_NS) * events.len() as f64) as u64));
+                keep_off_the_bus(Duration::from_nanos(
+                    ((last_ns + CLEARING_NS) * events.len() as f64) as u64,
+                ));
             }
             for (start, stop) in events {
                 wait_until(|| start.has_happened(), OWN_WORK_LIMIT)?;
@@ -155,10 +159,18 @@ impl Sampler {
         })
     }
 
-    fn queue(&self, workload: &Workload<'_>, events: &[(Event, Event)], is_last: bool) -> Result<()> {
+    fn queue(
+        &self,
+        workload: &Workload<'_>,
+        events: &[(Event, Event)],
+        is_last: bool,
+    ) -> Result<()> {
         self.signal(&self.hold, HOLD_PATIENCE)?;
         for (start, stop) in events {
-            workload.refills.iter().try_for_each(|&(fresh, buffer)| self.stream.copy(fresh, buffer))?;
+            workload
+                .refills
+                .iter()
+                .try_for_each(|&(fresh, buffer)| self.stream.copy(fresh, buffer))?;
             if workload.cache == Cache::Cold {
                 self.stream.set_bytes(self.eviction.span(), 0)?;
             }
@@ -166,7 +178,11 @@ impl Sampler {
             kernel::queue(workload.kernels, self.stream)?;
             self.stream.record(stop)?;
         }
-        if is_last { self.signal(&self.probe, CLOCK_PROBE) } else { Ok(()) }
+        if is_last {
+            self.signal(&self.probe, CLOCK_PROBE)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether another process is taking turns on the GPU. One that merely has it open does no harm.

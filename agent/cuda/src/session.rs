@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use warpfleet_model::{BlobId, Blobs, Buffer, Call, Launch, Measurement, Outcome, Reason, ReasonCode, Sampling};
+use warpfleet_model::{
+    BlobId, Blobs, Buffer, Call, Launch, Measurement, Outcome, Reason, ReasonCode, Sampling,
+};
 
 use crate::buffers::Pool;
 use crate::check::Answers;
@@ -36,7 +38,15 @@ impl Session {
         let support = Support::new(stream, gpu.target.device.sm_count)?;
         let sampler = Sampler::new(stream, &support, &gpu.target.device)?;
         let monitor = monitor.join().unwrap_or_default();
-        Ok(Self { gpu, stream, support, sampler, monitor, modules: Modules::default(), pool: Pool::default() })
+        Ok(Self {
+            gpu,
+            stream,
+            support,
+            sampler,
+            monitor,
+            modules: Modules::default(),
+            pool: Pool::default(),
+        })
     }
 
     /// After a fault or with a kernel still running, only the end of the process helps. Do not drop the session then,
@@ -46,39 +56,81 @@ impl Session {
     }
 
     pub fn run(&mut self, launch: &Launch, blobs: &Blobs) -> Outcome {
-        let Self { gpu, stream, support, sampler, monitor, modules, pool } = self;
+        let Self {
+            gpu,
+            stream,
+            support,
+            sampler,
+            monitor,
+            modules,
+            pool,
+        } = self;
         gpu.target.device.admit(launch)?;
         pool.recycle();
         let modules = modules.for_launch(launch, blobs, *stream)?;
         let spans = launch.buffers.iter().map(|buffer| match buffer.is_symbol {
             true => variables(buffer, &modules),
-            false => pool.take(buffer.bytes(), &format!("`{}`", buffer.name)).map(|span| vec![span]),
+            false => pool
+                .take(buffer.bytes(), &format!("`{}`", buffer.name))
+                .map(|span| vec![span]),
         });
         let spans = spans.collect::<Result<_>>()?;
-        let prepared = Prepared { launch, blobs, gpu, stream: *stream, support, modules, spans };
+        let prepared = Prepared {
+            launch,
+            blobs,
+            gpu,
+            stream: *stream,
+            support,
+            modules,
+            spans,
+        };
         let timed = prepared.kernels(&launch.timed)?;
 
-        let answers = launch.check.as_ref().map(|check| Answers::work_out(check, &prepared, pool)).transpose()?;
+        let answers = launch
+            .check
+            .as_ref()
+            .map(|check| Answers::work_out(check, &prepared, pool))
+            .transpose()?;
         prepared.make_fresh()?;
         let mut refills = Vec::new();
         for &index in &launch.refilled {
             let (buffer, span) = (&launch.buffers[index], prepared.span(index));
-            let fresh = pool.take(buffer.bytes(), &format!("a fresh copy of `{}`", buffer.name))?;
+            let fresh = pool.take(
+                buffer.bytes(),
+                &format!("a fresh copy of `{}`", buffer.name),
+            )?;
             stream.copy(span, fresh)?;
             refills.push((fresh, span));
         }
         let first_run = prepared.run(&timed, "the kernel")?;
-        answers.iter().try_for_each(|answers| answers.verify(&prepared))?;
+        answers
+            .iter()
+            .try_for_each(|answers| answers.verify(&prepared))?;
 
-        let workload = Workload { kernels: &timed, refills, cache: launch.cache, limit: launch.timing.limit };
-        let mut source = Bench { sampler, monitor, workload, gpu };
-        let measured =
-            measure(&mut source, launch.timing, first_run).map_err(|reason| blame("a repeated run", reason))?;
-        let spilled = launch.spilled_bytes.map(|bytes| ("spilled_bytes".into(), bytes.into()));
+        let workload = Workload {
+            kernels: &timed,
+            refills,
+            cache: launch.cache,
+            limit: launch.timing.limit,
+        };
+        let mut source = Bench {
+            sampler,
+            monitor,
+            workload,
+            gpu,
+        };
+        let measured = measure(&mut source, launch.timing, first_run)
+            .map_err(|reason| blame("a repeated run", reason))?;
+        let spilled = launch
+            .spilled_bytes
+            .map(|bytes| ("spilled_bytes".into(), bytes.into()));
         Ok(Measurement {
             time_ns: measured.estimate.time_ns,
             checked: answers.is_some(),
-            resources: kernel::resources(&timed).into_iter().chain(spilled).collect(),
+            resources: kernel::resources(&timed)
+                .into_iter()
+                .chain(spilled)
+                .collect(),
             environment: environment(gpu, monitor, &measured),
             sampling: Some(Sampling {
                 interval_ns: measured.estimate.interval_ns,
@@ -92,17 +144,35 @@ impl Session {
 }
 
 fn blame(culprit: &str, reason: Reason) -> Reason {
-    if reason.code.is_skip() { reason } else { Reason::new(reason.code, format!("in {culprit}: {reason}")) }
+    if reason.code.is_skip() {
+        reason
+    } else {
+        Reason::new(reason.code, format!("in {culprit}: {reason}"))
+    }
 }
 
 /// The buffer's variable in each module that has it.
 fn variables(buffer: &Buffer, modules: &HashMap<BlobId, Rc<Loaded>>) -> Result<Vec<Span>> {
-    let spans: Vec<_> = modules.values().filter_map(|loaded| loaded.module.variable(&buffer.name)).collect();
-    if spans.is_empty() || spans.iter().any(|span| (span.bytes as u64) < buffer.bytes()) {
-        let text = format!("the module has no variable `{}` of {} bytes", buffer.name, buffer.bytes());
+    let spans: Vec<_> = modules
+        .values()
+        .filter_map(|loaded| loaded.module.variable(&buffer.name))
+        .collect();
+    if spans.is_empty()
+        || spans
+            .iter()
+            .any(|span| (span.bytes as u64) < buffer.bytes())
+    {
+        let text = format!(
+            "the module has no variable `{}` of {} bytes",
+            buffer.name,
+            buffer.bytes()
+        );
         return Err(Reason::new(ReasonCode::BadLaunch, text));
     }
-    Ok(spans.into_iter().map(|span| span.part(0, buffer.bytes() as usize)).collect())
+    Ok(spans
+        .into_iter()
+        .map(|span| span.part(0, buffer.bytes() as usize))
+        .collect())
 }
 
 /// A launch whose modules are loaded and whose buffers have their places.
@@ -126,17 +196,28 @@ impl Prepared<'_> {
         let addresses: Vec<_> = self.spans.iter().map(|spans| spans[0].address).collect();
         let kernel = |call: &Call| {
             let function = self.modules[&call.module].module.function(&call.kernel)?;
-            Kernel::new(function, call, self.launch, &addresses, &self.gpu.target.device)
+            Kernel::new(
+                function,
+                call,
+                self.launch,
+                &addresses,
+                &self.gpu.target.device,
+            )
         };
         calls.iter().map(kernel).collect()
     }
 
     fn make_fresh(&self) -> Result<()> {
-        self.modules.values().try_for_each(|loaded| loaded.reset(self.stream))?;
+        self.modules
+            .values()
+            .try_for_each(|loaded| loaded.reset(self.stream))?;
         for (buffer, spans) in self.launch.buffers.iter().zip(&self.spans) {
-            spans.iter().try_for_each(|&span| self.support.fill(buffer, span, self.blobs))?;
+            spans
+                .iter()
+                .try_for_each(|&span| self.support.fill(buffer, span, self.blobs))?;
         }
-        self.run(&self.kernels(&self.launch.setup)?, "the setup").map(drop)
+        self.run(&self.kernels(&self.launch.setup)?, "the setup")
+            .map(drop)
     }
 
     /// Gives the time by the host's clock.
@@ -162,8 +243,17 @@ struct Bench<'a> {
 }
 
 impl Source for Bench<'_> {
-    fn batch(&mut self, count: usize, depth: usize, reading: Option<&mut Reading>) -> Result<Batch> {
-        let read = || reading.into_iter().for_each(|reading| *reading = self.monitor.read());
+    fn batch(
+        &mut self,
+        count: usize,
+        depth: usize,
+        reading: Option<&mut Reading>,
+    ) -> Result<Batch> {
+        let read = || {
+            reading
+                .into_iter()
+                .for_each(|reading| *reading = self.monitor.read())
+        };
         self.sampler.batch(&self.workload, count, depth, read)
     }
 
@@ -188,12 +278,32 @@ fn environment(gpu: &Gpu, monitor: &Monitor, measured: &Measured) -> BTreeMap<St
         ("driver", monitor.driver_version.clone()),
         ("cuda", Some(gpu.cuda_version.clone())),
         ("sm_clock_mhz", Some(format!("{:.0}", measured.clock_mhz))),
-        ("memory_clock_mhz", reading.memory_clock_mhz.map(|clock| clock.to_string())),
-        ("temperature_c", reading.temperature_c.map(|temperature| temperature.to_string())),
+        (
+            "memory_clock_mhz",
+            reading.memory_clock_mhz.map(|clock| clock.to_string()),
+        ),
+        (
+            "temperature_c",
+            reading
+                .temperature_c
+                .map(|temperature| temperature.to_string()),
+        ),
         ("power_w", reading.power_w.map(|power| power.to_string())),
-        ("throttle_reasons", reading.throttle_reasons.as_ref().map(|reasons| reasons.join(", "))),
-        ("other_processes", reading.other_processes.map(|count| count.to_string())),
+        (
+            "throttle_reasons",
+            reading
+                .throttle_reasons
+                .as_ref()
+                .map(|reasons| reasons.join(", ")),
+        ),
+        (
+            "other_processes",
+            reading.other_processes.map(|count| count.to_string()),
+        ),
         ("attempts", Some(measured.attempts.to_string())),
     ];
-    facts.into_iter().filter_map(|(name, fact)| Some((name.into(), fact?))).collect()
+    facts
+        .into_iter()
+        .filter_map(|(name, fact)| Some((name.into(), fact?)))
+        .collect()
 }

@@ -42,7 +42,9 @@ pub(crate) async fn run_all(
                 Stopped::finish(job.ticket, ended);
             }
             Ok(Some(job)) => {
-                programs.iter().for_each(|programs| programs.note_lease(&job.ticket));
+                programs
+                    .iter()
+                    .for_each(|programs| programs.note_lease(&job.ticket));
                 if let Some(outcome) = run(&job, &uuid, &mut worker).await {
                     job.ticket.finish(outcome);
                 }
@@ -57,10 +59,14 @@ async fn run_program(
     uuid: &str,
     programs: Option<&Arc<Programs>>,
 ) -> Result<v1::Rows, Stopped> {
-    let programs = programs.ok_or_else(|| Reason::new(ReasonCode::BadLaunch, "this agent does not allow programs"))?;
+    let programs = programs
+        .ok_or_else(|| Reason::new(ReasonCode::BadLaunch, "this agent does not allow programs"))?;
     let build = programs.build(job, target).await?;
     let reserved = job.ticket.revocation.token.run_until_cancelled(async {
-        let held = (wait_for_turn(uuid).await.map_err(cannot_reserve)?, job.ticket.quiet().read_owned().await);
+        let held = (
+            wait_for_turn(uuid).await.map_err(cannot_reserve)?,
+            job.ticket.quiet().read_owned().await,
+        );
         Worker::report_on(uuid).await.map(|card| (held, card))
     });
     let (_held, card) = reserved.await.ok_or(Stopped::Unwanted)??;
@@ -68,7 +74,10 @@ async fn run_program(
 }
 
 fn cannot_reserve(error: std::io::Error) -> Reason {
-    Reason::new(ReasonCode::DriverError, format!("cannot reserve the GPU: {error}"))
+    Reason::new(
+        ReasonCode::DriverError,
+        format!("cannot reserve the GPU: {error}"),
+    )
 }
 
 /// `None` if the lease was revoked, or the agent drains.
@@ -79,11 +88,14 @@ async fn run(job: &Job, uuid: &str, kept: &mut Option<Worker>) -> Option<Outcome
         Ok(turn) => turn,
         Err(error) => return Some(Err(cannot_reserve(error))),
     };
-    let _quiet = revoked.run_until_cancelled(job.ticket.quiet().read_owned()).await?;
+    let _quiet = revoked
+        .run_until_cancelled(job.ticket.quiet().read_owned())
+        .await?;
     if !job.ticket.start().await {
         return None;
     }
-    if let Some(used) = kept.take_if(|worker| worker.is_used() && job.ticket.needs_fresh_process()) {
+    if let Some(used) = kept.take_if(|worker| worker.is_used() && job.ticket.needs_fresh_process())
+    {
         used.end().await;
     }
     let mut worker = match kept.take().filter(|worker| worker.is_alive()) {
@@ -93,7 +105,10 @@ async fn run(job: &Job, uuid: &str, kept: &mut Option<Worker>) -> Option<Outcome
             Err(problem) => return failed(problem),
         },
     };
-    match revoked.run_until_cancelled(worker.run(uuid, &job.launch, &job.blobs)).await {
+    match revoked
+        .run_until_cancelled(worker.run(uuid, &job.launch, &job.blobs))
+        .await
+    {
         Some((outcome, true)) => {
             *kept = Some(worker);
             Some(outcome)

@@ -38,12 +38,14 @@ impl Worker {
 
     /// Fails with the reason if there is no GPU.
     pub async fn start() -> Result<(Self, Vec<Target>), String> {
-        let mut worker = Self::spawn().map_err(|error| format!("cannot start the GPU worker: {error}"))?;
-        let greeting: v1::WorkerGreeting = match tokio::time::timeout(DRIVER_PATIENCE, worker.receive()).await {
-            Ok(Ok(greeting)) => greeting,
-            Ok(Err(_)) => return Err(worker.crash().await.text),
-            Err(_) => return Err("the driver hangs while it starts".into()),
-        };
+        let mut worker =
+            Self::spawn().map_err(|error| format!("cannot start the GPU worker: {error}"))?;
+        let greeting: v1::WorkerGreeting =
+            match tokio::time::timeout(DRIVER_PATIENCE, worker.receive()).await {
+                Ok(Ok(greeting)) => greeting,
+                Ok(Err(_)) => return Err(worker.crash().await.text),
+                Err(_) => return Err("the driver hangs while it starts".into()),
+            };
         let gpus: Result<Vec<_>, _> = greeting.gpus.into_iter().map(Target::try_from).collect();
         match gpus.map_err(|malformed| malformed.to_string())? {
             gpus if gpus.is_empty() => Err(greeting.problem),
@@ -55,7 +57,10 @@ impl Worker {
     pub async fn report_on(uuid: &str) -> Result<v1::CardReport, Reason> {
         let failed = |text: String| Reason::new(ReasonCode::DriverError, text);
         let (mut worker, _) = Self::start().await.map_err(failed)?;
-        let task = v1::WorkerTask { gpu_uuid: uuid.into(), ..Default::default() };
+        let task = v1::WorkerTask {
+            gpu_uuid: uuid.into(),
+            ..Default::default()
+        };
         let answer = tokio::time::timeout(DRIVER_PATIENCE, worker.exchange(task)).await;
         worker.end().await;
         answer
@@ -69,7 +74,11 @@ impl Worker {
         ours.set_nonblocking(true)?;
         let log = tempfile::tempfile()?;
         // The link in /proc leads to this very binary even after an upgrade has replaced the file.
-        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let program = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
         let mut command = Command::new(program);
         command
             .arg0("warpfleet")
@@ -80,46 +89,84 @@ impl Worker {
             .stderr(log.try_clone()?);
         // In a group of its own, Ctrl-C reaches the agent alone, which decides what becomes of the cell.
         let child = command.process_group(0).kill_on_drop(true).spawn()?;
-        Ok(Self { child, socket: UnixStream::from_std(ours)?, log, blobs: BTreeSet::new() })
+        Ok(Self {
+            child,
+            socket: UnixStream::from_std(ours)?,
+            log,
+            blobs: BTreeSet::new(),
+        })
     }
 
     /// An idle worker says nothing, so anything to read is its end.
     pub fn is_alive(&self) -> bool {
-        self.socket.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        self.socket
+            .try_read(&mut [0])
+            .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
     async fn receive<M: Message + Default>(&mut self) -> io::Result<M> {
         let (length, mut bytes) = (self.socket.read_u64_le().await?, Vec::new());
-        (&mut self.socket).take(length.min(MAX_MESSAGE_BYTES as u64)).read_to_end(&mut bytes).await?;
-        if bytes.len() as u64 == length { Ok(M::decode(&bytes[..])?) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        (&mut self.socket)
+            .take(length.min(MAX_MESSAGE_BYTES as u64))
+            .read_to_end(&mut bytes)
+            .await?;
+        if bytes.len() as u64 == length {
+            Ok(M::decode(&bytes[..])?)
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        }
     }
 
     /// Also gives whether the worker is fit for another launch.
     pub async fn run(&mut self, uuid: &str, launch: &Launch, blobs: &Blobs) -> (Outcome, bool) {
-        let patience = DRIVER_PATIENCE + (launch.timing.limit + launch.timing.budget) * MOST_LONG_RUNS;
+        let patience =
+            DRIVER_PATIENCE + (launch.timing.limit + launch.timing.budget) * MOST_LONG_RUNS;
         let answer = match tokio::time::timeout(patience, self.ask(uuid, launch, blobs)).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(_)) => return (Err(self.crash().await), false),
             Err(_) => {
-                return (Err(Reason::new(ReasonCode::TimeLimit, format!("the driver hung for {patience:?}"))), false);
+                return (
+                    Err(Reason::new(
+                        ReasonCode::TimeLimit,
+                        format!("the driver hung for {patience:?}"),
+                    )),
+                    false,
+                );
             }
         };
         let outcome = Outcome::from(answer.outcome.unwrap_or_default());
         // A failed assertion's own words are on the worker's standard error.
         (
-            outcome
-                .map_err(|reason| if reason.code == ReasonCode::KernelTrap { self.with_log(reason) } else { reason }),
+            outcome.map_err(|reason| {
+                if reason.code == ReasonCode::KernelTrap {
+                    self.with_log(reason)
+                } else {
+                    reason
+                }
+            }),
             !answer.poisoned,
         )
     }
 
-    async fn ask(&mut self, uuid: &str, launch: &Launch, blobs: &Blobs) -> io::Result<v1::WorkerAnswer> {
+    async fn ask(
+        &mut self,
+        uuid: &str,
+        launch: &Launch,
+        blobs: &Blobs,
+    ) -> io::Result<v1::WorkerAnswer> {
         self.log.set_len(0)?;
         self.log.rewind()?;
         let needed = launch.blobs();
-        let new_blobs =
-            needed.difference(&self.blobs).filter_map(|&id| blobs.get(id).ok()).map(|bytes| bytes.to_vec()).collect();
-        let task = v1::WorkerTask { gpu_uuid: uuid.into(), launch: Some(launch.into()), new_blobs };
+        let new_blobs = needed
+            .difference(&self.blobs)
+            .filter_map(|&id| blobs.get(id).ok())
+            .map(|bytes| bytes.to_vec())
+            .collect();
+        let task = v1::WorkerTask {
+            gpu_uuid: uuid.into(),
+            launch: Some(launch.into()),
+            new_blobs,
+        };
         self.blobs = needed;
         self.exchange(task).await
     }
@@ -133,13 +180,23 @@ impl Worker {
 
     async fn crash(&mut self) -> Reason {
         _ = self.child.start_kill();
-        let status = self.child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
-        self.with_log(Reason::new(ReasonCode::WorkerCrashed, format!("the GPU worker died ({status})")))
+        let status = self
+            .child
+            .wait()
+            .await
+            .map_or_else(|error| error.to_string(), |status| status.to_string());
+        self.with_log(Reason::new(
+            ReasonCode::WorkerCrashed,
+            format!("the GPU worker died ({status})"),
+        ))
     }
 
     fn with_log(&mut self, reason: Reason) -> Reason {
         let mut bytes = Vec::new();
-        _ = self.log.rewind().and_then(|()| (&self.log).take(SHOWN_LOG_BYTES).read_to_end(&mut bytes));
+        _ = self
+            .log
+            .rewind()
+            .and_then(|()| (&self.log).take(SHOWN_LOG_BYTES).read_to_end(&mut bytes));
         match String::from_utf8_lossy(&bytes)
             .lines()
             .filter(|line| !line.trim().is_empty())

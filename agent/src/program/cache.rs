@@ -57,16 +57,23 @@ fn lock_options() -> fs::OpenOptions {
 /// Also what a program has taken the permissions off.
 fn remove(folder: &Path) {
     if fs::remove_dir_all(folder).is_err_and(|error| error.kind() != ErrorKind::NotFound) {
-        _ = Command::new("chmod").args(["-Rf", "u+rwx", "--"]).arg(folder).status();
-        _ = fs::remove_dir_all(folder)
-            .inspect_err(|error| tracing::warn!(folder = %folder.display(), %error, "cannot remove it"));
+        _ = Command::new("chmod")
+            .args(["-Rf", "u+rwx", "--"])
+            .arg(folder)
+            .status();
+        _ = fs::remove_dir_all(folder).inspect_err(
+            |error| tracing::warn!(folder = %folder.display(), %error, "cannot remove it"),
+        );
     }
 }
 
 impl Cache {
     pub fn open(folder: &Path, most_bytes: u64) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
-        let cache = Self { folder: folder.canonicalize()?, most_bytes };
+        let cache = Self {
+            folder: folder.canonicalize()?,
+            most_bytes,
+        };
         cache.sweep(&cache.gate()?).map(|()| cache)
     }
 
@@ -81,10 +88,18 @@ impl Cache {
 
     pub fn scratch(&self) -> io::Result<Entry> {
         let _gate = self.gate()?;
-        let folder = self.folder.join(format!("{SCRATCH}{}", uuid::Uuid::new_v4()));
-        PARTS.into_iter().try_for_each(|part| fs::create_dir_all(folder.join(part)))?;
+        let folder = self
+            .folder
+            .join(format!("{SCRATCH}{}", uuid::Uuid::new_v4()));
+        PARTS
+            .into_iter()
+            .try_for_each(|part| fs::create_dir_all(folder.join(part)))?;
         let lock = lock_options().create_new(true).open(folder.join(LOCK))?;
-        let entry = Entry { lock, removal: Removal(Some(folder.clone())), folder };
+        let entry = Entry {
+            lock,
+            removal: Removal(Some(folder.clone())),
+            folder,
+        };
         entry.lock.lock_shared().map(|()| entry)
     }
 
@@ -96,12 +111,18 @@ impl Cache {
         };
         lock.lock_shared()?;
         lock.set_modified(SystemTime::now())?;
-        Ok(Some(Entry { folder, lock, removal: Removal(None) }))
+        Ok(Some(Entry {
+            folder,
+            lock,
+            removal: Removal(None),
+        }))
     }
 
     /// Makes a build of the scratch folder's tree, and room for it.
     pub fn keep(&self, mut entry: Entry, key: BlobId) -> io::Result<Entry> {
-        PARTS[1..].iter().for_each(|part| remove(&entry.folder.join(part)));
+        PARTS[1..]
+            .iter()
+            .for_each(|part| remove(&entry.folder.join(part)));
         write!(entry.lock, "{}", usage::disk_bytes(&entry.folder)?)?;
         // Half a build must not outlast a power cut, and writing it out later would disturb a timing.
         rustix::fs::syncfs(&entry.lock)?;
@@ -117,13 +138,22 @@ impl Cache {
     fn sweep(&self, _gate: &File) -> io::Result<()> {
         let (mut idle, mut total_bytes) = (Vec::new(), 0);
         for found in fs::read_dir(&self.folder)? {
-            let (folder, name) = found.map(|found| (found.path(), found.file_name().to_string_lossy().into_owned()))?;
+            let (folder, name) = found.map(|found| {
+                (
+                    found.path(),
+                    found.file_name().to_string_lossy().into_owned(),
+                )
+            })?;
             let (lock, mut size) = (lock_options().open(folder.join(LOCK)), String::new());
-            let is_idle =
-                lock.as_ref().map_or_else(|error| error.kind() == ErrorKind::NotFound, |lock| lock.try_lock().is_ok());
+            let is_idle = lock.as_ref().map_or_else(
+                |error| error.kind() == ErrorKind::NotFound,
+                |lock| lock.try_lock().is_ok(),
+            );
             match lock {
                 Ok(mut lock) if name.starts_with(BUILD) => {
-                    let bytes: u64 = lock.read_to_string(&mut size).map(|_| size.parse().unwrap_or(self.most_bytes))?;
+                    let bytes: u64 = lock
+                        .read_to_string(&mut size)
+                        .map(|_| size.parse().unwrap_or(self.most_bytes))?;
                     total_bytes += bytes;
                     idle.extend(is_idle.then_some((lock.metadata()?.modified()?, bytes, folder)));
                 }
@@ -160,9 +190,16 @@ mod tests {
         let key = |name: &str| BlobId::of(name.as_bytes());
         let build = |name: &str, used_at_s: u64| {
             let scratch = cache.scratch().unwrap();
-            fs::write(scratch.tree().join("object"), Vec::from_iter((0..MEBIBYTE).map(|_| fastrand::u8(..)))).unwrap();
+            fs::write(
+                scratch.tree().join("object"),
+                Vec::from_iter((0..MEBIBYTE).map(|_| fastrand::u8(..))),
+            )
+            .unwrap();
             let entry = cache.keep(scratch, key(name)).unwrap();
-            entry.lock.set_modified(SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(used_at_s)).unwrap();
+            entry
+                .lock
+                .set_modified(SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(used_at_s))
+                .unwrap();
             entry
         };
         let _in_use = build("a", 1);
@@ -178,10 +215,19 @@ mod tests {
     #[test]
     fn a_dead_process_s_scratch_folder_is_swept_up_and_nothing_else_is() {
         let folder = tempfile::tempdir().unwrap();
-        let living = Cache::open(folder.path(), MEBIBYTE).unwrap().scratch().unwrap();
+        let living = Cache::open(folder.path(), MEBIBYTE)
+            .unwrap()
+            .scratch()
+            .unwrap();
         let [dead, foreign] = [SCRATCH, "notes"].map(|name| folder.path().join(name));
-        [&dead, &foreign].into_iter().try_for_each(fs::create_dir).unwrap();
+        [&dead, &foreign]
+            .into_iter()
+            .try_for_each(fs::create_dir)
+            .unwrap();
         Cache::open(folder.path(), MEBIBYTE).unwrap();
-        assert_eq!([&living.folder, &dead, &foreign].map(|folder| folder.exists()), [true, false, true]);
+        assert_eq!(
+            [&living.folder, &dead, &foreign].map(|folder| folder.exists()),
+            [true, false, true]
+        );
     }
 }

@@ -58,28 +58,53 @@ pub(crate) struct Build {
 }
 
 /// Holds off every other cell of this agent, and the builds and host programs of this machine's other agents.
-pub(crate) async fn take_processors(ticket: &Ticket) -> Result<(File, OwnedRwLockWriteGuard<()>), Stopped> {
-    let taken = async { Ok((wait_for_turn(PROCESSORS).await?, ticket.quiet().write_owned().await)) };
-    ticket.revocation.token.run_until_cancelled(taken).await.unwrap_or(Err(Stopped::Unwanted))
+pub(crate) async fn take_processors(
+    ticket: &Ticket,
+) -> Result<(File, OwnedRwLockWriteGuard<()>), Stopped> {
+    let taken = async {
+        Ok((
+            wait_for_turn(PROCESSORS).await?,
+            ticket.quiet().write_owned().await,
+        ))
+    };
+    ticket
+        .revocation
+        .token
+        .run_until_cancelled(taken)
+        .await
+        .unwrap_or(Err(Stopped::Unwanted))
 }
 
 fn program_of(job: &Job) -> Result<Program, Reason> {
-    job.launch.program.as_deref().cloned().ok_or_else(|| Reason::new(ReasonCode::BadLaunch, "this is no program"))
+    job.launch
+        .program
+        .as_deref()
+        .cloned()
+        .ok_or_else(|| Reason::new(ReasonCode::BadLaunch, "this is no program"))
 }
 
 /// A sandbox dies with the thread that started it, so that must not be one of the runtime's own.
 async fn on_a_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Stopped> + Send + 'static,
 ) -> Result<T, Stopped> {
-    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(std::io::Error::other)?
 }
 
 impl Programs {
     /// Fails with the reason unless a sandbox can be made here. Blocks for a moment.
     pub fn allow(settings: ProgramSettings) -> Result<Self, String> {
-        let ProgramSettings { cache, shared, mut secrets, memory_bytes, disk_bytes, builds_have_network } = settings;
-        let opened =
-            Cache::open(&cache, disk_bytes).map_err(|error| format!("cannot use {}: {error}", cache.display()))?;
+        let ProgramSettings {
+            cache,
+            shared,
+            mut secrets,
+            memory_bytes,
+            disk_bytes,
+            builds_have_network,
+        } = settings;
+        let opened = Cache::open(&cache, disk_bytes)
+            .map_err(|error| format!("cannot use {}: {error}", cache.display()))?;
         secrets.push(cache);
         let programs = Self {
             sandbox: Sandbox::new(shared, secrets, builds_have_network)?,
@@ -88,14 +113,19 @@ impl Programs {
             failed_builds: Mutex::default(),
         };
         programs.try_sandbox().map_err(|stopped| {
-            format!("programs need bubblewrap and user namespaces, and a trial of them failed: {}", stopped.describe())
+            format!(
+                "programs need bubblewrap and user namespaces, and a trial of them failed: {}",
+                stopped.describe()
+            )
         })?;
         Ok(programs)
     }
 
     fn try_sandbox(&self) -> Result<(), Stopped> {
         let scratch = self.cache.scratch()?;
-        let command = self.sandbox.command(&scratch, &Access::Trial, &["true".into()])?;
+        let command = self
+            .sandbox
+            .command(&scratch, &Access::Trial, &["true".into()])?;
         supervisor::run(
             command,
             "`true`",
@@ -112,7 +142,9 @@ impl Programs {
     }
 
     fn failed_builds(&self) -> MutexGuard<'_, HashMap<BlobId, Stopped>> {
-        self.failed_builds.lock().unwrap_or_else(PoisonError::into_inner)
+        self.failed_builds
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A new run tries failed builds again, since what they lacked may have been installed.
@@ -123,19 +155,33 @@ impl Programs {
     }
 
     /// Starts the cell.
-    pub(crate) async fn build(self: &Arc<Self>, job: &Job, target: &Target) -> Result<Build, Stopped> {
+    pub(crate) async fn build(
+        self: &Arc<Self>,
+        job: &Job,
+        target: &Target,
+    ) -> Result<Build, Stopped> {
         self.note_lease(&job.ticket);
         if !job.ticket.start().await {
             return Err(Stopped::Unwanted);
         }
-        let (program, blobs, target, this) = (program_of(job)?, job.blobs.clone(), target.clone(), self.clone());
-        let recipe =
-            Arc::new(on_a_thread(move || Ok(build::Recipe::new(&this.sandbox, program, blobs, &target))).await?);
+        let (program, blobs, target, this) = (
+            program_of(job)?,
+            job.blobs.clone(),
+            target.clone(),
+            self.clone(),
+        );
+        let recipe = Arc::new(
+            on_a_thread(move || Ok(build::Recipe::new(&this.sandbox, program, blobs, &target)))
+                .await?,
+        );
         let mut turn = None;
         loop {
             let (this, key) = (self.clone(), recipe.key);
             if let Some(entry) = on_a_thread(move || Ok(this.cache.find(key)?)).await? {
-                return Ok(Build { entry, toolchain: recipe.toolchain.clone() });
+                return Ok(Build {
+                    entry,
+                    toolchain: recipe.toolchain.clone(),
+                });
             }
             if let Some(failure) = self.failed_builds().get(&key) {
                 return Err(failure.clone());
@@ -151,7 +197,10 @@ impl Programs {
         if let Err(failure @ Stopped::Failed(..)) = &entry {
             self.failed_builds().insert(recipe.key, failure.clone());
         }
-        Ok(Build { entry: entry?, toolchain: recipe.toolchain.clone() })
+        Ok(Build {
+            entry: entry?,
+            toolchain: recipe.toolchain.clone(),
+        })
     }
 
     /// All of the program's processes have gone by the time that this returns.
@@ -161,17 +210,37 @@ impl Programs {
         build: Build,
         card: Option<v1::CardReport>,
     ) -> Result<v1::Rows, Stopped> {
-        let (this, program, limit, revocation) =
-            (self.clone(), program_of(job)?, job.launch.timing.limit, job.ticket.revocation.clone());
+        let (this, program, limit, revocation) = (
+            self.clone(),
+            program_of(job)?,
+            job.launch.timing.limit,
+            job.ticket.revocation.clone(),
+        );
         on_a_thread(move || {
             let (scratch, output) = (this.cache.scratch()?, program.output.as_deref());
-            let access =
-                Access::Command { built: &build.entry, output, variables: &program.variables, card: card.as_ref() };
+            let access = Access::Command {
+                built: &build.entry,
+                output,
+                variables: &program.variables,
+                card: card.as_ref(),
+            };
             let command = this.sandbox.command(&scratch, &access, &program.command)?;
             let (code, limits) = (ReasonCode::ProgramFailed, this.limits(limit));
-            supervisor::run(command, "the program", code, &scratch, output.is_none(), &limits, &revocation.flag)?;
+            supervisor::run(
+                command,
+                "the program",
+                code,
+                &scratch,
+                output.is_none(),
+                &limits,
+                &revocation.flag,
+            )?;
             let mut environment = card.map(|card| card.environment).unwrap_or_default();
-            environment.extend(build.toolchain.map(|toolchain| ("toolchain".into(), toolchain)));
+            environment.extend(
+                build
+                    .toolchain
+                    .map(|toolchain| ("toolchain".into(), toolchain)),
+            );
             output::rows(&scratch, output, environment)
         })
         .await

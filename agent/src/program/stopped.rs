@@ -25,7 +25,11 @@ impl From<Reason> for Stopped {
 /// This machine's own fault, so another agent gets to try.
 impl From<io::Error> for Stopped {
     fn from(error: io::Error) -> Self {
-        Reason::new(ReasonCode::WorkerCrashed, format!("the agent could not run it: {error}")).into()
+        Reason::new(
+            ReasonCode::WorkerCrashed,
+            format!("the agent could not run it: {error}"),
+        )
+        .into()
     }
 }
 
@@ -42,7 +46,10 @@ impl Stopped {
         let kind = match ended {
             Ok(rows) => Kind::Rows(rows),
             Err(Self::Failed(reason, _)) if reason.code.is_skip() => Kind::Skipped(reason.into()),
-            Err(Self::Failed(reason, log)) => Kind::Failed(v1::Reason { log, ..reason.into() }),
+            Err(Self::Failed(reason, log)) => Kind::Failed(v1::Reason {
+                log,
+                ..reason.into()
+            }),
             Err(Self::Unwanted) => return,
         };
         ticket.finish(v1::Outcome { kind: Some(kind) });

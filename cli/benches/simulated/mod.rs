@@ -31,24 +31,45 @@ const SAMPLES: usize = 21;
 /// Each agent has a connection, and the usual limit is 1,024 files.
 pub fn allow_many_files() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    )
+    .unwrap();
 }
 
 pub fn warpfleet(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_warpfleet"));
-    command.args(arguments.split(' ')).current_dir(folder).env("WARPFLEET_DB", "fleet.db").stdout(Stdio::null());
-    command.env_remove("WARPFLEET_COORDINATOR").env_remove("WARPFLEET_LOG");
+    command
+        .args(arguments.split(' '))
+        .current_dir(folder)
+        .env("WARPFLEET_DB", "fleet.db")
+        .stdout(Stdio::null());
+    command
+        .env_remove("WARPFLEET_COORDINATOR")
+        .env_remove("WARPFLEET_LOG");
     command
 }
 
 pub fn complete(folder: &Path, arguments: &str) {
     let output = warpfleet(folder, arguments).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// With two axes, `blocks` and `threads`.
 pub fn write_benchmark(folder: &Path, name: &str, blocks: usize, threads: usize) {
-    std::fs::write(folder.join("walk.ptx"), include_str!("../../tests/cli/column_walk.ptx")).unwrap();
+    std::fs::write(
+        folder.join("walk.ptx"),
+        include_str!("../../tests/cli/column_walk.ptx"),
+    )
+    .unwrap();
     let text = format!(
         "name = '{name}'\nsource = 'walk.ptx'\nkernel = 'walk'\ngrid = ['blocks']\nblock = ['32 + threads']\n\
          args = [{{ name = 'out', type = 'u32', length = 1024 }}]\n\
@@ -72,27 +93,59 @@ impl Daemon {
     /// With TLS and tokens.
     pub fn start_secured(folder: &Path) -> Self {
         complete(folder, "setup");
-        let file: toml::Table = std::fs::read_to_string(folder.join("agent.toml")).unwrap().parse().unwrap();
+        let file: toml::Table = std::fs::read_to_string(folder.join("agent.toml"))
+            .unwrap()
+            .parse()
+            .unwrap();
         let [token, authority] = ["token", "ca"].map(|key| file[key].as_str().unwrap());
-        let credentials = Credentials { bearer: Bearer::new(token).unwrap(), authority: Some(authority.into()) };
-        Self::with(folder, " --tls-cert coordinator.crt --tls-key coordinator.key", credentials)
+        let credentials = Credentials {
+            bearer: Bearer::new(token).unwrap(),
+            authority: Some(authority.into()),
+        };
+        Self::with(
+            folder,
+            " --tls-cert coordinator.crt --tls-key coordinator.key",
+            credentials,
+        )
     }
 
     pub fn peak_megabytes(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() * 1024e-6
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        status
+            .split("VmHWM:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            * 1024e-6
     }
 
     fn with(folder: &Path, options: &str, for_agents: Credentials) -> Self {
-        let mut command = warpfleet(folder, &format!("coordinator --listen 127.0.0.1:0 --http 127.0.0.1:0{options}"));
+        let mut command = warpfleet(
+            folder,
+            &format!("coordinator --listen 127.0.0.1:0 --http 127.0.0.1:0{options}"),
+        );
         let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut lines = BufReader::new(process.stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
         let mut address = |words: &str| {
-            lines.find_map(|line| Some(line.split_once(words)?.1.split(' ').next()?.to_owned())).expect(words)
+            lines
+                .find_map(|line| Some(line.split_once(words)?.1.split(' ').next()?.to_owned()))
+                .expect(words)
         };
         let (url, dashboard) = (address("listening on "), address("dashboard at "));
         std::thread::spawn(move || lines.count());
-        Self { process, url, dashboard, for_agents }
+        Self {
+            process,
+            url,
+            dashboard,
+            for_agents,
+        }
     }
 }
 
@@ -104,13 +157,23 @@ impl Drop for Daemon {
 }
 
 pub fn measurement(card: usize, time_ns: f64) -> Measurement {
-    let own = [("uuid", format!("GPU-10000000-0000-0000-0000-{card:012}")), ("host", format!("node-{card}"))];
-    let facts = FACTS.map(|(name, fact)| (name, fact.to_owned())).into_iter().chain(own);
+    let own = [
+        ("uuid", format!("GPU-10000000-0000-0000-0000-{card:012}")),
+        ("host", format!("node-{card}")),
+    ];
+    let facts = FACTS
+        .map(|(name, fact)| (name, fact.to_owned()))
+        .into_iter()
+        .chain(own);
     Measurement {
         time_ns: time_ns * (1.0 + 0.004 * fastrand::f64()),
         samples_ns: vec![time_ns.round(); SAMPLES],
         environment: facts.map(|(name, fact)| (name.into(), fact)).collect(),
-        sampling: Some(Sampling { interval_ns: 50.0, precision_met: true, disturbance: None }),
+        sampling: Some(Sampling {
+            interval_ns: 50.0,
+            precision_met: true,
+            disturbance: None,
+        }),
         ..Default::default()
     }
 }
@@ -131,13 +194,40 @@ impl Agent {
             agent_id: id.clone(),
             name: format!("node-{card}"),
             features: FEATURES.iter().map(|&feature| feature.into()).collect(),
-            targets: vec![(&Target::gpu(Device { name: model.into(), ..LIKE.clone() }, format!("GPU-{id}"))).into()],
+            targets: vec![
+                (&Target::gpu(
+                    Device {
+                        name: model.into(),
+                        ..LIKE.clone()
+                    },
+                    format!("GPU-{id}"),
+                ))
+                    .into(),
+            ],
             ..Default::default()
         };
-        let mut client =
-            AgentsClient::new(daemon.for_agents.over(daemon.for_agents.endpoint(&daemon.url).unwrap().connect_lazy()));
-        let interval_ms = client.register(registration).await.unwrap().into_inner().heartbeat_interval_ms;
-        let (mut beating, beat) = (client.clone(), v1::HeartbeatRequest { agent_id: id.clone(), ..Default::default() });
+        let mut client = AgentsClient::new(
+            daemon.for_agents.over(
+                daemon
+                    .for_agents
+                    .endpoint(&daemon.url)
+                    .unwrap()
+                    .connect_lazy(),
+            ),
+        );
+        let interval_ms = client
+            .register(registration)
+            .await
+            .unwrap()
+            .into_inner()
+            .heartbeat_interval_ms;
+        let (mut beating, beat) = (
+            client.clone(),
+            v1::HeartbeatRequest {
+                agent_id: id.clone(),
+                ..Default::default()
+            },
+        );
         tokio::spawn(async move {
             while beating.heartbeat(beat.clone()).await.is_ok() {
                 tokio::time::sleep(Duration::from_millis(interval_ms.into())).await;
@@ -147,8 +237,18 @@ impl Agent {
     }
 
     /// Until the coordinator goes. `time_ns` is asked as a lease arrives, and `reported` told how long a report took.
-    pub async fn work(mut self, batch: u32, time_ns: impl Fn(&v1::Lease) -> f64, reported: impl Fn(usize, Duration)) {
-        let request = v1::TakeLeasesRequest { agent_id: self.id.clone(), targets: vec![0], most: batch, instance: 0 };
+    pub async fn work(
+        mut self,
+        batch: u32,
+        time_ns: impl Fn(&v1::Lease) -> f64,
+        reported: impl Fn(usize, Duration),
+    ) {
+        let request = v1::TakeLeasesRequest {
+            agent_id: self.id.clone(),
+            targets: vec![0],
+            most: batch,
+            instance: 0,
+        };
         while let Ok(taken) = self.client.take_leases(request.clone()).await {
             let outcome = |lease: v1::Lease| v1::LeaseOutcome {
                 outcome: Some(Ok(measurement(self.card, time_ns(&lease))).into()),
@@ -156,7 +256,8 @@ impl Agent {
                 launch_hash: lease.launch_hash,
             };
             let outcomes: Vec<_> = taken.into_inner().leases.into_iter().map(outcome).collect();
-            let held_leases = Vec::from_iter(outcomes.iter().map(|outcome| outcome.lease_id.clone()));
+            let held_leases =
+                Vec::from_iter(outcomes.iter().map(|outcome| outcome.lease_id.clone()));
             let beat = v1::HeartbeatRequest {
                 agent_id: self.id.clone(),
                 running_leases: held_leases.clone(),
@@ -165,7 +266,15 @@ impl Agent {
             };
             _ = self.client.heartbeat(beat).await;
             let (count, started) = (outcomes.len(), Instant::now());
-            if count > 0 && self.client.report(v1::ReportRequest { agent_id: self.id.clone(), outcomes }).await.is_ok()
+            if count > 0
+                && self
+                    .client
+                    .report(v1::ReportRequest {
+                        agent_id: self.id.clone(),
+                        outcomes,
+                    })
+                    .await
+                    .is_ok()
             {
                 reported(count, started.elapsed());
             }

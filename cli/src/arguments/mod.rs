@@ -15,7 +15,8 @@ pub use operations::{Agent, Coordinator, Serving, Setup, TokenAction};
 pub use programs::Programs;
 pub use slurm::Slurm;
 pub use tracking::{
-    AlertAction, Alerts, Between, Bisect, Compare, Import, ScheduleAction, ScheduleName, SeriesFilter, Timing,
+    AlertAction, Alerts, Between, Bisect, Compare, Import, ScheduleAction, ScheduleName,
+    SeriesFilter, Timing,
 };
 use values::{address, label, time_up_to_a_week};
 use warpfleet_matrix::{Metric, Request};
@@ -60,7 +61,13 @@ pub struct Global {
     #[arg(skip)]
     pub credentials: CredentialsFile,
     /// How to print the output
-    #[arg(long, global = true, env = "WARPFLEET_FORMAT", default_value = "table", ignore_case = true)]
+    #[arg(
+        long,
+        global = true,
+        env = "WARPFLEET_FORMAT",
+        default_value = "table",
+        ignore_case = true
+    )]
     pub format: Format,
 }
 
@@ -231,7 +238,11 @@ pub struct Matrix {
 
 impl Matrix {
     pub fn request(&self) -> Request {
-        Request { roots: self.files.clone(), targets: self.targets.clone(), axes: self.axes.clone() }
+        Request {
+            roots: self.files.clone(),
+            targets: self.targets.clone(),
+            axes: self.axes.clone(),
+        }
     }
 }
 

@@ -33,23 +33,48 @@ pub struct Coordinator {
     #[arg(long, value_name = "TIME", env = "WARPFLEET_KEEP_DATA", value_parser = retention)]
     pub keep_data: Option<Duration>,
     /// Post each event of each alert here, as JSON
-    #[arg(long = "webhook", value_name = "URL", env = "WARPFLEET_WEBHOOK", hide_env_values = true)]
+    #[arg(
+        long = "webhook",
+        value_name = "URL",
+        env = "WARPFLEET_WEBHOOK",
+        hide_env_values = true
+    )]
     pub webhooks: Vec<String>,
     /// The same, in the form of a Slack message
-    #[arg(long = "slack-webhook", value_name = "URL", env = "WARPFLEET_SLACK_WEBHOOK", hide_env_values = true)]
+    #[arg(
+        long = "slack-webhook",
+        value_name = "URL",
+        env = "WARPFLEET_SLACK_WEBHOOK",
+        hide_env_values = true
+    )]
     pub slack_webhooks: Vec<String>,
 }
 
 #[derive(Args)]
 pub struct Serving {
     /// A name that the dashboard answers under, besides localhost and its certificate's
-    #[arg(long = "http-host", value_name = "NAME", env = "WARPFLEET_HTTP_HOST", value_delimiter = ',')]
+    #[arg(
+        long = "http-host",
+        value_name = "NAME",
+        env = "WARPFLEET_HTTP_HOST",
+        value_delimiter = ','
+    )]
     pub http_hosts: Vec<String>,
     /// Serve with TLS, under this PEM certificate or chain
-    #[arg(long, value_name = "FILE", env = "WARPFLEET_TLS_CERT", requires = "tls_key")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "WARPFLEET_TLS_CERT",
+        requires = "tls_key"
+    )]
     pub tls_cert: Option<PathBuf>,
     /// Its private key, as PEM
-    #[arg(long, value_name = "FILE", env = "WARPFLEET_TLS_KEY", requires = "tls_cert")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "WARPFLEET_TLS_KEY",
+        requires = "tls_cert"
+    )]
     pub tls_key: Option<PathBuf>,
 }
 
@@ -62,7 +87,12 @@ pub struct Agent {
     #[arg(long, value_name = "DIR", env = "WARPFLEET_STATE_DIR")]
     pub state_dir: Option<PathBuf>,
     /// Built-in profiles to offer, such as gtx-480, 'tesla-*' or '*'
-    #[arg(long, value_name = "PATTERN", env = "WARPFLEET_EMULATE", value_delimiter = ',')]
+    #[arg(
+        long,
+        value_name = "PATTERN",
+        env = "WARPFLEET_EMULATE",
+        value_delimiter = ','
+    )]
     pub emulate: Vec<String>,
     #[command(flatten)]
     pub profiles: Profiles,

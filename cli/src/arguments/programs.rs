@@ -17,7 +17,12 @@ pub struct Programs {
     #[arg(long, value_name = "NAME", env = "WARPFLEET_OFFER_HOST", num_args = 0..=1, value_parser = host)]
     pub offer_host: Option<Option<String>>,
     /// A folder that they may read besides /usr and /opt, such as a Python environment
-    #[arg(long = "program-path", value_name = "DIR", env = "WARPFLEET_PROGRAM_PATH", value_delimiter = ':')]
+    #[arg(
+        long = "program-path",
+        value_name = "DIR",
+        env = "WARPFLEET_PROGRAM_PATH",
+        value_delimiter = ':'
+    )]
     pub program_paths: Vec<PathBuf>,
     /// The memory that a build or a program may take [default: half of this machine's]
     #[arg(long, value_name = "SIZE", env = "WARPFLEET_PROGRAM_MEMORY", value_parser = size)]

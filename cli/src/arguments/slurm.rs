@@ -45,6 +45,8 @@ pub struct Slurm {
 
 /// A bare 90 is minutes to Slurm, and seconds to the other commands.
 fn time_with_unit(text: &str) -> Result<Duration, &'static str> {
-    let time = time_up_to_a_week(text).ok().filter(|time| time.as_secs() > 0 && text.contains(char::is_alphabetic));
+    let time = time_up_to_a_week(text)
+        .ok()
+        .filter(|time| time.as_secs() > 0 && text.contains(char::is_alphabetic));
     time.ok_or("write a time from 1s to 168h with its unit, such as 30m or 4h")
 }

@@ -97,7 +97,12 @@ pub enum AlertAction {
 pub struct Triage {
     pub alert: i64,
     /// Kept with the alert, and sent to the webhooks
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
     pub note: String,
 }
 
@@ -200,9 +205,12 @@ pub struct Between {
 fn between(text: &str) -> Result<Between, &'static str> {
     let (name, values) = text.split_once('=').unwrap_or_default();
     match values.split(',').map(str::trim).collect::<Vec<_>>()[..] {
-        [a, b] if a != b && ![name.trim(), a, b].contains(&"") => {
-            Ok(Between { name: name.trim().into(), values: [a.into(), b.into()] })
-        }
-        _ => Err("write two different values, such as variant=tiled,padded or target=emulated:a100,emulated:h100"),
+        [a, b] if a != b && ![name.trim(), a, b].contains(&"") => Ok(Between {
+            name: name.trim().into(),
+            values: [a.into(), b.into()],
+        }),
+        _ => Err(
+            "write two different values, such as variant=tiled,padded or target=emulated:a100,emulated:h100",
+        ),
     }
 }

@@ -22,7 +22,11 @@ pub async fn serve(global: &Global, address: SocketAddr, serving: Serving) -> Re
     let port = daemons::bind(address, &serving).await?;
     let coordinator = Coordinator::open(&database, Role::Reader, DEFAULT_LEASE_TIMEOUT).await?;
     daemons::require_tokens(&coordinator, &port).await?;
-    note(format!("The dashboard of {} is at {}/ until Ctrl-C.", database.display(), port.url()));
+    note(format!(
+        "The dashboard of {} is at {}/ until Ctrl-C.",
+        database.display(),
+        port.url()
+    ));
     tokio::select! {
         () = coordinator.work(Default::default()) => Ok(()),
         () = coordinator.clone().serve_dashboard(port, serving.http_hosts, global.credentials.credentials()?) => Ok(()),
@@ -30,10 +34,23 @@ pub async fn serve(global: &Global, address: SocketAddr, serving: Serving) -> Re
     }
 }
 
-pub async fn report(global: &Global, run: Option<i64>, path: Option<PathBuf>) -> Result<(), Failure> {
+pub async fn report(
+    global: &Global,
+    run: Option<i64>,
+    path: Option<PathBuf>,
+) -> Result<(), Failure> {
     let channel = global.channel().await?;
-    let results = runs::fetch(&mut connection::client(channel.clone()), run, &mut Default::default()).await?;
-    let alerts = if results.run.tracked { alerts::of_run(channel, results.run.id).await? } else { Vec::new() };
+    let results = runs::fetch(
+        &mut connection::client(channel.clone()),
+        run,
+        &mut Default::default(),
+    )
+    .await?;
+    let alerts = if results.run.tracked {
+        alerts::of_run(channel, results.run.id).await?
+    } else {
+        Vec::new()
+    };
     let page = warpfleet_coordinator::report(&results, &alerts);
     let path = path.unwrap_or_else(|| format!("run-{}.html", results.run.id).into());
     if path.as_os_str() == "-" {

@@ -19,11 +19,18 @@ fn finding(part: &str, state: Result<String, String>) -> Value {
 
 pub async fn doctor(global: &Global) -> Result<(), Failure> {
     let profiles = counted(Profile::built_in().len(), "profile");
-    let mut records =
-        vec![finding("emulator", Ok(format!("{profiles}; runs built-ins and PTX with nothing else installed")))];
+    let mut records = vec![finding(
+        "emulator",
+        Ok(format!(
+            "{profiles}; runs built-ins and PTX with nothing else installed"
+        )),
+    )];
     let mut machine = Machine::discover(Vec::new()).await;
     records.extend(
-        machine.gpu_problem.iter().map(|problem| finding("GPU", Err(format!("{problem}, so only profiles run here")))),
+        machine
+            .gpu_problem
+            .iter()
+            .map(|problem| finding("GPU", Err(format!("{problem}, so only profiles run here")))),
     );
     records.extend(machine.gpus.iter().map(|gpu| {
         let (device, uuid) = (&gpu.device, gpu.uuid.as_deref().unwrap_or_default());
@@ -38,18 +45,37 @@ pub async fn doctor(global: &Global) -> Result<(), Failure> {
         )
     }));
     records.extend(compilers());
-    let sandbox = Programs::default().equip_for_command(global, &mut machine).map_err(|failure| failure.to_string());
-    records.push(finding("sandbox", sandbox.map(|()| "bubblewrap; runs programs with --allow-programs".into())));
+    let sandbox = Programs::default()
+        .equip_for_command(global, &mut machine)
+        .map_err(|failure| failure.to_string());
+    records.push(finding(
+        "sandbox",
+        sandbox.map(|()| "bubblewrap; runs programs with --allow-programs".into()),
+    ));
     records.push(match global.fleet_url() {
         Some(url) => {
-            let targets = async { fleet::known_targets(&mut connection::client(global.connect(&url).await?)).await };
-            let state = targets.await.map(|targets| format!("{url}, with {}", counted(targets.len(), "target")));
+            let targets = async {
+                fleet::known_targets(&mut connection::client(global.connect(&url).await?)).await
+            };
+            let state = targets
+                .await
+                .map(|targets| format!("{url}, with {}", counted(targets.len(), "target")));
             finding("coordinator", state.map_err(|failure| failure.to_string()))
         }
-        None => finding("database", database(global).await.map_err(|failure| failure.to_string())),
+        None => finding(
+            "database",
+            database(global)
+                .await
+                .map_err(|failure| failure.to_string()),
+        ),
     });
-    Ok(Listing { name: "findings", columns: &["part", "status", "detail"], records, if_empty: "" }
-        .print(global.format)?)
+    Ok(Listing {
+        name: "findings",
+        columns: &["part", "status", "detail"],
+        records,
+        if_empty: "",
+    }
+    .print(global.format)?)
 }
 
 fn compilers() -> Vec<Value> {
@@ -57,15 +83,32 @@ fn compilers() -> Vec<Value> {
         Ok(toolchain) => toolchain,
         Err(problem) => return vec![finding("NVRTC", Err(problem))],
     };
-    let headers = match HEADER_SETS.into_iter().filter(|header| !toolchain.has_header(header)).collect::<Vec<_>>() {
-        missing if missing.is_empty() => Ok("half precision, cooperative groups, CUB and tensor cores".into()),
-        missing => Err(format!("NVRTC lacks {}: {INSTALL_ADVICE}", missing.join(", "))),
+    let headers = match HEADER_SETS
+        .into_iter()
+        .filter(|header| !toolchain.has_header(header))
+        .collect::<Vec<_>>()
+    {
+        missing if missing.is_empty() => {
+            Ok("half precision, cooperative groups, CUB and tensor cores".into())
+        }
+        missing => Err(format!(
+            "NVRTC lacks {}: {INSTALL_ADVICE}",
+            missing.join(", ")
+        )),
     };
     let no_nvcc = "only for .cu files with host code in them; it comes with the CUDA toolkit";
     vec![
-        finding("NVRTC", toolchain.describe_nvrtc().ok_or_else(|| format!("compiles .cu files: {INSTALL_ADVICE}"))),
+        finding(
+            "NVRTC",
+            toolchain
+                .describe_nvrtc()
+                .ok_or_else(|| format!("compiles .cu files: {INSTALL_ADVICE}")),
+        ),
         finding("CUDA headers", headers),
-        finding("nvcc", toolchain.describe_nvcc().ok_or_else(|| no_nvcc.into())),
+        finding(
+            "nvcc",
+            toolchain.describe_nvcc().ok_or_else(|| no_nvcc.into()),
+        ),
     ]
 }
 

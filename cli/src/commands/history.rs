@@ -16,7 +16,8 @@ use crate::failure::Failure;
 use crate::output::{Format, StreamedListing};
 use crate::spool::{Place, Spool};
 
-const NO_SERIES: &str = "No series match. Scheduled runs, runs with --track and `warpfleet import` feed them.";
+const NO_SERIES: &str =
+    "No series match. Scheduled runs, runs with --track and `warpfleet import` feed them.";
 const CHANGE_COLUMNS: &[&str] = &[
     "at",
     "project",
@@ -45,12 +46,33 @@ const POINT_COLUMNS: &[&str] = &[
     "disturbed",
 ];
 
-fn series_request(SeriesFilter { benchmarks, targets, axes, project }: SeriesFilter) -> v1::ListSeriesRequest {
-    v1::ListSeriesRequest { project, benchmarks, targets, axes, only_with_changes: false, first_series: 0 }
+fn series_request(
+    SeriesFilter {
+        benchmarks,
+        targets,
+        axes,
+        project,
+    }: SeriesFilter,
+) -> v1::ListSeriesRequest {
+    v1::ListSeriesRequest {
+        project,
+        benchmarks,
+        targets,
+        axes,
+        only_with_changes: false,
+        first_series: 0,
+    }
 }
 
-async fn list_series(client: &mut History, request: &v1::ListSeriesRequest) -> Result<v1::ListSeriesResponse, Failure> {
-    Ok(patiently(async || client.list_series(request.clone()).await).await?.into_inner())
+async fn list_series(
+    client: &mut History,
+    request: &v1::ListSeriesRequest,
+) -> Result<v1::ListSeriesResponse, Failure> {
+    Ok(
+        patiently(async || client.list_series(request.clone()).await)
+            .await?
+            .into_inner(),
+    )
 }
 
 /// The fields with which every record of the series starts.
@@ -58,12 +80,21 @@ fn identity(series: &v1::Series) -> Map<String, Value> {
     let fields = [
         ("project", json!(series.project)),
         ("benchmark", json!(series.benchmark)),
-        ("axes", serde_json::from_str(&series.axes_json).unwrap_or_default()),
+        (
+            "axes",
+            serde_json::from_str(&series.axes_json).unwrap_or_default(),
+        ),
         ("target", json!(series.target)),
-        ("emulated", json!(series.target.starts_with(EMULATED_PREFIX))),
+        (
+            "emulated",
+            json!(series.target.starts_with(EMULATED_PREFIX)),
+        ),
         ("method", json!(series.method)),
     ];
-    fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    fields
+        .into_iter()
+        .map(|(name, value)| (name.into(), value))
+        .collect()
 }
 
 fn set_fields<const N: usize>(record: &mut Value, fields: [(&str, Value); N]) {
@@ -86,7 +117,10 @@ fn relative(change: &v1::Change) -> f64 {
 
 /// `method` is left out where it tells no series apart.
 fn columns<'a>(methods: &HashSet<String>, all: &[&'a str]) -> Vec<&'a str> {
-    all.iter().copied().filter(|&column| column != "method" || methods.len() > 1).collect()
+    all.iter()
+        .copied()
+        .filter(|&column| column != "method" || methods.len() > 1)
+        .collect()
 }
 
 fn change_record(series: &v1::Series, change: &v1::Change) -> Value {
@@ -113,7 +147,11 @@ pub async fn changes(global: &Global, filter: SeriesFilter) -> Result<(), Failur
     let mut methods = HashSet::new();
     let mut next_series = Some(0);
     while let Some(first_series) = next_series {
-        let request = v1::ListSeriesRequest { only_with_changes: true, first_series, ..any_series.clone() };
+        let request = v1::ListSeriesRequest {
+            only_with_changes: true,
+            first_series,
+            ..any_series.clone()
+        };
         let page = list_series(&mut client, &request).await?;
         for mut series in page.series {
             for change in std::mem::take(&mut series.changes) {
@@ -127,14 +165,21 @@ pub async fn changes(global: &Global, filter: SeriesFilter) -> Result<(), Failur
     }
     places.sort_by_key(|&(at, _)| Reverse(at));
 
-    let has_series = !places.is_empty() || !list_series(&mut client, &any_series).await?.series.is_empty();
+    let has_series = !places.is_empty()
+        || !list_series(&mut client, &any_series)
+            .await?
+            .series
+            .is_empty();
     let listing = StreamedListing {
         name: "changes",
         columns: &columns(&methods, CHANGE_COLUMNS),
         records: &|visit| {
             places.iter().try_for_each(|&(_, place)| {
                 let series = spool.get(place)?;
-                series.changes.iter().try_for_each(|change| visit(&change_record(&series, change)))
+                series
+                    .changes
+                    .iter()
+                    .try_for_each(|change| visit(&change_record(&series, change)))
             })
         },
         if_empty: if has_series { "No changes." } else { NO_SERIES },
@@ -144,12 +189,17 @@ pub async fn changes(global: &Global, filter: SeriesFilter) -> Result<(), Failur
 
 pub async fn history(global: &Global, filter: SeriesFilter) -> Result<(), Failure> {
     let mut client = global.history().await?;
-    let mut request = v1::ListHistoryRequest { filter: Some(series_request(filter)), cursor: None };
+    let mut request = v1::ListHistoryRequest {
+        filter: Some(series_request(filter)),
+        cursor: None,
+    };
     let mut spool = Spool::new();
     let mut pages = Vec::new();
     let mut methods = HashSet::new();
     loop {
-        let page = patiently(async || client.list_history(request.clone()).await).await?.into_inner();
+        let page = patiently(async || client.list_history(request.clone()).await)
+            .await?
+            .into_inner();
         pages.push(spool.push(&page)?);
         for part in page.parts {
             methods.insert(required(part.series, "series")?.method);
@@ -211,12 +261,19 @@ fn point_fields(point: &v1::Point, change: Option<&v1::Change>) -> [(&'static st
         ("run", json!(point.run)),
         ("disturbed", json!(point.disturbed)),
         ("card_alert", json!(point.card_alert)),
-        ("best", serde_json::from_str(&point.best_json).unwrap_or_default()),
+        (
+            "best",
+            serde_json::from_str(&point.best_json).unwrap_or_default(),
+        ),
     ]
 }
 
 /// Each label is a field of its own, as `import` reads it. The labels are removed again afterwards.
-fn visit_with_label_columns(record: &mut Value, point: v1::Point, visit: Visit<'_>) -> io::Result<()> {
+fn visit_with_label_columns(
+    record: &mut Value,
+    point: v1::Point,
+    visit: Visit<'_>,
+) -> io::Result<()> {
     let mut added = Vec::new();
     for (name, value) in point.labels {
         if record.get(&name).is_none() {
@@ -226,7 +283,10 @@ fn visit_with_label_columns(record: &mut Value, point: v1::Point, visit: Visit<'
     }
     visit(record)?;
     if let Value::Object(fields) = record {
-        added.iter().rev().for_each(|name| _ = fields.shift_remove(name));
+        added
+            .iter()
+            .rev()
+            .for_each(|name| _ = fields.shift_remove(name));
     }
     Ok(())
 }

@@ -27,7 +27,8 @@ const DERIVED: [&str; 4] = ["emulated", "change", "run", "disturbed"];
 
 fn options(arguments: &Import) -> Result<Options, String> {
     let zone = |name: &String| {
-        jiff::tz::TimeZone::get(name).map_err(|_| format!("`{name}` is no time zone; write one such as Europe/Berlin"))
+        jiff::tz::TimeZone::get(name)
+            .map_err(|_| format!("`{name}` is no time zone; write one such as Europe/Berlin"))
     };
     let options = Options {
         time: None,
@@ -37,24 +38,59 @@ fn options(arguments: &Import) -> Result<Options, String> {
         date_order: arguments.date_order,
         decimal: arguments.decimal,
     };
-    let time = arguments.time.as_ref().map(|time| warpfleet_importer::parse_time(time, &options)).transpose();
-    Ok(Options { time: time.map_err(|error| format!("--time: {error}"))?, ..options })
+    let time = arguments
+        .time
+        .as_ref()
+        .map(|time| warpfleet_importer::parse_time(time, &options))
+        .transpose();
+    Ok(Options {
+        time: time.map_err(|error| format!("--time: {error}"))?,
+        ..options
+    })
 }
 
 /// What tells the cards of one model apart. Of a file that `history` wrote, only the labels that were its own stay.
 fn take_source(labels: &mut BTreeMap<String, String>, method: &str) -> String {
     if labels.contains_key("emulated") && labels.contains_key("disturbed") {
-        let source = Vec::from_iter(["source", "card_alert"].iter().filter_map(|&name| labels.remove(name))).join("#");
+        let source = Vec::from_iter(
+            ["source", "card_alert"]
+                .iter()
+                .filter_map(|&name| labels.remove(name)),
+        )
+        .join("#");
         labels.retain(|name, _| !DERIVED.contains(&name.as_str()));
         return source;
     }
-    let names: &[_] = if method.starts_with("nvbench") { &["device"] } else { &["uuid", "gpu_uuid", "gpu uuid"] };
-    names.iter().find_map(|&name| labels.get(name)).cloned().unwrap_or_default()
+    let names: &[_] = if method.starts_with("nvbench") {
+        &["device"]
+    } else {
+        &["uuid", "gpu_uuid", "gpu uuid"]
+    };
+    names
+        .iter()
+        .find_map(|&name| labels.get(name))
+        .cloned()
+        .unwrap_or_default()
 }
 
-fn record_message(record: Record, project: Option<&String>, file_hash: BlobId) -> v1::ImportedRecord {
-    let Record { benchmark, axes, target, method, time, time_ns, commit, mut labels } = record;
-    let disturbed = labels.get("disturbed").is_some_and(|text| text.eq_ignore_ascii_case("true"));
+fn record_message(
+    record: Record,
+    project: Option<&String>,
+    file_hash: BlobId,
+) -> v1::ImportedRecord {
+    let Record {
+        benchmark,
+        axes,
+        target,
+        method,
+        time,
+        time_ns,
+        commit,
+        mut labels,
+    } = record;
+    let disturbed = labels
+        .get("disturbed")
+        .is_some_and(|text| text.eq_ignore_ascii_case("true"));
     let source = take_source(&mut labels, &method);
     let own_project = labels.remove("project");
     v1::ImportedRecord {
@@ -69,7 +105,11 @@ fn record_message(record: Record, project: Option<&String>, file_hash: BlobId) -
         source,
         disturbed,
         labels,
-        file_hash: if time.is_none() { file_hash.0.into() } else { Vec::new() },
+        file_hash: if time.is_none() {
+            file_hash.0.into()
+        } else {
+            Vec::new()
+        },
     }
 }
 
@@ -116,9 +156,15 @@ fn read(
             batch.records.clear();
         }
         direction.follow(record.time);
-        record_bytes += batch.records.push_mut(record_message(record, project, hash)).encoded_len();
+        record_bytes += batch
+            .records
+            .push_mut(record_message(record, project, hash))
+            .encoded_len();
         if record_bytes > MAX_IMPORT_BYTES {
-            return Err(format!("one file may have {} MiB of records; split it", MAX_IMPORT_BYTES >> 20));
+            return Err(format!(
+                "one file may have {} MiB of records; split it",
+                MAX_IMPORT_BYTES >> 20
+            ));
         }
         Ok(())
     });
@@ -156,7 +202,12 @@ async fn send(
         }
         Ok::<_, Failure>(())
     };
-    let call = async { Ok(client.import(ReceiverStream::new(receiver)).await?.into_inner()) };
+    let call = async {
+        Ok(client
+            .import(ReceiverStream::new(receiver))
+            .await?
+            .into_inner())
+    };
     tokio::try_join!(feed, call).map(|((), response)| response)
 }
 
@@ -164,7 +215,10 @@ async fn send(
 pub async fn import(global: &Global, arguments: &Import) -> Result<(), Failure> {
     let options = options(arguments).map_err(Failure::BadInput)?;
     let mut spool = Spool::new();
-    let files = arguments.files.iter().map(|path| read(path, &options, arguments.project.as_ref(), &mut spool));
+    let files = arguments
+        .files
+        .iter()
+        .map(|path| read(path, &options, arguments.project.as_ref(), &mut spool));
     let files = tokio::task::block_in_place(|| files.collect::<Result<Vec<_>, _>>())?;
     let mut client = connection::history(match global.fleet_url() {
         Some(url) => global.connect(&url).await?,
@@ -172,9 +226,21 @@ pub async fn import(global: &Global, arguments: &Import) -> Result<(), Failure> 
     });
     let mut records = Vec::new();
     for (path, file) in arguments.files.iter().zip(files) {
-        let v1::ImportResponse { added, already_known, series } = send(&mut client, &spool, file).await?;
-        records.push(json!({"file": path, "added": added, "already_known": already_known, "series": series}));
+        let v1::ImportResponse {
+            added,
+            already_known,
+            series,
+        } = send(&mut client, &spool, file).await?;
+        records.push(
+            json!({"file": path, "added": added, "already_known": already_known, "series": series}),
+        );
     }
     let columns = &["file", "added", "already_known", "series"];
-    Ok(Listing { name: "imports", columns, records, if_empty: "" }.print(global.format)?)
+    Ok(Listing {
+        name: "imports",
+        columns,
+        records,
+        if_empty: "",
+    }
+    .print(global.format)?)
 }

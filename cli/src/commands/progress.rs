@@ -17,13 +17,25 @@ const REFRESH_MS: u32 = 200;
 const RETRY: Duration = Duration::from_millis(500);
 
 pub fn describe(waiting: &Waiting) -> String {
-    let cells = if waiting.cells == 1 { "cell is" } else { "cells are" };
-    format!("{} {cells} waiting for {}: {}.", waiting.cells, waiting.target, waiting.reason)
+    let cells = if waiting.cells == 1 {
+        "cell is"
+    } else {
+        "cells are"
+    };
+    format!(
+        "{} {cells} waiting for {}: {}.",
+        waiting.cells, waiting.target, waiting.reason
+    )
 }
 
 /// For a tracked run, until its alerts are raised. `None` if the user interrupted it.
-pub async fn wait(client: &mut Client, run: i64, interrupts: &mut Interrupts) -> Result<Option<v1::Run>, Failure> {
-    let style = ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} cells, {elapsed} {msg}");
+pub async fn wait(
+    client: &mut Client,
+    run: i64,
+    interrupts: &mut Interrupts,
+) -> Result<Option<v1::Run>, Failure> {
+    let style =
+        ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} cells, {elapsed} {msg}");
     let bar = ProgressBar::no_length()
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
         .with_prefix(format!("run {run}"));
@@ -47,20 +59,36 @@ async fn follow(client: &mut Client, id: i64, bar: &ProgressBar) -> Result<v1::R
     // It tells the run from another with the same number, in a database that has replaced the coordinator's.
     let mut submitted_at = None;
     loop {
-        let status = match client.get_run(v1::GetRunRequest { run: Some(id), wait_ms: REFRESH_MS }).await {
+        let status = match client
+            .get_run(v1::GetRunRequest {
+                run: Some(id),
+                wait_ms: REFRESH_MS,
+            })
+            .await
+        {
             Ok(status) => status.into_inner(),
-            Err(refusal) if refusal.code() == Code::NotFound && submitted_at.is_some() => return Err(lost(id)),
+            Err(refusal) if refusal.code() == Code::NotFound && submitted_at.is_some() => {
+                return Err(lost(id));
+            }
             Err(refusal)
                 if matches!(
                     refusal.code(),
-                    Code::NotFound | Code::Unimplemented | Code::Unauthenticated | Code::PermissionDenied
+                    Code::NotFound
+                        | Code::Unimplemented
+                        | Code::Unauthenticated
+                        | Code::PermissionDenied
                 ) =>
             {
                 return Err(refusal.into());
             }
             Err(failure) => {
                 if std::mem::take(&mut is_in_contact) {
-                    bar.suspend(|| note(format!("No answer from the coordinator ({}); trying on.", failure.message())));
+                    bar.suspend(|| {
+                        note(format!(
+                            "No answer from the coordinator ({}); trying on.",
+                            failure.message()
+                        ))
+                    });
                 }
                 tokio::time::sleep(RETRY).await;
                 continue;
@@ -75,14 +103,21 @@ async fn follow(client: &mut Client, id: i64, bar: &ProgressBar) -> Result<v1::R
             return Ok(run);
         }
         bar.set_length(run.cells.into());
-        bar.set_position([run.ok, run.skipped, run.failed].map(u64::from).iter().sum());
+        bar.set_position(
+            [run.ok, run.skipped, run.failed]
+                .map(u64::from)
+                .iter()
+                .sum(),
+        );
         bar.set_message(match (run.state.as_str(), run.failed) {
             ("done", _) => "(looking for regressions)".into(),
             (_, 0) => String::new(),
             (_, failed) => format!("({failed} failed)"),
         });
-        for waiting in
-            status.waiting.iter().filter(|waiting| told.insert((waiting.target.clone(), waiting.reason.clone())))
+        for waiting in status
+            .waiting
+            .iter()
+            .filter(|waiting| told.insert((waiting.target.clone(), waiting.reason.clone())))
         {
             bar.suspend(|| note(describe(waiting)));
         }

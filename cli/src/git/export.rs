@@ -21,13 +21,18 @@ pub struct Export {
 impl Export {
     /// From the checkout that holds the first of the files.
     pub fn new(roots: &[String], revision: &str) -> Result<Self, Failure> {
-        let file =
-            first_file(roots).ok_or_else(|| Failure::BadInput("--against needs a file in a git checkout".into()))?;
+        let file = first_file(roots)
+            .ok_or_else(|| Failure::BadInput("--against needs a file in a git checkout".into()))?;
         let checkout = checkout_of(&file).map_err(|error| {
-            Failure::BadInput(format!("--against needs {} to be in a git checkout: {error}", file.display()))
+            Failure::BadInput(format!(
+                "--against needs {} to be in a git checkout: {error}",
+                file.display()
+            ))
         })?;
         let commit = commit_of(&checkout, revision).ok_or_else(|| {
-            Failure::BadInput(format!("git knows no revision `{revision}` here; a shallow clone must fetch it first"))
+            Failure::BadInput(format!(
+                "git knows no revision `{revision}` here; a shallow clone must fetch it first"
+            ))
         })?;
         Self::of_commit(checkout, commit)
     }
@@ -36,13 +41,23 @@ impl Export {
         let folder = crate::private::temporary_folder()?;
         write_out(&checkout, &[], &commit, folder.path())
             .map_err(|error| Failure::Failed(format!("cannot read {commit}: {error}")))?;
-        Ok(Self { commit, checkout, folder })
+        Ok(Self {
+            commit,
+            checkout,
+            folder,
+        })
     }
 
     /// What `root` was at the revision: itself if it is a built-in or lies outside, and `None` if it did not exist.
     pub fn counterpart(&self, root: &str) -> Option<String> {
-        let path = Path::new(root).canonicalize().ok().filter(|path| path.is_file());
-        match path.as_deref().and_then(|path| path.strip_prefix(&self.checkout).ok()) {
+        let path = Path::new(root)
+            .canonicalize()
+            .ok()
+            .filter(|path| path.is_file());
+        match path
+            .as_deref()
+            .and_then(|path| path.strip_prefix(&self.checkout).ok())
+        {
             None => Some(root.into()),
             Some(inside) => Some(self.folder.path().join(inside))
                 .filter(|path| path.exists())
@@ -53,7 +68,9 @@ impl Export {
     /// The same for one of `paths_in_checkout`.
     pub fn locate(&self, path: &str) -> Option<String> {
         let inside = Some(self.folder.path().join(path)).filter(|path| path.is_file());
-        built_in::path(path).map(|_| path.into()).or(inside.map(|path| path.to_string_lossy().into()))
+        built_in::path(path)
+            .map(|_| path.into())
+            .or(inside.map(|path| path.to_string_lossy().into()))
     }
 
     pub fn load(&self, request: Request) -> Result<Draft, Error> {
@@ -81,28 +98,54 @@ impl Export {
 }
 
 /// Through an index of its own, and with its submodules. `options` are git's, for a repository without a checkout.
-fn write_out(repository: &Path, options: &[&str], commit: &str, folder: &Path) -> Result<(), String> {
+fn write_out(
+    repository: &Path,
+    options: &[&str],
+    commit: &str,
+    folder: &Path,
+) -> Result<(), String> {
     let scratch = crate::private::temporary_folder().map_err(|error| error.to_string())?;
     let ask = |arguments: &[&dyn AsRef<OsStr>]| {
-        output(git(repository).env("GIT_INDEX_FILE", scratch.path().join("index")).args(options).args(arguments))
+        output(
+            git(repository)
+                .env("GIT_INDEX_FILE", scratch.path().join("index"))
+                .args(options)
+                .args(arguments),
+        )
     };
     ask(&[&"read-tree", &"--no-sparse-checkout", &commit])?;
     ask(&[&"checkout-index", &"--all", &"--prefix", &folder.join("")])?;
     // Git keeps the repository of a submodule that has moved or gone, under its name.
     let kept = |path: &str| {
-        let paths =
-            ask(&[&"config", &"-z", &"--blob", &format!("{commit}:.gitmodules"), &"--get-regexp", &"path$"]).ok()?;
-        let (key, _) = paths.split('\0').filter_map(|entry| entry.split_once('\n')).find(|(_, own)| *own == path)?;
+        let paths = ask(&[
+            &"config",
+            &"-z",
+            &"--blob",
+            &format!("{commit}:.gitmodules"),
+            &"--get-regexp",
+            &"path$",
+        ])
+        .ok()?;
+        let (key, _) = paths
+            .split('\0')
+            .filter_map(|entry| entry.split_once('\n'))
+            .find(|(_, own)| *own == path)?;
         let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
         let place = ask(&[&"rev-parse", &"--git-path", &format!("modules/{name}")]).ok()?;
         Some(repository.join(place)).filter(|place| place.is_dir() && !name.contains(".."))
     };
     let entries = ask(&[&"ls-tree", &"-r", &"-z", &commit])?;
-    for (own, path) in entries.split('\0').filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t')) {
+    for (own, path) in entries
+        .split('\0')
+        .filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'))
+    {
         let (place, inside) = (repository.join(path), folder.join(path));
         let written = if place.join(".git").exists() {
             write_out(&place, &[], own, &inside)
-        } else if place.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+        } else if place
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_none())
+        {
             // The working tree does without it too.
             Ok(())
         } else if let Some(place) = kept(path) {

@@ -27,8 +27,11 @@ pub fn alert_text(alert: &v1::Alert) -> String {
 pub fn print_alert(alert: &v1::Alert, format: Format) -> io::Result<()> {
     let record = |cell: &v1::AlertCell| {
         let mut record = json!(cell);
-        record["change"] =
-            json!(cell.before_ns.zip(cell.after_ns).map(|(before_ns, after_ns)| after_ns / before_ns - 1.0));
+        record["change"] = json!(
+            cell.before_ns
+                .zip(cell.after_ns)
+                .map(|(before_ns, after_ns)| after_ns / before_ns - 1.0)
+        );
         record
     };
     let cells = Listing {
@@ -37,22 +40,46 @@ pub fn print_alert(alert: &v1::Alert, format: Format) -> io::Result<()> {
         records: alert.cells.iter().map(record).collect(),
         if_empty: "",
     };
-    let list =
-        |lines: Vec<String>| print(|out| lines.iter().try_for_each(|line| writeln!(out, "{}", format.item(line))));
+    let list = |lines: Vec<String>| {
+        print(|out| {
+            lines
+                .iter()
+                .try_for_each(|line| writeln!(out, "{}", format.item(line)))
+        })
+    };
     match format {
         Format::Json => return print_json(&json!(alert)),
         Format::Csv => return cells.print(format),
         _ => print(|out| writeln!(out, "{}\n", format.prose(&alert_text(alert))))?,
     }
-    list(alert.evidence.iter().cloned().chain(alert.reach()).collect())?;
+    list(
+        alert
+            .evidence
+            .iter()
+            .cloned()
+            .chain(alert.reach())
+            .collect(),
+    )?;
     if !alert.cells.is_empty() {
         print(|out| writeln!(out))?;
         cells.print(format)?;
     }
     print(|out| writeln!(out))?;
-    let event = |v1::AlertEvent { at, event, note, author }: &v1::AlertEvent| {
-        let by = author.as_ref().map(|author| format!(" by {author}")).unwrap_or_default();
-        format!("{} {event}{by}{}{note}", local_time(at), if note.is_empty() { "" } else { ": " })
+    let event = |v1::AlertEvent {
+                     at,
+                     event,
+                     note,
+                     author,
+                 }: &v1::AlertEvent| {
+        let by = author
+            .as_ref()
+            .map(|author| format!(" by {author}"))
+            .unwrap_or_default();
+        format!(
+            "{} {event}{by}{}{note}",
+            local_time(at),
+            if note.is_empty() { "" } else { ": " }
+        )
     };
     list(alert.events.iter().map(event).collect())
 }

@@ -33,7 +33,8 @@ fn write_table(
     cells: &[&Difference<'_>],
 ) -> io::Result<()> {
     let rows = cells.iter().take(MOST_ROWS).map(|cell| {
-        let [before, after] = times_ns(cell).map(|time_ns| time_ns.map(duration).unwrap_or_default());
+        let [before, after] =
+            times_ns(cell).map(|time_ns| time_ns.map(duration).unwrap_or_default());
         [
             words(cell.verdict),
             label(cell, varying),
@@ -44,52 +45,90 @@ fn write_table(
             remarks(cell, &cell.pair.moved()),
         ]
     });
-    let (rows, titles) = (Vec::from_iter(rows), ["verdict", "cell", "target", "before", "after", "change", "remarks"]);
-    let used: Vec<_> = (0..titles.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
-    let headings: Vec<_> = used.iter().map(|&column| (titles[column].to_owned(), (3..6).contains(&column))).collect();
+    let (rows, titles) = (
+        Vec::from_iter(rows),
+        [
+            "verdict", "cell", "target", "before", "after", "change", "remarks",
+        ],
+    );
+    let used: Vec<_> = (0..titles.len())
+        .filter(|&column| rows.iter().any(|row| !row[column].is_empty()))
+        .collect();
+    let headings: Vec<_> = used
+        .iter()
+        .map(|&column| (titles[column].to_owned(), (3..6).contains(&column)))
+        .collect();
     table::write(
         out,
         format,
         &headings,
-        rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()).collect(),
+        rows.iter()
+            .map(|row| used.iter().map(|&column| row[column].clone()).collect())
+            .collect(),
     )?;
     if cells.len() > MOST_ROWS {
         writeln!(
             out,
             "\n{}",
-            format.prose(&format!("And {} more; `--format csv` lists all.", cells.len() - MOST_ROWS))
+            format.prose(&format!(
+                "And {} more; `--format csv` lists all.",
+                cells.len() - MOST_ROWS
+            ))
         )?;
     }
     Ok(())
 }
 
 pub fn print_differences(differences: &Differences<'_>, format: Format) -> io::Result<()> {
-    let records: Records<'_> =
-        &|visit| differences.cells.iter().try_for_each(|cell| visit(&record(differences, cell, &cell.pair.moved())));
-    let (summary, all) = (format.prose(&summary(differences)), Vec::from_iter(&differences.cells));
+    let records: Records<'_> = &|visit| {
+        differences
+            .cells
+            .iter()
+            .try_for_each(|cell| visit(&record(differences, cell, &cell.pair.moved())))
+    };
+    let (summary, all) = (
+        format.prose(&summary(differences)),
+        Vec::from_iter(&differences.cells),
+    );
     let varying = varying(differences);
     match format {
         Format::Json => {
-            let [before, after] =
-                differences.sides.each_ref().map(|side| json!({"name": side.name, "run": side.results.run.id}));
-            let counts =
-                Verdict::VARIANTS.iter().map(|&verdict| (verdict.to_string(), differences.count(verdict).into()));
+            let [before, after] = differences
+                .sides
+                .each_ref()
+                .map(|side| json!({"name": side.name, "run": side.results.run.id}));
+            let counts = Verdict::VARIANTS
+                .iter()
+                .map(|&verdict| (verdict.to_string(), differences.count(verdict).into()));
             let compared = differences.compared();
-            print_json(&JsonReport { before, after, compared, verdicts: counts.collect(), cells: JsonArray(records) })
+            print_json(&JsonReport {
+                before,
+                after,
+                compared,
+                verdicts: counts.collect(),
+                cells: JsonArray(records),
+            })
         }
-        Format::Csv => print(|out| csv::write_records(out, records, &["benchmark", "target", "verdict"])),
+        Format::Csv => {
+            print(|out| csv::write_records(out, records, &["benchmark", "target", "verdict"]))
+        }
         _ if all.is_empty() => print(|out| writeln!(out, "{summary}")),
-        Format::Table => {
-            print(|out| write_table(out, format, &varying, &all).and_then(|()| writeln!(out, "\n{summary}")))
-        }
+        Format::Table => print(|out| {
+            write_table(out, format, &varying, &all).and_then(|()| writeln!(out, "\n{summary}"))
+        }),
         Format::Markdown => print(|out| {
-            let (news, same) = all.split_at(all.partition_point(|cell| cell.verdict < Verdict::NoTime));
+            let (news, same) =
+                all.split_at(all.partition_point(|cell| cell.verdict < Verdict::NoTime));
             writeln!(out, "**{summary}**\n")?;
             if !news.is_empty() {
                 write_table(out, format, &varying, news)?;
             }
             if !same.is_empty() {
-                writeln!(out, "\n<details><summary>{} as before</summary>\n", counted(same.len(), "cell"))?;
+                writeln!(
+                    out,
+                    "\n<details><summary>{} as before</summary>\n",
+                    counted(same.len(), "cell")
+                )?;
                 write_table(out, format, &varying, same)?;
                 writeln!(out, "\n</details>")?;
             }

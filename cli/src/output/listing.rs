@@ -31,20 +31,37 @@ pub struct StreamedListing<'a> {
 
 /// To the minute.
 pub fn local_time(text: &str) -> String {
-    let shown =
-        |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
+    let shown = |time: jiff::Timestamp| {
+        time.to_zoned_datetime(jiff::tz::TimeZone::system())
+            .strftime("%F %R")
+            .to_string()
+    };
     text.parse().map_or_else(|_| text.into(), shown)
 }
 
 /// A column's name says how people want to read it.
 fn shown(column: &str, record: &Value) -> String {
     match &record[column] {
-        Value::String(time) if matches!(column, "at" | "time") || column.ends_with("_at") => local_time(time),
-        Value::String(commit) if column.starts_with("commit") => {
-            format!("{}{}", short_commit(commit), if record["dirty"] == true { " with changes" } else { "" })
+        Value::String(time) if matches!(column, "at" | "time") || column.ends_with("_at") => {
+            local_time(time)
         }
-        Value::Number(time) if column.ends_with("_ns") => duration(time.as_f64().unwrap_or_default()),
-        Value::Number(share) if column == "change" => signed_percent(share.as_f64().unwrap_or_default()),
+        Value::String(commit) if column.starts_with("commit") => {
+            format!(
+                "{}{}",
+                short_commit(commit),
+                if record["dirty"] == true {
+                    " with changes"
+                } else {
+                    ""
+                }
+            )
+        }
+        Value::Number(time) if column.ends_with("_ns") => {
+            duration(time.as_f64().unwrap_or_default())
+        }
+        Value::Number(share) if column == "change" => {
+            signed_percent(share.as_f64().unwrap_or_default())
+        }
         Value::Bool(true) => "yes".into(),
         Value::Bool(false) => String::new(),
         value => plain(value),
@@ -59,14 +76,28 @@ fn title(column: &str) -> String {
         "clock_mhz" => "MHz".into(),
         "memory_mib" => "MiB".into(),
         "peak_gb_per_s" => "GB/s".into(),
-        _ => column.trim_end_matches("_at").trim_end_matches("_ns").replace('_', " "),
+        _ => column
+            .trim_end_matches("_at")
+            .trim_end_matches("_ns")
+            .replace('_', " "),
     }
 }
 
 impl Listing<'_> {
     pub fn print(&self, format: Format) -> io::Result<()> {
-        let Self { name, columns, records, if_empty } = self;
-        StreamedListing { name, columns, records: &|visit| records.iter().try_for_each(visit), if_empty }.print(format)
+        let Self {
+            name,
+            columns,
+            records,
+            if_empty,
+        } = self;
+        StreamedListing {
+            name,
+            columns,
+            records: &|visit| records.iter().try_for_each(visit),
+            if_empty,
+        }
+        .print(format)
     }
 }
 
@@ -81,7 +112,11 @@ impl StreamedListing<'_> {
 
     /// Leaves out the columns in which no record has anything.
     fn write_table(&self, out: &mut dyn Write, format: Format) -> io::Result<()> {
-        let mut columns = Vec::from_iter(self.columns.iter().map(|&field| (field, Column::new(title(field), false))));
+        let mut columns = Vec::from_iter(
+            self.columns
+                .iter()
+                .map(|&field| (field, Column::new(title(field), false))),
+        );
         let mut is_empty = true;
         (self.records)(&mut |record| {
             is_empty = false;
@@ -94,9 +129,14 @@ impl StreamedListing<'_> {
         if is_empty {
             return writeln!(out, "{}", self.if_empty);
         }
-        let (fields, columns): (Vec<_>, Vec<_>) = columns.into_iter().filter(|(_, column)| column.has_text()).unzip();
+        let (fields, columns): (Vec<_>, Vec<_>) = columns
+            .into_iter()
+            .filter(|(_, column)| column.has_text())
+            .unzip();
         let mut table = TableWriter::start(out, format, &columns)?;
-        (self.records)(&mut |record| table.push(fields.iter().map(|field| shown(field, record)).collect()))?;
+        (self.records)(&mut |record| {
+            table.push(fields.iter().map(|field| shown(field, record)).collect())
+        })?;
         table.finish()
     }
 }

@@ -9,7 +9,8 @@ pub fn escape(text: &str) -> String {
     let (mut escaped, mut before) = (String::new(), ' ');
     for character in printable(text).chars() {
         // An underscore inside a word starts no emphasis.
-        if "\\`*[]<>|~&$#@!".contains(character) || (character == '_' && !before.is_alphanumeric()) {
+        if "\\`*[]<>|~&$#@!".contains(character) || (character == '_' && !before.is_alphanumeric())
+        {
             escaped.push('\\');
         }
         escaped.push(if character == '\n' { ' ' } else { character });
@@ -24,8 +25,13 @@ pub fn prose(text: &str) -> String {
     if parts.len().is_multiple_of(2) || text.contains("``") || text.contains('\n') {
         return escape(text);
     }
-    let part =
-        |(index, part): (usize, &&str)| if index % 2 == 0 { escape(part) } else { format!("`{}`", printable(part)) };
+    let part = |(index, part): (usize, &&str)| {
+        if index % 2 == 0 {
+            escape(part)
+        } else {
+            format!("`{}`", printable(part))
+        }
+    };
     parts.iter().enumerate().map(part).collect()
 }
 
@@ -35,33 +41,66 @@ pub fn write_table(
     headings: &[(String, bool)],
     rows: impl Iterator<Item = Vec<String>>,
 ) -> io::Result<()> {
-    write_row(out, &Vec::from_iter(headings.iter().map(|(heading, _)| heading.clone())))?;
-    let alignments = headings.iter().map(|&(_, is_number)| if is_number { "--:" } else { "---" }.into());
+    write_row(
+        out,
+        &Vec::from_iter(headings.iter().map(|(heading, _)| heading.clone())),
+    )?;
+    let alignments = headings
+        .iter()
+        .map(|&(_, is_number)| if is_number { "--:" } else { "---" }.into());
     write_row(out, &Vec::from_iter(alignments))?;
     rows.into_iter().try_for_each(|row| write_row(out, &row))
 }
 
 pub fn write_row(out: &mut dyn Write, cells: &[String]) -> io::Result<()> {
-    writeln!(out, "| {} |", Vec::from_iter(cells.iter().map(|cell| escape(cell))).join(" | "))
+    writeln!(
+        out,
+        "| {} |",
+        Vec::from_iter(cells.iter().map(|cell| escape(cell))).join(" | ")
+    )
 }
 
 pub fn write_comparison(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
     writeln!(out, "### {}\n", escape(&comparison.name))?;
-    for paragraph in [&comparison.description, &comparison.fixed.join(", ")].into_iter().filter(|text| !text.is_empty())
+    for paragraph in [&comparison.description, &comparison.fixed.join(", ")]
+        .into_iter()
+        .filter(|text| !text.is_empty())
     {
         writeln!(out, "{}\n", escape(paragraph))?;
     }
-    let columns = comparison.columns.iter().map(|column| (format!("{} ({})", column.model, column.kind), true));
-    let headings: Vec<_> = comparison.axes.iter().map(|axis| (axis.clone(), false)).chain(columns).collect();
+    let columns = comparison
+        .columns
+        .iter()
+        .map(|column| (format!("{} ({})", column.model, column.kind), true));
+    let headings: Vec<_> = comparison
+        .axes
+        .iter()
+        .map(|axis| (axis.clone(), false))
+        .chain(columns)
+        .collect();
     for section in &comparison.sections {
         writeln!(out, "**{}**\n", escape(&section.title))?;
-        write_table(out, &headings, section.rows.iter().map(|(key, texts)| [&key[..], texts].concat()))?;
+        write_table(
+            out,
+            &headings,
+            section
+                .rows
+                .iter()
+                .map(|(key, texts)| [&key[..], texts].concat()),
+        )?;
         writeln!(out)?;
     }
     for note in &comparison.notes {
-        writeln!(out, "- {}{}", escape(&note.text), if note.log.is_empty() { "" } else { "\n" })?;
+        writeln!(
+            out,
+            "- {}{}",
+            escape(&note.text),
+            if note.log.is_empty() { "" } else { "\n" }
+        )?;
         // Indented code, which no line of its own can close.
-        note.log.lines().try_for_each(|line| writeln!(out, "      {}", printable(line)))?;
+        note.log
+            .lines()
+            .try_for_each(|line| writeln!(out, "      {}", printable(line)))?;
     }
     writeln!(out)
 }

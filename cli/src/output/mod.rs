@@ -35,7 +35,11 @@ pub enum Format {
 impl Format {
     /// A sentence beside a table.
     pub fn prose(self, text: &str) -> String {
-        if self == Self::Markdown { markdown::prose(text) } else { terminal::wrap(text, "") }
+        if self == Self::Markdown {
+            markdown::prose(text)
+        } else {
+            terminal::wrap(text, "")
+        }
     }
 
     /// An item of a list.

@@ -15,12 +15,19 @@ pub fn print_results(
     format: Format,
     show: &[Metric],
 ) -> io::Result<()> {
-    let mut comparisons = results.benchmarks.iter().filter_map(|benchmark| Comparison::new(results, benchmark, show));
+    let mut comparisons = results
+        .benchmarks
+        .iter()
+        .filter_map(|benchmark| Comparison::new(results, benchmark, show));
     print(|out| match format {
         Format::Json => records::write_json(out, results, samples_ns),
         Format::Csv => csv::write_results(out, results),
         Format::Table | Format::Markdown => {
-            let write = if format == Format::Table { terminal::write_comparison } else { markdown::write_comparison };
+            let write = if format == Format::Table {
+                terminal::write_comparison
+            } else {
+                markdown::write_comparison
+            };
             comparisons.try_for_each(|comparison| write(out, &comparison))?;
             writeln!(out, "{}", format.prose(&results.summary()))
         }

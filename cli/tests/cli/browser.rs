@@ -22,19 +22,38 @@ impl Browser {
     async fn start() -> Self {
         let mut driver = Process::start(Command::new("chromedriver").arg("--port=0"));
         let lines = BufReader::new(driver.0.as_mut().unwrap().stdout.as_mut().unwrap()).lines();
-        let mut ports = lines.filter_map(|line| Some(line.ok()?.split_once("successfully on port ")?.1.to_owned()));
-        let url = format!("http://127.0.0.1:{}", ports.next().unwrap().trim_end_matches('.'));
+        let mut ports = lines
+            .filter_map(|line| Some(line.ok()?.split_once("successfully on port ")?.1.to_owned()));
+        let url = format!(
+            "http://127.0.0.1:{}",
+            ports.next().unwrap().trim_end_matches('.')
+        );
         // Chromium does not start as root with its sandbox.
-        let flags = FLAGS.split_whitespace().chain(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+        let flags = FLAGS.split_whitespace().chain(
+            rustix::process::geteuid()
+                .is_root()
+                .then_some("--no-sandbox"),
+        );
         let wishes = json!({
             "goog:chromeOptions": {"args": Vec::from_iter(flags)},
             "goog:loggingPrefs": {"browser": "ALL"},
             "timeouts": {"implicit": 60_000},
         });
         let mut builder = ClientBuilder::new(HttpConnector::new());
-        let client = builder.capabilities(wishes.as_object().unwrap().clone()).connect(&url).await.unwrap();
-        let session_url = format!("{url}/session/{}", client.session_id().await.unwrap().unwrap());
-        Self { client, session_url, _driver: driver }
+        let client = builder
+            .capabilities(wishes.as_object().unwrap().clone())
+            .connect(&url)
+            .await
+            .unwrap();
+        let session_url = format!(
+            "{url}/session/{}",
+            client.session_id().await.unwrap().unwrap()
+        );
+        Self {
+            client,
+            session_url,
+            _driver: driver,
+        }
     }
 
     /// Waits for the element.
@@ -47,18 +66,28 @@ impl Browser {
     }
 
     async fn evaluate(&self, expression: &str) -> Value {
-        self.client.execute(&format!("return {expression}"), Vec::new()).await.unwrap()
+        self.client
+            .execute(&format!("return {expression}"), Vec::new())
+            .await
+            .unwrap()
     }
 
     fn ask_driver(&self, method: &str, path: &str, body: &str) -> Result<String, ureq::Error> {
-        let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.session_url));
-        let agent = ureq::config::Config::builder().proxy(None).build().new_agent();
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.session_url));
+        let agent = ureq::config::Config::builder()
+            .proxy(None)
+            .build()
+            .new_agent();
         agent.run(request.body(body)?)?.body_mut().read_to_string()
     }
 
     /// What came since the last call.
     fn console(&self) -> Value {
-        let answer = self.ask_driver("POST", "/se/log", r#"{"type": "browser"}"#).unwrap();
+        let answer = self
+            .ask_driver("POST", "/se/log", r#"{"type": "browser"}"#)
+            .unwrap();
         serde_json::from_str::<Value>(&answer).unwrap()["value"].take()
     }
 }

@@ -20,41 +20,53 @@ int main() {
 "#;
 
 fn home() -> Home {
-    let home = Home::new().with("scale.cu", WITH_HOST_CODE).with("factor.h", "#define FACTOR 2");
+    let home = Home::new()
+        .with("scale.cu", WITH_HOST_CODE)
+        .with("factor.h", "#define FACTOR 2");
     home.run("init scale.cu").expect(0, "Wrote scale.toml");
     home
 }
 
 fn run_with(home: &Home, variable: &str, value: impl AsRef<std::ffi::OsStr>) -> Ended {
-    let arguments = "run scale.toml --target emulated:a100 --axis T=double --axis n=1000 --format json";
+    let arguments =
+        "run scale.toml --target emulated:a100 --axis T=double --axis n=1000 --format json";
     Process::start(home.command(arguments).env(variable, value)).end()
 }
 
 #[test]
 fn init_overwrites_nothing_and_a_missing_nvrtc_comes_with_advice() {
     let home = home();
-    home.run("init scale.cu").expect(2, "scale.toml exists already");
-    run_with(&home, "WARPFLEET_NVRTC", home.path("")).expect(2, "pip install nvidia-cuda-nvrtc-cu12");
+    home.run("init scale.cu")
+        .expect(2, "scale.toml exists already");
+    run_with(&home, "WARPFLEET_NVRTC", home.path(""))
+        .expect(2, "pip install nvidia-cuda-nvrtc-cu12");
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn without_nvcc_the_message_lists_the_host_code() {
     let listed = "scale.cu:1: #include <stdio.h>\n  scale.cu:2: #include <vector>\n  scale.cu:11: void report(";
-    run_with(&home(), "WARPFLEET_NVCC", "none").expect(2, listed).expect(2, "\n  scale.cu:13: int main() {\n");
+    run_with(&home(), "WARPFLEET_NVCC", "none")
+        .expect(2, listed)
+        .expect(2, "\n  scale.cu:13: int main() {\n");
 }
 
 fn home_with_tiles(header: &str) -> Home {
-    let file = "name = 'k'\nsource = 'k.cu'\nkernel = 'k'\ngrid = [1]\nblock = [1]\ninclude = ['inc']
+    let file =
+        "name = 'k'\nsource = 'k.cu'\nkernel = 'k'\ngrid = [1]\nblock = [1]\ninclude = ['inc']
                 defines = { TILE = 'tile' }\naxes = { tile = [8, 16] }";
-    Home::new().with("k.toml", file).with("k.cu", "#include \"k.h\"\n__global__ void k() {}").with("inc/k.h", header)
+    Home::new()
+        .with("k.toml", file)
+        .with("k.cu", "#include \"k.h\"\n__global__ void k() {}")
+        .with("inc/k.h", header)
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn an_error_names_a_cell_that_has_it() {
     let home = home_with_tiles("#if TILE == 16\n#error no\n#endif");
-    home.run("run k.toml --target emulated:a100").expect(2, "in the cell k tile=16");
+    home.run("run k.toml --target emulated:a100")
+        .expect(2, "in the cell k tile=16");
 }
 
 #[test]
@@ -63,17 +75,33 @@ fn a_header_in_the_current_folder_is_not_taken_for_the_revision_s() {
     let home = home_with_tiles("");
     home.commit();
     let mut compare = home.command("compare ../k.toml --against HEAD --target emulated:a100");
-    Process::start(compare.current_dir(home.path("inc"))).end().expect(0, "");
+    Process::start(compare.current_dir(home.path("inc")))
+        .end()
+        .expect(0, "");
 }
 
 #[test]
 #[ignore = "needs WARPFLEET_TEST_NVCC, the path of an nvcc"]
 fn with_nvcc_host_code_is_no_obstacle() {
-    let run =
-        run_with(&home(), "WARPFLEET_NVCC", std::env::var_os("WARPFLEET_TEST_NVCC").unwrap()).expect(0, "").json();
+    let run = run_with(
+        &home(),
+        "WARPFLEET_NVCC",
+        std::env::var_os("WARPFLEET_TEST_NVCC").unwrap(),
+    )
+    .expect(0, "")
+    .json();
     let result = &results(&run)[0];
-    assert!(result["environment"]["compiler"].as_str().unwrap().starts_with("nvcc 1"), "{result}");
-    assert_eq!(result["counters"]["global_load_transactions"], 1000 * 8 / 32);
+    assert!(
+        result["environment"]["compiler"]
+            .as_str()
+            .unwrap()
+            .starts_with("nvcc 1"),
+        "{result}"
+    );
+    assert_eq!(
+        result["counters"]["global_load_transactions"],
+        1000 * 8 / 32
+    );
 }
 
 #[test]
@@ -81,8 +109,14 @@ fn with_nvcc_host_code_is_no_obstacle() {
 fn a_missing_header_of_cudas_comes_with_advice() {
     let home = home().with("scale.cu", "\n#include <cuda_fp16.h>");
     let mut command = home.command("check scale.toml --target emulated:a100");
-    command.env("WARPFLEET_NVRTC", std::env::var_os("WARPFLEET_NVRTC_11_8").unwrap()).env("WARPFLEET_NVCC", "none");
-    Process::start(&mut command)
-        .end()
-        .expect(2, "scale.cu:2: CUDA's header <cuda_fp16.h> is not installed. To get it:\n  pip install");
+    command
+        .env(
+            "WARPFLEET_NVRTC",
+            std::env::var_os("WARPFLEET_NVRTC_11_8").unwrap(),
+        )
+        .env("WARPFLEET_NVCC", "none");
+    Process::start(&mut command).end().expect(
+        2,
+        "scale.cu:2: CUDA's header <cuda_fp16.h> is not installed. To get it:\n  pip install",
+    );
 }

@@ -20,22 +20,38 @@ const KILLS: usize = 200;
 type Stored = (i64, Option<f64>, Option<String>);
 
 fn stored(database: &rusqlite::Connection) -> BTreeMap<(i64, u32), Stored> {
-    let mut statement = database.prepare_cached("SELECT run_id, cell, id, time_ns, reason_code FROM results").unwrap();
-    let rows = statement.query_map([], |row| Ok(((row.get(0)?, row.get(1)?), (row.get(2)?, row.get(3)?, row.get(4)?))));
+    let mut statement = database
+        .prepare_cached("SELECT run_id, cell, id, time_ns, reason_code FROM results")
+        .unwrap();
+    let rows = statement.query_map([], |row| {
+        Ok((
+            (row.get(0)?, row.get(1)?),
+            (row.get(2)?, row.get(3)?, row.get(4)?),
+        ))
+    });
     rows.unwrap().map(Result::unwrap).collect()
 }
 
 #[test]
 fn two_hundred_kills_of_either_side_lose_nothing() {
     let (home, mut random) = (
-        home_with_walk().with("many.toml", &WALK.replace("[200, 400]", "{ from = 200, to = 299 }")),
+        home_with_walk().with(
+            "many.toml",
+            &WALK.replace("[200, 400]", "{ from = 200, to = 299 }"),
+        ),
         fastrand::Rng::with_seed(1),
     );
-    let expected = column(&home.json("run many.toml --target emulated:gtx-480 --db alone.db"), "time_ns");
+    let expected = column(
+        &home.json("run many.toml --target emulated:gtx-480 --db alone.db"),
+        "time_ns",
+    );
     // No other test takes ports at this address while the coordinator is down.
     let (coordinator, url) = home.coordinator("127.0.0.77:0", "--lease-timeout 3s");
     let start = |side: usize| match side {
-        0 => home.coordinator(url.strip_prefix("http://").unwrap(), "--lease-timeout 3s").0,
+        0 => {
+            home.coordinator(url.strip_prefix("http://").unwrap(), "--lease-timeout 3s")
+                .0
+        }
         _ => home.agent(&url, &format!("agent-{side}"), "--emulate gtx-480"),
     };
     let mut sides = [Some(coordinator), Some(start(1)), Some(start(2))];
@@ -47,31 +63,59 @@ fn two_hundred_kills_of_either_side_lose_nothing() {
         }
         // Opened anew each time, lest it keep the log's index alive for the coordinator.
         let database = rusqlite::Connection::open(home.path("warpfleet/warpfleet.db")).unwrap();
-        let count = || database.query_row("SELECT count(*) FROM results", [], |row| row.get::<_, u32>(0)).unwrap();
+        let count = || {
+            database
+                .query_row("SELECT count(*) FROM results", [], |row| {
+                    row.get::<_, u32>(0)
+                })
+                .unwrap()
+        };
         let before = count();
         wait_until(|| count() > before || before as usize == runs * expected.len());
         let now = stored(&database);
-        assert!(seen.iter().all(|(cell, result)| now.get(cell) == Some(result)), "a result changed or went");
+        assert!(
+            seen.iter()
+                .all(|(cell, result)| now.get(cell) == Some(result)),
+            "a result changed or went"
+        );
         seen = now;
         drop(database);
         let side = [0, 0, 1, 2][random.usize(..4)];
         sides[side] = None;
         sides[side] = Some(start(side));
     }
-    home.until("runs --limit 1000", |all| all["runs"].as_array().unwrap().iter().all(|run| run["state"] == "done"));
+    home.until("runs --limit 1000", |all| {
+        all["runs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|run| run["state"] == "done")
+    });
     let database = rusqlite::Connection::open(home.path("warpfleet/warpfleet.db")).unwrap();
     let all = stored(&database);
-    assert!(all.len() == runs * expected.len() && seen.iter().all(|(cell, result)| all[cell] == *result));
+    assert!(
+        all.len() == runs * expected.len()
+            && seen.iter().all(|(cell, result)| all[cell] == *result)
+    );
     for ((_, cell), (_, time_ns, code)) in &all {
         assert!(
             json!(time_ns) == expected[*cell as usize] || code.as_deref() == Some("agent_lost"),
             "{cell}: {code:?}"
         );
     }
-    let lost = all.values().filter(|(_, time_ns, _)| time_ns.is_none()).count();
-    println!("{} cells, of which {lost} were killed three times", all.len());
+    let lost = all
+        .values()
+        .filter(|(_, time_ns, _)| time_ns.is_none())
+        .count();
+    println!(
+        "{} cells, of which {lost} were killed three times",
+        all.len()
+    );
     assert!(lost <= KILLS / 3);
-    assert_eq!(database.query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
+    assert_eq!(
+        database.query_row("PRAGMA integrity_check", [], |row| row.get(0)),
+        Ok("ok".to_owned())
+    );
 }
 
 /// Passes bytes on. The connections that are open at a cut stay open, and carry nothing more.
@@ -83,7 +127,10 @@ struct Relay {
 
 impl Relay {
     fn to(url: &str) -> Self {
-        let (listener, goal) = (TcpListener::bind(ANY_PORT).unwrap(), url.replace("http://", ""));
+        let (listener, goal) = (
+            TcpListener::bind(ANY_PORT).unwrap(),
+            url.replace("http://", ""),
+        );
         let relay = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
             cuts: Arc::default(),
@@ -92,15 +139,30 @@ impl Relay {
         let (cuts, closed) = (relay.cuts.clone(), relay.closed_after_cut.clone());
         std::thread::spawn(move || {
             for near in listener.incoming().flatten() {
-                let (far, born) = (TcpStream::connect(&goal).unwrap(), cuts.load(Ordering::SeqCst));
-                for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
+                let (far, born) = (
+                    TcpStream::connect(&goal).unwrap(),
+                    cuts.load(Ordering::SeqCst),
+                );
+                for (mut from, mut to) in [
+                    (near.try_clone().unwrap(), far.try_clone().unwrap()),
+                    (far, near),
+                ] {
                     let (cuts, closed, mut bytes) = (cuts.clone(), closed.clone(), [0; 4096]);
                     std::thread::spawn(move || {
                         to.set_nodelay(true).unwrap();
                         while let Ok(count @ 1..) = from.read(&mut bytes) {
-                            _ = to.write_all(&bytes[..if cuts.load(Ordering::SeqCst) == born { count } else { 0 }]);
+                            _ = to.write_all(
+                                &bytes[..if cuts.load(Ordering::SeqCst) == born {
+                                    count
+                                } else {
+                                    0
+                                }],
+                            );
                         }
-                        closed.fetch_add(usize::from(cuts.load(Ordering::SeqCst) > born), Ordering::SeqCst);
+                        closed.fetch_add(
+                            usize::from(cuts.load(Ordering::SeqCst) > born),
+                            Ordering::SeqCst,
+                        );
                     });
                 }
             }
@@ -130,7 +192,9 @@ fn a_cell_that_its_agent_dies_in_three_times_fails_and_those_that_waited_do_not(
         drop(start_endless_cell(&home, &url, attempt == 0));
         if attempt == 1 {
             // The attempts so far must outlive it.
-            home.until("agents", |agents| agents["agents"][0]["state"] == "away" && agents["agents"][0]["leases"] == 0);
+            home.until("agents", |agents| {
+                agents["agents"][0]["state"] == "away" && agents["agents"][0]["leases"] == 0
+            });
             drop(coordinator);
             coordinator = home.coordinator(url.strip_prefix("http://").unwrap(), "").0;
         }
@@ -138,8 +202,14 @@ fn a_cell_that_its_agent_dies_in_three_times_fails_and_those_that_waited_do_not(
     let _agent = home.agent(&url, "only", "--emulate a100");
     home.until("status", |status| status["state"] == "done");
     let run = home.json("results");
-    assert_eq!(column(&run, "reason_code"), [json!("agent_lost"), Value::Null, Value::Null]);
-    assert_says(&results(&run)[0]["reason"], "3 attempts, on only, only, only");
+    assert_eq!(
+        column(&run, "reason_code"),
+        [json!("agent_lost"), Value::Null, Value::Null]
+    );
+    assert_says(
+        &results(&run)[0]["reason"],
+        "3 attempts, on only, only, only",
+    );
 }
 
 #[test]
@@ -150,29 +220,43 @@ fn a_cell_that_takes_the_coordinator_down_with_it_fails_in_the_end() {
         let _agent = start_endless_cell(&home, &url, attempt == 0);
         let database = rusqlite::Connection::open(home.path("warpfleet/warpfleet.db")).unwrap();
         wait_until(|| {
-            database.query_row("SELECT sum(started) FROM leases WHERE cell = 0", [], |row| row.get(0)) == Ok(attempt)
+            database.query_row(
+                "SELECT sum(started) FROM leases WHERE cell = 0",
+                [],
+                |row| row.get(0),
+            ) == Ok(attempt)
         });
     }
     let (_coordinator, url) = home.coordinator(ANY_PORT, "");
     let _agent = home.agent(&url, "only", "--emulate a100");
     home.until("status", |status| status["state"] == "done");
-    assert_eq!(column(&home.json("results"), "reason_code"), [json!("agent_lost"), Value::Null, Value::Null]);
+    assert_eq!(
+        column(&home.json("results"), "reason_code"),
+        [json!("agent_lost"), Value::Null, Value::Null]
+    );
 }
 
 /// Gives an agent that has just started the first cell of `loop.toml`.
 fn start_endless_cell(home: &Home, url: &str, must_submit: bool) -> Process {
-    let mut command = home.command(&format!("agent --coordinator {url} --name only --threads 1 --emulate a100"));
+    let mut command = home.command(&format!(
+        "agent --coordinator {url} --name only --threads 1 --emulate a100"
+    ));
     let mut agent = Process::start(command.env("WARPFLEET_LOG", "warpfleet=debug"));
-    let mut lines = BufReader::new(agent.0.as_mut().unwrap().stderr.take().unwrap()).lines().map_while(Result::ok);
+    let mut lines = BufReader::new(agent.0.as_mut().unwrap().stderr.take().unwrap())
+        .lines()
+        .map_while(Result::ok);
     lines.find(|line| line.contains("registered")).unwrap();
     if must_submit {
         home.json("submit loop.toml");
     }
-    lines.find(|line| line.contains("starting") && line.contains("2000000000")).unwrap();
+    lines
+        .find(|line| line.contains("starting") && line.contains("2000000000"))
+        .unwrap();
     agent
 }
 
-const LOOP: &str = ".version 6.0\n.target sm_52\n.address_size 64\n.visible .entry count(.param .u32 n) {
+const LOOP: &str =
+    ".version 6.0\n.target sm_52\n.address_size 64\n.visible .entry count(.param .u32 n) {
     .reg .pred %p; .reg .b32 %r; ld.param.u32 %r, [n];
     again: sub.u32 %r, %r, 1; setp.ne.u32 %p, %r, 0; @%p bra again; ret; }";
 /// The first cell takes many seconds.
@@ -181,8 +265,16 @@ const LOOPS: &str = "name = 'loop'\nsource = 'loop.ptx'\nkernel = 'count'\ngrid 
 
 /// To the process, every disk is then full.
 pub fn fill_disk(process: &Process, is_full: bool) {
-    let limit = Rlimit { current: is_full.then_some(0), maximum: None };
-    prlimit(Some(Pid::from_child(process.0.as_ref().unwrap())), Resource::Fsize, limit).unwrap();
+    let limit = Rlimit {
+        current: is_full.then_some(0),
+        maximum: None,
+    };
+    prlimit(
+        Some(Pid::from_child(process.0.as_ref().unwrap())),
+        Resource::Fsize,
+        limit,
+    )
+    .unwrap();
 }
 
 #[test]
@@ -192,15 +284,25 @@ fn a_full_disk_on_either_side_stops_work_until_there_is_room() {
     let agent = home.agent(&url, "only", "--emulate a100");
     fill_disk(&agent, true);
     let waiting = home.start(&format!("submit {MEDIUM} --wait --format json"));
-    let stopped = home.until("status", |status| status["waiting"][0]["cells"].is_number() && status["leased"] == 0);
-    assert_says(&stopped["waiting"][0]["reason"], "its agents have stopped (only): it cannot write results to");
+    let stopped = home.until("status", |status| {
+        status["waiting"][0]["cells"].is_number() && status["leased"] == 0
+    });
+    assert_says(
+        &stopped["waiting"][0]["reason"],
+        "its agents have stopped (only): it cannot write results to",
+    );
     assert_eq!(home.json("agents")["agents"][0]["state"], "stopped");
 
     fill_disk(&site.process, true);
     fill_disk(&agent, false);
-    home.until("status", |status| status["waiting"][0]["reason"].to_string().contains("disk is full"));
+    home.until("status", |status| {
+        status["waiting"][0]["reason"]
+            .to_string()
+            .contains("disk is full")
+    });
     wait_until(|| site.send("GET", "/health", &[], "").status() == 503);
-    home.run(&format!("submit {QUICK}")).expect(1, "disk is full");
+    home.run(&format!("submit {QUICK}"))
+        .expect(1, "disk is full");
     home.run("drain only").expect(1, "disk is full");
     fill_disk(&site.process, false);
     assert_whole(&waiting.end().expect(0, "").json(), 24);
@@ -213,14 +315,26 @@ fn a_card_that_fails_everything_is_set_aside_until_it_passes_its_probe() {
     let broken = PretendGpu::start(&url, "Real", 1);
     broken.condition().failure = Some("the GPU has fallen off the bus".into());
     let waiting = home.start("submit walk.toml --wait --format json");
-    let alert = home.until("alerts", |alerts| alerts["alerts"][0]["kind"] == "set_aside")["alerts"][0].take();
+    let alert = home.until("alerts", |alerts| {
+        alerts["alerts"][0]["kind"] == "set_aside"
+    })["alerts"][0]
+        .take();
     assert_says(&alert["summary"], "fallen off the bus");
-    assert_says(site.page("/"), "On the agent node-1, gpu:real (card-1) is set aside.");
+    assert_says(
+        site.page("/"),
+        "On the agent node-1, gpu:real (card-1) is set aside.",
+    );
     assert_says(site.page("/metrics"), "warpfleet_targets_set_aside 1");
-    assert_says(&home.json("status")["waiting"][0]["reason"], "it is set aside (node-1)");
+    assert_says(
+        &home.json("status")["waiting"][0]["reason"],
+        "it is set aside (node-1)",
+    );
 
     let _sound = PretendGpu::start(&url, "Real", 2);
-    assert_eq!(column(&waiting.end().expect(0, "").json(), "agent"), ["node-2", "node-2"]);
+    assert_eq!(
+        column(&waiting.end().expect(0, "").json(), "agent"),
+        ["node-2", "node-2"]
+    );
     broken.condition().failure = None;
     home.until("alerts", |alerts| alerts["alerts"] == json!([]));
     assert_eq!(home.json("agents")["agents"][0]["problem"], Value::Null);

@@ -40,7 +40,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// Two quick cells for each target.
-const QUICK: &str = "bank-conflicts --axis degree=1,32 --axis fmas=0 --axis blocks=2 --axis accesses=64";
+const QUICK: &str =
+    "bank-conflicts --axis degree=1,32 --axis fmas=0 --axis blocks=2 --axis accesses=64";
 /// Keeps the emulator busy for minutes, so a test can act in the middle of it.
 const SLOW: &str = "[[benchmark]]\nuse = 'pitch'\naxes = { rows = { from = 600, to = 1600 } }";
 
@@ -61,7 +62,10 @@ struct Ended {
 impl Ended {
     #[track_caller]
     fn expect(self, status: i32, said: &str) -> Self {
-        assert!(self.status == Some(status) && self.stderr.contains(said), "{self:#?}");
+        assert!(
+            self.status == Some(status) && self.stderr.contains(said),
+            "{self:#?}"
+        );
         self
     }
 
@@ -75,7 +79,13 @@ struct Process(Option<Child>);
 
 impl Process {
     fn start(command: &mut Command) -> Self {
-        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+        Self(Some(
+            command
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        ))
     }
 
     fn signal(&self, signal: Signal) {
@@ -84,16 +94,25 @@ impl Process {
 
     /// What follows `words` in the first line of standard error that has them. Later lines are dropped.
     fn says(&mut self, words: &str) -> String {
-        let mut lines = BufReader::new(self.0.as_mut().unwrap().stderr.take().unwrap()).lines().map_while(Result::ok);
-        let rest = lines.find_map(|line| Some(line.split_once(words)?.1.to_owned())).expect(words);
+        let mut lines = BufReader::new(self.0.as_mut().unwrap().stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
+        let rest = lines
+            .find_map(|line| Some(line.split_once(words)?.1.to_owned()))
+            .expect(words);
         std::thread::spawn(move || lines.count());
         rest
     }
 
     fn end(mut self) -> Ended {
         let output = self.0.take().unwrap().wait_with_output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Ended { status: output.status.code(), stdout, stderr }
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ended {
+            status: output.status.code(),
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -127,15 +146,33 @@ impl Home {
 
     fn git(&self, arguments: &str) -> String {
         let mut command = Command::new("git");
-        command.args(["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]).args(arguments.split(' '));
-        let command = command.current_dir(self.0.path()).env("GIT_CONFIG_GLOBAL", "/dev/null");
-        Process::start(command).end().expect(0, "").stdout.trim().into()
+        command
+            .args([
+                "-c",
+                "user.name=Test",
+                "-c",
+                "user.email=test@example.invalid",
+            ])
+            .args(arguments.split(' '));
+        let command = command
+            .current_dir(self.0.path())
+            .env("GIT_CONFIG_GLOBAL", "/dev/null");
+        Process::start(command)
+            .end()
+            .expect(0, "")
+            .stdout
+            .trim()
+            .into()
     }
 
     /// Commits the home's kernels and matrices on `main`, and gives the commit.
     fn commit(&self) -> String {
         self.write(".gitignore", "warpfleet/\n");
-        for step in ["init --quiet --initial-branch main", "add --all", "commit --allow-empty --message change"] {
+        for step in [
+            "init --quiet --initial-branch main",
+            "add --all",
+            "commit --allow-empty --message change",
+        ] {
             self.git(step);
         }
         self.git("rev-parse HEAD")
@@ -143,23 +180,36 @@ impl Home {
 
     /// Of the home's own database.
     fn sql(&self, statement: &str) {
-        rusqlite::Connection::open(self.path(DATABASE)).unwrap().execute_batch(statement).unwrap();
+        rusqlite::Connection::open(self.path(DATABASE))
+            .unwrap()
+            .execute_batch(statement)
+            .unwrap();
     }
 
     /// The one value that a query of the home's own database gives.
     fn query<T: rusqlite::types::FromSql>(&self, query: &str) -> T {
-        rusqlite::Connection::open(self.path(DATABASE)).unwrap().query_row(query, [], |row| row.get(0)).unwrap()
+        rusqlite::Connection::open(self.path(DATABASE))
+            .unwrap()
+            .query_row(query, [], |row| row.get(0))
+            .unwrap()
     }
 
     /// It sees a GPU only if `arguments` name one or start an agent called `gpu`.
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_warpfleet"));
-        command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.0.path())
+            .stdin(Stdio::null());
         for name in ["XDG_DATA_HOME", "XDG_CACHE_HOME"] {
             command.env(name, self.0.path());
         }
-        let is_setting = |name: &str| name == "COLUMNS" || (name.starts_with("WARPFLEET_") && !name.contains("NV"));
-        std::env::vars().filter(|(name, _)| is_setting(name)).for_each(|(name, _)| _ = command.env_remove(name));
+        let is_setting = |name: &str| {
+            name == "COLUMNS" || (name.starts_with("WARPFLEET_") && !name.contains("NV"))
+        };
+        std::env::vars()
+            .filter(|(name, _)| is_setting(name))
+            .for_each(|(name, _)| _ = command.env_remove(name));
         command.env("NO_PROXY", "127.0.0.1");
         if !arguments.contains("gpu") {
             command.env("CUDA_VISIBLE_DEVICES", "");
@@ -177,7 +227,9 @@ impl Home {
 
     #[track_caller]
     fn json(&self, arguments: &str) -> Value {
-        self.run(&format!("{arguments} --format json")).expect(0, "").json()
+        self.run(&format!("{arguments} --format json"))
+            .expect(0, "")
+            .json()
     }
 
     /// Repeats a command until its JSON meets the condition.
@@ -197,7 +249,12 @@ impl Home {
     /// Serves the home's own database, where clients find it. Also gives its URL.
     fn coordinator(&self, address: &str, options: &str) -> (Process, String) {
         let mut process = self.start(&format!("coordinator --listen {address} {options}"));
-        let url = process.says("listening on ").split(' ').next().unwrap().to_owned();
+        let url = process
+            .says("listening on ")
+            .split(' ')
+            .next()
+            .unwrap()
+            .to_owned();
         (process, url)
     }
 
@@ -207,7 +264,9 @@ impl Home {
     }
 
     fn agent(&self, url: &str, name: &str, options: &str) -> Process {
-        let mut process = self.start(&format!("agent --coordinator {url} --name {name} --threads 1 {options}"));
+        let mut process = self.start(&format!(
+            "agent --coordinator {url} --name {name} --threads 1 {options}"
+        ));
         process.says("registered");
         process
     }
@@ -228,7 +287,10 @@ fn results(run: &Value) -> &[Value] {
 
 /// One field of every result.
 fn column(run: &Value, field: &str) -> Vec<Value> {
-    results(run).iter().map(|result| result[field].clone()).collect()
+    results(run)
+        .iter()
+        .map(|result| result[field].clone())
+        .collect()
 }
 
 /// Some fields of each item of a list.
@@ -239,22 +301,39 @@ fn pick(list: &Value, fields: &[&str]) -> Value {
 
 #[track_caller]
 fn assert_says(text: impl ToString, words: &str) {
-    assert!(text.to_string().contains(words), "{words:?} is not in {}", text.to_string());
+    assert!(
+        text.to_string().contains(words),
+        "{words:?} is not in {}",
+        text.to_string()
+    );
 }
 
 /// The one result with these `axis=value` pairs.
 fn find<'a>(run: &'a Value, axes: &str) -> &'a Value {
     let has = |result: &Value, pair: &str| {
-        pair.split_once('=').is_some_and(|(axis, value)| result["axes"][axis].to_string().trim_matches('"') == value)
+        pair.split_once('=').is_some_and(|(axis, value)| {
+            result["axes"][axis].to_string().trim_matches('"') == value
+        })
     };
-    let found: Vec<_> = results(run).iter().filter(|result| axes.split(' ').all(|pair| has(result, pair))).collect();
+    let found: Vec<_> = results(run)
+        .iter()
+        .filter(|result| axes.split(' ').all(|pair| has(result, pair)))
+        .collect();
     assert_eq!(found.len(), 1, "{axes}");
     found[0]
 }
 
 #[track_caller]
-fn assert_ratio(run: &Value, common: &str, [slower, faster]: [&str; 2], expected: std::ops::Range<f64>) {
-    let [slower, faster] =
-        [slower, faster].map(|own| find(run, &format!("{common} {own}"))["time_ns"].as_f64().unwrap());
+fn assert_ratio(
+    run: &Value,
+    common: &str,
+    [slower, faster]: [&str; 2],
+    expected: std::ops::Range<f64>,
+) {
+    let [slower, faster] = [slower, faster].map(|own| {
+        find(run, &format!("{common} {own}"))["time_ns"]
+            .as_f64()
+            .unwrap()
+    });
     assert!(expected.contains(&(slower / faster)), "{slower} / {faster}");
 }

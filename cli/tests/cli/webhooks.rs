@@ -59,7 +59,10 @@ impl Receiver {
         let certificate = CertificateDer::from_pem_file(home.path("keys/coordinator.crt")).unwrap();
         let key = PrivateKeyDer::from_pem_file(home.path("keys/coordinator.key")).unwrap();
         let builder = ServerConfig::builder_with_provider(crypto::ring::default_provider().into());
-        let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let builder = builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
         let acceptor = Arc::new(builder.with_single_cert(vec![certificate], key).unwrap()).into();
         Self::on("https", 200, |tcp| TlsListener { tcp, acceptor })
     }
@@ -69,7 +72,11 @@ impl Receiver {
         first_status: u16,
         wrap: impl FnOnce(TcpListener) -> L,
     ) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let listener = wrap(runtime.block_on(TcpListener::bind(ANY_PORT)).unwrap());
         let url = format!("{scheme}://{}/secret", listener.local_addr().unwrap());
         let status = Arc::new(AtomicU16::new(first_status));
@@ -78,24 +85,43 @@ impl Receiver {
         let receive = async move |body: String| {
             let status = shared.load(Ordering::SeqCst);
             _ = sender.send((status, serde_json::from_str(&body).unwrap()));
-            (StatusCode::from_u16(status).unwrap(), (status == 429).then_some([(header::RETRY_AFTER, "7200")]), "")
+            (
+                StatusCode::from_u16(status).unwrap(),
+                (status == 429).then_some([(header::RETRY_AFTER, "7200")]),
+                "",
+            )
         };
         runtime.spawn(
-            axum::serve(listener, axum::Router::new().route("/secret", axum::routing::post(receive))).into_future(),
+            axum::serve(
+                listener,
+                axum::Router::new().route("/secret", axum::routing::post(receive)),
+            )
+            .into_future(),
         );
-        Self { url, status, bodies, _runtime: runtime }
+        Self {
+            url,
+            status,
+            bodies,
+            _runtime: runtime,
+        }
     }
 
     pub fn next_answered(&self, status: u16) -> Value {
-        let mut bodies = std::iter::repeat_with(|| self.bodies.recv_timeout(Duration::from_secs(120)).unwrap());
+        let mut bodies =
+            std::iter::repeat_with(|| self.bodies.recv_timeout(Duration::from_secs(120)).unwrap());
         bodies.find(|(answer, _)| *answer == status).unwrap().1
     }
 }
 
 pub fn coordinator_with_dashboard(home: &Home, receiver: &Receiver) -> Site {
-    let mut process =
-        home.start(&format!("coordinator --listen {ANY_PORT} --http {ANY_PORT} --webhook {}", receiver.url));
-    Site { url: process.says("dashboard at "), process }
+    let mut process = home.start(&format!(
+        "coordinator --listen {ANY_PORT} --http {ANY_PORT} --webhook {}",
+        receiver.url
+    ));
+    Site {
+        url: process.says("dashboard at "),
+        process,
+    }
 }
 
 fn regress(home: &Home) {
@@ -113,14 +139,20 @@ fn events_arrive_in_order_through_an_outage_and_a_restart() {
     home.json("alerts");
     regress(&home);
     assert_eq!(plain.next_answered(503), plain.next_answered(503));
-    assert_says(&slack.next_answered(200)["text"], "Warpfleet alert 1 raised: walk blocks=");
+    assert_says(
+        &slack.next_answered(200)["text"],
+        "Warpfleet alert 1 raised: walk blocks=",
+    );
     drop(coordinator);
 
     home.json("alerts acknowledge 1 --note <!channel>");
     plain.status.store(204, Ordering::SeqCst);
     let _coordinator = home.coordinator(ANY_PORT, &options);
     let bodies = json!([plain.next_answered(204), plain.next_answered(204)]);
-    assert_eq!(pick(&bodies, &["id", "event", "note"]), json!([[1, "raised", ""], [2, "acknowledged", "<!channel>"]]));
+    assert_eq!(
+        pick(&bodies, &["id", "event", "note"]),
+        json!([[1, "raised", ""], [2, "acknowledged", "<!channel>"]])
+    );
     assert_eq!(bodies[1]["alert"], home.json("alerts show 1"));
     let acknowledged = std::iter::repeat_with(|| slack.next_answered(200))
         .find(|body| body["text"].to_string().contains("acknowledged"));
@@ -135,16 +167,28 @@ fn a_message_that_is_refused_does_not_hold_up_the_next_and_is_not_lost() {
     home.json("alerts");
     regress(&home);
     home.json("alerts dismiss 1");
-    assert_eq!([(); 6].map(|()| receiver.next_answered(413)["id"].clone()), [1, 1, 1, 1, 1, 2]);
+    assert_eq!(
+        [(); 6].map(|()| receiver.next_answered(413)["id"].clone()),
+        [1, 1, 1, 1, 1, 2]
+    );
     receiver.status.store(200, Ordering::SeqCst);
     assert_eq!(receiver.next_answered(200)["id"], 2);
-    wait_until(|| site.page("/metrics").contains("webhook_events_waiting{host=\"127.0.0.1\"} 0"));
-    assert_says(site.page("/metrics"), "webhook_events_refused{host=\"127.0.0.1\"} 1");
+    wait_until(|| {
+        site.page("/metrics")
+            .contains("webhook_events_waiting{host=\"127.0.0.1\"} 0")
+    });
+    assert_says(
+        site.page("/metrics"),
+        "webhook_events_refused{host=\"127.0.0.1\"} 1",
+    );
     drop(site);
 
     let site = coordinator_with_dashboard(&home, &receiver);
     assert_eq!(receiver.next_answered(200)["id"], 1);
-    wait_until(|| site.page("/metrics").contains("webhook_events_refused{host=\"127.0.0.1\"} 0"));
+    wait_until(|| {
+        site.page("/metrics")
+            .contains("webhook_events_refused{host=\"127.0.0.1\"} 0")
+    });
 }
 
 #[test]
@@ -154,8 +198,14 @@ fn a_failing_receiver_shows_and_its_events_wait_for_the_corrected_url() {
     let site = coordinator_with_dashboard(&home, &moved);
     home.json("alerts");
     regress(&home);
-    wait_until(|| site.page("/metrics").contains("webhooks_failing{host=\"127.0.0.1\"} 1"));
-    assert_says(site.page("/"), "The webhook at 127.0.0.1 has not received 1 event: it answered 404 Not Found.");
+    wait_until(|| {
+        site.page("/metrics")
+            .contains("webhooks_failing{host=\"127.0.0.1\"} 1")
+    });
+    assert_says(
+        site.page("/"),
+        "The webhook at 127.0.0.1 has not received 1 event: it answered 404 Not Found.",
+    );
     assert!(!site.page("/").contains("secret") && !site.page("/metrics").contains("secret"));
     drop(site);
 
@@ -189,7 +239,10 @@ fn events_keep_waiting_for_a_url_that_is_left_out_for_one_start() {
 fn a_receiver_that_asks_for_a_pause_gets_it() {
     let home = home_with_walk();
     let receiver = Receiver::start(429);
-    let mut coordinator = home.start(&format!("coordinator --listen {ANY_PORT} --webhook {}", receiver.url));
+    let mut coordinator = home.start(&format!(
+        "coordinator --listen {ANY_PORT} --webhook {}",
+        receiver.url
+    ));
     wait_until(|| {
         home.path(DATABASE).exists()
             && home.run("runs").status == Some(0)
@@ -202,7 +255,8 @@ fn a_receiver_that_asks_for_a_pause_gets_it() {
 #[test]
 fn https_is_delivered_only_to_a_receiver_whose_certificate_is_trusted() {
     let home = home_with_walk();
-    home.run("setup --host 127.0.0.1 --dir keys --db unused.db").expect(0, "");
+    home.run("setup --host 127.0.0.1 --dir keys --db unused.db")
+        .expect(0, "");
     let receiver = Receiver::with_tls(&home);
     let site = coordinator_with_dashboard(&home, &receiver);
     home.json("alerts");
@@ -211,13 +265,23 @@ fn https_is_delivered_only_to_a_receiver_whose_certificate_is_trusted() {
     assert!(receiver.bodies.try_recv().is_err());
     drop(site);
 
-    let mut command = home.command(&format!("coordinator --listen {ANY_PORT} --webhook {}", receiver.url));
+    let mut command = home.command(&format!(
+        "coordinator --listen {ANY_PORT} --webhook {}",
+        receiver.url
+    ));
     let _coordinator = Process::start(command.env("SSL_CERT_FILE", home.path("keys/ca.crt")));
     assert_eq!(receiver.next_answered(200)["event"], "raised");
 }
 
 #[test]
 fn a_bad_url_is_refused_without_being_repeated() {
-    let ended = Home::new().run(&format!("coordinator --listen {ANY_PORT} --webhook ftp://127.0.0.1/secret"));
-    assert!(!ended.expect(2, "starts with http:// or https://").stderr.contains("secret"));
+    let ended = Home::new().run(&format!(
+        "coordinator --listen {ANY_PORT} --webhook ftp://127.0.0.1/secret"
+    ));
+    assert!(
+        !ended
+            .expect(2, "starts with http:// or https://")
+            .stderr
+            .contains("secret")
+    );
 }

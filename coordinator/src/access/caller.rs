@@ -34,11 +34,20 @@ impl Peer {
 
     /// For a fleet without tokens.
     pub(super) async fn require_own_user(&self) -> Result<Caller, Status> {
-        let Self { address, own_address, accepted_at, .. } = *self;
+        let Self {
+            address,
+            own_address,
+            accepted_at,
+            ..
+        } = *self;
         let look_up = move || warpfleet_proto::user_of_client(address, own_address, accepted_at);
-        let user = self.user.get_or_try_init(async || compute(move || look_up().map_err(|it| it.to_string())).await);
+        let user = self.user.get_or_try_init(async || {
+            compute(move || look_up().map_err(|it| it.to_string())).await
+        });
         let doubt = match user.await? {
-            &Ok(user) if warpfleet_proto::is_own_user_or_root(user) => return Ok(Caller::User(user)),
+            &Ok(user) if warpfleet_proto::is_own_user_or_root(user) => {
+                return Ok(Caller::User(user));
+            }
             Ok(user) => format!("the caller has the uid {user}"),
             Err(error) => format!("the caller's user is unknown ({error})"),
         };
@@ -61,7 +70,11 @@ pub enum Caller {
 impl Caller {
     /// A request that came through no port is this process's own.
     pub fn of<T>(request: &tonic::Request<T>) -> Self {
-        request.extensions().get().copied().unwrap_or_else(|| Self::User(uzers::get_effective_uid()))
+        request
+            .extensions()
+            .get()
+            .copied()
+            .unwrap_or_else(|| Self::User(uzers::get_effective_uid()))
     }
 
     pub fn token(self) -> Option<TokenId> {
@@ -75,7 +88,9 @@ impl Caller {
 impl Core {
     fn token(&self, id: Option<TokenId>) -> Result<Option<StoredToken>, Status> {
         let Some(id) = id else { return Ok(None) };
-        let stored = self.store.read_quickly(|connection| tokens::get(connection, id))?;
+        let stored = self
+            .store
+            .read_quickly(|connection| tokens::get(connection, id))?;
         Ok(stored.map(|stored| self.store.revocations.applied_to(stored)))
     }
 
@@ -88,7 +103,10 @@ impl Core {
             }),
             Caller::Coordinator => None,
         };
-        Ok(Author { name, token: caller.token() })
+        Ok(Author {
+            name,
+            token: caller.token(),
+        })
     }
 
     pub fn admit_programs(&self, caller: Caller) -> Result<(), Status> {
@@ -103,12 +121,17 @@ impl Core {
     /// For a call that has waited.
     pub fn is_still_admitted(&self, caller: Caller) -> bool {
         match caller.token() {
-            Some(token) => self.valid_token_name(Some(token)).is_ok_and(|name| name.is_some()),
+            Some(token) => self
+                .valid_token_name(Some(token))
+                .is_ok_and(|name| name.is_some()),
             None => !self.is_daemon() || self.store.read_quickly(tokens::any).is_ok_and(|any| !any),
         }
     }
 
     pub fn valid_token_name(&self, token: Option<TokenId>) -> Result<Option<String>, Status> {
-        Ok(self.token(token)?.filter(|stored| stored.ending().is_none()).map(|stored| stored.token.name))
+        Ok(self
+            .token(token)?
+            .filter(|stored| stored.ending().is_none())
+            .map(|stored| stored.token.name))
     }
 }

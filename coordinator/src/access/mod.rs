@@ -38,7 +38,10 @@ pub struct Rates {
 
 impl Default for Rates {
     fn default() -> Self {
-        Self { by_token: RateLimiter::keyed(CLIENT_CALLS), refused: RateLimiter::keyed(REFUSED_CALLS) }
+        Self {
+            by_token: RateLimiter::keyed(CLIENT_CALLS),
+            refused: RateLimiter::keyed(REFUSED_CALLS),
+        }
     }
 }
 
@@ -54,18 +57,36 @@ pub fn hash(secret: &str) -> [u8; 32] {
 
 /// A browser sends it as the password.
 fn presented(headers: &HeaderMap) -> Option<[u8; 32]> {
-    let bearer = headers.typed_get::<Authorization<Bearer>>().map(|it| hash(it.token()));
-    bearer.or_else(|| headers.typed_get::<Authorization<Basic>>().map(|it| hash(it.password().trim())))
+    let bearer = headers
+        .typed_get::<Authorization<Bearer>>()
+        .map(|it| hash(it.token()));
+    bearer.or_else(|| {
+        headers
+            .typed_get::<Authorization<Basic>>()
+            .map(|it| hash(it.password().trim()))
+    })
 }
 
 impl Core {
     /// The file is asked each time, so a revocation holds at once, whichever process made it.
-    async fn identify(&self, headers: &HeaderMap, peer: &Peer, needed: Option<TokenRole>) -> Result<Caller, Status> {
+    async fn identify(
+        &self,
+        headers: &HeaderMap,
+        peer: &Peer,
+        needed: Option<TokenRole>,
+    ) -> Result<Caller, Status> {
         let hash = presented(headers);
-        let found =
-            hash.map(|hash| self.store.read_quickly(|connection| tokens::find(connection, hash))).transpose()?;
+        let found = hash
+            .map(|hash| {
+                self.store
+                    .read_quickly(|connection| tokens::find(connection, hash))
+            })
+            .transpose()?;
         let unknown = || Status::unauthenticated("the token is unknown, or was revoked");
-        let Some(stored) = found.flatten().map(|stored| self.store.revocations.applied_to(stored)) else {
+        let Some(stored) = found
+            .flatten()
+            .map(|stored| self.store.revocations.applied_to(stored))
+        else {
             return match (self.store.read_quickly(tokens::any)?, hash) {
                 (false, _) => peer.require_own_user().await,
                 (true, None) => Err(Status::unauthenticated("this fleet needs a token")),
@@ -78,25 +99,39 @@ impl Core {
             None => {}
         }
         let role = &stored.token.role;
-        match needed.filter(|&needed| !role.parse().is_ok_and(|own: TokenRole| own.includes(needed))) {
-            Some(needed) => {
-                Err(Status::permission_denied(format!("this takes the role {needed}, and the token's is {role}")))
-            }
+        match needed.filter(|&needed| {
+            !role
+                .parse()
+                .is_ok_and(|own: TokenRole| own.includes(needed))
+        }) {
+            Some(needed) => Err(Status::permission_denied(format!(
+                "this takes the role {needed}, and the token's is {role}"
+            ))),
             None => Ok(Caller::Token(stored.id)),
         }
     }
 
     /// With no role needed, any valid token will do.
     async fn admit(&self, request: &mut Parts, needed: Option<TokenRole>) -> Result<(), Status> {
-        let peer: &Arc<Peer> = request.extensions.get().ok_or_else(|| Status::internal("the call has no peer"))?;
+        let peer: &Arc<Peer> = request
+            .extensions
+            .get()
+            .ok_or_else(|| Status::internal("the call has no peer"))?;
         let too_many = || Status::resource_exhausted("too many calls; try again in a second");
-        let caller = self.identify(&request.headers, peer, needed).await.and_then(|caller| {
-            let is_within_rate = match needed {
-                Some(TokenRole::Agent) => peer.agent_calls.check().is_ok(),
-                _ => self.rates.by_token.check_key(&caller.token()).is_ok(),
-            };
-            if is_within_rate { Ok(caller) } else { Err(too_many()) }
-        });
+        let caller = self
+            .identify(&request.headers, peer, needed)
+            .await
+            .and_then(|caller| {
+                let is_within_rate = match needed {
+                    Some(TokenRole::Agent) => peer.agent_calls.check().is_ok(),
+                    _ => self.rates.by_token.check_key(&caller.token()).is_ok(),
+                };
+                if is_within_rate {
+                    Ok(caller)
+                } else {
+                    Err(too_many())
+                }
+            });
         let refusal = match caller {
             Ok(caller) => {
                 request.extensions.insert(caller);
@@ -133,19 +168,35 @@ pub async fn guard_grpc(State(core): State<Arc<Core>>, request: Request, next: N
 pub async fn guard_pages(State(core): State<Arc<Core>>, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
     let only_reads = [Method::GET, Method::HEAD].contains(&head.method);
-    let needed = if only_reads { TokenRole::Viewer } else { TokenRole::Submitter };
+    let needed = if only_reads {
+        TokenRole::Viewer
+    } else {
+        TokenRole::Submitter
+    };
     let Err(refusal) = core.admit(&mut head, Some(needed)).await else {
         return next.run(Request::from_parts(head, body)).await;
     };
     let text = format!("Refused: {}.\n", refusal.message());
     match refusal.code() {
         Code::Unauthenticated => {
-            let prompt =
-                [(header::WWW_AUTHENTICATE, "Basic realm=\"Warpfleet: any name, and a token as the password\"")];
-            (StatusCode::UNAUTHORIZED, prompt, text + "Give any name, and a token as the password.\n").into_response()
+            let prompt = [(
+                header::WWW_AUTHENTICATE,
+                "Basic realm=\"Warpfleet: any name, and a token as the password\"",
+            )];
+            (
+                StatusCode::UNAUTHORIZED,
+                prompt,
+                text + "Give any name, and a token as the password.\n",
+            )
+                .into_response()
         }
         Code::PermissionDenied => (StatusCode::FORBIDDEN, text).into_response(),
-        Code::ResourceExhausted => (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")], text).into_response(),
+        Code::ResourceExhausted => (
+            StatusCode::TOO_MANY_REQUESTS,
+            [(header::RETRY_AFTER, "1")],
+            text,
+        )
+            .into_response(),
         _ => (StatusCode::INTERNAL_SERVER_ERROR, text).into_response(),
     }
 }

@@ -21,17 +21,29 @@ impl TokenRole {
         if path.starts_with("/grpc.reflection.") {
             return None;
         }
-        Some(match path.strip_prefix("/warpfleet.v1.").and_then(|rest| rest.split_once('/')).unwrap_or_default() {
-            ("Agents", _) => Self::Agent,
-            ("Fleet", "ListTargets" | "ListAgents" | "GetRun" | "ListRuns" | "ListResults")
-            | ("History", "ListSeries" | "ListPoints" | "ListHistory" | "ListAlerts" | "GetAlert" | "GetBisection")
-            | ("Schedules", "ListSchedules") => Self::Viewer,
-            ("Fleet", "FindMissingBlobs" | "PutBlob" | "Submit" | "Repeat" | "CancelRun")
-            | ("History", "Import" | "TriageAlert" | "RecordBisection")
-            | ("Schedules", "PutSchedule" | "PauseSchedule" | "TriggerSchedule" | "RemoveSchedule" | "AdoptSchedule") => {
-                Self::Submitter
-            }
-            _ => Self::Admin,
-        })
+        Some(
+            match path
+                .strip_prefix("/warpfleet.v1.")
+                .and_then(|rest| rest.split_once('/'))
+                .unwrap_or_default()
+            {
+                ("Agents", _) => Self::Agent,
+                ("Fleet", "ListTargets" | "ListAgents" | "GetRun" | "ListRuns" | "ListResults")
+                | (
+                    "History",
+                    "ListSeries" | "ListPoints" | "ListHistory" | "ListAlerts" | "GetAlert"
+                    | "GetBisection",
+                )
+                | ("Schedules", "ListSchedules") => Self::Viewer,
+                ("Fleet", "FindMissingBlobs" | "PutBlob" | "Submit" | "Repeat" | "CancelRun")
+                | ("History", "Import" | "TriageAlert" | "RecordBisection")
+                | (
+                    "Schedules",
+                    "PutSchedule" | "PauseSchedule" | "TriggerSchedule" | "RemoveSchedule"
+                    | "AdoptSchedule",
+                ) => Self::Submitter,
+                _ => Self::Admin,
+            },
+        )
     }
 }

@@ -40,7 +40,10 @@ pub struct Explainer {
 
 impl Default for Explainer {
     fn default() -> Self {
-        Self { answers: Mutex::default(), turn: Semaphore::new(1).into() }
+        Self {
+            answers: Mutex::default(),
+            turn: Semaphore::new(1).into(),
+        }
     }
 }
 
@@ -49,7 +52,9 @@ impl Explainer {
     pub async fn explain(&self, core: &Arc<Core>, cell: CellId, must_wait: bool) -> Answer {
         let exists = core
             .store
-            .read(move |connection| crate::store::browse::result_of(connection, ResultKey { cell, row: 0 }))
+            .read(move |connection| {
+                crate::store::browse::result_of(connection, ResultKey { cell, row: 0 })
+            })
             .await;
         exists.ok()??;
         let mut answer = {
@@ -57,10 +62,16 @@ impl Explainer {
             if answers.len() == KEPT && !answers.contains_key(&cell) {
                 answers.shift_remove_index(0);
             }
-            answers.entry(cell).or_insert_with(|| self.start(core.clone(), cell)).clone()
+            answers
+                .entry(cell)
+                .or_insert_with(|| self.start(core.clone(), cell))
+                .clone()
         };
-        _ = tokio::time::timeout(if must_wait { 2 * TIME_LIMIT } else { PATIENCE }, answer.wait_for(Option::is_some))
-            .await;
+        _ = tokio::time::timeout(
+            if must_wait { 2 * TIME_LIMIT } else { PATIENCE },
+            answer.wait_for(Option::is_some),
+        )
+        .await;
         answer.borrow().clone()
     }
 
@@ -69,8 +80,14 @@ impl Explainer {
         tokio::spawn(async move {
             let _turn = turn.acquire().await;
             if !sender.is_closed() {
-                let failed = |why| Explained { profile: String::new(), explanation: Err(why), sources: Files::new() };
-                sender.send_replace(Some(emulate(&core, cell).await.unwrap_or_else(failed).into()));
+                let failed = |why| Explained {
+                    profile: String::new(),
+                    explanation: Err(why),
+                    sources: Files::new(),
+                };
+                sender.send_replace(Some(
+                    emulate(&core, cell).await.unwrap_or_else(failed).into(),
+                ));
             }
         });
         answer
@@ -78,46 +95,73 @@ impl Explainer {
 }
 
 async fn emulate(core: &Core, cell: CellId) -> Result<Explained, String> {
-    let loaded = core.store.read(move |connection| Ok(load(connection, cell).map_err(|error| error.to_string()))).await;
+    let loaded = core
+        .store
+        .read(move |connection| Ok(load(connection, cell).map_err(|error| error.to_string())))
+        .await;
     let (profile, launch, blobs, sources) = loaded.map_err(|error| error.to_string())??;
     let stop = Arc::new(AtomicBool::new(false));
     let (name, told) = (profile.name().to_owned(), stop.clone());
-    let mut work = std::pin::pin!(compute(move || Emulator::default().explain(&launch, &blobs, &profile, &told)));
+    let mut work = std::pin::pin!(compute(
+        move || Emulator::default().explain(&launch, &blobs, &profile, &told)
+    ));
     let explanation = match tokio::time::timeout(TIME_LIMIT, &mut work).await {
-        Ok(ended) => ended.map_err(|error| error.to_string())?.map_err(|reason| reason.text),
+        Ok(ended) => ended
+            .map_err(|error| error.to_string())?
+            .map_err(|reason| reason.text),
         Err(_) => {
             stop.store(true, Ordering::Relaxed);
             _ = work.await;
-            Err(format!("it takes the emulator over {} s; `warpfleet explain` has no such limit", TIME_LIMIT.as_secs()))
+            Err(format!(
+                "it takes the emulator over {} s; `warpfleet explain` has no such limit",
+                TIME_LIMIT.as_secs()
+            ))
         }
     };
-    Ok(Explained { profile: name, explanation, sources })
+    Ok(Explained {
+        profile: name,
+        explanation,
+        sources,
+    })
 }
 
 /// The launch, with each module replaced by its listing.
-fn load(connection: &Connection, cell: CellId) -> Result<(Profile, Launch, Blobs, Files), Box<dyn std::error::Error>> {
+fn load(
+    connection: &Connection,
+    cell: CellId,
+) -> Result<(Profile, Launch, Blobs, Files), Box<dyn std::error::Error>> {
     let kernel = Kernel::of(connection, cell)?;
     let mut launch = kernel.resolved.launch.clone()?;
     if launch.program.is_some() {
         return Err("a program does not run on the emulator".into());
     }
-    for call in launch
-        .setup
-        .iter_mut()
-        .chain(&mut launch.timed)
-        .chain(launch.check.iter_mut().flat_map(|check| &mut check.reference))
-    {
-        call.module =
-            kernel.module(call.module).and_then(|module| blob_id(&module.listing).ok()).unwrap_or(call.module);
+    for call in launch.setup.iter_mut().chain(&mut launch.timed).chain(
+        launch
+            .check
+            .iter_mut()
+            .flat_map(|check| &mut check.reference),
+    ) {
+        call.module = kernel
+            .module(call.module)
+            .and_then(|module| blob_id(&module.listing).ok())
+            .unwrap_or(call.module);
     }
     let (mut all, mut room) = (Blobs::default(), MAX_BLOBS_BYTES);
     for id in launch.blobs() {
-        blobs::find(connection, id)?.ok_or("its data files have expired; use `warpfleet explain` on your own copy")?;
+        blobs::find(connection, id)?
+            .ok_or("its data files have expired; use `warpfleet explain` on your own copy")?;
         let bytes = blobs::read(connection, id, room)?
             .ok_or("its data is too large to explain here; use `warpfleet explain`")?;
         room -= bytes.len();
         all.insert(bytes);
     }
-    let own = Profile::built_in().into_iter().find(|profile| profile.target().name == kernel.target.name);
-    Ok((own.unwrap_or_else(|| Profile::nearest(&kernel.target.device)), launch, all, kernel.sources(connection)?))
+    let own = Profile::built_in()
+        .into_iter()
+        .find(|profile| profile.target().name == kernel.target.name);
+    Ok((
+        own.unwrap_or_else(|| Profile::nearest(&kernel.target.device)),
+        launch,
+        all,
+        kernel.sources(connection)?,
+    ))
 }

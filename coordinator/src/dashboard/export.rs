@@ -28,13 +28,21 @@ pub struct Export {
 
 impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("The export cannot be written: {error}."))
+        Self::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            format!("The export cannot be written: {error}."),
+        )
     }
 }
 
 impl Export {
     /// `fields` are the header of a CSV without records.
-    pub fn write(name: &str, medium: Medium, fields: &[&str], records: Records<'_>) -> io::Result<Self> {
+    pub fn write(
+        name: &str,
+        medium: Medium,
+        fields: &[&str],
+        records: Records<'_>,
+    ) -> io::Result<Self> {
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, SpooledTempFile::new(BYTES_IN_MEMORY));
         if medium == Medium::Json {
             serde_json::to_writer(&mut out, &BTreeMap::from([(name, JsonArray(records))]))?;
@@ -45,7 +53,12 @@ impl Export {
         let mut file = out.into_inner()?;
         let bytes = file.stream_position()?;
         file.rewind()?;
-        Ok(Self { name: name.into(), medium, file, bytes })
+        Ok(Self {
+            name: name.into(),
+            medium,
+            file,
+            bytes,
+        })
     }
 }
 
@@ -59,7 +72,10 @@ impl IntoResponse for Export {
             return (length, [(header::CONTENT_TYPE, "application/json")], body).into_response();
         }
         let attachment = format!("attachment; filename=\"{}.csv\"", self.name);
-        let headers = [(header::CONTENT_TYPE, "text/csv; charset=utf-8"), (header::CONTENT_DISPOSITION, &attachment)];
+        let headers = [
+            (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
+            (header::CONTENT_DISPOSITION, &attachment),
+        ];
         (length, headers, body).into_response()
     }
 }
@@ -69,9 +85,14 @@ async fn send_chunks(mut file: SpooledTempFile, sender: mpsc::Sender<io::Result<
     loop {
         let read = compute(move || {
             let mut chunk = Vec::new();
-            (&mut file).take(CHUNK_BYTES as u64).read_to_end(&mut chunk).map(|_| (file, chunk))
+            (&mut file)
+                .take(CHUNK_BYTES as u64)
+                .read_to_end(&mut chunk)
+                .map(|_| (file, chunk))
         });
-        let Ok(Ok((rest, chunk))) = read.await else { return };
+        let Ok(Ok((rest, chunk))) = read.await else {
+            return;
+        };
         if chunk.is_empty() || sender.send(Ok(chunk)).await.is_err() {
             return;
         }

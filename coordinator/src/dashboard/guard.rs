@@ -12,12 +12,13 @@ use warpfleet_proto::is_loopback;
 use super::view::Problem;
 use crate::Tls;
 
-const POLICY: &str =
-    "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const MAX_ADDRESS_BYTES: usize = 16 << 10;
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+    headers
+        .get(name)
+        .map(|value| value.to_str().unwrap_or_default())
 }
 
 /// Besides loopback's.
@@ -40,7 +41,9 @@ fn is_known(host: &str, Names { hosts, tls }: &Names) -> bool {
 fn is_from_elsewhere(headers: &HeaderMap, host: &str) -> bool {
     match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
         (Some(site), _) => site != "same-origin",
-        (None, Some(origin)) => origin.split_once("://").is_none_or(|(_, authority)| authority != host),
+        (None, Some(origin)) => origin
+            .split_once("://")
+            .is_none_or(|(_, authority)| authority != host),
         (None, None) => false,
     }
 }
@@ -50,11 +53,24 @@ pub async fn guard(State(names): State<Arc<Names>>, request: Request, next: Next
     let mut response = if !is_known(host, &names) {
         let advice = "This dashboard does not answer under that name. Open it as localhost, or start it with --http-host NAME.\n";
         (StatusCode::FORBIDDEN, advice).into_response()
-    } else if ![Method::GET, Method::HEAD].contains(request.method()) && is_from_elsewhere(request.headers(), host) {
-        Problem::new(StatusCode::FORBIDDEN, "Another site sent this form, so nothing was done.").into_response()
-    } else if request.uri().path_and_query().is_some_and(|address| address.as_str().len() > MAX_ADDRESS_BYTES) {
-        Problem::new(StatusCode::URI_TOO_LONG, format!("An address may have {MAX_ADDRESS_BYTES} bytes."))
-            .into_response()
+    } else if ![Method::GET, Method::HEAD].contains(request.method())
+        && is_from_elsewhere(request.headers(), host)
+    {
+        Problem::new(
+            StatusCode::FORBIDDEN,
+            "Another site sent this form, so nothing was done.",
+        )
+        .into_response()
+    } else if request
+        .uri()
+        .path_and_query()
+        .is_some_and(|address| address.as_str().len() > MAX_ADDRESS_BYTES)
+    {
+        Problem::new(
+            StatusCode::URI_TOO_LONG,
+            format!("An address may have {MAX_ADDRESS_BYTES} bytes."),
+        )
+        .into_response()
     } else {
         next.run(request).await
     };
@@ -64,7 +80,9 @@ pub async fn guard(State(names): State<Arc<Names>>, request: Request, next: Next
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-cache"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }

@@ -35,9 +35,21 @@ fn unasked(failure: Status) -> Status {
 impl Dashboard {
     fn other_daemon(&self) -> Option<FleetClient<Channel>> {
         let core = &self.coordinator.0;
-        let address = if core.is_daemon() { None } else { daemon_address(core.store.path()) };
-        let endpoint = self.credentials.endpoint(&address?).ok()?.timeout(TIMEOUT).connect_timeout(TIMEOUT);
-        Some(FleetClient::new(self.credentials.connect_lazily(&endpoint)).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        let address = if core.is_daemon() {
+            None
+        } else {
+            daemon_address(core.store.path())
+        };
+        let endpoint = self
+            .credentials
+            .endpoint(&address?)
+            .ok()?
+            .timeout(TIMEOUT)
+            .connect_timeout(TIMEOUT);
+        Some(
+            FleetClient::new(self.credentials.connect_lazily(&endpoint))
+                .max_decoding_message_size(MAX_MESSAGE_BYTES),
+        )
     }
 
     pub(super) fn is_served(&self) -> bool {
@@ -45,13 +57,19 @@ impl Dashboard {
     }
 
     pub(super) async fn fleet(&self) -> Result<LiveFleet, Status> {
-        let (targets, agents) = (Request::new(Default::default()), Request::new(Default::default()));
+        let (targets, agents) = (
+            Request::new(Default::default()),
+            Request::new(Default::default()),
+        );
         let (targets, agents) = match self.other_daemon() {
             Some(mut daemon) => (
                 daemon.list_targets(targets).await.map_err(unasked)?,
                 daemon.list_agents(agents).await.map_err(unasked)?,
             ),
-            None => (self.coordinator.list_targets(targets).await?, self.coordinator.list_agents(agents).await?),
+            None => (
+                self.coordinator.list_targets(targets).await?,
+                self.coordinator.list_agents(agents).await?,
+            ),
         };
         Ok(LiveFleet {
             targets: targets.into_inner().targets,
@@ -62,15 +80,36 @@ impl Dashboard {
 
     pub(super) async fn waiting_of_open_runs(&self) -> Result<WaitingByRun, Status> {
         let (mut waiting, mut daemon) = (WaitingByRun::new(), self.other_daemon());
-        for run in self.coordinator.0.store.read(runs::open_for_daemon).await?.into_iter().take(MOST_RUNS) {
-            let request = Request::new(v1::GetRunRequest { run: Some(run), wait_ms: 0 });
+        for run in self
+            .coordinator
+            .0
+            .store
+            .read(runs::open_for_daemon)
+            .await?
+            .into_iter()
+            .take(MOST_RUNS)
+        {
+            let request = Request::new(v1::GetRunRequest {
+                run: Some(run),
+                wait_ms: 0,
+            });
             let answer = match &mut daemon {
                 Some(daemon) => daemon.get_run(request).await.map_err(unasked),
-                None if self.coordinator.0.is_daemon() => Ok(self.coordinator.get_run(request).await?),
+                None if self.coordinator.0.is_daemon() => {
+                    Ok(self.coordinator.get_run(request).await?)
+                }
                 None => Err(Status::unavailable("no coordinator serves this database")),
             };
-            let unknown = |why: Status| vec![Waiting { reason: why.message().into(), ..Waiting::default() }];
-            waiting.insert(run, answer.map_or_else(unknown, |answer| answer.into_inner().waiting));
+            let unknown = |why: Status| {
+                vec![Waiting {
+                    reason: why.message().into(),
+                    ..Waiting::default()
+                }]
+            };
+            waiting.insert(
+                run,
+                answer.map_or_else(unknown, |answer| answer.into_inner().waiting),
+            );
         }
         Ok(waiting)
     }

@@ -41,7 +41,12 @@ struct Dashboard {
 }
 
 impl Coordinator {
-    pub(crate) fn dashboard(&self, hosts: Vec<String>, tls: Option<Tls>, credentials: Credentials) -> Router {
+    pub(crate) fn dashboard(
+        &self,
+        hosts: Vec<String>,
+        tls: Option<Tls>,
+        credentials: Credentials,
+    ) -> Router {
         let dashboard = Dashboard {
             coordinator: self.clone(),
             credentials,
@@ -49,14 +54,26 @@ impl Coordinator {
             explainer: Explainer::default(),
         };
         Router::new()
-            .route("/style.css", get(([(header::CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)))
-            .route("/icon.svg", get(([(header::CONTENT_TYPE, "image/svg+xml")], ICON)))
+            .route(
+                "/style.css",
+                get(([(header::CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)),
+            )
+            .route(
+                "/icon.svg",
+                get(([(header::CONTENT_TYPE, "image/svg+xml")], ICON)),
+            )
             .route("/alerts/{id}", get(show).post(triage))
             .fallback(show)
             .with_state(Arc::new(dashboard))
             .route("/metrics", get(metrics::scrape))
-            .layer(middleware::from_fn_with_state(self.0.clone(), access::guard_pages))
-            .layer(middleware::from_fn_with_state(Arc::new(guard::Names { hosts, tls }), guard::guard))
+            .layer(middleware::from_fn_with_state(
+                self.0.clone(),
+                access::guard_pages,
+            ))
+            .layer(middleware::from_fn_with_state(
+                Arc::new(guard::Names { hosts, tls }),
+                guard::guard,
+            ))
             .route("/health", get(metrics::health))
             .with_state(self.0.clone())
     }
@@ -64,13 +81,20 @@ impl Coordinator {
 
 async fn show(State(dashboard): State<Arc<Dashboard>>, method: Method, uri: Uri) -> Response {
     if ![Method::GET, Method::HEAD].contains(&method) {
-        return Problem::new(StatusCode::METHOD_NOT_ALLOWED, "This address can only be read.").into_response();
+        return Problem::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "This address can only be read.",
+        )
+        .into_response();
     }
-    async { dashboard.route(View::new(&uri)?).await }.await.into_response()
+    async { dashboard.route(View::new(&uri)?).await }
+        .await
+        .into_response()
 }
 
 fn number<T: std::str::FromStr>(text: &str, what: &str) -> Result<T, Problem> {
-    text.parse().map_err(|_| Problem::bad(format!("{what} goes by its number, and “{text}” is none.")))
+    text.parse()
+        .map_err(|_| Problem::bad(format!("{what} goes by its number, and “{text}” is none.")))
 }
 
 impl Dashboard {
@@ -79,31 +103,55 @@ impl Dashboard {
         match Vec::from_iter(path.split('/').filter(|part| !part.is_empty()))[..] {
             [] => {
                 let waiting = self.waiting_of_open_runs().await?;
-                self.render(view, move |connection, view| pages::night::page(connection, view, &waiting)).await
+                self.render(view, move |connection, view| {
+                    pages::night::page(connection, view, &waiting)
+                })
+                .await
             }
             ["alerts"] => self.render(view, pages::alerts::page).await,
             ["alerts", id] => {
                 let id = number(id, "An alert")?;
-                self.render(view, move |connection, view| pages::alert::page(connection, view, id)).await
+                self.render(view, move |connection, view| {
+                    pages::alert::page(connection, view, id)
+                })
+                .await
             }
             ["series"] => self.render(view, pages::series::page).await,
             ["series", id] => {
                 let id = number(id, "A series")?;
-                self.render(view, move |connection, view| pages::history::page(connection, view, id)).await
+                self.render(view, move |connection, view| {
+                    pages::history::page(connection, view, id)
+                })
+                .await
             }
             ["architectures"] => self.render(view, pages::architectures::page).await,
             ["runs"] => {
                 let waiting = self.waiting_of_open_runs().await?;
-                self.render(view, move |connection, view| pages::runs::page(connection, view, &waiting)).await
+                self.render(view, move |connection, view| {
+                    pages::runs::page(connection, view, &waiting)
+                })
+                .await
             }
             ["runs", id] => {
                 let (id, waiting) = (number(id, "A run")?, self.waiting_of_open_runs().await?);
-                self.render(view, move |connection, view| pages::run::page(connection, view, id, &waiting)).await
+                self.render(view, move |connection, view| {
+                    pages::run::page(connection, view, id, &waiting)
+                })
+                .await
             }
             ["runs", run, "cells", cell, ref row @ ..] if row.len() <= 1 => {
-                let cell = crate::scheduler::CellId { run: number(run, "A run")?, number: number(cell, "A cell")? };
-                let key = ResultKey { cell, row: row.first().map_or(Ok(0), |row| number(row, "A row"))? };
-                let explained = self.explainer.explain(&self.coordinator.0, cell, view.is_export()).await;
+                let cell = crate::scheduler::CellId {
+                    run: number(run, "A run")?,
+                    number: number(cell, "A cell")?,
+                };
+                let key = ResultKey {
+                    cell,
+                    row: row.first().map_or(Ok(0), |row| number(row, "A row"))?,
+                };
+                let explained = self
+                    .explainer
+                    .explain(&self.coordinator.0, cell, view.is_export())
+                    .await;
                 self.render(view, move |connection, view| {
                     pages::cell::page(connection, view, key, explained.as_deref())
                 })
@@ -112,11 +160,17 @@ impl Dashboard {
             ["compare"] => self.render(view, pages::compare::page).await,
             ["fleet"] => {
                 let fleet = self.fleet().await?;
-                self.render(view, move |connection, view| pages::fleet::page(connection, view, &fleet)).await
+                self.render(view, move |connection, view| {
+                    pages::fleet::page(connection, view, &fleet)
+                })
+                .await
             }
             ["schedules"] => {
                 let is_served = self.is_served();
-                self.render(view, move |connection, view| pages::schedules::page(connection, view, is_served)).await
+                self.render(view, move |connection, view| {
+                    pages::schedules::page(connection, view, is_served)
+                })
+                .await
             }
             _ => Err(Problem::missing(format!(
                 "There is no page at {path}. The links above lead to all that there are."
@@ -131,8 +185,15 @@ impl Dashboard {
     ) -> Result<Response, Problem> {
         let _turn = self.turns.acquire().await;
         let store = &self.coordinator.0.store;
-        let response = store.read(move |connection| Ok(page(connection, &view).and_then(|page| view.respond(page))));
-        response.await?.inspect_err(|problem| problem.store_error.iter().for_each(|error| store.notice(error)))
+        let response = store.read(move |connection| {
+            Ok(page(connection, &view).and_then(|page| view.respond(page)))
+        });
+        response.await?.inspect_err(|problem| {
+            problem
+                .store_error
+                .iter()
+                .for_each(|error| store.notice(error))
+        })
     }
 }
 
@@ -149,9 +210,17 @@ async fn triage(
     uri: Uri,
     form: Result<Form<Triage>, axum::extract::rejection::FormRejection>,
 ) -> Result<Redirect, Problem> {
-    let alert = number(uri.path().rsplit('/').next().unwrap_or_default(), "An alert")?;
-    let Form(Triage { state, note }) = form.map_err(|rejection| Problem::bad(rejection.body_text()))?;
-    let mut request = tonic::Request::new(v1::TriageAlertRequest { alert, state, note: note.replace("\r\n", "\n") });
+    let alert = number(
+        uri.path().rsplit('/').next().unwrap_or_default(),
+        "An alert",
+    )?;
+    let Form(Triage { state, note }) =
+        form.map_err(|rejection| Problem::bad(rejection.body_text()))?;
+    let mut request = tonic::Request::new(v1::TriageAlertRequest {
+        alert,
+        state,
+        note: note.replace("\r\n", "\n"),
+    });
     request.extensions_mut().insert(caller);
     dashboard.coordinator.triage_alert(request).await?;
     Ok(Redirect::to(&format!("/alerts/{alert}")))

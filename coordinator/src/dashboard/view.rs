@@ -23,7 +23,11 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, text: impl Into<String>) -> Self {
-        Self { status, text: text.into(), store_error: None }
+        Self {
+            status,
+            text: text.into(),
+            store_error: None,
+        }
     }
 
     pub fn bad(text: impl Into<String>) -> Self {
@@ -38,15 +42,18 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let title = self.status.canonical_reason().unwrap_or("Error");
-        let body =
-            html! { h1 { (title) } p { (words::message(&self.text)) } p { a href="/" { "Back to last night" } } };
+        let body = html! { h1 { (title) } p { (words::message(&self.text)) } p { a href="/" { "Back to last night" } } };
         (self.status, Html(frame::site("", title, body).0)).into_response()
     }
 }
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        Self { status: StatusCode::INTERNAL_SERVER_ERROR, text: error.to_string(), store_error: Some(error.into()) }
+        Self {
+            status: StatusCode::INTERNAL_SERVER_ERROR,
+            text: error.to_string(),
+            store_error: Some(error.into()),
+        }
     }
 }
 
@@ -83,7 +90,11 @@ pub struct Page {
 
 impl Page {
     pub fn new(title: impl Into<String>, body: Markup) -> Self {
-        Self { title: title.into(), body, is_live: false }
+        Self {
+            title: title.into(),
+            body,
+            is_live: false,
+        }
     }
 }
 
@@ -110,12 +121,19 @@ pub struct View {
 }
 
 pub fn cell_address(ResultKey { cell, row }: ResultKey) -> String {
-    let row = if row == 0 { String::new() } else { format!("/{row}") };
+    let row = if row == 0 {
+        String::new()
+    } else {
+        format!("/{row}")
+    };
     format!("/runs/{}/cells/{}{row}", cell.run, cell.number)
 }
 
 pub fn address<'a>(path: &str, options: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    match form_urlencoded::Serializer::new(String::new()).extend_pairs(options).finish() {
+    match form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(options)
+        .finish()
+    {
         query if query.is_empty() => path.into(),
         query => format!("{path}?{query}"),
     }
@@ -123,12 +141,20 @@ pub fn address<'a>(path: &str, options: impl IntoIterator<Item = (&'a str, &'a s
 
 impl View {
     pub fn new(uri: &Uri) -> Result<Self, Problem> {
-        let options: Vec<_> = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        let options: Vec<_> = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
         if options.len() > MAX_OPTIONS {
-            return Err(Problem::bad(format!("An address may have {MAX_OPTIONS} options.")));
+            return Err(Problem::bad(format!(
+                "An address may have {MAX_OPTIONS} options."
+            )));
         }
         // With one slash in front, since a link that starts with two leads to another host.
-        let view = Self { path: format!("/{}", uri.path().trim_matches('/')), options, ..Self::for_file() };
+        let view = Self {
+            path: format!("/{}", uri.path().trim_matches('/')),
+            options,
+            ..Self::for_file()
+        };
         let medium = match view.choice("format", &["html", "csv", "json"])? {
             "csv" => Medium::Csv,
             "json" => Medium::Json,
@@ -138,7 +164,12 @@ impl View {
     }
 
     pub fn for_file() -> Self {
-        Self { path: String::new(), medium: Medium::File, options: Vec::new(), tables: RefCell::default() }
+        Self {
+            path: String::new(),
+            medium: Medium::File,
+            options: Vec::new(),
+            tables: RefCell::default(),
+        }
     }
 
     pub fn is_export(&self) -> bool {
@@ -146,7 +177,10 @@ impl View {
     }
 
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
-        self.options.iter().filter(move |(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.options
+            .iter()
+            .filter(move |(own, _)| own == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn option(&self, name: &str) -> Option<&str> {
@@ -155,21 +189,40 @@ impl View {
 
     pub fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
         let parse = |text: &str| {
-            text.trim().parse().map_err(|_| Problem::bad(format!("“{name}” takes a whole number, not “{text}”.")))
+            text.trim()
+                .parse()
+                .map_err(|_| Problem::bad(format!("“{name}” takes a whole number, not “{text}”.")))
         };
-        self.option(name).filter(|text| !text.is_empty()).map(parse).transpose()
+        self.option(name)
+            .filter(|text| !text.is_empty())
+            .map(parse)
+            .transpose()
     }
 
     /// The first is the default.
     pub fn choice<'a>(&self, name: &str, choices: &[&'a str]) -> Result<&'a str, Problem> {
-        let Some(text) = self.option(name) else { return Ok(choices.first().copied().unwrap_or_default()) };
-        let unknown = || Problem::bad(format!("“{name}” can be {}, but not “{text}”.", choices.join(", ")));
-        choices.iter().copied().find(|&choice| choice == text).ok_or_else(unknown)
+        let Some(text) = self.option(name) else {
+            return Ok(choices.first().copied().unwrap_or_default());
+        };
+        let unknown = || {
+            Problem::bad(format!(
+                "“{name}” can be {}, but not “{text}”.",
+                choices.join(", ")
+            ))
+        };
+        choices
+            .iter()
+            .copied()
+            .find(|&choice| choice == text)
+            .ok_or_else(unknown)
     }
 
     /// This address with the named options replaced. Tables go back to their first page.
     pub fn with(&self, names: &[&str], replacements: &[(&str, &str)]) -> String {
-        let options = self.options.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let options = self
+            .options
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()));
         let kept = options.filter(|(name, _)| !names.contains(name) && !name.starts_with("page."));
         address(&self.path, kept.chain(replacements.iter().copied()))
     }
@@ -199,7 +252,14 @@ impl View {
     fn export(&self) -> Result<Response, Problem> {
         let tables = self.tables.take();
         let names = Vec::from_iter(tables.iter().map(|table| table.name.as_str())).join(", ");
-        let export = tables.into_iter().find_map(|table| table.export).map(IntoResponse::into_response);
-        export.ok_or_else(|| Problem::missing(format!("This page has no such table. Its tables are: {names}.")))
+        let export = tables
+            .into_iter()
+            .find_map(|table| table.export)
+            .map(IntoResponse::into_response);
+        export.ok_or_else(|| {
+            Problem::missing(format!(
+                "This page has no such table. Its tables are: {names}."
+            ))
+        })
     }
 }

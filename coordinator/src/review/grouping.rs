@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use warpfleet_model::Target;
 use warpfleet_matrix::axes_key;
 use warpfleet_matrix::number::{short_commit, signed_percent};
+use warpfleet_model::Target;
 use warpfleet_proto::v1;
 
 use super::cause::{self, Cause};
@@ -16,47 +16,93 @@ pub type Examined = HashMap<String, BTreeSet<String>>;
 
 fn topic(finding: &Finding<'_>) -> String {
     let suspect = finding.suspect;
-    let first_bad = suspect.past.as_ref().map_or(&suspect.now, |past| &past.first_bad);
+    let first_bad = suspect
+        .past
+        .as_ref()
+        .map_or(&suspect.now, |past| &past.first_bad);
     match (&finding.cause, &first_bad.revision) {
-        (Cause::Code, Some(v1::Revision { commit, dirty: false, .. })) => format!("commit {commit}"),
+        (
+            Cause::Code,
+            Some(v1::Revision {
+                commit,
+                dirty: false,
+                ..
+            }),
+        ) => format!("commit {commit}"),
         (Cause::Code, _) => format!("code of run {}", first_bad.cell.run),
         (Cause::Compiler { new, .. }, _) => format!("compiler {new}"),
         (Cause::Driver { new, .. }, _) => format!("driver {new}"),
         (Cause::Clock { .. }, _) => format!("clocks of {}", suspect.series.identity.target),
         (Cause::Gpu, _) => format!("card {}", suspect.point.source),
-        (Cause::Unknown, _) => suspect.open_topic.clone().unwrap_or_else(|| format!("run {}", suspect.now.cell.run)),
+        (Cause::Unknown, _) => suspect
+            .open_topic
+            .clone()
+            .unwrap_or_else(|| format!("run {}", suspect.now.cell.run)),
     }
 }
 
 /// The range that holds every finding's own.
 fn commits(findings: &[&Finding<'_>]) -> ([Option<String>; 2], String) {
-    let pasts = findings.iter().filter_map(|finding| finding.suspect.past.as_ref());
-    let Some(past) = pasts.min_by_key(|past| &past.last_good.at) else { return Default::default() };
-    let (before, after, run) =
-        (past.last_good.commit.as_deref(), past.first_bad.revision.as_ref(), past.first_bad.cell.run);
-    let words = match (before.map(short_commit), after.map(|after| (short_commit(&after.commit), after.dirty))) {
-        (Some(before), Some((after, false))) if before != after => format!(", in the commits {before}..{after}"),
+    let pasts = findings
+        .iter()
+        .filter_map(|finding| finding.suspect.past.as_ref());
+    let Some(past) = pasts.min_by_key(|past| &past.last_good.at) else {
+        return Default::default();
+    };
+    let (before, after, run) = (
+        past.last_good.commit.as_deref(),
+        past.first_bad.revision.as_ref(),
+        past.first_bad.cell.run,
+    );
+    let words = match (
+        before.map(short_commit),
+        after.map(|after| (short_commit(&after.commit), after.dirty)),
+    ) {
+        (Some(before), Some((after, false))) if before != after => {
+            format!(", in the commits {before}..{after}")
+        }
         (Some(before), Some((after, true))) if before != after => {
             format!(", in the commits {before}..{after} or in uncommitted changes")
         }
         (_, Some((after, true))) => format!(", in uncommitted changes to {after}"),
         _ => format!(", which changed with run {run}"),
     };
-    ([before.map(Into::into), after.map(|after| after.commit.clone())], words)
+    (
+        [
+            before.map(Into::into),
+            after.map(|after| after.commit.clone()),
+        ],
+        words,
+    )
 }
 
 /// The public name of the cause, and a sentence.
 fn statement(finding: &Finding<'_>, commits: &str) -> (&'static str, String) {
-    let environment =
-        |what: &str, old, new| ("environment", format!("Cause: the environment; the {what} went from {old} to {new}."));
+    let environment = |what: &str, old, new| {
+        (
+            "environment",
+            format!("Cause: the environment; the {what} went from {old} to {new}."),
+        )
+    };
     match &finding.cause {
         Cause::Code => ("code", format!("Cause: the code{commits}.")),
         Cause::Compiler { old, new } => environment("compiler", old, new.clone()),
         Cause::Driver { old, new } => environment("driver", old, new.clone()),
         Cause::Clock { name, old, new } => environment(name, old, format!("{new} MHz")),
         Cause::Gpu => {
-            let host = finding.suspect.now.fact("host").map(|host| format!(" in {host}")).unwrap_or_default();
-            ("gpu", format!("Cause: this one GPU, {}{host}.", finding.suspect.point.source))
+            let host = finding
+                .suspect
+                .now
+                .fact("host")
+                .map(|host| format!(" in {host}"))
+                .unwrap_or_default();
+            (
+                "gpu",
+                format!(
+                    "Cause: this one GPU, {}{host}.",
+                    finding.suspect.point.source
+                ),
+            )
         }
         Cause::Unknown => ("unknown", "The cause is unknown.".into()),
     }
@@ -74,12 +120,22 @@ fn growth(finding: &Finding<'_>) -> f64 {
 /// What moved in the same cell on the profile that is nearest to the finding's GPU.
 fn twin(finding: &Finding<'_>, twins: &[&Finding<'_>], targets: &[Target]) -> Option<String> {
     let generation = |finding: &Finding<'_>| {
-        let target = targets.iter().find(|target| target.name == finding.suspect.series.identity.target);
+        let target = targets
+            .iter()
+            .find(|target| target.name == finding.suspect.series.identity.target);
         target.map_or(0, |target| target.device.compute_capability.number())
     };
-    let twin = twins.iter().min_by_key(|twin| generation(twin).abs_diff(generation(finding)))?;
-    let (target, growth) = (&twin.suspect.series.identity.target, signed_percent(growth(twin)));
-    Some(format!("Its twin on {target} moved too ({growth}): {}.", cause::moved(twin.suspect)?))
+    let twin = twins
+        .iter()
+        .min_by_key(|twin| generation(twin).abs_diff(generation(finding)))?;
+    let (target, growth) = (
+        &twin.suspect.series.identity.target,
+        signed_percent(growth(twin)),
+    );
+    Some(format!(
+        "Its twin on {target} moved too ({growth}): {}.",
+        cause::moved(twin.suspect)?
+    ))
 }
 
 /// Each with the findings that it was made of.
@@ -120,8 +176,15 @@ pub fn alerts<'a>(
     let alert = |(topic, mut findings): (String, Vec<&'a Finding<'a>>)| {
         findings.sort_by(|a, b| growth(b).total_cmp(&growth(a)));
         let (commits, words) = commits(&findings);
-        let ((cause, statement), cells) = (statement(findings[0], &words), Vec::from_iter(findings.iter().map(cell)));
-        let benchmarks = BTreeSet::from_iter(findings.iter().map(|finding| &finding.suspect.series.identity.benchmark));
+        let ((cause, statement), cells) = (
+            statement(findings[0], &words),
+            Vec::from_iter(findings.iter().map(cell)),
+        );
+        let benchmarks = BTreeSet::from_iter(
+            findings
+                .iter()
+                .map(|finding| &finding.suspect.series.identity.benchmark),
+        );
         let alert = NewAlert {
             cause: Some(cause),
             run: Some(run.id),

@@ -66,8 +66,8 @@ impl Suspect {
     /// The last good result, if its launch was another than that of the same configuration now.
     pub fn previous_revision(&self) -> Option<&Provenance> {
         let past = self.past.as_ref()?;
-        past.of_last_good
-            .as_ref()
-            .filter(|earlier| earlier.launch_hash != past.rival.as_ref().unwrap_or(&self.now).launch_hash)
+        past.of_last_good.as_ref().filter(|earlier| {
+            earlier.launch_hash != past.rival.as_ref().unwrap_or(&self.now).launch_hash
+        })
     }
 }

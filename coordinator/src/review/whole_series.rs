@@ -32,20 +32,31 @@ impl Core {
     }
 
     async fn analyse(&self, with_imported: bool) -> Result<(), StoreError> {
-        let mut first_half = self.store.read(move |connection| changes::unanalysed(connection, with_imported)).await?;
+        let mut first_half = self
+            .store
+            .read(move |connection| changes::unanalysed(connection, with_imported))
+            .await?;
         let second_half = first_half.split_off(first_half.len() / 2);
         // Two at a time leave half of the readers to other work.
-        tokio::try_join!(self.analyse_each(first_half), self.analyse_each(second_half)).map(drop)
+        tokio::try_join!(
+            self.analyse_each(first_half),
+            self.analyse_each(second_half)
+        )
+        .map(drop)
     }
 
     async fn analyse_each(&self, series: Vec<SeriesId>) -> Result<(), StoreError> {
         let mut left = series.into_iter();
         while left.len() > 0 {
             let batch;
-            (batch, left) =
-                self.store.read(move |connection| Ok((analyse_batch(connection, &mut left)?, left))).await?;
+            (batch, left) = self
+                .store
+                .read(move |connection| Ok((analyse_batch(connection, &mut left)?, left)))
+                .await?;
             let stored = self.store.write(move |connection| {
-                batch.iter().try_for_each(|series| changes::store_whole(connection, series.state, &series.changes))
+                batch.iter().try_for_each(|series| {
+                    changes::store_whole(connection, series.state, &series.changes)
+                })
             });
             stored.await?;
         }
@@ -53,14 +64,22 @@ impl Core {
     }
 }
 
-fn analyse_batch(connection: &Connection, left: &mut impl Iterator<Item = SeriesId>) -> Result<Vec<Analysed>> {
+fn analyse_batch(
+    connection: &Connection,
+    left: &mut impl Iterator<Item = SeriesId>,
+) -> Result<Vec<Analysed>> {
     let mut batch = Vec::new();
     let mut point_count = 0;
     for id in left.take(BATCH_SERIES) {
-        let Some(state) = SeriesState::read(connection, id)? else { continue };
+        let Some(state) = SeriesState::read(connection, id)? else {
+            continue;
+        };
         let values = usable_values(points::readings(connection, id)?);
         let found = find_changes(&series::get(connection, id)?, &values);
-        batch.push(Analysed { state, changes: points::date_changes(connection, id, &found)? });
+        batch.push(Analysed {
+            state,
+            changes: points::date_changes(connection, id, &found)?,
+        });
         point_count += values.len();
         if point_count >= BATCH_POINTS {
             break;

@@ -47,49 +47,96 @@ impl Scheduler {
         now: Instant,
         mut new_id: impl FnMut() -> LeaseId,
     ) -> Result<Vec<Grant>, UnknownAgent> {
-        let agent = self.agents.get(&id).filter(|agent| agent.deadline.is_some()).ok_or(UnknownAgent)?;
-        let most =
-            if agent.takes_work() { most.min(MAX_LEASES_PER_AGENT.saturating_sub(agent.leases.len())) } else { 0 };
-        let is_suspect =
-            |&offer: &usize| agent.health.get(&agent.offers[offer]).is_some_and(|health| health.is_suspect);
-        let (suspect, sound): (Vec<_>, Vec<_>) =
-            offers.iter().copied().filter(|&offer| offer < agent.offers.len()).partition(is_suspect);
+        let agent = self
+            .agents
+            .get(&id)
+            .filter(|agent| agent.deadline.is_some())
+            .ok_or(UnknownAgent)?;
+        let most = if agent.takes_work() {
+            most.min(MAX_LEASES_PER_AGENT.saturating_sub(agent.leases.len()))
+        } else {
+            0
+        };
+        let is_suspect = |&offer: &usize| {
+            agent
+                .health
+                .get(&agent.offers[offer])
+                .is_some_and(|health| health.is_suspect)
+        };
+        let (suspect, sound): (Vec<_>, Vec<_>) = offers
+            .iter()
+            .copied()
+            .filter(|&offer| offer < agent.offers.len())
+            .partition(is_suspect);
         let mut grants = Vec::new();
         for offer in suspect {
             if grants.len() < most && self.is_probe_due(id, offer, now) {
                 let lease = new_id();
                 self.add_lease(lease, id, Some(offer), None, now);
-                grants.push(Grant { lease, cell: None, offer });
+                grants.push(Grant {
+                    lease,
+                    cell: None,
+                    offer,
+                });
             }
         }
         let (mut contenders, mut shares) = self.contenders(id, &sound);
         while grants.len() < most {
-            let rank = |it: &Contender| (Reverse(it.priority), it.shares.map(|share| shares[share]), it.run);
-            let Some((index, first)) = contenders.iter().enumerate().min_by_key(|(_, it)| rank(it)) else { break };
+            let rank = |it: &Contender| {
+                (
+                    Reverse(it.priority),
+                    it.shares.map(|share| shares[share]),
+                    it.run,
+                )
+            };
+            let Some((index, first)) = contenders.iter().enumerate().min_by_key(|(_, it)| rank(it))
+            else {
+                break;
+            };
             let Some((number, line, offer)) = self.dequeue_for(id, first) else {
                 contenders.swap_remove(index);
                 continue;
             };
-            let (lease, cell) = (new_id(), CellId { run: first.run, number });
+            let (lease, cell) = (
+                new_id(),
+                CellId {
+                    run: first.run,
+                    number,
+                },
+            );
             self.add_lease(lease, id, Some(offer), Some((cell, line)), now);
             for share in first.shares {
-                shares[share] = Share { leased: shares[share].leased + 1, last_turn: self.turn };
+                shares[share] = Share {
+                    leased: shares[share].leased + 1,
+                    last_turn: self.turn,
+                };
             }
-            grants.push(Grant { lease, cell: Some(cell), offer });
+            grants.push(Grant {
+                lease,
+                cell: Some(cell),
+                offer,
+            });
         }
         Ok(grants)
     }
 
     fn contenders(&self, id: AgentId, offers: &[usize]) -> (Vec<Contender>, Vec<Share>) {
         let (agent, mut lines_by_run) = (&self.agents[&id], BTreeMap::<_, BTreeMap<_, _>>::new());
-        let is_open = |line: &Line| line.waiting() > 0 && line.queue.features.is_subset(&agent.features);
+        let is_open =
+            |line: &Line| line.waiting() > 0 && line.queue.features.is_subset(&agent.features);
         for &offer in offers {
-            for class in
-                agent.offers[offer].served().filter_map(|place| self.lines_at.get(&place)).flat_map(BTreeMap::values)
+            for class in agent.offers[offer]
+                .served()
+                .filter_map(|place| self.lines_at.get(&place))
+                .flat_map(BTreeMap::values)
             {
                 let mut open = 0;
                 for &(run, line) in class {
-                    lines_by_run.entry(run).or_default().entry(line).or_insert(offer);
+                    lines_by_run
+                        .entry(run)
+                        .or_default()
+                        .entry(line)
+                        .or_insert(offer);
                     open += usize::from(is_open(&self.runs[&run].lines[line]));
                     if open == RUNS_SIDE_BY_SIDE {
                         break;
@@ -104,8 +151,10 @@ impl Scheduler {
                 let entry = shares.entry((terms.priority, &terms.project, part));
                 let (index, share) = (entry.index(), entry.or_default());
                 for line in lines.keys().map(|&line| &run.lines[line]) {
-                    *share =
-                        Share { leased: share.leased + line.leased, last_turn: share.last_turn.max(line.last_turn) };
+                    *share = Share {
+                        leased: share.leased + line.leased,
+                        last_turn: share.last_turn.max(line.last_turn),
+                    };
                 }
                 index
             });
@@ -126,8 +175,11 @@ impl Scheduler {
     fn dequeue_for(&mut self, id: AgentId, contender: &Contender) -> Option<(u32, usize, usize)> {
         let run = &self.runs[&contender.run];
         // Two cells that broke down together must not meet again, or the guilty one would take the other with it.
-        let takes_retry =
-            contender.lines.iter().any(|&(line, _)| !run.lines[line].retries.is_empty()) && !self.holds_retry(id);
+        let takes_retry = contender
+            .lines
+            .iter()
+            .any(|&(line, _)| !run.lines[line].retries.is_empty())
+            && !self.holds_retry(id);
         let heads = contender.lines.iter().filter_map(|&(index, offer)| {
             let line = &run.lines[index];
             // A program takes minutes, so one that waited behind another would leave a sibling idle.
@@ -136,9 +188,14 @@ impl Scheduler {
             }
             let suits = |number: &&u32| {
                 let tried = &run.strikes[number];
-                !tried.contains(&id) || self.able_agents(&line.queue).all(|able| tried.contains(&able))
+                !tried.contains(&id)
+                    || self
+                        .able_agents(&line.queue)
+                        .all(|able| tried.contains(&able))
             };
-            let retry = takes_retry.then(|| line.retries.iter().find(suits)).flatten();
+            let retry = takes_retry
+                .then(|| line.retries.iter().find(suits))
+                .flatten();
             Some((*retry.or(line.queue.cells.first())?, index, offer))
         });
         let (number, line, offer) = heads.min()?;
@@ -147,13 +204,21 @@ impl Scheduler {
     }
 
     fn holds_program(&self, id: AgentId, offer: usize) -> bool {
-        let leases = self.agents[&id].leases.iter().map(|lease| &self.leases[lease]);
-        let mut cells = leases.filter(|lease| lease.offer == Some(offer)).filter_map(|lease| lease.cell);
+        let leases = self.agents[&id]
+            .leases
+            .iter()
+            .map(|lease| &self.leases[lease]);
+        let mut cells = leases
+            .filter(|lease| lease.offer == Some(offer))
+            .filter_map(|lease| lease.cell);
         cells.any(|(cell, line)| self.runs[&cell.run].lines[line].queue.is_of_programs())
     }
 
     fn holds_retry(&self, id: AgentId) -> bool {
-        let mut cells = self.agents[&id].leases.iter().filter_map(|lease| self.leases[lease].cell);
+        let mut cells = self.agents[&id]
+            .leases
+            .iter()
+            .filter_map(|lease| self.leases[lease].cell);
         cells.any(|(cell, _)| self.runs[&cell.run].strikes.contains_key(&cell.number))
     }
 }

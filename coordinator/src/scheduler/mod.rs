@@ -51,7 +51,10 @@ pub struct Place {
 impl Place {
     /// The places whose cells this offer can take.
     fn served(&self) -> impl Iterator<Item = Self> {
-        let model = self.uuid.as_ref().map(|_| Self { target: self.target.clone(), uuid: None });
+        let model = self.uuid.as_ref().map(|_| Self {
+            target: self.target.clone(),
+            uuid: None,
+        });
         model.into_iter().chain([self.clone()])
     }
 }
@@ -70,7 +73,8 @@ impl Queue {
     }
 
     pub fn is_for(&self, offered: &Place) -> bool {
-        self.place.target == offered.target && (self.place.uuid.is_none() || self.place.uuid == offered.uuid)
+        self.place.target == offered.target
+            && (self.place.uuid.is_none() || self.place.uuid == offered.uuid)
     }
 }
 
@@ -231,19 +235,35 @@ impl Scheduler {
                 .or_default()
                 .insert((run, index));
         }
-        let line = |queue| Line { queue, retries: BTreeSet::new(), leased: 0, last_turn: 0, stuck_since: None };
+        let line = |queue| Line {
+            queue,
+            retries: BTreeSet::new(),
+            leased: 0,
+            last_turn: 0,
+            stuck_since: None,
+        };
         let lines = queues.into_iter().map(line).collect();
         self.runs.insert(
             run,
-            Run { terms, lines, leased: HashMap::new(), strikes: HashMap::new(), doubted: BTreeSet::new() },
+            Run {
+                terms,
+                lines,
+                leased: HashMap::new(),
+                strikes: HashMap::new(),
+                doubted: BTreeSet::new(),
+            },
         );
         self.has_new_work = true;
     }
 
     pub fn remove_run(&mut self, id: RunId) {
-        let Some(run) = self.runs.remove(&id) else { return };
+        let Some(run) = self.runs.remove(&id) else {
+            return;
+        };
         self.has_new_work |= run.lines.iter().any(|line| line.queue.is_of_programs());
-        run.leased.into_values().for_each(|lease| _ = self.remove_lease(lease));
+        run.leased
+            .into_values()
+            .for_each(|lease| _ = self.remove_lease(lease));
         for (index, line) in run.lines.into_iter().enumerate() {
             let classes = self.lines_at.entry(line.queue.place).or_default();
             classes.retain(|_, lines| !lines.remove(&(id, index)) || !lines.is_empty());
@@ -253,31 +273,51 @@ impl Scheduler {
     /// Of one run, newest first. Their agents get the usual time to show up.
     pub fn restore(&mut self, leases: &[StoredLease], now: Instant) {
         let mut seen = BTreeSet::new();
-        for &StoredLease { id, agent, cell, started, broke_down } in leases {
+        for &StoredLease {
+            id,
+            agent,
+            cell,
+            started,
+            broke_down,
+        } in leases
+        {
             let is_newest = seen.insert(cell.number);
             if broke_down {
                 self.strike(cell, agent);
             } else if is_newest && let Some(line) = self.dequeue(cell) {
                 self.add_lease(id, agent, None, Some((cell, line)), now);
-                self.leases
-                    .entry(id)
-                    .and_modify(|lease| lease.stage = if started { Stage::Running } else { Stage::Held });
+                self.leases.entry(id).and_modify(|lease| {
+                    lease.stage = if started { Stage::Running } else { Stage::Held }
+                });
             }
         }
-        if let Some(run) = leases.first().and_then(|lease| self.runs.get_mut(&lease.cell.run)) {
+        if let Some(run) = leases
+            .first()
+            .and_then(|lease| self.runs.get_mut(&lease.cell.run))
+        {
             run.doubted = seen;
         }
     }
 
     /// Gives the index of the line that held the cell.
     fn dequeue(&mut self, cell: CellId) -> Option<usize> {
-        self.runs.get_mut(&cell.run)?.lines.iter_mut().position(|line| line.remove(cell.number))
+        self.runs
+            .get_mut(&cell.run)?
+            .lines
+            .iter_mut()
+            .position(|line| line.remove(cell.number))
     }
 
     fn strike(&mut self, cell: CellId, agent: AgentId) {
-        let Some(run) = self.runs.get_mut(&cell.run) else { return };
+        let Some(run) = self.runs.get_mut(&cell.run) else {
+            return;
+        };
         run.strikes.entry(cell.number).or_default().push(agent);
-        if let Some(line) = run.lines.iter_mut().find(|line| line.queue.cells.contains(&cell.number)) {
+        if let Some(line) = run
+            .lines
+            .iter_mut()
+            .find(|line| line.queue.cells.contains(&cell.number))
+        {
             line.queue.cells.remove(&cell.number);
             line.retries.insert(cell.number);
         }
@@ -300,12 +340,23 @@ impl Scheduler {
             run.lines[line].last_turn = self.turn;
         }
         self.agents.entry(agent).or_default().leases.insert(id);
-        self.leases.insert(id, Lease { agent, offer, cell, deadline: now + self.timeout, stage: Stage::Held });
+        self.leases.insert(
+            id,
+            Lease {
+                agent,
+                offer,
+                cell,
+                deadline: now + self.timeout,
+                stage: Stage::Held,
+            },
+        );
     }
 
     fn remove_lease(&mut self, id: LeaseId) -> Option<Lease> {
         let lease = self.leases.remove(&id)?;
-        self.agents.entry(lease.agent).and_modify(|agent| _ = agent.leases.remove(&id));
+        self.agents
+            .entry(lease.agent)
+            .and_modify(|agent| _ = agent.leases.remove(&id));
         if let Some((cell, line)) = lease.cell
             && let Some(run) = self.runs.get_mut(&cell.run)
         {
@@ -322,17 +373,34 @@ impl Scheduler {
             && let Some(run) = self.runs.get_mut(&cell.run)
         {
             let Line { queue, retries, .. } = &mut run.lines[line];
-            if run.strikes.contains_key(&cell.number) { retries } else { &mut queue.cells }.insert(cell.number);
+            if run.strikes.contains_key(&cell.number) {
+                retries
+            } else {
+                &mut queue.cells
+            }
+            .insert(cell.number);
             self.has_new_work = true;
         }
     }
 
     /// After the commit. The lease may have been given up long ago.
-    pub fn settle(&mut self, Recorded { lease, agent, cell, fate, has_ended, .. }: Recorded) {
+    pub fn settle(
+        &mut self,
+        Recorded {
+            lease,
+            agent,
+            cell,
+            fate,
+            has_ended,
+            ..
+        }: Recorded,
+    ) {
         if let Some(offer) = self.leases.get(&lease).and_then(|lease| lease.offer) {
             self.judge(agent, offer, fate);
         }
-        let Some(run) = self.runs.get_mut(&cell.run) else { return };
+        let Some(run) = self.runs.get_mut(&cell.run) else {
+            return;
+        };
         if !has_ended {
             self.strike(cell, agent);
             return self.give_back(lease);
@@ -346,32 +414,56 @@ impl Scheduler {
 
     pub fn expire(&mut self, now: Instant) -> Expired {
         let is_silent = |agent: &Agent| agent.deadline.is_some_and(|deadline| deadline <= now);
-        let mut agents = Vec::from_iter(self.agents.iter().filter(|(_, agent)| is_silent(agent)).map(|(&id, _)| id));
+        let mut agents = Vec::from_iter(
+            self.agents
+                .iter()
+                .filter(|(_, agent)| is_silent(agent))
+                .map(|(&id, _)| id),
+        );
         agents.sort();
         agents.iter().for_each(|&agent| self.go_offline(agent));
-        let overdue = self.leases.iter().filter(|(_, lease)| lease.deadline <= now || lease.stage == Stage::Lost);
+        let overdue = self
+            .leases
+            .iter()
+            .filter(|(_, lease)| lease.deadline <= now || lease.stage == Stage::Lost);
         let overdue = BTreeSet::from_iter(overdue.map(|(&id, _)| id));
         overdue.iter().for_each(|&id| self.lapse(id, now));
-        let lost = overdue.into_iter().filter_map(|id| Some((id, self.leases.get(&id)?.agent))).collect();
+        let lost = overdue
+            .into_iter()
+            .filter_map(|id| Some((id, self.leases.get(&id)?.agent)))
+            .collect();
         Expired { agents, lost }
     }
 
     /// Its agent no longer has it. Only what was running is charged.
     fn lapse(&mut self, id: LeaseId, now: Instant) {
         match self.leases.get_mut(&id) {
-            Some(&mut Lease { stage: Stage::Running, cell: None, agent, .. }) => {
+            Some(&mut Lease {
+                stage: Stage::Running,
+                cell: None,
+                agent,
+                ..
+            }) => {
                 self.lose_probe(id, agent, now);
             }
-            Some(Lease { stage: stage @ (Stage::Running | Stage::Lost), .. }) => *stage = Stage::Lost,
+            Some(Lease {
+                stage: stage @ (Stage::Running | Stage::Lost),
+                ..
+            }) => *stage = Stage::Lost,
             _ => self.give_back(id),
         }
     }
 
     /// For when the coordinator itself has not been listening, so that nobody's silence means anything.
     pub fn renew_all(&mut self, now: Instant) {
-        let agents = self.agents.values_mut().filter_map(|agent| agent.deadline.as_mut());
+        let agents = self
+            .agents
+            .values_mut()
+            .filter_map(|agent| agent.deadline.as_mut());
         let leases = self.leases.values_mut().map(|lease| &mut lease.deadline);
-        agents.chain(leases).for_each(|deadline| *deadline = now + self.timeout);
+        agents
+            .chain(leases)
+            .for_each(|deadline| *deadline = now + self.timeout);
     }
 
     pub fn leased(&self, run: RunId) -> usize {
@@ -381,7 +473,9 @@ impl Scheduler {
     /// Waiting or leased.
     pub fn open_cells(&self, run: RunId) -> impl Iterator<Item = (&Place, usize)> {
         let lines = self.runs.get(&run).into_iter().flat_map(|run| &run.lines);
-        lines.map(|line| (&line.queue.place, line.waiting() + line.leased)).filter(|&(_, cells)| cells > 0)
+        lines
+            .map(|line| (&line.queue.place, line.waiting() + line.leased))
+            .filter(|&(_, cells)| cells > 0)
     }
 
     /// By target: how many cells wait, and how many agents hold.

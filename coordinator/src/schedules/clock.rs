@@ -41,7 +41,11 @@ fn missing(schedule: &v1::Schedule, why: &str) -> NewAlert {
 /// The right due time, if the schedule's was set while the clock was ahead.
 fn corrected_due(schedule: &v1::Schedule, now: Timestamp) -> Option<String> {
     let latest = next_due(schedule, now.checked_add(SMALL_CORRECTION).ok()?).ok()?;
-    if schedule.due_at > latest { next_due(schedule, now).ok() } else { None }
+    if schedule.due_at > latest {
+        next_due(schedule, now).ok()
+    } else {
+        None
+    }
 }
 
 /// How long a run has run. From its first sight on this is counted on a clock that cannot jump.
@@ -53,8 +57,15 @@ struct RunAge {
 
 impl RunAge {
     fn new(run: &v1::Run, now: Timestamp) -> Self {
-        let when_first_seen = now.duration_since(time_of(&run.submitted_at)).try_into().unwrap_or_default();
-        Self { run: run.id, when_first_seen, first_seen: Instant::now() }
+        let when_first_seen = now
+            .duration_since(time_of(&run.submitted_at))
+            .try_into()
+            .unwrap_or_default();
+        Self {
+            run: run.id,
+            when_first_seen,
+            first_seen: Instant::now(),
+        }
     }
 
     fn get(&self) -> Duration {
@@ -100,10 +111,19 @@ impl Core {
                 continue;
             }
             if time_of(&schedule.due_at) <= now {
-                watch.starts.insert(key, tokio::spawn(self.clone().start_when_due(schedule, now)));
+                watch.starts.insert(
+                    key,
+                    tokio::spawn(self.clone().start_when_due(schedule, now)),
+                );
             } else if let Some(due_at) = corrected_due(&schedule, now) {
-                tracing::warn!(schedule = schedule.name, due_at, "the clock has gone back, so it is due earlier");
-                self.store.write(move |connection| schedules::set_due(connection, &key, &due_at)).await?;
+                tracing::warn!(
+                    schedule = schedule.name,
+                    due_at,
+                    "the clock has gone back, so it is due earlier"
+                );
+                self.store
+                    .write(move |connection| schedules::set_due(connection, &key, &due_at))
+                    .await?;
             }
         }
         Ok(())
@@ -111,13 +131,21 @@ impl Core {
 
     async fn start_when_due(self: Arc<Self>, schedule: v1::Schedule, now: Timestamp) {
         if let Err(error) = self.start_or_raise_alert(&schedule, now).await {
-            tracing::error!(schedule = schedule.name, error = error.message(), "cannot start the schedule");
+            tracing::error!(
+                schedule = schedule.name,
+                error = error.message(),
+                "cannot start the schedule"
+            );
             tokio::time::sleep(PAUSE_AFTER_ERROR).await;
         }
     }
 
     /// However many times it was due, it runs once.
-    async fn start_or_raise_alert(&self, schedule: &v1::Schedule, now: Timestamp) -> Result<(), Status> {
+    async fn start_or_raise_alert(
+        &self,
+        schedule: &v1::Schedule,
+        now: Timestamp,
+    ) -> Result<(), Status> {
         let key = ScheduleKey::of(schedule);
         let is_late = now.duration_since(time_of(&schedule.due_at)) > GRACE;
         let late = "the coordinator was not running, or its clock jumped; it runs now";
@@ -141,7 +169,9 @@ impl Core {
         let _turn = self.schedule_turn.lock().await;
         let written = self.store.write(move |connection| {
             // One that was paused, stopped or removed meanwhile has missed nothing.
-            if schedules::get(connection, &key)?.is_some_and(|stored| is_still_due(&stored.schedule, &due_at)) {
+            if schedules::get(connection, &key)?
+                .is_some_and(|stored| is_still_due(&stored.schedule, &due_at))
+            {
                 tracing::warn!(schedule = key.name, why, "did not start");
                 schedules::set_due(connection, &key, &next_due_at)?;
                 alerts::raise(connection, &alert)?;
@@ -167,7 +197,10 @@ mod tests {
             };
             corrected_due(&schedule, time_of(now))
         };
-        assert_eq!(corrected("2028-03-02T02:00Z", "2027-03-01T12:00Z").unwrap(), "2027-03-02T02:00:00.000Z");
+        assert_eq!(
+            corrected("2028-03-02T02:00Z", "2027-03-01T12:00Z").unwrap(),
+            "2027-03-02T02:00:00.000Z"
+        );
         assert_eq!(corrected("2027-03-02T02:00Z", "2027-03-01T12:00Z"), None);
         assert_eq!(corrected("2027-03-02T02:00Z", "2027-03-01T01:59:30Z"), None);
     }

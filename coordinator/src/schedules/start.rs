@@ -26,7 +26,10 @@ pub enum Occasion {
 }
 
 pub(super) fn running(schedule: &v1::Schedule) -> Option<&v1::Run> {
-    schedule.last_run.as_ref().filter(|run| run.state == "running")
+    schedule
+        .last_run
+        .as_ref()
+        .filter(|run| run.state == "running")
 }
 
 pub(super) fn is_still_due(schedule: &v1::Schedule, due_at: &str) -> bool {
@@ -36,10 +39,15 @@ pub(super) fn is_still_due(schedule: &v1::Schedule, due_at: &str) -> bool {
 fn require_ready(schedule: &v1::Schedule, occasion: &Occasion) -> Result<(), Status> {
     if let Some(why) = &schedule.stopped {
         let command = adoption_command(schedule);
-        return Err(Status::failed_precondition(format!("the schedule has stopped: {why}; `{command}` takes it over")));
+        return Err(Status::failed_precondition(format!(
+            "the schedule has stopped: {why}; `{command}` takes it over"
+        )));
     }
     if let Some(run) = running(schedule) {
-        return Err(Status::failed_precondition(format!("its run {} is still running", run.id)));
+        return Err(Status::failed_precondition(format!(
+            "its run {} is still running",
+            run.id
+        )));
     }
     match occasion {
         Occasion::Clock { due_at, .. } if !is_still_due(schedule, due_at) => {
@@ -53,8 +61,16 @@ fn require_ready(schedule: &v1::Schedule, occasion: &Occasion) -> Result<(), Sta
 async fn follow(repositories: Vec<v1::Repository>) -> Vec<v1::Repository> {
     let lookups = repositories.into_iter().map(|repository| async {
         match warpfleet_git::look_up(&repository.url, &repository.revision).await {
-            Ok(Tip { commit, branch }) => v1::Repository { commit, branch, problem: None, ..repository },
-            Err(problem) => v1::Repository { problem: Some(format!("the coordinator {problem}")), ..repository },
+            Ok(Tip { commit, branch }) => v1::Repository {
+                commit,
+                branch,
+                problem: None,
+                ..repository
+            },
+            Err(problem) => v1::Repository {
+                problem: Some(format!("the coordinator {problem}")),
+                ..repository
+            },
         }
     });
     JoinSet::from_iter(lookups).join_all().await
@@ -62,14 +78,25 @@ async fn follow(repositories: Vec<v1::Repository>) -> Vec<v1::Repository> {
 
 impl Core {
     /// The run, the next due time and the alert share one commit, so that a crash neither loses nor doubles a night.
-    pub async fn start_schedule(&self, key: ScheduleKey, occasion: Occasion) -> Result<RunId, Status> {
-        let caller = if let Occasion::Trigger(caller) = occasion { caller } else { Caller::Coordinator };
+    pub async fn start_schedule(
+        &self,
+        key: ScheduleKey,
+        occasion: Occasion,
+    ) -> Result<RunId, Status> {
+        let caller = if let Occasion::Trigger(caller) = occasion {
+            caller
+        } else {
+            Caller::Coordinator
+        };
         loop {
             self.record_revocations().await?;
             require_ready(&self.schedule(&key).await?.schedule, &occasion)?;
             let uploaded = self.scheduled_submission(&key).await?;
             let repositories = follow(uploaded.repositories.clone()).await;
-            let submission = v1::Submission { repositories, ..uploaded.clone() };
+            let submission = v1::Submission {
+                repositories,
+                ..uploaded.clone()
+            };
             let (new, submitted, queues) = self.prove(submission, caller).await?;
 
             let _turn = self.schedule_turn.lock().await;
@@ -78,19 +105,36 @@ impl Core {
             if self.scheduled_submission(&key).await? != uploaded {
                 continue;
             }
-            let author = Author { name: new.author.name.clone().or(stored.schedule.author), token: stored.token };
-            let new = NewRun { schedule: Some(key.name.clone()), author, ..new };
+            let author = Author {
+                name: new.author.name.clone().or(stored.schedule.author),
+                token: stored.token,
+            };
+            let new = NewRun {
+                schedule: Some(key.name.clone()),
+                author,
+                ..new
+            };
             let run = self.store.write(move |connection| {
                 let run = runs::insert(connection, &new)?;
                 schedules::set_last_run(connection, &key, run)?;
-                if let Occasion::Clock { next_due_at, alert, .. } = occasion {
+                if let Occasion::Clock {
+                    next_due_at, alert, ..
+                } = occasion
+                {
                     schedules::set_due(connection, &key, &next_due_at)?;
-                    alert.iter().try_for_each(|alert| alerts::raise(connection, alert).map(drop))?;
+                    alert
+                        .iter()
+                        .try_for_each(|alert| alerts::raise(connection, alert).map(drop))?;
                 }
                 Ok(run)
             });
             let run = run.await?;
-            tracing::info!(run, schedule = stored.schedule.name, project = stored.schedule.project, "started");
+            tracing::info!(
+                run,
+                schedule = stored.schedule.name,
+                project = stored.schedule.project,
+                "started"
+            );
             self.open(run, OpenRun::matrix(submitted), queues);
             return Ok(run);
         }

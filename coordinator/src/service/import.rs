@@ -27,25 +27,34 @@ impl Coordinator {
             bytes += batch.encoded_len();
             if bytes > MAX_IMPORT_BYTES {
                 let limit = MAX_IMPORT_BYTES >> 20;
-                return Err(Status::invalid_argument(format!("one import may have {limit} MiB of records; split it")));
+                return Err(Status::invalid_argument(format!(
+                    "one import may have {limit} MiB of records; split it"
+                )));
             }
             is_whole = batch.is_last;
             import = compute(move || stage(import, batch.records)).await??;
         }
         if !is_whole {
-            return Err(Status::invalid_argument("the import was cut short, so none of it is stored"));
+            return Err(Status::invalid_argument(
+                "the import was cut short, so none of it is stored",
+            ));
         }
         let core = self.0.clone();
         to_the_end(async move { Ok(Response::new(core.import(import).await?)) }).await
     }
 }
 
-fn stage(mut import: StagedImport, records: Vec<v1::ImportedRecord>) -> Result<StagedImport, Status> {
+fn stage(
+    mut import: StagedImport,
+    records: Vec<v1::ImportedRecord>,
+) -> Result<StagedImport, Status> {
     for record in records {
         let number = import.point_count() + 1;
         let refusal = |why: String| Status::invalid_argument(format!("record {number}: {why}"));
         let point = imported_point(record).map_err(refusal)?;
-        import.push(point).map_err(|error| refusal(error.to_string()))?;
+        import
+            .push(point)
+            .map_err(|error| refusal(error.to_string()))?;
     }
     Ok(import)
 }
@@ -54,7 +63,10 @@ fn imported_point(record: v1::ImportedRecord) -> Result<ImportedPoint, String> {
     if record.encoded_len() > MAX_RECORD_BYTES {
         return Err(format!("it has over {MAX_RECORD_BYTES} bytes"));
     }
-    if [&record.benchmark, &record.target, &record.method].iter().any(|name| name.is_empty()) {
+    if [&record.benchmark, &record.target, &record.method]
+        .iter()
+        .any(|name| name.is_empty())
+    {
         return Err("it needs a benchmark, a target and a method".into());
     }
     if !(record.time_ns.is_finite() && record.time_ns > 0.0) {

@@ -25,10 +25,16 @@ type Reply<T> = Result<tonic::Response<T>, Status>;
 impl Coordinator {
     pub fn routes(&self) -> Routes {
         Routes::new(FleetServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .add_service(HistoryServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .add_service(SchedulesServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(
+                HistoryServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            )
+            .add_service(
+                SchedulesServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            )
             .add_service(TokensServer::new(self.clone()))
-            .add_service(AgentsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(
+                AgentsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            )
     }
 }
 
@@ -39,7 +45,9 @@ fn is_short_line(text: &str) -> bool {
 pub fn require_name(what: &str, name: &str) -> Result<(), Status> {
     match !name.trim().is_empty() && is_short_line(name) {
         true => Ok(()),
-        false => Err(Status::invalid_argument(format!("{what} is one line of 1 to {MAX_NAME_BYTES} bytes"))),
+        false => Err(Status::invalid_argument(format!(
+            "{what} is one line of 1 to {MAX_NAME_BYTES} bytes"
+        ))),
     }
 }
 
@@ -47,5 +55,7 @@ pub fn require_name(what: &str, name: &str) -> Result<(), Status> {
 async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T, Status>> + Send + 'static,
 ) -> Result<T, Status> {
-    tokio::spawn(work).await.map_err(|error| Status::internal(error.to_string()))?
+    tokio::spawn(work)
+        .await
+        .map_err(|error| Status::internal(error.to_string()))?
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use strum::{EnumString, IntoStaticStr, VariantNames};
-use warpfleet_model::PROGRAM_METHOD;
 use warpfleet_matrix::covers;
+use warpfleet_model::PROGRAM_METHOD;
 
 use super::schedules::ScheduleKey;
 use super::series::SeriesId;
@@ -140,7 +140,17 @@ fn add_event(connection: &Connection, alert: AlertId, new: NewEvent<'_>) -> Resu
 
 /// Joins the open alert on the same topic, if there is one.
 pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
-    let NewAlert { project, topic, cause, statement, run, schedule, commits: [before, after], evidence, .. } = new;
+    let NewAlert {
+        project,
+        topic,
+        cause,
+        statement,
+        run,
+        schedule,
+        commits: [before, after],
+        evidence,
+        ..
+    } = new;
     let kind: &str = new.kind.into();
     let open: Option<(AlertId, BTreeSet<String>)> = connection
         .prepare_cached(
@@ -151,12 +161,27 @@ pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
     let alert = match open {
         Some((alert, examined)) => {
             let examined = Json(&examined | &new.examined);
-            connection.execute("UPDATE alerts SET examined = ? WHERE id = ?", params![examined, alert])?;
+            connection.execute(
+                "UPDATE alerts SET examined = ? WHERE id = ?",
+                params![examined, alert],
+            )?;
             let note = match new.cells.len() {
                 0 => statement.clone(),
-                count => format!("{} got slower.", warpfleet_matrix::number::counted(count, "cell")),
+                count => format!(
+                    "{} got slower.",
+                    warpfleet_matrix::number::counted(count, "cell")
+                ),
             };
-            add_event(connection, alert, NewEvent { event: "extended", note: &note, run: *run, author: None })?;
+            add_event(
+                connection,
+                alert,
+                NewEvent {
+                    event: "extended",
+                    note: &note,
+                    run: *run,
+                    author: None,
+                },
+            )?;
             alert
         }
         None => {
@@ -178,23 +203,56 @@ pub fn raise(connection: &Connection, new: &NewAlert) -> Result<AlertId> {
             let mut insert = connection
                 .prepare_cached("INSERT INTO alerts VALUES (NULL, ?, ?, ?, 'open', ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)")?;
             let alert = insert.insert(values)?;
-            add_event(connection, alert, NewEvent { event: "raised", run: *run, ..Default::default() })?;
+            add_event(
+                connection,
+                alert,
+                NewEvent {
+                    event: "raised",
+                    run: *run,
+                    ..Default::default()
+                },
+            )?;
             alert
         }
     };
-    new.cells.iter().try_for_each(|cell| add_cell(connection, alert, cell)).map(|()| alert)
+    new.cells
+        .iter()
+        .try_for_each(|cell| add_cell(connection, alert, cell))
+        .map(|()| alert)
 }
 
 /// One that the alert has already keeps its time before, so that a drift shows whole.
 fn add_cell(connection: &Connection, alert: AlertId, cell: &NewCell) -> Result<()> {
-    let NewCell { series, source, result, earlier_result, at, times_ns, is_confirmed, is_of_card, evidence } = cell;
-    let ([before_ns, after_ns], evidence) =
-        ([0, 1].map(|side| times_ns.map(|times_ns| times_ns[side])), Json(evidence));
+    let NewCell {
+        series,
+        source,
+        result,
+        earlier_result,
+        at,
+        times_ns,
+        is_confirmed,
+        is_of_card,
+        evidence,
+    } = cell;
+    let ([before_ns, after_ns], evidence) = (
+        [0, 1].map(|side| times_ns.map(|times_ns| times_ns[side])),
+        Json(evidence),
+    );
     let mut update = connection.prepare_cached(
         "UPDATE alert_cells SET result_id = ?, at = ?, after_ns = ?, confirmed = ?, evidence = ?
          WHERE +alert_id = ? AND series_id = ? AND source = ? AND NOT recovered",
     )?;
-    if update.execute(params![result, at, after_ns, is_confirmed, evidence, alert, series, source])? == 0 {
+    if update.execute(params![
+        result,
+        at,
+        after_ns,
+        is_confirmed,
+        evidence,
+        alert,
+        series,
+        source
+    ])? == 0
+    {
         let values = params![
             alert,
             series,
@@ -209,29 +267,50 @@ fn add_cell(connection: &Connection, alert: AlertId, cell: &NewCell) -> Result<(
             evidence
         ];
         connection
-            .prepare_cached("INSERT INTO alert_cells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)")?
+            .prepare_cached(
+                "INSERT INTO alert_cells VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?)",
+            )?
             .execute(values)?;
     }
     Ok(())
 }
 
 fn close(connection: &Connection, alert: AlertId, run: Option<RunId>, note: &str) -> Result<()> {
-    let update = "UPDATE alerts SET state = 'recovered' WHERE id = ? AND state IN ('open', 'acknowledged')";
+    let update =
+        "UPDATE alerts SET state = 'recovered' WHERE id = ? AND state IN ('open', 'acknowledged')";
     if connection.prepare_cached(update)?.execute([alert])? == 1 {
-        add_event(connection, alert, NewEvent { event: "recovered", note, run, author: None })?;
+        add_event(
+            connection,
+            alert,
+            NewEvent {
+                event: "recovered",
+                note,
+                run,
+                author: None,
+            },
+        )?;
     }
     Ok(())
 }
 
 fn close_as_recovered(connection: &Connection, alert: AlertId, run: RunId) -> Result<()> {
-    close(connection, alert, Some(run), &format!("Run {run} is as it should be."))
+    close(
+        connection,
+        alert,
+        Some(run),
+        &format!("Run {run} is as it should be."),
+    )
 }
 
 pub fn recover_topic(connection: &Connection, kind: Kind, topic: &str, note: &str) -> Result<()> {
-    let mut open = connection
-        .prepare("SELECT id FROM alerts WHERE kind = ? AND topic = ? AND state IN ('open', 'acknowledged')")?;
-    let open: Vec<AlertId> = open.query_map([kind.into(), topic], |row| row.get(0))?.collect::<Result<_>>()?;
-    open.into_iter().try_for_each(|alert| close(connection, alert, None, note))
+    let mut open = connection.prepare(
+        "SELECT id FROM alerts WHERE kind = ? AND topic = ? AND state IN ('open', 'acknowledged')",
+    )?;
+    let open: Vec<AlertId> = open
+        .query_map([kind.into(), topic], |row| row.get(0))?
+        .collect::<Result<_>>()?;
+    open.into_iter()
+        .try_for_each(|alert| close(connection, alert, None, note))
 }
 
 /// By kind, those that nobody has acknowledged.
@@ -247,9 +326,14 @@ pub fn recover_hit(connection: &Connection, hit: i64, run: RunId) -> Result<()> 
     let alert: AlertId = connection
         .prepare_cached("UPDATE alert_cells SET recovered = 1 WHERE id = ? RETURNING alert_id")?
         .query_row([hit], |row| row.get(0))?;
-    let is_any_left =
-        connection.prepare_cached("SELECT 1 FROM alert_cells WHERE alert_id = ? AND recovered = 0")?.exists([alert])?;
-    if is_any_left { Ok(()) } else { close_as_recovered(connection, alert, run) }
+    let is_any_left = connection
+        .prepare_cached("SELECT 1 FROM alert_cells WHERE alert_id = ? AND recovered = 0")?
+        .exists([alert])?;
+    if is_any_left {
+        Ok(())
+    } else {
+        close_as_recovered(connection, alert, run)
+    }
 }
 
 /// The failures whose series get no result once they are mended, and that this run shows to be: a program that has rows
@@ -286,7 +370,16 @@ pub fn note_bisection(
         "UPDATE alerts SET bisected_commit = coalesce(?, bisected_commit) WHERE id = ?",
         params![commit, alert],
     )?;
-    add_event(connection, alert, NewEvent { event: "bisected", note, run: None, author: author.name.as_deref() })
+    add_event(
+        connection,
+        alert,
+        NewEvent {
+            event: "bisected",
+            note,
+            run: None,
+            author: author.name.as_deref(),
+        },
+    )
 }
 
 /// The open ones about its missing and incomplete runs.
@@ -295,22 +388,45 @@ pub fn of_schedule(connection: &Connection, schedule: &ScheduleKey) -> Result<Ve
         "SELECT id FROM alerts WHERE project = ? AND kind IN ('missing', 'incomplete') AND topic = ?
            AND state IN ('open', 'acknowledged')",
     )?;
-    open.query_map([&schedule.project, &schedule.name], |row| row.get(0))?.collect()
+    open.query_map([&schedule.project, &schedule.name], |row| row.get(0))?
+        .collect()
 }
 
 /// After a whole run.
 pub fn recover_schedule(connection: &Connection, schedule: &ScheduleKey, run: RunId) -> Result<()> {
-    of_schedule(connection, schedule)?.into_iter().try_for_each(|alert| close_as_recovered(connection, alert, run))
+    of_schedule(connection, schedule)?
+        .into_iter()
+        .try_for_each(|alert| close_as_recovered(connection, alert, run))
 }
 
 /// False if there is no such alert, or if it has recovered.
-pub fn triage(connection: &Connection, alert: AlertId, triage: Triage, note: &str, author: &Author) -> Result<bool> {
+pub fn triage(
+    connection: &Connection,
+    alert: AlertId,
+    triage: Triage,
+    note: &str,
+    author: &Author,
+) -> Result<bool> {
     let state: &str = triage.into();
     let update = "UPDATE alerts SET state = ?1 WHERE id = ?2 AND state != 'recovered'
                   AND (SELECT min(recovered) FROM alert_cells WHERE alert_id = ?2) IS NOT 1";
     if connection.execute(update, params![state, alert])? == 0 {
         return Ok(false);
     }
-    let event = if triage == Triage::Open { "reopened" } else { state };
-    add_event(connection, alert, NewEvent { event, note, run: None, author: author.name.as_deref() }).map(|()| true)
+    let event = if triage == Triage::Open {
+        "reopened"
+    } else {
+        state
+    };
+    add_event(
+        connection,
+        alert,
+        NewEvent {
+            event,
+            note,
+            run: None,
+            author: author.name.as_deref(),
+        },
+    )
+    .map(|()| true)
 }

@@ -17,18 +17,26 @@ const MOST_RUNS_A_NIGHT: u32 = 200;
 
 /// The newest tracked run of each matrix, of those within a day of the very newest. Oldest first.
 pub fn last_night(connection: &Connection) -> Result<Vec<v1::Run>> {
-    let mut statement = connection.prepare_cached(&format!("{SELECT_RUNS} WHERE tracked ORDER BY id DESC LIMIT ?"))?;
-    let (mut night, time) =
-        (Vec::<v1::Run>::new(), |run: &v1::Run| run.submitted_at.parse::<jiff::Timestamp>().unwrap_or_default());
+    let mut statement = connection.prepare_cached(&format!(
+        "{SELECT_RUNS} WHERE tracked ORDER BY id DESC LIMIT ?"
+    ))?;
+    let (mut night, time) = (Vec::<v1::Run>::new(), |run: &v1::Run| {
+        run.submitted_at
+            .parse::<jiff::Timestamp>()
+            .unwrap_or_default()
+    });
     for run in statement.query_map([MOST_RUNS_A_NIGHT], runs::run)? {
         let run = run?;
-        if night.first().is_some_and(|newest| time(newest).duration_since(time(&run)).as_hours() >= 24) {
+        if night
+            .first()
+            .is_some_and(|newest| time(newest).duration_since(time(&run)).as_hours() >= 24)
+        {
             break;
         }
-        if !night
-            .iter()
-            .any(|newer| (&newer.project, &newer.name, &newer.schedule) == (&run.project, &run.name, &run.schedule))
-        {
+        if !night.iter().any(|newer| {
+            (&newer.project, &newer.name, &newer.schedule)
+                == (&run.project, &run.name, &run.schedule)
+        }) {
             night.push(run);
         }
     }
@@ -37,13 +45,18 @@ pub fn last_night(connection: &Connection) -> Result<Vec<v1::Run>> {
 }
 
 pub fn run_count(connection: &Connection) -> Result<usize> {
-    connection.query_row("SELECT count(*) FROM runs", [], |row| row.get::<_, u32>(0)).map(|count| count as usize)
+    connection
+        .query_row("SELECT count(*) FROM runs", [], |row| row.get::<_, u32>(0))
+        .map(|count| count as usize)
 }
 
 /// Newest first.
 pub fn runs_at(connection: &Connection, rows: Range<usize>) -> Result<Vec<v1::Run>> {
     let query = format!("{SELECT_RUNS} ORDER BY id DESC LIMIT ? OFFSET ?");
-    connection.prepare_cached(&query)?.query_map([rows.len() as i64, rows.start as i64], runs::run)?.collect()
+    connection
+        .prepare_cached(&query)?
+        .query_map([rows.len() as i64, rows.start as i64], runs::run)?
+        .collect()
 }
 
 /// The last earlier run of the same matrix that was completed.
@@ -81,7 +94,9 @@ pub fn runs_with(connection: &Connection, benchmark: &str, most: u32) -> Result<
          UNION SELECT * FROM (SELECT run_id FROM own WHERE is_whole ORDER BY run_id DESC LIMIT 1) ORDER BY 1 DESC",
     )?;
     statement
-        .query_map(params![benchmark, most], |row| runs::get(connection, row.get(0)?))?
+        .query_map(params![benchmark, most], |row| {
+            runs::get(connection, row.get(0)?)
+        })?
         .filter_map(Result::transpose)
         .collect()
 }
@@ -127,7 +142,8 @@ pub fn tallies(connection: &Connection, run: RunId) -> Result<IndexMap<(String, 
     )?;
     let (mut tallies, mut rows) = (IndexMap::<_, Tally>::new(), statement.query([run])?);
     while let Some(row) = rows.next()? {
-        let (benchmark, target, skipped, failed, ratio): (_, u32, _, _, Option<f64>) = row.try_into()?;
+        let (benchmark, target, skipped, failed, ratio): (_, u32, _, _, Option<f64>) =
+            row.try_into()?;
         let tally = tallies.entry((benchmark, target as usize)).or_default();
         *tally = *tally
             + Tally {
@@ -159,7 +175,13 @@ pub fn alarms(connection: &Connection) -> Result<HashMap<(String, String, String
     )?;
     statement
         .query_map([], |row| {
-            Ok(((row.get(0)?, row.get(1)?, row.get(2)?), Alarm { alert: row.get(3)?, change: row.get(4)? }))
+            Ok((
+                (row.get(0)?, row.get(1)?, row.get(2)?),
+                Alarm {
+                    alert: row.get(3)?,
+                    change: row.get(4)?,
+                },
+            ))
         })?
         .collect()
 }
@@ -183,7 +205,14 @@ pub fn losses(connection: &Connection, run: &v1::Run) -> Result<Vec<Loss>> {
     )?;
     let rows = statement.query_map(params![run.id, run.skipped + run.failed > 0], |row| {
         let (status, benchmark, target, cells, _, reason): (_, _, _, _, u32, _) = row.try_into()?;
-        Ok(Loss { status, benchmark, target, cells, first: ResultKey::read(row)?, reason })
+        Ok(Loss {
+            status,
+            benchmark,
+            target,
+            cells,
+            first: ResultKey::read(row)?,
+            reason,
+        })
     })?;
     rows.collect()
 }
@@ -213,16 +242,26 @@ pub struct Brief {
 
 impl Selection<'_> {
     pub fn count(self, connection: &Connection) -> Result<usize> {
-        let mut statement = connection.prepare_cached(&format!("SELECT count(*) FROM {SELECTED}"))?;
+        let mut statement =
+            connection.prepare_cached(&format!("SELECT count(*) FROM {SELECTED}"))?;
         statement
-            .query_row(params![self.run, self.benchmark, self.target], |row| row.get::<_, u32>(0))
+            .query_row(params![self.run, self.benchmark, self.target], |row| {
+                row.get::<_, u32>(0)
+            })
             .map(|count| count as usize)
     }
 
     pub fn briefs(self, connection: &Connection, rows: Range<usize>) -> Result<Vec<Brief>> {
-        let query =
-            format!("SELECT results.*, name, NULL AS samples_ns FROM {SELECTED} ORDER BY cell, row LIMIT ?4 OFFSET ?5");
-        let values = params![self.run, self.benchmark, self.target, rows.len() as i64, rows.start as i64];
+        let query = format!(
+            "SELECT results.*, name, NULL AS samples_ns FROM {SELECTED} ORDER BY cell, row LIMIT ?4 OFFSET ?5"
+        );
+        let values = params![
+            self.run,
+            self.benchmark,
+            self.target,
+            rows.len() as i64,
+            rows.start as i64
+        ];
         let brief = |row: &rusqlite::Row<'_>| {
             Ok(Brief {
                 key: ResultKey::read(row)?,
@@ -235,14 +274,23 @@ impl Selection<'_> {
                 series: row.get("series_id")?,
             })
         };
-        connection.prepare_cached(&query)?.query_map(values, brief)?.collect()
+        connection
+            .prepare_cached(&query)?
+            .query_map(values, brief)?
+            .collect()
     }
 
     /// Without their samples.
     pub fn results(self, connection: &Connection) -> Result<Vec<v1::CellResult>> {
-        let mut statement = connection
-            .prepare_cached(&format!("SELECT results.*, NULL AS samples_ns FROM {SELECTED} ORDER BY cell, row"))?;
-        statement.query_map(params![self.run, self.benchmark, self.target], results::cell_result)?.collect()
+        let mut statement = connection.prepare_cached(&format!(
+            "SELECT results.*, NULL AS samples_ns FROM {SELECTED} ORDER BY cell, row"
+        ))?;
+        statement
+            .query_map(
+                params![self.run, self.benchmark, self.target],
+                results::cell_result,
+            )?
+            .collect()
     }
 
     /// Also without counters, resources and environment, which take most of the time to read.
@@ -266,17 +314,22 @@ impl Selection<'_> {
                 disturbance,
                 row,
             ) = row.try_into()?;
-            let sampling =
-                Option::map(interval_ns, |interval_ns| v1::Sampling { interval_ns, precision_met: true, disturbance });
+            let sampling = Option::map(interval_ns, |interval_ns| v1::Sampling {
+                interval_ns,
+                precision_met: true,
+                disturbance,
+            });
             let reason = || v1::Reason {
                 code: Option::unwrap_or_default(code),
                 text: Option::unwrap_or_default(text),
                 log: String::new(),
             };
             let kind = match time_ns {
-                Some(time_ns) => {
-                    v1::outcome::Kind::Measurement(v1::Measurement { time_ns, sampling, ..Default::default() })
-                }
+                Some(time_ns) => v1::outcome::Kind::Measurement(v1::Measurement {
+                    time_ns,
+                    sampling,
+                    ..Default::default()
+                }),
                 None if has_failed => v1::outcome::Kind::Failed(reason()),
                 None => v1::outcome::Kind::Skipped(reason()),
             };
@@ -304,6 +357,8 @@ pub fn result_of(
         "SELECT *, (SELECT samples_ns FROM samples WHERE result_id = id) AS samples_ns FROM results WHERE (run_id, cell, row) = (?, ?, ?)",
     )?;
     statement
-        .query_row(params![cell.run, cell.number, row], |row| Ok((results::cell_result(row)?, row.get("series_id")?)))
+        .query_row(params![cell.run, cell.number, row], |row| {
+            Ok((results::cell_result(row)?, row.get("series_id")?))
+        })
         .optional()
 }

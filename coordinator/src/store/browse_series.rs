@@ -8,7 +8,10 @@ use super::results::ResultKey;
 use super::series::{self, Axes, Identity, Series, SeriesId};
 
 pub fn find(connection: &Connection, id: SeriesId) -> Result<Option<Series>> {
-    connection.prepare_cached("SELECT * FROM visible_series WHERE id = ?")?.query_row([id], series::series).optional()
+    connection
+        .prepare_cached("SELECT * FROM visible_series WHERE id = ?")?
+        .query_row([id], series::series)
+        .optional()
 }
 
 /// Each project and benchmark, with its numbers of series and targets.
@@ -19,21 +22,38 @@ pub fn benchmarks(connection: &Connection) -> Result<Vec<(String, String, u32, u
     statement.query_map([], |row| row.try_into())?.collect()
 }
 
-pub fn of_benchmark(connection: &Connection, project: Option<&str>, benchmark: &str) -> Result<Vec<Series>> {
+pub fn of_benchmark(
+    connection: &Connection,
+    project: Option<&str>,
+    benchmark: &str,
+) -> Result<Vec<Series>> {
     let mut statement = connection.prepare_cached(
         "SELECT * FROM visible_series WHERE benchmark = ? AND project = coalesce(?, project) ORDER BY NOT has_points, id",
     )?;
-    statement.query_map(params![benchmark, project], series::series)?.collect()
+    statement
+        .query_map(params![benchmark, project], series::series)?
+        .collect()
 }
 
 /// The same cell on other targets.
 pub fn twins(connection: &Connection, own: &Series) -> Result<Vec<Series>> {
-    let Identity { project, benchmark, axes, method, .. } = &own.identity;
+    let Identity {
+        project,
+        benchmark,
+        axes,
+        method,
+        ..
+    } = &own.identity;
     let mut statement = connection.prepare_cached(
         "SELECT * FROM visible_series
          WHERE (project, benchmark, axes_key) = (?, ?, ?) AND method = ? AND id != ? AND has_points ORDER BY +id",
     )?;
-    statement.query_map(params![project, benchmark, axes_key(axes), method, own.id], series::series)?.collect()
+    statement
+        .query_map(
+            params![project, benchmark, axes_key(axes), method, own.id],
+            series::series,
+        )?
+        .collect()
 }
 
 #[derive(Default)]
@@ -53,7 +73,12 @@ pub struct Entry {
 }
 
 /// The last `most` points from `since` on, oldest first.
-pub fn entries(connection: &Connection, id: SeriesId, since: &str, most: u32) -> Result<Vec<Entry>> {
+pub fn entries(
+    connection: &Connection,
+    id: SeriesId,
+    since: &str,
+    most: u32,
+) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     visit_entries(connection, id, since, most, |entry| {
         entries.push(entry);
@@ -78,22 +103,45 @@ pub fn visit_entries<E: From<rusqlite::Error>>(
          WHERE points.series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
     )?;
     let mut rows = statement.query_map(params![id, since, most], |row| {
-        let (at, time_ns, source, commit, is_disturbed, has_result, best, interval_ns, driver) = row.try_into()?;
+        let (at, time_ns, source, commit, is_disturbed, has_result, best, interval_ns, driver) =
+            row.try_into()?;
         let result = bool::then(has_result, || ResultKey::read(row)).transpose()?;
         let best = Option::map(best, |Json(best)| best);
-        Ok(Entry { is_outline: false, at, time_ns, source, commit, is_disturbed, result, best, interval_ns, driver })
+        Ok(Entry {
+            is_outline: false,
+            at,
+            time_ns,
+            source,
+            commit,
+            is_disturbed,
+            result,
+            best,
+            interval_ns,
+            driver,
+        })
     })?;
     rows.try_for_each(|entry| visit(entry?))
 }
 
 /// The same points, without a visit to each one's result.
-pub fn outline(connection: &Connection, id: SeriesId, since: &str, most: u32) -> Result<Vec<Entry>> {
+pub fn outline(
+    connection: &Connection,
+    id: SeriesId,
+    since: &str,
+    most: u32,
+) -> Result<Vec<Entry>> {
     let mut statement = connection.prepare_cached(
         "SELECT at, time_ns, source FROM visible_points
          WHERE series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
     )?;
     let rows = statement.query_map(params![id, since, most], |row| {
-        row.try_into().map(|(at, time_ns, source)| Entry { is_outline: true, at, time_ns, source, ..Entry::default() })
+        row.try_into().map(|(at, time_ns, source)| Entry {
+            is_outline: true,
+            at,
+            time_ns,
+            source,
+            ..Entry::default()
+        })
     })?;
     let mut entries = rows.collect::<Result<Vec<_>>>()?;
     entries.reverse();
@@ -108,18 +156,27 @@ pub struct Recent {
 }
 
 pub fn recent_changes(connection: &Connection, most: u32) -> Result<Vec<Recent>> {
-    let mut statement = connection
-        .prepare_cached("SELECT * FROM changes CROSS JOIN series ON id = series_id ORDER BY at DESC LIMIT ?")?;
+    let mut statement = connection.prepare_cached(
+        "SELECT * FROM changes CROSS JOIN series ON id = series_id ORDER BY at DESC LIMIT ?",
+    )?;
     let rows = statement.query_map([most], |row| {
         let times_ns = [row.get("before_ns")?, row.get("after_ns")?];
-        Ok(Recent { series: series::series(row)?, at: row.get("at")?, times_ns, commit: row.get("commit_after")? })
+        Ok(Recent {
+            series: series::series(row)?,
+            at: row.get("at")?,
+            times_ns,
+            commit: row.get("commit_after")?,
+        })
     })?;
     rows.collect()
 }
 
 /// Newest first.
 pub fn alerts_of(connection: &Connection, id: SeriesId, most: u32) -> Result<Vec<i64>> {
-    let mut statement = connection
-        .prepare_cached("SELECT DISTINCT alert_id FROM alert_cells WHERE series_id = ? ORDER BY 1 DESC LIMIT ?")?;
-    statement.query_map(params![id, most], |row| row.get(0))?.collect()
+    let mut statement = connection.prepare_cached(
+        "SELECT DISTINCT alert_id FROM alert_cells WHERE series_id = ? ORDER BY 1 DESC LIMIT ?",
+    )?;
+    statement
+        .query_map(params![id, most], |row| row.get(0))?
+        .collect()
 }

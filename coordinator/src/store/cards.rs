@@ -16,10 +16,22 @@ pub struct Card {
 }
 
 /// Writes only if something is new.
-pub fn note_result(connection: &Connection, result: i64, environment: &BTreeMap<&String, &String>) -> Result<()> {
-    let fact = |name: &str| environment.iter().find(|(own, _)| **own == name).map(|(_, fact)| fact);
-    let Some(uuid) = fact("uuid") else { return Ok(()) };
-    let mut known = connection.prepare_cached("SELECT 1 FROM cards WHERE uuid = ? AND host IS ? AND driver IS ?")?;
+pub fn note_result(
+    connection: &Connection,
+    result: i64,
+    environment: &BTreeMap<&String, &String>,
+) -> Result<()> {
+    let fact = |name: &str| {
+        environment
+            .iter()
+            .find(|(own, _)| **own == name)
+            .map(|(_, fact)| fact)
+    };
+    let Some(uuid) = fact("uuid") else {
+        return Ok(());
+    };
+    let mut known = connection
+        .prepare_cached("SELECT 1 FROM cards WHERE uuid = ? AND host IS ? AND driver IS ?")?;
     if known.exists([Some(uuid), fact("host"), fact("driver")])? {
         return Ok(());
     }
@@ -28,23 +40,39 @@ pub fn note_result(connection: &Connection, result: i64, environment: &BTreeMap<
          SELECT ?1, name, ?2, ?3 FROM results JOIN run_targets ON run_targets.run_id = results.run_id AND position = target_position
          WHERE id = ?4 ON CONFLICT DO UPDATE SET host = ?2, driver = ?3",
     )?;
-    statement.execute(params![uuid, fact("host"), fact("driver"), result]).map(drop)
+    statement
+        .execute(params![uuid, fact("host"), fact("driver"), result])
+        .map(drop)
 }
 
-pub fn set_standing(connection: &Connection, uuid: &str, standing: f64, series: usize) -> Result<()> {
+pub fn set_standing(
+    connection: &Connection,
+    uuid: &str,
+    standing: f64,
+    series: usize,
+) -> Result<()> {
     connection
-        .prepare_cached("UPDATE cards SET standing = ?, standing_series = ?, standing_at = ? WHERE uuid = ?")?
+        .prepare_cached(
+            "UPDATE cards SET standing = ?, standing_series = ?, standing_at = ? WHERE uuid = ?",
+        )?
         .execute(params![standing, series as i64, now(), uuid])
         .map(drop)
 }
 
 pub fn all(connection: &Connection) -> Result<Vec<Card>> {
-    let mut statement = connection.prepare_cached("SELECT * FROM cards ORDER BY target, host, uuid")?;
+    let mut statement =
+        connection.prepare_cached("SELECT * FROM cards ORDER BY target, host, uuid")?;
     let rows = statement.query_map([], |row| {
         let (uuid, target, host, driver, standing, series, at) = row.try_into()?;
-        let standing =
-            Option::zip(standing, Option::zip(series, at)).map(|(standing, (series, at))| (standing, series, at));
-        Ok(Card { uuid, target, host, driver, standing })
+        let standing = Option::zip(standing, Option::zip(series, at))
+            .map(|(standing, (series, at))| (standing, series, at));
+        Ok(Card {
+            uuid,
+            target,
+            host,
+            driver,
+            standing,
+        })
     })?;
     rows.collect()
 }

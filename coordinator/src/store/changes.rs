@@ -8,7 +8,14 @@ use super::series::SeriesId;
 
 fn change(row: &Row<'_>) -> Result<v1::Change> {
     let (at, before_ns, after_ns, drift, commit_before, commit_after) = row.try_into()?;
-    Ok(v1::Change { at, before_ns, after_ns, drift, commit_before, commit_after })
+    Ok(v1::Change {
+        at,
+        before_ns,
+        after_ns,
+        drift,
+        commit_before,
+        commit_after,
+    })
 }
 
 /// Oldest first.
@@ -21,12 +28,19 @@ pub fn of_series(connection: &Connection, id: SeriesId) -> Result<Vec<v1::Change
 }
 
 /// The changes later than `after`, up to and including `until`. Oldest first.
-pub fn between(connection: &Connection, id: SeriesId, after: &str, until: &str) -> Result<Vec<v1::Change>> {
+pub fn between(
+    connection: &Connection,
+    id: SeriesId,
+    after: &str,
+    until: &str,
+) -> Result<Vec<v1::Change>> {
     let mut statement = connection.prepare_cached(
         "SELECT at, before_ns, after_ns, drift, commit_before, commit_after FROM changes
          WHERE series_id = ? AND at > ? AND at <= ? ORDER BY at, rowid",
     )?;
-    statement.query_map(params![id, after, until], change)?.collect()
+    statement
+        .query_map(params![id, after, until], change)?
+        .collect()
 }
 
 /// Where a series stood when its points were read, which shows whether the changes found in them are out of date.
@@ -50,7 +64,12 @@ impl SeriesState {
         )?;
         let state = statement.query_row([id], |row| {
             let (last_number, was_behind, hidden_import) = row.try_into()?;
-            Ok(Self { id, last_number, was_behind, hidden_import })
+            Ok(Self {
+                id,
+                last_number,
+                was_behind,
+                hidden_import,
+            })
         });
         state.optional()
     }
@@ -62,11 +81,17 @@ pub fn unanalysed(connection: &Connection, with_imported: bool) -> Result<Vec<Se
         "SELECT id FROM series WHERE unanalysed
          UNION ALL SELECT id FROM series WHERE ? AND pending_import_id <= (SELECT id FROM last_import) AND NOT unanalysed",
     )?;
-    statement.query_map([with_imported], |row| row.get(0))?.collect()
+    statement
+        .query_map([with_imported], |row| row.get(0))?
+        .collect()
 }
 
 /// Stores the changes that were found in all of a series' points. If it has gained points since, it is analysed again.
-pub fn store_whole(connection: &Connection, state: SeriesState, changes: &[v1::Change]) -> Result<()> {
+pub fn store_whole(
+    connection: &Connection,
+    state: SeriesState,
+    changes: &[v1::Change],
+) -> Result<()> {
     let updated = connection
         .prepare_cached(
             "UPDATE series SET unanalysed = points != ?2,
@@ -74,25 +99,57 @@ pub fn store_whole(connection: &Connection, state: SeriesState, changes: &[v1::C
              WHERE id = ?1",
         )?
         .execute(params![state.id, state.last_number, state.hidden_import])?;
-    if updated == 0 { Ok(()) } else { replace(connection, state.id, changes) }
+    if updated == 0 {
+        Ok(())
+    } else {
+        replace(connection, state.id, changes)
+    }
 }
 
 /// Stores changes that build on the stored ones. If those were out of date, the whole series is analysed again.
-pub fn store_revised(connection: &Connection, state: SeriesState, changes: &[v1::Change]) -> Result<()> {
+pub fn store_revised(
+    connection: &Connection,
+    state: SeriesState,
+    changes: &[v1::Change],
+) -> Result<()> {
     let updated = connection
-        .prepare_cached("UPDATE series SET unanalysed = unanalysed OR points != ?2 OR ?3 WHERE id = ?1")?
+        .prepare_cached(
+            "UPDATE series SET unanalysed = unanalysed OR points != ?2 OR ?3 WHERE id = ?1",
+        )?
         .execute(params![state.id, state.last_number, state.was_behind])?;
-    if updated == 0 { Ok(()) } else { replace(connection, state.id, changes) }
+    if updated == 0 {
+        Ok(())
+    } else {
+        replace(connection, state.id, changes)
+    }
 }
 
 fn replace(connection: &Connection, id: SeriesId, changes: &[v1::Change]) -> Result<()> {
-    connection.prepare_cached("DELETE FROM changes WHERE series_id = ?")?.execute([id])?;
+    connection
+        .prepare_cached("DELETE FROM changes WHERE series_id = ?")?
+        .execute([id])?;
     let mut insert = connection.prepare_cached(
         "INSERT INTO changes (series_id, at, before_ns, after_ns, drift, commit_before, commit_after)
          VALUES (?, ?, ?, ?, ?, ?, ?)",
     )?;
-    for v1::Change { at, before_ns, after_ns, drift, commit_before, commit_after } in changes {
-        insert.execute(params![id, at, before_ns, after_ns, drift, commit_before, commit_after])?;
+    for v1::Change {
+        at,
+        before_ns,
+        after_ns,
+        drift,
+        commit_before,
+        commit_after,
+    } in changes
+    {
+        insert.execute(params![
+            id,
+            at,
+            before_ns,
+            after_ns,
+            drift,
+            commit_before,
+            commit_after
+        ])?;
     }
     Ok(())
 }

@@ -17,14 +17,23 @@ pub(super) struct Condition {
 }
 
 fn status(fault: &Mutex<Option<StoreError>>) -> Result<()> {
-    fault.lock().unwrap_or_else(PoisonError::into_inner).clone().map_or(Ok(()), Err)
+    fault
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .clone()
+        .map_or(Ok(()), Err)
 }
 
 /// Reads the whole file.
 pub(super) fn check(connection: &Connection) -> Result<()> {
-    match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?.as_str() {
+    match connection
+        .query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?
+        .as_str()
+    {
         "ok" => Ok(()),
-        finding => Err(StoreError::Damaged(finding.lines().last().unwrap_or_default().into())),
+        finding => Err(StoreError::Damaged(
+            finding.lines().last().unwrap_or_default().into(),
+        )),
     }
 }
 
@@ -35,7 +44,12 @@ impl Store {
             StoreError::Damaged(_) => &self.condition.damaged,
             _ => return,
         };
-        if fault.lock().unwrap_or_else(PoisonError::into_inner).replace(error.clone()).is_none() {
+        if fault
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .replace(error.clone())
+            .is_none()
+        {
             tracing::error!(database = %self.path.display(), "{error}");
         }
     }
@@ -55,10 +69,17 @@ impl Store {
     /// Tries a full disk again, with a chunk that no blob has.
     pub async fn look_for_room(&self) -> Result<()> {
         if self.writable().is_err() {
-            let fill = "INSERT OR REPLACE INTO chunks (hash, compressed) VALUES (x'', randomblob(?))";
-            self.write(|connection| connection.execute(fill, [ROOM_BYTES])).await?;
-            self.write(|connection| connection.execute("DELETE FROM chunks WHERE hash = x''", [])).await?;
-            *self.condition.unwritable.lock().unwrap_or_else(PoisonError::into_inner) = None;
+            let fill =
+                "INSERT OR REPLACE INTO chunks (hash, compressed) VALUES (x'', randomblob(?))";
+            self.write(|connection| connection.execute(fill, [ROOM_BYTES]))
+                .await?;
+            self.write(|connection| connection.execute("DELETE FROM chunks WHERE hash = x''", []))
+                .await?;
+            *self
+                .condition
+                .unwritable
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner) = None;
             tracing::info!("the database can be written again; work goes on");
         }
         Ok(())
@@ -71,14 +92,19 @@ impl Store {
         // The process would wait at its end for one of the runtime's threads.
         _ = std::thread::Builder::new().spawn(move || {
             let connection = open::connect(&path);
-            reply.send(connection.and_then(|file| check(&file).and_then(|()| Ok(blobs::damaged_chunks(&file)?))))
+            reply.send(
+                connection
+                    .and_then(|file| check(&file).and_then(|()| Ok(blobs::damaged_chunks(&file)?))),
+            )
         });
         match answer.await {
             Ok(Ok(damaged_chunks)) => {
                 for hash in damaged_chunks {
                     self.notice(&blobs::changed_on_disk().into());
                     // The next check tries again.
-                    _ = self.write(move |connection| blobs::delete_chunk(connection, &hash)).await;
+                    _ = self
+                        .write(move |connection| blobs::delete_chunk(connection, &hash))
+                        .await;
                 }
             }
             Ok(Err(error)) => self.notice(&error),

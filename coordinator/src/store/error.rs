@@ -8,7 +8,9 @@ use rusqlite::{ErrorCode, ffi};
 pub enum StoreError {
     #[error("the database failed: {0}")]
     Failed(String),
-    #[error("the database's disk is full or failing, so work has stopped until it can be written ({0})")]
+    #[error(
+        "the database's disk is full or failing, so work has stopped until it can be written ({0})"
+    )]
     Unwritable(String),
     #[error(
         "the database is damaged ({0}). Stop the coordinator, and go back to the last backup with `warpfleet restore FILE`"
@@ -33,13 +35,22 @@ pub enum StoreError {
         path.display(),
         claim.display()
     )]
-    OtherHost { path: PathBuf, host: String, claim: PathBuf },
+    OtherHost {
+        path: PathBuf,
+        host: String,
+        claim: PathBuf,
+    },
 }
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_FSYNC, SQLITE_IOERR_SHMSIZE, SQLITE_IOERR_WRITE};
-        if matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) {
+        use rusqlite::ffi::{
+            SQLITE_FULL, SQLITE_IOERR_FSYNC, SQLITE_IOERR_SHMSIZE, SQLITE_IOERR_WRITE,
+        };
+        if matches!(
+            error.sqlite_error_code(),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+        ) {
             return Self::Damaged(error.to_string());
         }
         match error.sqlite_error().map(|error| error.extended_code) {

@@ -13,20 +13,44 @@ const PAGE_SERIES: usize = 1000;
 /// A page ends soon after it has this size.
 const PAGE_BYTES: usize = 1 << 20;
 
-const POINT_COLUMNS: &str =
-    "at, points.time_ns, source, git_commit, run_id, disturbed, labels, gpu_alert, coalesce(best, '')";
+const POINT_COLUMNS: &str = "at, points.time_ns, source, git_commit, run_id, disturbed, labels, gpu_alert, coalesce(best, '')";
 
 /// From a row that starts with `POINT_COLUMNS`.
 fn point(row: &Row<'_>) -> Result<v1::Point> {
-    let (at, time_ns, source, commit, run, disturbed, labels, card_alert, best_json) = row.try_into()?;
+    let (at, time_ns, source, commit, run, disturbed, labels, card_alert, best_json) =
+        row.try_into()?;
     let labels = Option::map(labels, |Json(labels)| labels).unwrap_or_default();
-    Ok(v1::Point { at, time_ns, source, commit, run, disturbed, labels, card_alert, best_json })
+    Ok(v1::Point {
+        at,
+        time_ns,
+        source,
+        commit,
+        run,
+        disturbed,
+        labels,
+        card_alert,
+        best_json,
+    })
 }
 
 fn series_message(series: Series, changes: Vec<v1::Change>) -> v1::Series {
-    let series::Identity { project, benchmark, axes, target, method } = series.identity;
+    let series::Identity {
+        project,
+        benchmark,
+        axes,
+        target,
+        method,
+    } = series.identity;
     let axes_json = serde_json::Value::from(axes).to_string();
-    v1::Series { id: series.id, project, benchmark, axes_json, target, method, changes }
+    v1::Series {
+        id: series.id,
+        project,
+        benchmark,
+        axes_json,
+        target,
+        method,
+        changes,
+    }
 }
 
 /// The series with points from the id ?1 on: of the project ?2 unless that is NULL, and with changes if ?3.
@@ -42,7 +66,11 @@ pub fn series(
     let mut statement = connection.prepare_cached(CANDIDATES)?;
     let mut page = v1::ListSeriesResponse::default();
     let mut bytes = 0;
-    let values = params![request.first_series, request.project, request.only_with_changes];
+    let values = params![
+        request.first_series,
+        request.project,
+        request.only_with_changes
+    ];
     for found in statement.query_map(values, series::series)? {
         let found = found?;
         if page.series.len() == PAGE_SERIES || bytes >= PAGE_BYTES {
@@ -51,7 +79,10 @@ pub fn series(
         }
         if is_wanted(&found) {
             let changes = changes::of_series(connection, found.id)?;
-            bytes += page.series.push_mut(series_message(found, changes)).encoded_len();
+            bytes += page
+                .series
+                .push_mut(series_message(found, changes))
+                .encoded_len();
         }
     }
     Ok(page)
@@ -62,7 +93,9 @@ pub fn points(connection: &Connection, id: SeriesId, skipped: u32) -> Result<Vec
         "SELECT {POINT_COLUMNS} FROM visible_points AS points LEFT JOIN results ON id = result_id
          WHERE points.series_id = ? ORDER BY at, number LIMIT ? OFFSET ?"
     ))?;
-    statement.query_map(params![id, PAGE_POINTS, skipped], point)?.collect()
+    statement
+        .query_map(params![id, PAGE_POINTS, skipped], point)?
+        .collect()
 }
 
 /// The points of many series. Every page costs the same, since a cursor leads straight to its first point.
@@ -73,7 +106,11 @@ pub fn history(
     is_wanted: impl Fn(&Series) -> bool,
 ) -> Result<v1::ListHistoryResponse> {
     let last_whole = imports::last_whole(connection)?;
-    let first = v1::HistoryCursor { series: filter.first_series, last_import: last_whole, ..Default::default() };
+    let first = v1::HistoryCursor {
+        series: filter.first_series,
+        last_import: last_whole,
+        ..Default::default()
+    };
     let mut cursor = cursor.unwrap_or(first);
     cursor.last_import = cursor.last_import.min(last_whole);
 
@@ -87,13 +124,23 @@ pub fn history(
             continue;
         }
         if found.id != cursor.series {
-            cursor = v1::HistoryCursor { series: found.id, last_import: cursor.last_import, ..Default::default() };
+            cursor = v1::HistoryCursor {
+                series: found.id,
+                last_import: cursor.last_import,
+                ..Default::default()
+            };
         }
         let start = cursor.at.clone();
         let points = points_after(connection, &mut cursor, PAGE_BYTES - bytes)?;
         if !points.is_empty() {
             let changes = changes::between(connection, found.id, &start, &cursor.at)?;
-            bytes += page.parts.push_mut(Part { series: Some(series_message(found, changes)), points }).encoded_len();
+            bytes += page
+                .parts
+                .push_mut(Part {
+                    series: Some(series_message(found, changes)),
+                    points,
+                })
+                .encoded_len();
         }
         if bytes >= PAGE_BYTES {
             page.next = Some(cursor);
@@ -113,7 +160,12 @@ fn points_after(
         "SELECT {POINT_COLUMNS}, number FROM points LEFT JOIN results ON id = result_id
          WHERE points.series_id = ? AND (at, number) > (?, ?) AND import_id <= ? ORDER BY at, number"
     ))?;
-    let mut rows = statement.query(params![cursor.series, cursor.at, cursor.number, cursor.last_import])?;
+    let mut rows = statement.query(params![
+        cursor.series,
+        cursor.at,
+        cursor.number,
+        cursor.last_import
+    ])?;
     let mut points = Vec::new();
     let mut bytes = 0;
     while bytes < enough_bytes

@@ -15,8 +15,16 @@ use super::open::{Patience, cannot_open};
 use super::{Result, StoreError};
 
 /// `statfs` types of ext4, XFS, Btrfs, tmpfs, ZFS, F2FS, overlayfs and bcachefs. Any other may be shared by hosts.
-const LOCAL_FILE_SYSTEMS: [u32; 8] =
-    [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x2FC1_2FC1, 0xF2F5_2010, 0x794C_7630, 0xCA45_1A4E];
+const LOCAL_FILE_SYSTEMS: [u32; 8] = [
+    0xEF53,
+    0x5846_5342,
+    0x9123_683E,
+    0x0102_1994,
+    0x2FC1_2FC1,
+    0xF2F5_2010,
+    0x794C_7630,
+    0xCA45_1A4E,
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Claim {
@@ -33,7 +41,8 @@ impl Claim {
         Self {
             host: gethostname::gethostname().to_string_lossy().into(),
             boot_id: boot_id.map(|text| text.trim().into()),
-            is_local: rustix::fs::fstatfs(lock).is_ok_and(|found| LOCAL_FILE_SYSTEMS.contains(&(found.f_type as u32))),
+            is_local: rustix::fs::fstatfs(lock)
+                .is_ok_and(|found| LOCAL_FILE_SYSTEMS.contains(&(found.f_type as u32))),
         }
     }
 
@@ -72,12 +81,17 @@ fn holder(database: &Path, own: &Claim) -> io::Result<Holder> {
         Ok(claim) if claim.may_be_outdated_by(own) => Holder::PerhapsNobody { host: claim.host },
         Ok(claim) => Holder::OtherHost { host: claim.host },
         // A claim is whole when it appears, so a power cut has emptied this one.
-        Err(_) => Holder::PerhapsNobody { host: "another host".into() },
+        Err(_) => Holder::PerhapsNobody {
+            host: "another host".into(),
+        },
     })
 }
 
 pub(super) fn is_claimed_elsewhere(database: &Path, companion: &File) -> bool {
-    matches!(holder(database, &Claim::own(companion)), Ok(Holder::OtherHost { .. }))
+    matches!(
+        holder(database, &Claim::own(companion)),
+        Ok(Holder::OtherHost { .. })
+    )
 }
 
 /// This process's use of a database: its lock on `FILE-lock`, and its share in the host's claim.
@@ -93,15 +107,23 @@ impl InUse {
         if database.is_dir() {
             return Err(cannot_open(database, "it is a folder"));
         }
-        let lock = Companion::Lock.open(database).map_err(|error| cannot_open(database, error))?;
-        Ok(Self { database: database.into(), own: Claim::own(&lock), lock })
+        let lock = Companion::Lock
+            .open(database)
+            .map_err(|error| cannot_open(database, error))?;
+        Ok(Self {
+            database: database.into(),
+            own: Claim::own(&lock),
+            lock,
+        })
     }
 
     /// Along with other processes of this host.
     pub fn share(&self) -> Result<()> {
         let patience = Patience::new();
         loop {
-            self.lock.lock_shared().map_err(|error| self.failed(error))?;
+            self.lock
+                .lock_shared()
+                .map_err(|error| self.failed(error))?;
             match self.claim()? {
                 None => return Ok(()),
                 Some(_) if self.try_alone()? || patience.pause() => {}
@@ -119,7 +141,8 @@ impl InUse {
             Err(std::fs::TryLockError::Error(error)) => return Err(self.failed(error)),
         }
         while self.claim()?.is_some() {
-            std::fs::remove_file(Companion::Host.of(&self.database)).map_err(|error| self.failed(error))?;
+            std::fs::remove_file(Companion::Host.of(&self.database))
+                .map_err(|error| self.failed(error))?;
         }
         Ok(true)
     }
@@ -137,7 +160,12 @@ impl InUse {
                     Err(error) if error.kind() == ErrorKind::AlreadyExists && patience.pause() => {}
                     // A full disk must not keep its own host from reading results or revoking a token.
                     Err(_) if self.own.is_local => return Ok(None),
-                    Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                    Err(error)
+                        if matches!(
+                            error.kind(),
+                            ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                        ) =>
+                    {
                         return Err(StoreError::Unwritable(error.to_string()));
                     }
                     Err(error) => return Err(self.failed(error)),
@@ -151,7 +179,9 @@ impl InUse {
         let file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
         io::Write::write_all(&mut file.as_file(), &serde_json::to_vec(&self.own)?)?;
         share_like(&self.database, file.as_file())?;
-        file.persist_noclobber(path).map(drop).map_err(|error| error.error)
+        file.persist_noclobber(path)
+            .map(drop)
+            .map_err(|error| error.error)
     }
 
     fn failed(&self, error: io::Error) -> StoreError {
@@ -159,7 +189,11 @@ impl InUse {
     }
 
     fn elsewhere(&self, host: String) -> StoreError {
-        StoreError::OtherHost { path: self.database.clone(), host, claim: Companion::Host.of(&self.database) }
+        StoreError::OtherHost {
+            path: self.database.clone(),
+            host,
+            claim: Companion::Host.of(&self.database),
+        }
     }
 }
 
@@ -180,8 +214,14 @@ mod tests {
     fn process_on(host: &str, boot_id: &str, is_local: bool, database: &Path) -> InUse {
         InUse {
             database: database.into(),
-            lock: Companion::Lock.open(&database.with_file_name(host)).unwrap(),
-            own: Claim { host: host.into(), boot_id: Some(boot_id.into()), is_local },
+            lock: Companion::Lock
+                .open(&database.with_file_name(host))
+                .unwrap(),
+            own: Claim {
+                host: host.into(),
+                boot_id: Some(boot_id.into()),
+                is_local,
+            },
         }
     }
 
@@ -196,12 +236,19 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let database = folder.path().join("fleet.db");
         for is_first_the_file_server in [false, true] {
-            let mut first = Vec::from([(); 2].map(|()| process_on("login", "a", is_first_the_file_server, &database)));
+            let mut first = Vec::from(
+                [(); 2].map(|()| process_on("login", "a", is_first_the_file_server, &database)),
+            );
             first.iter().for_each(|process| process.share().unwrap());
             let second = process_on("node", "b", false, &database);
             while !first.is_empty() {
-                assert!(matches!(second.share(), Err(StoreError::OtherHost { host, .. }) if host == "login"));
-                assert!(matches!(second.try_alone(), Err(StoreError::OtherHost { .. })));
+                assert!(
+                    matches!(second.share(), Err(StoreError::OtherHost { host, .. }) if host == "login")
+                );
+                assert!(matches!(
+                    second.try_alone(),
+                    Err(StoreError::OtherHost { .. })
+                ));
                 first.pop();
             }
             second.share().unwrap();
@@ -211,13 +258,21 @@ mod tests {
 
     #[test]
     fn a_claim_is_taken_over_after_a_reboot_or_with_the_disk_but_not_across_a_network() {
-        for (host, is_local, is_taken_over) in [("login", false, true), ("node", true, true), ("node", false, false)] {
+        for (host, is_local, is_taken_over) in [
+            ("login", false, true),
+            ("node", true, true),
+            ("node", false, false),
+        ] {
             let folder = tempfile::tempdir().unwrap();
             let database = folder.path().join("fleet.db");
             let earlier = process_on("login", "a", is_local, &database);
             earlier.share().unwrap();
             crash(earlier);
-            assert_eq!(process_on(host, "b", is_local, &database).share().is_ok(), is_taken_over, "{host} {is_local}");
+            assert_eq!(
+                process_on(host, "b", is_local, &database).share().is_ok(),
+                is_taken_over,
+                "{host} {is_local}"
+            );
         }
     }
 }

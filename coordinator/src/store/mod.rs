@@ -95,15 +95,29 @@ impl Store {
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let writer = self.writer.as_ref().ok_or_else(|| StoreError::Failed("the writer stopped".into()))?;
-        writer.write(work).await.inspect_err(|error| self.notice(error))
+        let writer = self
+            .writer
+            .as_ref()
+            .ok_or_else(|| StoreError::Failed("the writer stopped".into()))?;
+        writer
+            .write(work)
+            .await
+            .inspect_err(|error| self.notice(error))
     }
 
     /// On the caller's thread, for a lookup of microseconds that must not queue behind long reads.
-    pub fn read_quickly<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let mut kept = self.quick_reader.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn read_quickly<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let mut kept = self
+            .quick_reader
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let connection = kept.take().map_or_else(|| open::connect(&self.path), Ok)?;
-        work(kept.insert(connection)).map_err(StoreError::from).inspect_err(|error| self.notice(error))
+        work(kept.insert(connection))
+            .map_err(StoreError::from)
+            .inspect_err(|error| self.notice(error))
     }
 
     /// The work sees one snapshot.
@@ -121,14 +135,19 @@ impl Store {
             pool().push(connection);
             Ok(value?)
         });
-        task.await.map_err(|error| StoreError::Failed(error.to_string()))?.inspect_err(|error| self.notice(error))
+        task.await
+            .map_err(|error| StoreError::Failed(error.to_string()))?
+            .inspect_err(|error| self.notice(error))
     }
 }
 
 impl Drop for Store {
     /// Waits for the writer, whose closing folds the log into the file.
     fn drop(&mut self) {
-        self.idle_readers.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.idle_readers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clear();
         self.quick_reader = Mutex::default();
         if let Some(writer) = self.writer.take() {
             writer.stop();
@@ -166,7 +185,9 @@ impl<T: Serialize> ToSql for Json<T> {
 
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str()?).map(Self).map_err(|error| FromSqlError::Other(error.into()))
+        serde_json::from_str(value.as_str()?)
+            .map(Self)
+            .map_err(|error| FromSqlError::Other(error.into()))
     }
 }
 
@@ -182,17 +203,24 @@ mod tests {
     async fn a_failed_job_leaves_nothing_and_busy_readers_hold_up_no_write() {
         let folder = tempfile::tempdir().unwrap();
         let store = Arc::new(Store::open(&folder.path().join("results.db")).unwrap());
-        let (began, gate) =
-            (Arc::new(std::sync::Barrier::new(READERS + 1)), Arc::new(std::sync::Barrier::new(READERS + 1)));
+        let (began, gate) = (
+            Arc::new(std::sync::Barrier::new(READERS + 1)),
+            Arc::new(std::sync::Barrier::new(READERS + 1)),
+        );
         for _ in 0..READERS {
             let (store, began, gate) = (store.clone(), began.clone(), gate.clone());
-            let work = move |connection: &_| tokens::any(connection).inspect(|_| _ = (began.wait(), gate.wait()));
+            let work = move |connection: &_| {
+                tokens::any(connection).inspect(|_| _ = (began.wait(), gate.wait()))
+            };
             tokio::spawn(async move { store.read(work).await });
         }
         began.wait();
         let job = |name: &'static str, then: &'static str| {
             store.write(move |connection| {
-                let new = warpfleet_proto::v1::Token { name: name.into(), ..Default::default() };
+                let new = warpfleet_proto::v1::Token {
+                    name: name.into(),
+                    ..Default::default()
+                };
                 tokens::insert(connection, &new, crate::access::hash(name))?;
                 connection.execute_batch(then)
             })
@@ -201,7 +229,14 @@ mod tests {
         gate.wait();
         assert!(first.is_ok() && second.is_err() && third.is_ok());
         assert_eq!(
-            Vec::from_iter(store.read(tokens::all).await.unwrap().into_iter().map(|stored| stored.token.name)),
+            Vec::from_iter(
+                store
+                    .read(tokens::all)
+                    .await
+                    .unwrap()
+                    .into_iter()
+                    .map(|stored| stored.token.name)
+            ),
             ["a", "c"]
         );
     }

@@ -15,10 +15,22 @@ struct Numbered {
 }
 
 const NUMBERED: [Numbered; 4] = [
-    Numbered { table: "runs", most_per_second: 100 },
-    Numbered { table: "alerts", most_per_second: 100 },
-    Numbered { table: "alert_events", most_per_second: 1000 },
-    Numbered { table: "series", most_per_second: 1000 },
+    Numbered {
+        table: "runs",
+        most_per_second: 100,
+    },
+    Numbered {
+        table: "alerts",
+        most_per_second: 100,
+    },
+    Numbered {
+        table: "alert_events",
+        most_per_second: 1000,
+    },
+    Numbered {
+        table: "series",
+        most_per_second: 1000,
+    },
 ];
 
 /// This works on every released schema.
@@ -32,17 +44,30 @@ fn last_number(connection: &Connection, table: &str) -> Result<i64> {
 fn skip_to(connection: &Connection, table: &str, last: i64) -> Result<()> {
     let last = last.max(last_number(connection, table)?);
     connection.execute("DELETE FROM sqlite_sequence WHERE name = ?", [table])?;
-    connection.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (?, ?)", params![table, last]).map(drop)
+    connection
+        .execute(
+            "INSERT INTO sqlite_sequence (name, seq) VALUES (?, ?)",
+            params![table, last],
+        )
+        .map(drop)
 }
 
 pub(super) fn skip_those_of(connection: &Connection, other: &Connection) -> Result<()> {
-    NUMBERED.iter().try_for_each(|Numbered { table, .. }| skip_to(connection, table, last_number(other, table)?))
+    NUMBERED.iter().try_for_each(|Numbered { table, .. }| {
+        skip_to(connection, table, last_number(other, table)?)
+    })
 }
 
 /// For when nobody knows how far the numbers had come.
 pub(super) fn skip_all_possible(connection: &Connection) -> Result<()> {
     let seconds = Timestamp::now().as_second() - EPOCH_S;
-    NUMBERED.iter().try_for_each(|numbered| skip_to(connection, numbered.table, seconds * numbered.most_per_second))
+    NUMBERED.iter().try_for_each(|numbered| {
+        skip_to(
+            connection,
+            numbered.table,
+            seconds * numbered.most_per_second,
+        )
+    })
 }
 
 /// The mark is an empty table, which a file of any released schema can have.
@@ -61,9 +86,13 @@ impl Store {
     /// A backup may have been copied into place by hand.
     pub async fn take_over_from_backup(&self) -> super::Result<()> {
         if self.read(is_backup).await? {
-            self.write(|connection| skip_all_possible(connection).and_then(|()| set_is_backup(connection, false)))
-                .await?;
-            tracing::info!("this file is a backup, so its numbers skip all that its database may have given out");
+            self.write(|connection| {
+                skip_all_possible(connection).and_then(|()| set_is_backup(connection, false))
+            })
+            .await?;
+            tracing::info!(
+                "this file is a backup, so its numbers skip all that its database may have given out"
+            );
         }
         Ok(())
     }

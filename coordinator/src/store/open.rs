@@ -23,7 +23,10 @@ pub const BUSY_INTERVAL: Duration = Duration::from_millis(1);
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) fn cannot_open(path: &Path, cause: impl ToString) -> StoreError {
-    StoreError::CannotOpen { path: path.into(), cause: cause.to_string() }
+    StoreError::CannotOpen {
+        path: path.into(),
+        cause: cause.to_string(),
+    }
 }
 
 /// A short wait for others who hold a lock only to have a look.
@@ -33,7 +36,9 @@ pub(super) struct Patience {
 
 impl Patience {
     pub fn new() -> Self {
-        Self { until: Instant::now() + LOCK_PATIENCE }
+        Self {
+            until: Instant::now() + LOCK_PATIENCE,
+        }
     }
 
     /// False, without a pause, once it has run out.
@@ -69,9 +74,12 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
 pub(super) fn is_current(connection: &Connection, path: &Path, steps: &[M<'_>]) -> Result<bool> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
-    let (application, version, tables): (i32, i64, i64) = connection.query_row(query, [], |row| row.try_into())?;
+    let (application, version, tables): (i32, i64, i64) =
+        connection.query_row(query, [], |row| row.try_into())?;
     match version.cmp(&(steps.len() as i64)) {
-        _ if application != APPLICATION_ID && (tables > 0 || version != 0) => Err(StoreError::Foreign(path.into())),
+        _ if application != APPLICATION_ID && (tables > 0 || version != 0) => {
+            Err(StoreError::Foreign(path.into()))
+        }
         std::cmp::Ordering::Greater => Err(StoreError::Newer(path.into())),
         order => Ok(order.is_eq()),
     }
@@ -113,10 +121,12 @@ pub(super) fn upgrade(connection: &mut Connection, path: &Path, steps: &[M<'_>])
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;
     // A step may replace a table that others refer to.
     connection.pragma_update(None, "foreign_keys", false)?;
-    Migrations::from_slice(steps).to_latest(connection).map_err(|error| match error {
-        rusqlite_migration::Error::RusqliteError { err, .. } => err.into(),
-        other => cannot_open(path, other),
-    })?;
+    Migrations::from_slice(steps)
+        .to_latest(connection)
+        .map_err(|error| match error {
+            rusqlite_migration::Error::RusqliteError { err, .. } => err.into(),
+            other => cannot_open(path, other),
+        })?;
     Ok(connection.pragma_update(None, "foreign_keys", true)?)
 }
 
@@ -129,8 +139,12 @@ impl DaemonLock {
         // This refuses another host before its daemon's address is replaced.
         let in_use = InUse::new(path)?;
         in_use.share()?;
-        let mut file = Companion::Daemon.open(path).map_err(|error| cannot_open(path, error))?;
-        let patience = Patience { until: Instant::now() + LOCK_PATIENCE / 10 };
+        let mut file = Companion::Daemon
+            .open(path)
+            .map_err(|error| cannot_open(path, error))?;
+        let patience = Patience {
+            until: Instant::now() + LOCK_PATIENCE / 10,
+        };
         loop {
             match file.try_lock() {
                 Ok(()) => break,
@@ -140,7 +154,9 @@ impl DaemonLock {
                 Err(TryLockError::Error(error)) => return Err(cannot_open(path, error)),
             }
         }
-        file.set_len(0).and_then(|()| file.write_all(address.as_bytes())).map_err(|error| cannot_open(path, error))?;
+        file.set_len(0)
+            .and_then(|()| file.write_all(address.as_bytes()))
+            .map_err(|error| cannot_open(path, error))?;
         Ok(Self { _file: file })
     }
 }
@@ -158,27 +174,48 @@ pub fn daemon_address(path: &Path) -> Option<String> {
 mod tests {
     use super::*;
 
-    const STEPS: &[M<'_>] =
-        &[M::up("CREATE TABLE t (a); INSERT INTO t VALUES (7)"), M::up("ALTER TABLE t ADD b DEFAULT 8")];
+    const STEPS: &[M<'_>] = &[
+        M::up("CREATE TABLE t (a); INSERT INTO t VALUES (7)"),
+        M::up("ALTER TABLE t ADD b DEFAULT 8"),
+    ];
 
     #[test]
     fn a_file_is_upgraded_only_once_nobody_uses_it_and_then_refused_by_the_older_release() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("new folder/results.db");
         let older = at_version(&path, &STEPS[..1]).unwrap();
-        assert!(matches!(at_version(&path, STEPS), Err(StoreError::InUse(_))));
+        assert!(matches!(
+            at_version(&path, STEPS),
+            Err(StoreError::InUse(_))
+        ));
         drop(older);
         let (newer, _lock) = at_version(&path, STEPS).unwrap();
-        assert_eq!(newer.query_row("SELECT a, b FROM t", [], |row| row.try_into()), Ok((7, 8)));
-        assert!(matches!(at_version(&path, &STEPS[..1]), Err(StoreError::Newer(_))));
+        assert_eq!(
+            newer.query_row("SELECT a, b FROM t", [], |row| row.try_into()),
+            Ok((7, 8))
+        );
+        assert!(matches!(
+            at_version(&path, &STEPS[..1]),
+            Err(StoreError::Newer(_))
+        ));
     }
 
     #[test]
     fn other_peoples_files_are_left_alone() {
         let folder = tempfile::tempdir().unwrap();
-        let (text, database) = (folder.path().join("notes.txt"), folder.path().join("other.db"));
-        std::fs::write(&text, "not a database, but long enough to be looked at ".repeat(5)).unwrap();
-        Connection::open(&database).unwrap().execute_batch("CREATE TABLE theirs (a)").unwrap();
+        let (text, database) = (
+            folder.path().join("notes.txt"),
+            folder.path().join("other.db"),
+        );
+        std::fs::write(
+            &text,
+            "not a database, but long enough to be looked at ".repeat(5),
+        )
+        .unwrap();
+        Connection::open(&database)
+            .unwrap()
+            .execute_batch("CREATE TABLE theirs (a)")
+            .unwrap();
         for path in [text, database] {
             let before = std::fs::read(&path).unwrap();
             assert!(matches!(current(&path), Err(StoreError::Foreign(_))));
@@ -191,7 +228,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("results.db");
         let lock = DaemonLock::take(&path, "http://127.0.0.1:1").unwrap();
-        assert!(matches!(DaemonLock::take(&path, "other"), Err(StoreError::Served(_))));
+        assert!(matches!(
+            DaemonLock::take(&path, "other"),
+            Err(StoreError::Served(_))
+        ));
         assert_eq!(daemon_address(&path).as_deref(), Some("http://127.0.0.1:1"));
         drop(lock);
         assert_eq!(daemon_address(&path), None);

@@ -58,7 +58,10 @@ pub fn subscribe(connection: &Connection, receivers: &[Receiver]) -> Result<()> 
                 [hash.0],
             )?;
         }
-        connection.execute("UPDATE webhooks SET host = ? WHERE hash = ?", params![host, hash.0])?;
+        connection.execute(
+            "UPDATE webhooks SET host = ? WHERE hash = ?",
+            params![host, hash.0],
+        )?;
     }
     if !receivers.is_empty() {
         connection.execute(
@@ -75,33 +78,53 @@ pub fn subscribe(connection: &Connection, receivers: &[Receiver]) -> Result<()> 
 
 pub fn notification(connection: &Connection, id: EventId) -> Result<Option<Notification>> {
     let mut statement = connection.prepare_cached("SELECT * FROM alert_events WHERE id = ?")?;
-    let (alert, event) = statement.query_row([id], |row| Ok((row.get("alert_id")?, alert_reports::event(row)?)))?;
-    Ok(alert_reports::get(connection, alert, FEW_CELLS)?.map(|alert| Notification { id, event, alert }))
+    let (alert, event) = statement.query_row([id], |row| {
+        Ok((row.get("alert_id")?, alert_reports::event(row)?))
+    })?;
+    Ok(
+        alert_reports::get(connection, alert, FEW_CELLS)?.map(|alert| Notification {
+            id,
+            event,
+            alert,
+        }),
+    )
 }
 
 pub fn next(connection: &Connection, webhook: BlobId) -> Result<Option<Notification>> {
     let mut statement = connection.prepare_cached(
         "SELECT id FROM alert_events WHERE id > (SELECT delivered_event FROM webhooks WHERE hash = ?) ORDER BY id LIMIT 1",
     )?;
-    statement.query_row([webhook.0], |row| notification(connection, row.get(0)?)).optional().map(Option::flatten)
+    statement
+        .query_row([webhook.0], |row| notification(connection, row.get(0)?))
+        .optional()
+        .map(Option::flatten)
 }
 
 pub fn mark_delivered(connection: &Connection, webhook: BlobId, event: EventId) -> Result<()> {
     let update = "UPDATE webhooks SET delivered_event = max(delivered_event, ?), problem = NULL WHERE hash = ?";
     connection.execute(update, params![event, webhook.0])?;
     let delete = "DELETE FROM refused_events WHERE webhook_hash = ? AND event_id = ?";
-    connection.execute(delete, params![webhook.0, event]).map(drop)
+    connection
+        .execute(delete, params![webhook.0, event])
+        .map(drop)
 }
 
 /// Later events go ahead of it.
 pub fn mark_refused(connection: &Connection, webhook: BlobId, event: EventId) -> Result<()> {
     mark_delivered(connection, webhook, event)?;
     let insert = "INSERT INTO refused_events (webhook_hash, event_id) VALUES (?, ?)";
-    connection.execute(insert, params![webhook.0, event]).map(drop)
+    connection
+        .execute(insert, params![webhook.0, event])
+        .map(drop)
 }
 
 pub fn set_problem(connection: &Connection, webhook: BlobId, problem: &str) -> Result<()> {
-    connection.execute("UPDATE webhooks SET problem = ? WHERE hash = ?", params![problem, webhook.0]).map(drop)
+    connection
+        .execute(
+            "UPDATE webhooks SET problem = ? WHERE hash = ?",
+            params![problem, webhook.0],
+        )
+        .map(drop)
 }
 
 /// The refused events that are still worth sending, oldest first.
@@ -113,8 +136,11 @@ pub fn refused_to_retry(connection: &Connection, webhook: BlobId) -> Result<Vec<
                AND unixepoch(at) < unixepoch() - ? * 86400)",
         [DAYS_TO_RETRY],
     )?;
-    let mut statement = connection.prepare("SELECT event_id FROM refused_events WHERE webhook_hash = ? ORDER BY 1")?;
-    statement.query_map([webhook.0], |row| row.get(0))?.collect()
+    let mut statement = connection
+        .prepare("SELECT event_id FROM refused_events WHERE webhook_hash = ? ORDER BY 1")?;
+    statement
+        .query_map([webhook.0], |row| row.get(0))?
+        .collect()
 }
 
 pub fn backlogs(connection: &Connection) -> Result<Vec<Backlog>> {

@@ -27,7 +27,15 @@ pub fn latest(connection: &Connection, id: SeriesId, most: u32) -> Result<Vec<Po
     )?;
     let rows = statement.query_map(params![id, most], |row| {
         let (at, time_ns, source, gpu_alert, is_disturbed, commit, result) = row.try_into()?;
-        Ok(Point { at, time_ns, source, gpu_alert, is_disturbed, commit, result })
+        Ok(Point {
+            at,
+            time_ns,
+            source,
+            gpu_alert,
+            is_disturbed,
+            commit,
+            result,
+        })
     })?;
     let mut points = rows.collect::<Result<Vec<_>>>()?;
     points.reverse();
@@ -43,7 +51,9 @@ pub fn set_gpu_alert(
     alert: Option<i64>,
 ) -> Result<()> {
     connection
-        .prepare_cached("UPDATE points SET gpu_alert = ? WHERE series_id = ? AND at >= ? AND source = ?")?
+        .prepare_cached(
+            "UPDATE points SET gpu_alert = ? WHERE series_id = ? AND at >= ? AND source = ?",
+        )?
         .execute(params![alert, id, since, source])
         .map(drop)
 }
@@ -74,20 +84,31 @@ pub fn readings(connection: &Connection, id: SeriesId) -> Result<Vec<Reading>> {
     let mut sources = SourceNumbers::default();
     let rows = statement.query_map([id], |row| {
         let source = sources.of(row.get_ref(2)?.as_str()?, row.get(3)?);
-        Ok(Reading { time_ns: row.get(0)?, is_disturbed: row.get(1)?, source })
+        Ok(Reading {
+            time_ns: row.get(0)?,
+            is_disturbed: row.get(1)?,
+            source,
+        })
     })?;
     rows.collect()
 }
 
 /// Gives dates and commits to the changes that were found in a series' `readings`.
-pub fn date_changes(connection: &Connection, id: SeriesId, changes: &[Change]) -> Result<Vec<v1::Change>> {
-    let mut statement = connection
-        .prepare_cached("SELECT at, git_commit FROM visible_points WHERE series_id = ? ORDER BY at, number")?;
+pub fn date_changes(
+    connection: &Connection,
+    id: SeriesId,
+    changes: &[Change],
+) -> Result<Vec<v1::Change>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT at, git_commit FROM visible_points WHERE series_id = ? ORDER BY at, number",
+    )?;
     let mut rows = statement.query([id])?;
     let mut dated = Vec::with_capacity(changes.len());
     let mut commit_before = None;
     for index in 0.. {
-        let Some(change) = changes.get(dated.len()) else { break };
+        let Some(change) = changes.get(dated.len()) else {
+            break;
+        };
         let Some(row) = rows.next()? else { break };
         if index == change.index {
             dated.push(v1::Change {
@@ -99,7 +120,10 @@ pub fn date_changes(connection: &Connection, id: SeriesId, changes: &[Change]) -
                 commit_after: row.get(1)?,
             });
         }
-        if changes.get(dated.len()).is_some_and(|next| next.index == index + 1) {
+        if changes
+            .get(dated.len())
+            .is_some_and(|next| next.index == index + 1)
+        {
             commit_before = row.get(1)?;
         }
     }

@@ -28,7 +28,10 @@ pub struct Provenance {
 
 impl Provenance {
     pub fn key(&self) -> ResultKey {
-        ResultKey { cell: self.cell, row: self.row }
+        ResultKey {
+            cell: self.cell,
+            row: self.row,
+        }
     }
 
     pub fn fact(&self, name: &str) -> Option<&str> {
@@ -42,9 +45,15 @@ pub fn of_result(connection: &Connection, result: i64) -> Result<Provenance> {
          FROM results JOIN runs ON runs.id = run_id WHERE results.id = ?",
     )?;
     statement.query_row([result], |row| {
-        let (key, environment) = (ResultKey::read(row)?, json::<BTreeMap<String, String>>(row, "environment")?);
+        let (key, environment) = (
+            ResultKey::read(row)?,
+            json::<BTreeMap<String, String>>(row, "environment")?,
+        );
         // That of a program's own repository.
-        let own = environment.get("commit").map(|commit| v1::Revision { commit: commit.clone(), ..Default::default() });
+        let own = environment.get("commit").map(|commit| v1::Revision {
+            commit: commit.clone(),
+            ..Default::default()
+        });
         Ok(Provenance {
             result,
             cell: key.cell,
@@ -61,8 +70,15 @@ pub fn of_result(connection: &Connection, result: i64) -> Result<Provenance> {
 }
 
 /// The result beside `winner`, in its run and on its card, with the configuration that won before.
-pub fn of_rival(connection: &Connection, winner: &Provenance, earlier: &Provenance) -> Result<Option<Provenance>> {
-    let Some(wanted) = earlier.best.as_ref().filter(|&best| winner.best.as_ref().map(axes_key) != Some(axes_key(best)))
+pub fn of_rival(
+    connection: &Connection,
+    winner: &Provenance,
+    earlier: &Provenance,
+) -> Result<Option<Provenance>> {
+    let Some(wanted) = earlier
+        .best
+        .as_ref()
+        .filter(|&best| winner.best.as_ref().map(axes_key) != Some(axes_key(best)))
     else {
         return Ok(None);
     };
@@ -70,8 +86,11 @@ pub fn of_rival(connection: &Connection, winner: &Provenance, earlier: &Provenan
         "SELECT other.id, other.axes FROM results AS own JOIN results AS other USING (run_id, series_id, target_position)
          WHERE own.id = ? AND other.status = 'ok'",
     )?;
-    let others =
-        statement.query_map([winner.result], |row| row.try_into())?.collect::<Result<Vec<(i64, Json<Axes>)>>>()?;
+    let others = statement
+        .query_map([winner.result], |row| row.try_into())?
+        .collect::<Result<Vec<(i64, Json<Axes>)>>>()?;
     let rival = others.iter().find(|(_, Json(axes))| covers(axes, wanted));
-    rival.map(|&(result, _)| of_result(connection, result)).transpose()
+    rival
+        .map(|&(result, _)| of_result(connection, result))
+        .transpose()
 }

@@ -43,25 +43,39 @@ fn tokens_of(former: &Connection) -> rusqlite::Result<Vec<(TokenHash, v1::Token)
 
 /// Revoked tokens come first, which frees their names for those that have taken their places. Another database's
 /// tokens are not let in, but its revocations count.
-fn carry_tokens(copy: &Connection, former: &Connection, is_successor: bool) -> rusqlite::Result<()> {
+fn carry_tokens(
+    copy: &Connection,
+    former: &Connection,
+    is_successor: bool,
+) -> rusqlite::Result<()> {
     for (hash, token) in &tokens_of(former).unwrap_or_default() {
         if is_successor {
             tokens::insert(copy, token, *hash)?;
         }
-        token.revoked_at.iter().try_for_each(|at| tokens::revoke(copy, *hash, at))?;
+        token
+            .revoked_at
+            .iter()
+            .try_for_each(|at| tokens::revoke(copy, *hash, at))?;
     }
     Ok(())
 }
 
 /// The first release gave its databases none.
 fn identity(connection: &Connection) -> Option<Vec<u8>> {
-    connection.query_row("SELECT identity FROM upkeep", [], |row| row.get(0)).ok()
+    connection
+        .query_row("SELECT identity FROM upkeep", [], |row| row.get(0))
+        .ok()
 }
 
 fn has_newest_run_of(former: &Connection, copy: &Connection) -> rusqlite::Result<bool> {
     let query = "SELECT id, submitted_at FROM runs ORDER BY id DESC LIMIT 1";
-    let newest: Option<(i64, String)> = copy.query_row(query, [], |row| row.try_into()).optional()?;
-    newest.map_or(Ok(false), |run| former.prepare("SELECT 1 FROM runs WHERE id = ? AND submitted_at = ?")?.exists(run))
+    let newest: Option<(i64, String)> =
+        copy.query_row(query, [], |row| row.try_into()).optional()?;
+    newest.map_or(Ok(false), |run| {
+        former
+            .prepare("SELECT 1 FROM runs WHERE id = ? AND submitted_at = ?")?
+            .exists(run)
+    })
 }
 
 /// Whether `former` is the database that went on after the backup. It may be a new one, or another backup.
@@ -73,7 +87,8 @@ fn is_successor(former: &Connection, copy: &Connection) -> rusqlite::Result<bool
 /// The former file may be damaged, so whatever cannot be read from it is done without.
 fn carry_over(copy: &Connection, database: &Path) -> Result<Restored> {
     let former = std::path::absolute(database).ok();
-    let former = former.and_then(|path| Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok());
+    let former = former
+        .and_then(|path| Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok());
     let revocations = Revocations::of(database);
     revocations.record(copy)?;
     let mut is_continued = false;
@@ -87,8 +102,14 @@ fn carry_over(copy: &Connection, database: &Path) -> Result<Restored> {
         numbers::skip_all_possible(copy)?;
     }
     numbers::set_is_backup(copy, false)?;
-    let valid_tokens = tokens::all(copy)?.into_iter().filter(|stored| stored.ending().is_none());
-    Ok(Restored { replaced: None, is_continued, valid_tokens: valid_tokens.map(|stored| stored.token.name).collect() })
+    let valid_tokens = tokens::all(copy)?
+        .into_iter()
+        .filter(|stored| stored.ending().is_none());
+    Ok(Restored {
+        replaced: None,
+        is_continued,
+        valid_tokens: valid_tokens.map(|stored| stored.token.name).collect(),
+    })
 }
 
 fn is_same_file(first: &Path, second: &Path) -> bool {
@@ -99,11 +120,17 @@ fn is_same_file(first: &Path, second: &Path) -> bool {
 /// Blocks.
 pub fn restore(backup: &Path, database: &Path) -> Result<Restored> {
     if is_same_file(backup, database) {
-        return Err(cannot_write(database, "it is the very file to restore from"));
+        return Err(cannot_write(
+            database,
+            "it is the very file to restore from",
+        ));
     }
     let in_use = InUse::new(database)?;
     if !in_use.try_alone()? {
-        return Err(cannot_write(database, "a Warpfleet is using it; stop that one first"));
+        return Err(cannot_write(
+            database,
+            "a Warpfleet is using it; stop that one first",
+        ));
     }
     let database = with_suffix(database, "");
     let copy = PartialCopy::of(backup, &database)?;
@@ -117,7 +144,12 @@ pub fn restore(backup: &Path, database: &Path) -> Result<Restored> {
         .map_err(|error| cannot_write(&database, error))?;
 
     let had_file = database.exists();
-    let replaced = with_suffix(&database, &jiff::Timestamp::now().strftime(".replaced-%Y%m%dT%H%M%S%.3f").to_string());
+    let replaced = with_suffix(
+        &database,
+        &jiff::Timestamp::now()
+            .strftime(".replaced-%Y%m%dT%H%M%S%.3f")
+            .to_string(),
+    );
     // A log that stayed would be replayed into the restored file.
     let logs = [Companion::Wal, Companion::Shm].map(|log| (log.of(&database), log.of(&replaced)));
     for (from, to) in logs.into_iter().chain([(database, replaced.clone())]) {
@@ -126,5 +158,8 @@ pub fn restore(backup: &Path, database: &Path) -> Result<Restored> {
         }
     }
     copy.put_in_place()?;
-    Ok(Restored { replaced: had_file.then_some(replaced), ..restored })
+    Ok(Restored {
+        replaced: had_file.then_some(replaced),
+        ..restored
+    })
 }

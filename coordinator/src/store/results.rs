@@ -31,7 +31,13 @@ pub struct ResultKey {
 impl ResultKey {
     /// From the columns `run_id`, `cell` and `row`.
     pub(super) fn read(row: &Row<'_>) -> Result<Self> {
-        Ok(Self { cell: CellId { run: row.get("run_id")?, number: row.get("cell")? }, row: row.get("row")? })
+        Ok(Self {
+            cell: CellId {
+                run: row.get("run_id")?,
+                number: row.get("cell")?,
+            },
+            row: row.get("row")?,
+        })
     }
 }
 
@@ -46,7 +52,10 @@ pub struct Measured {
 pub type RowSeries = (String, String, String);
 
 /// By cell and, for a program, by series: the fastest result.
-pub fn measured(connection: &Connection, run: RunId) -> Result<HashMap<(u32, Option<RowSeries>), Measured>> {
+pub fn measured(
+    connection: &Connection,
+    run: RunId,
+) -> Result<HashMap<(u32, Option<RowSeries>), Measured>> {
     let mut statement = connection.prepare(
         "SELECT cell, program NOT NULL, benchmark, axes, method, time_ns, environment ->> 'driver', disturbance IS NOT NULL
          FROM results WHERE run_id = ? AND status = 'ok' ORDER BY time_ns DESC",
@@ -63,8 +72,18 @@ pub fn measured(connection: &Connection, run: RunId) -> Result<HashMap<(u32, Opt
             _,
             _,
         ) = row.try_into()?;
-        let key = lineages.get(&benchmark).filter(|_| is_row).map(|lineage| lineage.series_key(&axes));
-        Ok(((cell, key.map(|key| (benchmark, key, method))), Measured { time_ns, driver, is_disturbed }))
+        let key = lineages
+            .get(&benchmark)
+            .filter(|_| is_row)
+            .map(|lineage| lineage.series_key(&axes));
+        Ok((
+            (cell, key.map(|key| (benchmark, key, method))),
+            Measured {
+                time_ns,
+                driver,
+                is_disturbed,
+            },
+        ))
     })?;
     rows.collect()
 }
@@ -87,12 +106,25 @@ pub(super) fn insert(
 ) -> Result<bool> {
     let (status, now) = (outcome.status(), now());
     if let Some(Kind::Rows(v1::Rows { environment, .. })) = &outcome.kind {
-        let shared = environment.clone().into_iter().chain(provenance.clone()).collect();
+        let shared = environment
+            .clone()
+            .into_iter()
+            .chain(provenance.clone())
+            .collect();
         for (number, row) in (0..).zip(rows) {
-            insert_one(connection, lease, &now, &shared, row.outcome, Some((number, row)))?;
+            insert_one(
+                connection,
+                lease,
+                &now,
+                &shared,
+                row.outcome,
+                Some((number, row)),
+            )?;
         }
         let names = IndexSet::<_>::from_iter(rows.iter().map(|row| &row.benchmark));
-        names.into_iter().try_for_each(|name| runs::add_benchmark_of_rows(connection, lease, name))?;
+        names
+            .into_iter()
+            .try_for_each(|name| runs::add_benchmark_of_rows(connection, lease, name))?;
     } else {
         insert_one(connection, lease, &now, provenance, outcome, None)?;
     }
@@ -107,7 +139,9 @@ pub(super) fn insert(
              WHERE id = ?1",
         )?
         .execute(params![cell.run, status, now])?;
-    connection.prepare_cached("SELECT state = 'done' FROM runs WHERE id = ?")?.query_row([cell.run], |row| row.get(0))
+    connection
+        .prepare_cached("SELECT state = 'done' FROM runs WHERE id = ?")?
+        .query_row([cell.run], |row| row.get(0))
 }
 
 fn insert_one(
@@ -132,7 +166,9 @@ fn insert_one(
         status,
         reason.map(|reason| &reason.code),
         reason.map(|reason| &reason.text),
-        reason.map(|reason| &reason.log).filter(|log| !log.is_empty()),
+        reason
+            .map(|reason| &reason.log)
+            .filter(|log| !log.is_empty()),
         outcome.measurement().map(|measurement| measurement.time_ns),
         sampling.map(|sampling| sampling.interval_ns),
         sampling.map(|sampling| sampling.precision_met),
@@ -173,13 +209,19 @@ pub fn drop_samples(connection: &Connection, before: &str, most: u32) -> Result<
     )
 }
 
-pub fn page(connection: &Connection, request: v1::ListResultsRequest) -> Result<v1::ListResultsResponse> {
+pub fn page(
+    connection: &Connection,
+    request: v1::ListResultsRequest,
+) -> Result<v1::ListResultsResponse> {
     let mut statement = connection.prepare_cached(
         "SELECT *, (SELECT samples_ns FROM samples WHERE ?3 AND result_id = id) AS samples_ns
          FROM results WHERE run_id = ?1 AND cell >= ?2 ORDER BY cell, row",
     )?;
     let (mut page, mut bytes) = (v1::ListResultsResponse::default(), 0);
-    for result in statement.query_map(params![request.run, request.first_cell, request.with_samples], cell_result)? {
+    for result in statement.query_map(
+        params![request.run, request.first_cell, request.with_samples],
+        cell_result,
+    )? {
         let result = result?;
         if result.row == 0 && (page.results.len() >= PAGE_ROWS || bytes > PAGE_BYTES) {
             page.next_cell = Some(result.cell);
@@ -194,7 +236,11 @@ pub fn page(connection: &Connection, request: v1::ListResultsRequest) -> Result<
 pub(super) fn outcome(row: &Row<'_>) -> Result<v1::Outcome> {
     let reason = || {
         let log = row.get::<_, Option<_>>("log")?.unwrap_or_default();
-        Ok::<_, rusqlite::Error>(v1::Reason { code: row.get("reason_code")?, text: row.get("reason")?, log })
+        Ok::<_, rusqlite::Error>(v1::Reason {
+            code: row.get("reason_code")?,
+            text: row.get("reason")?,
+            log,
+        })
     };
     let kind = match row.get_ref("status")?.as_str()? {
         "ok" => Kind::Measurement(measurement(row)?),
@@ -231,7 +277,9 @@ fn measurement(row: &Row<'_>) -> Result<v1::Measurement> {
     };
     Ok(v1::Measurement {
         time_ns: row.get("time_ns")?,
-        samples_ns: row.get::<_, Option<Json<_>>>("samples_ns")?.map_or_else(Vec::new, |Json(samples)| samples),
+        samples_ns: row
+            .get::<_, Option<Json<_>>>("samples_ns")?
+            .map_or_else(Vec::new, |Json(samples)| samples),
         checked: row.get("checked")?,
         extrapolated: row.get("extrapolated")?,
         counters: json(row, "counters")?,

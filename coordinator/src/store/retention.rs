@@ -12,9 +12,16 @@ use rusqlite::{Connection, Result};
 use super::time_text;
 
 /// Moves the stored time towards `now`, and returns the earlier of the two.
-pub fn advance_time(connection: &Connection, now: Timestamp, longest_step: Duration) -> Result<Timestamp> {
-    let stored: String = connection.query_row("SELECT trusted_time FROM upkeep", [], |row| row.get(0))?;
-    let stored: Timestamp = stored.parse().map_err(|error: jiff::Error| FromSqlError::Other(error.into()))?;
+pub fn advance_time(
+    connection: &Connection,
+    now: Timestamp,
+    longest_step: Duration,
+) -> Result<Timestamp> {
+    let stored: String =
+        connection.query_row("SELECT trusted_time FROM upkeep", [], |row| row.get(0))?;
+    let stored: Timestamp = stored
+        .parse()
+        .map_err(|error: jiff::Error| FromSqlError::Other(error.into()))?;
     let trusted = stored.checked_add(longest_step).unwrap_or(stored).min(now);
     if trusted > stored {
         connection.execute("UPDATE upkeep SET trusted_time = ?", [time_text(trusted)])?;
@@ -24,12 +31,20 @@ pub fn advance_time(connection: &Connection, now: Timestamp, longest_step: Durat
 
 /// It is stored so that a `warpfleet run` on the daemon's file expires nothing that the daemon would keep.
 pub fn set_keep_data(connection: &Connection, time: Duration) -> Result<()> {
-    connection.execute("UPDATE upkeep SET keep_data_s = ?", [i64::try_from(time.as_secs()).ok()]).map(drop)
+    connection
+        .execute(
+            "UPDATE upkeep SET keep_data_s = ?",
+            [i64::try_from(time.as_secs()).ok()],
+        )
+        .map(drop)
 }
 
 pub fn keep_data(connection: &Connection) -> Result<Duration> {
-    let seconds: Option<i64> = connection.query_row("SELECT keep_data_s FROM upkeep", [], |row| row.get(0))?;
-    Ok(seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.unsigned_abs())))
+    let seconds: Option<i64> =
+        connection.query_row("SELECT keep_data_s FROM upkeep", [], |row| row.get(0))?;
+    Ok(seconds.map_or(Duration::MAX, |seconds| {
+        Duration::from_secs(seconds.unsigned_abs())
+    }))
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
-use warpfleet_model::{BlobId, Target};
 use warpfleet_matrix::Presentation;
+use warpfleet_model::{BlobId, Target};
 use warpfleet_proto::v1;
 
 use super::blobs::uses::{self, Uses};
@@ -14,8 +14,7 @@ use super::{Json, json, now};
 use crate::scheduler::RunId;
 
 /// A `warpfleet run` shows life every second or so. A sign from the future is from before the clock was set back.
-pub(super) const SELECT_RUNS: &str =
-    "SELECT *, coalesce(state = 'running' AND abs(unixepoch(alive_at) - unixepoch()) > 10, 0) AS is_orphan FROM runs";
+pub(super) const SELECT_RUNS: &str = "SELECT *, coalesce(state = 'running' AND abs(unixepoch(alive_at) - unixepoch()) > 10, 0) AS is_orphan FROM runs";
 
 pub type Features = BTreeSet<String>;
 
@@ -38,7 +37,12 @@ pub struct NewRun {
 
 pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
     let (nothing, now) = (v1::Submission::default(), now());
-    let v1::Submission { track, labels, revision, .. } = run.submission.as_ref().unwrap_or(&nothing);
+    let v1::Submission {
+        track,
+        labels,
+        revision,
+        ..
+    } = run.submission.as_ref().unwrap_or(&nothing);
     let id: RunId = connection.query_row(
         "INSERT INTO runs (name, project, state, tracked, awaits_review, labels, git_commit, git_branch, git_dirty,
                            schedule, submitted_at, alive_at, cells, key, author, token_id)
@@ -65,15 +69,39 @@ pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
         let insert = "INSERT INTO submissions (run_id, protobuf) VALUES (?, ?)";
         connection.execute(insert, params![id, submission.encode_to_vec()])?;
     }
-    let repeated = Uses { data: run.repeated_blobs.clone(), ..Uses::default() };
-    uses::add_run(connection, id, &run.submission.as_ref().map_or(repeated, Uses::of))?;
+    let repeated = Uses {
+        data: run.repeated_blobs.clone(),
+        ..Uses::default()
+    };
+    uses::add_run(
+        connection,
+        id,
+        &run.submission.as_ref().map_or(repeated, Uses::of),
+    )?;
     for (position, (target, features)) in (0..).zip(&run.targets) {
-        let values = params![id, position, target.name, target.uuid, Json(&target.device), Json(features)];
-        connection.prepare_cached("INSERT INTO run_targets VALUES (?, ?, ?, ?, ?, ?)")?.execute(values)?;
+        let values = params![
+            id,
+            position,
+            target.name,
+            target.uuid,
+            Json(&target.device),
+            Json(features)
+        ];
+        connection
+            .prepare_cached("INSERT INTO run_targets VALUES (?, ?, ?, ?, ?, ?)")?
+            .execute(values)?;
     }
     for (position, benchmark) in (0..).zip(&run.benchmarks) {
-        let Presentation { name, description, show, slowdown_across, threshold, earlier_axes, tuning, is_program } =
-            benchmark;
+        let Presentation {
+            name,
+            description,
+            show,
+            slowdown_across,
+            threshold,
+            earlier_axes,
+            tuning,
+            is_program,
+        } = benchmark;
         let lists = [show, slowdown_across, tuning].map(Json);
         let program = is_program.then_some(name);
         let values = params![
@@ -109,8 +137,14 @@ pub(super) fn add_benchmark_of_rows(connection: &Connection, lease: i64, name: &
 
 /// From the columns `git_commit`, `git_branch` and `git_dirty`.
 pub(super) fn revision(row: &Row<'_>) -> Result<Option<v1::Revision>> {
-    let Some(commit) = row.get("git_commit")? else { return Ok(None) };
-    Ok(Some(v1::Revision { commit, branch: row.get("git_branch")?, dirty: row.get("git_dirty")? }))
+    let Some(commit) = row.get("git_commit")? else {
+        return Ok(None);
+    };
+    Ok(Some(v1::Revision {
+        commit,
+        branch: row.get("git_branch")?,
+        dirty: row.get("git_dirty")?,
+    }))
 }
 
 pub(super) fn run(row: &Row<'_>) -> Result<v1::Run> {
@@ -118,7 +152,11 @@ pub(super) fn run(row: &Row<'_>) -> Result<v1::Run> {
         id: row.get("id")?,
         name: row.get("name")?,
         project: row.get("project")?,
-        state: if row.get("is_orphan")? { "interrupted".into() } else { row.get("state")? },
+        state: if row.get("is_orphan")? {
+            "interrupted".into()
+        } else {
+            row.get("state")?
+        },
         submitted_at: row.get("submitted_at")?,
         ended_at: row.get("ended_at")?,
         tracked: row.get("tracked")?,
@@ -136,20 +174,33 @@ pub(super) fn run(row: &Row<'_>) -> Result<v1::Run> {
 
 /// The newest that is no repeat if `id` is `None`.
 pub fn get(connection: &Connection, id: Option<RunId>) -> Result<Option<v1::Run>> {
-    let query = format!("{SELECT_RUNS} WHERE id = coalesce(?, (SELECT max(run_id) FROM submissions))");
-    connection.prepare_cached(&query)?.query_row([id], run).optional()
+    let query =
+        format!("{SELECT_RUNS} WHERE id = coalesce(?, (SELECT max(run_id) FROM submissions))");
+    connection
+        .prepare_cached(&query)?
+        .query_row([id], run)
+        .optional()
 }
 
 pub fn list(connection: &Connection, before: Option<RunId>, most: u32) -> Result<Vec<v1::Run>> {
-    let mut statement = connection.prepare_cached(&format!("{SELECT_RUNS} WHERE id < ? ORDER BY id DESC LIMIT ?"))?;
-    statement.query_map(params![before.unwrap_or(RunId::MAX), most], run)?.collect()
+    let mut statement = connection.prepare_cached(&format!(
+        "{SELECT_RUNS} WHERE id < ? ORDER BY id DESC LIMIT ?"
+    ))?;
+    statement
+        .query_map(params![before.unwrap_or(RunId::MAX), most], run)?
+        .collect()
 }
 
 pub fn targets(connection: &Connection, id: RunId) -> Result<Vec<(Target, Features)>> {
-    let mut statement = connection.prepare_cached("SELECT * FROM run_targets WHERE run_id = ? ORDER BY position")?;
+    let mut statement = connection
+        .prepare_cached("SELECT * FROM run_targets WHERE run_id = ? ORDER BY position")?;
     let rows = statement.query_map([id], |row| {
         Ok((
-            Target { name: row.get("name")?, device: json(row, "device")?, uuid: row.get("uuid")? },
+            Target {
+                name: row.get("name")?,
+                device: json(row, "device")?,
+                uuid: row.get("uuid")?,
+            },
             json(row, "features")?,
         ))
     })?;
@@ -157,7 +208,8 @@ pub fn targets(connection: &Connection, id: RunId) -> Result<Vec<(Target, Featur
 }
 
 pub fn benchmarks(connection: &Connection, id: RunId) -> Result<Vec<v1::Presentation>> {
-    let mut statement = connection.prepare_cached("SELECT * FROM run_benchmarks WHERE run_id = ? ORDER BY position")?;
+    let mut statement = connection
+        .prepare_cached("SELECT * FROM run_benchmarks WHERE run_id = ? ORDER BY position")?;
     let rows = statement.query_map([id], |row| {
         Ok(v1::Presentation {
             name: row.get("name")?,
@@ -174,62 +226,98 @@ pub fn benchmarks(connection: &Connection, id: RunId) -> Result<Vec<v1::Presenta
 }
 
 pub fn submission(connection: &Connection, id: RunId) -> Result<Option<Vec<u8>>> {
-    connection.query_row("SELECT protobuf FROM submissions WHERE run_id = ?", [id], |row| row.get(0)).optional()
+    connection
+        .query_row(
+            "SELECT protobuf FROM submissions WHERE run_id = ?",
+            [id],
+            |row| row.get(0),
+        )
+        .optional()
 }
 
 /// With its submission.
 pub fn with_key(connection: &Connection, key: &str) -> Result<Option<(RunId, Vec<u8>)>> {
     let query = "SELECT id, protobuf FROM runs JOIN submissions ON run_id = id WHERE key = ?";
-    connection.query_row(query, [key], |row| row.try_into()).optional()
+    connection
+        .query_row(query, [key], |row| row.try_into())
+        .optional()
 }
 
 pub fn open_for_daemon(connection: &Connection) -> Result<Vec<RunId>> {
-    let mut statement = connection.prepare("SELECT id FROM runs WHERE state = 'running' AND alive_at IS NULL")?;
+    let mut statement =
+        connection.prepare("SELECT id FROM runs WHERE state = 'running' AND alive_at IS NULL")?;
     statement.query_map([], |row| row.get(0))?.collect()
 }
 
 /// The runs that have not ended, by the token whose code they have.
 pub fn open_with_tokens(connection: &Connection) -> Result<Vec<(RunId, TokenId)>> {
     let query = "SELECT id, token_id FROM runs WHERE state = 'running' AND token_id NOT NULL";
-    connection.prepare_cached(query)?.query_map([], |row| row.try_into())?.collect()
+    connection
+        .prepare_cached(query)?
+        .query_map([], |row| row.try_into())?
+        .collect()
 }
 
 /// The token whose code the run has.
 pub fn token(connection: &Connection, id: RunId) -> Result<Option<StoredToken>> {
-    let token = connection.query_row("SELECT token_id FROM runs WHERE id = ?", [id], |row| row.get(0)).optional()?;
-    token.flatten().map_or(Ok(None), |token| tokens::get(connection, token))
+    let token = connection
+        .query_row("SELECT token_id FROM runs WHERE id = ?", [id], |row| {
+            row.get(0)
+        })
+        .optional()?;
+    token
+        .flatten()
+        .map_or(Ok(None), |token| tokens::get(connection, token))
 }
 
 /// A run that has ended stays as it is. The review of one from `warpfleet run` is left to whoever comes next.
 pub fn cancel(connection: &Connection, id: RunId) -> Result<()> {
     let long_ago = super::time_text(jiff::Timestamp::UNIX_EPOCH);
-    connection.execute("UPDATE runs SET alive_at = ? WHERE id = ? AND alive_at NOT NULL", params![long_ago, id])?;
+    connection.execute(
+        "UPDATE runs SET alive_at = ? WHERE id = ? AND alive_at NOT NULL",
+        params![long_ago, id],
+    )?;
     connection.execute(
         "UPDATE runs SET state = 'cancelled', ended_at = ? WHERE id = ? AND state = 'running'",
         params![now(), id],
     )?;
-    connection.execute("DELETE FROM leases WHERE run_id = ?", [id]).map(drop)
+    connection
+        .execute("DELETE FROM leases WHERE run_id = ?", [id])
+        .map(drop)
 }
 
 /// Whether the run is still running: another process may have cancelled it.
 pub fn show_life(connection: &Connection, id: RunId) -> Result<bool> {
     let update = "UPDATE runs SET alive_at = ? WHERE id = ? AND (state = 'running' OR awaits_review) RETURNING state = 'running'";
-    connection.query_row(update, params![now(), id], |row| row.get(0)).optional().map(Option::unwrap_or_default)
+    connection
+        .query_row(update, params![now(), id], |row| row.get(0))
+        .optional()
+        .map(Option::unwrap_or_default)
 }
 
 /// The oldest ended run that awaits its review and is ours to review: one of `own`, one of the daemon's if this is the
 /// daemon, or one that a `warpfleet run` left behind. Another `run` takes that only once it has a tracked run, with
 /// whose alerts it tells of these.
-pub fn next_to_review(connection: &Connection, own: &[RunId], is_daemon: bool) -> Result<Option<v1::Run>> {
+pub fn next_to_review(
+    connection: &Connection,
+    own: &[RunId],
+    is_daemon: bool,
+) -> Result<Option<v1::Run>> {
     let query = format!(
         "{SELECT_RUNS} WHERE awaits_review AND state != 'running' AND (?2 OR json_array_length(?1) > 0)
            AND iif(alive_at IS NULL, ?2, id IN (SELECT value FROM json_each(?1)) OR abs(unixepoch(alive_at) - unixepoch()) > 10)
          ORDER BY id LIMIT 1"
     );
-    connection.prepare_cached(&query)?.query_row(params![Json(own), is_daemon], run).optional()
+    connection
+        .prepare_cached(&query)?
+        .query_row(params![Json(own), is_daemon], run)
+        .optional()
 }
 
 /// False if another process has done so already.
 pub fn end_review(connection: &Connection, id: RunId) -> Result<bool> {
-    Ok(connection.execute("UPDATE runs SET awaits_review = 0 WHERE id = ? AND awaits_review", [id])? == 1)
+    Ok(connection.execute(
+        "UPDATE runs SET awaits_review = 0 WHERE id = ? AND awaits_review",
+        [id],
+    )? == 1)
 }

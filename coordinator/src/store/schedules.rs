@@ -26,7 +26,10 @@ pub struct ScheduleKey {
 
 impl ScheduleKey {
     pub fn of(schedule: &v1::Schedule) -> Self {
-        Self { project: schedule.project.clone(), name: schedule.name.clone() }
+        Self {
+            project: schedule.project.clone(),
+            name: schedule.name.clone(),
+        }
     }
 }
 
@@ -41,16 +44,25 @@ pub struct StoredSchedule {
 }
 
 fn stored(connection: &Connection, row: &Row<'_>) -> Result<StoredSchedule> {
-    let last_run = row.get::<_, Option<RunId>>("last_run")?.map(|run| runs::get(connection, Some(run)));
+    let last_run = row
+        .get::<_, Option<RunId>>("last_run")?
+        .map(|run| runs::get(connection, Some(run)));
     let token: Option<TokenId> = row.get("token_id")?;
     let owner = token.or(row.get("possible_token_id")?);
-    let stopped = owner.map(|owner| tokens::get(connection, owner)).transpose()?.flatten().and_then(|owner| {
-        let ending = owner.ending()?;
-        Some(match token {
-            Some(_) => format!("its token `{}` {ending}", owner.token.name),
-            None => format!("the token `{}`, which may have added it, {ending}", owner.token.name),
-        })
-    });
+    let stopped = owner
+        .map(|owner| tokens::get(connection, owner))
+        .transpose()?
+        .flatten()
+        .and_then(|owner| {
+            let ending = owner.ending()?;
+            Some(match token {
+                Some(_) => format!("its token `{}` {ending}", owner.token.name),
+                None => format!(
+                    "the token `{}`, which may have added it, {ending}",
+                    owner.token.name
+                ),
+            })
+        });
     let stopped_by = owner.filter(|_| stopped.is_some());
     let schedule = v1::Schedule {
         name: row.get("name")?,
@@ -66,30 +78,51 @@ fn stored(connection: &Connection, row: &Row<'_>) -> Result<StoredSchedule> {
         author: row.get("author")?,
         stopped,
     };
-    Ok(StoredSchedule { schedule, token, stopped_by, is_stop_announced: row.get("stop_announced")? })
+    Ok(StoredSchedule {
+        schedule,
+        token,
+        stopped_by,
+        is_stop_announced: row.get("stop_announced")?,
+    })
 }
 
 pub fn all_stored(connection: &Connection) -> Result<Vec<StoredSchedule>> {
-    let mut statement = connection.prepare_cached(&format!("{SELECT_SCHEDULES} ORDER BY name, project"))?;
-    statement.query_map([], |row| stored(connection, row))?.collect()
+    let mut statement =
+        connection.prepare_cached(&format!("{SELECT_SCHEDULES} ORDER BY name, project"))?;
+    statement
+        .query_map([], |row| stored(connection, row))?
+        .collect()
 }
 
 pub fn all(connection: &Connection) -> Result<Vec<v1::Schedule>> {
-    Ok(all_stored(connection)?.into_iter().map(|stored| stored.schedule).collect())
+    Ok(all_stored(connection)?
+        .into_iter()
+        .map(|stored| stored.schedule)
+        .collect())
 }
 
 pub fn get(connection: &Connection, key: &ScheduleKey) -> Result<Option<StoredSchedule>> {
-    let mut statement = connection.prepare_cached(&format!("{SELECT_SCHEDULES} WHERE project = ? AND name = ?"))?;
-    statement.query_row([&key.project, &key.name], |row| stored(connection, row)).optional()
+    let mut statement = connection.prepare_cached(&format!(
+        "{SELECT_SCHEDULES} WHERE project = ? AND name = ?"
+    ))?;
+    statement
+        .query_row([&key.project, &key.name], |row| stored(connection, row))
+        .optional()
 }
 
 pub fn submission(connection: &Connection, key: &ScheduleKey) -> Result<Option<Vec<u8>>> {
     let query = "SELECT protobuf FROM schedules WHERE project = ? AND name = ?";
-    connection.query_row(query, [&key.project, &key.name], |row| row.get(0)).optional()
+    connection
+        .query_row(query, [&key.project, &key.name], |row| row.get(0))
+        .optional()
 }
 
 /// One that is replaced keeps its pause and its last run.
-pub fn put(connection: &Connection, schedule: &v1::Schedule, submission: &v1::Submission) -> Result<()> {
+pub fn put(
+    connection: &Connection,
+    schedule: &v1::Schedule,
+    submission: &v1::Submission,
+) -> Result<()> {
     let revision = submission.revision.as_ref();
     let mut statement = connection.prepare(
         "INSERT INTO schedules (name, project, cron, time_zone, timeout_s, git_commit, git_branch, git_dirty, uploaded_at,
@@ -112,12 +145,23 @@ pub fn put(connection: &Connection, schedule: &v1::Schedule, submission: &v1::Su
         ":due_at": schedule.due_at,
         ":protobuf": submission.encode_to_vec(),
     })?;
-    uses::set_schedule(connection, &ScheduleKey::of(schedule), &Uses::of(submission))
+    uses::set_schedule(
+        connection,
+        &ScheduleKey::of(schedule),
+        &Uses::of(submission),
+    )
 }
 
-fn set(connection: &Connection, key: &ScheduleKey, column: &'static str, value: impl rusqlite::ToSql) -> Result<()> {
+fn set(
+    connection: &Connection,
+    key: &ScheduleKey,
+    column: &'static str,
+    value: impl rusqlite::ToSql,
+) -> Result<()> {
     let update = format!("UPDATE schedules SET {column} = ? WHERE project = ? AND name = ?");
-    connection.execute(&update, params![value, key.project, key.name]).map(drop)
+    connection
+        .execute(&update, params![value, key.project, key.name])
+        .map(drop)
 }
 
 pub fn set_owner(connection: &Connection, key: &ScheduleKey, owner: &Author) -> Result<()> {
@@ -126,7 +170,11 @@ pub fn set_owner(connection: &Connection, key: &ScheduleKey, owner: &Author) -> 
     set_stop_announced(connection, key, false)
 }
 
-pub fn set_stop_announced(connection: &Connection, key: &ScheduleKey, is_announced: bool) -> Result<()> {
+pub fn set_stop_announced(
+    connection: &Connection,
+    key: &ScheduleKey,
+    is_announced: bool,
+) -> Result<()> {
     set(connection, key, "stop_announced", is_announced)
 }
 
@@ -143,5 +191,10 @@ pub fn set_last_run(connection: &Connection, key: &ScheduleKey, run: RunId) -> R
 }
 
 pub fn remove(connection: &Connection, key: &ScheduleKey) -> Result<()> {
-    connection.execute("DELETE FROM schedules WHERE project = ? AND name = ?", [&key.project, &key.name]).map(drop)
+    connection
+        .execute(
+            "DELETE FROM schedules WHERE project = ? AND name = ?",
+            [&key.project, &key.name],
+        )
+        .map(drop)
 }

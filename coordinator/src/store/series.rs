@@ -3,8 +3,8 @@
 use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde_json::{Map, Value};
 use warpfleet_analysis::{noise_between_runs, noise_of_programs};
-use warpfleet_model::{Cache, EMULATED_PREFIX, HOST_PREFIX};
 use warpfleet_matrix::{DEFAULT_THRESHOLD, axes_key};
+use warpfleet_model::{Cache, EMULATED_PREFIX, HOST_PREFIX};
 use warpfleet_proto::v1;
 
 use super::tuning::{Contest, Entrant, Part};
@@ -59,11 +59,18 @@ pub(super) fn series(row: &Row<'_>) -> Result<Series> {
         target: row.get("target")?,
         method: row.get("method")?,
     };
-    Ok(Series { id: row.get("id")?, identity, threshold: row.get("threshold")?, level_since: row.get("level_since")? })
+    Ok(Series {
+        id: row.get("id")?,
+        identity,
+        threshold: row.get("threshold")?,
+        level_since: row.get("level_since")?,
+    })
 }
 
 pub fn get(connection: &Connection, id: SeriesId) -> Result<Series> {
-    connection.prepare_cached("SELECT * FROM series WHERE id = ?")?.query_row([id], series)
+    connection
+        .prepare_cached("SELECT * FROM series WHERE id = ?")?
+        .query_row([id], series)
 }
 
 /// The columns that tell a series from all others.
@@ -77,8 +84,20 @@ pub(super) struct SeriesKey<'a> {
 
 impl Identity {
     fn key<'a>(&'a self, axes_key: &'a str) -> SeriesKey<'a> {
-        let Self { project, benchmark, target, method, .. } = self;
-        SeriesKey { project, benchmark, axes_key, target, method }
+        let Self {
+            project,
+            benchmark,
+            target,
+            method,
+            ..
+        } = self;
+        SeriesKey {
+            project,
+            benchmark,
+            axes_key,
+            target,
+            method,
+        }
     }
 }
 
@@ -90,7 +109,11 @@ pub(super) fn find(connection: &Connection, key: &SeriesKey<'_>) -> Result<Optio
 }
 
 /// The new series counts as `only_imported` until a run's result joins it.
-pub(super) fn add(connection: &Connection, key: &SeriesKey<'_>, axes_json: &str) -> Result<SeriesId> {
+pub(super) fn add(
+    connection: &Connection,
+    key: &SeriesKey<'_>,
+    axes_json: &str,
+) -> Result<SeriesId> {
     connection
         .prepare_cached(
             "INSERT INTO series (project, benchmark, axes_key, target, method, axes, threshold, only_imported)
@@ -109,7 +132,9 @@ fn join(connection: &Connection, identity: &Identity, threshold: f64) -> Result<
         None => add(connection, &key, &axes_json)?,
     };
     connection
-        .prepare_cached("UPDATE series SET threshold = ?, axes = ?, only_imported = 0 WHERE id = ?")?
+        .prepare_cached(
+            "UPDATE series SET threshold = ?, axes = ?, only_imported = 0 WHERE id = ?",
+        )?
         .execute(params![threshold, axes_json, id])?;
     Ok(id)
 }
@@ -120,10 +145,19 @@ pub fn adopt_earlier_axes(connection: &Connection, run: &v1::Run) -> Result<()> 
         "SELECT series.*, earlier_axes FROM run_benchmarks JOIN series ON project = ? AND benchmark = name
          WHERE run_id = ? AND EXISTS (SELECT 1 FROM json_each(earlier_axes) WHERE key NOT IN (SELECT key FROM json_each(axes)))",
     )?;
-    let lacking =
-        lacking.query_map(params![run.project, run.id], |row| Ok((series(row)?, json(row, "earlier_axes")?)))?;
-    for (Series { id, mut identity, .. }, earlier) in lacking.collect::<Result<Vec<(_, Axes)>>>()? {
-        earlier.into_iter().for_each(|(axis, value)| _ = identity.axes.entry(axis).or_insert(value));
+    let lacking = lacking.query_map(params![run.project, run.id], |row| {
+        Ok((series(row)?, json(row, "earlier_axes")?))
+    })?;
+    for (
+        Series {
+            id, mut identity, ..
+        },
+        earlier,
+    ) in lacking.collect::<Result<Vec<(_, Axes)>>>()?
+    {
+        earlier
+            .into_iter()
+            .for_each(|(axis, value)| _ = identity.axes.entry(axis).or_insert(value));
         match find(connection, &identity.key(&axes_key(&identity.axes)))? {
             Some(successor) => merge(connection, id, successor)?,
             None => drop(connection.execute(
@@ -148,15 +182,20 @@ fn merge(connection: &Connection, from: SeriesId, into: SeriesId) -> Result<()> 
     ] {
         connection.execute(statement, [from, into])?;
     }
-    connection.execute("DELETE FROM series WHERE id = ?", [from]).map(drop)
+    connection
+        .execute("DELETE FROM series WHERE id = ?", [from])
+        .map(drop)
 }
 
 /// Sets aside the numbers of `count` new points, and returns the first.
 pub(super) fn take_numbers(connection: &Connection, id: SeriesId, count: usize) -> Result<i64> {
     // `RETURNING` would need a statement journal, whose cost grows with the transaction.
-    let last: i64 =
-        connection.prepare_cached("SELECT points FROM series WHERE id = ?")?.query_row([id], |row| row.get(0))?;
-    connection.prepare_cached("UPDATE series SET points = ? WHERE id = ?")?.execute([last + count as i64, id])?;
+    let last: i64 = connection
+        .prepare_cached("SELECT points FROM series WHERE id = ?")?
+        .query_row([id], |row| row.get(0))?;
+    connection
+        .prepare_cached("UPDATE series SET points = ? WHERE id = ?")?
+        .execute([last + count as i64, id])?;
     Ok(last + 1)
 }
 
@@ -164,7 +203,12 @@ pub(super) fn take_numbers(connection: &Connection, id: SeriesId, count: usize) 
 pub type Cursor = (u32, u32);
 
 /// Gives some of the run's results their series, unless they have one. Returns where to go on, if any is left.
-pub fn add_results(connection: &Connection, run: &v1::Run, contest: &Contest, first: Cursor) -> Result<Option<Cursor>> {
+pub fn add_results(
+    connection: &Connection,
+    run: &v1::Run,
+    contest: &Contest,
+    first: Cursor,
+) -> Result<Option<Cursor>> {
     let mut statement = connection.prepare_cached(
         "SELECT id, cell, row, benchmark, axes, method, target_position, run_targets.name, status,
                 (SELECT threshold FROM run_benchmarks WHERE run_id = ?1 AND name = benchmark)
@@ -172,9 +216,31 @@ pub fn add_results(connection: &Connection, run: &v1::Run, contest: &Contest, fi
          WHERE results.run_id = ?1 AND (cell, row) >= (?2, ?3) AND series_id IS NULL ORDER BY cell, row LIMIT ?4",
     )?;
     let rows = statement.query_map(params![run.id, first.0, first.1, RESULTS_AT_ONCE], |row| {
-        let (id, cell, number, benchmark, Json(axes), method, target_position, target, status, threshold) =
-            row.try_into()?;
-        Ok(((cell, number), Entrant { id, benchmark, axes, method, target_position }, target, status, threshold))
+        let (
+            id,
+            cell,
+            number,
+            benchmark,
+            Json(axes),
+            method,
+            target_position,
+            target,
+            status,
+            threshold,
+        ) = row.try_into()?;
+        Ok((
+            (cell, number),
+            Entrant {
+                id,
+                benchmark,
+                axes,
+                method,
+                target_position,
+            },
+            target,
+            status,
+            threshold,
+        ))
     })?;
     let rows = rows.collect::<Result<Vec<(Cursor, _, _, String, f64)>>>()?;
     let next = rows.last().map(|((cell, row), ..)| (*cell, row + 1));
@@ -184,20 +250,44 @@ pub fn add_results(connection: &Connection, run: &v1::Run, contest: &Contest, fi
             Part::RunnerUp(axes) => (axes, None),
             Part::Nothing => continue,
         };
-        let Entrant { id: result, benchmark, method, .. } = entrant;
-        let identity = Identity { project: run.project.clone(), benchmark, axes, target, method };
+        let Entrant {
+            id: result,
+            benchmark,
+            method,
+            ..
+        } = entrant;
+        let identity = Identity {
+            project: run.project.clone(),
+            benchmark,
+            axes,
+            target,
+            method,
+        };
         let id = join(connection, &identity, threshold)?;
         let best = tuned.as_ref().filter(|tuned| !tuned.is_empty());
-        let mut update = connection.prepare_cached("UPDATE results SET series_id = ?, best = ? WHERE id = ?")?;
+        let mut update =
+            connection.prepare_cached("UPDATE results SET series_id = ?, best = ? WHERE id = ?")?;
         update.execute(params![id, best.map(Json), result])?;
         if tuned.is_some() {
-            add_point(connection, id, result, run.revision.as_ref().map(|revision| revision.commit.as_str()))?;
+            add_point(
+                connection,
+                id,
+                result,
+                run.revision
+                    .as_ref()
+                    .map(|revision| revision.commit.as_str()),
+            )?;
         }
     }
     Ok(next)
 }
 
-fn add_point(connection: &Connection, id: SeriesId, result: i64, commit: Option<&str>) -> Result<()> {
+fn add_point(
+    connection: &Connection,
+    id: SeriesId,
+    result: i64,
+    commit: Option<&str>,
+) -> Result<()> {
     let mut statement = connection.prepare_cached(
         "INSERT INTO points (series_id, at, number, time_ns, source, gpu_alert, disturbed, git_commit, result_id)
          SELECT ?1, ended_at, ?2, time_ns, made_by,
@@ -208,7 +298,14 @@ fn add_point(connection: &Connection, id: SeriesId, result: i64, commit: Option<
                                concat_ws('/', environment ->> 'model_version', environment ->> 'profile_hash')) AS made_by
                FROM results WHERE id = ?4)",
     )?;
-    statement.execute(params![id, take_numbers(connection, id, 1)?, commit, result]).map(drop)
+    statement
+        .execute(params![
+            id,
+            take_numbers(connection, id, 1)?,
+            commit,
+            result
+        ])
+        .map(drop)
 }
 
 /// The series of the run's results, in the order of their cells.
@@ -217,11 +314,16 @@ pub fn of_run(connection: &Connection, run: RunId) -> Result<Vec<(SeriesId, Vec<
         "SELECT series_id, json_group_array(results.id) AS results FROM results JOIN series ON series.id = series_id
          WHERE run_id = ? GROUP BY series_id ORDER BY min(cell)",
     )?;
-    statement.query_map([run], |row| Ok((row.get(0)?, json(row, "results")?)))?.collect()
+    statement
+        .query_map([run], |row| Ok((row.get(0)?, json(row, "results")?)))?
+        .collect()
 }
 
 pub fn begin_level(connection: &Connection, id: SeriesId, at: &str) -> Result<()> {
-    connection.prepare_cached("UPDATE series SET level_since = ? WHERE id = ?")?.execute(params![at, id]).map(drop)
+    connection
+        .prepare_cached("UPDATE series SET level_since = ? WHERE id = ?")?
+        .execute(params![at, id])
+        .map(drop)
 }
 
 #[cfg(test)]
@@ -232,10 +334,24 @@ mod tests {
     fn a_program_s_own_timing_is_trusted_less_than_a_kernel_s() {
         let percent = |(target, method): (&str, &str)| {
             let (project, benchmark, axes) = Default::default();
-            let identity = Identity { project, benchmark, axes, target: target.into(), method: method.into() };
-            let series = Series { id: 1, identity, threshold: DEFAULT_THRESHOLD, level_since: String::new() };
+            let identity = Identity {
+                project,
+                benchmark,
+                axes,
+                target: target.into(),
+                method: method.into(),
+            };
+            let series = Series {
+                id: 1,
+                identity,
+                threshold: DEFAULT_THRESHOLD,
+                level_since: String::new(),
+            };
             format!("{:.1}", 100.0 * series.usual_noise(1e9))
         };
-        assert_eq!([("gpu:a", "warm"), ("gpu:a", "nvbench"), ("host:a", "cold")].map(percent), ["0.3", "0.6", "6.0"]);
+        assert_eq!(
+            [("gpu:a", "warm"), ("gpu:a", "nvbench"), ("host:a", "cold")].map(percent),
+            ["0.3", "0.6", "6.0"]
+        );
     }
 }

@@ -33,10 +33,16 @@ pub enum Ending {
 
 impl StoredToken {
     pub fn ending(&self) -> Option<Ending> {
-        let v1::Token { revoked_at, expires_at, .. } = &self.token;
+        let v1::Token {
+            revoked_at,
+            expires_at,
+            ..
+        } = &self.token;
         match (revoked_at, expires_at) {
             // It has given up its name to a new token.
-            (Some(revoked_at), Some(expires_at)) if revoked_at == expires_at => Some(Ending::Expired),
+            (Some(revoked_at), Some(expires_at)) if revoked_at == expires_at => {
+                Some(Ending::Expired)
+            }
             (Some(_), _) => Some(Ending::Revoked),
             (None, Some(expires_at)) if *expires_at <= now() => Some(Ending::Expired),
             (None, _) => None,
@@ -54,12 +60,24 @@ fn stored(row: &Row<'_>) -> Result<StoredToken> {
         expires_at: row.get("expires_at")?,
         author: row.get("author")?,
     };
-    Ok(StoredToken { id: row.get("id")?, hash: row.get("hash")?, token })
+    Ok(StoredToken {
+        id: row.get("id")?,
+        hash: row.get("hash")?,
+        token,
+    })
 }
 
 /// False if a valid token has that name, or if the token is there already.
 pub fn insert(connection: &Connection, token: &v1::Token, hash: TokenHash) -> Result<bool> {
-    let v1::Token { name, role, created_at, revoked_at, allow_programs, expires_at, author } = token;
+    let v1::Token {
+        name,
+        role,
+        created_at,
+        revoked_at,
+        allow_programs,
+        expires_at,
+        author,
+    } = token;
     connection.execute(
         "UPDATE tokens SET revoked_at = expires_at WHERE name = ? AND revoked_at IS NULL AND expires_at <= ?",
         [name, &now()],
@@ -78,23 +96,36 @@ pub fn revoke(connection: &Connection, hash: TokenHash, at: &str) -> Result<()> 
 }
 
 pub fn all(connection: &Connection) -> Result<Vec<StoredToken>> {
-    connection.prepare("SELECT * FROM tokens ORDER BY revoked_at NOT NULL, name")?.query_map([], stored)?.collect()
+    connection
+        .prepare("SELECT * FROM tokens ORDER BY revoked_at NOT NULL, name")?
+        .query_map([], stored)?
+        .collect()
 }
 
 pub fn any(connection: &Connection) -> Result<bool> {
-    connection.prepare_cached("SELECT 1 FROM tokens")?.exists([])
+    connection
+        .prepare_cached("SELECT 1 FROM tokens")?
+        .exists([])
 }
 
 pub fn get(connection: &Connection, id: TokenId) -> Result<Option<StoredToken>> {
-    connection.prepare_cached("SELECT * FROM tokens WHERE id = ?")?.query_row([id], stored).optional()
+    connection
+        .prepare_cached("SELECT * FROM tokens WHERE id = ?")?
+        .query_row([id], stored)
+        .optional()
 }
 
 pub fn find(connection: &Connection, hash: TokenHash) -> Result<Option<StoredToken>> {
-    connection.prepare_cached("SELECT * FROM tokens WHERE hash = ?")?.query_row([hash], stored).optional()
+    connection
+        .prepare_cached("SELECT * FROM tokens WHERE hash = ?")?
+        .query_row([hash], stored)
+        .optional()
 }
 
 /// Of the token of that name that has not been revoked. This works on every released schema.
 pub fn hash_by_name(connection: &Connection, name: &str) -> Result<Option<TokenHash>> {
     let query = "SELECT hash FROM tokens WHERE name = ? AND revoked_at IS NULL";
-    connection.query_row(query, [name], |row| row.get(0)).optional()
+    connection
+        .query_row(query, [name], |row| row.get(0))
+        .optional()
 }

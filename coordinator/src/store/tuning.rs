@@ -12,7 +12,15 @@ use crate::scheduler::RunId;
 /// By benchmark.
 pub fn lineages(connection: &Connection, run: RunId) -> Result<HashMap<String, Lineage>> {
     let benchmarks = runs::benchmarks(connection, run)?;
-    Ok(benchmarks.iter().map(|benchmark| (benchmark.name.clone(), warpfleet_results::lineage(benchmark))).collect())
+    Ok(benchmarks
+        .iter()
+        .map(|benchmark| {
+            (
+                benchmark.name.clone(),
+                warpfleet_results::lineage(benchmark),
+            )
+        })
+        .collect())
 }
 
 /// A result, as far as its place in a family of configurations goes.
@@ -43,8 +51,13 @@ pub struct Contest {
 
 impl Contest {
     pub fn of_run(connection: &Connection, run: RunId) -> Result<Self> {
-        let mut contest = Self { lineages: lineages(connection, run)?, winners: HashMap::new() };
-        contest.lineages.retain(|_, lineage| !lineage.tuning.is_empty());
+        let mut contest = Self {
+            lineages: lineages(connection, run)?,
+            winners: HashMap::new(),
+        };
+        contest
+            .lineages
+            .retain(|_, lineage| !lineage.tuning.is_empty());
         // The last to be inserted stays: the fastest, and of equals the first.
         let mut statement = connection.prepare(
             "SELECT id, benchmark, axes, method, target_position FROM results
@@ -53,19 +66,41 @@ impl Contest {
         let mut rows = statement.query((run, !contest.lineages.is_empty()))?;
         while let Some(row) = rows.next()? {
             let (id, benchmark, Json(axes), method, target_position) = row.try_into()?;
-            let family = contest.family(&Entrant { id, benchmark, axes, method, target_position });
+            let family = contest.family(&Entrant {
+                id,
+                benchmark,
+                axes,
+                method,
+                target_position,
+            });
             contest.winners.extend(family.map(|family| (family, id)));
         }
         Ok(contest)
     }
 
-    fn family(&self, Entrant { benchmark, axes, method, target_position, .. }: &Entrant) -> Option<Family> {
-        Some((benchmark.clone(), self.lineages.get(benchmark)?.series_key(axes), method.clone(), *target_position))
+    fn family(
+        &self,
+        Entrant {
+            benchmark,
+            axes,
+            method,
+            target_position,
+            ..
+        }: &Entrant,
+    ) -> Option<Family> {
+        Some((
+            benchmark.clone(),
+            self.lineages.get(benchmark)?.series_key(axes),
+            method.clone(),
+            *target_position,
+        ))
     }
 
     pub fn part_of(&self, entrant: &Entrant, status: &str) -> Part {
         let alone = || Part::Stands([entrant.axes.clone(), Axes::new()]);
-        let Some(family) = self.family(entrant) else { return alone() };
+        let Some(family) = self.family(entrant) else {
+            return alone();
+        };
         let [kept, tuned] = self.lineages[&entrant.benchmark].split(&entrant.axes);
         match (self.winners.get(&family), status) {
             // Each failure is news of its own, so it has a series of its own.

@@ -12,7 +12,10 @@ pub fn plain(Notification { id, event, alert }: &Notification) -> Value {
 }
 
 pub fn slack(Notification { event, alert, .. }: &Notification) -> Value {
-    let mut lines = vec![format!("Warpfleet alert {} {}: {}", alert.id, event.event, alert.summary)];
+    let mut lines = vec![format!(
+        "Warpfleet alert {} {}: {}",
+        alert.id, event.event, alert.summary
+    )];
     if event.event == "raised" {
         lines.extend(alert.evidence.iter().cloned());
         lines.extend(alert.reach());

@@ -22,11 +22,17 @@ pub struct Failure {
 
 impl Failure {
     pub fn other(problem: impl ToString) -> Self {
-        Self { problem: problem.to_string(), ..Self::default() }
+        Self {
+            problem: problem.to_string(),
+            ..Self::default()
+        }
     }
 
     pub fn of_response<Body>(response: &Response<Body>) -> Self {
-        let retry_after = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let retry_after = response
+            .headers()
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok());
         Self {
             problem: format!("it answered {}", response.status()),
             is_refusal: REFUSALS.contains(&response.status().as_u16()),
@@ -39,7 +45,12 @@ impl Failure {
 fn requested_pause(retry_after: &str, now: Timestamp) -> Option<Duration> {
     let pause = match retry_after.trim().parse() {
         Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => jiff::fmt::rfc2822::parse(retry_after).ok()?.timestamp().duration_since(now).try_into().ok()?,
+        Err(_) => jiff::fmt::rfc2822::parse(retry_after)
+            .ok()?
+            .timestamp()
+            .duration_since(now)
+            .try_into()
+            .ok()?,
     };
     Some(pause.min(LONGEST_REQUESTED_PAUSE))
 }
@@ -54,9 +65,15 @@ pub struct Attempts {
 impl Attempts {
     /// Returns the pause before the next attempt.
     pub fn add(&mut self, failure: &Failure) -> Duration {
-        let backoff = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(self.failures)).min(LONGEST_PAUSE);
+        let backoff = FIRST_PAUSE
+            .saturating_mul(2u32.saturating_pow(self.failures))
+            .min(LONGEST_PAUSE);
         self.failures = self.failures.saturating_add(1);
-        self.refusals_in_a_row = if failure.is_refusal { self.refusals_in_a_row + 1 } else { 0 };
+        self.refusals_in_a_row = if failure.is_refusal {
+            self.refusals_in_a_row + 1
+        } else {
+            0
+        };
         backoff.max(failure.requested_pause.unwrap_or_default())
     }
 
@@ -72,7 +89,9 @@ mod tests {
     fn is_refused_after(statuses: &[u16]) -> bool {
         let mut attempts = Attempts::default();
         for &status in statuses {
-            attempts.add(&Failure::of_response(&Response::builder().status(status).body(()).unwrap()));
+            attempts.add(&Failure::of_response(
+                &Response::builder().status(status).body(()).unwrap(),
+            ));
         }
         attempts.is_event_refused()
     }

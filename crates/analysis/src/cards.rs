@@ -25,15 +25,26 @@ pub fn offsets_from_handovers(series: &Series, bounds: &[usize]) -> Vec<f64> {
     let mut handovers = vec![Vec::new(); series.sources.len()];
     for Range { start, end } in segments(bounds) {
         for at in (start + 1..end).filter(|&at| series.cards[at] != series.cards[at - 1]) {
-            let (leaving, arriving) = (card_and_level(series, (start..at).rev()), card_and_level(series, at..end));
-            let (older, newer) = if leaving.0 < arriving.0 { (leaving, arriving) } else { (arriving, leaving) };
+            let (leaving, arriving) = (
+                card_and_level(series, (start..at).rev()),
+                card_and_level(series, at..end),
+            );
+            let (older, newer) = if leaving.0 < arriving.0 {
+                (leaving, arriving)
+            } else {
+                (arriving, leaving)
+            };
             handovers[newer.0].push((older.0, newer.1 - older.1));
         }
     }
     let mut offsets: Vec<f64> = Vec::new();
     for jumps in &handovers {
         let mut guesses = Vec::from_iter(jumps.iter().map(|&(older, jump)| offsets[older] + jump));
-        offsets.push(if guesses.is_empty() { 0.0 } else { median(&mut guesses) });
+        offsets.push(if guesses.is_empty() {
+            0.0
+        } else {
+            median(&mut guesses)
+        });
     }
     offsets
 }
@@ -43,11 +54,19 @@ fn card_and_level(series: &Series, places: impl Iterator<Item = usize>) -> (usiz
     let places: Vec<usize> = places.take(RESULTS_AT_HANDOVER).collect();
     let card = series.cards[places[0]];
     let turn = places.iter().take_while(|&&at| series.cards[at] == card);
-    (card, median(&mut turn.map(|&at| series.logs[at]).collect::<Vec<_>>()))
+    (
+        card,
+        median(&mut turn.map(|&at| series.logs[at]).collect::<Vec<_>>()),
+    )
 }
 
 /// The ridge regression of `values` on the cards, with a free level for each segment.
-pub fn offsets_within_segments(series: &Series, values: &[f64], bounds: &[usize], deviation: f64) -> Vec<f64> {
+pub fn offsets_within_segments(
+    series: &Series,
+    values: &[f64],
+    bounds: &[usize],
+    deviation: f64,
+) -> Vec<f64> {
     let prior = prior_weight(deviation);
     let totals_by_card = |values: &[f64]| {
         let mut totals = vec![0.0; series.sources.len()];
@@ -67,8 +86,17 @@ pub fn offsets_within_segments(series: &Series, values: &[f64], bounds: &[usize]
         if error.sqrt() < 1e-3 * prior * deviation {
             break;
         }
-        let mut image = totals_by_card(&series.cards.iter().map(|&card| direction[card]).collect::<Vec<_>>());
-        image.iter_mut().zip(&direction).for_each(|(image, direction)| *image += prior * direction);
+        let mut image = totals_by_card(
+            &series
+                .cards
+                .iter()
+                .map(|&card| direction[card])
+                .collect::<Vec<_>>(),
+        );
+        image
+            .iter_mut()
+            .zip(&direction)
+            .for_each(|(image, direction)| *image += prior * direction);
         let stride = error / dot(&direction, &image);
         for card in 0..offsets.len() {
             offsets[card] += stride * direction[card];

@@ -55,7 +55,11 @@ fn lasting_handover_near(series: &Series, at: usize) -> Option<usize> {
             .is_some_and(|cards| cards.iter().all(|&card| card == cards[0]))
     };
     let mut near = (at + 1 - SHORTEST_SEGMENT).max(SHORTEST_SEGMENT)..at + SHORTEST_SEGMENT;
-    near.find(|&at| series.cards[at] != series.cards[at - 1] && is_one_turn(at - SHORTEST_SEGMENT) && is_one_turn(at))
+    near.find(|&at| {
+        series.cards[at] != series.cards[at - 1]
+            && is_one_turn(at - SHORTEST_SEGMENT)
+            && is_one_turn(at)
+    })
 }
 
 struct Judge<'a> {
@@ -74,34 +78,55 @@ impl<'a> Judge<'a> {
             residuals.extend(corrected[segment].iter().map(|value| value - level));
         }
         residuals.sort_unstable_by(f64::total_cmp);
-        Self { fit, tick: series.tick, corrected, residuals }
+        Self {
+            fit,
+            tick: series.tick,
+            corrected,
+            residuals,
+        }
     }
 
     /// The noise near a cut, and at least that of the series. Noise often changes when the code does.
     fn deviation_near(&self, cut: usize) -> f64 {
         let (at, around) = (self.fit.bounds[cut], self.fit.around(cut));
         let reach = (at - around.start).min(around.end - at).max(NEARBY_POINTS);
-        let sides = [at.saturating_sub(reach)..at, at..self.corrected.len().min(at + reach)];
+        let sides = [
+            at.saturating_sub(reach)..at,
+            at..self.corrected.len().min(at + reach),
+        ];
         let nearby = sides
             .into_iter()
             .filter(|side| side.len() >= NEARBY_POINTS / 3)
             .map(|side| deviation_of_neighbours(&self.corrected[side], self.tick));
         // Rounded times that flicker at all may at any time do so evenly, with a deviation of half a tick.
-        let flicker = if self.fit.spread > LEAST_DEVIATION { self.tick / 2.0 } else { 0.0 };
+        let flicker = if self.fit.spread > LEAST_DEVIATION {
+            self.tick / 2.0
+        } else {
+            0.0
+        };
         let overall = self.fit.deviation().max(flicker);
-        nearby.filter(|&nearby| nearby > NOISIER_NEARBY * overall).fold(overall, f64::max)
+        nearby
+            .filter(|&nearby| nearby > NOISIER_NEARBY * overall)
+            .fold(overall, f64::max)
     }
 
     /// Whether more points in a row of `segment` have left its neighbour's level than spikes can account for.
     fn lasts(&self, segment: usize, neighbour: usize) -> bool {
         let Fit { levels, bounds, .. } = self.fit;
-        let share = if segment + 1 == levels.len() { SHARE_OF_STEP_WHEN_NEWEST } else { SHARE_OF_STEP };
+        let share = if segment + 1 == levels.len() {
+            SHARE_OF_STEP_WHEN_NEWEST
+        } else {
+            SHARE_OF_STEP
+        };
         let step = levels[segment] - levels[neighbour];
         let distance = |value: &f64| (value - levels[neighbour]) * step.signum();
-        let mut runs =
-            self.corrected[bounds[segment]..bounds[segment + 1]].split(|value| distance(value) <= share * step.abs());
+        let mut runs = self.corrected[bounds[segment]..bounds[segment + 1]]
+            .split(|value| distance(value) <= share * step.abs());
         runs.any(|run| {
-            let chance: f64 = run.iter().map(|value| self.share_beyond(value - levels[neighbour])).product();
+            let chance: f64 = run
+                .iter()
+                .map(|value| self.share_beyond(value - levels[neighbour]))
+                .product();
             run.len() >= SHORTEST_SEGMENT && chance < CHANCE_OF_SPIKES
         })
     }
@@ -110,7 +135,11 @@ impl<'a> Judge<'a> {
     fn share_beyond(&self, residual: f64) -> f64 {
         let bar = SHARE_OF_STEP * residual;
         let below = self.residuals.partition_point(|&other| other < bar);
-        let beyond = if residual > 0.0 { self.residuals.len() - below } else { below };
+        let beyond = if residual > 0.0 {
+            self.residuals.len() - below
+        } else {
+            below
+        };
         beyond as f64 / (self.residuals.len() as f64 + PRIOR_CALM_POINTS)
     }
 }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use crate::cards::offsets_within_segments;
-use crate::robust::{CLAMP_DEVIATIONS, LEAST_DEVIATION, deviation, deviation_of_neighbours, mean, median};
+use crate::robust::{
+    CLAMP_DEVIATIONS, LEAST_DEVIATION, deviation, deviation_of_neighbours, mean, median,
+};
 use crate::series::{Series, segments};
 
 /// Until a series shows otherwise its noise is taken to wander, since wandering is what passes for steps.
@@ -34,24 +36,36 @@ impl Fit {
     /// `offsets` is a first guess, for telling spikes from cards.
     pub fn new(series: &Series, bounds: Vec<usize>, offsets: &[f64]) -> Self {
         let fit = Self::from_guess(series, bounds, offsets);
-        if offsets.len() > 1 { Self::from_guess(series, fit.bounds, &fit.offsets) } else { fit }
+        if offsets.len() > 1 {
+            Self::from_guess(series, fit.bounds, &fit.offsets)
+        } else {
+            fit
+        }
     }
 
     fn from_guess(series: &Series, bounds: Vec<usize>, offsets: &[f64]) -> Self {
         let mut residuals = series.corrected(offsets);
-        let most_spread = MOST_SPREAD_OVER_NEIGHBOURS * deviation_of_neighbours(&residuals, series.tick);
+        let most_spread =
+            MOST_SPREAD_OVER_NEIGHBOURS * deviation_of_neighbours(&residuals, series.tick);
         for segment in segments(&bounds) {
             let values = &mut residuals[segment];
             let centre = median(&mut values.to_vec());
             // With two modes the median is in one of them, so move on to the mean of what is near.
-            let reach = CLAMP_DEVIATIONS * deviation(values.iter().map(|value| value - centre), series.tick);
-            let shift: f64 = values.iter().map(|value| (value - centre).clamp(-reach, reach)).sum();
+            let reach = CLAMP_DEVIATIONS
+                * deviation(values.iter().map(|value| value - centre), series.tick);
+            let shift: f64 = values
+                .iter()
+                .map(|value| (value - centre).clamp(-reach, reach))
+                .sum();
             let centre = centre + shift / values.len() as f64;
             values.iter_mut().for_each(|value| *value -= centre);
         }
-        let degrees_of_freedom = (series.len() + 2).saturating_sub(bounds.len() + offsets.len()).max(1) as f64;
+        let degrees_of_freedom = (series.len() + 2)
+            .saturating_sub(bounds.len() + offsets.len())
+            .max(1) as f64;
         let unbiasing = (series.len() as f64 / degrees_of_freedom).sqrt();
-        let spread = (deviation(residuals.iter().copied(), series.tick) * unbiasing).min(most_spread);
+        let spread =
+            (deviation(residuals.iter().copied(), series.tick) * unbiasing).min(most_spread);
         let noise = spread.max(LEAST_DEVIATION);
 
         let reach = CLAMP_DEVIATIONS * noise;
@@ -66,9 +80,19 @@ impl Fit {
             _ => offsets_within_segments(series, &cleaned, &bounds, noise),
         };
         let corrected = series.without_offsets(&cleaned, &offsets);
-        let levels = segments(&bounds).map(|segment| mean(&corrected[segment])).collect();
+        let levels = segments(&bounds)
+            .map(|segment| mean(&corrected[segment]))
+            .collect();
         let correlation = correlation(&residuals, bounds.len() - 1);
-        Self { bounds, levels, offsets, cleaned, spread, degrees_of_freedom, correlation }
+        Self {
+            bounds,
+            levels,
+            offsets,
+            cleaned,
+            spread,
+            degrees_of_freedom,
+            correlation,
+        }
     }
 
     pub fn deviation(&self) -> f64 {
@@ -92,13 +116,16 @@ impl Fit {
     /// How many times more a step between two segments varies than it would if the noise were independent.
     pub fn inflation(&self, cut: usize) -> f64 {
         let points = self.degrees_of_freedom;
-        let correlation = (self.correlation * points + PRIOR_CORRELATION * PRIOR_CORRELATION_POINTS)
+        let correlation = (self.correlation * points
+            + PRIOR_CORRELATION * PRIOR_CORRELATION_POINTS)
             / (points + PRIOR_CORRELATION_POINTS);
         let r = correlation.clamp(0.0, MOST_CORRELATION);
         // The sum of r^|i - j| over all pairs of n points, divided by n².
-        let variance_of_mean =
-            |n: f64| (1.0 + r) / (1.0 - r) / n - 2.0 * r * (1.0 - r.powf(n)) / (n * (1.0 - r)).powi(2);
-        let [before, after] = [cut, cut + 1].map(|end| (self.bounds[end] - self.bounds[end - 1]) as f64);
+        let variance_of_mean = |n: f64| {
+            (1.0 + r) / (1.0 - r) / n - 2.0 * r * (1.0 - r.powf(n)) / (n * (1.0 - r)).powi(2)
+        };
+        let [before, after] =
+            [cut, cut + 1].map(|end| (self.bounds[end] - self.bounds[end - 1]) as f64);
         (variance_of_mean(before) + variance_of_mean(after)) / (1.0 / before + 1.0 / after)
     }
 }

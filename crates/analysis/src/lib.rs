@@ -58,7 +58,8 @@ pub struct Change {
 pub fn changes(points: &[Point], noise: Noise, threshold: f64) -> Vec<Change> {
     match noise {
         Noise::None => exact::changes(points, threshold),
-        Noise::Measured => Series::new(points).map_or_else(Vec::new, |series| measured::changes(&series, threshold)),
+        Noise::Measured => Series::new(points)
+            .map_or_else(Vec::new, |series| measured::changes(&series, threshold)),
     }
 }
 
@@ -80,7 +81,11 @@ pub fn noise_between_runs(time_ns: f64) -> f64 {
 
 /// The same for a program that times itself. A host shares its cores and caches with all else there.
 pub fn noise_of_programs(time_ns: f64, is_on_a_host: bool) -> f64 {
-    if is_on_a_host { 0.06 } else { 2.0 * noise_between_runs(time_ns) }
+    if is_on_a_host {
+        0.06
+    } else {
+        2.0 * noise_between_runs(time_ns)
+    }
 }
 
 /// Whether a difference of logarithms is a move of at least `threshold`.

@@ -11,13 +11,19 @@ pub fn place(series: &Series, fit: &Fit) -> Vec<usize> {
     let (deviation, correlation) = (fit.deviation(), fit.correlation);
     for cut in fit.cuts() {
         // A drift has no jump to find, and its cuts would wander off to the ends.
-        let leeway = |length: usize| (length / 3).max(SHORTEST_SEGMENT).min(length.saturating_sub(SHORTEST_SEGMENT));
+        let leeway = |length: usize| {
+            (length / 3)
+                .max(SHORTEST_SEGMENT)
+                .min(length.saturating_sub(SHORTEST_SEGMENT))
+        };
         let rough = bounds[cut];
-        let places = rough - leeway(rough - bounds[cut - 1])..=rough + leeway(bounds[cut + 1] - rough);
+        let places =
+            rough - leeway(rough - bounds[cut - 1])..=rough + leeway(bounds[cut + 1] - rough);
         let (before, after) = (fit.levels[cut - 1], fit.levels[cut]);
         // Being far beyond both levels says no more than being a little beyond them, and is what spikes do.
         let (lowest, highest) = (before.min(after) - deviation, before.max(after) + deviation);
-        let residual = |at: usize, level: f64| (corrected[at].clamp(lowest, highest) - level) / deviation;
+        let residual =
+            |at: usize, level: f64| (corrected[at].clamp(lowest, highest) - level) / deviation;
         // The negative log-likelihood of a point given the one before it, under first-order autoregressive noise.
         let cost = |at: usize, earlier_level: f64, level: f64| {
             (residual(at, level) - correlation * residual(at - 1, earlier_level)).powi(2)

@@ -34,7 +34,11 @@ pub fn level(points: &[Point], since: usize, source: u32) -> Option<Level> {
     if start == series.len() {
         return None;
     }
-    let Fit { mut bounds, mut offsets, .. } = segment(&series);
+    let Fit {
+        mut bounds,
+        mut offsets,
+        ..
+    } = segment(&series);
     if let Err(position) = bounds.binary_search(&start) {
         bounds.insert(position, start);
     }
@@ -43,9 +47,18 @@ pub fn level(points: &[Point], since: usize, source: u32) -> Option<Level> {
         offsets = offsets_from_handovers(&series, &bounds);
     }
     let fit = Fit::new(&series, bounds, &offsets);
-    let card = series.sources.iter().position(|&known| known == Some(source));
-    let shift = |at: usize| card.map_or(0.0, |card| fit.offsets[card] - fit.offsets[series.cards[at]]);
-    let values: Vec<f64> = (start..series.len()).map(|at| fit.cleaned[at] + shift(at)).collect();
+    let card = series
+        .sources
+        .iter()
+        .position(|&known| known == Some(source));
+    let shift = |at: usize| {
+        card.map_or(0.0, |card| {
+            fit.offsets[card] - fit.offsets[series.cards[at]]
+        })
+    };
+    let values: Vec<f64> = (start..series.len())
+        .map(|at| fit.cleaned[at] + shift(at))
+        .collect();
     Some(Level {
         time_ns: from_log(mean(&values)),
         spread: fit.spread,
@@ -67,11 +80,15 @@ struct Service {
 ///
 /// Only cards that took turns can be: after a move for good, a slower card and slower code look the same.
 pub fn offsets(points: &[Point]) -> Vec<(u32, f64)> {
-    let Some(series) = Series::new(points).filter(|series| series.sources.len() > 1) else { return Vec::new() };
+    let Some(series) = Series::new(points).filter(|series| series.sources.len() > 1) else {
+        return Vec::new();
+    };
     let fit = segment(&series);
     let services = services(&series, &fit);
     let is_established = |&card: &usize| {
-        let Service { results, handovers, .. } = services[card];
+        let Service {
+            results, handovers, ..
+        } = services[card];
         series.sources[card].is_some()
             && results >= LEAST_RESULTS
             && handovers >= LEAST_HANDOVERS
@@ -87,16 +104,28 @@ pub fn offsets(points: &[Point]) -> Vec<(u32, f64)> {
         }
         end = end.max(services[card].last);
     }
-    let Some(cards) = generations.into_iter().rfind(|cards| cards.len() > 1) else { return Vec::new() };
-    let fastest = cards.iter().map(|&card| fit.offsets[card]).fold(f64::INFINITY, f64::min);
-    let relative = |card: usize| Some((series.sources[card]?, from_log(fit.offsets[card] - fastest)));
+    let Some(cards) = generations.into_iter().rfind(|cards| cards.len() > 1) else {
+        return Vec::new();
+    };
+    let fastest = cards
+        .iter()
+        .map(|&card| fit.offsets[card])
+        .fold(f64::INFINITY, f64::min);
+    let relative =
+        |card: usize| Some((series.sources[card]?, from_log(fit.offsets[card] - fastest)));
     let mut offsets: Vec<_> = cards.into_iter().filter_map(relative).collect();
     offsets.sort_by_key(|&(source, _)| source);
     offsets
 }
 
 fn services(series: &Series, fit: &Fit) -> Vec<Service> {
-    let mut services = vec![Service { first: usize::MAX, ..Service::default() }; series.sources.len()];
+    let mut services = vec![
+        Service {
+            first: usize::MAX,
+            ..Service::default()
+        };
+        series.sources.len()
+    ];
     for segment in segments(&fit.bounds) {
         let cards = &series.cards[segment.clone()];
         let mut is_shared = false;

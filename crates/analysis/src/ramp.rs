@@ -21,11 +21,15 @@ impl Ramp {
         let (mut start, mut end) = (0, values.len() - 1);
         let best = |knees: &mut dyn Iterator<Item = (usize, usize)>| {
             let scored = knees.map(|(start, end)| (sums.ramp(start, end).explained, (start, end)));
-            scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, knees)| knees)
+            scored
+                .max_by(|a, b| a.0.total_cmp(&b.0))
+                .map(|(_, knees)| knees)
         };
         for _ in 0..TURNS {
-            (start, end) = best(&mut (0..first_cut).map(|start| (start, end))).unwrap_or((start, end));
-            (start, end) = best(&mut (last_cut..values.len()).map(|end| (start, end))).unwrap_or((start, end));
+            (start, end) =
+                best(&mut (0..first_cut).map(|start| (start, end))).unwrap_or((start, end));
+            (start, end) =
+                best(&mut (last_cut..values.len()).map(|end| (start, end))).unwrap_or((start, end));
         }
         sums.ramp(start, end)
     }
@@ -52,7 +56,10 @@ impl Sums {
             by_index += (value - mean) * index as f64;
             (plain, by_index)
         };
-        Self { mean, running: values.iter().enumerate().map(add).collect() }
+        Self {
+            mean,
+            running: values.iter().enumerate().map(add).collect(),
+        }
     }
 
     /// The regression on x, which is 0 up to `start`, rises evenly, and is 1 from `end`.
@@ -66,6 +73,11 @@ impl Sums {
         let sum_xy = (to.1 - from.1 - start as f64 * (to.0 - from.0)) / length - to.0;
         let rise = sum_xy / (sum_xx - sum_x * sum_x / count);
         let before = self.mean - rise * sum_x / count;
-        Ramp { before, after: before + rise, length: end - start, explained: rise * sum_xy }
+        Ramp {
+            before,
+            after: before + rise,
+            length: end - start,
+            explained: rise * sum_xy,
+        }
     }
 }

@@ -10,7 +10,11 @@ pub const LEAST_DEVIATION: f64 = 1e-4;
 pub fn median(values: &mut [f64]) -> f64 {
     let is_even = values.len().is_multiple_of(2);
     let (below, &mut middle, _) = values.select_nth_unstable_by(values.len() / 2, f64::total_cmp);
-    if is_even { middle.midpoint(below.iter().copied().fold(f64::MIN, f64::max)) } else { middle }
+    if is_even {
+        middle.midpoint(below.iter().copied().fold(f64::MIN, f64::max))
+    } else {
+        middle
+    }
 }
 
 pub fn mean(values: &[f64]) -> f64 {
@@ -27,7 +31,9 @@ pub fn deviation(residuals: impl Iterator<Item = f64>, tick: f64) -> f64 {
     // Leaves out 0.006% of normal values and 0.1% of their variance, which needs no correction.
     const SPIKE_DEVIATIONS: f64 = 4.0;
     let mut sizes: Vec<f64> = residuals.map(f64::abs).collect();
-    let Some(last) = sizes.len().checked_sub(1) else { return 0.0 };
+    let Some(last) = sizes.len().checked_sub(1) else {
+        return 0.0;
+    };
     let (_, &mut percentile, _) = sizes.select_nth_unstable_by((last * 4 + 2) / 5, f64::total_cmp);
     let largest = (SPIKE_DEVIATIONS * percentile / NORMAL_PERCENTILE_80).max(1.5 * tick);
     sizes.retain(|&size| size <= largest);

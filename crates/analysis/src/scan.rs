@@ -36,14 +36,20 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// `values` are the series' logarithms with spikes pulled in and the cards' offsets left in.
     pub fn new(series: &'a Series, values: &'a [f64]) -> Self {
-        Self { series, values, cards: vec![Card::default(); series.sources.len()] }
+        Self {
+            series,
+            values,
+            cards: vec![Card::default(); series.sources.len()],
+        }
     }
 
     pub fn best(&mut self, window: Range<usize>, deviation: f64) -> Option<Split> {
         let allowed = window.start + SHORTEST_SEGMENT..=window.end.saturating_sub(SHORTEST_SEGMENT);
         let mut best: Option<Split> = None;
         self.scan(window, deviation, |split| {
-            if allowed.contains(&split.cut) && best.is_none_or(|best| split.evidence > best.evidence) {
+            if allowed.contains(&split.cut)
+                && best.is_none_or(|best| split.evidence > best.evidence)
+            {
                 best = Some(split);
             }
         });
@@ -63,7 +69,14 @@ impl<'a> Scanner<'a> {
     fn scan(&mut self, window: Range<usize>, deviation: f64, mut visit: impl FnMut(Split)) {
         let prior = prior_weight(deviation);
         let origin = self.values[window.start];
-        let points = || window.clone().map(|at| (self.series.cards[at], (self.values[at] - origin) / deviation));
+        let points = || {
+            window.clone().map(|at| {
+                (
+                    self.series.cards[at],
+                    (self.values[at] - origin) / deviation,
+                )
+            })
+        };
         for (card, value) in points() {
             self.cards[card].count += 1.0;
             self.cards[card].sum += value;
@@ -85,7 +98,14 @@ impl<'a> Scanner<'a> {
             passed_weight += prior * share;
             card.passed += 1.0;
             let about_step = information - passed_weight * passed_weight / total_weight;
-            visit(Split { cut, evidence: if about_step > 0.0 { score * score / about_step } else { 0.0 } });
+            visit(Split {
+                cut,
+                evidence: if about_step > 0.0 {
+                    score * score / about_step
+                } else {
+                    0.0
+                },
+            });
         }
         for &card in &self.series.cards[window] {
             self.cards[card] = Card::default();

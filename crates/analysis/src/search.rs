@@ -14,15 +14,23 @@ pub fn propose(scanner: &mut Scanner, length: usize, deviation: f64) -> Vec<usiz
     let mut proposals = Vec::new();
     let mut width = length;
     while width >= 2 * SHORTEST_SEGMENT {
-        for start in (0..length - width).step_by(width / 3).chain([length - width]) {
+        for start in (0..length - width)
+            .step_by(width / 3)
+            .chain([length - width])
+        {
             let window = start..start + width;
-            if let Some(split) =
-                scanner.best(window.clone(), deviation).filter(|split| split.evidence > EVIDENCE_TO_PROPOSE)
+            if let Some(split) = scanner
+                .best(window.clone(), deviation)
+                .filter(|split| split.evidence > EVIDENCE_TO_PROPOSE)
             {
                 proposals.push((split, window));
             }
         }
-        width = if width > 2 * SHORTEST_SEGMENT { (width / 2).max(2 * SHORTEST_SEGMENT) } else { 0 };
+        width = if width > 2 * SHORTEST_SEGMENT {
+            (width / 2).max(2 * SHORTEST_SEGMENT)
+        } else {
+            0
+        };
     }
     proposals.sort_by(|(a, _), (b, _)| b.evidence.total_cmp(&a.evidence));
     let mut bounds = BTreeSet::from([0, length]);

@@ -16,14 +16,21 @@ pub fn segment(series: &Series) -> Fit {
     let offsets = offsets_from_handovers(series, &[0, series.len()]);
     let fit = search_and_prune(series, &offsets);
     // The second search knows the cards better, and so which points are spikes.
-    if offsets.len() > 1 { search_and_prune(series, &fit.offsets) } else { fit }
+    if offsets.len() > 1 {
+        search_and_prune(series, &fit.offsets)
+    } else {
+        fit
+    }
 }
 
 fn search_and_prune(series: &Series, offsets: &[f64]) -> Fit {
     let corrected = series.corrected(offsets);
     let deviation = deviation_of_neighbours(&corrected, series.tick).max(LEAST_DEVIATION);
     let mut values = without_spikes(&corrected, CLAMP_DEVIATIONS * deviation);
-    values.iter_mut().zip(&series.cards).for_each(|(value, &card)| *value += offsets[card]);
+    values
+        .iter_mut()
+        .zip(&series.cards)
+        .for_each(|(value, &card)| *value += offsets[card]);
     let mut scanner = Scanner::new(series, &values);
 
     let mut bounds = propose(&mut scanner, series.len(), deviation);
@@ -31,8 +38,9 @@ fn search_and_prune(series: &Series, offsets: &[f64]) -> Fit {
     let mut rounds = 0;
     loop {
         for cut in 1..bounds.len() - 1 {
-            bounds[cut] =
-                scanner.best(bounds[cut - 1]..bounds[cut + 1], deviation).map_or(bounds[cut], |split| split.cut);
+            bounds[cut] = scanner
+                .best(bounds[cut - 1]..bounds[cut + 1], deviation)
+                .map_or(bounds[cut], |split| split.cut);
         }
         let rough = Fit::new(series, bounds, &offsets);
         let fit = Fit::new(series, place(series, &rough), &rough.offsets);
@@ -51,5 +59,10 @@ fn without_weakest(series: &Series, fit: &Fit) -> Vec<usize> {
     for cut in weak_cuts(series, fit) {
         is_dropped[cut] = !is_dropped[cut - 1] && !is_dropped[cut + 1];
     }
-    fit.bounds.iter().zip(is_dropped).filter(|(_, is_dropped)| !is_dropped).map(|(&bound, _)| bound).collect()
+    fit.bounds
+        .iter()
+        .zip(is_dropped)
+        .filter(|(_, is_dropped)| !is_dropped)
+        .map(|(&bound, _)| bound)
+        .collect()
 }

@@ -28,7 +28,9 @@ pub struct Series {
 
 impl Series {
     pub fn new(points: &[Point]) -> Option<Self> {
-        let indices: Vec<usize> = (0..points.len()).filter(|&index| points[index].is_usable()).collect();
+        let indices: Vec<usize> = (0..points.len())
+            .filter(|&index| points[index].is_usable())
+            .collect();
         let mut counts: HashMap<u32, usize> = HashMap::new();
         for &index in &indices {
             *counts.entry(points[index].source).or_default() += 1;
@@ -39,18 +41,34 @@ impl Series {
         let mut sources = Vec::new();
         let mut numbers = HashMap::new();
         let card_of = |&index: &usize| {
-            let source = Some(points[index].source).filter(|source| !(has_crowd && is_rare(counts[source])));
+            let source =
+                Some(points[index].source).filter(|source| !(has_crowd && is_rare(counts[source])));
             *numbers.entry(source).or_insert_with(|| {
                 sources.push(source);
                 sources.len() - 1
             })
         };
         let cards: Vec<usize> = indices.iter().map(card_of).collect();
-        let logs: Vec<f64> = indices.iter().map(|&index| points[index].time_ns.ln()).collect();
+        let logs: Vec<f64> = indices
+            .iter()
+            .map(|&index| points[index].time_ns.ln())
+            .collect();
         let mut latest = vec![None; sources.len()];
-        let moves = logs.iter().zip(&cards).filter_map(|(&log, &card)| Some((log - latest[card].replace(log)?).abs()));
-        let tick = moves.filter(|&size| size > 0.0 && size < LARGEST_TICK).reduce(f64::min).unwrap_or(0.0);
-        (!indices.is_empty()).then_some(Self { logs, cards, indices, sources, tick })
+        let moves = logs
+            .iter()
+            .zip(&cards)
+            .filter_map(|(&log, &card)| Some((log - latest[card].replace(log)?).abs()));
+        let tick = moves
+            .filter(|&size| size > 0.0 && size < LARGEST_TICK)
+            .reduce(f64::min)
+            .unwrap_or(0.0);
+        (!indices.is_empty()).then_some(Self {
+            logs,
+            cards,
+            indices,
+            sources,
+            tick,
+        })
     }
 
     /// Each known card's results as a series of their own; none if there is only one card.
@@ -58,7 +76,11 @@ impl Series {
         if self.sources.len() == 1 {
             return Vec::new();
         }
-        let empty = |&source| Self { sources: vec![source], tick: self.tick, ..Self::default() };
+        let empty = |&source| Self {
+            sources: vec![source],
+            tick: self.tick,
+            ..Self::default()
+        };
         let mut parts: Vec<Self> = self.sources.iter().map(empty).collect();
         for (at, &card) in self.cards.iter().enumerate() {
             parts[card].logs.push(self.logs[at]);
@@ -79,7 +101,10 @@ impl Series {
     }
 
     pub fn without_offsets(&self, logs: &[f64], offsets: &[f64]) -> Vec<f64> {
-        logs.iter().zip(&self.cards).map(|(log, &card)| log - offsets[card]).collect()
+        logs.iter()
+            .zip(&self.cards)
+            .map(|(log, &card)| log - offsets[card])
+            .collect()
     }
 }
 

@@ -30,7 +30,12 @@ pub struct Options<'a> {
 
 impl<'a> Options<'a> {
     pub fn new(fidelity: Fidelity, work: u64, cancelled: &'a AtomicBool) -> Self {
-        Self { fidelity, work, cancelled, is_watched: false }
+        Self {
+            fidelity,
+            work,
+            cancelled,
+            is_watched: false,
+        }
     }
 }
 
@@ -48,7 +53,13 @@ pub struct Execution<'p> {
 
 /// Whenever a call turns out to steer by a value that was not computed, starts again and computes more.
 pub fn execute<'p>(plan: &'p Plan, options: Options) -> Result<Execution<'p>, Reason> {
-    let at_first = |step: &Step| if step.program.blocks_interact { Fidelity::Full } else { options.fidelity };
+    let at_first = |step: &Step| {
+        if step.program.blocks_interact {
+            Fidelity::Full
+        } else {
+            options.fidelity
+        }
+    };
     let mut fidelities: Vec<_> = plan.steps.iter().map(at_first).collect();
     let mut wasted_work = 0;
     'attempt: loop {
@@ -62,12 +73,26 @@ pub fn execute<'p>(plan: &'p Plan, options: Options) -> Result<Execution<'p>, Re
         };
         for (index, step) in plan.steps.iter().enumerate() {
             let is_timed = options.fidelity != Fidelity::Full && index >= plan.launch.setup.len();
-            let (work, fidelity) = (options.work.saturating_sub(wasted_work + execution.work), fidelities[index]);
-            match execution.call(plan, step, Options { work, fidelity, ..options }, is_timed) {
+            let (work, fidelity) = (
+                options.work.saturating_sub(wasted_work + execution.work),
+                fidelities[index],
+            );
+            match execution.call(
+                plan,
+                step,
+                Options {
+                    work,
+                    fidelity,
+                    ..options
+                },
+                is_timed,
+            ) {
                 Ok(()) => continue,
                 Err(Stop::Failed(reason)) => return Err(reason),
                 Err(Stop::OutOfWork) => return Err(out_of_work(step, fidelity)),
-                Err(Stop::NeedsValues { from_this_call: true }) if fidelity == Fidelity::Pattern => {
+                Err(Stop::NeedsValues {
+                    from_this_call: true,
+                }) if fidelity == Fidelity::Pattern => {
                     fidelities[index] = Fidelity::Values;
                 }
                 Err(Stop::NeedsValues { .. }) => fidelities[..index].fill(Fidelity::Full),
@@ -82,32 +107,72 @@ pub fn execute<'p>(plan: &'p Plan, options: Options) -> Result<Execution<'p>, Re
 fn out_of_work(step: &Step, fidelity: Fidelity) -> Reason {
     let name = &step.call.kernel;
     if fidelity != Fidelity::Full || step.call.blocks() == 1 {
-        let text = format!("`{name}` did not end within the emulator's limit of instructions; is a loop endless?");
+        let text = format!(
+            "`{name}` did not end within the emulator's limit of instructions; is a loop endless?"
+        );
         return Reason::new(ReasonCode::TimeLimit, text);
     }
-    let cause = if step.program.blocks_interact { "its blocks depend on each other" } else { "its output is needed" };
+    let cause = if step.program.blocks_interact {
+        "its blocks depend on each other"
+    } else {
+        "its output is needed"
+    };
     let text = format!("`{name}` is too large to emulate in full, and {cause}; use a smaller size");
     Reason::new(ReasonCode::UnsupportedByEmulator, text)
 }
 
 impl<'p> Execution<'p> {
-    fn call(&mut self, plan: &'p Plan, step: &'p Step, options: Options, is_timed: bool) -> Result<(), Stop> {
-        let Options { fidelity, work, cancelled, is_watched } = options;
-        let allowance = Allowance { work, fidelity, cancelled };
+    fn call(
+        &mut self,
+        plan: &'p Plan,
+        step: &'p Step,
+        options: Options,
+        is_timed: bool,
+    ) -> Result<(), Stop> {
+        let Options {
+            fidelity,
+            work,
+            cancelled,
+            is_watched,
+        } = options;
+        let allowance = Allowance {
+            work,
+            fidelity,
+            cancelled,
+        };
         self.memory.has_read_stale = false;
-        self.memory.regions.iter_mut().for_each(|region| (region.was_read, region.was_written) = (false, false));
+        self.memory
+            .regions
+            .iter_mut()
+            .for_each(|region| (region.was_read, region.was_written) = (false, false));
         let (program, blocks) = (&*step.program, step.call.blocks());
         let region_bytes = Vec::from_iter(self.memory.regions.iter().map(|region| region.bytes));
-        let mut meter = Meter::new(program, plan.hardware, step.placement, &region_bytes, is_timed);
+        let mut meter = Meter::new(
+            program,
+            plan.hardware,
+            step.placement,
+            &region_bytes,
+            is_timed,
+        );
         let lanes_drift = plan.hardware.device.compute_capability.major >= 7;
-        meter.watch =
-            (is_watched && is_timed).then(|| Watch::new(program, step.placement.shared_bytes, lanes_drift).into());
-        let mut machine = Machine::new((program, step.call), step.addresses, &mut self.memory, meter, allowance)?;
+        meter.watch = (is_watched && is_timed)
+            .then(|| Watch::new(program, step.placement.shared_bytes, lanes_drift).into());
+        let mut machine = Machine::new(
+            (program, step.call),
+            step.addresses,
+            &mut self.memory,
+            meter,
+            allowance,
+        )?;
         let mut totals = Totals::new(program, plan.hardware, step.placement);
 
         let is_full = allowance.fidelity == Fidelity::Full;
         let mut records = BTreeMap::new();
-        let weights = if is_full { None } else { sample(&mut machine, step, &mut records)? };
+        let weights = if is_full {
+            None
+        } else {
+            sample(&mut machine, step, &mut records)?
+        };
         if let Some(weights) = &weights {
             records
                 .into_iter()
@@ -115,7 +180,9 @@ impl<'p> Execution<'p> {
                 .for_each(|((index, record), &weight)| totals.add(index, record, weight));
         } else {
             for index in 0..blocks {
-                let record = records.remove(&index).map_or_else(|| machine.run_block(index), Ok)?;
+                let record = records
+                    .remove(&index)
+                    .map_or_else(|| machine.run_block(index), Ok)?;
                 if is_timed {
                     totals.add(index, record, 1.0);
                 }
@@ -131,7 +198,8 @@ impl<'p> Execution<'p> {
             }
         }
         self.work += machine.work;
-        self.sightings.extend(machine.meter.watch.take().map(|watch| watch.finish()));
+        self.sightings
+            .extend(machine.meter.watch.take().map(|watch| watch.finish()));
         self.is_extrapolated |= weights.is_some() || machine.skipped_instructions > 0.0;
         self.instructions += (totals.recorded_instructions - machine.skipped_instructions).max(0.0);
         if weights.is_some() {
@@ -144,8 +212,15 @@ impl<'p> Execution<'p> {
     /// The blocks that did not run would have written what the others wrote, and perhaps arguments that none touched.
     fn mark_unfinished(&mut self, plan: &Plan, step: &Step) {
         let regions = &mut self.memory.regions;
-        regions.iter_mut().for_each(|region| region.is_stale |= region.was_written);
-        for pointer in step.call.arguments.iter().flat_map(|argument| &argument.pointers) {
+        regions
+            .iter_mut()
+            .for_each(|region| region.is_stale |= region.was_written);
+        for pointer in step
+            .call
+            .arguments
+            .iter()
+            .flat_map(|argument| &argument.pointers)
+        {
             let region = &mut regions[plan.homes[pointer.buffer]];
             region.is_stale |= !region.was_read;
         }
@@ -162,7 +237,10 @@ fn sample(
     let probed = probed.map(|index| coordinates(index, step.call.grid).map(u64::from));
     let sampler = Sampler::start(step.call.grid, probed, |index| {
         let record = machine.run_block(index)?;
-        let observation = Observation { signature: record.signature(), work: record.work };
+        let observation = Observation {
+            signature: record.signature(),
+            work: record.work,
+        };
         records.insert(index, record);
         Ok::<_, Stop>(observation)
     })?;
@@ -171,7 +249,10 @@ fn sample(
         Choice::EveryBlock => Ok(None),
         Choice::Sample { weights, doubt } if doubt <= MOST_DOUBT => Ok(Some(weights)),
         Choice::Sample { .. } => {
-            let text = format!("the blocks of `{}` differ too much for a sample; use a smaller size", step.call.kernel);
+            let text = format!(
+                "the blocks of `{}` differ too much for a sample; use a smaller size",
+                step.call.kernel
+            );
             Err(Reason::new(ReasonCode::UnsupportedByEmulator, text).into())
         }
     }

@@ -28,7 +28,11 @@ pub fn true_lanes(predicate: &Row) -> Mask {
 #[inline]
 pub fn extend(bits: u64, element: Type) -> u64 {
     let unused = 64 - 8 * element.bytes().min(8);
-    if element.is_signed() { ((bits << unused) as i64 >> unused) as u64 } else { bits << unused >> unused }
+    if element.is_signed() {
+        ((bits << unused) as i64 >> unused) as u64
+    } else {
+        bits << unused >> unused
+    }
 }
 
 pub trait Lane: Copy {
@@ -49,7 +53,9 @@ macro_rules! integer_lanes {
         }
     )*};
 }
-integer_lanes!(u16 as u16, i16 as u16, u32 as u32, i32 as u32, u64 as u64, i64 as u64);
+integer_lanes!(
+    u16 as u16, i16 as u16, u32 as u32, i32 as u32, u64 as u64, i64 as u64
+);
 
 impl Lane for bool {
     fn from_lane(bits: u64) -> Self {
@@ -68,7 +74,11 @@ impl Lane for f32 {
     }
 
     fn into_lane(self) -> u64 {
-        u64::from(if self.is_nan() { 0x7fff_ffff } else { self.to_bits() })
+        u64::from(if self.is_nan() {
+            0x7fff_ffff
+        } else {
+            self.to_bits()
+        })
     }
 }
 
@@ -78,7 +88,11 @@ impl Lane for f64 {
     }
 
     fn into_lane(self) -> u64 {
-        if self.is_nan() { 0xfff8_0000_0000_0000 } else { self.to_bits() }
+        if self.is_nan() {
+            0xfff8_0000_0000_0000
+        } else {
+            self.to_bits()
+        }
     }
 }
 
@@ -86,17 +100,23 @@ pub fn unary<A: Lane, R: Lane>(f: impl Fn(A) -> R + Send + Sync + 'static) -> La
     ternary(move |a, _: u64, _: u64| f(a))
 }
 
-pub fn binary<A: Lane, B: Lane, R: Lane>(f: impl Fn(A, B) -> R + Send + Sync + 'static) -> Lanewise {
+pub fn binary<A: Lane, B: Lane, R: Lane>(
+    f: impl Fn(A, B) -> R + Send + Sync + 'static,
+) -> Lanewise {
     ternary(move |a, b, _: u64| f(a, b))
 }
 
-pub fn ternary<A: Lane, B: Lane, C: Lane, R: Lane>(f: impl Fn(A, B, C) -> R + Send + Sync + 'static) -> Lanewise {
+pub fn ternary<A: Lane, B: Lane, C: Lane, R: Lane>(
+    f: impl Fn(A, B, C) -> R + Send + Sync + 'static,
+) -> Lanewise {
     fn each_lane(a: &Row, b: &Row, c: &Row, out: &mut Row, f: impl Fn(u64, u64, u64) -> u64) {
         for lane in 0..WARP_SIZE {
             out[lane] = f(a[lane], b[lane], c[lane]);
         }
     }
     Box::new(move |a, b, c, out| {
-        each_lane(a, b, c, out, |a, b, c| f(A::from_lane(a), B::from_lane(b), C::from_lane(c)).into_lane());
+        each_lane(a, b, c, out, |a, b, c| {
+            f(A::from_lane(a), B::from_lane(b), C::from_lane(c)).into_lane()
+        });
     })
 }

@@ -27,17 +27,32 @@ pub struct Loaded {
 impl Modules {
     pub fn load(&self, id: BlobId, blobs: &Blobs) -> Result<Arc<Loaded>, Reason> {
         let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let loaded = match latest.iter().position(|loaded| loaded.id == id).and_then(|index| latest.remove(index)) {
+        let loaded = match latest
+            .iter()
+            .position(|loaded| loaded.id == id)
+            .and_then(|index| latest.remove(index))
+        {
             Some(loaded) => loaded,
             None => {
                 let bad = |text: String| Reason::new(ReasonCode::BadModule, text);
-                let source = str::from_utf8(blobs.get(id)?).map_err(|_| bad("the module is not PTX text".into()))?;
-                let module = warpfleet_ptx::parse(source).map_err(|error| bad(format!("PTX {error}")))?;
-                Arc::new(Loaded { id, module, source_bytes: source.len(), programs: Mutex::default() })
+                let source = str::from_utf8(blobs.get(id)?)
+                    .map_err(|_| bad("the module is not PTX text".into()))?;
+                let module =
+                    warpfleet_ptx::parse(source).map_err(|error| bad(format!("PTX {error}")))?;
+                Arc::new(Loaded {
+                    id,
+                    module,
+                    source_bytes: source.len(),
+                    programs: Mutex::default(),
+                })
             }
         };
         while latest.len() >= MAX_MODULES
-            || latest.iter().map(|loaded| loaded.source_bytes).sum::<usize>() > MAX_SOURCE_BYTES
+            || latest
+                .iter()
+                .map(|loaded| loaded.source_bytes)
+                .sum::<usize>()
+                > MAX_SOURCE_BYTES
         {
             latest.pop_back();
         }
@@ -48,14 +63,24 @@ impl Modules {
 
 impl Loaded {
     pub fn kernel(&self, name: &str) -> Result<(&Function, Arc<Program>), Reason> {
-        let missing = || Reason::new(ReasonCode::BadLaunch, format!("the module has no kernel `{name}`"));
+        let missing = || {
+            Reason::new(
+                ReasonCode::BadLaunch,
+                format!("the module has no kernel `{name}`"),
+            )
+        };
         let kernel = self.module.kernel(name).ok_or_else(missing)?;
         let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(program) = programs.get(name) {
             return Ok((kernel, program.clone()));
         }
         let program = Arc::new(Program::build(&self.module, kernel)?);
-        if programs.values().map(|program| program.ops.len()).sum::<usize>() > MAX_OPS {
+        if programs
+            .values()
+            .map(|program| program.ops.len())
+            .sum::<usize>()
+            > MAX_OPS
+        {
             programs.clear();
         }
         programs.insert(name.to_owned(), program.clone());

@@ -46,7 +46,9 @@ impl Rounding {
             "fma" | "mad" => |[a, b, c], round| a.mul_add_r(b, c, round),
             _ => return None,
         };
-        Some(move |a, b, c| f64::from_bits(operation([a, b, c].map(soft), round).value.to_bits() as u64))
+        Some(move |a, b, c| {
+            f64::from_bits(operation([a, b, c].map(soft), round).value.to_bits() as u64)
+        })
     }
 
     fn shrinks(self, value: f64) -> bool {
@@ -63,26 +65,45 @@ pub struct Real {
 
 impl Real {
     pub fn exactly(nearest: f64) -> Self {
-        Self { nearest, remainder: 0.0 }
+        Self {
+            nearest,
+            remainder: 0.0,
+        }
     }
 
     /// Knuth's two-sum.
     pub fn sum(a: f64, b: f64) -> Self {
         let nearest = a + b;
         let b_part = nearest - a;
-        Self { nearest, remainder: (a - (nearest - b_part)) + (b - b_part) }
+        Self {
+            nearest,
+            remainder: (a - (nearest - b_part)) + (b - b_part),
+        }
     }
 
     pub fn root(a: f64) -> Self {
         // Scaling by a power of four is exact, and keeps the remainder from underflowing.
-        let scaled = if a < 1.0 { a * f64::from_bits((1023 + 600) << 52) } else { a };
-        Self { nearest: a.sqrt(), remainder: scaled.sqrt().mul_add(-scaled.sqrt(), scaled) }
+        let scaled = if a < 1.0 {
+            a * f64::from_bits((1023 + 600) << 52)
+        } else {
+            a
+        };
+        Self {
+            nearest: a.sqrt(),
+            remainder: scaled.sqrt().mul_add(-scaled.sqrt(), scaled),
+        }
     }
 
     /// The neighbour of `nearest` on the side where the number lies.
     fn other_neighbour(self) -> Option<f64> {
         let is_inexact = self.nearest.is_finite() && self.remainder.abs() > 0.0;
-        is_inexact.then(|| if self.remainder > 0.0 { self.nearest.next_up() } else { self.nearest.next_down() })
+        is_inexact.then(|| {
+            if self.remainder > 0.0 {
+                self.nearest.next_up()
+            } else {
+                self.nearest.next_down()
+            }
+        })
     }
 }
 
@@ -125,7 +146,11 @@ impl Format {
 
     /// Subnormal numbers become zero.
     pub fn flush(self, value: f64) -> f64 {
-        if value.abs() < self.smallest_normal() { 0f64.copysign(value) } else { value }
+        if value.abs() < self.smallest_normal() {
+            0f64.copysign(value)
+        } else {
+            value
+        }
     }
 
     pub fn narrow(self, real: Real, rounding: Rounding) -> u64 {
@@ -138,11 +163,18 @@ impl Format {
                     rounding != Rounding::Nearest
                         && rounding.shrinks(real.nearest) == (other.abs() < real.nearest.abs())
                 };
-                return real.other_neighbour().filter(is_wanted).unwrap_or(real.nearest).into_lane();
+                return real
+                    .other_neighbour()
+                    .filter(is_wanted)
+                    .unwrap_or(real.nearest)
+                    .into_lane();
             }
         };
         // Rounding to odd first keeps the second rounding from going wrong.
-        let mut value = real.other_neighbour().filter(|other| other.to_bits() & 1 == 1).unwrap_or(real.nearest);
+        let mut value = real
+            .other_neighbour()
+            .filter(|other| other.to_bits() & 1 == 1)
+            .unwrap_or(real.nearest);
         if value.is_finite() && (self, rounding) != (Self::F32, Rounding::Nearest) {
             let power_of_two = f64::from_bits(value.to_bits() & f64::INFINITY.to_bits());
             let step = power_of_two.max(self.smallest_normal()) * epsilon;
@@ -176,7 +208,8 @@ pub fn fused_f32() -> Lanewise {
             *out = (sum as f32).into_lane();
         }
         if is_doubtful {
-            *out = std::array::from_fn::<_, WARP_SIZE, _>(operands).map(|[a, b, c]| a.mul_add(b, c).into_lane());
+            *out = std::array::from_fn::<_, WARP_SIZE, _>(operands)
+                .map(|[a, b, c]| a.mul_add(b, c).into_lane());
         }
     })
 }
@@ -188,18 +221,42 @@ mod tests {
     #[test]
     fn directed_rounding_sees_what_f64_loses() {
         let just_above_one = Real::sum(1.0, 1e-30);
-        assert_eq!(Format::F32.narrow(just_above_one, Rounding::Up), 1f32.next_up().into_lane());
-        assert_eq!(Format::F32.narrow(just_above_one, Rounding::Zero), 1f32.into_lane());
-        assert_eq!(Format::F64.narrow(just_above_one, Rounding::Up), 1f64.next_up().into_lane());
-        assert_eq!(Format::F64.narrow(Real::sum(-1.0, 1e-30), Rounding::Zero), (-1f64).next_up().into_lane());
-        assert_eq!(Format::F64.narrow(Real::sum(-1.0, 1e-30), Rounding::Down), (-1f64).into_lane());
+        assert_eq!(
+            Format::F32.narrow(just_above_one, Rounding::Up),
+            1f32.next_up().into_lane()
+        );
+        assert_eq!(
+            Format::F32.narrow(just_above_one, Rounding::Zero),
+            1f32.into_lane()
+        );
+        assert_eq!(
+            Format::F64.narrow(just_above_one, Rounding::Up),
+            1f64.next_up().into_lane()
+        );
+        assert_eq!(
+            Format::F64.narrow(Real::sum(-1.0, 1e-30), Rounding::Zero),
+            (-1f64).next_up().into_lane()
+        );
+        assert_eq!(
+            Format::F64.narrow(Real::sum(-1.0, 1e-30), Rounding::Down),
+            (-1f64).into_lane()
+        );
     }
 
     #[test]
     fn halves_overflow_and_underflow_by_mode() {
         let narrow = |value, rounding| Format::F16.narrow(Real::exactly(value), rounding);
-        assert_eq!([narrow(1e6, Rounding::Nearest), narrow(1e6, Rounding::Zero)], [0x7c00, 0x7bff]);
-        assert_eq!([narrow(1e-12, Rounding::Nearest), narrow(1e-12, Rounding::Up)], [0, 1]);
+        assert_eq!(
+            [narrow(1e6, Rounding::Nearest), narrow(1e6, Rounding::Zero)],
+            [0x7c00, 0x7bff]
+        );
+        assert_eq!(
+            [
+                narrow(1e-12, Rounding::Nearest),
+                narrow(1e-12, Rounding::Up)
+            ],
+            [0, 1]
+        );
     }
 
     #[test]
@@ -207,7 +264,12 @@ mod tests {
         // The product lies halfway between two floats, and the addend is too small for an f64 to keep.
         let (a, c) = (1.0 + 1.0 / 4096f32, 1e-30f32);
         let mut out = [0; WARP_SIZE];
-        fused_f32()(&[a.into_lane(); WARP_SIZE], &[a.into_lane(); WARP_SIZE], &[c.into_lane(); WARP_SIZE], &mut out);
+        fused_f32()(
+            &[a.into_lane(); WARP_SIZE],
+            &[a.into_lane(); WARP_SIZE],
+            &[c.into_lane(); WARP_SIZE],
+            &mut out,
+        );
         assert_eq!(out[0], (a * a).next_up().into_lane());
     }
 }

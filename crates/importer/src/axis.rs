@@ -12,7 +12,10 @@ pub(crate) fn value(text: &str) -> Value {
 }
 
 fn number(text: &str) -> Option<Value> {
-    let is_padded = matches!(text.trim_start_matches(['-', '+']).as_bytes(), [b'0', b'0'..=b'9', ..]);
+    let is_padded = matches!(
+        text.trim_start_matches(['-', '+']).as_bytes(),
+        [b'0', b'0'..=b'9', ..]
+    );
     let whole = text.split('.').next()?;
     if is_padded || whole.split('_').skip(1).any(|group| group.len() != 3) {
         return None;
@@ -25,11 +28,16 @@ fn number(text: &str) -> Option<Value> {
         return integer(whole);
     }
     let real = text.parse().ok().filter(|real: &f64| real.is_finite())?;
-    integer(real as i128).filter(|_| real.fract() == 0.0).or(Some(real.into()))
+    integer(real as i128)
+        .filter(|_| real.fract() == 0.0)
+        .or(Some(real.into()))
 }
 
 fn integer(whole: i128) -> Option<Value> {
-    i64::try_from(whole).map(Value::from).or(u64::try_from(whole).map(Value::from)).ok()
+    i64::try_from(whole)
+        .map(Value::from)
+        .or(u64::try_from(whole).map(Value::from))
+        .ok()
 }
 
 /// Equal for equal axes, in whatever order they were written.
@@ -57,7 +65,16 @@ mod tests {
 
     #[test]
     fn labels_stay_text() {
-        for text in ["007", "4_4", "inf", "NaN", "1e999", "F32", "1.2.3", "18446744073709551616"] {
+        for text in [
+            "007",
+            "4_4",
+            "inf",
+            "NaN",
+            "1e999",
+            "F32",
+            "1.2.3",
+            "18446744073709551616",
+        ] {
             assert_eq!(value(text), json!(text));
         }
     }

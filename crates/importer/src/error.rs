@@ -11,11 +11,17 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn in_file(message: impl Into<String>) -> Self {
-        Self { line: None, message: message.into() }
+        Self {
+            line: None,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn at(text: &str, offset: usize, message: impl Into<String>) -> Self {
-        Self { line: Some(line_at(text, offset)), message: message.into() }
+        Self {
+            line: Some(line_at(text, offset)),
+            message: message.into(),
+        }
     }
 }
 
@@ -33,7 +39,9 @@ impl std::error::Error for Error {}
 /// A line ends in LF, CR LF or CR alone.
 pub(crate) fn line_at(text: &str, offset: usize) -> usize {
     let bytes = text.as_bytes();
-    let ends_line = |&at: &usize| bytes[at] == b'\n' || (bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n'));
+    let ends_line = |&at: &usize| {
+        bytes[at] == b'\n' || (bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n'))
+    };
     1 + (0..offset.min(bytes.len())).filter(ends_line).count()
 }
 

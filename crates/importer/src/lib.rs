@@ -59,12 +59,19 @@ pub fn read(bytes: &[u8], options: &Options, sink: Sink<'_>) -> Result<Vec<Strin
 
 fn collect(bytes: &[u8], options: &Options, collector: &mut Collector) -> Result<(), Error> {
     if bytes.len() > MAX_FILE_BYTES {
-        return Err(Error::in_file(format!("the file is larger than {} MiB; split it", MAX_FILE_BYTES >> 20)));
+        return Err(Error::in_file(format!(
+            "the file is larger than {} MiB; split it",
+            MAX_FILE_BYTES >> 20
+        )));
     }
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
-        return Err(Error::at(&text, offset, "this is not UTF-8 text; save the file as UTF-8 (\"CSV UTF-8\")"));
+        return Err(Error::at(
+            &text,
+            offset,
+            "this is not UTF-8 text; save the file as UTF-8 (\"CSV UTF-8\")",
+        ));
     }
     match text.trim_start().chars().next() {
         None => Err(Error::in_file("the file is empty")),

@@ -28,7 +28,10 @@ pub(crate) fn is_unprintable(character: char) -> bool {
 
 fn check_text(what: &str, text: &str, most_bytes: usize) -> Result<(), String> {
     if text.len() > most_bytes {
-        Err(format!("{what} {} is longer than {most_bytes} bytes", quoted(text)))
+        Err(format!(
+            "{what} {} is longer than {most_bytes} bytes",
+            quoted(text)
+        ))
     } else if text.contains(is_unprintable) {
         Err(format!("{what} {} holds a control character", quoted(text)))
     } else {
@@ -37,7 +40,11 @@ fn check_text(what: &str, text: &str, most_bytes: usize) -> Result<(), String> {
 }
 
 fn check_filled(what: &str, text: &str, most_bytes: usize) -> Result<(), String> {
-    if text.trim().is_empty() { Err(format!("{what} is empty")) } else { check_text(what, text, most_bytes) }
+    if text.trim().is_empty() {
+        Err(format!("{what} is empty"))
+    } else {
+        check_text(what, text, most_bytes)
+    }
 }
 
 pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
@@ -49,22 +56,36 @@ pub(crate) fn check_key(what: &str, key: &str) -> Result<(), String> {
 }
 
 pub(crate) fn check_count(what: &str, count: usize, most: usize) -> Result<(), String> {
-    if count > most { Err(format!("there are more than {most} {what}")) } else { Ok(()) }
+    if count > most {
+        Err(format!("there are more than {most} {what}"))
+    } else {
+        Ok(())
+    }
 }
 
-pub(crate) fn check_series(benchmark: &str, axes: &Map<String, Value>, method: &str) -> Result<(), String> {
+pub(crate) fn check_series(
+    benchmark: &str,
+    axes: &Map<String, Value>,
+    method: &str,
+) -> Result<(), String> {
     check_name("the benchmark's name", benchmark)?;
     check_key("the method", method)?;
     check_count("axes", axes.len(), MAX_AXES)?;
     axes.iter().try_for_each(|(name, value)| {
         check_key("an axis's name", name)?;
-        value.as_str().iter().try_for_each(|text| check_text("the axis value", text, MAX_NAME_BYTES))
+        value
+            .as_str()
+            .iter()
+            .try_for_each(|text| check_text("the axis value", text, MAX_NAME_BYTES))
     })
 }
 
 pub(crate) fn check_record(record: &Record) -> Result<(), String> {
     check_series(&record.benchmark, &record.axes, &record.method)?;
-    record.commit.iter().try_for_each(|commit| check_name("the commit", commit))?;
+    record
+        .commit
+        .iter()
+        .try_for_each(|commit| check_name("the commit", commit))?;
     check_count("labels", record.labels.len(), MAX_LABELS)?;
     for (name, value) in &record.labels {
         check_key("a label's name", name)?;
@@ -73,14 +94,26 @@ pub(crate) fn check_record(record: &Record) -> Result<(), String> {
     if record.time_ns.is_finite() && record.time_ns > 0.0 {
         Ok(())
     } else {
-        Err(format!("a time must be finite and above zero, not {:?} ns", record.time_ns))
+        Err(format!(
+            "a time must be finite and above zero, not {:?} ns",
+            record.time_ns
+        ))
     }
 }
 
 /// An estimate, allocations included.
 pub(crate) fn bytes_in_memory(record: &Record) -> usize {
-    let axes = record.axes.iter().map(|(name, value)| 192 + name.len() + value.as_str().map_or(0, str::len));
-    let labels = record.labels.iter().map(|(name, value)| 160 + name.len() + value.len());
-    let names = [&record.benchmark, &record.target, &record.method].into_iter().chain(&record.commit).map(String::len);
+    let axes = record
+        .axes
+        .iter()
+        .map(|(name, value)| 192 + name.len() + value.as_str().map_or(0, str::len));
+    let labels = record
+        .labels
+        .iter()
+        .map(|(name, value)| 160 + name.len() + value.len());
+    let names = [&record.benchmark, &record.target, &record.method]
+        .into_iter()
+        .chain(&record.commit)
+        .map(String::len);
     768 + axes.chain(labels).chain(names).sum::<usize>()
 }

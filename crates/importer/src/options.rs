@@ -27,8 +27,12 @@ impl Options {
         if self.decimal.is_some_and(|mark| !matches!(mark, '.' | ',')) {
             return Err("--decimal takes '.' or ','".into());
         }
-        self.target.iter().try_for_each(|target| limits::check_name("--target", target))?;
-        self.commit.iter().try_for_each(|commit| limits::check_name("--commit", commit))
+        self.target
+            .iter()
+            .try_for_each(|target| limits::check_name("--target", target))?;
+        self.commit
+            .iter()
+            .try_for_each(|commit| limits::check_name("--commit", commit))
     }
 }
 

@@ -32,7 +32,12 @@ pub(crate) fn lack(is_failure: bool, said: Option<&str>) -> Result<f64, Reason> 
         false => (ReasonCode::SkippedByProgram, "the program skipped it"),
     };
     let said = said.map(str::trim).filter(|said| !said.is_empty());
-    Err(Reason::new(code, said.map_or(otherwise.into(), |said| format!("the program says: {}", excerpt(said, 300)))))
+    Err(Reason::new(
+        code,
+        said.map_or(otherwise.into(), |said| {
+            format!("the program says: {}", excerpt(said, 300))
+        }),
+    ))
 }
 
 /// A column that tells the rows of one series apart is most likely an axis, and their median would be of no row's work.
@@ -40,10 +45,23 @@ fn require_repeats_alike(records: &[Record]) -> Result<(), Error> {
     let mut firsts = HashMap::new();
     for record in records {
         let repeat = OF_REPEATS.map(|name| record.labels.get(name));
-        let first =
-            *firsts.entry((&record.benchmark, axis::key(&record.axes), &record.method, repeat)).or_insert(record);
-        let differs = |name: &&String| *name != "status" && first.labels.get(*name) != record.labels.get(*name);
-        if let Some(name) = first.labels.keys().chain(record.labels.keys()).find(differs) {
+        let first = *firsts
+            .entry((
+                &record.benchmark,
+                axis::key(&record.axes),
+                &record.method,
+                repeat,
+            ))
+            .or_insert(record);
+        let differs = |name: &&String| {
+            *name != "status" && first.labels.get(*name) != record.labels.get(*name)
+        };
+        if let Some(name) = first
+            .labels
+            .keys()
+            .chain(record.labels.keys())
+            .find(differs)
+        {
             return Err(Error::in_file(format!(
                 "the rows of {} have the same axes but differ in {}; make that an axis (in a CSV, axis.NAME), or number them in a column `rep` if they are repeats",
                 quoted(&record.benchmark),
@@ -77,10 +95,18 @@ pub fn read_output(bytes: &[u8]) -> Result<Vec<Row>, Error> {
     {
         return Err(nothing);
     }
-    let targets =
-        BTreeSet::from_iter(records.iter().map(|record| &record.target).filter(|&target| target != ANY_TARGET));
+    let targets = BTreeSet::from_iter(
+        records
+            .iter()
+            .map(|record| &record.target)
+            .filter(|&target| target != ANY_TARGET),
+    );
     if let [first, second, ..] = Vec::from_iter(targets)[..] {
-        return Err(Error::in_file(format!("it has rows for both {} and {}", quoted(first), quoted(second))));
+        return Err(Error::in_file(format!(
+            "it has rows for both {} and {}",
+            quoted(first),
+            quoted(second)
+        )));
     }
     require_repeats_alike(&records)?;
     let timed = records.into_iter().map(|record| Row {
@@ -91,7 +117,10 @@ pub fn read_output(bytes: &[u8]) -> Result<Vec<Row>, Error> {
     });
     let mut series = IndexMap::new();
     for row in timed.chain(gaps) {
-        let (key, time_ns) = ((row.name.clone(), axis::key(&row.axes), row.method.clone()), row.time_ns.clone());
+        let (key, time_ns) = (
+            (row.name.clone(), axis::key(&row.axes), row.method.clone()),
+            row.time_ns.clone(),
+        );
         let (first, times_ns) = series.entry(key).or_insert((row, Vec::new()));
         match time_ns {
             Ok(time_ns) => times_ns.push(time_ns),
@@ -100,6 +129,9 @@ pub fn read_output(bytes: &[u8]) -> Result<Vec<Row>, Error> {
             Err(_) => {}
         }
     }
-    let row = |(row, mut times_ns): (Row, Vec<f64>)| Row { time_ns: row.time_ns.map(|_| median(&mut times_ns)), ..row };
+    let row = |(row, mut times_ns): (Row, Vec<f64>)| Row {
+        time_ns: row.time_ns.map(|_| median(&mut times_ns)),
+        ..row
+    };
     Ok(series.into_values().map(row).collect())
 }

@@ -19,7 +19,9 @@ pub struct Build {
 
 impl Build {
     pub fn is_compiled(source: &str) -> bool {
-        ["cu", "cuh"].into_iter().any(|extension| has_extension(source, extension))
+        ["cu", "cuh"]
+            .into_iter()
+            .any(|extension| has_extension(source, extension))
     }
 
     pub fn is_cubin(source: &str) -> bool {

@@ -17,15 +17,29 @@ macro_rules! built_ins {
     };
 }
 
-built_ins!["pitch", "bank-conflicts", "shuffle", "uniform-work", "gather", "stream", "latency"];
+built_ins![
+    "pitch",
+    "bank-conflicts",
+    "shuffle",
+    "uniform-work",
+    "gather",
+    "stream",
+    "latency"
+];
 
 /// The path of the benchmark file of the built-in `name`.
 pub fn path(name: &str) -> Option<String> {
-    NAMES.iter().find(|known| is_same_key(known, name.trim())).map(|name| format!("{FOLDER}{name}.toml"))
+    NAMES
+        .iter()
+        .find(|known| is_same_key(known, name.trim()))
+        .map(|name| format!("{FOLDER}{name}.toml"))
 }
 
 /// The text of the built-in file at `path`.
 pub fn file(path: &str) -> Option<&'static str> {
     let name = path.strip_prefix(FOLDER)?;
-    FILES.iter().find(|(known, _)| *known == name).map(|&(_, text)| text)
+    FILES
+        .iter()
+        .find(|(known, _)| *known == name)
+        .map(|&(_, text)| text)
 }

@@ -64,9 +64,14 @@ impl Plan {
     pub fn place(self, fleet: &[Target]) -> Result<Cells> {
         let mut fleet = fleet.to_vec();
         if fleet.is_empty() {
-            return Err(Error::new("the fleet has no targets yet: start a `warpfleet agent` first"));
+            return Err(Error::new(
+                "the fleet has no targets yet: start a `warpfleet agent` first",
+            ));
         }
-        fleet.iter_mut().filter(|_| !self.each_device).for_each(|target| target.uuid = None);
+        fleet
+            .iter_mut()
+            .filter(|_| !self.each_device)
+            .for_each(|target| target.uuid = None);
         if let Some(card) = self.only.as_ref().and_then(|only| only.uuid.as_ref()) {
             fleet.retain(|target| target.uuid.as_ref() == Some(card));
         }
@@ -78,28 +83,48 @@ impl Plan {
         let chosen = self.entries.iter().map(|entry| {
             let mut chosen = targets::select(&entry.targets, &fleet, &mut warnings)?;
             // A host that joins the fleet must not bring a column of skips into every kernel's table.
-            if entry.targets.is_empty() && entry.benchmark.program.is_none() && !fleet.iter().all(Target::is_host) {
+            if entry.targets.is_empty()
+                && entry.benchmark.program.is_none()
+                && !fleet.iter().all(Target::is_host)
+            {
                 chosen.retain(|&index| !fleet[index].is_host());
             }
             Ok(chosen)
         });
         let chosen = chosen.collect::<Result<Vec<_>>>()?;
-        let used: Vec<_> = BTreeSet::from_iter(chosen.iter().flatten().copied()).into_iter().collect();
+        let used: Vec<_> = BTreeSet::from_iter(chosen.iter().flatten().copied())
+            .into_iter()
+            .collect();
 
         let (mut spans, mut total) = (Vec::new(), 0u64);
         for (entry, chosen) in self.entries.iter().zip(chosen) {
-            let count = entry.axes.combinations().saturating_mul(chosen.len() as u64);
+            let count = entry
+                .axes
+                .combinations()
+                .saturating_mul(chosen.len() as u64);
             let end = total.saturating_add(count);
             if end > MAX_CELLS {
                 return Err(entry.at.error(format!(
                     "the matrix has at least {end} cells, and the limit is {MAX_CELLS}: shorten an axis or name fewer targets"
                 )));
             }
-            let targets = chosen.iter().map(|index| used.partition_point(|other| other < index)).collect();
-            spans.push(Span { first: total as u32, count: count as u32, targets });
+            let targets = chosen
+                .iter()
+                .map(|index| used.partition_point(|other| other < index))
+                .collect();
+            spans.push(Span {
+                first: total as u32,
+                count: count as u32,
+                targets,
+            });
             total = end;
         }
-        Ok(Cells { plan: self, targets: used.into_iter().map(|index| fleet[index].clone()).collect(), warnings, spans })
+        Ok(Cells {
+            plan: self,
+            targets: used.into_iter().map(|index| fleet[index].clone()).collect(),
+            warnings,
+            spans,
+        })
     }
 }
 
@@ -114,14 +139,25 @@ struct Site<'a> {
 
 impl Cells {
     fn at<T>(&self, number: u32, work: impl FnOnce(&Site<'_>) -> Result<T>) -> Result<T> {
-        let index = self.spans.partition_point(|span| span.first + span.count <= number);
-        let span = self.spans.get(index).ok_or_else(|| Error::new(format!("the matrix has no cell {number}")))?;
+        let index = self
+            .spans
+            .partition_point(|span| span.first + span.count <= number);
+        let span = self
+            .spans
+            .get(index)
+            .ok_or_else(|| Error::new(format!("the matrix has no cell {number}")))?;
         let (entry, offset) = (&self.plan.entries[index], (number - span.first) as usize);
         let values = &entry.axes.combination(offset / span.targets.len());
         let target_index = span.targets[offset % span.targets.len()];
         let target = &self.targets[target_index];
         let scope = Scope::new(values, &entry.benchmark.lets, &target.device);
-        let site = Site { entry, values, target_index, target, scope };
+        let site = Site {
+            entry,
+            values,
+            target_index,
+            target,
+            scope,
+        };
         work(&site).map_err(|error| Error {
             message: format!("{}\n  in the cell {}", error.message, site.describe()),
             ..error
@@ -133,43 +169,77 @@ impl Cells {
         let (mut cells, mut seen) = (Vec::new(), HashSet::new());
         for (entry, span) in self.plan.entries.iter().zip(&self.spans) {
             let path = &entry.benchmark.path;
-            let is_reused = self.plan.entries.iter().filter(|other| other.benchmark.path == *path).count() > 1;
+            let is_reused = self
+                .plan
+                .entries
+                .iter()
+                .filter(|other| other.benchmark.path == *path)
+                .count()
+                > 1;
             let mut is_any_kept = false;
             for number in span.first..span.first + span.count {
                 self.at(number, |site| {
-                    let is_wanted = |only: &Narrowing| contradiction(&site.axes(), &only.axes).is_none();
+                    let is_wanted =
+                        |only: &Narrowing| contradiction(&site.axes(), &only.axes).is_none();
                     if self.plan.only.as_ref().is_none_or(is_wanted) && site.is_kept()? {
                         is_any_kept = true;
                         if !is_reused || seen.insert((site.describe(), site.target_index)) {
-                            cells.push(Cell { number, target: site.target_index });
+                            cells.push(Cell {
+                                number,
+                                target: site.target_index,
+                            });
                         }
                     }
                     Ok(())
                 })?;
             }
             if !is_any_kept && self.plan.only.is_none() {
-                let at =
-                    entry.filter.as_ref().or(entry.benchmark.filter.as_ref()).map_or(&entry.at, |filter| &filter.at);
-                return Err(at.error(format!("`where` leaves no cell of `{}`", entry.benchmark.presentation.name)));
+                let at = entry
+                    .filter
+                    .as_ref()
+                    .or(entry.benchmark.filter.as_ref())
+                    .map_or(&entry.at, |filter| &filter.at);
+                return Err(at.error(format!(
+                    "`where` leaves no cell of `{}`",
+                    entry.benchmark.presentation.name
+                )));
             }
         }
-        if cells.is_empty() { Err(Error::new("the files have no such cell")) } else { Ok(cells) }
+        if cells.is_empty() {
+            Err(Error::new("the files have no such cell"))
+        } else {
+            Ok(cells)
+        }
     }
 
     fn entry_of(&self, number: u32) -> Option<&Entry> {
-        self.plan.entries.get(self.spans.partition_point(|span| span.first + span.count <= number))
+        self.plan.entries.get(
+            self.spans
+                .partition_point(|span| span.first + span.count <= number),
+        )
     }
 
     pub fn benchmark_of(&self, number: u32) -> &str {
-        self.entry_of(number).map_or("", |entry| &entry.benchmark.presentation.name)
+        self.entry_of(number)
+            .map_or("", |entry| &entry.benchmark.presentation.name)
     }
 
     pub fn is_program(&self, number: u32) -> bool {
-        self.entry_of(number).is_some_and(|entry| entry.benchmark.program.is_some())
+        self.entry_of(number)
+            .is_some_and(|entry| entry.benchmark.program.is_some())
     }
 
     pub fn origin_of(&self, number: u32) -> Option<&Origin> {
-        Some(&self.entry_of(number)?.benchmark.program.as_ref()?.origin.as_ref()?.0)
+        Some(
+            &self
+                .entry_of(number)?
+                .benchmark
+                .program
+                .as_ref()?
+                .origin
+                .as_ref()?
+                .0,
+        )
     }
 
     /// The path of the benchmark file that the cell comes from.
@@ -183,7 +253,13 @@ impl Cells {
             if site.entry.benchmark.program.is_some() || site.target.is_host() {
                 return Ok(Vec::new());
             }
-            let builds = Resolver::new(&site.entry.benchmark, site.variant()?, &site.scope, artifacts)?.builds()?;
+            let builds = Resolver::new(
+                &site.entry.benchmark,
+                site.variant()?,
+                &site.scope,
+                artifacts,
+            )?
+            .builds()?;
             Ok(builds.into_iter().map(|(build, _)| build).collect())
         })
     }
@@ -197,7 +273,10 @@ impl Cells {
             let mut resolver = Resolver::new(benchmark, variant, &site.scope, artifacts)?;
             let method = resolver.launch.cache.to_string();
             if site.target.is_host() {
-                let reason = Reason::new(ReasonCode::UnsupportedByDevice, "a host runs programs, not kernels");
+                let reason = Reason::new(
+                    ReasonCode::UnsupportedByDevice,
+                    "a host runs programs, not kernels",
+                );
                 return Ok(site.resolved(method, Err(reason)));
             }
             let skipped = resolver.resolve(site.target)?;
@@ -214,7 +293,10 @@ impl Cells {
                     ("compiler_options", build.options.join(" ")),
                 ];
                 provenance.extend(
-                    facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(key, fact)| (key.into(), fact)),
+                    facts
+                        .into_iter()
+                        .filter(|(_, fact)| !fact.is_empty())
+                        .map(|(key, fact)| (key.into(), fact)),
                 );
             }
             Ok(Resolved {
@@ -229,7 +311,14 @@ impl Cells {
 
 impl Site<'_> {
     fn axes(&self) -> serde_json::Map<String, serde_json::Value> {
-        self.entry.benchmark.names.axes.iter().cloned().zip(self.values.iter().map(Value::to_json)).collect()
+        self.entry
+            .benchmark
+            .names
+            .axes
+            .iter()
+            .cloned()
+            .zip(self.values.iter().map(Value::to_json))
+            .collect()
     }
 
     fn resolved(&self, method: String, launch: Result<Launch, Reason>) -> Resolved {
@@ -249,9 +338,16 @@ impl Site<'_> {
     fn resolve_program(&self, spec: &ProgramSpec, artifacts: &dyn Artifacts) -> Result<Resolved> {
         let ended = |reason| Ok(self.resolved(PROGRAM_METHOD.into(), Err(reason)));
         if self.target.is_emulated() {
-            return ended(Reason::new(ReasonCode::UnsupportedByEmulator, "a program needs a real GPU or a host"));
+            return ended(Reason::new(
+                ReasonCode::UnsupportedByEmulator,
+                "a program needs a real GPU or a host",
+            ));
         }
-        let source = match spec.origin.as_ref().map(|(origin, at)| (artifacts.source(origin), at)) {
+        let source = match spec
+            .origin
+            .as_ref()
+            .map(|(origin, at)| (artifacts.source(origin), at))
+        {
             None => Source::Nothing,
             Some((Ok(source), _)) => source,
             Some((Err(Unavailable::Skipped(reason)), _)) => return ended(reason),
@@ -263,18 +359,40 @@ impl Site<'_> {
             Source::Git { commit, .. } => vec![("commit", commit)],
         };
         let (benchmark, program) = (&self.entry.benchmark, spec.resolve(source, &self.scope)?);
-        let launch = Launch { program: Some(program.into()), timing: benchmark.timing, ..Launch::default() };
+        let launch = Launch {
+            program: Some(program.into()),
+            timing: benchmark.timing,
+            ..Launch::default()
+        };
         Ok(Resolved {
-            prefix: Some(spec.prefix.as_ref().unwrap_or(&benchmark.presentation.name).clone()),
-            provenance: facts.into_iter().map(|(name, fact)| (name.into(), fact)).collect(),
+            prefix: Some(
+                spec.prefix
+                    .as_ref()
+                    .unwrap_or(&benchmark.presentation.name)
+                    .clone(),
+            ),
+            provenance: facts
+                .into_iter()
+                .map(|(name, fact)| (name.into(), fact))
+                .collect(),
             ..self.resolved(PROGRAM_METHOD.into(), Ok(launch))
         })
     }
 
     fn describe(&self) -> String {
         let benchmark = &self.entry.benchmark;
-        let axes = benchmark.names.axes.iter().zip(self.values).map(|(name, value)| format!(" {name}={value}"));
-        format!("{}{} on {}", benchmark.presentation.name, String::from_iter(axes), self.target.name)
+        let axes = benchmark
+            .names
+            .axes
+            .iter()
+            .zip(self.values)
+            .map(|(name, value)| format!(" {name}={value}"));
+        format!(
+            "{}{} on {}",
+            benchmark.presentation.name,
+            String::from_iter(axes),
+            self.target.name
+        )
     }
 
     fn is_kept(&self) -> Result<bool> {
@@ -289,10 +407,10 @@ impl Site<'_> {
         }
         for (meaning, condition) in &self.entry.benchmark.requirements {
             if !condition.is_true(&self.scope)? {
-                return Err(self
-                    .entry
-                    .at
-                    .error(format!("`{}` requires that {meaning}", self.entry.benchmark.presentation.name)));
+                return Err(self.entry.at.error(format!(
+                    "`{}` requires that {meaning}",
+                    self.entry.benchmark.presentation.name
+                )));
             }
         }
         Ok(true)
@@ -300,9 +418,20 @@ impl Site<'_> {
 
     fn variant(&self) -> Result<&Variant> {
         let variants = &self.entry.benchmark.variants;
-        let Some(axis) = self.entry.benchmark.variant_axis else { return Ok(&variants[0]) };
+        let Some(axis) = self.entry.benchmark.variant_axis else {
+            return Ok(&variants[0]);
+        };
         let name = self.values[axis].to_string();
-        let unknown = || self.entry.at.error(not_among("variant", &name, variants.iter().map(|variant| &variant.name)));
-        variants.iter().find(|variant| variant.name == name).ok_or_else(unknown)
+        let unknown = || {
+            self.entry.at.error(not_among(
+                "variant",
+                &name,
+                variants.iter().map(|variant| &variant.name),
+            ))
+        };
+        variants
+            .iter()
+            .find(|variant| variant.name == name)
+            .ok_or_else(unknown)
     }
 }

@@ -21,15 +21,27 @@ pub enum MetricSource {
 }
 
 const fn derived(name: &'static str, title: &'static str) -> Metric {
-    Metric { name, title, source: MetricSource::Derived }
+    Metric {
+        name,
+        title,
+        source: MetricSource::Derived,
+    }
 }
 
 const fn counter(name: &'static str, title: &'static str) -> Metric {
-    Metric { name, title, source: MetricSource::Counter }
+    Metric {
+        name,
+        title,
+        source: MetricSource::Counter,
+    }
 }
 
 const fn resource(name: &'static str, title: &'static str) -> Metric {
-    Metric { name, title, source: MetricSource::Resource }
+    Metric {
+        name,
+        title,
+        source: MetricSource::Resource,
+    }
 }
 
 pub const METRICS: &[Metric] = &[
@@ -41,7 +53,10 @@ pub const METRICS: &[Metric] = &[
     derived("results_per_clock_and_sm", "results per clock and SM"),
     derived("ns_per_operation", "ns per operation"),
     derived("instructions_issued", "instructions issued, with replays"),
-    derived("conflicts_per_shared_instruction_percent", "conflicts per shared instruction, %"),
+    derived(
+        "conflicts_per_shared_instruction_percent",
+        "conflicts per shared instruction, %",
+    ),
     derived("replay_percent", "replays among instructions issued, %"),
     counter("instructions", "warp instructions"),
     counter("global_load_requests", "global load requests"),
@@ -73,8 +88,12 @@ impl Metric {
     pub const TIME: Self = derived("time", "time");
 
     pub fn named(name: &str) -> Result<Self, String> {
-        let found = METRICS.iter().find(|metric| crate::document::is_same_key(metric.name, name.trim()));
-        found.copied().ok_or_else(|| not_among("metric", name, METRICS.iter().map(|metric| metric.name)))
+        let found = METRICS
+            .iter()
+            .find(|metric| crate::document::is_same_key(metric.name, name.trim()));
+        found
+            .copied()
+            .ok_or_else(|| not_among("metric", name, METRICS.iter().map(|metric| metric.name)))
     }
 }
 
@@ -88,20 +107,37 @@ pub struct Moved {
 
 impl std::fmt::Display for Moved {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{} {} → {}", self.metric.title, count(self.before), count(self.after))
+        write!(
+            formatter,
+            "{} {} → {}",
+            self.metric.title,
+            count(self.before),
+            count(self.after)
+        )
     }
 }
 
 /// Resources that differ at all and counters that differ by 1%, from the largest factor down.
-pub fn moved_metrics(counters: [&BTreeMap<String, u64>; 2], resources: [&BTreeMap<String, f64>; 2]) -> Vec<Moved> {
+pub fn moved_metrics(
+    counters: [&BTreeMap<String, u64>; 2],
+    resources: [&BTreeMap<String, f64>; 2],
+) -> Vec<Moved> {
     let factor = |moved: &Moved| moved.before.max(moved.after) / moved.before.min(moved.after);
     let compare = |&metric: &Metric| {
         let (values, least_factor) = match metric.source {
-            MetricSource::Counter => (counters.map(|side| side.get(metric.name).map(|&count| count as f64)), 1.01),
+            MetricSource::Counter => (
+                counters.map(|side| side.get(metric.name).map(|&count| count as f64)),
+                1.01,
+            ),
             MetricSource::Resource => (resources.map(|side| side.get(metric.name).copied()), 1.0),
             MetricSource::Derived => return None,
         };
-        Some(Moved { metric, before: values[0]?, after: values[1]? }).filter(|moved| factor(moved) > least_factor)
+        Some(Moved {
+            metric,
+            before: values[0]?,
+            after: values[1]?,
+        })
+        .filter(|moved| factor(moved) > least_factor)
     };
     let mut moved: Vec<_> = METRICS.iter().filter_map(compare).collect();
     moved.sort_by(|a, b| factor(b).total_cmp(&factor(a)));

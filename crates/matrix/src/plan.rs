@@ -64,21 +64,44 @@ type Read<'a> = &'a mut dyn FnMut(&str) -> Result<String, String>;
 
 impl Plan {
     pub fn load(request: &Request, read: Read<'_>) -> Result<Self> {
-        let mut loader = Loader { read, benchmarks: HashMap::new(), plan: Self::default() };
-        let names = request.roots.iter().map(|root| loader.root(root)).collect::<Result<Vec<_>>>()?;
-        let mut plan = Self { name: names.join(" + "), ..loader.plan };
+        let mut loader = Loader {
+            read,
+            benchmarks: HashMap::new(),
+            plan: Self::default(),
+        };
+        let names = request
+            .roots
+            .iter()
+            .map(|root| loader.root(root))
+            .collect::<Result<Vec<_>>>()?;
+        let mut plan = Self {
+            name: names.join(" + "),
+            ..loader.plan
+        };
         if plan.entries.is_empty() {
-            return Err(Error::new("there is nothing to run: name a matrix, a benchmark file or a built-in"));
+            return Err(Error::new(
+                "there is nothing to run: name a matrix, a benchmark file or a built-in",
+            ));
         }
         plan.apply_axes(&request.axes)?;
         if request.targets.len() > MAX_PATTERNS {
-            return Err(Error::new(format!("there may be {MAX_PATTERNS} target patterns at most")));
+            return Err(Error::new(format!(
+                "there may be {MAX_PATTERNS} target patterns at most"
+            )));
         }
         if !request.targets.is_empty() {
             let at = Location::new("--target", None);
-            let patterns: Vec<_> =
-                request.targets.iter().map(|text| Pattern { text: text.clone(), at: at.clone() }).collect();
-            plan.entries.iter_mut().for_each(|entry| entry.targets = patterns.clone());
+            let patterns: Vec<_> = request
+                .targets
+                .iter()
+                .map(|text| Pattern {
+                    text: text.clone(),
+                    at: at.clone(),
+                })
+                .collect();
+            plan.entries
+                .iter_mut()
+                .for_each(|entry| entry.targets = patterns.clone());
         }
         Ok(plan)
     }
@@ -87,49 +110,92 @@ impl Plan {
         if options.len() > MAX_AXES {
             return Err(Error::new(format!("there may be {MAX_AXES} axes at most")));
         }
-        let settings = options.iter().map(|option| Setting::parse(option)).collect::<Result<Vec<_>>>()?;
+        let settings = options
+            .iter()
+            .map(|option| Setting::parse(option))
+            .collect::<Result<Vec<_>>>()?;
         let applies = |setting: &Setting, entry: &Entry| {
             let known = &entry.benchmark.names.axes;
-            setting.columns.iter().any(|column| known.iter().any(|axis| axis.eq_ignore_ascii_case(&column.name)))
+            setting.columns.iter().any(|column| {
+                known
+                    .iter()
+                    .any(|axis| axis.eq_ignore_ascii_case(&column.name))
+            })
         };
-        if let Some(unused) = settings.iter().find(|setting| !self.entries.iter().any(|entry| applies(setting, entry)))
+        if let Some(unused) = settings
+            .iter()
+            .find(|setting| !self.entries.iter().any(|entry| applies(setting, entry)))
         {
-            let known: indexmap::IndexSet<_> =
-                self.entries.iter().flat_map(|entry| &entry.benchmark.names.axes).collect();
-            return Err(unused.at.error(not_among("axis", &unused.columns[0].name, known)));
+            let known: indexmap::IndexSet<_> = self
+                .entries
+                .iter()
+                .flat_map(|entry| &entry.benchmark.names.axes)
+                .collect();
+            return Err(unused
+                .at
+                .error(not_among("axis", &unused.columns[0].name, known)));
         }
         for entry in &mut self.entries {
-            let own: Vec<_> = settings.iter().filter(|setting| applies(setting, entry)).cloned().collect();
+            let own: Vec<_> = settings
+                .iter()
+                .filter(|setting| applies(setting, entry))
+                .cloned()
+                .collect();
             let is_set = |axis: &&String| {
-                own.iter().flat_map(|setting| &setting.columns).any(|column| column.name.eq_ignore_ascii_case(axis))
+                own.iter()
+                    .flat_map(|setting| &setting.columns)
+                    .any(|column| column.name.eq_ignore_ascii_case(axis))
             };
-            self.tuning_axes_set.extend(entry.benchmark.presentation.tuning.iter().filter(is_set).cloned());
+            self.tuning_axes_set.extend(
+                entry
+                    .benchmark
+                    .presentation
+                    .tuning
+                    .iter()
+                    .filter(is_set)
+                    .cloned(),
+            );
             entry.axes = entry.axes.overridden(&own, &entry.benchmark)?;
         }
         Ok(())
     }
 
     pub fn narrowed(mut self, only: Narrowing) -> Self {
-        self.entries.retain(|entry| entry.benchmark.presentation.name == only.benchmark);
-        Self { name: format!("part of {}", self.name), each_device: only.uuid.is_some(), only: Some(only), ..self }
+        self.entries
+            .retain(|entry| entry.benchmark.presentation.name == only.benchmark);
+        Self {
+            name: format!("part of {}", self.name),
+            each_device: only.uuid.is_some(),
+            only: Some(only),
+            ..self
+        }
     }
 
     pub fn has_programs(&self) -> bool {
-        self.entries.iter().any(|entry| entry.benchmark.program.is_some())
+        self.entries
+            .iter()
+            .any(|entry| entry.benchmark.program.is_some())
     }
 
     /// One for each use of a benchmark: where it comes from, if it is a program with a source.
     pub fn origins(&self) -> impl Iterator<Item = Option<&(Origin, Location)>> {
-        self.entries.iter().map(|entry| entry.benchmark.program.as_ref()?.origin.as_ref())
+        self.entries
+            .iter()
+            .map(|entry| entry.benchmark.program.as_ref()?.origin.as_ref())
     }
 
     pub fn names_hosts(&self) -> bool {
-        self.entries.iter().flat_map(|entry| &entry.targets).any(Pattern::names_hosts)
+        self.entries
+            .iter()
+            .flat_map(|entry| &entry.targets)
+            .any(Pattern::names_hosts)
     }
 
     /// If not, there is no need to wake the driver.
     pub fn may_use_gpus(&self) -> bool {
-        self.entries.iter().any(|entry| entry.targets.is_empty() || entry.targets.iter().any(Pattern::may_match_gpus))
+        self.entries.iter().any(|entry| {
+            entry.targets.is_empty() || entry.targets.iter().any(Pattern::may_match_gpus)
+        })
     }
 
     pub fn names_targets(&self) -> bool {
@@ -138,13 +204,22 @@ impl Plan {
 
     /// Each benchmark once, in the order of first use.
     pub fn benchmarks(&self) -> Vec<&Presentation> {
-        let all = self.entries.iter().map(|entry| &entry.benchmark.presentation);
-        all.map(|shown| (&shown.name, shown)).collect::<indexmap::IndexMap<_, _>>().into_values().collect()
+        let all = self
+            .entries
+            .iter()
+            .map(|entry| &entry.benchmark.presentation);
+        all.map(|shown| (&shown.name, shown))
+            .collect::<indexmap::IndexMap<_, _>>()
+            .into_values()
+            .collect()
     }
 
     /// The names and values of the axes in the first use of `benchmark`.
     pub fn axes_of(&self, benchmark: &str) -> Vec<(String, Vec<serde_json::Value>)> {
-        let entry = self.entries.iter().find(|entry| entry.benchmark.presentation.name == benchmark);
+        let entry = self
+            .entries
+            .iter()
+            .find(|entry| entry.benchmark.presentation.name == benchmark);
         entry.map(|entry| entry.axes.listing()).unwrap_or_default()
     }
 }
@@ -165,16 +240,22 @@ impl Loader<'_> {
         }
         match (self.read)(&path) {
             Ok(text) => Ok((path, text)),
-            Err(_) if !name.contains(['/', '\\', '.']) => Err(not_among("benchmark", name, built_in::NAMES)),
+            Err(_) if !name.contains(['/', '\\', '.']) => {
+                Err(not_among("benchmark", name, built_in::NAMES))
+            }
             Err(message) => Err(message),
         }
     }
 
     /// Adds the file's entries, and gives its name.
     fn root(&mut self, name: &str) -> Result<String> {
-        if ["cu", "cuh", "ptx", "cubin"].into_iter().any(|extension| has_extension(name, extension)) {
-            return Err(Location::new(name, None)
-                .error("this is a kernel's source; `warpfleet init` writes a benchmark file for it"));
+        if ["cu", "cuh", "ptx", "cubin"]
+            .into_iter()
+            .any(|extension| has_extension(name, extension))
+        {
+            return Err(Location::new(name, None).error(
+                "this is a kernel's source; `warpfleet init` writes a benchmark file for it",
+            ));
         }
         let (path, text) = self.open(name, "").map_err(Error::new)?;
         let document = Document::parse(&path, &text)?;
@@ -185,7 +266,13 @@ impl Loader<'_> {
         let benchmark = self.benchmark(&path, &text)?;
         let name = benchmark.presentation.name.clone();
         let at = Location::new(&path, None);
-        self.add(Entry { axes: benchmark.axes.clone(), benchmark, filter: None, targets: Vec::new(), at })?;
+        self.add(Entry {
+            axes: benchmark.axes.clone(),
+            benchmark,
+            filter: None,
+            targets: Vec::new(),
+            at,
+        })?;
         Ok(name)
     }
 
@@ -198,26 +285,46 @@ impl Loader<'_> {
                 .error("the files of one run must belong to one project"));
         }
         self.plan.project = project;
-        self.plan.each_device |= fields.optional("each_device", Node::flag)?.unwrap_or_default();
+        self.plan.each_device |= fields
+            .optional("each_device", Node::flag)?
+            .unwrap_or_default();
         let targets = patterns(fields)?;
         let uses = fields.list("benchmark", MAX_ENTRIES, |node| node.fields(&[ENTRY_KEYS]))?;
         if uses.is_empty() {
-            return Err(fields.table.error("a matrix needs a [[benchmark]] with `use`"));
+            return Err(fields
+                .table
+                .error("a matrix needs a [[benchmark]] with `use`"));
         }
         for entry in uses {
             let used = entry.require("use")?;
-            let (path, text) = self.open(used.text()?, path).map_err(|message| used.error(message))?;
+            let (path, text) = self
+                .open(used.text()?, path)
+                .map_err(|message| used.error(message))?;
             let benchmark = self.benchmark(&path, &text)?;
             let own_targets = patterns(&entry)?;
             self.add(Entry {
-                axes: benchmark.axes.overridden(&entry.table("axes", MAX_AXES, Setting::read)?, &benchmark)?,
-                filter: entry.optional("where", |node| Expression::read(node, &mut benchmark.names.clone()))?,
-                targets: if own_targets.is_empty() { targets.clone() } else { own_targets },
+                axes: benchmark
+                    .axes
+                    .overridden(&entry.table("axes", MAX_AXES, Setting::read)?, &benchmark)?,
+                filter: entry.optional("where", |node| {
+                    Expression::read(node, &mut benchmark.names.clone())
+                })?,
+                targets: if own_targets.is_empty() {
+                    targets.clone()
+                } else {
+                    own_targets
+                },
                 at: used.at(),
                 benchmark,
             })?;
         }
-        let stem = || path.rsplit('/').next().unwrap_or(path).trim_end_matches(".toml").to_owned();
+        let stem = || {
+            path.rsplit('/')
+                .next()
+                .unwrap_or(path)
+                .trim_end_matches(".toml")
+                .to_owned()
+        };
         Ok(fields.optional("name", Node::name)?.unwrap_or_else(stem))
     }
 
@@ -227,23 +334,36 @@ impl Loader<'_> {
         }
         let document = Document::parse(path, text)?;
         if is_matrix(document.root()) {
-            return Err(document.root().error("this is a matrix, but `use` needs a benchmark file"));
+            return Err(document
+                .root()
+                .error("this is a matrix, but `use` needs a benchmark file"));
         }
         let benchmark = Arc::new(Benchmark::read(path, document.root())?);
-        self.benchmarks.insert(path.into(), (benchmark.clone(), text.into()));
+        self.benchmarks
+            .insert(path.into(), (benchmark.clone(), text.into()));
         Ok(benchmark)
     }
 
     fn add(&mut self, entry: Entry) -> Result<()> {
-        let Benchmark { path, presentation: Presentation { name, .. }, .. } = &*entry.benchmark;
+        let Benchmark {
+            path,
+            presentation: Presentation { name, .. },
+            ..
+        } = &*entry.benchmark;
         let earlier = self.plan.entries.iter().map(|earlier| &earlier.benchmark);
-        if let Some(other) = earlier.into_iter().find(|other| other.presentation.name == *name && other.path != *path) {
-            return Err(entry
-                .at
-                .error(format!("{path} and {} are both called `{name}`, so their results would mix", other.path)));
+        if let Some(other) = earlier
+            .into_iter()
+            .find(|other| other.presentation.name == *name && other.path != *path)
+        {
+            return Err(entry.at.error(format!(
+                "{path} and {} are both called `{name}`, so their results would mix",
+                other.path
+            )));
         }
         if self.plan.entries.len() == MAX_ENTRIES {
-            return Err(entry.at.error(format!("a run may have {MAX_ENTRIES} benchmarks at most")));
+            return Err(entry
+                .at
+                .error(format!("a run may have {MAX_ENTRIES} benchmarks at most")));
         }
         self.plan.entries.push(entry);
         Ok(())
@@ -260,5 +380,10 @@ fn patterns(fields: &Fields<'_>) -> Result<Vec<Pattern>> {
     if let Some(empty) = fields.get("targets").filter(|node| node.items().is_empty()) {
         return Err(empty.error("`targets` is empty; leave it out to take every target"));
     }
-    fields.list("targets", MAX_PATTERNS, |node| Ok(Pattern { text: node.name()?, at: node.at() }))
+    fields.list("targets", MAX_PATTERNS, |node| {
+        Ok(Pattern {
+            text: node.name()?,
+            at: node.at(),
+        })
+    })
 }

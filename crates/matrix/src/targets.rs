@@ -31,16 +31,37 @@ impl Pattern {
 }
 
 /// The indices into `fleet` that any of the patterns matches; all of them if there is no pattern.
-pub(crate) fn select(patterns: &[Pattern], fleet: &[Target], warnings: &mut Vec<String>) -> Result<Vec<usize>> {
-    let is_chosen = |target: &Target| patterns.iter().any(|pattern| matches_target(&pattern.text, &target.name));
-    let chosen: Vec<_> = (0..fleet.len()).filter(|&index| patterns.is_empty() || is_chosen(&fleet[index])).collect();
+pub(crate) fn select(
+    patterns: &[Pattern],
+    fleet: &[Target],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<usize>> {
+    let is_chosen = |target: &Target| {
+        patterns
+            .iter()
+            .any(|pattern| matches_target(&pattern.text, &target.name))
+    };
+    let chosen: Vec<_> = (0..fleet.len())
+        .filter(|&index| patterns.is_empty() || is_chosen(&fleet[index]))
+        .collect();
     for pattern in patterns {
-        if fleet.iter().any(|target| matches_target(&pattern.text, &target.name)) {
+        if fleet
+            .iter()
+            .any(|target| matches_target(&pattern.text, &target.name))
+        {
             continue;
         }
         // One matrix should serve machines with and without a GPU.
-        if pattern.text.trim().eq_ignore_ascii_case(&format!("{GPU_PREFIX}*")) && !chosen.is_empty() {
-            let warning = format!("`{}` matches nothing, because the fleet has no GPU", pattern.text);
+        if pattern
+            .text
+            .trim()
+            .eq_ignore_ascii_case(&format!("{GPU_PREFIX}*"))
+            && !chosen.is_empty()
+        {
+            let warning = format!(
+                "`{}` matches nothing, because the fleet has no GPU",
+                pattern.text
+            );
             warnings.extend((!warnings.contains(&warning)).then_some(warning));
             continue;
         }

@@ -15,7 +15,9 @@ pub(crate) enum Value {
 
 impl Value {
     pub fn integer(value: i128) -> Option<Self> {
-        (i64::MIN.into()..=u64::MAX.into()).contains(&value).then_some(Self::Integer(value))
+        (i64::MIN.into()..=u64::MAX.into())
+            .contains(&value)
+            .then_some(Self::Integer(value))
     }
 
     pub fn real(value: f64) -> Option<Self> {
@@ -26,7 +28,9 @@ impl Value {
     pub fn parse_number(text: &str) -> Option<Self> {
         let text = text.replace('_', "");
         if let Some(digits) = text.strip_prefix("0x").or(text.strip_prefix("0X")) {
-            return u64::from_str_radix(digits, 16).ok().map(|value| Self::Integer(value.into()));
+            return u64::from_str_radix(digits, 16)
+                .ok()
+                .map(|value| Self::Integer(value.into()));
         }
         match text.parse() {
             Ok(value) => Self::integer(value),
@@ -40,21 +44,25 @@ impl Value {
         let text = text.trim();
         let digits = text.trim_start_matches(['-', '+']).as_bytes();
         let is_padded = matches!(digits, [b'0', b'0'..=b'9', ..]);
-        let is_grouped =
-            text.split('.').next().is_some_and(|whole| whole.split('_').skip(1).all(|group| group.len() == 3));
+        let is_grouped = text
+            .split('.')
+            .next()
+            .is_some_and(|whole| whole.split('_').skip(1).all(|group| group.len() == 3));
         match text.to_ascii_lowercase().as_str() {
             "true" => Self::Bool(true),
             "false" => Self::Bool(false),
-            _ => {
-                Self::parse_number(text).filter(|_| !is_padded && is_grouped).unwrap_or_else(|| Self::Text(text.into()))
-            }
+            _ => Self::parse_number(text)
+                .filter(|_| !is_padded && is_grouped)
+                .unwrap_or_else(|| Self::Text(text.into())),
         }
     }
 
     /// The one spelling of this value: a whole real is an integer.
     pub fn canonical(&self) -> Self {
         match self {
-            Self::Real(value) if value.fract() == 0.0 => Self::integer(*value as i128).unwrap_or(Self::Real(*value)),
+            Self::Real(value) if value.fract() == 0.0 => {
+                Self::integer(*value as i128).unwrap_or(Self::Real(*value))
+            }
             _ => self.clone(),
         }
     }
@@ -63,8 +71,12 @@ impl Value {
         match *self {
             Self::Integer(value) => Ok(value),
             Self::Bool(flag) => Ok(flag.into()),
-            Self::Real(value) if value.fract() != 0.0 => Err(format!("{self} is not a whole number")),
-            Self::Real(value) => Self::integer(value as i128).map(|_| value as i128).ok_or("overflow".into()),
+            Self::Real(value) if value.fract() != 0.0 => {
+                Err(format!("{self} is not a whole number"))
+            }
+            Self::Real(value) => Self::integer(value as i128)
+                .map(|_| value as i128)
+                .ok_or("overflow".into()),
             Self::Text(_) => Err(self.not_a_number()),
         }
     }

@@ -45,7 +45,9 @@ impl Blobs {
     }
 
     pub fn get(&self, id: BlobId) -> Result<&Arc<[u8]>, Reason> {
-        self.0.get(&id).ok_or_else(|| Reason::new(ReasonCode::BadLaunch, format!("blob {id} is missing")))
+        self.0
+            .get(&id)
+            .ok_or_else(|| Reason::new(ReasonCode::BadLaunch, format!("blob {id} is missing")))
     }
 }
 

@@ -49,15 +49,28 @@ impl Buffer {
     }
 
     pub fn contents<'a>(&'a self, blobs: &'a Blobs) -> Result<Contents<'a>, Reason> {
-        let Fill::Data(id) = self.fill else { return Ok(Contents { buffer: self, data: &[] }) };
-        Ok(Contents { buffer: self, data: self.data(id, blobs)? })
+        let Fill::Data(id) = self.fill else {
+            return Ok(Contents {
+                buffer: self,
+                data: &[],
+            });
+        };
+        Ok(Contents {
+            buffer: self,
+            data: self.data(id, blobs)?,
+        })
     }
 
     /// The blob, provided that it is as long as this buffer.
     pub fn data<'a>(&self, id: BlobId, blobs: &'a Blobs) -> Result<&'a [u8], Reason> {
         let data = blobs.get(id)?;
         if data.len() as u64 != self.bytes() {
-            let text = format!("`{}` holds {} bytes, but its data has {}", self.name, self.bytes(), data.len());
+            let text = format!(
+                "`{}` holds {} bytes, but its data has {}",
+                self.name,
+                self.bytes(),
+                data.len()
+            );
             return Err(Reason::new(ReasonCode::BadLaunch, text));
         }
         Ok(data)
@@ -87,17 +100,22 @@ impl Contents<'_> {
             Fill::RandomFloat { seed, low, high } => {
                 // No more bits than the type holds, so that rounding never turns [0, 1) into 1.
                 let precision = element.precision().unwrap_or(53);
-                let unit = (random_bits(seed, index) >> (64 - precision)) as f64 / (1u64 << precision) as f64;
+                let unit = (random_bits(seed, index) >> (64 - precision)) as f64
+                    / (1u64 << precision) as f64;
                 element.bits_of_float(low + unit * (high - low))
             }
-            Fill::Cycle(ref bits) => {
-                index.checked_rem(bits.len() as u64).map_or(0, |at| element.truncate(bits[at as usize]))
-            }
+            Fill::Cycle(ref bits) => index
+                .checked_rem(bits.len() as u64)
+                .map_or(0, |at| element.truncate(bits[at as usize])),
             Fill::Formula(ref formula) => match formula.evaluate(index) {
                 bits if element.is_float() => element.bits_of_float(f64::from_bits(bits)),
                 bits => element.truncate(bits),
             },
-            Fill::Data(_) => self.data.chunks_exact(element.bytes()).nth(index as usize).map_or(0, bits_from),
+            Fill::Data(_) => self
+                .data
+                .chunks_exact(element.bytes())
+                .nth(index as usize)
+                .map_or(0, bits_from),
         }
     }
 
@@ -128,7 +146,13 @@ mod tests {
     use super::*;
 
     fn elements(element: ElementType, fill: Fill, length: u64) -> Vec<u64> {
-        let buffer = Buffer { name: "data".into(), element, length, fill, is_symbol: false };
+        let buffer = Buffer {
+            name: "data".into(),
+            element,
+            length,
+            fill,
+            is_symbol: false,
+        };
         let blobs = Blobs::default();
         let contents = buffer.contents(&blobs).unwrap();
         (0..length).map(|index| contents.element(index)).collect()
@@ -136,34 +160,77 @@ mod tests {
 
     #[test]
     fn unbounded_random_integers_are_splitmix64() {
-        let fill = Fill::RandomInteger { seed: 0, low: 0, span: u64::MAX };
-        assert_eq!(elements(ElementType::U64, fill, 2), [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]);
+        let fill = Fill::RandomInteger {
+            seed: 0,
+            low: 0,
+            span: u64::MAX,
+        };
+        assert_eq!(
+            elements(ElementType::U64, fill, 2),
+            [0xe220_a839_7b1d_cdaf, 0x6e78_9e6a_a1b9_65f4]
+        );
     }
 
     #[test]
     fn bounded_random_integers_reach_both_ends() {
-        let fill = Fill::RandomInteger { seed: 1, low: -2i64 as u64, span: 4 };
-        let values: std::collections::BTreeSet<_> =
-            elements(ElementType::I16, fill, 200).into_iter().map(|bits| ElementType::I16.to_integer(bits)).collect();
+        let fill = Fill::RandomInteger {
+            seed: 1,
+            low: -2i64 as u64,
+            span: 4,
+        };
+        let values: std::collections::BTreeSet<_> = elements(ElementType::I16, fill, 200)
+            .into_iter()
+            .map(|bits| ElementType::I16.to_integer(bits))
+            .collect();
         assert_eq!(Vec::from_iter(values), [-2, -1, 0, 1, 2]);
     }
 
     #[test]
     fn random_floats_stay_below_one_in_every_type() {
-        for element in [ElementType::F16, ElementType::Bf16, ElementType::F32, ElementType::F64] {
-            let bits = elements(element, Fill::RandomFloat { seed: 7, low: 0.0, high: 1.0 }, 20_000);
-            let values: Vec<_> = bits.into_iter().map(|bits| element.to_float(bits)).collect();
-            assert!(values.iter().all(|value| (0.0..1.0).contains(value)), "{element}");
-            assert!((values.iter().sum::<f64>() / 20_000.0 - 0.5).abs() < 0.01, "{element}");
+        for element in [
+            ElementType::F16,
+            ElementType::Bf16,
+            ElementType::F32,
+            ElementType::F64,
+        ] {
+            let bits = elements(
+                element,
+                Fill::RandomFloat {
+                    seed: 7,
+                    low: 0.0,
+                    high: 1.0,
+                },
+                20_000,
+            );
+            let values: Vec<_> = bits
+                .into_iter()
+                .map(|bits| element.to_float(bits))
+                .collect();
+            assert!(
+                values.iter().all(|value| (0.0..1.0).contains(value)),
+                "{element}"
+            );
+            assert!(
+                (values.iter().sum::<f64>() / 20_000.0 - 0.5).abs() < 0.01,
+                "{element}"
+            );
         }
     }
 
     #[test]
     fn a_read_may_start_and_end_inside_elements() {
-        let buffer =
-            Buffer { name: "data".into(), element: ElementType::U32, length: 300, fill: Fill::Index, is_symbol: false };
+        let buffer = Buffer {
+            name: "data".into(),
+            element: ElementType::U32,
+            length: 300,
+            fill: Fill::Index,
+            is_symbol: false,
+        };
         let mut bytes = [9; 6];
-        buffer.contents(&Blobs::default()).unwrap().read(4 * 257 + 1, &mut bytes);
+        buffer
+            .contents(&Blobs::default())
+            .unwrap()
+            .read(4 * 257 + 1, &mut bytes);
         assert_eq!(bytes, [1, 0, 0, 2, 1, 0]);
     }
 }

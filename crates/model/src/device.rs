@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Call, Launch, Reason, ReasonCode};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct ComputeCapability {
     pub major: u32,
     pub minor: u32,
@@ -56,7 +58,10 @@ impl Device {
     /// Refuses a launch that this device cannot hold, as far as that shows without looking at its kernels.
     pub fn admit(&self, launch: &Launch) -> Result<(), Reason> {
         launch.calls().try_for_each(|call| self.admit_call(call))?;
-        let bytes = launch.buffers.iter().fold(0u64, |bytes, buffer| bytes.saturating_add(buffer.bytes()));
+        let bytes = launch
+            .buffers
+            .iter()
+            .fold(0u64, |bytes, buffer| bytes.saturating_add(buffer.bytes()));
         if bytes > self.memory_bytes {
             let (needed, held) = (bytes.div_ceil(1 << 20), self.memory_bytes >> 20);
             let text = format!("the buffers need {needed} MiB, and this device has {held} MiB");
@@ -67,17 +72,48 @@ impl Device {
 
     fn admit_call(&self, call: &Call) -> Result<(), Reason> {
         let within = |code, what: &str, asked: u64, limit: u32| match asked > limit.into() {
-            true => Err(Reason::new(code, format!("{asked} {what} are more than this device's limit of {limit}"))),
+            true => Err(Reason::new(
+                code,
+                format!("{asked} {what} are more than this device's limit of {limit}"),
+            )),
             false => Ok(()),
         };
-        within(ReasonCode::BlockTooLarge, "threads in a block", call.threads_per_block(), self.max_threads_per_block)?;
-        within(ReasonCode::BlockTooLarge, "threads along z", call.block[2].into(), MAX_BLOCK_DEPTH)?;
-        for ((asked, limit), axis) in call.grid.into_iter().zip(self.max_grid).zip(["x", "y", "z"]) {
-            within(ReasonCode::GridTooLarge, &format!("blocks along {axis}"), asked.into(), limit)?;
+        within(
+            ReasonCode::BlockTooLarge,
+            "threads in a block",
+            call.threads_per_block(),
+            self.max_threads_per_block,
+        )?;
+        within(
+            ReasonCode::BlockTooLarge,
+            "threads along z",
+            call.block[2].into(),
+            MAX_BLOCK_DEPTH,
+        )?;
+        for ((asked, limit), axis) in call
+            .grid
+            .into_iter()
+            .zip(self.max_grid)
+            .zip(["x", "y", "z"])
+        {
+            within(
+                ReasonCode::GridTooLarge,
+                &format!("blocks along {axis}"),
+                asked.into(),
+                limit,
+            )?;
         }
         for (is_used, what, first) in [
-            (call.grouping.cooperative, "a cooperative launch", ComputeCapability::new(6, 0)),
-            (call.grouping.cluster.is_some(), "a cluster launch", ComputeCapability::new(9, 0)),
+            (
+                call.grouping.cooperative,
+                "a cooperative launch",
+                ComputeCapability::new(6, 0),
+            ),
+            (
+                call.grouping.cluster.is_some(),
+                "a cluster launch",
+                ComputeCapability::new(9, 0),
+            ),
         ] {
             if is_used && self.compute_capability < first {
                 let text = format!("{what} needs compute capability {first}");
@@ -85,6 +121,11 @@ impl Device {
             }
         }
         let shared_bytes = call.dynamic_shared_bytes.into();
-        within(ReasonCode::TooMuchSharedMemory, "bytes of shared memory", shared_bytes, self.max_shared_bytes_per_block)
+        within(
+            ReasonCode::TooMuchSharedMemory,
+            "bytes of shared memory",
+            shared_bytes,
+            self.max_shared_bytes_per_block,
+        )
     }
 }

@@ -4,7 +4,19 @@ use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, VariantArray, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Display,
+    EnumString,
+    VariantArray,
+    Serialize,
+    Deserialize,
+)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[serde(rename_all = "lowercase")]
 pub enum ElementType {
@@ -63,7 +75,11 @@ impl ElementType {
 
     /// The bits of an integer in this type. Integers wrap; floats round to nearest.
     pub fn bits_of_integer(self, value: i128) -> u64 {
-        if self.is_float() { self.bits_of_float(value as f64) } else { self.truncate(value as u64) }
+        if self.is_float() {
+            self.bits_of_float(value as f64)
+        } else {
+            self.truncate(value as u64)
+        }
     }
 
     /// The bits of a real number in this type. The 16-bit floats round through `f32`, as the GPU's fill does.
@@ -90,7 +106,11 @@ impl ElementType {
     /// Reads `bits` as an integer of this type's size and sign.
     pub fn to_integer(self, bits: u64) -> i128 {
         let unused = 64 - 8 * self.bytes();
-        if self.is_signed_integer() { ((bits << unused) as i64 >> unused).into() } else { self.truncate(bits).into() }
+        if self.is_signed_integer() {
+            ((bits << unused) as i64 >> unused).into()
+        } else {
+            self.truncate(bits).into()
+        }
     }
 
     /// The value that `bits` stand for, as text for a message.
@@ -109,5 +129,8 @@ impl ElementType {
 
 /// Reads up to eight little-endian bytes.
 pub fn bits_from(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    bytes
+        .iter()
+        .rev()
+        .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }

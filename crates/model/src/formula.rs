@@ -97,7 +97,8 @@ impl Formula {
             if operation == Operation::Constant {
                 rest.next()?;
             }
-            depth = Some(depth.checked_sub(operation.operands())? + 1).filter(|&depth| depth <= Self::MAX_DEPTH)?;
+            depth = Some(depth.checked_sub(operation.operands())? + 1)
+                .filter(|&depth| depth <= Self::MAX_DEPTH)?;
         }
         (depth == 1 && words.len() <= Self::MAX_WORDS).then_some(Self(words))
     }
@@ -135,7 +136,10 @@ mod tests {
         assert_eq!(Formula::new(vec![Index as u64, Add as u64]), None);
         assert_eq!(Formula::new(vec![Index as u64, Index as u64]), None);
         assert_eq!(Formula::new(vec![Index as u64, 99]), None);
-        assert_eq!(Formula::new([vec![Index as u64; 17], vec![Add as u64; 16]].concat()), None);
+        assert_eq!(
+            Formula::new([vec![Index as u64; 17], vec![Add as u64; 16]].concat()),
+            None
+        );
     }
 
     #[test]

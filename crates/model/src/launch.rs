@@ -41,7 +41,11 @@ pub struct Timing {
 
 impl Default for Timing {
     fn default() -> Self {
-        Self { precision: 0.005, budget: Duration::from_secs(1), limit: Duration::from_secs(20) }
+        Self {
+            precision: 0.005,
+            budget: Duration::from_secs(1),
+            limit: Duration::from_secs(20),
+        }
     }
 }
 
@@ -95,11 +99,17 @@ pub struct Pointer {
 
 impl Argument {
     pub fn scalar(bytes: impl Into<Vec<u8>>) -> Self {
-        Self { bytes: bytes.into(), pointers: Vec::new() }
+        Self {
+            bytes: bytes.into(),
+            pointers: Vec::new(),
+        }
     }
 
     pub fn buffer(buffer: usize) -> Self {
-        Self { bytes: vec![0; 8], pointers: vec![Pointer { at_byte: 0, buffer }] }
+        Self {
+            bytes: vec![0; 8],
+            pointers: vec![Pointer { at_byte: 0, buffer }],
+        }
     }
 
     /// The parameter's bytes, once each buffer has its address.
@@ -123,13 +133,18 @@ impl Call {
 }
 
 fn product(sizes: [u32; 3]) -> u64 {
-    sizes.into_iter().fold(1, |product, size| product.saturating_mul(size.into()))
+    sizes
+        .into_iter()
+        .fold(1, |product, size| product.saturating_mul(size.into()))
 }
 
 impl Launch {
     /// The setup, timed and reference calls.
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.setup.iter().chain(&self.timed).chain(self.check.iter().flat_map(|check| &check.reference))
+        self.setup
+            .iter()
+            .chain(&self.timed)
+            .chain(self.check.iter().flat_map(|check| &check.reference))
     }
 
     /// Every blob that running this launch needs.
@@ -138,11 +153,23 @@ impl Launch {
             Fill::Data(id) => Some(id),
             _ => None,
         });
-        let expected = self.check.iter().flat_map(|check| &check.expected).map(|expected| expected.data);
-        let archive = self.program.iter().filter_map(|program| match program.source {
-            Source::Archive(id) => Some(id),
-            _ => None,
-        });
-        self.calls().map(|call| call.module).chain(data).chain(expected).chain(archive).collect()
+        let expected = self
+            .check
+            .iter()
+            .flat_map(|check| &check.expected)
+            .map(|expected| expected.data);
+        let archive = self
+            .program
+            .iter()
+            .filter_map(|program| match program.source {
+                Source::Archive(id) => Some(id),
+                _ => None,
+            });
+        self.calls()
+            .map(|call| call.module)
+            .chain(data)
+            .chain(expected)
+            .chain(archive)
+            .collect()
     }
 }

@@ -20,7 +20,9 @@ pub use check::{Check, Expected, POISON_BYTE, Tolerance};
 pub use device::{ComputeCapability, Device};
 pub use element::{ElementType, bits_from};
 pub use formula::{Formula, Operation};
-pub use interface::{Assembled, KernelSignature, ModuleInterface, Parameter, ParameterKind, Symbol};
+pub use interface::{
+    Assembled, KernelSignature, ModuleInterface, Parameter, ParameterKind, Symbol,
+};
 pub use launch::{Argument, Cache, Call, Grouping, Launch, Pointer, Timing};
 pub use outcome::{Measurement, Outcome, Reason, ReasonCode, Sampling};
 pub use program::{MAX_ROWS, PROGRAM_METHOD, Program, Source, is_commit};

@@ -46,7 +46,10 @@ pub struct Reason {
 
 impl Reason {
     pub fn new(code: ReasonCode, text: impl Into<String>) -> Self {
-        Self { code, text: text.into() }
+        Self {
+            code,
+            text: text.into(),
+        }
     }
 }
 
@@ -109,7 +112,11 @@ impl ReasonCode {
     pub fn is_breakdown(self) -> bool {
         matches!(
             self,
-            Self::AllocationFailed | Self::DriverError | Self::WorkerCrashed | Self::BadResult | Self::AgentLost
+            Self::AllocationFailed
+                | Self::DriverError
+                | Self::WorkerCrashed
+                | Self::BadResult
+                | Self::AgentLost
         )
     }
 

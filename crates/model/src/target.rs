@@ -19,20 +19,38 @@ pub struct Target {
 
 impl Target {
     pub fn emulated(profile: &str, device: Device) -> Self {
-        Self { name: format!("{EMULATED_PREFIX}{profile}"), device, uuid: None }
+        Self {
+            name: format!("{EMULATED_PREFIX}{profile}"),
+            device,
+            uuid: None,
+        }
     }
 
     /// The driver's name for a MIG instance holds its size, so the slug does too.
     pub fn gpu(device: Device, uuid: String) -> Self {
         let lower = device.name.to_lowercase();
-        let words = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|&word| !matches!(word, "" | "nvidia"));
-        Self { name: format!("{GPU_PREFIX}{}", words.collect::<Vec<_>>().join("-")), device, uuid: Some(uuid) }
+        let words = lower
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|&word| !matches!(word, "" | "nvidia"));
+        Self {
+            name: format!("{GPU_PREFIX}{}", words.collect::<Vec<_>>().join("-")),
+            device,
+            uuid: Some(uuid),
+        }
     }
 
     /// For programs that need no GPU.
     pub fn host(name: &str) -> Self {
-        let device = Device { name: name.into(), max_grid: [1; 3], ..Device::default() };
-        Self { name: format!("{HOST_PREFIX}{name}"), device, uuid: None }
+        let device = Device {
+            name: name.into(),
+            max_grid: [1; 3],
+            ..Device::default()
+        };
+        Self {
+            name: format!("{HOST_PREFIX}{name}"),
+            device,
+            uuid: None,
+        }
     }
 
     pub fn is_host(&self) -> bool {
@@ -45,7 +63,12 @@ impl Target {
 
     /// Sorts oldest first.
     pub fn age(&self) -> impl Ord + use<> {
-        (self.device.compute_capability, self.device.peak_gb_per_s as u64, self.name.clone(), self.uuid.clone())
+        (
+            self.device.compute_capability,
+            self.device.peak_gb_per_s as u64,
+            self.name.clone(),
+            self.uuid.clone(),
+        )
     }
 }
 
@@ -55,9 +78,21 @@ mod tests {
 
     #[test]
     fn a_model_is_the_drivers_name_as_a_slug() {
-        let slug = |name: &str| Target::gpu(Device { name: name.into(), ..Device::default() }, String::new()).name;
+        let slug = |name: &str| {
+            Target::gpu(
+                Device {
+                    name: name.into(),
+                    ..Device::default()
+                },
+                String::new(),
+            )
+            .name
+        };
         assert_eq!(slug("NVIDIA A100-SXM4-80GB"), "gpu:a100-sxm4-80gb");
         assert_eq!(slug("Tesla V100-PCIE-16GB"), "gpu:tesla-v100-pcie-16gb");
-        assert_eq!(slug("NVIDIA H100 80GB HBM3 MIG 1g.10gb"), "gpu:h100-80gb-hbm3-mig-1g-10gb");
+        assert_eq!(
+            slug("NVIDIA H100 80GB HBM3 MIG 1g.10gb"),
+            "gpu:h100-80gb-hbm3-mig-1g-10gb"
+        );
     }
 }

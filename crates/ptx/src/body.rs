@@ -36,7 +36,10 @@ pub(crate) fn body(
         jump_tables: HashMap::new(),
     };
     body.braces(tokens)?;
-    Ok(Function { is_defined: true, ..body.scopes.function })
+    Ok(Function {
+        is_defined: true,
+        ..body.scopes.function
+    })
 }
 
 impl Body<'_> {
@@ -73,10 +76,15 @@ impl Body<'_> {
                 }
                 Ok(())
             }
-            _ if vocabulary::directives().any(|known| known == directive) => {
-                Err(tokens.error(format!("`{directive}` cannot stand inside a function; is a `}}` missing?")))
-            }
-            _ => Err(ParseError::unknown(tokens.line, "unknown directive", directive, vocabulary::directives())),
+            _ if vocabulary::directives().any(|known| known == directive) => Err(tokens.error(
+                format!("`{directive}` cannot stand inside a function; is a `}}` missing?"),
+            )),
+            _ => Err(ParseError::unknown(
+                tokens.line,
+                "unknown directive",
+                directive,
+                vocabulary::directives(),
+            )),
         }
     }
 
@@ -88,7 +96,11 @@ impl Body<'_> {
             if tokens.name()? == "inlined_at" {
                 let call = position(tokens)?;
                 let call = self.own_lines.get(&call).copied().unwrap_or(call.0);
-                self.inlined_at = Some(if here.0.file == call.file { here.0 } else { call });
+                self.inlined_at = Some(if here.0.file == call.file {
+                    here.0
+                } else {
+                    call
+                });
             } else {
                 tokens.advance()?;
                 tokens.offset()?;
@@ -107,32 +119,41 @@ impl Body<'_> {
         tokens.expect(",")?;
         let (line, name) = (tokens.line, tokens.name()?);
         let known = self.jump_tables.keys().map(String::as_str);
-        let table =
-            self.jump_tables.get(name).ok_or_else(|| ParseError::unknown(line, "undeclared table", name, known))?;
+        let table = self
+            .jump_tables
+            .get(name)
+            .ok_or_else(|| ParseError::unknown(line, "undeclared table", name, known))?;
         // Each use copies the table, so its entries count as instructions.
         let left = self.allowed_instructions.checked_sub(table.len());
-        self.allowed_instructions = left.ok_or_else(|| tokens.error("the module's jump tables are too large"))?;
+        self.allowed_instructions =
+            left.ok_or_else(|| tokens.error("the module's jump tables are too large"))?;
         tokens.expect(";")?;
         Ok(vec![index, Operand::List(table.clone())])
     }
 
     fn label_or_instruction(&mut self, tokens: &mut Tokens) -> Result<()> {
         let guard = match tokens.eat("@")? {
-            true => Some(Guard { is_negated: tokens.eat("!")?, register: tokens.register(&mut self.scopes)? }),
+            true => Some(Guard {
+                is_negated: tokens.eat("!")?,
+                register: tokens.register(&mut self.scopes)?,
+            }),
             false => None,
         };
         let (line, opcode) = (tokens.line, tokens.name()?);
         if guard.is_none() && tokens.eat(":")? {
             if tokens.next == Token::Dotted(".branchtargets") {
                 tokens.advance()?;
-                self.jump_tables.insert(opcode.to_owned(), tokens.jump_targets(&mut self.scopes)?);
+                self.jump_tables
+                    .insert(opcode.to_owned(), tokens.jump_targets(&mut self.scopes)?);
             }
             return self.scopes.define_label(opcode, line);
         }
         let Some(counts) = vocabulary::operand_counts(opcode) else {
             return Err(match tokens.next {
                 Token::End => tokens.expected("the rest of an instruction"),
-                _ => ParseError::unknown(line, "unknown instruction", opcode, vocabulary::opcodes()),
+                _ => {
+                    ParseError::unknown(line, "unknown instruction", opcode, vocabulary::opcodes())
+                }
             });
         };
         let mut name = opcode.to_owned();
@@ -146,13 +167,24 @@ impl Body<'_> {
         };
         if !counts.contains(&operands.len()) {
             let (fewest, most) = counts.into_inner();
-            let wanted = if fewest == most { fewest.to_string() } else { format!("{fewest} to {most}") };
-            let message = format!("`{}` takes {wanted} operands, not {}", shortened(&name), operands.len());
+            let wanted = if fewest == most {
+                fewest.to_string()
+            } else {
+                format!("{fewest} to {most}")
+            };
+            let message = format!(
+                "`{}` takes {wanted} operands, not {}",
+                shortened(&name),
+                operands.len()
+            );
             return Err(ParseError::new(line, message));
         }
         let instructions = &mut self.scopes.function.instructions;
         if instructions.len() >= self.allowed_instructions {
-            return Err(ParseError::new(line, format!("the module has more than {MAX_INSTRUCTIONS} instructions")));
+            return Err(ParseError::new(
+                line,
+                format!("the module has more than {MAX_INSTRUCTIONS} instructions"),
+            ));
         }
         instructions.push(Instruction {
             name,
@@ -167,5 +199,11 @@ impl Body<'_> {
 }
 
 fn position(tokens: &mut Tokens) -> Result<Position> {
-    Ok((SourceLine { file: tokens.count()?, line: tokens.count()? }, tokens.count()?))
+    Ok((
+        SourceLine {
+            file: tokens.count()?,
+            line: tokens.count()?,
+        },
+        tokens.count()?,
+    ))
 }

@@ -15,7 +15,10 @@ impl Tokens<'_> {
 
     /// A whole statement, such as `.reg .b32 a, b;`.
     pub fn declaration(&mut self, is_extern: bool) -> Result<Vec<Declared>> {
-        let kind = Variable { is_extern, ..self.kind()? };
+        let kind = Variable {
+            is_extern,
+            ..self.kind()?
+        };
         let mut declared = vec![self.declarator(kind.clone())?];
         while self.eat(",")? {
             declared.push(self.declarator(kind.clone())?);
@@ -54,7 +57,10 @@ impl Tokens<'_> {
                 "align" => {
                     let bytes = self.count()?;
                     if !bytes.is_power_of_two() {
-                        return Err(ParseError::new(line, format!("an alignment of {bytes} is no power of two")));
+                        return Err(ParseError::new(
+                            line,
+                            format!("an alignment of {bytes} is no power of two"),
+                        ));
                     }
                     alignment = if is_pointer { alignment } else { Some(bytes) };
                 }
@@ -103,7 +109,11 @@ impl Tokens<'_> {
     }
 
     fn declarator(&mut self, kind: Variable) -> Result<Declared> {
-        let mut variable = Variable { line: self.line, name: self.name()?.to_owned(), ..kind };
+        let mut variable = Variable {
+            line: self.line,
+            name: self.name()?.to_owned(),
+            ..kind
+        };
         if self.eat("<")? {
             let count = self.count()?;
             self.expect(">")?;
@@ -112,7 +122,10 @@ impl Tokens<'_> {
         let mut dimensions = Vec::new();
         while self.eat("[")? {
             let size = if self.at("]") { 0 } else { self.integer()? };
-            dimensions.push(u64::try_from(size).map_err(|_| self.error("an array's length cannot be negative"))?);
+            dimensions.push(
+                u64::try_from(size)
+                    .map_err(|_| self.error("an array's length cannot be negative"))?,
+            );
             self.expect("]")?;
         }
         variable.length = dimensions.iter().copied().reduce(u64::saturating_mul);
@@ -129,10 +142,14 @@ impl Tokens<'_> {
         self.initial_values(variable, dimensions)?;
         let given = variable.initial_bytes.len() as u64;
         if variable.length == Some(0) {
-            variable.length = Some(given.div_ceil((variable.element.bytes() * variable.width).into()));
+            variable.length =
+                Some(given.div_ceil((variable.element.bytes() * variable.width).into()));
         }
         if given > variable.bytes() {
-            return Err(self.error(format!("`{}` has more initial values than elements", variable.name)));
+            return Err(self.error(format!(
+                "`{}` has more initial values than elements",
+                variable.name
+            )));
         }
         Ok(())
     }
@@ -143,7 +160,9 @@ impl Tokens<'_> {
         }
         let inner = dimensions.get(1..).unwrap_or_default();
         let element_bytes = u64::from(variable.element.bytes() * variable.width);
-        let row_bytes = inner.iter().fold(element_bytes, |bytes, &size| bytes.saturating_mul(size));
+        let row_bytes = inner
+            .iter()
+            .fold(element_bytes, |bytes, &size| bytes.saturating_mul(size));
         while !self.eat("}")? {
             let row_end = (variable.initial_bytes.len() as u64).saturating_add(row_bytes);
             let is_row = self.at("{");
@@ -152,9 +171,14 @@ impl Tokens<'_> {
                 let padding = row_end.saturating_sub(variable.initial_bytes.len() as u64);
                 self.padding_bytes = self.padding_bytes.saturating_add(padding);
                 if self.padding_bytes > MAX_SOURCE_BYTES as u64 {
-                    return Err(self.error(format!("the initial values of `{}` are too large", variable.name)));
+                    return Err(self.error(format!(
+                        "the initial values of `{}` are too large",
+                        variable.name
+                    )));
                 }
-                variable.initial_bytes.resize(variable.initial_bytes.len().max(row_end as usize), 0);
+                variable
+                    .initial_bytes
+                    .resize(variable.initial_bytes.len().max(row_end as usize), 0);
             }
             if !self.at("}") && !self.eat(",")? {
                 return Err(self.expected("`,` or `}`"));
@@ -185,7 +209,9 @@ impl Tokens<'_> {
                 (Constant::F64(value), _) => value.to_bits(),
             },
         };
-        variable.initial_bytes.extend(&u128::from(bits).to_le_bytes()[..variable.element.bytes() as usize]);
+        variable
+            .initial_bytes
+            .extend(&u128::from(bits).to_le_bytes()[..variable.element.bytes() as usize]);
         Ok(())
     }
 
@@ -198,7 +224,13 @@ impl Tokens<'_> {
             self.expect(")")?;
         }
         let (at_byte, offset) = (variable.initial_bytes.len(), self.offset()?);
-        variable.relocations.push(Relocation { at_byte, symbol: symbol.to_owned(), offset, is_generic, mask });
+        variable.relocations.push(Relocation {
+            at_byte,
+            symbol: symbol.to_owned(),
+            offset,
+            is_generic,
+            mask,
+        });
         Ok(0)
     }
 }

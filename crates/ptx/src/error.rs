@@ -15,15 +15,28 @@ const LONGEST_NAME: usize = 80;
 
 impl ParseError {
     pub(crate) fn new(line: usize, message: impl Into<String>) -> Self {
-        Self { line, message: message.into() }
+        Self {
+            line,
+            message: message.into(),
+        }
     }
 
     /// Says "`problem` `name`", and suggests the nearest of `known`.
-    pub(crate) fn unknown<'a>(line: usize, problem: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Self {
-        let comparable = known.filter(|other| name.len() <= LONGEST_NAME && other.len().abs_diff(name.len()) <= 2);
-        let nearest = comparable.map(|other| (strsim::osa_distance(name, other), other)).min();
+    pub(crate) fn unknown<'a>(
+        line: usize,
+        problem: &str,
+        name: &str,
+        known: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let comparable = known
+            .filter(|other| name.len() <= LONGEST_NAME && other.len().abs_diff(name.len()) <= 2);
+        let nearest = comparable
+            .map(|other| (strsim::osa_distance(name, other), other))
+            .min();
         let hint = match nearest {
-            Some((distance, other)) if distance <= 1 + name.len() / 6 => format!("; did you mean `{other}`?"),
+            Some((distance, other)) if distance <= 1 + name.len() / 6 => {
+                format!("; did you mean `{other}`?")
+            }
             _ => String::new(),
         };
         Self::new(line, format!("{problem} `{}`{hint}", shortened(name)))

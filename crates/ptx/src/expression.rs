@@ -13,7 +13,14 @@ pub(crate) enum Constant {
 }
 
 /// C's binary operators, loosest first.
-const PRECEDENCE: [&[&str]; 6] = [&["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
+const PRECEDENCE: [&[&str]; 6] = [
+    &["|"],
+    &["^"],
+    &["&"],
+    &["<<", ">>"],
+    &["+", "-"],
+    &["*", "/", "%"],
+];
 
 impl Tokens<'_> {
     pub fn constant(&mut self) -> Result<Constant> {
@@ -29,7 +36,9 @@ impl Tokens<'_> {
 
     /// A plain literal that counts or numbers something.
     pub fn count(&mut self) -> Result<u32> {
-        let Token::Number(text) = self.next else { return Err(self.expected("a number")) };
+        let Token::Number(text) = self.next else {
+            return Err(self.expected("a number"));
+        };
         let Some(Constant::Integer(value @ 0..=0xffff_ffff)) = literal(text) else {
             return Err(self.expected("a whole number below 2^32"));
         };
@@ -39,26 +48,32 @@ impl Tokens<'_> {
 
     /// The `+ 4` or `- 4` after a name, or 0.
     pub fn offset(&mut self) -> Result<i64> {
-        if self.at("+") || self.at("-") { self.integer() } else { Ok(0) }
+        if self.at("+") || self.at("-") {
+            self.integer()
+        } else {
+            Ok(0)
+        }
     }
 
     fn binary(&mut self, level: usize) -> Result<Constant> {
-        let Some(operators) = PRECEDENCE.get(level) else { return self.unary() };
+        let Some(operators) = PRECEDENCE.get(level) else {
+            return self.unary();
+        };
         let mut left = self.binary(level + 1)?;
         while let Some(&operator) = operators.iter().find(|operator| self.at(operator)) {
             self.advance()?;
             let right = self.binary(level + 1)?;
-            left = apply(operator, left, right)
-                .ok_or_else(|| self.error(format!("`{operator}` cannot be applied to these constants")))?;
+            left = apply(operator, left, right).ok_or_else(|| {
+                self.error(format!("`{operator}` cannot be applied to these constants"))
+            })?;
         }
         Ok(left)
     }
 
     fn unary(&mut self) -> Result<Constant> {
         let value = match self.next {
-            Token::Number(text) => {
-                literal(text).ok_or_else(|| self.error(format!("`{}` is not a number", shortened(text))))?
-            }
+            Token::Number(text) => literal(text)
+                .ok_or_else(|| self.error(format!("`{}` is not a number", shortened(text))))?,
             Token::Name("WARP_SZ") => Constant::Integer(WARP_SIZE),
             Token::Mark("(") => {
                 self.advance()?;
@@ -117,10 +132,12 @@ fn literal(text: &str) -> Option<Constant> {
     match text.as_bytes() {
         [b'0', b'x' | b'X', ..] => integer(&text[2..], 16),
         [b'0', b'b' | b'B', ..] => integer(&text[2..], 2),
-        [b'0', b'f' | b'F', ..] if text.len() == 10 => u32::from_str_radix(&text[2..], 16).ok().map(Constant::F32),
-        [b'0', b'd' | b'D', ..] if text.len() == 18 => {
-            u64::from_str_radix(&text[2..], 16).ok().map(|bits| Constant::F64(f64::from_bits(bits)))
+        [b'0', b'f' | b'F', ..] if text.len() == 10 => {
+            u32::from_str_radix(&text[2..], 16).ok().map(Constant::F32)
         }
+        [b'0', b'd' | b'D', ..] if text.len() == 18 => u64::from_str_radix(&text[2..], 16)
+            .ok()
+            .map(|bits| Constant::F64(f64::from_bits(bits))),
         _ if text.contains(['.', 'e', 'E']) => text.parse().ok().map(Constant::F64),
         [b'0', ..] => integer(text, 8),
         _ => integer(text, 10),

@@ -33,7 +33,13 @@ pub const MAX_PARAMETERS: usize = 8192;
 
 pub fn parse(source: &str) -> Result<Module, ParseError> {
     if source.len() > MAX_SOURCE_BYTES {
-        return Err(ParseError::new(1, format!("the PTX is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20)));
+        return Err(ParseError::new(
+            1,
+            format!(
+                "the PTX is larger than the limit of {} MiB",
+                MAX_SOURCE_BYTES >> 20
+            ),
+        ));
     }
     top_level::module(source.trim_start_matches('\u{feff}').trim_end_matches('\0'))
 }

@@ -20,7 +20,9 @@ pub struct Module {
 
 impl Module {
     pub fn kernels(&self) -> impl Iterator<Item = &Function> {
-        self.functions.iter().filter(|function| function.is_kernel && function.is_defined)
+        self.functions
+            .iter()
+            .filter(|function| function.is_kernel && function.is_defined)
     }
 
     pub fn kernel(&self, name: &str) -> Option<&Function> {
@@ -94,7 +96,9 @@ pub struct Relocation {
 
 impl Variable {
     pub fn bytes(&self) -> u64 {
-        self.length.unwrap_or(1).saturating_mul(u64::from(self.element.bytes() * self.width))
+        self.length
+            .unwrap_or(1)
+            .saturating_mul(u64::from(self.element.bytes() * self.width))
     }
 
     pub fn is_array(&self) -> bool {

@@ -8,7 +8,12 @@ use crate::{MAX_OPERANDS, Operand, vocabulary};
 
 impl Tokens<'_> {
     /// Operands between commas, up to and including `close`. Only in a call do round brackets hold a list.
-    pub fn operands(&mut self, scopes: &mut Scopes, close: &str, is_call: bool) -> Result<Vec<Operand>> {
+    pub fn operands(
+        &mut self,
+        scopes: &mut Scopes,
+        close: &str,
+        is_call: bool,
+    ) -> Result<Vec<Operand>> {
         let mut operands = Vec::new();
         while !self.eat(close)? {
             if !operands.is_empty() && !self.eat(",")? {
@@ -31,7 +36,9 @@ impl Tokens<'_> {
 
     pub fn register(&mut self, scopes: &mut Scopes) -> Result<usize> {
         let (line, name) = (self.line, self.name()?);
-        scopes.register(name).ok_or_else(|| scopes.undeclared_register(name, line))
+        scopes
+            .register(name)
+            .ok_or_else(|| scopes.undeclared_register(name, line))
     }
 
     /// The rest of a `.branchtargets` statement.
@@ -45,7 +52,9 @@ impl Tokens<'_> {
 
     pub fn operand(&mut self, scopes: &mut Scopes) -> Result<Operand> {
         if self.eat("{")? {
-            return self.nested(|tokens| tokens.operands(scopes, "}", false)).map(Operand::Vector);
+            return self
+                .nested(|tokens| tokens.operands(scopes, "}", false))
+                .map(Operand::Vector);
         }
         if self.eat("[")? {
             return self.nested(|tokens| tokens.address(scopes));
@@ -59,7 +68,10 @@ impl Tokens<'_> {
             Token::Mark("-") if self.second_is_name()? => {
                 self.advance()?;
                 let register = self.register(scopes)?;
-                Ok(Operand::Selected(register, format!("-{}", self.selector()?).into()))
+                Ok(Operand::Selected(
+                    register,
+                    format!("-{}", self.selector()?).into(),
+                ))
             }
             Token::Name(name) if name != "WARP_SZ" => self.named(scopes),
             _ => Ok(match self.constant()? {
@@ -77,7 +89,9 @@ impl Tokens<'_> {
     }
 
     fn selector(&mut self) -> Result<&str> {
-        let Token::Dotted(selector) = self.next else { return Ok("") };
+        let Token::Dotted(selector) = self.next else {
+            return Ok("");
+        };
         self.advance()?;
         Ok(selector)
     }
@@ -94,7 +108,9 @@ impl Tokens<'_> {
             });
         }
         if vocabulary::is_special_register(name) {
-            return Ok(Operand::Special(format!("{name}{}", self.selector()?).into()));
+            return Ok(Operand::Special(
+                format!("{name}{}", self.selector()?).into(),
+            ));
         }
         match scopes.symbol_or_label(name, line)? {
             Operand::Symbol(symbol, _) => Ok(Operand::Symbol(symbol, self.offset()?)),
@@ -106,11 +122,15 @@ impl Tokens<'_> {
         let (base, offset) = (self.operand(scopes)?, self.offset()?);
         if self.eat(",")? {
             let rest = self.operands(scopes, "]", false)?;
-            return Ok(Operand::Coordinates(std::iter::once(base).chain(rest).collect()));
+            return Ok(Operand::Coordinates(
+                std::iter::once(base).chain(rest).collect(),
+            ));
         }
         self.expect("]")?;
         Ok(match base {
-            Operand::Symbol(symbol, offset) => Operand::Address(Box::new(Operand::Symbol(symbol, 0)), offset),
+            Operand::Symbol(symbol, offset) => {
+                Operand::Address(Box::new(Operand::Symbol(symbol, 0)), offset)
+            }
             _ => Operand::Address(Box::new(base), offset),
         })
     }

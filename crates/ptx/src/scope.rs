@@ -28,14 +28,30 @@ pub(crate) struct Scopes<'a> {
 impl<'a> Scopes<'a> {
     /// Parameters and results in registers come first in the function's registers, results before parameters.
     pub fn new(function: Function, module_names: &'a ModuleNames) -> Self {
-        let results = function.results.iter().cloned().zip((0..).map(Symbol::Result));
-        let parameters = function.parameters.iter().cloned().zip((0..).map(Symbol::Parameter));
+        let results = function
+            .results
+            .iter()
+            .cloned()
+            .zip((0..).map(Symbol::Result));
+        let parameters = function
+            .parameters
+            .iter()
+            .cloned()
+            .zip((0..).map(Symbol::Parameter));
         let signature: Vec<_> = results.chain(parameters).collect();
-        let mut scopes = Self { function, module_names, innermost: Scope::default(), outer: Vec::new() };
+        let mut scopes = Self {
+            function,
+            module_names,
+            innermost: Scope::default(),
+            outer: Vec::new(),
+        };
         for (variable, symbol) in signature {
             let name = variable.name.clone();
             if variable.space == Space::Reg {
-                scopes.innermost.declared_registers.insert(name.clone(), (variable, None));
+                scopes
+                    .innermost
+                    .declared_registers
+                    .insert(name.clone(), (variable, None));
                 scopes.register(&name);
             } else {
                 scopes.innermost.symbols.insert(name, symbol);
@@ -53,10 +69,18 @@ impl<'a> Scopes<'a> {
         for (name, line, index) in &closed.awaited_labels {
             match closed.labels.get(name) {
                 Some(&instruction) => self.function.labels[*index] = instruction,
-                None if !self.outer.is_empty() => self.innermost.awaited_labels.push((name.clone(), *line, *index)),
+                None if !self.outer.is_empty() => {
+                    self.innermost
+                        .awaited_labels
+                        .push((name.clone(), *line, *index))
+                }
                 None => {
                     let symbols = closed.symbols.keys().chain(self.innermost.symbols.keys());
-                    let known = closed.labels.keys().chain(symbols).chain(self.module_names.keys());
+                    let known = closed
+                        .labels
+                        .keys()
+                        .chain(symbols)
+                        .chain(self.module_names.keys());
                     return Err(ParseError::unknown(
                         *line,
                         "undeclared label or name",
@@ -72,8 +96,14 @@ impl<'a> Scopes<'a> {
     pub fn declare(&mut self, variable: Variable, count: Option<u32>) {
         if variable.space == Space::Reg {
             // The key of a family cannot be a name, so `%r` and `%r<9>` can both be declared.
-            let key = if count.is_some() { format!("{}<", variable.name) } else { variable.name.clone() };
-            self.innermost.declared_registers.insert(key, (variable, count));
+            let key = if count.is_some() {
+                format!("{}<", variable.name)
+            } else {
+                variable.name.clone()
+            };
+            self.innermost
+                .declared_registers
+                .insert(key, (variable, count));
         } else {
             let symbol = Symbol::FunctionVariable(self.function.variables.len());
             self.innermost.symbols.insert(variable.name.clone(), symbol);
@@ -82,8 +112,17 @@ impl<'a> Scopes<'a> {
     }
 
     pub fn define_label(&mut self, name: &str, line: usize) -> Result<()> {
-        match self.innermost.labels.insert(name.to_owned(), self.function.instructions.len()) {
-            Some(_) => Err(ParseError::unknown(line, "a second label called", name, std::iter::empty())),
+        match self
+            .innermost
+            .labels
+            .insert(name.to_owned(), self.function.instructions.len())
+        {
+            Some(_) => Err(ParseError::unknown(
+                line,
+                "a second label called",
+                name,
+                std::iter::empty(),
+            )),
             None => Ok(()),
         }
     }
@@ -94,8 +133,14 @@ impl<'a> Scopes<'a> {
                 return Some(index);
             }
             if let Some(&Variable { element, width, .. }) = scope.declaration_of(name) {
-                scope.used_registers.insert(name.to_owned(), self.function.registers.len());
-                self.function.registers.push(Register { name: name.to_owned(), element, width });
+                scope
+                    .used_registers
+                    .insert(name.to_owned(), self.function.registers.len());
+                self.function.registers.push(Register {
+                    name: name.to_owned(),
+                    element,
+                    width,
+                });
                 return Some(self.function.registers.len() - 1);
             }
         }
@@ -111,19 +156,29 @@ impl<'a> Scopes<'a> {
         if name.starts_with('%') {
             return Err(self.undeclared_register(name, line));
         }
-        self.innermost.awaited_labels.push((name.to_owned(), line, self.function.labels.len()));
+        self.innermost
+            .awaited_labels
+            .push((name.to_owned(), line, self.function.labels.len()));
         self.function.labels.push(0);
         Ok(Operand::Label(self.function.labels.len() - 1))
     }
 
     pub fn undeclared_register(&self, name: &str, line: usize) -> ParseError {
         let family = format!("{}<", name.trim_end_matches(char::is_numeric));
-        if let Some((_, Some(count))) = self.inside_out().find_map(|scope| scope.declared_registers.get(&family)) {
-            let mut error = ParseError::unknown(line, "undeclared register", name, std::iter::empty());
-            error.message += &format!("; `{family}{count}>` declares only the numbers below {count}");
+        if let Some((_, Some(count))) = self
+            .inside_out()
+            .find_map(|scope| scope.declared_registers.get(&family))
+        {
+            let mut error =
+                ParseError::unknown(line, "undeclared register", name, std::iter::empty());
+            error.message +=
+                &format!("; `{family}{count}>` declares only the numbers below {count}");
             return error;
         }
-        let used = self.inside_out().flat_map(|scope| scope.used_registers.keys()).map(String::as_str);
+        let used = self
+            .inside_out()
+            .flat_map(|scope| scope.used_registers.keys())
+            .map(String::as_str);
         ParseError::unknown(
             line,
             "undeclared register",
@@ -142,8 +197,13 @@ impl Scope {
         let in_family = || {
             let prefix = name.trim_end_matches(char::is_numeric);
             let number: u32 = name[prefix.len()..].parse().ok()?;
-            self.declared_registers.get(&format!("{prefix}<")).filter(|(_, count)| Some(number) < *count)
+            self.declared_registers
+                .get(&format!("{prefix}<"))
+                .filter(|(_, count)| Some(number) < *count)
         };
-        self.declared_registers.get(name).or_else(in_family).map(|(variable, _)| variable)
+        self.declared_registers
+            .get(name)
+            .or_else(in_family)
+            .map(|(variable, _)| variable)
     }
 }

@@ -34,7 +34,14 @@ fn continues_name(byte: u8) -> bool {
 
 impl<'a> Tokens<'a> {
     pub fn new(source: &'a str) -> Result<Self> {
-        let mut tokens = Self { rest: source, rest_line: 1, next: Token::End, line: 1, depth: 0, padding_bytes: 0 };
+        let mut tokens = Self {
+            rest: source,
+            rest_line: 1,
+            next: Token::End,
+            line: 1,
+            depth: 0,
+            padding_bytes: 0,
+        };
         tokens.advance()?;
         Ok(tokens)
     }
@@ -62,15 +69,27 @@ impl<'a> Tokens<'a> {
                 },
                 _ => return Ok(()),
             };
-            self.rest_line += self.rest.bytes().take(length).filter(|&byte| byte == b'\n').count();
+            self.rest_line += self
+                .rest
+                .bytes()
+                .take(length)
+                .filter(|&byte| byte == b'\n')
+                .count();
             self.rest = &self.rest[length..];
         }
     }
 
     fn read(&self) -> Result<(Token<'a>, usize)> {
         let (rest, bytes) = (self.rest, self.rest.as_bytes());
-        let name_end = |from: usize| from + bytes[from..].iter().take_while(|&&byte| continues_name(byte)).count();
-        let Some(first) = rest.chars().next() else { return Ok((Token::End, 0)) };
+        let name_end = |from: usize| {
+            from + bytes[from..]
+                .iter()
+                .take_while(|&&byte| continues_name(byte))
+                .count()
+        };
+        let Some(first) = rest.chars().next() else {
+            return Ok((Token::End, 0));
+        };
         let starts_name = bytes.get(1).is_some_and(|&byte| continues_name(byte));
         let (kind, end): (fn(&'a str) -> Token<'a>, usize) = match first {
             '0'..='9' => (Token::Number, number_end(bytes)),
@@ -84,13 +103,24 @@ impl<'a> Tokens<'a> {
                 (Token::Dotted, end)
             }
             '"' => {
-                let length = rest[1..].find(['"', '\n']).filter(|&length| bytes[1 + length] == b'"');
+                let length = rest[1..]
+                    .find(['"', '\n'])
+                    .filter(|&length| bytes[1 + length] == b'"');
                 let length = length.ok_or_else(|| self.error("this string never ends"))?;
                 return Ok((Token::Text(&rest[1..=length]), length + 2));
             }
-            _ if TWO_CHARACTER_MARKS.iter().any(|mark| rest.starts_with(mark)) => (Token::Mark, 2),
+            _ if TWO_CHARACTER_MARKS
+                .iter()
+                .any(|mark| rest.starts_with(mark)) =>
+            {
+                (Token::Mark, 2)
+            }
             _ if first.is_ascii_punctuation() => (Token::Mark, 1),
-            _ => return Err(self.error(format!("unexpected character {first:?}; PTX is ASCII text"))),
+            _ => {
+                return Err(
+                    self.error(format!("unexpected character {first:?}; PTX is ASCII text"))
+                );
+            }
         };
         Ok((kind(&rest[..end]), end))
     }
@@ -102,7 +132,11 @@ impl<'a> Tokens<'a> {
     pub fn expected(&self, wanted: &str) -> ParseError {
         self.error(match self.next {
             Token::End => format!("expected {wanted}, but the file ends; is it cut short?"),
-            Token::Name(text) | Token::Dotted(text) | Token::Number(text) | Token::Text(text) | Token::Mark(text) => {
+            Token::Name(text)
+            | Token::Dotted(text)
+            | Token::Number(text)
+            | Token::Text(text)
+            | Token::Mark(text) => {
                 format!("expected {wanted}, found `{}`", shortened(text))
             }
         })
@@ -121,11 +155,17 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn expect(&mut self, mark: &str) -> Result<()> {
-        if self.eat(mark)? { Ok(()) } else { Err(self.expected(&format!("`{mark}`"))) }
+        if self.eat(mark)? {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{mark}`")))
+        }
     }
 
     pub fn name(&mut self) -> Result<&'a str> {
-        let Token::Name(name) = self.next else { return Err(self.expected("a name")) };
+        let Token::Name(name) = self.next else {
+            return Err(self.expected("a name"));
+        };
         self.advance()?;
         Ok(name)
     }
@@ -157,5 +197,7 @@ fn number_end(bytes: &[u8]) -> usize {
         b'+' | b'-' => is_decimal && bytes[at - 1].eq_ignore_ascii_case(&b'e'),
         byte => byte.is_ascii_alphanumeric(),
     };
-    (1..bytes.len()).find(|&at| !continues(at)).unwrap_or(bytes.len())
+    (1..bytes.len())
+        .find(|&at| !continues(at))
+        .unwrap_or(bytes.len())
 }

@@ -14,8 +14,16 @@ struct TopLevel<'a> {
 }
 
 pub(crate) fn module(source: &str) -> Result<Module> {
-    let module = Module { address_bits: 32, ..Module::default() };
-    let mut parser = TopLevel { tokens: Tokens::new(source)?, module, names: ModuleNames::new(), instructions: 0 };
+    let module = Module {
+        address_bits: 32,
+        ..Module::default()
+    };
+    let mut parser = TopLevel {
+        tokens: Tokens::new(source)?,
+        module,
+        names: ModuleNames::new(),
+        instructions: 0,
+    };
     parser.header()?;
     while parser.tokens.next != Token::End {
         parser.statement()?;
@@ -31,7 +39,9 @@ impl TopLevel<'_> {
         }
         tokens.advance()?;
         let version = match tokens.next {
-            Token::Number(text) => text.split_once('.').and_then(|(a, b)| a.parse().ok().zip(b.parse().ok())),
+            Token::Number(text) => text
+                .split_once('.')
+                .and_then(|(a, b)| a.parse().ok().zip(b.parse().ok())),
             _ => None,
         };
         self.module.version = version.ok_or_else(|| tokens.expected("a version such as 7.8"))?;
@@ -45,7 +55,9 @@ impl TopLevel<'_> {
     fn statement(&mut self) -> Result<()> {
         let tokens = &mut self.tokens;
         let mut is_extern = false;
-        while let Token::Dotted(linkage @ (".visible" | ".extern" | ".weak" | ".common")) = tokens.next {
+        while let Token::Dotted(linkage @ (".visible" | ".extern" | ".weak" | ".common")) =
+            tokens.next
+        {
             is_extern |= linkage == ".extern";
             tokens.advance()?;
         }
@@ -67,7 +79,9 @@ impl TopLevel<'_> {
             ".address_size" => self.module.address_bits = tokens.count()?,
             ".file" => {
                 let number = tokens.count()?;
-                let Token::Text(path) = tokens.next else { return Err(tokens.expected("a file's name in quotes")) };
+                let Token::Text(path) = tokens.next else {
+                    return Err(tokens.expected("a file's name in quotes"));
+                };
                 self.module.files.insert(number, path.to_owned());
                 tokens.advance()?;
                 while tokens.eat(",")? || matches!(tokens.next, Token::Text(_)) {
@@ -80,16 +94,28 @@ impl TopLevel<'_> {
                 let original = tokens.name()?;
                 let known = self.names.keys().map(String::as_str);
                 let symbol = self.names.get(original).copied();
-                let symbol = symbol.ok_or_else(|| ParseError::unknown(line, "undeclared function", original, known))?;
+                let symbol = symbol.ok_or_else(|| {
+                    ParseError::unknown(line, "undeclared function", original, known)
+                })?;
                 self.names.insert(alias.to_owned(), symbol);
                 tokens.expect(";")?;
             }
             ".section" => tokens.skip_past("}")?,
             ".pragma" => tokens.skip_past(";")?,
             _ if vocabulary::directives().any(|known| known == directive) => {
-                return Err(ParseError::new(line, format!("`{directive}` is out of place here")));
+                return Err(ParseError::new(
+                    line,
+                    format!("`{directive}` is out of place here"),
+                ));
             }
-            _ => return Err(ParseError::unknown(line, "unknown directive", directive, vocabulary::directives())),
+            _ => {
+                return Err(ParseError::unknown(
+                    line,
+                    "unknown directive",
+                    directive,
+                    vocabulary::directives(),
+                ));
+            }
         }
         Ok(())
     }
@@ -102,7 +128,10 @@ impl TopLevel<'_> {
                 Some(&Symbol::ModuleVariable(index)) => self.module.variables[index] = variable,
                 Some(_) => return Err(defined_twice(&variable.name, variable.line)),
                 None => {
-                    self.names.insert(variable.name.clone(), Symbol::ModuleVariable(self.module.variables.len()));
+                    self.names.insert(
+                        variable.name.clone(),
+                        Symbol::ModuleVariable(self.module.variables.len()),
+                    );
                     self.module.variables.push(variable);
                 }
             }
@@ -113,10 +142,12 @@ impl TopLevel<'_> {
     fn function(&mut self, is_kernel: bool, line: usize) -> Result<()> {
         let signature = self.signature(is_kernel, line)?;
         let functions = &mut self.module.functions;
-        let Symbol::Function(index) = *self.names.entry(signature.name.clone()).or_insert_with(|| {
-            functions.push(signature.clone());
-            Symbol::Function(functions.len() - 1)
-        }) else {
+        let Symbol::Function(index) =
+            *self.names.entry(signature.name.clone()).or_insert_with(|| {
+                functions.push(signature.clone());
+                Symbol::Function(functions.len() - 1)
+            })
+        else {
             return Err(defined_twice(&signature.name, line));
         };
         // A declaration may end without a semicolon.
@@ -126,7 +157,12 @@ impl TopLevel<'_> {
         if functions[index].is_defined {
             return Err(defined_twice(&signature.name, line));
         }
-        functions[index] = body(&mut self.tokens, signature, &self.names, MAX_INSTRUCTIONS - self.instructions)?;
+        functions[index] = body(
+            &mut self.tokens,
+            signature,
+            &self.names,
+            MAX_INSTRUCTIONS - self.instructions,
+        )?;
         self.instructions += functions[index].instructions.len();
         Ok(())
     }
@@ -137,8 +173,19 @@ impl TopLevel<'_> {
             tokens.advance()?;
             tokens.skip_attribute()?;
         }
-        let (results, name, parameters) = (tokens.parameters()?, tokens.name()?.to_owned(), tokens.parameters()?);
-        let mut function = Function { name, line, is_kernel, parameters, results, ..Function::default() };
+        let (results, name, parameters) = (
+            tokens.parameters()?,
+            tokens.name()?.to_owned(),
+            tokens.parameters()?,
+        );
+        let mut function = Function {
+            name,
+            line,
+            is_kernel,
+            parameters,
+            results,
+            ..Function::default()
+        };
         while let Token::Dotted(directive) = tokens.next {
             let mut after = tokens.clone();
             after.advance()?;
@@ -146,8 +193,13 @@ impl TopLevel<'_> {
                 ".maxntid" => function.max_block = Some(sizes(&mut after)?),
                 ".reqntid" => function.required_block = Some(sizes(&mut after)?),
                 ".maxnreg" => function.max_registers = Some(after.count()?),
-                ".minnctapersm" | ".maxnctapersm" => function.min_blocks_per_sm = Some(after.count()?),
-                ".reqnctapercluster" | ".maxclusterrank" | ".abi_preserve" | ".abi_preserve_control" => {
+                ".minnctapersm" | ".maxnctapersm" => {
+                    function.min_blocks_per_sm = Some(after.count()?)
+                }
+                ".reqnctapercluster"
+                | ".maxclusterrank"
+                | ".abi_preserve"
+                | ".abi_preserve_control" => {
                     sizes(&mut after)?;
                 }
                 ".noreturn" | ".explicitcluster" | ".blocksareclusters" => {}

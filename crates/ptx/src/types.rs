@@ -54,7 +54,10 @@ impl Type {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F16x2 | Self::Bf16 | Self::Bf16x2 | Self::F32 | Self::F64)
+        matches!(
+            self,
+            Self::F16 | Self::F16x2 | Self::Bf16 | Self::Bf16x2 | Self::F32 | Self::F64
+        )
     }
 
     pub fn is_signed(self) -> bool {
@@ -62,6 +65,9 @@ impl Type {
     }
 
     pub fn is_untyped(self) -> bool {
-        matches!(self, Self::B8 | Self::B16 | Self::B32 | Self::B64 | Self::B128)
+        matches!(
+            self,
+            Self::B8 | Self::B16 | Self::B32 | Self::B64 | Self::B128
+        )
     }
 }

@@ -9,15 +9,31 @@ use crate::MAX_OPERANDS;
 /// The fewest and the most operands, and the opcodes that take that many.
 const OPCODES: [(usize, usize, &str); 14] = [
     (0, 0, "brkpt exit griddepcontrol membar ret trap"),
-    (1, 1, "activemask bra nanosleep pmevent setmaxnreg stackrestore stacksave"),
-    (2, 2, "abs bfind brev brx clz cnot cos cvta ex2 isspacep lg2 mov neg not popc rcp rsqrt sin sqrt tanh testp"),
+    (
+        1,
+        1,
+        "activemask bra nanosleep pmevent setmaxnreg stackrestore stacksave",
+    ),
+    (
+        2,
+        2,
+        "abs bfind brev brx clz cnot cos cvta ex2 isspacep lg2 mov neg not popc rcp rsqrt sin sqrt tanh testp",
+    ),
     (2, 3, "ldu vote"),
     (2, 4, "ld red st"),
     (2, 6, "cvt"),
-    (3, 3, "add addc and bmsk copysign div mul mul24 or redux rem shl shr sub subc szext xor"),
+    (
+        3,
+        3,
+        "add addc and bmsk copysign div mul mul24 or redux rem shl shr sub subc szext xor",
+    ),
     (3, 4, "match max min set setp"),
     (3, 5, "atom"),
-    (4, 4, "bfe dp2a dp4a fma fns mad mad24 madc prmt sad selp shf slct"),
+    (
+        4,
+        4,
+        "bfe dp2a dp4a fma fns mad mad24 madc prmt sad selp shf slct",
+    ),
     (4, 5, "shfl"),
     (5, 6, "bfi lop3"),
     (
@@ -36,12 +52,16 @@ const OPCODES: [(usize, usize, &str); 14] = [
 ];
 
 static OPERAND_COUNTS: LazyLock<HashMap<&str, RangeInclusive<usize>>> = LazyLock::new(|| {
-    let entries = |(fewest, most, names): (_, _, &'static str)| names.split(' ').map(move |name| (name, fewest..=most));
+    let entries = |(fewest, most, names): (_, _, &'static str)| {
+        names.split(' ').map(move |name| (name, fewest..=most))
+    };
     OPCODES.into_iter().flat_map(entries).collect()
 });
 
 pub(crate) fn opcodes() -> impl Iterator<Item = &'static str> {
-    OPCODES.into_iter().flat_map(|(_, _, names)| names.split(' '))
+    OPCODES
+        .into_iter()
+        .flat_map(|(_, _, names)| names.split(' '))
 }
 
 pub(crate) fn operand_counts(opcode: &str) -> Option<RangeInclusive<usize>> {
@@ -56,7 +76,8 @@ pub(crate) fn directives() -> impl Iterator<Item = &'static str> {
 }
 
 pub(crate) fn types() -> impl Iterator<Item = &'static str> {
-    ".pred .b8 .b16 .b32 .b64 .b128 .u8 .u16 .u32 .u64 .s8 .s16 .s32 .s64 .f16 .f16x2 .f32 .f64".split(' ')
+    ".pred .b8 .b16 .b32 .b64 .b128 .u8 .u16 .u32 .u64 .s8 .s16 .s32 .s64 .f16 .f16x2 .f32 .f64"
+        .split(' ')
 }
 
 pub(crate) fn special_registers() -> impl Iterator<Item = &'static str> {
@@ -68,7 +89,10 @@ pub(crate) fn special_registers() -> impl Iterator<Item = &'static str> {
 }
 
 pub(crate) fn is_special_register(name: &str) -> bool {
-    let is_numbered = |prefix| name.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_numeric));
+    let is_numbered = |prefix| {
+        name.strip_prefix(prefix)
+            .is_some_and(|rest: &str| rest.starts_with(char::is_numeric))
+    };
     special_registers().any(|special| special == name)
         || is_numbered("%envreg")
         || is_numbered("%pm")

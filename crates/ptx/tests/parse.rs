@@ -39,12 +39,27 @@ fn declarations_have_sizes_and_initial_values() {
     let module = parse(SAMPLE).unwrap();
     assert_eq!(module.kernels().count(), 1);
     let kernel = module.kernel("scale").unwrap();
-    let parameters: Vec<_> = kernel.parameters.iter().map(|p| (p.bytes(), p.alignment, p.is_array())).collect();
+    let parameters: Vec<_> = kernel
+        .parameters
+        .iter()
+        .map(|p| (p.bytes(), p.alignment, p.is_array()))
+        .collect();
     assert_eq!(parameters, [(8, 8, false), (16, 8, true), (4, 4, false)]);
     assert_eq!(kernel.max_block, Some([128, 2, 1]));
-    let [table, pointer, dynamic] = &module.variables[..] else { panic!("{:?}", module.variables) };
-    assert_eq!(table.initial_bytes, [1.5f32, 0.0, 2.0, -2.0].map(f32::to_le_bytes).concat());
-    assert_eq!((pointer.relocations[0].symbol.as_str(), pointer.relocations[0].offset), ("table", 4));
+    let [table, pointer, dynamic] = &module.variables[..] else {
+        panic!("{:?}", module.variables)
+    };
+    assert_eq!(
+        table.initial_bytes,
+        [1.5f32, 0.0, 2.0, -2.0].map(f32::to_le_bytes).concat()
+    );
+    assert_eq!(
+        (
+            pointer.relocations[0].symbol.as_str(),
+            pointer.relocations[0].offset
+        ),
+        ("table", 4)
+    );
     assert_eq!((dynamic.space, dynamic.bytes()), (Space::Shared, 0));
 }
 
@@ -53,37 +68,77 @@ fn names_resolve_in_their_own_braces() {
     let module = parse(SAMPLE).unwrap();
     let kernel = module.kernel("scale").unwrap();
     assert_eq!(kernel.labels, [1, 7, 4]);
-    assert_eq!(kernel.registers.iter().filter(|register| register.name == "%r1").count(), 2);
-    assert_eq!(kernel.instructions[0].operands[1], Operand::Address(Box::new(Operand::Register(1)), -8));
+    assert_eq!(
+        kernel
+            .registers
+            .iter()
+            .filter(|register| register.name == "%r1")
+            .count(),
+        2
+    );
+    assert_eq!(
+        kernel.instructions[0].operands[1],
+        Operand::Address(Box::new(Operand::Register(1)), -8)
+    );
     assert_eq!(kernel.instructions[1].operands[2], Operand::Integer(9));
     let pair = Operand::Symbol(Symbol::Parameter(1), 0);
-    assert_eq!(kernel.instructions[6].operands[1], Operand::Address(Box::new(pair), 4));
+    assert_eq!(
+        kernel.instructions[6].operands[1],
+        Operand::Address(Box::new(pair), 4)
+    );
 }
 
 #[test]
 fn inlined_code_knows_its_innermost_line_in_the_kernels_file() {
     let module = parse(SAMPLE).unwrap();
     let load = &module.kernel("scale").unwrap().instructions[0];
-    assert_eq!((load.line, load.source), (15, Some(SourceLine { file: 2, line: 9 })));
+    assert_eq!(
+        (load.line, load.source),
+        (15, Some(SourceLine { file: 2, line: 9 }))
+    );
     assert_eq!(load.inlined_at, Some(SourceLine { file: 1, line: 20 }));
 
     let module = parse(&SAMPLE.replace("2 7 1", "1 7 1")).unwrap();
-    assert_eq!(module.kernel("scale").unwrap().instructions[0].inlined_at, Some(SourceLine { file: 1, line: 7 }));
+    assert_eq!(
+        module.kernel("scale").unwrap().instructions[0].inlined_at,
+        Some(SourceLine { file: 1, line: 7 })
+    );
 }
 
 #[test]
 fn a_byte_order_mark_crlf_and_a_nul_change_nothing() {
-    assert_eq!(parse(&format!("\u{feff}{}\0", SAMPLE.replace('\n', "\r\n"))).unwrap(), parse(SAMPLE).unwrap());
+    assert_eq!(
+        parse(&format!("\u{feff}{}\0", SAMPLE.replace('\n', "\r\n"))).unwrap(),
+        parse(SAMPLE).unwrap()
+    );
 }
 
 #[test]
 fn refusals_give_line_cause_and_fix() {
-    assert_eq!(refusal("mvo.b32 %r1, 1;"), "line 4: unknown instruction `mvo`; did you mean `mov`?");
-    assert_eq!(refusal(".shard .b8 x;"), "line 4: unknown directive `.shard`; did you mean `.shared`?");
-    assert_eq!(refusal("mov.b32 %r1, %tdi.x;"), "line 4: undeclared register `%tdi`; did you mean `%tid`?");
-    assert_eq!(refusal("top: bra tpo;"), "line 4: undeclared label or name `tpo`; did you mean `top`?");
-    assert_eq!(refusal("add.s32 %r1, 1;"), "line 4: `add.s32` takes 3 operands, not 2");
-    assert_eq!(refusal("mov.b32 %r1, 1 ret;"), "line 4: expected `,` or `;`, found `ret`");
+    assert_eq!(
+        refusal("mvo.b32 %r1, 1;"),
+        "line 4: unknown instruction `mvo`; did you mean `mov`?"
+    );
+    assert_eq!(
+        refusal(".shard .b8 x;"),
+        "line 4: unknown directive `.shard`; did you mean `.shared`?"
+    );
+    assert_eq!(
+        refusal("mov.b32 %r1, %tdi.x;"),
+        "line 4: undeclared register `%tdi`; did you mean `%tid`?"
+    );
+    assert_eq!(
+        refusal("top: bra tpo;"),
+        "line 4: undeclared label or name `tpo`; did you mean `top`?"
+    );
+    assert_eq!(
+        refusal("add.s32 %r1, 1;"),
+        "line 4: `add.s32` takes 3 operands, not 2"
+    );
+    assert_eq!(
+        refusal("mov.b32 %r1, 1 ret;"),
+        "line 4: expected `,` or `;`, found `ret`"
+    );
     assert!(refusal("mov.b32 %r3, 1;").ends_with("`%r<3>` declares only the numbers below 3"));
     assert!(refusal("mov.b32 %r1, 1 / 0;").contains("`/` cannot be applied"));
 }
@@ -97,9 +152,17 @@ fn a_file_cut_inside_a_kernel_is_refused() {
 
 #[test]
 fn size_and_nesting_have_limits() {
-    assert!(parse(&" ".repeat(MAX_SOURCE_BYTES + 1)).unwrap_err().message.contains("32 MiB"));
+    assert!(
+        parse(&" ".repeat(MAX_SOURCE_BYTES + 1))
+            .unwrap_err()
+            .message
+            .contains("32 MiB")
+    );
     for opening in ["{", "(", "-", "["] {
-        assert!(refusal(&format!("mov.b32 %r1, {}", opening.repeat(100_000))).contains("nested more than 64"));
+        assert!(
+            refusal(&format!("mov.b32 %r1, {}", opening.repeat(100_000)))
+                .contains("nested more than 64")
+        );
     }
     assert!(refusal(&".local .b8 a[1][20000000] = {{}};".repeat(1000)).contains("too large"));
     assert!(refusal(&"{".repeat(100_000)).contains("nested more than 64"));

@@ -41,7 +41,9 @@ impl Outcome {
             })),
             Kind::Skipped(reason) => Ok(Self::Skipped(reason)),
             Kind::Failed(reason) => Ok(Self::Failed(reason)),
-            Kind::Rows(_) => Err(Malformed::new("a result holds a program's rows, which must be results of their own")),
+            Kind::Rows(_) => Err(Malformed::new(
+                "a result holds a program's rows, which must be results of their own",
+            )),
         }
     }
 
@@ -55,10 +57,18 @@ impl Outcome {
     }
 
     pub fn measurement(&self) -> Option<&Measurement> {
-        if let Self::Measured(measurement) = self { Some(measurement) } else { None }
+        if let Self::Measured(measurement) = self {
+            Some(measurement)
+        } else {
+            None
+        }
     }
 
     pub fn reason(&self) -> Option<&v1::Reason> {
-        if let Self::Skipped(reason) | Self::Failed(reason) = self { Some(reason) } else { None }
+        if let Self::Skipped(reason) | Self::Failed(reason) = self {
+            Some(reason)
+        } else {
+            None
+        }
     }
 }

@@ -15,7 +15,10 @@ pub struct NamedValues<V> {
 
 impl<V> NamedValues<V> {
     pub fn get(&self, name: &str) -> Option<&V> {
-        self.names.binary_search_by(|own| own.as_str().cmp(name)).ok().map(|index| &self.values[index])
+        self.names
+            .binary_search_by(|own| own.as_str().cmp(name))
+            .ok()
+            .map(|index| &self.values[index])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &V)> {
@@ -23,11 +26,15 @@ impl<V> NamedValues<V> {
     }
 
     pub fn to_map<U>(&self, convert: impl Fn(&V) -> U) -> BTreeMap<String, U> {
-        self.iter().map(|(name, value)| (name.into(), convert(value))).collect()
+        self.iter()
+            .map(|(name, value)| (name.into(), convert(value)))
+            .collect()
     }
 
     pub fn to_json(&self, convert: impl Fn(&V) -> Value) -> Value {
-        self.iter().map(|(name, value)| (name, convert(value))).collect()
+        self.iter()
+            .map(|(name, value)| (name, convert(value)))
+            .collect()
     }
 }
 
@@ -55,12 +62,21 @@ impl Pool {
 
     pub(crate) fn numbers<V>(&mut self, map: BTreeMap<String, V>) -> NamedValues<V> {
         let (names, values): (Vec<_>, Vec<_>) = map.into_iter().unzip();
-        NamedValues { names: shared(&mut self.names, names.as_slice()), values: values.into() }
+        NamedValues {
+            names: shared(&mut self.names, names.as_slice()),
+            values: values.into(),
+        }
     }
 
     pub(crate) fn texts(&mut self, map: BTreeMap<String, String>) -> NamedValues<Arc<str>> {
         let NamedValues { names, values } = self.numbers(map);
-        NamedValues { names, values: values.iter().map(|text| shared(&mut self.texts, text.as_str())).collect() }
+        NamedValues {
+            names,
+            values: values
+                .iter()
+                .map(|text| shared(&mut self.texts, text.as_str()))
+                .collect(),
+        }
     }
 }
 

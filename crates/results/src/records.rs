@@ -11,7 +11,19 @@ use crate::{Cell, Measurement, Results};
 
 pub fn run_record(run: &v1::Run) -> Value {
     let v1::Run {
-        id, name, project, state, submitted_at, ended_at, tracked, labels, cells, ok, skipped, failed, ..
+        id,
+        name,
+        project,
+        state,
+        submitted_at,
+        ended_at,
+        tracked,
+        labels,
+        cells,
+        ok,
+        skipped,
+        failed,
+        ..
     } = run;
     let record = json!({
         "run": id, "name": name, "project": project, "state": state, "submitted_at": submitted_at, "ended_at": ended_at,
@@ -24,15 +36,31 @@ pub fn run_record(run: &v1::Run) -> Value {
 /// The record with `commit`, `branch` and `dirty`.
 pub fn revision_record(mut record: Value, revision: Option<&v1::Revision>) -> Value {
     record["commit"] = json!(revision.map(|revision| &revision.commit));
-    record["branch"] = json!(revision.map(|revision| &revision.branch).filter(|branch| !branch.is_empty()));
+    record["branch"] = json!(
+        revision
+            .map(|revision| &revision.branch)
+            .filter(|branch| !branch.is_empty())
+    );
     record["dirty"] = json!(revision.map(|revision| revision.dirty));
     record
 }
 
 pub fn schedule_record(schedule: &v1::Schedule) -> Value {
-    let v1::Schedule { name, cron, time_zone, timeout_s, uploaded_at, due_at, last_run, project, .. } = schedule;
+    let v1::Schedule {
+        name,
+        cron,
+        time_zone,
+        timeout_s,
+        uploaded_at,
+        due_at,
+        last_run,
+        project,
+        ..
+    } = schedule;
     let state = match schedule {
-        v1::Schedule { stopped: Some(_), .. } => "stopped",
+        v1::Schedule {
+            stopped: Some(_), ..
+        } => "stopped",
         v1::Schedule { paused: true, .. } => "paused",
         _ => "active",
     };
@@ -48,7 +76,14 @@ pub fn schedule_record(schedule: &v1::Schedule) -> Value {
 
 /// The command with which another token takes the schedule over.
 pub fn adoption_command(schedule: &v1::Schedule) -> String {
-    let words = ["warpfleet", "schedule", "adopt", &schedule.name, "--project", &schedule.project];
+    let words = [
+        "warpfleet",
+        "schedule",
+        "adopt",
+        &schedule.name,
+        "--project",
+        &schedule.project,
+    ];
     shlex::try_join(words).unwrap_or_default()
 }
 
@@ -56,17 +91,38 @@ pub const AGENT_STATES: [&str; 5] = ["online", "away", "draining", "drained", "s
 
 pub fn agent_state(agent: &v1::Agent) -> &'static str {
     match agent {
-        v1::Agent { drained: true, leases: 0, .. } => "drained",
+        v1::Agent {
+            drained: true,
+            leases: 0,
+            ..
+        } => "drained",
         v1::Agent { drained: true, .. } => "draining",
         v1::Agent { online: false, .. } => "away",
-        v1::Agent { trouble: Some(_), .. } => "stopped",
+        v1::Agent {
+            trouble: Some(_), ..
+        } => "stopped",
         _ => "online",
     }
 }
 
 pub fn agent_record(agent: &v1::Agent) -> Value {
-    let v1::Agent { id, name, host, version, last_seen_at, targets, leases, trouble, set_aside, .. } = agent;
-    let problem = trouble.iter().chain(set_aside).cloned().reduce(|all, next| all + " " + &next);
+    let v1::Agent {
+        id,
+        name,
+        host,
+        version,
+        last_seen_at,
+        targets,
+        leases,
+        trouble,
+        set_aside,
+        ..
+    } = agent;
+    let problem = trouble
+        .iter()
+        .chain(set_aside)
+        .cloned()
+        .reduce(|all, next| all + " " + &next);
     json!({
         "name": name, "id": id, "host": host, "version": version, "state": agent_state(agent),
         "last_seen_at": last_seen_at, "leases": leases, "targets": targets, "problem": problem,
@@ -76,19 +132,28 @@ pub fn agent_record(agent: &v1::Agent) -> Value {
 /// A count is written without a decimal point.
 pub fn figure(figure: Option<f64>) -> Value {
     match figure {
-        Some(whole) if whole.fract() == 0.0 && (0.0..9e15).contains(&whole) => (whole as u64).into(),
+        Some(whole) if whole.fract() == 0.0 && (0.0..9e15).contains(&whole) => {
+            (whole as u64).into()
+        }
         other => other.into(),
     }
 }
 
 /// Without its samples.
 pub fn cell_record(results: &Results, cell: &Cell) -> Value {
-    let (target, reason, sampling) = (results.target_of(cell), cell.outcome.reason(), cell.sampling());
+    let (target, reason, sampling) = (
+        results.target_of(cell),
+        cell.outcome.reason(),
+        cell.sampling(),
+    );
     let nothing = Measurement::default();
     let measurement = cell.outcome.measurement().unwrap_or(&nothing);
-    let derived = METRICS.iter().filter(|metric| metric.source == MetricSource::Derived && metric.name != "time");
-    let metrics: Map<_, _> =
-        derived.filter_map(|&metric| Some((metric.name.into(), results.figure(cell, metric)?.into()))).collect();
+    let derived = METRICS
+        .iter()
+        .filter(|metric| metric.source == MetricSource::Derived && metric.name != "time");
+    let metrics: Map<_, _> = derived
+        .filter_map(|&metric| Some((metric.name.into(), results.figure(cell, metric)?.into())))
+        .collect();
     json!({
         "benchmark": cell.result.benchmark,
         "axes": *cell.axes,
@@ -124,7 +189,11 @@ pub fn write_json(
     samples_ns: &dyn Fn(usize) -> io::Result<Vec<f64>>,
 ) -> io::Result<()> {
     let run = run_record(&results.run).to_string();
-    write!(out, "{},\"results\":[", run.strip_suffix('}').unwrap_or(&run))?;
+    write!(
+        out,
+        "{},\"results\":[",
+        run.strip_suffix('}').unwrap_or(&run)
+    )?;
     for (index, cell) in results.cells.iter().enumerate() {
         let mut record = cell_record(results, cell);
         record["samples_ns"] = samples_ns(index)?.into();

@@ -18,13 +18,23 @@ pub struct Checkout {
 }
 
 fn list(folder: &Path, words: &str) -> io::Result<Vec<PathBuf>> {
-    let listed = warpfleet_git::command(folder).args(words.split(' ')).arg("-z").output();
+    let listed = warpfleet_git::command(folder)
+        .args(words.split(' '))
+        .arg("-z")
+        .output();
     let listed = listed.map_err(|error| io::Error::other(format!("cannot run git: {error}")))?;
     if !listed.status.success() {
-        return Err(io::Error::other(String::from_utf8_lossy(&listed.stderr).trim()));
+        return Err(io::Error::other(
+            String::from_utf8_lossy(&listed.stderr).trim(),
+        ));
     }
-    let names = listed.stdout.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-    Ok(names.map(|name| folder.join(OsStr::from_bytes(name))).collect())
+    let names = listed
+        .stdout
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty());
+    Ok(names
+        .map(|name| folder.join(OsStr::from_bytes(name)))
+        .collect())
 }
 
 impl Checkout {
@@ -35,10 +45,17 @@ impl Checkout {
             return Ok(());
         }
         self.changed.extend(list(folder, "ls-files --modified")?);
-        self.changed.extend(list(folder, "diff --cached --name-only --relative")?);
-        self.untracked.extend(list(folder, "ls-files --others --exclude-standard --directory --no-empty-directory")?);
+        self.changed
+            .extend(list(folder, "diff --cached --name-only --relative")?);
+        self.untracked.extend(list(
+            folder,
+            "ls-files --others --exclude-standard --directory --no-empty-directory",
+        )?);
         for path in tracked {
-            if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            if !path
+                .symlink_metadata()
+                .is_ok_and(|metadata| metadata.is_dir())
+            {
                 self.tracked.insert(path);
             } else if path.join(".git").exists() {
                 self.add(&path)?;

@@ -26,9 +26,13 @@ pub struct Packed {
 
 /// `export` is a folder that holds a commit's files and no others.
 pub fn pack(path: &str, export: Option<&Path>) -> Result<Packed, String> {
-    let folder = Path::new(path).canonicalize().map_err(|error| format!("cannot open the folder {path}: {error}"))?;
+    let folder = Path::new(path)
+        .canonicalize()
+        .map_err(|error| format!("cannot open the folder {path}: {error}"))?;
     if !folder.is_dir() {
-        return Err(format!("a program's `source` is a folder or a git URL, and {path} is a file"));
+        return Err(format!(
+            "a program's `source` is a folder or a git URL, and {path} is a file"
+        ));
     }
     pack_folder(&folder, export).map_err(|error| format!("cannot send the folder {path}: {error}"))
 }
@@ -47,15 +51,23 @@ fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
     // Make goes by dates, and must not take an old product for a new one. What is committed has none to go by.
     let is_committed = |path: &PathBuf| is_from_git && !checkout.changed.contains(path);
     files.sort_by_cached_key(|(path, metadata)| {
-        (metadata.modified().ok().filter(|_| !is_committed(path)), path.clone())
+        (
+            metadata.modified().ok().filter(|_| !is_committed(path)),
+            path.clone(),
+        )
     });
 
-    let token = regex::bytes::Regex::new(&format!("{TOKEN_PREFIX}[0-9a-f]{{64}}")).map_err(io::Error::other)?;
-    let private_key = regex::bytes::Regex::new("(?m)^-----BEGIN [A-Z ]*PRIVATE KEY-----").map_err(io::Error::other)?;
+    let token = regex::bytes::Regex::new(&format!("{TOKEN_PREFIX}[0-9a-f]{{64}}"))
+        .map_err(io::Error::other)?;
+    let private_key = regex::bytes::Regex::new("(?m)^-----BEGIN [A-Z ]*PRIVATE KEY-----")
+        .map_err(io::Error::other)?;
     let mut archive = tar::Builder::new(Vec::new());
     let (mut sent, mut secrets) = (Vec::new(), Vec::new());
     for (rank, (path, metadata)) in (0..).zip(files) {
-        let (name, mut header) = (path.strip_prefix(folder).map_err(io::Error::other)?, tar::Header::new_gnu());
+        let (name, mut header) = (
+            path.strip_prefix(folder).map_err(io::Error::other)?,
+            tar::Header::new_gnu(),
+        );
         let named = |error: io::Error| io::Error::other(format!("{}: {error}", name.display()));
         header.set_metadata_in_mode(&metadata, tar::HeaderMode::Deterministic);
         if metadata.is_symlink() {
@@ -80,12 +92,21 @@ fn pack_folder(folder: &Path, export: Option<&Path>) -> io::Result<Packed> {
         (checkout.absent, "submodules that are not checked out"),
         (secrets, "what holds a token or a private key"),
     ];
-    let notes = notes.iter().filter_map(|(paths, what)| left_out(folder, paths, what)).collect();
-    Ok(Packed { archive: gzip::compress(&archive.into_inner()?)?, files: sent, notes })
+    let notes = notes
+        .iter()
+        .filter_map(|(paths, what)| left_out(folder, paths, what))
+        .collect();
+    Ok(Packed {
+        archive: gzip::compress(&archive.into_inner()?)?,
+        files: sent,
+        notes,
+    })
 }
 
 fn is_in_checkout(folder: &Path) -> bool {
-    folder.ancestors().any(|folder| folder.join(".git").exists())
+    folder
+        .ancestors()
+        .any(|folder| folder.join(".git").exists())
 }
 
 fn walk(folder: &Path, heeds_gitignore: bool) -> impl Iterator<Item = io::Result<PathBuf>> {
@@ -95,12 +116,20 @@ fn walk(folder: &Path, heeds_gitignore: bool) -> impl Iterator<Item = io::Result
         .git_ignore(heeds_gitignore)
         .parents(heeds_gitignore)
         .require_git(is_in_checkout(folder));
-    let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build();
-    entries.map(|entry| entry.map(ignore::DirEntry::into_path).map_err(io::Error::other))
+    let entries = walk
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .build();
+    entries.map(|entry| {
+        entry
+            .map(ignore::DirEntry::into_path)
+            .map_err(io::Error::other)
+    })
 }
 
 /// The files and links among them.
-fn within_limits(paths: impl Iterator<Item = io::Result<PathBuf>>) -> io::Result<Vec<(PathBuf, std::fs::Metadata)>> {
+fn within_limits(
+    paths: impl Iterator<Item = io::Result<PathBuf>>,
+) -> io::Result<Vec<(PathBuf, std::fs::Metadata)>> {
     let (mut files, mut bytes) = (Vec::new(), 0);
     for path in paths {
         let path = path?;
@@ -109,7 +138,11 @@ fn within_limits(paths: impl Iterator<Item = io::Result<PathBuf>>) -> io::Result
                 bytes += metadata.len();
                 files.push((path, metadata));
             }
-            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Err(error),
+            Err(error)
+                if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Err(error);
+            }
             _ => {}
         }
         if bytes > MAX_BYTES || files.len() > MAX_FILES {
@@ -123,8 +156,20 @@ fn within_limits(paths: impl Iterator<Item = io::Result<PathBuf>>) -> io::Result
 }
 
 fn left_out(folder: &Path, paths: &[PathBuf], what: &str) -> Option<String> {
-    let names = paths.iter().take(MOST_NAMED).flat_map(|path| path.strip_prefix(folder));
+    let names = paths
+        .iter()
+        .take(MOST_NAMED)
+        .flat_map(|path| path.strip_prefix(folder));
     let names = Vec::from_iter(names.map(|name| name.to_string_lossy())).join(", ");
-    let more = if paths.len() > MOST_NAMED { format!(" and {} more", paths.len() - MOST_NAMED) } else { String::new() };
-    (!paths.is_empty()).then(|| format!("The source {} is sent without {what}: {names}{more}.", folder.display()))
+    let more = if paths.len() > MOST_NAMED {
+        format!(" and {} more", paths.len() - MOST_NAMED)
+    } else {
+        String::new()
+    };
+    (!paths.is_empty()).then(|| {
+        format!(
+            "The source {} is sent without {what}: {names}{more}.",
+            folder.display()
+        )
+    })
 }

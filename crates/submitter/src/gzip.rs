@@ -27,9 +27,17 @@ fn deflate(piece: &[u8], flush: FlushCompress) -> io::Result<Vec<u8>> {
 /// One member, in which pieces that are cut by their content are compressed each by itself.
 pub fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut gzip = Vec::from(HEADER);
-    for piece in FastCDC::new(bytes, LEAST_PIECE_BYTES, USUAL_PIECE_BYTES, MOST_PIECE_BYTES) {
+    for piece in FastCDC::new(
+        bytes,
+        LEAST_PIECE_BYTES,
+        USUAL_PIECE_BYTES,
+        MOST_PIECE_BYTES,
+    ) {
         // This flush ends on a whole byte, without ending the stream.
-        gzip.extend(deflate(&bytes[piece.offset..][..piece.length], FlushCompress::Sync)?);
+        gzip.extend(deflate(
+            &bytes[piece.offset..][..piece.length],
+            FlushCompress::Sync,
+        )?);
     }
     gzip.extend(deflate(&[], FlushCompress::Finish)?);
     let mut checksum = Crc::new();
@@ -56,18 +64,23 @@ mod tests {
                 input.extend((0..length).map(|_| random.u8(..=largest_byte)));
             }
             let mut output = Vec::new();
-            flate2::read::GzDecoder::new(&compress(&input).unwrap()[..]).read_to_end(&mut output).unwrap();
+            flate2::read::GzDecoder::new(&compress(&input).unwrap()[..])
+                .read_to_end(&mut output)
+                .unwrap();
             assert!(output == input);
         }
     }
 
     #[test]
     fn any_reader_of_gzip_reads_it_and_an_early_change_leaves_the_rest_alone() {
-        let text = String::from_iter((0..300_000u64).map(|line| format!("{}\n", line * line % 999_983)));
+        let text =
+            String::from_iter((0..300_000u64).map(|line| format!("{}\n", line * line % 999_983)));
         let changed = format!("four{text}");
         for input in ["", &text, &changed] {
             let mut output = String::new();
-            flate2::read::GzDecoder::new(&compress(input.as_bytes()).unwrap()[..]).read_to_string(&mut output).unwrap();
+            flate2::read::GzDecoder::new(&compress(input.as_bytes()).unwrap()[..])
+                .read_to_string(&mut output)
+                .unwrap();
             assert_eq!(output, input);
         }
         let [first, second] = [text, changed].map(|input| compress(input.as_bytes()).unwrap());

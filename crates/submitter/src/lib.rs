@@ -19,8 +19,10 @@ use std::sync::mpsc;
 pub use compile::{DroppedShared, HEADER_SETS, INSTALL_ADVICE, Toolchain};
 pub use files::{read_bytes, read_text};
 pub use init::{Starter, starter};
+use warpfleet_matrix::{
+    Cell, Cells, Error, MAX_DOCUMENT_BYTES, Narrowing, Plan, Request, Resolved,
+};
 use warpfleet_model::{Blobs, Target};
-use warpfleet_matrix::{Cell, Cells, Error, MAX_DOCUMENT_BYTES, Narrowing, Plan, Request, Resolved};
 use warpfleet_proto::v1;
 use workshop::Workshop;
 
@@ -54,9 +56,14 @@ impl Draft {
         Self::load_with(request, |path| read_text(path, MAX_DOCUMENT_BYTES))
     }
 
-    pub fn load_with(request: Request, read: impl Fn(&str) -> Result<String, String>) -> Result<Self, Error> {
+    pub fn load_with(
+        request: Request,
+        read: impl Fn(&str) -> Result<String, String>,
+    ) -> Result<Self, Error> {
         let mut documents = BTreeMap::new();
-        let mut read = |path: &str| read(path).inspect(|text| drop(documents.insert(path.to_owned(), text.clone())));
+        let mut read = |path: &str| {
+            read(path).inspect(|text| drop(documents.insert(path.to_owned(), text.clone())))
+        };
         Ok(Self {
             plan: Plan::load(&request, &mut read)?,
             request,
@@ -68,8 +75,16 @@ impl Draft {
 
     pub fn narrowed(self, only: Narrowing) -> Self {
         let axes_json = serde_json::Value::from(only.axes.clone()).to_string();
-        let wire = v1::Narrowing { benchmark: only.benchmark.clone(), axes_json, uuid: only.uuid.clone() };
-        Self { plan: self.plan.narrowed(only), only: Some(wire), ..self }
+        let wire = v1::Narrowing {
+            benchmark: only.benchmark.clone(),
+            axes_json,
+            uuid: only.uuid.clone(),
+        };
+        Self {
+            plan: self.plan.narrowed(only),
+            only: Some(wire),
+            ..self
+        }
     }
 
     /// For files that lie in `folder`, which holds those of a commit and no others.
@@ -85,12 +100,19 @@ impl Draft {
 
     /// The same cells, but all for the emulator, and with modules that name their source lines.
     pub fn for_explaining(self) -> Self {
-        Self { workshop: Workshop::for_explaining(), ..self }
+        Self {
+            workshop: Workshop::for_explaining(),
+            ..self
+        }
     }
 
     /// Makes every cell's launch, so that no fault in the files shows only after hours in a queue.
     /// `tell` gets the compiler's warnings, word of a wait for it, and what was left out of a program's source.
-    pub fn prepare(self, fleet: &[Target], tell: &(dyn Fn(&str) + Sync)) -> Result<Prepared, Error> {
+    pub fn prepare(
+        self,
+        fleet: &[Target],
+        tell: &(dyn Fn(&str) + Sync),
+    ) -> Result<Prepared, Error> {
         let mut workshop = self.workshop;
         let cells = self.plan.place(fleet)?;
         let list = cells.list()?;
@@ -105,9 +127,14 @@ impl Draft {
             tell(text);
             _ = keep.send(text.to_owned());
         })?;
-        list.iter().try_for_each(|cell| cells.resolve(cell.number, &workshop).map(drop))?;
+        list.iter()
+            .try_for_each(|cell| cells.resolve(cell.number, &workshop).map(drop))?;
         workshop.notes.take().iter().for_each(|note| tell(note));
-        let Request { roots, targets, axes } = self.request;
+        let Request {
+            roots,
+            targets,
+            axes,
+        } = self.request;
         let mut submission = v1::Submission {
             roots,
             targets,
@@ -117,24 +144,53 @@ impl Draft {
             ..v1::Submission::default()
         };
         let blobs = workshop.pack(&mut submission);
-        Ok(Prepared { cells, list, submission, blobs, told: told.try_iter().collect(), workshop })
+        Ok(Prepared {
+            cells,
+            list,
+            submission,
+            blobs,
+            told: told.try_iter().collect(),
+            workshop,
+        })
     }
 }
 
 impl Prepared {
     pub fn dropped_shared(&self) -> Vec<DroppedShared> {
-        self.told.iter().take(MOST_WARNINGS).filter_map(|warning| DroppedShared::from_warning(warning)).collect()
+        self.told
+            .iter()
+            .take(MOST_WARNINGS)
+            .filter_map(|warning| DroppedShared::from_warning(warning))
+            .collect()
     }
 
     /// The real paths of all that was read, as far as that can be known.
     pub fn files(&self) -> BTreeSet<PathBuf> {
-        let v1::Submission { documents, modules, data_files, .. } = &self.submission;
-        let named = documents.keys().chain(data_files.keys()).chain(modules.iter().map(|module| &module.source));
-        let headers = self.workshop.builds().into_iter().filter_map(|build| compile::sources(&build));
+        let v1::Submission {
+            documents,
+            modules,
+            data_files,
+            ..
+        } = &self.submission;
+        let named = documents
+            .keys()
+            .chain(data_files.keys())
+            .chain(modules.iter().map(|module| &module.source));
+        let headers = self
+            .workshop
+            .builds()
+            .into_iter()
+            .filter_map(|build| compile::sources(&build));
         named
             .filter_map(|path| Path::new(path).canonicalize().ok())
             .chain(headers.flat_map(BTreeMap::into_keys))
-            .chain(self.workshop.folders.borrow().values().flat_map(|(_, files)| files.clone()))
+            .chain(
+                self.workshop
+                    .folders
+                    .borrow()
+                    .values()
+                    .flat_map(|(_, files)| files.clone()),
+            )
             .collect()
     }
 

@@ -19,10 +19,13 @@ pub fn initialise() -> std::result::Result<(String, Vec<Device>), String> {
         return Err("no NVIDIA driver is installed (libcuda.so.1 was not found)".into());
     }
     // SAFETY: the library is present, and the pointer is to a live integer.
-    let number = query(0, |version| unsafe { sys::cuDriverGetVersion(version) }).map_err(|reason| reason.text)?;
+    let number = query(0, |version| unsafe { sys::cuDriverGetVersion(version) })
+        .map_err(|reason| reason.text)?;
     let version = format!("{}.{}", number / 1000, number % 1000 / 10);
     if number < OLDEST_DRIVER {
-        return Err(format!("the driver is for CUDA {version}, and Warpfleet needs 11.8 or later"));
+        return Err(format!(
+            "the driver is for CUDA {version}, and Warpfleet needs 11.8 or later"
+        ));
     }
     // SAFETY: no preconditions.
     match unsafe { sys::cuInit(0) } {
@@ -34,8 +37,12 @@ pub fn initialise() -> std::result::Result<(String, Vec<Device>), String> {
     }
     // SAFETY: the driver has started, and the pointers are to live integers.
     let devices = query(0, |count| unsafe { sys::cuDeviceGetCount(count) }).and_then(|count| {
-        // SAFETY: as above.
-        (0..count).map(|ordinal| query(0, |device| unsafe { sys::cuDeviceGet(device, ordinal) }).map(Device)).collect()
+        (0..count)
+            .map(|ordinal| {
+                // SAFETY: as above.
+                query(0, |device| unsafe { sys::cuDeviceGet(device, ordinal) }).map(Device)
+            })
+            .collect()
     });
     Ok((version, devices.map_err(|reason| reason.text)?))
 }
@@ -46,24 +53,38 @@ pub struct Device(sys::CUdevice);
 impl Device {
     pub fn name(self) -> Result<String> {
         // SAFETY: the length given is the array's.
-        let name = query([0u8; 256], |name| unsafe { sys::cuDeviceGetName(name.cast(), 256, self.0) })?;
-        Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into())
+        let name = query([0u8; 256], |name| unsafe {
+            sys::cuDeviceGetName(name.cast(), 256, self.0)
+        })?;
+        Ok(CStr::from_bytes_until_nul(&name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into())
     }
 
     /// Of the MIG instance, if it is one.
     pub fn uuid(self) -> Result<Uuid> {
         // SAFETY: a `CUuuid` is 16 bytes.
-        query([0u8; 16], |uuid| unsafe { sys::cuDeviceGetUuid_v2(uuid.cast(), self.0) }).map(Uuid::from_bytes)
+        query([0u8; 16], |uuid| unsafe {
+            sys::cuDeviceGetUuid_v2(uuid.cast(), self.0)
+        })
+        .map(Uuid::from_bytes)
     }
 
     pub fn memory_bytes(self) -> Result<u64> {
         // SAFETY: the pointer is to a live integer.
-        query(0, |bytes| unsafe { sys::cuDeviceTotalMem_v2(bytes, self.0) }).map(|bytes| bytes as u64)
+        query(0, |bytes| unsafe {
+            sys::cuDeviceTotalMem_v2(bytes, self.0)
+        })
+        .map(|bytes| bytes as u64)
     }
 
     pub fn attribute(self, attribute: DeviceAttribute) -> Result<u32> {
         // SAFETY: the pointer is to a live integer.
-        query(0, |value| unsafe { sys::cuDeviceGetAttribute(value, attribute, self.0) }).map(|value| value as u32)
+        query(0, |value| unsafe {
+            sys::cuDeviceGetAttribute(value, attribute, self.0)
+        })
+        .map(|value| value as u32)
     }
 }
 
@@ -73,8 +94,9 @@ pub struct Context(PhantomData<*const ()>);
 impl Context {
     pub fn enter(device: Device) -> Result<Self> {
         // SAFETY: the pointer is to a live handle.
-        let context =
-            query(std::ptr::null_mut(), |context| unsafe { sys::cuDevicePrimaryCtxRetain(context, device.0) })?;
+        let context = query(std::ptr::null_mut(), |context| unsafe {
+            sys::cuDevicePrimaryCtxRetain(context, device.0)
+        })?;
         // SAFETY: the context is retained and never released.
         check(unsafe { sys::cuCtxSetCurrent(context) }).map(|()| Self(PhantomData))
     }

@@ -17,7 +17,10 @@ pub struct Span {
 impl Span {
     pub fn part(self, offset: usize, bytes: usize) -> Self {
         let offset = offset.min(self.bytes);
-        Self { address: self.address + offset as u64, bytes: bytes.min(self.bytes - offset) }
+        Self {
+            address: self.address + offset as u64,
+            bytes: bytes.min(self.bytes - offset),
+        }
     }
 }
 
@@ -26,7 +29,9 @@ pub struct Allocation(Span, PhantomData<*const ()>);
 impl Allocation {
     pub fn new(bytes: usize) -> Result<Self> {
         // SAFETY: the pointer is to a live address.
-        let address = query(0, |address| unsafe { sys::cuMemAlloc_v2(address, bytes.max(1)) })?;
+        let address = query(0, |address| unsafe {
+            sys::cuMemAlloc_v2(address, bytes.max(1))
+        })?;
         Ok(Self(Span { address, bytes }, PhantomData))
     }
 
@@ -51,11 +56,17 @@ pub struct HostWords<const N: usize> {
 impl<const N: usize> HostWords<N> {
     pub fn new() -> Result<Self> {
         // SAFETY: the pointer is to a live pointer.
-        let words =
-            query(null_mut(), |words| unsafe { sys::cuMemHostAlloc(words, 8 * N, sys::CU_MEMHOSTALLOC_DEVICEMAP) })?;
+        let words = query(null_mut(), |words| unsafe {
+            sys::cuMemHostAlloc(words, 8 * N, sys::CU_MEMHOSTALLOC_DEVICEMAP)
+        })?;
         // SAFETY: `words` was just allocated as mapped memory.
-        let device_address = query(0, |address| unsafe { sys::cuMemHostGetDevicePointer_v2(address, words, 0) })?;
-        let words = Self { words: words.cast(), device_address };
+        let device_address = query(0, |address| unsafe {
+            sys::cuMemHostGetDevicePointer_v2(address, words, 0)
+        })?;
+        let words = Self {
+            words: words.cast(),
+            device_address,
+        };
         (0..N).for_each(|index| words.set(index, 0));
         Ok(words)
     }

@@ -9,7 +9,9 @@ mod memory;
 mod module;
 mod stream;
 
-pub use cudarc::driver::sys::{CUdevice_attribute as DeviceAttribute, CUfunction_attribute as FunctionAttribute};
+pub use cudarc::driver::sys::{
+    CUdevice_attribute as DeviceAttribute, CUfunction_attribute as FunctionAttribute,
+};
 pub use device::{Context, Device, initialise};
 pub use memory::{Allocation, HostWords, Span};
 pub use module::{Function, Module};

@@ -19,7 +19,12 @@ pub struct Shape {
 
 impl Shape {
     pub fn line(blocks: u32, threads: u32) -> Self {
-        Self { grid: [blocks, 1, 1], block: [threads, 1, 1], dynamic_shared_bytes: 0, grouping: Grouping::default() }
+        Self {
+            grid: [blocks, 1, 1],
+            block: [threads, 1, 1],
+            dynamic_shared_bytes: 0,
+            grouping: Grouping::default(),
+        }
     }
 }
 
@@ -31,26 +36,44 @@ impl Stream {
     pub fn new(_: &Context) -> Result<Self> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: a context is current and the pointer is to a live handle.
-        query(null_mut(), |stream| unsafe { sys::cuStreamCreate(stream, flags) }).map(Self)
+        query(null_mut(), |stream| unsafe {
+            sys::cuStreamCreate(stream, flags)
+        })
+        .map(Self)
     }
 
     /// `arguments` must match the kernel's parameters in number and size.
-    pub fn launch(self, function: &Function, shape: Shape, arguments: &[impl AsRef<[u8]>]) -> Result<()> {
-        let mut pointers: Vec<*mut c_void> =
-            arguments.iter().map(|bytes| bytes.as_ref().as_ptr().cast_mut().cast()).collect();
+    pub fn launch(
+        self,
+        function: &Function,
+        shape: Shape,
+        arguments: &[impl AsRef<[u8]>],
+    ) -> Result<()> {
+        let mut pointers: Vec<*mut c_void> = arguments
+            .iter()
+            .map(|bytes| bytes.as_ref().as_ptr().cast_mut().cast())
+            .collect();
         let mut attributes = Vec::new();
         // SAFETY: all zeroes is a valid attribute, which is a plain C union behind the id for "ignore".
         let blank: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
         if shape.grouping.cooperative {
-            let mut attribute =
-                sys::CUlaunchAttribute { id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE, ..blank };
+            let mut attribute = sys::CUlaunchAttribute {
+                id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                ..blank
+            };
             attribute.value.cooperative = 1;
             attributes.push(attribute);
         }
         if let Some([x, y, z]) = shape.grouping.cluster {
-            let mut attribute =
-                sys::CUlaunchAttribute { id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, ..blank };
-            (attribute.value.clusterDim.x, attribute.value.clusterDim.y, attribute.value.clusterDim.z) = (x, y, z);
+            let mut attribute = sys::CUlaunchAttribute {
+                id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                ..blank
+            };
+            (
+                attribute.value.clusterDim.x,
+                attribute.value.clusterDim.y,
+                attribute.value.clusterDim.z,
+            ) = (x, y, z);
             attributes.push(attribute);
         }
         let config = sys::CUlaunchConfig {
@@ -67,7 +90,14 @@ impl Stream {
         };
         // SAFETY: the driver only reads the arguments, and does so before it returns. The coordinator has held them
         // against the kernel's signature; if that was forged, the driver reads too far and this process is replaced.
-        check(unsafe { sys::cuLaunchKernelEx(&raw const config, function.handle, pointers.as_mut_ptr(), null_mut()) })
+        check(unsafe {
+            sys::cuLaunchKernelEx(
+                &raw const config,
+                function.handle,
+                pointers.as_mut_ptr(),
+                null_mut(),
+            )
+        })
     }
 
     pub fn set_bytes(self, span: Span, byte: u8) -> Result<()> {
@@ -77,13 +107,20 @@ impl Stream {
 
     pub fn copy(self, from: Span, to: Span) -> Result<()> {
         // SAFETY: the driver checks device addresses.
-        check(unsafe { sys::cuMemcpyDtoDAsync_v2(to.address, from.address, from.bytes.min(to.bytes), self.0) })
+        check(unsafe {
+            sys::cuMemcpyDtoDAsync_v2(to.address, from.address, from.bytes.min(to.bytes), self.0)
+        })
     }
 
     pub fn upload(self, bytes: &[u8], to: Span) -> Result<()> {
         // SAFETY: no more than `bytes` is read, and pageable memory is staged before the call returns.
         check(unsafe {
-            sys::cuMemcpyHtoDAsync_v2(to.address, bytes.as_ptr().cast(), bytes.len().min(to.bytes), self.0)
+            sys::cuMemcpyHtoDAsync_v2(
+                to.address,
+                bytes.as_ptr().cast(),
+                bytes.len().min(to.bytes),
+                self.0,
+            )
         })
     }
 
@@ -91,7 +128,9 @@ impl Stream {
     pub fn download(self, from: Span) -> Result<Vec<u8>> {
         let mut bytes = vec![0; from.bytes];
         // SAFETY: `bytes` is long enough, and a copy into pageable memory has ended when the call returns.
-        check(unsafe { sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from.address, from.bytes, self.0) })?;
+        check(unsafe {
+            sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from.address, from.bytes, self.0)
+        })?;
         Ok(bytes)
     }
 
@@ -108,7 +147,11 @@ impl Stream {
 }
 
 fn is_ready(result: CUresult) -> Result<bool> {
-    if result == CUresult::CUDA_ERROR_NOT_READY { Ok(false) } else { check(result).map(|()| true) }
+    if result == CUresult::CUDA_ERROR_NOT_READY {
+        Ok(false)
+    } else {
+        check(result).map(|()| true)
+    }
 }
 
 /// It lasts as long as the process.
@@ -127,7 +170,9 @@ impl Event {
 
     pub fn nanoseconds_since(&self, start: &Self) -> Result<f64> {
         // SAFETY: both events are live and the pointer is to a live float.
-        let milliseconds = query(0.0, |elapsed| unsafe { sys::cuEventElapsedTime(elapsed, start.0, self.0) })?;
+        let milliseconds = query(0.0, |elapsed| unsafe {
+            sys::cuEventElapsedTime(elapsed, start.0, self.0)
+        })?;
         Ok((f64::from(milliseconds) * 1e6).round())
     }
 }

@@ -38,7 +38,12 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     pub fn new(subject: &'a Subject, session: &'a mut Session) -> Self {
-        Self { subject, session, by_commit: HashMap::new(), by_launches: Vec::new() }
+        Self {
+            subject,
+            session,
+            by_commit: HashMap::new(),
+            by_launches: Vec::new(),
+        }
     }
 
     pub async fn trial(&mut self, commit: &str) -> Result<Tried, Failure> {
@@ -50,7 +55,8 @@ impl<'a> Bench<'a> {
     }
 
     async fn run(&mut self, commit: &str) -> Result<Tried, Failure> {
-        let (prepared, _files) = match tokio::task::block_in_place(|| self.subject.prepare(commit))? {
+        let (prepared, _files) = match tokio::task::block_in_place(|| self.subject.prepare(commit))?
+        {
             Ok(prepared) => prepared,
             Err(why) => return Ok(Err(why)),
         };
@@ -59,16 +65,23 @@ impl<'a> Bench<'a> {
             .iter()
             .map(|&cell| Ok(prepared.resolve(cell)?.launch))
             .collect::<Result<Vec<_>, Failure>>()?;
-        if let Some((_, tried)) = self.by_launches.iter().find(|(known, _)| *known == launches) {
+        if let Some((_, tried)) = self
+            .by_launches
+            .iter()
+            .find(|(known, _)| *known == launches)
+        {
             return Ok(tried.clone());
         }
-        let tags =
-            Tags { labels: vec![("bisects_alert".into(), self.subject.alert.id.to_string())], ..Tags::default() };
+        let tags = Tags {
+            labels: vec![("bisects_alert".into(), self.subject.alert.id.to_string())],
+            ..Tags::default()
+        };
         let run = self.session.run(prepared, &tags).await?;
         let results = self.session.results(run).await?;
         let reason = results.cells.iter().find_map(|cell| cell.outcome.reason());
-        let is_no_fault_of_its_own =
-            |code: ReasonCode| code.is_breakdown() || matches!(code, ReasonCode::TargetAway | ReasonCode::FetchFailed);
+        let is_no_fault_of_its_own = |code: ReasonCode| {
+            code.is_breakdown() || matches!(code, ReasonCode::TargetAway | ReasonCode::FetchFailed)
+        };
         let tried = match (self.subject.result_in(&results, |_| true), reason) {
             (Some((cell, time_ns)), _) => Ok(Trial {
                 run,
@@ -78,30 +91,48 @@ impl<'a> Bench<'a> {
                 failures: self.subject.failures_in(&results),
             }),
             (None, Some(reason)) if reason.code.parse().is_ok_and(is_no_fault_of_its_own) => {
-                return Err(Failure::Failed(format!("run {run} failed: {}", reason.text)));
+                return Err(Failure::Failed(format!(
+                    "run {run} failed: {}",
+                    reason.text
+                )));
             }
-            (None, reason) => {
-                Err(format!("{} (run {run})", reason.map_or("it has no such result", |reason| &reason.text)))
-            }
+            (None, reason) => Err(format!(
+                "{} (run {run})",
+                reason.map_or("it has no such result", |reason| &reason.text)
+            )),
         };
         self.by_launches.push((launches, tried.clone()));
         Ok(tried)
     }
 
     /// The last trial against the geometric mean of the others, and how many rounds that took.
-    pub async fn contrast(&mut self, trials: &[&Trial]) -> Result<(Estimate, Option<u32>), Failure> {
+    pub async fn contrast(
+        &mut self,
+        trials: &[&Trial],
+    ) -> Result<(Estimate, Option<u32>), Failure> {
         let pair = |times_ns: &[f64]| {
             let others = &times_ns[..times_ns.len() - 1];
-            [others.iter().map(|time_ns| time_ns.powf(1.0 / others.len() as f64)).product(), times_ns[others.len()]]
+            [
+                others
+                    .iter()
+                    .map(|time_ns| time_ns.powf(1.0 / others.len() as f64))
+                    .product(),
+                times_ns[others.len()],
+            ]
         };
-        let mut estimate =
-            Estimate::of_results(pair(&Vec::from_iter(trials.iter().map(|trial| trial.time_ns))), [0.0; 2], 1);
+        let mut estimate = Estimate::of_results(
+            pair(&Vec::from_iter(trials.iter().map(|trial| trial.time_ns))),
+            [0.0; 2],
+            1,
+        );
         if self.subject.target.is_emulated() || trials.iter().all(|trial| *trial == trials[0]) {
             return Ok((estimate, None));
         }
         let (mut rounds_ns, mut done) = (Vec::new(), 0);
         for look in LOOKS {
-            let (whole, run) = self.rounds(trials, std::mem::replace(&mut done, look)..look).await?;
+            let (whole, run) = self
+                .rounds(trials, std::mem::replace(&mut done, look)..look)
+                .await?;
             rounds_ns.extend(whole.iter().map(|times_ns| pair(times_ns)));
             let lost = look as usize - rounds_ns.len();
             if lost > LOOKS[0] as usize && lost > rounds_ns.len() {
@@ -109,8 +140,8 @@ impl<'a> Bench<'a> {
                     "commits that had run failed in {lost} of {look} rounds; `warpfleet results {run}` says why"
                 )));
             }
-            if let Some(found) =
-                Estimate::of_rounds(&rounds_ns, LOOKS.len()).filter(|_| rounds_ns.len() >= LOOKS[0] as usize)
+            if let Some(found) = Estimate::of_rounds(&rounds_ns, LOOKS.len())
+                .filter(|_| rounds_ns.len() >= LOOKS[0] as usize)
             {
                 estimate = found;
                 if estimate.interval[0] > 0.0 || estimate.interval[1] < 0.0 {
@@ -127,24 +158,33 @@ impl<'a> Bench<'a> {
         trials: &[&Trial],
         rounds: std::ops::Range<u32>,
     ) -> Result<(Vec<Vec<f64>>, i64), Failure> {
-        let order = Vec::from_iter(
-            rounds
-                .clone()
-                .flat_map(|round| (0..trials.len()).map(move |turn| (round, (turn + round as usize) % trials.len()))),
-        );
+        let order = Vec::from_iter(rounds.clone().flat_map(|round| {
+            (0..trials.len()).map(move |turn| (round, (turn + round as usize) % trials.len()))
+        }));
         let cell = |&(round, index): &(u32, usize)| v1::RepeatedCell {
             run: trials[index].run,
             cell: trials[index].cell,
             uuid: self.subject.target.uuid.clone(),
             round,
         };
-        let (name, cells) = (format!("bisection of alert {}", self.subject.alert.id), order.iter().map(cell).collect());
+        let (name, cells) = (
+            format!("bisection of alert {}", self.subject.alert.id),
+            order.iter().map(cell).collect(),
+        );
         let results = self.session.repeat(name, cells).await?;
         let mut times_ns = vec![vec![None; trials.len()]; rounds.len()];
         for (number, (round, index)) in (0..).zip(order) {
-            times_ns[(round - rounds.start) as usize][index] =
-                self.subject.result_in(&results, |cell| cell == number).map(|(_, time_ns)| time_ns);
+            times_ns[(round - rounds.start) as usize][index] = self
+                .subject
+                .result_in(&results, |cell| cell == number)
+                .map(|(_, time_ns)| time_ns);
         }
-        Ok((times_ns.into_iter().filter_map(|round| round.into_iter().collect()).collect(), results.run.id))
+        Ok((
+            times_ns
+                .into_iter()
+                .filter_map(|round| round.into_iter().collect())
+                .collect(),
+            results.run.id,
+        ))
     }
 }

@@ -64,17 +64,39 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(bench: Bench<'a>) -> Self {
-        Self { bench, steps: Vec::new() }
+        Self {
+            bench,
+            steps: Vec::new(),
+        }
     }
 
-    fn record(&mut self, commit: &str, verdict: Verdict, (trial, time_ns): (&Trial, f64), rounds: Option<u32>) {
-        note(format!("{} is {verdict}: {}", short_commit(commit), duration(time_ns)));
+    fn record(
+        &mut self,
+        commit: &str,
+        verdict: Verdict,
+        (trial, time_ns): (&Trial, f64),
+        rounds: Option<u32>,
+    ) {
+        note(format!(
+            "{} is {verdict}: {}",
+            short_commit(commit),
+            duration(time_ns)
+        ));
         let best = Some(trial.best.clone()).filter(|best| !best.is_empty());
-        self.steps.push(Step { commit: commit.into(), verdict, time_ns: Some(time_ns), best, rounds, reason: None });
+        self.steps.push(Step {
+            commit: commit.into(),
+            verdict,
+            time_ns: Some(time_ns),
+            best,
+            rounds,
+            reason: None,
+        });
     }
 
     fn has_step(&self, commit: &str, verdict: Verdict) -> bool {
-        self.steps.iter().any(|step| step.commit == commit && step.verdict == verdict)
+        self.steps
+            .iter()
+            .any(|step| step.commit == commit && step.verdict == verdict)
     }
 
     fn skip(&mut self, commit: &str, why: &str) {
@@ -84,7 +106,14 @@ impl<'a> Search<'a> {
         let (verdict, reason) = (Verdict::Skipped, why.lines().next().unwrap_or_default());
         note(format!("{} is {verdict}: {reason}", short_commit(commit)));
         let reason = Some(reason.into());
-        self.steps.push(Step { commit: commit.into(), verdict, time_ns: None, best: None, rounds: None, reason });
+        self.steps.push(Step {
+            commit: commit.into(),
+            verdict,
+            time_ns: None,
+            best: None,
+            rounds: None,
+            reason,
+        });
     }
 
     async fn end_of_range(&mut self, commit: &str, option: &str) -> Result<Trial, Failure> {
@@ -99,11 +128,16 @@ impl<'a> Search<'a> {
 
     /// Also gives the change over the whole range.
     pub async fn run(&mut self, range: [String; 2]) -> Result<(Finding, Estimate), Failure> {
-        let ends = [self.end_of_range(&range[0], "--good").await?, self.end_of_range(&range[1], "--bad").await?];
+        let ends = [
+            self.end_of_range(&range[0], "--good").await?,
+            self.end_of_range(&range[1], "--bad").await?,
+        ];
         let (whole, rounds) = self.bench.contrast(&ends.each_ref()).await?;
         if whole.interval[0] <= 0.0 || whole.change() < self.bench.subject.threshold / 2.0 {
-            let ([before, after], [good, bad]) =
-                (whole.times_ns.map(duration), range.each_ref().map(|commit| short_commit(commit)));
+            let ([before, after], [good, bad]) = (
+                whole.times_ns.map(duration),
+                range.each_ref().map(|commit| short_commit(commit)),
+            );
             return Err(Failure::Failed(format!(
                 "the slowdown does not show between these commits: {good} takes {before} and {bad} {after} ({})",
                 signed_percent(whole.change())
@@ -113,7 +147,11 @@ impl<'a> Search<'a> {
         loop {
             let mut finding = self.along(line).await?;
             let mut branches = Vec::new();
-            for (commit, parent) in finding.commits.iter().zip(finding.commits[1..].iter().chain([&finding.parent])) {
+            for (commit, parent) in finding
+                .commits
+                .iter()
+                .zip(finding.commits[1..].iter().chain([&finding.parent]))
+            {
                 branches.extend(self.bench.subject.history.merged_branches(commit, parent)?);
             }
             finding.has_merge = !branches.is_empty();
@@ -134,30 +172,60 @@ impl<'a> Search<'a> {
         let mut judged = Vec::new();
         for (side, verdict) in [Verdict::Good, Verdict::Bad].into_iter().enumerate() {
             judged.push((ends[side].clone(), verdict, whole.times_ns[side]));
-            self.record(&range[side], verdict, (&ends[side], whole.times_ns[side]), rounds);
+            self.record(
+                &range[side],
+                verdict,
+                (&ends[side], whole.times_ns[side]),
+                rounds,
+            );
         }
         let commits = self.bench.subject.history.line(&range[0], &range[1])?;
         match commits.len() {
-            ..2 => Err(Failure::Failed(format!("git shows no way from {} to {}", range[0], range[1]))),
-            _ => Ok(Line { commits, ends, whole, judged }),
+            ..2 => Err(Failure::Failed(format!(
+                "git shows no way from {} to {}",
+                range[0], range[1]
+            ))),
+            _ => Ok(Line {
+                commits,
+                ends,
+                whole,
+                judged,
+            }),
         }
     }
 
     async fn along(&mut self, mut line: Line) -> Result<Finding, Failure> {
         let (mut first, last) = (0, line.commits.len() - 1);
         loop {
-            let [good, bad] = self.halve(&mut line, [first, last], |verdict, _| verdict == Verdict::Bad).await?;
-            let step = self.step_of(&line.commits[good], &line.commits[bad]).await?;
+            let [good, bad] = self
+                .halve(&mut line, [first, last], |verdict, _| {
+                    verdict == Verdict::Bad
+                })
+                .await?;
+            let step = self
+                .step_of(&line.commits[good], &line.commits[bad])
+                .await?;
             if step.change().ln_1p() > OVERSHOOT * line.whole.change().ln_1p() {
                 let between_ns = (step.times_ns[1] * line.whole.times_ns[1]).sqrt();
-                let [_, eased] = self.halve(&mut line, [bad, last], |_, time_ns| time_ns < between_ns).await?;
-                if self.judge(&mut line, eased).await?.is_some_and(|(verdict, _)| verdict == Verdict::Good) {
+                let [_, eased] = self
+                    .halve(&mut line, [bad, last], |_, time_ns| time_ns < between_ns)
+                    .await?;
+                if self
+                    .judge(&mut line, eased)
+                    .await?
+                    .is_some_and(|(verdict, _)| verdict == Verdict::Good)
+                {
                     first = eased;
                     continue;
                 }
             }
             let commits = line.commits[good + 1..=bad].iter().rev().cloned().collect();
-            return Ok(Finding { parent: line.commits[good].clone(), commits, step, has_merge: false });
+            return Ok(Finding {
+                parent: line.commits[good].clone(),
+                commits,
+                step,
+                has_merge: false,
+            });
         }
     }
 
@@ -183,7 +251,11 @@ impl<'a> Search<'a> {
     }
 
     /// By the end that it is nearer to. Where that stays unclear, either half holds a part of the slowdown.
-    async fn judge(&mut self, line: &mut Line, place: usize) -> Result<Option<(Verdict, f64)>, Failure> {
+    async fn judge(
+        &mut self,
+        line: &mut Line,
+        place: usize,
+    ) -> Result<Option<(Verdict, f64)>, Failure> {
         let (commit, [good, bad]) = (&line.commits[place], &line.ends);
         // The best of the other configurations would look like the slowdown.
         let whole = |trial: Trial| match trial
@@ -201,15 +273,22 @@ impl<'a> Search<'a> {
                 return Ok(None);
             }
         };
-        if let Some(&(_, verdict, time_ns)) = line.judged.iter().find(|(known, ..)| *known == trial) {
+        if let Some(&(_, verdict, time_ns)) = line.judged.iter().find(|(known, ..)| *known == trial)
+        {
             if !self.has_step(commit, verdict) {
                 self.record(commit, verdict, (&trial, time_ns), None);
             }
             return Ok(Some((verdict, time_ns)));
         }
         let (estimate, rounds) = self.bench.contrast(&[good, bad, &trial]).await?;
-        let (verdict, time_ns) =
-            (if estimate.change() > 0.0 { Verdict::Bad } else { Verdict::Good }, estimate.times_ns[1]);
+        let (verdict, time_ns) = (
+            if estimate.change() > 0.0 {
+                Verdict::Bad
+            } else {
+                Verdict::Good
+            },
+            estimate.times_ns[1],
+        );
         self.record(commit, verdict, (&trial, time_ns), rounds);
         line.judged.push((trial, verdict, time_ns));
         Ok(Some((verdict, time_ns)))
@@ -217,7 +296,10 @@ impl<'a> Search<'a> {
 
     /// One wrong turn would lead to an innocent commit, which is no slower than its parent.
     async fn step_of(&mut self, parent: &str, commit: &str) -> Result<Estimate, Failure> {
-        let both = [self.end_of_range(parent, "--good").await?, self.end_of_range(commit, "--bad").await?];
+        let both = [
+            self.end_of_range(parent, "--good").await?,
+            self.end_of_range(commit, "--bad").await?,
+        ];
         match self.bench.contrast(&both.each_ref()).await?.0 {
             step if step.interval[0] > 0.0 => Ok(step),
             step => Err(Failure::Failed(format!(
@@ -242,11 +324,19 @@ impl<'a> Search<'a> {
     }
 
     /// The first that brought the step with it.
-    async fn guilty_branch(&mut self, branches: Vec<Vec<String>>, step: &Estimate) -> Result<Option<Line>, Failure> {
+    async fn guilty_branch(
+        &mut self,
+        branches: Vec<Vec<String>>,
+        step: &Estimate,
+    ) -> Result<Option<Line>, Failure> {
         for branch in branches {
-            let Some((first, base)) = self.first_measured(branch.iter()).await? else { continue };
+            let Some((first, base)) = self.first_measured(branch.iter()).await? else {
+                continue;
+            };
             let later = branch.iter().rev().take_while(|&commit| *commit != first);
-            let Some((last, tip)) = self.first_measured(later).await? else { continue };
+            let Some((last, tip)) = self.first_measured(later).await? else {
+                continue;
+            };
             let (own, rounds) = self.bench.contrast(&[&base, &tip]).await?;
             // What it adds may be a time or a factor, and the branch may start from another time than the merge.
             let added_ns = |estimate: &Estimate| estimate.times_ns[1] - estimate.times_ns[0];

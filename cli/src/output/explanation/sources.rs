@@ -15,13 +15,24 @@ pub struct Sources(HashMap<String, Vec<String>>);
 
 impl Sources {
     pub fn line(&mut self, place: &Place) -> Option<&str> {
-        let is_source =
-            |file: &&String| EXTENSIONS.iter().any(|&own| Path::new(file).extension() == Some(own.as_ref()));
-        let lines = self.0.entry(place.file.as_ref().filter(is_source)?.clone()).or_insert_with_key(|file| {
-            let text = warpfleet_submitter::read_text(file, MAX_BYTES).unwrap_or_default();
-            text.lines().map(|line| line.trim().chars().take(LONGEST_LINE).collect()).collect()
-        });
-        lines.get(place.line?.checked_sub(1)? as usize).map(String::as_str).filter(|line| !line.is_empty())
+        let is_source = |file: &&String| {
+            EXTENSIONS
+                .iter()
+                .any(|&own| Path::new(file).extension() == Some(own.as_ref()))
+        };
+        let lines = self
+            .0
+            .entry(place.file.as_ref().filter(is_source)?.clone())
+            .or_insert_with_key(|file| {
+                let text = warpfleet_submitter::read_text(file, MAX_BYTES).unwrap_or_default();
+                text.lines()
+                    .map(|line| line.trim().chars().take(LONGEST_LINE).collect())
+                    .collect()
+            });
+        lines
+            .get(place.line?.checked_sub(1)? as usize)
+            .map(String::as_str)
+            .filter(|line| !line.is_empty())
     }
 }
 

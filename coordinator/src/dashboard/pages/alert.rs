@@ -6,8 +6,8 @@ use maud::{Markup, html};
 use rusqlite::Connection;
 use serde_json::{Map, json};
 use warpfleet_emulator::Profile;
-use warpfleet_model::PROGRAM_METHOD;
 use warpfleet_matrix::number::short_commit;
+use warpfleet_model::PROGRAM_METHOD;
 use warpfleet_proto::v1;
 use warpfleet_results::plain;
 
@@ -19,10 +19,20 @@ use crate::store::alert_reports::{self, FEW_CELLS};
 use crate::store::provenance::{self, Provenance};
 
 /// They differ from one result to the next, or say no more than the files do.
-const UNTELLING: [&str; 5] = ["temperature_c", "power_w", "attempts", "kernel_hash", "source_hash"];
+const UNTELLING: [&str; 5] = [
+    "temperature_c",
+    "power_w",
+    "attempts",
+    "kernel_hash",
+    "source_hash",
+];
 
 pub fn page(connection: &Connection, view: &View, id: i64) -> Result<Page, Problem> {
-    let missing = || Problem::missing(format!("There is no alert {id}. “Alerts” above lists them."));
+    let missing = || {
+        Problem::missing(format!(
+            "There is no alert {id}. “Alerts” above lists them."
+        ))
+    };
     let alert = alert_reports::get(connection, id, FEW_CELLS)?.ok_or_else(missing)?;
     let columns = [
         ("Benchmark", "benchmark", "history_url"),
@@ -40,14 +50,22 @@ pub fn page(connection: &Connection, view: &View, id: i64) -> Result<Page, Probl
     let cells = view.long_table("cells", &columns, alert.cell_count as usize, |rows| {
         let record = |(cell, witness): (v1::AlertCell, alert_reports::Witness)| {
             let mut record = json!(cell);
-            record["change"] =
-                json!(cell.before_ns.zip(cell.after_ns).map(|(before_ns, after_ns)| after_ns / before_ns - 1.0));
+            record["change"] = json!(
+                cell.before_ns
+                    .zip(cell.after_ns)
+                    .map(|(before_ns, after_ns)| after_ns / before_ns - 1.0)
+            );
             record["reason"] = json!(cell.evidence.first().filter(|_| cell.after_ns.is_none()));
-            (record["history_url"], record["url"]) =
-                (format!("/series/{}", cell.series).into(), cell_address(witness.key).into());
+            (record["history_url"], record["url"]) = (
+                format!("/series/{}", cell.series).into(),
+                cell_address(witness.key).into(),
+            );
             record
         };
-        Ok(alert_reports::cells(connection, id, rows)?.into_iter().map(record).collect())
+        Ok(alert_reports::cells(connection, id, rows)?
+            .into_iter()
+            .map(record)
+            .collect())
     })?;
     let first = alert_reports::cells(connection, id, 0..1)?.pop();
     let title = format!("Alert {id}");
@@ -81,10 +99,16 @@ pub fn page(connection: &Connection, view: &View, id: i64) -> Result<Page, Probl
 
 fn triage(alert: &v1::Alert) -> Markup {
     let actions: &[_] = match alert.state.as_str() {
-        "open" => &[("acknowledged", "Acknowledge"), ("accepted", "Accept as the new level"), ("dismissed", "Dismiss")],
-        "acknowledged" => {
-            &[("acknowledged", "Add the note"), ("accepted", "Accept as the new level"), ("dismissed", "Dismiss")]
-        }
+        "open" => &[
+            ("acknowledged", "Acknowledge"),
+            ("accepted", "Accept as the new level"),
+            ("dismissed", "Dismiss"),
+        ],
+        "acknowledged" => &[
+            ("acknowledged", "Add the note"),
+            ("accepted", "Accept as the new level"),
+            ("dismissed", "Dismiss"),
+        ],
         "recovered" => return html! { p.muted { "It has recovered, and closed itself." } },
         _ => &[("open", "Reopen")],
     };
@@ -107,17 +131,29 @@ fn differences(
 ) -> Result<Markup, Problem> {
     let kernel = Kernel::of(connection, now.cell).ok();
     let files = |kernel: Option<&Kernel>| kernel.map(|kernel| kernel.files(connection)).transpose();
-    let earlier_files = files(earlier.and_then(|earlier| Kernel::of(connection, earlier.cell).ok()).as_ref())?;
-    let diff = earlier_files.zip(files(kernel.as_ref())?).map(|(before, after)| source::difference(&before, &after));
+    let earlier_files = files(
+        earlier
+            .and_then(|earlier| Kernel::of(connection, earlier.cell).ok())
+            .as_ref(),
+    )?;
+    let diff = earlier_files
+        .zip(files(kernel.as_ref())?)
+        .map(|(before, after)| source::difference(&before, &after));
     let names = BTreeSet::from_iter(
-        earlier.into_iter().flat_map(|earlier| earlier.environment.keys().chain(now.environment.keys())),
+        earlier
+            .into_iter()
+            .flat_map(|earlier| earlier.environment.keys().chain(now.environment.keys())),
     );
     let facts = names
         .into_iter()
         .filter(|name| !UNTELLING.contains(&name.as_str()))
         .map(|name| (name, earlier.and_then(|it| it.fact(name)), now.fact(name)));
     let facts: Vec<_> = facts.filter(|(_, before, after)| before != after).collect();
-    let columns = [("Fact", "fact", ""), ("Before", "before", ""), ("After", "after", "")];
+    let columns = [
+        ("Fact", "fact", ""),
+        ("Before", "before", ""),
+        ("After", "after", ""),
+    ];
     let environment = view.table(
         "environment",
         &columns,
@@ -144,17 +180,30 @@ fn differences(
 }
 
 fn reproduction(alert: &v1::Alert, kernel: &Kernel, now: &Provenance) -> Markup {
-    let earlier = alert.commit_before.as_deref().filter(|_| alert.cause.as_deref() == Some("code"));
+    let earlier = alert
+        .commit_before
+        .as_deref()
+        .filter(|_| alert.cause.as_deref() == Some("code"));
     // The commits of a program's own repository are not those of its benchmark file.
     let is_fetched = now.fact("commit").is_some();
     let against = earlier.filter(|_| !is_fetched).map(short_commit);
     let is_program = kernel.resolved.method == PROGRAM_METHOD;
     let allowance = if is_program { " --allow-programs" } else { "" };
-    let mut words = vec![if against.is_some() { "compare" } else { "run" }.to_owned(), kernel.operand().into()];
-    words.extend(against.into_iter().flat_map(|commit| ["--against".into(), commit.into()]));
+    let mut words = vec![
+        if against.is_some() { "compare" } else { "run" }.to_owned(),
+        kernel.operand().into(),
+    ];
+    words.extend(
+        against
+            .into_iter()
+            .flat_map(|commit| ["--against".into(), commit.into()]),
+    );
     words.extend(["--target".into(), kernel.target.name.clone()]);
     // The winner may have changed, so a tuning axis keeps all of its values.
-    let tuned = alert.cells.first().and_then(|cell| serde_json::from_str::<Map<_, _>>(&cell.best_after_json).ok());
+    let tuned = alert
+        .cells
+        .first()
+        .and_then(|cell| serde_json::from_str::<Map<_, _>>(&cell.best_after_json).ok());
     let tuned = tuned.unwrap_or_default();
     // `--axis` would split a value at its commas, so such an axis keeps the file's values.
     let values = kernel
@@ -163,12 +212,26 @@ fn reproduction(alert: &v1::Alert, kernel: &Kernel, now: &Provenance) -> Markup 
         .iter()
         .filter(|(axis, _)| !tuned.contains_key(*axis))
         .map(|(axis, value)| format!("{axis}={}", plain(value)));
-    words.extend(values.filter(|pair| !pair.contains(',')).flat_map(|pair| ["--axis".into(), pair]));
+    words.extend(
+        values
+            .filter(|pair| !pair.contains(','))
+            .flat_map(|pair| ["--axis".into(), pair]),
+    );
     let is_users_profile = kernel.target.is_emulated()
-        && Profile::built_in().iter().all(|profile| profile.target().name != kernel.target.name);
-    let is_bare = |word: &str| word.chars().all(|it| it.is_ascii_alphanumeric() || "-_=:./".contains(it));
-    let quoted =
-        words.iter().map(|word| if is_bare(word) { word.into() } else { shlex::try_quote(word).unwrap_or_default() });
+        && Profile::built_in()
+            .iter()
+            .all(|profile| profile.target().name != kernel.target.name);
+    let is_bare = |word: &str| {
+        word.chars()
+            .all(|it| it.is_ascii_alphanumeric() || "-_=:./".contains(it))
+    };
+    let quoted = words.iter().map(|word| {
+        if is_bare(word) {
+            word.into()
+        } else {
+            shlex::try_quote(word).unwrap_or_default()
+        }
+    });
     html! {
         p.muted {
             "In the folder that the run was submitted from"

@@ -17,13 +17,19 @@ pub const COLUMNS: &[Column] = &[
 ];
 
 pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
-    let (shown, count) = (view.choice("show", &["open", "all"])?, alert_reports::count(connection)?);
+    let (shown, count) = (
+        view.choice("show", &["open", "all"])?,
+        alert_reports::count(connection)?,
+    );
     let mut open = alert_reports::open(connection)?;
     alert_card::sort_worst_first(&mut open);
     let table = match shown {
         "open" => view.table("alerts", COLUMNS, &open, alert_card::record)?,
         _ => view.long_table("alerts", COLUMNS, count, |rows| {
-            Ok(alert_reports::at(connection, rows)?.iter().map(alert_card::record).collect())
+            Ok(alert_reports::at(connection, rows)?
+                .iter()
+                .map(alert_card::record)
+                .collect())
         })?,
     };
     let body = html! {

@@ -18,7 +18,9 @@ use crate::store::results::ResultKey;
 fn samples(view: &View, target: &str, samples_ns: &[f64]) -> Result<Markup, Problem> {
     let numbered = || (1u32..).zip(samples_ns.iter().copied());
     let exports = view.offer("samples", vec!["sample", "time_ns"], || {
-        Ok(numbered().map(|(sample, time_ns)| json!({"sample": sample, "time_ns": time_ns})).collect())
+        Ok(numbered()
+            .map(|(sample, time_ns)| json!({"sample": sample, "time_ns": time_ns}))
+            .collect())
     })?;
     let dot = |(sample, y): (u32, f64)| Dot {
         x: f64::from(sample - 1),
@@ -34,10 +36,15 @@ fn samples(view: &View, target: &str, samples_ns: &[f64]) -> Result<Markup, Prob
         unit: Unit::Nanoseconds,
         is_log: false,
         starts_at_zero: false,
-        lines: vec![Line { target: target.into(), pieces: vec![numbered().map(dot).collect()] }],
+        lines: vec![Line {
+            target: target.into(),
+            pieces: vec![numbered().map(dot).collect()],
+        }],
         marks: Vec::new(),
     };
-    Ok(html! { @if !samples_ns.is_empty() { h2 { "Samples" } (chart.draw()) p.below { (exports) } } })
+    Ok(
+        html! { @if !samples_ns.is_empty() { h2 { "Samples" } (chart.draw()) p.below { (exports) } } },
+    )
 }
 
 fn headline(measurement: &Measurement, method: &str, is_of_program: bool) -> Markup {
@@ -72,16 +79,36 @@ pub fn page(
     let (result, series) = browse::result_of(connection, key)?.ok_or_else(missing)?;
     let results = results_of(connection, id.run, vec![result])?;
     let (cell, nothing) = (&results.cells[0], Measurement::default());
-    let (target, measurement) = (&results.target_of(cell).name, cell.outcome.measurement().unwrap_or(&nothing));
+    let (target, measurement) = (
+        &results.target_of(cell).name,
+        cell.outcome.measurement().unwrap_or(&nothing),
+    );
     let figures = |sources: &[MetricSource]| {
-        let metrics = METRICS.iter().filter(|metric| sources.contains(&metric.source) && **metric != Metric::TIME);
-        Vec::from_iter(metrics.filter_map(|&metric| Some((metric.title, results.figure(cell, metric)?))))
+        let metrics = METRICS
+            .iter()
+            .filter(|metric| sources.contains(&metric.source) && **metric != Metric::TIME);
+        Vec::from_iter(
+            metrics.filter_map(|&metric| Some((metric.title, results.figure(cell, metric)?))),
+        )
     };
-    let (rates, counters) =
-        (figures(&[MetricSource::Derived, MetricSource::Resource]), figures(&[MetricSource::Counter]));
-    let is_of_program = results.benchmarks.iter().any(|it| it.name == cell.result.benchmark && it.program.is_some());
-    let environment = Vec::from_iter(measurement.environment.iter().map(|(name, fact)| (name, &**fact)));
-    let (title, run) = (describe_cell(&cell.result.benchmark, &cell.axes), id.run.to_string());
+    let (rates, counters) = (
+        figures(&[MetricSource::Derived, MetricSource::Resource]),
+        figures(&[MetricSource::Counter]),
+    );
+    let is_of_program = results
+        .benchmarks
+        .iter()
+        .any(|it| it.name == cell.result.benchmark && it.program.is_some());
+    let environment = Vec::from_iter(
+        measurement
+            .environment
+            .iter()
+            .map(|(name, fact)| (name, &**fact)),
+    );
+    let (title, run) = (
+        describe_cell(&cell.result.benchmark, &cell.axes),
+        id.run.to_string(),
+    );
     let body = html! {
         p.crumbs {
             a href={ "/runs/" (run) } { "Run " (run) } ", " (words::time(&cell.result.ended_at)) ", by " (cell.result.agent)
@@ -105,5 +132,8 @@ pub fn page(
             @if !environment.is_empty() { section { h2 { "Environment" } (view.pairs("environment", &environment)?) } }
         }
     };
-    Ok(Page { is_live: explained.is_none() && !is_of_program, ..Page::new(title, body) })
+    Ok(Page {
+        is_live: explained.is_none() && !is_of_program,
+        ..Page::new(title, body)
+    })
 }

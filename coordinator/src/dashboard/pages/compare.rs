@@ -29,37 +29,73 @@ pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
         Some(id) => Some(find_run(connection, id)?),
         None => runs::get(connection, None)?,
     };
-    let earlier = after.as_ref().map(|after| browse::run_before(connection, after)).transpose()?.flatten();
-    let ids = [view.number("before")?.or(earlier), after.map(|after| after.id)];
+    let earlier = after
+        .as_ref()
+        .map(|after| browse::run_before(connection, after))
+        .transpose()?
+        .flatten();
+    let ids = [
+        view.number("before")?.or(earlier),
+        after.map(|after| after.id),
+    ];
     let body = match ids {
         [Some(before), Some(after)] => comparison(connection, view, [before, after])?,
-        _ => frame::empty("Name two runs, or run one matrix twice:", "warpfleet run nightly.toml"),
+        _ => frame::empty(
+            "Name two runs, or run one matrix twice:",
+            "warpfleet run nightly.toml",
+        ),
     };
-    Ok(Page::new("Compare", html! { h1 { "Compare two runs" } (form(ids)) (body) }))
+    Ok(Page::new(
+        "Compare",
+        html! { h1 { "Compare two runs" } (form(ids)) (body) },
+    ))
 }
 
 fn comparison(connection: &Connection, view: &View, ids: [RunId; 2]) -> Result<Markup, Problem> {
-    let load = |run| results_of(connection, run, Selection { run, benchmark: None, target: None }.times(connection)?);
+    let load = |run| {
+        results_of(
+            connection,
+            run,
+            Selection {
+                run,
+                benchmark: None,
+                target: None,
+            }
+            .times(connection)?,
+        )
+    };
     let runs = [load(ids[0])?, load(ids[1])?];
-    let sides = runs.each_ref().map(|results| Side::whole(results, format!("run {}", results.run.id)));
-    let differences =
-        Differences::new(&sides, pair_up(&sides, None).map_err(|error| Problem::bad(error.to_string()))?, None);
+    let sides = runs
+        .each_ref()
+        .map(|results| Side::whole(results, format!("run {}", results.run.id)));
+    let differences = Differences::new(
+        &sides,
+        pair_up(&sides, None).map_err(|error| Problem::bad(error.to_string()))?,
+        None,
+    );
     let record = |cell: &Difference<'_>| {
         let cells = [0, 1].map(|side| {
-            cell.pair.cells[side]
-                .map(|own| ResultKey { cell: CellId { run: ids[side], number: own.result.cell }, row: own.result.row })
+            cell.pair.cells[side].map(|own| ResultKey {
+                cell: CellId {
+                    run: ids[side],
+                    number: own.result.cell,
+                },
+                row: own.result.row,
+            })
         });
         // Only the rows that are shown have their counters read.
         let mut whole = Vec::new();
         for cell in cells.into_iter().flatten() {
             whole.extend(
-                browse::result_of(connection, cell)?.and_then(|(result, _)| result.outcome?.measurement().cloned()),
+                browse::result_of(connection, cell)?
+                    .and_then(|(result, _)| result.outcome?.measurement().cloned()),
             );
         }
         let moved = match &whole[..] {
-            [before, after] => {
-                moved_metrics([&before.counters, &after.counters], [&before.resources, &after.resources])
-            }
+            [before, after] => moved_metrics(
+                [&before.counters, &after.counters],
+                [&before.resources, &after.resources],
+            ),
             _ => Vec::new(),
         };
         let mut record = wording::record(&differences, cell, &moved);
@@ -83,7 +119,10 @@ fn comparison(connection: &Connection, view: &View, ids: [RunId; 2]) -> Result<M
         ("Interval", "margin", ""),
         ("What moved", "remarks", ""),
     ];
-    let unfinished = runs.iter().map(|results| &results.run).find(|run| run.state != "done");
+    let unfinished = runs
+        .iter()
+        .map(|results| &results.run)
+        .find(|run| run.state != "done");
     let tone = match differences.cells.first() {
         Some(worst) if worst.verdict <= Verdict::Slower => "bad",
         _ if differences.compared() == 0 || unfinished.is_some() => "wary",

@@ -16,19 +16,43 @@ use crate::dashboard::view::{Problem, View};
 
 /// The stored file and the line that a place is in.
 fn locate<'a>(place: &Place, files: &'a Files) -> Option<(&'a str, usize)> {
-    let by_source = place.file.as_deref().zip(place.line).and_then(|(path, line)| {
-        let alike = files.keys().filter(|name| file_name(name) == file_name(path));
-        let shared = |name: &&String| name.rsplit('/').zip(path.rsplit('/')).take_while(|(a, b)| a == b).count();
-        Some((alike.max_by_key(shared)?.as_str(), line as usize))
-    });
+    let by_source = place
+        .file
+        .as_deref()
+        .zip(place.line)
+        .and_then(|(path, line)| {
+            let alike = files
+                .keys()
+                .filter(|name| file_name(name) == file_name(path));
+            let shared = |name: &&String| {
+                name.rsplit('/')
+                    .zip(path.rsplit('/'))
+                    .take_while(|(a, b)| a == b)
+                    .count()
+            };
+            Some((alike.max_by_key(shared)?.as_str(), line as usize))
+        });
     by_source.or_else(|| {
-        Some((files.keys().find(|name| name.ends_with(".ptx")).filter(|_| files.len() == 1)?.as_str(), place.ptx_line))
+        Some((
+            files
+                .keys()
+                .find(|name| name.ends_with(".ptx"))
+                .filter(|_| files.len() == 1)?
+                .as_str(),
+            place.ptx_line,
+        ))
     })
 }
 
 fn name(place: &Place, files: &Files) -> String {
-    let located = locate(place, files).or(place.file.as_deref().zip(place.line.map(|line| line as usize)));
-    located.map_or_else(|| format!("PTX line {}", place.ptx_line), |(file, line)| format!("{}:{line}", file_name(file)))
+    let located = locate(place, files).or(place
+        .file
+        .as_deref()
+        .zip(place.line.map(|line| line as usize)));
+    located.map_or_else(
+        || format!("PTX line {}", place.ptx_line),
+        |(file, line)| format!("{}:{line}", file_name(file)),
+    )
 }
 
 fn annotated(explanation: &Explanation, files: &Files) -> Markup {
@@ -41,29 +65,62 @@ fn annotated(explanation: &Explanation, files: &Files) -> Markup {
     let total_ns: f64 = explanation.calls.iter().map(|call| call.time_ns).sum();
     for call in &explanation.calls {
         // Units work side by side, so shares do not add up, and a line gets its largest.
-        let weigh =
-            |note: &mut Note, share: f64| note.share_of_time = note.share_of_time.max(share * call.time_ns / total_ns);
-        call.accesses.iter().for_each(|access| note(&access.place, &|note| weigh(note, access.share_of_time)));
+        let weigh = |note: &mut Note, share: f64| {
+            note.share_of_time = note.share_of_time.max(share * call.time_ns / total_ns)
+        };
+        call.accesses
+            .iter()
+            .for_each(|access| note(&access.place, &|note| weigh(note, access.share_of_time)));
         for finding in &call.findings {
             note(&finding.place, &|note| {
                 weigh(note, finding.share_of_time);
-                note.remarks.push(format!("{}: {}", finding.what, finding.cause));
+                note.remarks
+                    .push(format!("{}: {}", finding.what, finding.cause));
             });
         }
-        for (race, place) in call.races.iter().flat_map(|race| race.places.iter().map(move |place| (race, place))) {
-            note(place, &|note| note.remarks.push(format!("a race on {}", race.variable)));
+        for (race, place) in call
+            .races
+            .iter()
+            .flat_map(|race| race.places.iter().map(move |place| (race, place)))
+        {
+            note(place, &|note| {
+                note.remarks.push(format!("a race on {}", race.variable))
+            });
         }
     }
     if notes.is_empty() {
-        notes.extend(files.keys().next().map(|first| (first.as_str(), BTreeMap::new())));
+        notes.extend(
+            files
+                .keys()
+                .next()
+                .map(|first| (first.as_str(), BTreeMap::new())),
+        );
     }
     html! { @for (file, notes) in &notes { (source::annotated(file, &files[*file], notes)) } }
 }
 
-fn call(view: &View, number: usize, call: &CallExplanation, files: &Files, is_twin: bool) -> Result<Markup, Problem> {
-    let table_name = |name: &str| if number == 0 { name.into() } else { format!("{name}-{}", number + 1) };
-    let columns = [("Unit", "resource", ""), ("Busy for", "time_ns", ""), ("Of the time", "share", "")];
-    let resources = view.table(&table_name("units"), &columns, &call.resources, |used| json!(used))?;
+fn call(
+    view: &View,
+    number: usize,
+    call: &CallExplanation,
+    files: &Files,
+    is_twin: bool,
+) -> Result<Markup, Problem> {
+    let table_name = |name: &str| {
+        if number == 0 {
+            name.into()
+        } else {
+            format!("{name}-{}", number + 1)
+        }
+    };
+    let columns = [
+        ("Unit", "resource", ""),
+        ("Busy for", "time_ns", ""),
+        ("Of the time", "share", ""),
+    ];
+    let resources = view.table(&table_name("units"), &columns, &call.resources, |used| {
+        json!(used)
+    })?;
     let columns = [
         ("Line", "line", ""),
         ("Access", "access", ""),
@@ -93,7 +150,9 @@ fn call(view: &View, number: usize, call: &CallExplanation, files: &Files, is_tw
 }
 
 fn counters(call: &CallExplanation) -> Vec<(&'static str, u64)> {
-    let metrics = METRICS.iter().filter(|metric| metric.source == MetricSource::Counter);
+    let metrics = METRICS
+        .iter()
+        .filter(|metric| metric.source == MetricSource::Counter);
     metrics
         .filter_map(|metric| Some((metric.title, *call.counters.get(metric.name)?)))
         .filter(|&(_, count)| count > 0)

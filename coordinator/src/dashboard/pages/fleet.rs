@@ -15,13 +15,18 @@ use crate::store::cards::{self, Card};
 pub fn page(connection: &Connection, view: &View, fleet: &LiveFleet) -> Result<Page, Problem> {
     let (mut cards, blamed) = (cards::all(connection)?, cards::blamed(connection)?);
     let (mut offered, mut profiles) = (BTreeMap::new(), Vec::new());
-    for (target, entry) in fleet.targets.iter().filter_map(|entry| Some((entry.target.as_ref()?, entry))) {
+    for (target, entry) in fleet
+        .targets
+        .iter()
+        .filter_map(|entry| Some((entry.target.as_ref()?, entry)))
+    {
         match &target.uuid {
             Some(uuid) => _ = offered.insert(uuid.clone(), (&target.name, entry)),
             None => profiles.push((&target.name, entry)),
         }
     }
-    let measured: std::collections::HashSet<_> = cards.iter().map(|card| card.uuid.clone()).collect();
+    let measured: std::collections::HashSet<_> =
+        cards.iter().map(|card| card.uuid.clone()).collect();
     let unmeasured = offered.iter().filter(|(uuid, _)| !measured.contains(*uuid));
     cards.extend(unmeasured.map(|(uuid, (target, _))| Card {
         uuid: uuid.clone(),
@@ -32,13 +37,17 @@ pub fn page(connection: &Connection, view: &View, fleet: &LiveFleet) -> Result<P
     }));
     // Those of the fleet go before those that only a `warpfleet run` has used, or that were retired.
     cards.sort_by_cached_key(|card| (!offered.contains_key(&card.uuid), card.target.clone()));
-    let state =
-        |entry: &v1::list_targets_response::Entry| match (entry.online_agents.len(), entry.set_aside_agents.len()) {
-            (0, 0) => "away",
-            (online, set_aside) if online <= set_aside => "set_aside",
-            _ => "online",
-        };
-    let agents_of = |entry: &v1::list_targets_response::Entry| [&entry.online_agents[..], &entry.away_agents].concat();
+    let state = |entry: &v1::list_targets_response::Entry| match (
+        entry.online_agents.len(),
+        entry.set_aside_agents.len(),
+    ) {
+        (0, 0) => "away",
+        (online, set_aside) if online <= set_aside => "set_aside",
+        _ => "online",
+    };
+    let agents_of = |entry: &v1::list_targets_response::Entry| {
+        [&entry.online_agents[..], &entry.away_agents].concat()
+    };
 
     let columns = [
         ("Model", "target", ""),
@@ -68,8 +77,17 @@ pub fn page(connection: &Connection, view: &View, fleet: &LiveFleet) -> Result<P
         ("Offers", "targets", ""),
         ("Problem", "problem", ""),
     ];
-    let agents = view.table("agents", &columns, &fleet.agents, warpfleet_results::records::agent_record)?;
-    let columns = [("Target", "target", ""), ("State", "state", ""), ("Agents", "agents", "")];
+    let agents = view.table(
+        "agents",
+        &columns,
+        &fleet.agents,
+        warpfleet_results::records::agent_record,
+    )?;
+    let columns = [
+        ("Target", "target", ""),
+        ("State", "state", ""),
+        ("Agents", "agents", ""),
+    ];
     let profile_table = view.table("profiles", &columns, &profiles, |(target, entry)| {
         json!({"target": target, "emulated": words::is_emulated(target), "state": state(entry), "agents": agents_of(entry)})
     })?;

@@ -22,7 +22,12 @@ use crate::store::browse_series::{self, Entry};
 use crate::store::series::{Identity, Series, SeriesId};
 use crate::store::{changes, points, time_text};
 
-const RANGES: [(&str, &str); 4] = [("60", "60 days"), ("180", "half a year"), ("365", "a year"), ("all", "all")];
+const RANGES: [(&str, &str); 4] = [
+    ("60", "60 days"),
+    ("180", "half a year"),
+    ("365", "a year"),
+    ("all", "all"),
+];
 /// Of each line. More would fall on the same pixels.
 const MOST_POINTS: u32 = 1000;
 /// A longer series is laid over as a bare line, since its dots would hide the others.
@@ -30,15 +35,31 @@ const MOST_OVERLAID_DOTS: usize = 100;
 const MOST_ALERTS: u32 = 10;
 
 fn seconds(at: &str) -> f64 {
-    at.parse::<Timestamp>().unwrap_or_default().as_duration().as_secs_f64()
+    at.parse::<Timestamp>()
+        .unwrap_or_default()
+        .as_duration()
+        .as_secs_f64()
 }
 
 fn line(series: &Series, entries: &[Entry], is_relative: bool) -> Line {
-    let (target, base) =
-        (&series.identity.target, entries.first().filter(|_| is_relative).map_or(1.0, |first| first.time_ns));
+    let (target, base) = (
+        &series.identity.target,
+        entries
+            .first()
+            .filter(|_| is_relative)
+            .map_or(1.0, |first| first.time_ns),
+    );
     let dot = |entry: &Entry| {
-        let commit = entry.commit.as_deref().map(|commit| format!(" at {}", short_commit(commit))).unwrap_or_default();
-        let doubt = if entry.is_disturbed { " (disturbed)" } else { "" };
+        let commit = entry
+            .commit
+            .as_deref()
+            .map(|commit| format!(" at {}", short_commit(commit)))
+            .unwrap_or_default();
+        let doubt = if entry.is_disturbed {
+            " (disturbed)"
+        } else {
+            ""
+        };
         Dot {
             x: seconds(&entry.at),
             y: entry.time_ns / base,
@@ -46,7 +67,11 @@ fn line(series: &Series, entries: &[Entry], is_relative: bool) -> Line {
             title: match entry.is_outline {
                 true => String::new(),
                 false => {
-                    format!("{}{doubt} on {target}, {}{commit}", duration(entry.time_ns), words::time_text(&entry.at))
+                    format!(
+                        "{}{doubt} on {target}, {}{commit}",
+                        duration(entry.time_ns),
+                        words::time_text(&entry.at)
+                    )
                 }
             },
             address: entry.result.map(cell_address),
@@ -54,7 +79,12 @@ fn line(series: &Series, entries: &[Entry], is_relative: bool) -> Line {
     };
     // A new emulator version is no change in the kernel, so no line leads across it.
     let pieces = entries.chunk_by(|a, b| !series.is_emulated() || a.source == b.source);
-    Line { target: target.clone(), pieces: pieces.map(|piece| piece.iter().map(dot).collect()).collect() }
+    Line {
+        target: target.clone(),
+        pieces: pieces
+            .map(|piece| piece.iter().map(dot).collect())
+            .collect(),
+    }
 }
 
 fn marks(entries: &[Entry], changes: &[v1::Change]) -> Vec<Mark> {
@@ -67,14 +97,29 @@ fn marks(entries: &[Entry], changes: &[v1::Change]) -> Vec<Mark> {
                 .iter()
                 .rev()
                 .find_map(|it| it.driver.as_ref())
-                .filter(|_| entries[..index].iter().all(|it| it.driver.as_ref() != Some(new)))
+                .filter(|_| {
+                    entries[..index]
+                        .iter()
+                        .all(|it| it.driver.as_ref() != Some(new))
+                })
         };
         if let Some(new) = &entry.driver
-            && let Some(old) = drivers.insert(&entry.source, new).or_else(|| of_others(new)).filter(|&old| old != new)
+            && let Some(old) = drivers
+                .insert(&entry.source, new)
+                .or_else(|| of_others(new))
+                .filter(|&old| old != new)
         {
-            marks.push(Mark { x, kind: "driver", label: new.clone(), title: format!("Driver {old} → {new}") });
+            marks.push(Mark {
+                x,
+                kind: "driver",
+                label: new.clone(),
+                title: format!("Driver {old} → {new}"),
+            });
         }
-        if let Some(commit) = entry.commit.as_deref().filter(|_| index > 0 && entries[index - 1].commit != entry.commit)
+        if let Some(commit) = entry
+            .commit
+            .as_deref()
+            .filter(|_| index > 0 && entries[index - 1].commit != entry.commit)
         {
             marks.push(Mark {
                 x,
@@ -84,12 +129,18 @@ fn marks(entries: &[Entry], changes: &[v1::Change]) -> Vec<Mark> {
             });
         }
     }
-    let shown = changes.iter().filter(|change| entries.first().is_some_and(|first| change.at >= first.at));
+    let shown = changes
+        .iter()
+        .filter(|change| entries.first().is_some_and(|first| change.at >= first.at));
     marks.extend(shown.map(|change| Mark {
         x: seconds(&change.at),
         kind: "change",
         label: signed_percent(change.after_ns / change.before_ns - 1.0),
-        title: format!("{} → {}", duration(change.before_ns), duration(change.after_ns)),
+        title: format!(
+            "{} → {}",
+            duration(change.before_ns),
+            duration(change.after_ns)
+        ),
     }));
     marks
 }
@@ -116,7 +167,12 @@ fn record(cell: &Identity, series: &Series, entry: &Entry) -> Value {
 }
 
 /// An export has the whole series, whatever range the chart shows.
-fn visit_all(connection: &Connection, cell: &Identity, series: &Series, visit: Visit<'_>) -> io::Result<()> {
+fn visit_all(
+    connection: &Connection,
+    cell: &Identity,
+    series: &Series,
+    visit: Visit<'_>,
+) -> io::Result<()> {
     let visited = browse_series::visit_entries(connection, series.id, "", u32::MAX, |entry| {
         Ok::<_, Box<dyn std::error::Error + Send + Sync>>(visit(&record(cell, series, &entry))?)
     });
@@ -124,25 +180,49 @@ fn visit_all(connection: &Connection, cell: &Identity, series: &Series, visit: V
 }
 
 pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, Problem> {
-    let missing = || Problem::missing(format!("There is no series {id}. “History” above lists them."));
+    let missing = || {
+        Problem::missing(format!(
+            "There is no series {id}. “History” above lists them."
+        ))
+    };
     let series = browse_series::find(connection, id)?.ok_or_else(missing)?;
-    let (identity, twins, changes) =
-        (&series.identity, browse_series::twins(connection, &series)?, changes::of_series(connection, id)?);
+    let (identity, twins, changes) = (
+        &series.identity,
+        browse_series::twins(connection, &series)?,
+        changes::of_series(connection, id)?,
+    );
     let range = view.choice("days", &RANGES.map(|(value, _)| value))?;
-    let (values, scale) =
-        (view.choice("values", &["absolute", "relative"])?, view.choice("scale", &["linear", "log"])?);
+    let (values, scale) = (
+        view.choice("values", &["absolute", "relative"])?,
+        view.choice("scale", &["linear", "log"])?,
+    );
     let overlaid: Vec<_> = view.all("with").collect();
-    if let Some(unknown) = overlaid.iter().find(|&&target| !twins.iter().any(|twin| twin.identity.target == target)) {
-        return Err(Problem::bad(format!("This cell has no other series on “{unknown}”.")));
+    if let Some(unknown) = overlaid
+        .iter()
+        .find(|&&target| !twins.iter().any(|twin| twin.identity.target == target))
+    {
+        return Err(Problem::bad(format!(
+            "This cell has no other series on “{unknown}”."
+        )));
     }
-    let newest = points::latest(connection, id, 1)?.pop().and_then(|point| point.at.parse::<Timestamp>().ok());
+    let newest = points::latest(connection, id, 1)?
+        .pop()
+        .and_then(|point| point.at.parse::<Timestamp>().ok());
     let since = newest
         .zip(range.parse::<i64>().ok())
-        .and_then(|(newest, days)| newest.checked_sub(SignedDuration::from_hours(24 * days)).ok());
+        .and_then(|(newest, days)| {
+            newest
+                .checked_sub(SignedDuration::from_hours(24 * days))
+                .ok()
+        });
     let since = since.map(time_text).unwrap_or_default();
     let entries = browse_series::entries(connection, id, &since, MOST_POINTS)?;
 
-    let others = Vec::from_iter(twins.iter().filter(|twin| overlaid.contains(&twin.identity.target.as_str())));
+    let others = Vec::from_iter(
+        twins
+            .iter()
+            .filter(|twin| overlaid.contains(&twin.identity.target.as_str())),
+    );
     let mut lines = vec![line(&series, &entries, values == "relative")];
     for twin in &others {
         let outline = browse_series::outline(connection, twin.id, &since, MOST_POINTS)?;
@@ -152,14 +232,32 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
         };
         lines.push(line(twin, &entries, values == "relative"));
     }
-    let times = lines.iter().flat_map(|line| &line.pieces).flatten().map(|dot| dot.x);
+    let times = lines
+        .iter()
+        .flat_map(|line| &line.pieces)
+        .flatten()
+        .map(|dot| dot.x);
     let title = describe_cell(&identity.benchmark, &identity.axes);
     let chart = Chart {
         description: format!("The time of {title} from run to run"),
-        x: Scale::of_times(times.clone().reduce(f64::min).unwrap_or(0.0)..times.reduce(f64::max).unwrap_or(0.0)),
-        x_title: format!("when it ran ({})", words::local(Timestamp::now()).strftime("%Z")),
-        y_title: if values == "relative" { "time, relative to the first" } else { "time" }.into(),
-        unit: if values == "relative" { Unit::Factor } else { Unit::Nanoseconds },
+        x: Scale::of_times(
+            times.clone().reduce(f64::min).unwrap_or(0.0)..times.reduce(f64::max).unwrap_or(0.0),
+        ),
+        x_title: format!(
+            "when it ran ({})",
+            words::local(Timestamp::now()).strftime("%Z")
+        ),
+        y_title: if values == "relative" {
+            "time, relative to the first"
+        } else {
+            "time"
+        }
+        .into(),
+        unit: if values == "relative" {
+            Unit::Factor
+        } else {
+            Unit::Nanoseconds
+        },
         is_log: scale == "log",
         starts_at_zero: false,
         lines,
@@ -168,7 +266,11 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
     let overlay = |twin: &Series| {
         let target = twin.identity.target.as_str();
         let is_chosen = overlaid.contains(&target);
-        let others = overlaid.iter().copied().filter(|&other| other != target).chain((!is_chosen).then_some(target));
+        let others = overlaid
+            .iter()
+            .copied()
+            .filter(|&other| other != target)
+            .chain((!is_chosen).then_some(target));
         Choice {
             label: words::target(target),
             address: view.with(&["with"], &Vec::from_iter(others.map(|it| ("with", it)))),
@@ -192,7 +294,13 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
         &columns,
         entries.len(),
         |rows| {
-            Ok(entries.iter().rev().take(rows.end).skip(rows.start).map(|it| record(identity, &series, it)).collect())
+            Ok(entries
+                .iter()
+                .rev()
+                .take(rows.end)
+                .skip(rows.start)
+                .map(|it| record(identity, &series, it))
+                .collect())
         },
         &|visit| {
             let mut exported = [&series].into_iter().chain(others.iter().copied());
@@ -215,8 +323,14 @@ pub fn page(connection: &Connection, view: &View, id: SeriesId) -> Result<Page, 
     let its_alerts = browse_series::alerts_of(connection, id, MOST_ALERTS)?
         .into_iter()
         .map(|id| alert_reports::get(connection, id, FEW_CELLS));
-    let its_alerts = its_alerts.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()?;
-    let across = entries.iter().rev().find_map(|entry| entry.result).map(|key| key.cell.run.to_string());
+    let its_alerts = its_alerts
+        .filter_map(Result::transpose)
+        .collect::<Result<Vec<_>, _>>()?;
+    let across = entries
+        .iter()
+        .rev()
+        .find_map(|entry| entry.result)
+        .map(|key| key.cell.run.to_string());
     let body = html! {
         p.crumbs {
             a href=(address("/series", [("project", identity.project.as_str()), ("benchmark", &identity.benchmark)])) { "Series of " (identity.benchmark) }

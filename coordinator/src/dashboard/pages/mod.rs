@@ -28,14 +28,23 @@ fn find_run(connection: &Connection, id: RunId) -> Result<v1::Run, Problem> {
 }
 
 /// The run with some of its results.
-fn results_of(connection: &Connection, id: RunId, cells: Vec<v1::CellResult>) -> Result<Results, Problem> {
+fn results_of(
+    connection: &Connection,
+    id: RunId,
+    cells: Vec<v1::CellResult>,
+) -> Result<Results, Problem> {
     let mut results = Results::new(v1::GetRunResponse {
         run: Some(find_run(connection, id)?),
-        targets: store::runs::targets(connection, id)?.iter().map(|(target, _)| target.into()).collect(),
+        targets: store::runs::targets(connection, id)?
+            .iter()
+            .map(|(target, _)| target.into())
+            .collect(),
         benchmarks: store::runs::benchmarks(connection, id)?,
         ..Default::default()
     })?;
     let mut pool = Pool::default();
-    cells.into_iter().try_for_each(|cell| results.push(cell, &mut pool))?;
+    cells
+        .into_iter()
+        .try_for_each(|cell| results.push(cell, &mut pool))?;
     Ok(results)
 }

@@ -23,14 +23,27 @@ const OUTDATED: f64 = 0.25;
 fn trouble(alert: &v1::Alert, map: &HeatMap) -> String {
     let Some(cell) = alert.cells.first() else {
         let how = match alert.kind.as_str() {
-            "set_aside" => return alert.summary.split(", because").next().unwrap_or_default().into(),
+            "set_aside" => {
+                return alert
+                    .summary
+                    .split(", because")
+                    .next()
+                    .unwrap_or_default()
+                    .into();
+            }
             "missing" => "did not run",
             _ => "did not finish",
         };
-        return format!("The schedule {} {how}", alert.schedule.as_deref().unwrap_or_default());
+        return format!(
+            "The schedule {} {how}",
+            alert.schedule.as_deref().unwrap_or_default()
+        );
     };
     let Some(growth) = alert_card::growth(alert) else {
-        let cell_name = describe_cell(&cell.benchmark, &serde_json::from_str(&cell.axes_json).unwrap_or_default());
+        let cell_name = describe_cell(
+            &cell.benchmark,
+            &serde_json::from_str(&cell.axes_json).unwrap_or_default(),
+        );
         return format!("{cell_name} no longer runs on {}", cell.target);
     };
     let why = match alert.cause.as_deref() {
@@ -39,7 +52,10 @@ fn trouble(alert: &v1::Alert, map: &HeatMap) -> String {
         Some("gpu") => "because of one card",
         _ => "for no known reason",
     };
-    if let Some(now) = map.newest_change(alert).filter(|now| (now - growth).abs() > OUTDATED * growth) {
+    if let Some(now) = map
+        .newest_change(alert)
+        .filter(|now| (now - growth).abs() > OUTDATED * growth)
+    {
         return format!(
             "{} got {} slower on {} {why}, and now stands at {}",
             cell.benchmark,
@@ -49,17 +65,30 @@ fn trouble(alert: &v1::Alert, map: &HeatMap) -> String {
         );
     }
     let verb = if alert.confirmed { "is" } else { "seems" };
-    format!("{} {verb} {} slower on {} {why}", cell.benchmark, percent(growth), cell.target)
+    format!(
+        "{} {verb} {} slower on {} {why}",
+        cell.benchmark,
+        percent(growth),
+        cell.target
+    )
 }
 
 fn undelivered(webhook: &outbox::Backlog) -> String {
     let events = counted((webhook.waiting + webhook.refused) as usize, "event");
     let why = webhook.problem.as_deref().unwrap_or("it refuses them");
-    format!("The webhook at {} has not received {events}: {why}.", webhook.host)
+    format!(
+        "The webhook at {} has not received {events}: {why}.",
+        webhook.host
+    )
 }
 
 /// A tone and one sentence.
-fn verdict(night: &[v1::Run], open: &[v1::Alert], map: &HeatMap, had_alerts: bool) -> (&'static str, String) {
+fn verdict(
+    night: &[v1::Run],
+    open: &[v1::Alert],
+    map: &HeatMap,
+    had_alerts: bool,
+) -> (&'static str, String) {
     let total = map.total();
     if let Some(worst) = open.first() {
         let more = match open.len() - 1 {
@@ -69,32 +98,61 @@ fn verdict(night: &[v1::Run], open: &[v1::Alert], map: &HeatMap, had_alerts: boo
         };
         return ("bad", format!("{}{more}.", trouble(worst, map)));
     }
-    let Some(newest) = night.last() else { return ("plain", "Nothing has run yet.".into()) };
-    let hours = jiff::Timestamp::now().duration_since(newest.submitted_at.parse().unwrap_or_default()).as_hours();
-    match night.iter().find(|run| run.state != "done" || run.awaits_review) {
-        _ if !newest.tracked => {
-            ("plain", "No run is tracked yet, so there is nothing to hold this one against.".into())
-        }
-        Some(run) if run.state == "running" => {
-            ("busy", format!("It is too early to say: run {} is still running.", run.id))
-        }
-        Some(run) if run.state == "done" => {
-            ("busy", format!("It is too early to say: run {} awaits its review.", run.id))
-        }
-        Some(run) => ("wary", format!("No alert is open, but run {} was {}.", run.id, run.state)),
-        None if hours >= STALE_HOURS => {
-            ("wary", format!("No alert is open, but nothing has been tracked for {}.", age(&newest.submitted_at)))
-        }
-        None if total.failed > 0 => {
-            ("wary", format!("No alert is open, but {} failed.", counted(total.failed as usize, "cell")))
-        }
-        None if let Some(run) = night.iter().find(|run| run.ok == 0) => {
-            ("wary", format!("No alert is open, but every cell of run {} was skipped.", run.id))
-        }
-        None if had_alerts => ("good", "Last night's alerts have been closed, and no other is open.".into()),
-        None if total.compared == 0 => {
-            ("plain", "These are the first results of their series, so nothing has changed yet.".into())
-        }
+    let Some(newest) = night.last() else {
+        return ("plain", "Nothing has run yet.".into());
+    };
+    let hours = jiff::Timestamp::now()
+        .duration_since(newest.submitted_at.parse().unwrap_or_default())
+        .as_hours();
+    match night
+        .iter()
+        .find(|run| run.state != "done" || run.awaits_review)
+    {
+        _ if !newest.tracked => (
+            "plain",
+            "No run is tracked yet, so there is nothing to hold this one against.".into(),
+        ),
+        Some(run) if run.state == "running" => (
+            "busy",
+            format!("It is too early to say: run {} is still running.", run.id),
+        ),
+        Some(run) if run.state == "done" => (
+            "busy",
+            format!("It is too early to say: run {} awaits its review.", run.id),
+        ),
+        Some(run) => (
+            "wary",
+            format!("No alert is open, but run {} was {}.", run.id, run.state),
+        ),
+        None if hours >= STALE_HOURS => (
+            "wary",
+            format!(
+                "No alert is open, but nothing has been tracked for {}.",
+                age(&newest.submitted_at)
+            ),
+        ),
+        None if total.failed > 0 => (
+            "wary",
+            format!(
+                "No alert is open, but {} failed.",
+                counted(total.failed as usize, "cell")
+            ),
+        ),
+        None if let Some(run) = night.iter().find(|run| run.ok == 0) => (
+            "wary",
+            format!(
+                "No alert is open, but every cell of run {} was skipped.",
+                run.id
+            ),
+        ),
+        None if had_alerts => (
+            "good",
+            "Last night's alerts have been closed, and no other is open.".into(),
+        ),
+        None if total.compared == 0 => (
+            "plain",
+            "These are the first results of their series, so nothing has changed yet.".into(),
+        ),
         None => ("good", "Nothing got slower.".into()),
     }
 }
@@ -106,13 +164,17 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
     }
     let mut open = alert_reports::open(connection)?;
     alert_card::sort_worst_first(&mut open);
-    let (map, gaps) =
-        (HeatMap::of(connection, &night)?.with_alarms(connection)?, gaps::of(connection, &night, waiting)?);
+    let (map, gaps) = (
+        HeatMap::of(connection, &night)?.with_alarms(connection)?,
+        gaps::of(connection, &night, waiting)?,
+    );
     let had_alerts = night.iter().try_fold(false, |had, run| {
         alert_reports::raised_by(connection, run.id).map(|raised| had || !raised.is_empty())
     })?;
     let (tone, verdict) = verdict(&night, &open, &map, had_alerts);
-    let exports = view.offer("alerts", vec!["id", "summary"], || Ok(open.iter().map(alert_card::record).collect()))?;
+    let exports = view.offer("alerts", vec!["id", "summary"], || {
+        Ok(open.iter().map(alert_card::record).collect())
+    })?;
     let body = html! {
         section class={ "verdict " (tone) } {
             h1 { (verdict) }
@@ -142,5 +204,8 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
         @if !night.is_empty() { h2 { "What did not run" } @if gaps.is_empty() { p.muted { "Nothing failed, was skipped or waits." } } }
         (gaps::table(view, &gaps)?)
     };
-    Ok(Page { is_live: tone == "busy", ..Page::new("Last night", body) })
+    Ok(Page {
+        is_live: tone == "busy",
+        ..Page::new("Last night", body)
+    })
 }

@@ -13,9 +13,23 @@ use crate::scheduler::RunId;
 use crate::store::alert_reports;
 use crate::store::browse::{self, Brief, Selection};
 
-fn record(Brief { key, best, benchmark, axes, target, outcome, expected_ns, series }: Brief) -> serde_json::Value {
+fn record(
+    Brief {
+        key,
+        best,
+        benchmark,
+        axes,
+        target,
+        outcome,
+        expected_ns,
+        series,
+    }: Brief,
+) -> serde_json::Value {
     let measurement = outcome.measurement();
-    let (time_ns, sampling) = (measurement.map(|it| it.time_ns), measurement.and_then(|it| it.sampling.as_ref()));
+    let (time_ns, sampling) = (
+        measurement.map(|it| it.time_ns),
+        measurement.and_then(|it| it.sampling.as_ref()),
+    );
     json!({
         "benchmark": benchmark, "axes": axes, "emulated": words::is_emulated(&target), "target": target, "status": outcome.status(),
         "time_ns": time_ns, "interval_ns": sampling.map(|it| it.interval_ns), "disturbance": sampling.map(|it| &it.disturbance),
@@ -25,9 +39,18 @@ fn record(Brief { key, best, benchmark, axes, target, outcome, expected_ns, seri
     })
 }
 
-pub fn page(connection: &Connection, view: &View, id: RunId, waiting: &WaitingByRun) -> Result<Page, Problem> {
+pub fn page(
+    connection: &Connection,
+    view: &View,
+    id: RunId,
+    waiting: &WaitingByRun,
+) -> Result<Page, Problem> {
     let run = find_run(connection, id)?;
-    let selection = Selection { run: id, benchmark: view.option("benchmark"), target: view.option("target") };
+    let selection = Selection {
+        run: id,
+        benchmark: view.option("benchmark"),
+        target: view.option("target"),
+    };
     let columns = [
         ("Benchmark", "benchmark", "url"),
         ("Axes", "axes", "url"),
@@ -42,10 +65,17 @@ pub fn page(connection: &Connection, view: &View, id: RunId, waiting: &WaitingBy
     ];
     let count = selection.count(connection)?;
     let results = view.long_table("results", &columns, count, |rows| {
-        Ok(selection.briefs(connection, rows)?.into_iter().map(record).collect())
+        Ok(selection
+            .briefs(connection, rows)?
+            .into_iter()
+            .map(record)
+            .collect())
     })?;
     let runs = std::slice::from_ref(&run);
-    let (map, gaps) = (HeatMap::of(connection, runs)?, gaps::of(connection, runs, waiting)?);
+    let (map, gaps) = (
+        HeatMap::of(connection, runs)?,
+        gaps::of(connection, runs, waiting)?,
+    );
     let raised = alert_reports::raised_by(connection, id)?;
     let title = format!("Run {id}: {}", run.name);
     let body = html! {
@@ -69,5 +99,8 @@ pub fn page(connection: &Connection, view: &View, id: RunId, waiting: &WaitingBy
         @if count == 0 { p.muted { "No such cell has ended." } }
         (results)
     };
-    Ok(Page { is_live: run.state == "running", ..Page::new(title, body) })
+    Ok(Page {
+        is_live: run.state == "running",
+        ..Page::new(title, body)
+    })
 }

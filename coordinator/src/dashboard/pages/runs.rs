@@ -18,14 +18,17 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
     let (count, is_live) = (browse::run_count(connection)?, std::cell::Cell::new(false));
     let record = |run: &v1::Run| {
         let (mut record, is_running) = (run_record(run), run.state == "running");
-        let reasons = waiting
-            .get(&run.id)
-            .into_iter()
-            .flatten()
-            .map(|queue| [&queue.target[..], &queue.reason].join(": ").trim_start_matches(": ").to_owned());
+        let reasons = waiting.get(&run.id).into_iter().flatten().map(|queue| {
+            [&queue.target[..], &queue.reason]
+                .join(": ")
+                .trim_start_matches(": ")
+                .to_owned()
+        });
         is_live.set(is_live.get() || is_running);
-        (record["url"], record["progress"]) =
-            (format!("/runs/{}", run.id).into(), is_running.then(|| progress(run)).into());
+        (record["url"], record["progress"]) = (
+            format!("/runs/{}", run.id).into(),
+            is_running.then(|| progress(run)).into(),
+        );
         record["waiting"] = reasons.collect();
         record
     };
@@ -46,12 +49,18 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
         ("Waits for", "waiting", ""),
     ];
     let table = view.long_table("runs", &columns, count, |rows| {
-        Ok(browse::runs_at(connection, rows)?.iter().map(record).collect())
+        Ok(browse::runs_at(connection, rows)?
+            .iter()
+            .map(record)
+            .collect())
     })?;
     let body = html! {
         h1 { "Runs" }
         @if count == 0 { (frame::empty("There are no runs yet. This one needs no GPU:", "warpfleet run bank-conflicts")) }
         (table)
     };
-    Ok(Page { is_live: is_live.get(), ..Page::new("Runs", body) })
+    Ok(Page {
+        is_live: is_live.get(),
+        ..Page::new("Runs", body)
+    })
 }

@@ -25,7 +25,11 @@ pub fn page(connection: &Connection, view: &View, is_served: bool) -> Result<Pag
     ];
     let table = view.table("schedules", &columns, &schedules, |schedule| {
         let mut record = schedule_record(schedule);
-        record["url"] = schedule.last_run.as_ref().map(|run| format!("/runs/{}", run.id)).into();
+        record["url"] = schedule
+            .last_run
+            .as_ref()
+            .map(|run| format!("/runs/{}", run.id))
+            .into();
         record
     })?;
     let body = html! {

@@ -13,12 +13,22 @@ use crate::store::{changes, points};
 const RECENT_CHANGES: u32 = 20;
 
 fn record(series: &Series, fields: Value) -> Value {
-    let Identity { project, benchmark, axes, target, method } = &series.identity;
+    let Identity {
+        project,
+        benchmark,
+        axes,
+        target,
+        method,
+    } = &series.identity;
     let mut record = json!({
         "project": project, "benchmark": benchmark, "axes": axes, "target": target, "emulated": words::is_emulated(target),
         "method": method, "url": format!("/series/{}", series.id),
     });
-    fields.as_object().into_iter().flatten().for_each(|(name, value)| record[name] = value.clone());
+    fields
+        .as_object()
+        .into_iter()
+        .flatten()
+        .for_each(|(name, value)| record[name] = value.clone());
     record
 }
 
@@ -26,8 +36,10 @@ pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
     if let Some(benchmark) = view.option("benchmark") {
         return of_benchmark(connection, view, benchmark);
     }
-    let (benchmarks, changes) =
-        (browse_series::benchmarks(connection)?, browse_series::recent_changes(connection, RECENT_CHANGES)?);
+    let (benchmarks, changes) = (
+        browse_series::benchmarks(connection)?,
+        browse_series::recent_changes(connection, RECENT_CHANGES)?,
+    );
     let columns = [
         ("Project", "project", ""),
         ("Benchmark", "benchmark", "url"),
@@ -71,9 +83,17 @@ fn of_benchmark(connection: &Connection, view: &View, benchmark: &str) -> Result
             "No series is of a benchmark “{benchmark}”. “History” above lists them."
         )));
     }
-    let targets = indexmap::IndexSet::<_>::from_iter(series.iter().map(|series| series.identity.target.clone()));
-    let chosen =
-        view.choice("target", &Vec::from_iter(["all"].into_iter().chain(targets.iter().map(String::as_str))))?;
+    let targets = indexmap::IndexSet::<_>::from_iter(
+        series.iter().map(|series| series.identity.target.clone()),
+    );
+    let chosen = view.choice(
+        "target",
+        &Vec::from_iter(
+            ["all"]
+                .into_iter()
+                .chain(targets.iter().map(String::as_str)),
+        ),
+    )?;
     series.retain(|series| chosen == "all" || series.identity.target == chosen);
     let columns = [
         ("Series", "benchmark", "url"),
@@ -97,7 +117,11 @@ fn of_benchmark(connection: &Connection, view: &View, benchmark: &str) -> Result
         series[rows].iter().map(record).collect()
     })?;
     let values = Vec::from_iter(
-        [("all", "all")].into_iter().chain(targets.iter().map(|target| (target.as_str(), target.as_str()))),
+        [("all", "all")].into_iter().chain(
+            targets
+                .iter()
+                .map(|target| (target.as_str(), target.as_str())),
+        ),
     );
     Ok(Page::new(
         benchmark,

@@ -9,21 +9,27 @@ use crate::dashboard::view::{Medium, View};
 
 /// That of its first cell, which its summary is about.
 pub fn growth(alert: &v1::Alert) -> Option<f64> {
-    alert.cells.first().and_then(|cell| Some(cell.after_ns? / cell.before_ns? - 1.0))
+    alert
+        .cells
+        .first()
+        .and_then(|cell| Some(cell.after_ns? / cell.before_ns? - 1.0))
 }
 
 /// Those that nobody has seen to go first. A missing result ranks as a time that doubled.
 pub fn sort_worst_first(alerts: &mut [v1::Alert]) {
     alerts.sort_by(|a, b| {
-        (a.state != "open")
-            .cmp(&(b.state != "open"))
-            .then_with(|| growth(b).unwrap_or(1.0).total_cmp(&growth(a).unwrap_or(1.0)))
+        (a.state != "open").cmp(&(b.state != "open")).then_with(|| {
+            growth(b)
+                .unwrap_or(1.0)
+                .total_cmp(&growth(a).unwrap_or(1.0))
+        })
     });
 }
 
 pub fn record(alert: &v1::Alert) -> Value {
     let mut record = json!(alert);
-    (record["change"], record["url"]) = (growth(alert).into(), format!("/alerts/{}", alert.id).into());
+    (record["change"], record["url"]) =
+        (growth(alert).into(), format!("/alerts/{}", alert.id).into());
     record
 }
 

@@ -64,7 +64,12 @@ impl Mark {
                 label: String::new(),
                 title: String::new(),
             }));
-            marks.push(Self { x: start + positions as f64 / 2.0, kind: "group", title: label.clone(), label });
+            marks.push(Self {
+                x: start + positions as f64 / 2.0,
+                kind: "group",
+                title: label.clone(),
+                label,
+            });
             start += positions as f64;
         }
         marks
@@ -80,8 +85,16 @@ struct Layout {
 
 /// The style sheet shows one of them, so that text is of one size on a phone and on a desk.
 const LAYOUTS: [Layout; 2] = [
-    Layout { class: "wide", size: (1040, 420), is_roomy: true },
-    Layout { class: "narrow", size: (360, 300), is_roomy: false },
+    Layout {
+        class: "wide",
+        size: (1040, 420),
+        is_roomy: true,
+    },
+    Layout {
+        class: "narrow",
+        size: (360, 300),
+        is_roomy: false,
+    },
 ];
 
 type Pixel = (i32, i32);
@@ -93,7 +106,8 @@ fn points(pixels: impl Iterator<Item = Pixel>) -> String {
 /// Moves heights apart so that their labels do not touch, and keeps their order.
 fn spread(mut heights: Vec<(usize, i32)>, bottom: i32) -> Vec<(usize, i32)> {
     heights.sort_by_key(|&(_, height)| height);
-    (1..heights.len()).for_each(|at| heights[at].1 = heights[at].1.max(heights[at - 1].1 + LABEL_HEIGHT));
+    (1..heights.len())
+        .for_each(|at| heights[at].1 = heights[at].1.max(heights[at - 1].1 + LABEL_HEIGHT));
     heights.iter_mut().rev().fold(bottom, |limit, (_, height)| {
         *height = limit.min(*height);
         *height - LABEL_HEIGHT
@@ -109,12 +123,22 @@ impl Chart {
     /// Among emulated lines, the first measured one stands out in the colour of text.
     fn class(&self, index: usize) -> String {
         let is_emulated = |line: &Line| words::is_emulated(&line.target);
-        let inked =
-            self.lines.iter().position(|line| !is_emulated(line)).filter(|_| self.lines.iter().any(is_emulated));
-        let kind = if is_emulated(&self.lines[index]) { "emulated" } else { "measured" };
+        let inked = self
+            .lines
+            .iter()
+            .position(|line| !is_emulated(line))
+            .filter(|_| self.lines.iter().any(is_emulated));
+        let kind = if is_emulated(&self.lines[index]) {
+            "emulated"
+        } else {
+            "measured"
+        };
         match inked {
             Some(inked) if inked == index => format!("line {kind} ink"),
-            _ => format!("line {kind} c{}", (index - usize::from(inked.is_some_and(|inked| inked < index))) % COLOURS),
+            _ => format!(
+                "line {kind} c{}",
+                (index - usize::from(inked.is_some_and(|inked| inked < index))) % COLOURS
+            ),
         }
     }
 
@@ -125,16 +149,36 @@ impl Chart {
     /// Nothing if it has no dot.
     pub fn draw(mut self) -> Markup {
         let mut lines = std::mem::take(&mut self.lines);
-        lines.iter_mut().flat_map(|line| &mut line.pieces).for_each(|piece| piece.retain(|dot| self.is_drawable(dot)));
-        self.lines = lines.into_iter().filter(|line| line.pieces.iter().any(|piece| !piece.is_empty())).collect();
+        lines
+            .iter_mut()
+            .flat_map(|line| &mut line.pieces)
+            .for_each(|piece| piece.retain(|dot| self.is_drawable(dot)));
+        self.lines = lines
+            .into_iter()
+            .filter(|line| line.pieces.iter().any(|piece| !piece.is_empty()))
+            .collect();
         let dots = self.lines.iter().flat_map(|line| &line.pieces).flatten();
-        let bounds = dots.map(|dot| ((dot.y - dot.margin).max(dot.y / 2.0), (dot.y + dot.margin).min(dot.y * 2.0)));
-        let Some((least, most)) = bounds.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) else { return html! {} };
+        let bounds = dots.map(|dot| {
+            (
+                (dot.y - dot.margin).max(dot.y / 2.0),
+                (dot.y + dot.margin).min(dot.y * 2.0),
+            )
+        });
+        let Some((least, most)) = bounds.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) else {
+            return html! {};
+        };
         let y = match self.is_log {
             true => Scale::logarithmic(least..most, self.unit),
-            false => Scale::linear(if self.starts_at_zero { 0.0 } else { least }..most, self.unit),
+            false => Scale::linear(
+                if self.starts_at_zero { 0.0 } else { least }..most,
+                self.unit,
+            ),
         };
-        let has = |is_emulated| self.lines.iter().any(|line| words::is_emulated(&line.target) == is_emulated);
+        let has = |is_emulated| {
+            self.lines
+                .iter()
+                .any(|line| words::is_emulated(&line.target) == is_emulated)
+        };
         let swatch = |class: &str| html! { svg class={ "swatch " (class) } viewBox="0 0 28 10" aria-hidden="true" { polyline points="0,5 28,5" {} circle cx="14" cy="5" r="3" {} } };
         html! {
             figure.chart {
@@ -154,29 +198,65 @@ impl Chart {
 
     fn svg(&self, layout: &Layout, y: &Scale) -> Option<Markup> {
         let (width, height) = layout.size;
-        let names: Vec<String> =
-            self.lines.iter().map(|line| words::model(&line.target).chars().take(LONGEST_LABEL).collect()).collect();
-        let is_named = layout.is_roomy && (2..(height as i32 - 60) / LABEL_HEIGHT).contains(&(names.len() as i32));
+        let names: Vec<String> = self
+            .lines
+            .iter()
+            .map(|line| {
+                words::model(&line.target)
+                    .chars()
+                    .take(LONGEST_LABEL)
+                    .collect()
+            })
+            .collect();
+        let is_named = layout.is_roomy
+            && (2..(height as i32 - 60) / LABEL_HEIGHT).contains(&(names.len() as i32));
         let text_width = |texts: &mut dyn Iterator<Item = &String>| {
-            texts.map(|text| text.chars().count() * CHARACTER_WIDTH).max().unwrap_or(0) as u32
+            texts
+                .map(|text| text.chars().count() * CHARACTER_WIDTH)
+                .max()
+                .unwrap_or(0) as u32
         };
-        let right = if is_named { text_width(&mut names.iter()) * 9 / 8 + 30 } else { 14 };
+        let right = if is_named {
+            text_width(&mut names.iter()) * 9 / 8 + 30
+        } else {
+            14
+        };
         let left = text_width(&mut y.ticks.iter().map(|(_, label)| label)) + 34;
-        let x = self.x.thinned(width.saturating_sub(left + right).max(100) as usize / CHARACTER_WIDTH);
+        let x = self
+            .x
+            .thinned(width.saturating_sub(left + right).max(100) as usize / CHARACTER_WIDTH);
 
         let mut frame = String::new();
         let area = SVGBackend::with_string(&mut frame, layout.size).into_drawing_area();
         let mut builder = ChartBuilder::on(&area);
-        builder.margin_top(22).margin_right(right).x_label_area_size(44).y_label_area_size(left);
+        builder
+            .margin_top(22)
+            .margin_right(right)
+            .x_label_area_size(44)
+            .y_label_area_size(left);
         let mut plot = builder.build_cartesian_2d(x, y.clone()).ok()?;
         let mut mesh = plot.configure_mesh();
-        mesh.disable_x_mesh().light_line_style(TRANSPARENT).bold_line_style(BLACK).set_all_tick_mark_size(4);
-        mesh.label_style(("sans-serif", 15)).x_desc(&self.x_title).y_desc(&self.y_title).draw().ok()?;
+        mesh.disable_x_mesh()
+            .light_line_style(TRANSPARENT)
+            .bold_line_style(BLACK)
+            .set_all_tick_mark_size(4);
+        mesh.label_style(("sans-serif", 15))
+            .x_desc(&self.x_title)
+            .y_desc(&self.y_title)
+            .draw()
+            .ok()?;
         let (across, down) = plot.plotting_area().get_pixel_range();
-        let pixel =
-            |x: f64, value: f64| plot.backend_coord(&(x, self.position(value).clamp(y.range.start, y.range.end)));
-        let end_of =
-            |line: &Line| line.pieces.iter().flatten().last().map(|dot| pixel(dot.x, dot.y)).unwrap_or_default();
+        let pixel = |x: f64, value: f64| {
+            plot.backend_coord(&(x, self.position(value).clamp(y.range.start, y.range.end)))
+        };
+        let end_of = |line: &Line| {
+            line.pieces
+                .iter()
+                .flatten()
+                .last()
+                .map(|dot| pixel(dot.x, dot.y))
+                .unwrap_or_default()
+        };
         let mut free_from = [0; 2];
         let data = html! {
             @for mark in &self.marks {

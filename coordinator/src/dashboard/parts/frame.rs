@@ -87,7 +87,13 @@ pub fn choices(title: &str, choices: impl IntoIterator<Item = Choice>) -> Markup
 }
 
 /// For an option with a fixed set of values, each with its label.
-pub fn switch(view: &View, title: &str, name: &str, chosen: &str, values: &[(&str, &str)]) -> Markup {
+pub fn switch(
+    view: &View,
+    title: &str,
+    name: &str,
+    chosen: &str,
+    values: &[(&str, &str)],
+) -> Markup {
     let choice = |&(value, label): &(&str, &str)| Choice {
         label: html! { (label) },
         address: view.setting(name, value),

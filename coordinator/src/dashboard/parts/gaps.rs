@@ -10,7 +10,11 @@ use crate::dashboard::view::{Problem, View, cell_address};
 use crate::store::browse::{self, Loss};
 
 /// Whatever has no result yet, then failures, then skips.
-pub fn of(connection: &Connection, runs: &[v1::Run], waiting: &WaitingByRun) -> Result<Vec<Value>, Problem> {
+pub fn of(
+    connection: &Connection,
+    runs: &[v1::Run],
+    waiting: &WaitingByRun,
+) -> Result<Vec<Value>, Problem> {
     let record = |run: &v1::Run,
                   status: &str,
                   cells: u32,
@@ -22,7 +26,10 @@ pub fn of(connection: &Connection, runs: &[v1::Run], waiting: &WaitingByRun) -> 
     };
     let mut records = Vec::new();
     for run in runs {
-        let (url, left) = (format!("/runs/{}", run.id), run.cells.saturating_sub(run.ok + run.skipped + run.failed));
+        let (url, left) = (
+            format!("/runs/{}", run.id),
+            run.cells.saturating_sub(run.ok + run.skipped + run.failed),
+        );
         if run.state != "running" && left > 0 {
             records.push(record(
                 run,
@@ -35,12 +42,39 @@ pub fn of(connection: &Connection, runs: &[v1::Run], waiting: &WaitingByRun) -> 
             ));
         }
         for queue in waiting.get(&run.id).into_iter().flatten() {
-            let (cells, target) =
-                if queue.target.is_empty() { (left, None) } else { (queue.cells, Some(queue.target.as_str())) };
-            records.push(record(run, "waiting", cells, None, target, &queue.reason, url.clone()));
+            let (cells, target) = if queue.target.is_empty() {
+                (left, None)
+            } else {
+                (queue.cells, Some(queue.target.as_str()))
+            };
+            records.push(record(
+                run,
+                "waiting",
+                cells,
+                None,
+                target,
+                &queue.reason,
+                url.clone(),
+            ));
         }
-        for Loss { status, benchmark, target, cells, first, reason } in browse::losses(connection, run)? {
-            records.push(record(run, &status, cells, Some(&benchmark), Some(&target), &reason, cell_address(first)));
+        for Loss {
+            status,
+            benchmark,
+            target,
+            cells,
+            first,
+            reason,
+        } in browse::losses(connection, run)?
+        {
+            records.push(record(
+                run,
+                &status,
+                cells,
+                Some(&benchmark),
+                Some(&target),
+                &reason,
+                cell_address(first),
+            ));
         }
     }
     records.sort_by_key(|record| (record["status"] == "skipped", record["status"] == "failed"));

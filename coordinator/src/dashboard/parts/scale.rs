@@ -55,12 +55,22 @@ impl Scale {
     pub fn linear(values: Range<f64>, unit: Unit) -> Self {
         let mut range = padded(values.clone(), 0.08, (values.end.abs() * 0.005).max(1e-9));
         range.start = range.start.max(0.0);
-        let (ticks, (suffix, size)) = (RangedCoordf64::from(range.clone()).key_points(TICKS), unit.around(range.end));
-        let step = ticks.windows(2).next().map_or(size, |pair| pair[1] - pair[0]) / size;
+        let (ticks, (suffix, size)) = (
+            RangedCoordf64::from(range.clone()).key_points(TICKS),
+            unit.around(range.end),
+        );
+        let step = ticks
+            .windows(2)
+            .next()
+            .map_or(size, |pair| pair[1] - pair[0])
+            / size;
         let decimals = (-step.log10() - 1e-6).ceil().clamp(0.0, 9.0) as usize;
         Self {
             range,
-            ticks: ticks.into_iter().map(|tick| (tick, format!("{:.decimals$}{suffix}", tick / size))).collect(),
+            ticks: ticks
+                .into_iter()
+                .map(|tick| (tick, format!("{:.decimals$}{suffix}", tick / size)))
+                .collect(),
         }
     }
 
@@ -69,8 +79,14 @@ impl Scale {
         let range = padded(values.start.log10()..values.end.log10(), 0.06, 0.002);
         let steps: &[f64] = match range.end - range.start {
             ..0.8 => {
-                let ticks = Self::linear(values, unit).ticks.into_iter().map(|(tick, label)| (tick.log10(), label));
-                return Self { ticks: ticks.filter(|(tick, _)| range.contains(tick)).collect(), range };
+                let ticks = Self::linear(values, unit)
+                    .ticks
+                    .into_iter()
+                    .map(|(tick, label)| (tick.log10(), label));
+                return Self {
+                    ticks: ticks.filter(|(tick, _)| range.contains(tick)).collect(),
+                    range,
+                };
             }
             ..3.0 => &[1.0, 2.0, 5.0],
             _ => &[1.0],
@@ -80,26 +96,44 @@ impl Scale {
         let tick = |value: f64| {
             let (suffix, size) = unit.around(value);
             let digits = rounded(value / size);
-            let digits =
-                if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
+            let digits = if digits.contains('.') {
+                digits.trim_end_matches('0').trim_end_matches('.')
+            } else {
+                &digits
+            };
             (value.log10(), format!("{digits}{suffix}"))
         };
-        Self { ticks: decades.map(tick).filter(|(tick, _)| range.contains(tick)).collect(), range }
+        Self {
+            ticks: decades
+                .map(tick)
+                .filter(|(tick, _)| range.contains(tick))
+                .collect(),
+            range,
+        }
     }
 
     /// At 0, 1, 2 and so on.
     pub fn of_labels(labels: impl IntoIterator<Item = String>) -> Self {
         let ticks: Vec<_> = (0..).map(f64::from).zip(labels).collect();
-        Self { range: -0.4..ticks.len() as f64 - 0.6, ticks }
+        Self {
+            range: -0.4..ticks.len() as f64 - 0.6,
+            ticks,
+        }
     }
 
     /// Positions are seconds since 1970. Ticks fall on whole months, days, hours or minutes where the server is.
     pub fn of_times(seconds: Range<f64>) -> Self {
         let range = padded(seconds, 0.03, 2.0);
-        let (length, start) =
-            (range.end - range.start, words::local(Timestamp::from_second(range.start as i64).unwrap_or_default()));
-        let whole =
-            |unit: f64, sizes: &[i64]| sizes.iter().copied().find(|&size| length / unit / size as f64 <= TICKS as f64);
+        let (length, start) = (
+            range.end - range.start,
+            words::local(Timestamp::from_second(range.start as i64).unwrap_or_default()),
+        );
+        let whole = |unit: f64, sizes: &[i64]| {
+            sizes
+                .iter()
+                .copied()
+                .find(|&size| length / unit / size as f64 <= TICKS as f64)
+        };
         let (first, step, format): (Date, _, _) = match (
             whole(1.0, &[1, 5, 15, 30]),
             whole(60.0, &[1, 5, 15, 60, 180, 360]),
@@ -110,16 +144,32 @@ impl Scale {
             (.., Some(days)) => (start.date(), days.days(), "%b %-d"),
             _ => (
                 start.date().first_of_month(),
-                whole(2.6e6, &[1, 2, 3, 6, 12, 24, 60, 120, 240, 600]).unwrap_or(12_000).months(),
+                whole(2.6e6, &[1, 2, 3, 6, 12, 24, 60, 120, 240, 600])
+                    .unwrap_or(12_000)
+                    .months(),
                 "%b %Y",
             ),
         };
-        let passed = (start.datetime().duration_since(first.into()).as_secs() / 300 * 300).seconds();
-        let first = first.at(0, 0, 0, 0).saturating_add(if format == "%T" { passed } else { 0.seconds() });
-        let times = first.series(step).filter_map(|time| time.to_zoned_datetime(start.time_zone().clone()).ok());
-        let ticks = times.map(|time| (time.timestamp().as_second() as f64, time.strftime(format).to_string()));
+        let passed =
+            (start.datetime().duration_since(first.into()).as_secs() / 300 * 300).seconds();
+        let first =
+            first
+                .at(0, 0, 0, 0)
+                .saturating_add(if format == "%T" { passed } else { 0.seconds() });
+        let times = first
+            .series(step)
+            .filter_map(|time| time.to_zoned_datetime(start.time_zone().clone()).ok());
+        let ticks = times.map(|time| {
+            (
+                time.timestamp().as_second() as f64,
+                time.strftime(format).to_string(),
+            )
+        });
         Self {
-            ticks: ticks.take_while(|(tick, _)| *tick <= range.end).filter(|(tick, _)| range.contains(tick)).collect(),
+            ticks: ticks
+                .take_while(|(tick, _)| *tick <= range.end)
+                .filter(|(tick, _)| range.contains(tick))
+                .collect(),
             range,
         }
     }
@@ -128,12 +178,18 @@ impl Scale {
     pub fn thinned(&self, characters: usize) -> Self {
         let step = |stride: usize| self.ticks.iter().step_by(stride);
         let fits = |&stride: &usize| {
-            step(stride).zip(step(stride).skip(1)).all(|((left, first), (right, second))| {
-                let room = (right - left) / (self.range.end - self.range.start) * characters as f64;
-                (first.chars().count() + second.chars().count()) as f64 / 2.0 + 1.0 <= room
-            })
+            step(stride)
+                .zip(step(stride).skip(1))
+                .all(|((left, first), (right, second))| {
+                    let room =
+                        (right - left) / (self.range.end - self.range.start) * characters as f64;
+                    (first.chars().count() + second.chars().count()) as f64 / 2.0 + 1.0 <= room
+                })
         };
-        Self { range: self.range.clone(), ticks: step((1..).find(fits).unwrap_or(1)).cloned().collect() }
+        Self {
+            range: self.range.clone(),
+            ticks: step((1..).find(fits).unwrap_or(1)).cloned().collect(),
+        }
     }
 }
 
@@ -146,7 +202,11 @@ impl Ranged for Scale {
     }
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
-        self.ticks.iter().map(|&(tick, _)| tick).filter(|_| !hint.weight().allow_light_points()).collect()
+        self.ticks
+            .iter()
+            .map(|&(tick, _)| tick)
+            .filter(|_| !hint.weight().allow_light_points())
+            .collect()
     }
 
     fn range(&self) -> Range<f64> {
@@ -156,7 +216,11 @@ impl Ranged for Scale {
 
 impl ValueFormatter<f64> for Scale {
     fn format_ext(&self, value: &f64) -> String {
-        self.ticks.iter().find(|(tick, _)| tick == value).map(|(_, label)| label.clone()).unwrap_or_default()
+        self.ticks
+            .iter()
+            .find(|(tick, _)| tick == value)
+            .map(|(_, label)| label.clone())
+            .unwrap_or_default()
     }
 }
 
@@ -178,8 +242,14 @@ mod tests {
             labels(Scale::linear(0.0..2.5e6, Unit::Nanoseconds)),
             "0.0 ms, 0.5 ms, 1.0 ms, 1.5 ms, 2.0 ms, 2.5 ms"
         );
-        assert_eq!(labels(Scale::logarithmic(5e4..6e7, Unit::Nanoseconds)), "100 µs, 1 ms, 10 ms");
-        assert_eq!(labels(Scale::logarithmic(1.0..30.0, Unit::Factor)), "1×, 2×, 5×, 10×, 20×");
+        assert_eq!(
+            labels(Scale::logarithmic(5e4..6e7, Unit::Nanoseconds)),
+            "100 µs, 1 ms, 10 ms"
+        );
+        assert_eq!(
+            labels(Scale::logarithmic(1.0..30.0, Unit::Factor)),
+            "1×, 2×, 5×, 10×, 20×"
+        );
     }
 
     #[test]

@@ -33,7 +33,13 @@ pub fn annotated(name: &str, text: &str, notes: &BTreeMap<usize, Note>) -> Marku
     let is_short = text.lines().count() <= SHORT_FILE;
     let is_shown = |number: usize| match notes.is_empty() {
         true => number <= SHORT_FILE,
-        false => is_short || notes.range(number.saturating_sub(AROUND)..=number + AROUND).next().is_some(),
+        false => {
+            is_short
+                || notes
+                    .range(number.saturating_sub(AROUND)..=number + AROUND)
+                    .next()
+                    .is_some()
+        }
     };
     html! { figure.source { figcaption { (name) } div.listing tabindex="0" role="region" aria-label=(name) {
         @for (number, line) in (1..).zip(text.lines()) {

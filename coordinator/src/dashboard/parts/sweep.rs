@@ -47,32 +47,76 @@ fn value(cell: &Cell, axis: &str) -> String {
 
 impl<'a> Sweep<'a> {
     pub fn new(results: &'a Results, benchmark: &str) -> Self {
-        let cells: Vec<_> = results.cells.iter().filter(|cell| cell.result.benchmark == benchmark).collect();
+        let cells: Vec<_> = results
+            .cells
+            .iter()
+            .filter(|cell| cell.result.benchmark == benchmark)
+            .collect();
         let mut axes = IndexMap::<_, IndexSet<_>>::new();
         for (axis, value) in cells.iter().flat_map(|cell| cell.axes.iter()) {
             axes.entry(axis.as_str()).or_default().insert(plain(value));
         }
-        Self { results, cells, axes }
+        Self {
+            results,
+            cells,
+            axes,
+        }
     }
 
     pub fn varying(&self) -> impl DoubleEndedIterator<Item = (&'a str, &IndexSet<String>)> {
-        self.axes.iter().filter(|(_, values)| values.len() > 1).map(|(&axis, values)| (axis, values))
+        self.axes
+            .iter()
+            .filter(|(_, values)| values.len() > 1)
+            .map(|(&axis, values)| (axis, values))
     }
 
     /// Along the axis with the most values.
     pub fn everything(&self, metric: Metric) -> Settings<'a> {
-        self.along(self.varying().rev().max_by_key(|(_, values)| values.len()).map(|(axis, _)| axis), metric)
+        self.along(
+            self.varying()
+                .rev()
+                .max_by_key(|(_, values)| values.len())
+                .map(|(axis, _)| axis),
+            metric,
+        )
     }
 
     pub fn along(&self, x: Option<&'a str>, metric: Metric) -> Settings<'a> {
-        let others = self.varying().filter(|&(axis, _)| Some(axis) != x).map(|(axis, _)| (axis, None)).collect();
-        Settings { x, others, metric, is_relative: false, is_log: false }
+        let others = self
+            .varying()
+            .filter(|&(axis, _)| Some(axis) != x)
+            .map(|(axis, _)| (axis, None))
+            .collect();
+        Settings {
+            x,
+            others,
+            metric,
+            is_relative: false,
+            is_log: false,
+        }
     }
 
     /// Holds axes at their first values until the rest fit side by side.
-    pub fn narrowed(&self, mut settings: Settings<'a>, may_hold: impl Fn(&str) -> bool) -> Settings<'a> {
-        for axis in Vec::from_iter(settings.others.keys().copied().rev().filter(|axis| may_hold(axis))) {
-            if self.layout(&settings).values().map(IndexMap::len).sum::<usize>() > MOST_POSITIONS {
+    pub fn narrowed(
+        &self,
+        mut settings: Settings<'a>,
+        may_hold: impl Fn(&str) -> bool,
+    ) -> Settings<'a> {
+        for axis in Vec::from_iter(
+            settings
+                .others
+                .keys()
+                .copied()
+                .rev()
+                .filter(|axis| may_hold(axis)),
+        ) {
+            if self
+                .layout(&settings)
+                .values()
+                .map(IndexMap::len)
+                .sum::<usize>()
+                > MOST_POSITIONS
+            {
                 settings.others[axis] = self.axes[axis].first().cloned();
             }
         }
@@ -85,14 +129,26 @@ impl<'a> Sweep<'a> {
 
     fn layout(&self, settings: &Settings<'_>) -> Layout<'a> {
         let is_chosen = |cell: &Cell| {
-            settings.others.iter().all(|(axis, held)| held.as_ref().is_none_or(|held| *held == value(cell, axis)))
+            settings
+                .others
+                .iter()
+                .all(|(axis, held)| held.as_ref().is_none_or(|held| *held == value(cell, axis)))
         };
         let mut layout = Layout::new();
         for &cell in self.cells.iter().filter(|cell| is_chosen(cell)) {
-            let group =
-                settings.others.iter().filter(|(_, held)| held.is_none()).map(|(axis, _)| value(cell, axis)).collect();
+            let group = settings
+                .others
+                .iter()
+                .filter(|(_, held)| held.is_none())
+                .map(|(axis, _)| value(cell, axis))
+                .collect();
             let x = settings.x.map(|axis| value(cell, axis)).unwrap_or_default();
-            layout.entry(group).or_default().entry(x).or_default().insert(cell.result.target, cell);
+            layout
+                .entry(group)
+                .or_default()
+                .entry(x)
+                .or_default()
+                .insert(cell.result.target, cell);
         }
         layout
     }
@@ -100,8 +156,12 @@ impl<'a> Sweep<'a> {
     /// Oldest first.
     fn targets(&self) -> Vec<(u32, String)> {
         let used = IndexSet::<_>::from_iter(self.cells.iter().map(|cell| cell.result.target));
-        let targets = (0..).zip(&self.results.targets).filter(|(position, _)| used.contains(position));
-        targets.map(|(position, target)| (position, heat_map::card_name(target))).collect()
+        let targets = (0..)
+            .zip(&self.results.targets)
+            .filter(|(position, _)| used.contains(position));
+        targets
+            .map(|(position, target)| (position, heat_map::card_name(target)))
+            .collect()
     }
 
     /// Of one target along one stretch, in the stretch's order.
@@ -112,23 +172,48 @@ impl<'a> Sweep<'a> {
         target: u32,
     ) -> Vec<(Option<&'a Cell>, Option<f64>)> {
         let figure = |cell: Option<&Cell>| self.results.figure(cell?, settings.metric);
-        let cells: Vec<_> = stretch.values().map(|cells| cells.get(&target).copied()).collect();
-        let base = if settings.is_relative { figure(cells[0]) } else { Some(1.0) };
+        let cells: Vec<_> = stretch
+            .values()
+            .map(|cells| cells.get(&target).copied())
+            .collect();
+        let base = if settings.is_relative {
+            figure(cells[0])
+        } else {
+            Some(1.0)
+        };
         cells
             .into_iter()
-            .map(|cell| (cell, figure(cell).zip(base).map(|(own, base)| own / base).filter(|it| it.is_finite())))
+            .map(|cell| {
+                (
+                    cell,
+                    figure(cell)
+                        .zip(base)
+                        .map(|(own, base)| own / base)
+                        .filter(|it| it.is_finite()),
+                )
+            })
             .collect()
     }
 
     fn address(&self, view: &View, cell: &Cell) -> Option<String> {
-        let key =
-            ResultKey { cell: CellId { run: self.results.run.id, number: cell.result.cell }, row: cell.result.row };
+        let key = ResultKey {
+            cell: CellId {
+                run: self.results.run.id,
+                number: cell.result.cell,
+            },
+            row: cell.result.row,
+        };
         (view.medium != Medium::File).then(|| cell_address(key))
     }
 
     pub fn chart(&self, view: &View, settings: &Settings<'_>) -> Markup {
         let layout = self.layout(settings);
-        let free: Vec<_> = settings.others.iter().filter(|(_, held)| held.is_none()).map(|(&axis, _)| axis).collect();
+        let free: Vec<_> = settings
+            .others
+            .iter()
+            .filter(|(_, held)| held.is_none())
+            .map(|(&axis, _)| axis)
+            .collect();
         let line = |(position, target): (u32, String)| {
             let mut next = 0.0;
             let piece = |stretch| {
@@ -140,17 +225,40 @@ impl<'a> Sweep<'a> {
                         describe_cell(&cell.result.benchmark, &cell.axes),
                         settings.text(y)
                     );
-                    Some(Dot { x: next - 1.0, y, margin: 0.0, title, address: self.address(view, cell) })
+                    Some(Dot {
+                        x: next - 1.0,
+                        y,
+                        margin: 0.0,
+                        title,
+                        address: self.address(view, cell),
+                    })
                 };
-                self.figures(settings, stretch, position).into_iter().filter_map(dot).collect()
+                self.figures(settings, stretch, position)
+                    .into_iter()
+                    .filter_map(dot)
+                    .collect()
             };
-            Line { pieces: layout.values().map(piece).collect(), target }
+            Line {
+                pieces: layout.values().map(piece).collect(),
+                target,
+            }
         };
         let group = |values: &Vec<String>| {
-            Vec::from_iter(free.iter().zip(values).map(|(axis, value)| format!("{axis}={value}"))).join(" ")
+            Vec::from_iter(
+                free.iter()
+                    .zip(values)
+                    .map(|(axis, value)| format!("{axis}={value}")),
+            )
+            .join(" ")
         };
-        let groups = layout.iter().map(|(values, stretch)| (group(values), stretch.len())).filter(|_| !free.is_empty());
-        let held = settings.others.iter().filter_map(|(axis, held)| Some(format!("{axis}={}", held.as_ref()?)));
+        let groups = layout
+            .iter()
+            .map(|(values, stretch)| (group(values), stretch.len()))
+            .filter(|_| !free.is_empty());
+        let held = settings
+            .others
+            .iter()
+            .filter_map(|(axis, held)| Some(format!("{axis}={}", held.as_ref()?)));
         let fixed = self
             .axes
             .iter()
@@ -174,11 +282,11 @@ impl<'a> Sweep<'a> {
 
     pub fn records(&self, settings: &Settings<'_>) -> Vec<Value> {
         let mut records = Vec::new();
-        for (stretch, (position, _)) in self
-            .layout(settings)
-            .values()
-            .flat_map(|stretch| self.targets().into_iter().map(move |target| (stretch, target)))
-        {
+        for (stretch, (position, _)) in self.layout(settings).values().flat_map(|stretch| {
+            self.targets()
+                .into_iter()
+                .map(move |target| (stretch, target))
+        }) {
             records.extend(self.figures(settings, stretch, position).into_iter().filter_map(|(cell, figure)| {
                 let (cell, target) = (cell?, self.results.target_of(cell?));
                 Some(json!({
@@ -201,12 +309,17 @@ impl<'a> Sweep<'a> {
             .chain(settings.x)
             .collect();
         let rows = layout.iter().flat_map(|(group, stretch)| {
-            let columns: Vec<_> =
-                targets.iter().map(|&(position, _)| self.figures(settings, stretch, position)).collect();
-            stretch
-                .keys()
-                .enumerate()
-                .map(move |(row, x)| (group, x, Vec::from_iter(columns.iter().map(|column| column[row]))))
+            let columns: Vec<_> = targets
+                .iter()
+                .map(|&(position, _)| self.figures(settings, stretch, position))
+                .collect();
+            stretch.keys().enumerate().map(move |(row, x)| {
+                (
+                    group,
+                    x,
+                    Vec::from_iter(columns.iter().map(|column| column[row])),
+                )
+            })
         });
         let total: usize = layout.values().map(IndexMap::len).sum();
         html! {
@@ -232,10 +345,16 @@ impl<'a> Sweep<'a> {
     /// Each target's fastest configuration, if the benchmark has tuning axes.
     pub fn winners(&self, view: &View) -> Markup {
         let (targets, mut rows) = (self.targets(), IndexMap::<_, HashMap<_, _>>::new());
-        for (&cell, best) in self.cells.iter().filter_map(|cell| Some((cell, cell.best.as_ref()?))) {
+        for (&cell, best) in self
+            .cells
+            .iter()
+            .filter_map(|cell| Some((cell, cell.best.as_ref()?)))
+        {
             let mut others = (*cell.axes).clone();
             others.retain(|axis, _| !best.contains_key(axis) && self.axes[axis.as_str()].len() > 1);
-            rows.entry(plain_axes(&others)).or_default().insert(cell.result.target, (cell, plain_axes(best)));
+            rows.entry(plain_axes(&others))
+                .or_default()
+                .insert(cell.result.target, (cell, plain_axes(best)));
         }
         html! { @if !rows.is_empty() {
             h3 { "The best configuration of each architecture" }
@@ -256,7 +375,11 @@ impl<'a> Sweep<'a> {
     /// Why cells have no time, failures first.
     pub fn reasons(&self) -> Markup {
         let mut reasons = IndexMap::new();
-        for (cell, reason) in self.cells.iter().filter_map(|cell| Some((cell, cell.outcome.reason()?))) {
+        for (cell, reason) in self
+            .cells
+            .iter()
+            .filter_map(|cell| Some((cell, cell.outcome.reason()?)))
+        {
             reasons
                 .entry((cell.outcome.status(), &reason.text))
                 .or_insert((reason, IndexSet::new()))
@@ -284,7 +407,15 @@ impl Settings<'_> {
     }
 
     fn title(&self) -> String {
-        format!("{}{}", self.metric.title, if self.is_relative { ", relative to the first" } else { "" })
+        format!(
+            "{}{}",
+            self.metric.title,
+            if self.is_relative {
+                ", relative to the first"
+            } else {
+                ""
+            }
+        )
     }
 
     fn text(&self, figure: f64) -> String {

@@ -58,24 +58,47 @@ impl View {
         fields: Vec<&'static str>,
         records: impl FnOnce() -> Result<Vec<Value>, Problem>,
     ) -> Result<Markup, Problem> {
-        let records = if self.exports(name) { records()? } else { Vec::new() };
+        let records = if self.exports(name) {
+            records()?
+        } else {
+            Vec::new()
+        };
         self.offer_streamed(name, &fields, &|visit| records.iter().try_for_each(visit))
     }
 
     /// Whether the table is the one to export. If the address names none, that is the first.
     fn exports(&self, name: &str) -> bool {
-        self.is_export() && self.option("table").map_or(self.tables.borrow().is_empty(), |wanted| wanted == name)
+        self.is_export()
+            && self
+                .option("table")
+                .map_or(self.tables.borrow().is_empty(), |wanted| wanted == name)
     }
 
     /// As `offer`, for records that may be too many for memory.
-    fn offer_streamed(&self, name: &str, fields: &[&str], records: Records<'_>) -> Result<Markup, Problem> {
-        let export = self.exports(name).then(|| Export::write(name, self.medium, fields, records)).transpose()?;
-        self.tables.borrow_mut().push(Offered { name: name.into(), export });
+    fn offer_streamed(
+        &self,
+        name: &str,
+        fields: &[&str],
+        records: Records<'_>,
+    ) -> Result<Markup, Problem> {
+        let export = self
+            .exports(name)
+            .then(|| Export::write(name, self.medium, fields, records))
+            .transpose()?;
+        self.tables.borrow_mut().push(Offered {
+            name: name.into(),
+            export,
+        });
         let link = |format: &str| {
-            let (address, label) = (self.with(&[], &[("table", name), ("format", format)]), format.to_uppercase());
+            let (address, label) = (
+                self.with(&[], &[("table", name), ("format", format)]),
+                format.to_uppercase(),
+            );
             html! { a href=(address) aria-label={ (name) " as " (label) } { (label) } }
         };
-        Ok(html! { @if self.medium == Medium::Site { span.exports { (link("csv")) (link("json")) } } })
+        Ok(
+            html! { @if self.medium == Medium::Site { span.exports { (link("csv")) (link("json")) } } },
+        )
     }
 
     pub fn table<T>(
@@ -85,7 +108,9 @@ impl View {
         items: &[T],
         record: impl Fn(&T) -> Value,
     ) -> Result<Markup, Problem> {
-        self.long_table(name, columns, items.len(), |rows| Ok(items[rows].iter().map(&record).collect()))
+        self.long_table(name, columns, items.len(), |rows| {
+            Ok(items[rows].iter().map(&record).collect())
+        })
     }
 
     /// Asks only for the records that it shows. Columns in which those have nothing are left out.
@@ -99,7 +124,10 @@ impl View {
         let all: Records<'_> = &|visit| {
             for start in (0..total).step_by(EXPORT_ROWS) {
                 let batch = records(start..total.min(start + EXPORT_ROWS));
-                batch.map_err(|problem| io::Error::other(problem.text))?.iter().try_for_each(&mut *visit)?;
+                batch
+                    .map_err(|problem| io::Error::other(problem.text))?
+                    .iter()
+                    .try_for_each(&mut *visit)?;
             }
             Ok(())
         };
@@ -115,7 +143,11 @@ impl View {
         records: impl Fn(Range<usize>) -> Result<Vec<Value>, Problem>,
         all: Records<'_>,
     ) -> Result<Markup, Problem> {
-        let exports = self.offer_streamed(name, &Vec::from_iter(columns.iter().map(|column| column.1)), all)?;
+        let exports = self.offer_streamed(
+            name,
+            &Vec::from_iter(columns.iter().map(|column| column.1)),
+            all,
+        )?;
         if self.is_export() || total == 0 {
             return Ok(html! {});
         }
@@ -123,10 +155,19 @@ impl View {
         let page = self.number::<usize>(&option)?.unwrap_or(1).clamp(1, pages);
         let rows = (page - 1) * PAGE_ROWS..total.min(page * PAGE_ROWS);
         let records = records(rows.clone())?;
-        let is_used = |(_, field, _): &&Column| records.iter().any(|record| !shown(field, record).0.is_empty());
-        let is_figure =
-            |field: &str| records.iter().any(|record| record[field].is_number()) && !matches!(field, "run" | "id");
-        let columns: Vec<_> = columns.iter().filter(is_used).map(|column| (column, is_figure(column.1))).collect();
+        let is_used = |(_, field, _): &&Column| {
+            records
+                .iter()
+                .any(|record| !shown(field, record).0.is_empty())
+        };
+        let is_figure = |field: &str| {
+            records.iter().any(|record| record[field].is_number()) && !matches!(field, "run" | "id")
+        };
+        let columns: Vec<_> = columns
+            .iter()
+            .filter(is_used)
+            .map(|column| (column, is_figure(column.1)))
+            .collect();
         let turn = |page: usize| format!("{}#{name}", self.setting(&option, &page.to_string()));
         Ok(html! {
             div.scroll id=(name) tabindex="0" role="region" aria-label=(name) { table {
@@ -152,8 +193,17 @@ impl View {
     }
 
     /// Names and their values.
-    pub fn pairs<V: serde::Serialize>(&self, name: &str, pairs: &[(&str, V)]) -> Result<Markup, Problem> {
+    pub fn pairs<V: serde::Serialize>(
+        &self,
+        name: &str,
+        pairs: &[(&str, V)],
+    ) -> Result<Markup, Problem> {
         let record = |(name, value): &(&str, V)| serde_json::json!({"name": name, "value": value});
-        self.table(name, &[("Name", "name", ""), ("Value", "value", "")], pairs, record)
+        self.table(
+            name,
+            &[("Name", "name", ""), ("Value", "value", "")],
+            pairs,
+            record,
+        )
     }
 }

@@ -1,8 +1,8 @@
 //! Small values as people read them.
 
 use maud::{Markup, html};
-use warpfleet_model::{EMULATED_PREFIX, GPU_PREFIX};
 use warpfleet_matrix::number::{short_commit, signed_percent};
+use warpfleet_model::{EMULATED_PREFIX, GPU_PREFIX};
 use warpfleet_proto::v1;
 
 /// Under this a change is set in the colour of plain text.
@@ -14,7 +14,10 @@ pub fn is_emulated(target: &str) -> bool {
 
 /// Without its kind, for places that say the kind apart.
 pub fn model(target: &str) -> &str {
-    target.strip_prefix(EMULATED_PREFIX).or(target.strip_prefix(GPU_PREFIX)).unwrap_or(target)
+    target
+        .strip_prefix(EMULATED_PREFIX)
+        .or(target.strip_prefix(GPU_PREFIX))
+        .unwrap_or(target)
 }
 
 pub fn target(name: &str) -> Markup {
@@ -26,7 +29,10 @@ pub fn local(time: jiff::Timestamp) -> jiff::ZonedDateTime {
 }
 
 pub fn time_text(text: &str) -> String {
-    text.parse().map_or_else(|_| text.into(), |time| local(time).strftime("%F %R %Z").to_string())
+    text.parse().map_or_else(
+        |_| text.into(),
+        |time| local(time).strftime("%F %R %Z").to_string(),
+    )
 }
 
 pub fn time(text: &str) -> Markup {
@@ -56,11 +62,10 @@ pub fn commit(commit: &str) -> Markup {
 /// A state, a status or a verdict.
 pub fn badge(word: &str) -> Markup {
     let tone = match word {
-        "open" | "failed" | "slower" | "newly_fails" | "newly_skipped" | "away" | "stopped" | "set_aside"
-        | "lagging" => "bad",
-        "acknowledged" | "cancelled" | "interrupted" | "paused" | "draining" | "drained" | "unclear" | "disturbed" => {
-            "wary"
-        }
+        "open" | "failed" | "slower" | "newly_fails" | "newly_skipped" | "away" | "stopped"
+        | "set_aside" | "lagging" => "bad",
+        "acknowledged" | "cancelled" | "interrupted" | "paused" | "draining" | "drained"
+        | "unclear" | "disturbed" => "wary",
         "recovered" | "faster" | "online" | "newly_runs" => "good",
         "running" => "busy",
         _ => "plain",

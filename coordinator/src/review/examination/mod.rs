@@ -34,35 +34,65 @@ pub struct Examination<'a> {
 }
 
 impl<'a> Examination<'a> {
-    pub fn new(connection: &'a Connection, track: &'a Track, hits: &'a [Hit], new: Vec<usize>) -> Self {
+    pub fn new(
+        connection: &'a Connection,
+        track: &'a Track,
+        hits: &'a [Hit],
+        new: Vec<usize>,
+    ) -> Self {
         let measured = || new.iter().filter(|_| !track.series.is_emulated());
-        let levels = measured().filter_map(|&index| Some((index, track.level(new[0], index)?))).collect();
-        let standings = measured().next().map(|_| track.standings()).unwrap_or_default();
-        Self { connection, track, hits, new, levels, standings }
+        let levels = measured()
+            .filter_map(|&index| Some((index, track.level(new[0], index)?)))
+            .collect();
+        let standings = measured()
+            .next()
+            .map(|_| track.standings())
+            .unwrap_or_default();
+        Self {
+            connection,
+            track,
+            hits,
+            new,
+            levels,
+            standings,
+        }
     }
 
     /// Each new result that has a past, with the time that this led one to expect.
     pub fn expectations(&self) -> impl Iterator<Item = (i64, f64)> {
         let points = &self.track.points;
         self.new.iter().filter_map(|&index| {
-            let last = points[..index]
-                .last()
-                .filter(|last| self.track.series.is_emulated() && last.source == points[index].source);
-            points[index]
-                .result
-                .zip(self.levels.get(&index).map(|level| level.time_ns).or(last.map(|last| last.time_ns)))
+            let last = points[..index].last().filter(|last| {
+                self.track.series.is_emulated() && last.source == points[index].source
+            });
+            points[index].result.zip(
+                self.levels
+                    .get(&index)
+                    .map(|level| level.time_ns)
+                    .or(last.map(|last| last.time_ns)),
+            )
         })
     }
 
     /// Each card's time over the median of the other cards': in this run if it had several, or else as they took turns.
     pub fn ratios_of_cards(&self) -> Vec<(&str, f64)> {
-        let tonight = self.new.iter().map(|&index| (index, self.track.points[index].time_ns));
-        let mut cards: Vec<_> = if self.new.len() > 1 { tonight.collect() } else { self.standings.clone() };
+        let tonight = self
+            .new
+            .iter()
+            .map(|&index| (index, self.track.points[index].time_ns));
+        let mut cards: Vec<_> = if self.new.len() > 1 {
+            tonight.collect()
+        } else {
+            self.standings.clone()
+        };
         cards.sort_by(|a, b| a.1.total_cmp(&b.1));
         let ratio = |(rank, &(index, own)): (usize, &(usize, f64))| {
             let other = |position: usize| cards[position + usize::from(position >= rank)].1;
             let last = cards.len().checked_sub(2)?;
-            Some((self.track.points[index].source.as_str(), own / other(last / 2).midpoint(other(last.div_ceil(2)))))
+            Some((
+                self.track.points[index].source.as_str(),
+                own / other(last / 2).midpoint(other(last.div_ceil(2))),
+            ))
         };
         cards.iter().enumerate().filter_map(ratio).collect()
     }
@@ -70,10 +100,21 @@ impl<'a> Examination<'a> {
     pub fn suspects(&self) -> Result<Vec<Suspect>> {
         let mut suspects = Vec::new();
         if self.track.series.is_emulated() {
-            suspects.extend(self.new.last().map(|&index| self.emulated(index)).transpose()?.flatten());
+            suspects.extend(
+                self.new
+                    .last()
+                    .map(|&index| self.emulated(index))
+                    .transpose()?
+                    .flatten(),
+            );
         } else {
             for &index in &self.new {
-                suspects.extend(self.jump(index).transpose().or_else(|| self.lag(index).transpose()).transpose()?);
+                suspects.extend(
+                    self.jump(index)
+                        .transpose()
+                        .or_else(|| self.lag(index).transpose())
+                        .transpose()?,
+                );
             }
             if suspects.is_empty() {
                 suspects.extend(self.step()?);
@@ -91,21 +132,35 @@ impl<'a> Examination<'a> {
     }
 
     fn card_hits(&self) -> impl Iterator<Item = &Hit> {
-        self.hits.iter().filter(|hit| hit.is_of_card && !hit.has_recovered)
+        self.hits
+            .iter()
+            .filter(|hit| hit.is_of_card && !hit.has_recovered)
     }
 
     fn noise(&self, time_ns: f64, level: Option<Level>) -> f64 {
         let spread = level.map_or(0.0, |level| level.spread);
-        let is_young = (0..self.start()).filter(|&index| self.track.is_usable(index)).nth(ENOUGH_POINTS - 1).is_none();
-        if is_young { spread.max(self.track.series.usual_noise(time_ns)) } else { spread }
+        let is_young = (0..self.start())
+            .filter(|&index| self.track.is_usable(index))
+            .nth(ENOUGH_POINTS - 1)
+            .is_none();
+        if is_young {
+            spread.max(self.track.series.usual_noise(time_ns))
+        } else {
+            spread
+        }
     }
 
     /// With the limit at the threshold, and no witnesses.
     fn suspect(&self, claim: Claim, index: usize, expected_ns: f64) -> Result<Option<Suspect>> {
-        let (Track { series, points, .. }, Some(result)) = (self.track, self.track.points[index].result) else {
+        let (Track { series, points, .. }, Some(result)) =
+            (self.track, self.track.points[index].result)
+        else {
             return Ok(None);
         };
-        let on_card = points[..=index].iter().rev().filter(|point| point.source == points[index].source);
+        let on_card = points[..=index]
+            .iter()
+            .rev()
+            .filter(|point| point.source == points[index].source);
         Ok(Some(Suspect {
             series: series.clone(),
             claim,
@@ -116,8 +171,15 @@ impl<'a> Examination<'a> {
             limit_ns: expected_ns * (1.0 + series.threshold),
             noise: 0.0,
             is_new_card: false,
-            is_always_disturbed: on_card.take_while(|point| point.is_disturbed).nth(DISTURBED_RUNS - 1).is_some(),
-            open_topic: self.hits.iter().filter(|hit| !hit.has_recovered).find_map(|hit| hit.unexplained_topic.clone()),
+            is_always_disturbed: on_card
+                .take_while(|point| point.is_disturbed)
+                .nth(DISTURBED_RUNS - 1)
+                .is_some(),
+            open_topic: self
+                .hits
+                .iter()
+                .filter(|hit| !hit.has_recovered)
+                .find_map(|hit| hit.unexplained_topic.clone()),
             since: points[self.start()].at.clone(),
             past: None,
             siblings: Vec::new(),

@@ -22,7 +22,12 @@ pub struct Host {
 
 impl Host {
     fn held(&self) -> Vec<LeaseId> {
-        self.waiting.iter().chain(&self.running).chain(self.spool.keys()).copied().collect()
+        self.waiting
+            .iter()
+            .chain(&self.running)
+            .chain(self.spool.keys())
+            .copied()
+            .collect()
     }
 }
 
@@ -48,7 +53,8 @@ impl World<'_> {
 
     pub fn crash_agent(&mut self, host: usize) {
         let own = &mut self.hosts[host];
-        (own.life, own.is_registered, own.waiting, own.running) = (own.life + 1, false, Vec::new(), None);
+        (own.life, own.is_registered, own.waiting, own.running) =
+            (own.life + 1, false, Vec::new(), None);
         self.count("agent crash");
     }
 
@@ -59,8 +65,16 @@ impl World<'_> {
 
     fn heartbeat(&self, host: usize) -> Message {
         let own = &self.hosts[host];
-        let (running, waiting) = (own.running.into_iter().collect(), own.waiting.iter().copied().collect());
-        Message::Heartbeat(Activity { held: own.held(), running, waiting, trouble: None })
+        let (running, waiting) = (
+            own.running.into_iter().collect(),
+            own.waiting.iter().copied().collect(),
+        );
+        Message::Heartbeat(Activity {
+            held: own.held(),
+            running,
+            waiting,
+            trouble: None,
+        })
     }
 
     pub fn act(&mut self, host: usize) {
@@ -88,7 +102,10 @@ impl World<'_> {
         };
         let outcome = match self.cell_of[&lease].map_or(Kernel::Takes(1.0), kernel_of) {
             _ if own.is_broken => Err(Reason::new(ReasonCode::DriverError, "broken")),
-            Kernel::Takes(time_ns) => Ok(Measurement { time_ns, ..Default::default() }),
+            Kernel::Takes(time_ns) => Ok(Measurement {
+                time_ns,
+                ..Default::default()
+            }),
             Kernel::Traps => Err(Reason::new(ReasonCode::KernelTrap, "trap")),
             Kernel::KillsItsHost => return self.crash_agent(host),
         };
@@ -106,7 +123,12 @@ impl World<'_> {
             }
             Message::Granted(grants) => {
                 let held = own.held();
-                own.waiting.extend(grants.iter().map(|grant| grant.lease).filter(|lease| !held.contains(lease)));
+                own.waiting.extend(
+                    grants
+                        .iter()
+                        .map(|grant| grant.lease)
+                        .filter(|lease| !held.contains(lease)),
+                );
             }
             Message::Acknowledged(lease) => {
                 if let Some((outcome, cell)) = own.spool.remove(&lease).zip(self.cell_of[&lease]) {

@@ -71,9 +71,11 @@ impl World<'_> {
     fn deliver(&mut self, (address, message): (Address, Message)) {
         match message {
             _ if self.hosts[address.0].is_cut_off => self.count("partitioned message"),
-            Message::Register(_) | Message::Heartbeat(_) | Message::Take | Message::Report(..) | Message::Leave => {
-                self.serve(address, message)
-            }
+            Message::Register(_)
+            | Message::Heartbeat(_)
+            | Message::Take
+            | Message::Report(..)
+            | Message::Leave => self.serve(address, message),
             answer => self.hear(address, answer),
         }
     }
@@ -87,10 +89,15 @@ impl World<'_> {
             6 | 7 => self.hosts[host].is_cut_off = true,
             8 => self.hosts[host].is_broken = true,
             9 => self.is_disk_full = true,
-            10 => self.scheduler.iter_mut().for_each(|scheduler| scheduler.set_drained(agent_id(host), true)),
-            11 if self.random.u8(..4) == 0 => {
-                self.writes.extend(self.random.choice(&self.runs).map(|&run| Write::Cancel(run)))
-            }
+            10 => self
+                .scheduler
+                .iter_mut()
+                .for_each(|scheduler| scheduler.set_drained(agent_id(host), true)),
+            11 if self.random.u8(..4) == 0 => self.writes.extend(
+                self.random
+                    .choice(&self.runs)
+                    .map(|&run| Write::Cancel(run)),
+            ),
             _ => self.now += TIMEOUT.mul_f64(self.random.f64() * 1.2),
         }
     }
@@ -98,12 +105,17 @@ impl World<'_> {
     fn mend(&mut self, host: usize) {
         (self.hosts[host].is_cut_off, self.is_disk_full) = (false, false);
         self.hosts[host].is_broken &= self.random.u8(..4) > 0;
-        self.scheduler.iter_mut().for_each(|scheduler| scheduler.set_drained(agent_id(host), false));
+        self.scheduler
+            .iter_mut()
+            .for_each(|scheduler| scheduler.set_drained(agent_id(host), false));
     }
 
     fn step(&mut self) {
         self.now += Duration::from_millis(self.random.u64(..60));
-        let (host, any_message) = (self.random.usize(..HOSTS), self.random.usize(..self.network.len().max(1)));
+        let (host, any_message) = (
+            self.random.usize(..HOSTS),
+            self.random.usize(..self.network.len().max(1)),
+        );
         match self.random.u16(..1000) {
             0..20 => self.disturb(),
             20..32 => self.mend(host),
@@ -125,7 +137,9 @@ impl World<'_> {
 
     fn catch_up(&mut self) {
         while self.network.len() + self.writes.len() + self.committed.len() > 0 {
-            std::mem::take(&mut self.network).into_iter().for_each(|message| self.deliver(message));
+            std::mem::take(&mut self.network)
+                .into_iter()
+                .for_each(|message| self.deliver(message));
             self.commit();
             self.settle();
             self.check_scheduler();
@@ -142,7 +156,11 @@ impl World<'_> {
                 self.act(host);
             }
             self.catch_up();
-            if self.scheduler.as_ref().is_some_and(|scheduler| scheduler.runs.is_empty()) {
+            if self
+                .scheduler
+                .as_ref()
+                .is_some_and(|scheduler| scheduler.runs.is_empty())
+            {
                 return self.check_ending();
             }
         }
@@ -174,7 +192,10 @@ fn simulate(seeds: std::ops::Range<u64>) {
         let whole = std::panic::AssertUnwindSafe(|| {
             // Slow networks reorder more, and fast ones get further.
             let pace = [0.0, 0.05, 0.2, 0.6][seed as usize % 4];
-            world.hosts.iter_mut().for_each(|host| host.is_broken = world.random.u8(..4) == 0);
+            world
+                .hosts
+                .iter_mut()
+                .for_each(|host| host.is_broken = world.random.u8(..4) == 0);
             for _ in 0..STEPS {
                 world.step();
                 if world.random.f64() < pace {
@@ -183,7 +204,10 @@ fn simulate(seeds: std::ops::Range<u64>) {
             }
             world.finish();
         });
-        assert!(std::panic::catch_unwind(whole).is_ok(), "with the seed {seed}");
+        assert!(
+            std::panic::catch_unwind(whole).is_ok(),
+            "with the seed {seed}"
+        );
     }
     println!("{tally:#?}");
     for event in [

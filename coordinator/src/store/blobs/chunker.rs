@@ -35,7 +35,12 @@ impl Chunker {
     fn cut_while_over(&mut self, kept_bytes: usize) -> Result<Vec<Chunk>> {
         let mut chunks = Vec::new();
         let mut end = 0;
-        let mut cuts = FastCDC::new(&self.pending, LEAST_CHUNK_BYTES, USUAL_CHUNK_BYTES, MOST_CHUNK_BYTES);
+        let mut cuts = FastCDC::new(
+            &self.pending,
+            LEAST_CHUNK_BYTES,
+            USUAL_CHUNK_BYTES,
+            MOST_CHUNK_BYTES,
+        );
         while self.pending.len() - end > kept_bytes
             && let Some(cut) = cuts.next()
         {
@@ -43,7 +48,11 @@ impl Chunker {
             let bytes = &self.pending[cut.offset..end];
             let compressed = zstd::bulk::compress(bytes, zstd::DEFAULT_COMPRESSION_LEVEL)
                 .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
-            chunks.push(Chunk { position: self.next_position, hash: BlobId::of(bytes), compressed });
+            chunks.push(Chunk {
+                position: self.next_position,
+                hash: BlobId::of(bytes),
+                compressed,
+            });
             self.next_position += 1;
         }
         self.pending.drain(..end);

@@ -21,7 +21,13 @@ fn upload(connection: &Connection, bytes: &[u8], piece_bytes: usize) -> BlobId {
 }
 
 fn stored_bytes(connection: &Connection) -> u32 {
-    connection.query_row("SELECT coalesce(sum(length(compressed)), 0) FROM chunks", [], |row| row.get(0)).unwrap()
+    connection
+        .query_row(
+            "SELECT coalesce(sum(length(compressed)), 0) FROM chunks",
+            [],
+            |row| row.get(0),
+        )
+        .unwrap()
 }
 
 fn sweep_after(connection: &Connection, minutes: i64) {
@@ -36,7 +42,14 @@ fn sweep_after(connection: &Connection, minutes: i64) {
 fn a_blob_reads_as_it_was_written_whatever_its_size_and_its_pieces() {
     let connection = in_memory();
     let mut random = fastrand::Rng::with_seed(1);
-    for size in [0, 1, MOST_CHUNK_BYTES - 1, MOST_CHUNK_BYTES, MOST_CHUNK_BYTES + 1, 1_500_000] {
+    for size in [
+        0,
+        1,
+        MOST_CHUNK_BYTES - 1,
+        MOST_CHUNK_BYTES,
+        MOST_CHUNK_BYTES + 1,
+        1_500_000,
+    ] {
         for bytes in [random_bytes(size as u64, size), vec![0; size]] {
             let id = upload(&connection, &bytes, random.usize(1000..1 << 20));
             assert_eq!(read(&connection, id, usize::MAX).unwrap(), Some(bytes));
@@ -55,12 +68,22 @@ fn near_copies_are_stored_once_and_outlive_each_other() {
     assert!(stored_bytes(&connection) < (8 << 20) + 2 * MOST_CHUNK_BYTES as u32);
 
     let repeated_blobs = [second].into();
-    runs::insert(&connection, &runs::NewRun { repeated_blobs, ..Default::default() }).unwrap();
+    runs::insert(
+        &connection,
+        &runs::NewRun {
+            repeated_blobs,
+            ..Default::default()
+        },
+    )
+    .unwrap();
     sweep_after(&connection, 59);
     assert_eq!(missing(&connection, &[first, second]).unwrap(), []);
     sweep_after(&connection, 61);
     assert_eq!(missing(&connection, &[first, second]).unwrap(), [first]);
-    assert_eq!(read(&connection, second, usize::MAX).unwrap(), Some(shifted));
+    assert_eq!(
+        read(&connection, second, usize::MAX).unwrap(),
+        Some(shifted)
+    );
 }
 
 #[test]
@@ -81,6 +104,11 @@ fn a_changed_chunk_is_damage() {
     let connection = in_memory();
     let id = upload(&connection, b"one thing", 100);
     let other = zstd::bulk::compress(b"another", 0).unwrap();
-    connection.execute("UPDATE chunks SET compressed = ?", [other]).unwrap();
-    assert!(matches!(read(&connection, id, 100).unwrap_err().into(), StoreError::Damaged(_)));
+    connection
+        .execute("UPDATE chunks SET compressed = ?", [other])
+        .unwrap();
+    assert!(matches!(
+        read(&connection, id, 100).unwrap_err().into(),
+        StoreError::Damaged(_)
+    ));
 }

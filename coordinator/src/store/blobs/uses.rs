@@ -22,8 +22,10 @@ pub struct Uses {
 
 impl Uses {
     pub fn of(submission: &v1::Submission) -> Self {
-        let kernels =
-            submission.modules.iter().flat_map(|module| [&module.blob[..], &module.listing[..], &module.sources[..]]);
+        let kernels = submission
+            .modules
+            .iter()
+            .flat_map(|module| [&module.blob[..], &module.listing[..], &module.sources[..]]);
         let data_files = submission.data_files.values().map(|file| &file.blob[..]);
         let folders = submission.folders.values().map(|blob| &blob[..]);
         Self {
@@ -43,7 +45,10 @@ pub fn add_run(connection: &Connection, run: RunId, uses: &Uses) -> Result<()> {
 }
 
 pub fn set_schedule(connection: &Connection, key: &ScheduleKey, uses: &Uses) -> Result<()> {
-    connection.execute("DELETE FROM schedule_blobs WHERE project = ? AND name = ?", [&key.project, &key.name])?;
+    connection.execute(
+        "DELETE FROM schedule_blobs WHERE project = ? AND name = ?",
+        [&key.project, &key.name],
+    )?;
     let mut insert = connection.prepare_cached(
         "INSERT INTO schedule_blobs (blob_id, project, name) SELECT id, ?, ? FROM blobs WHERE hash = ?",
     )?;
@@ -67,9 +72,16 @@ pub fn runs_with_expired_data(connection: &Connection, ended_before: &str) -> Re
                                            FROM points JOIN results AS recent ON recent.id = points.result_id
                                            WHERE points.series_id = own.series_id ORDER BY at DESC LIMIT ?2))",
     )?;
-    statement.query_map(params![ended_before, SPARED_RUNS_OF_SERIES], |row| row.get(0))?.collect()
+    statement
+        .query_map(params![ended_before, SPARED_RUNS_OF_SERIES], |row| {
+            row.get(0)
+        })?
+        .collect()
 }
 
 pub fn release_data(connection: &Connection, run: RunId) -> Result<()> {
-    connection.prepare_cached("DELETE FROM run_blobs WHERE run_id = ? AND is_data")?.execute([run]).map(drop)
+    connection
+        .prepare_cached("DELETE FROM run_blobs WHERE run_id = ? AND is_data")?
+        .execute([run])
+        .map(drop)
 }

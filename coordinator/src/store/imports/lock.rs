@@ -15,7 +15,9 @@ impl ImportLock {
     /// Returns `None` if another import has the lock.
     pub fn try_take(database: &Path) -> Result<Option<Self>> {
         let path = Companion::Import.of(database);
-        let file = Companion::Import.open(database).map_err(|error| cannot_open(&path, error))?;
+        let file = Companion::Import
+            .open(database)
+            .map_err(|error| cannot_open(&path, error))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self { _file: file })),
             Err(TryLockError::WouldBlock) => Ok(None),

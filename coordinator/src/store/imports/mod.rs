@@ -26,16 +26,22 @@ const PIECE_POINTS: usize = 1000;
 
 /// The newest import that is whole, or 0.
 pub fn last_whole(connection: &Connection) -> Result<ImportId> {
-    connection.prepare_cached("SELECT id FROM last_import")?.query_row([], |row| row.get(0))
+    connection
+        .prepare_cached("SELECT id FROM last_import")?
+        .query_row([], |row| row.get(0))
 }
 
 fn at_text(at_ms: i64) -> Result<String> {
     let time = Timestamp::from_millisecond(at_ms);
-    time.map(time_text).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+    time.map(time_text)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
 }
 
 fn parse_at(text: &str) -> Result<i64> {
-    Ok(text.parse().map(milliseconds).map_err(|error: jiff::Error| FromSqlError::Other(error.into()))?)
+    Ok(text
+        .parse()
+        .map(milliseconds)
+        .map_err(|error: jiff::Error| FromSqlError::Other(error.into()))?)
 }
 
 /// The points that an import adds, in the order of the table's key, and how many of them are written.
@@ -49,11 +55,18 @@ pub struct Plan {
 
 impl Plan {
     /// Only reads. An undated file that is new gets the date `received_at`.
-    pub fn new(connection: &Connection, mut import: StagedImport, received_at: Timestamp) -> Result<Self> {
-        let mut statement = connection.prepare_cached("SELECT at FROM undated_files WHERE hash = ?")?;
+    pub fn new(
+        connection: &Connection,
+        mut import: StagedImport,
+        received_at: Timestamp,
+    ) -> Result<Self> {
+        let mut statement =
+            connection.prepare_cached("SELECT at FROM undated_files WHERE hash = ?")?;
         let mut file_dates_ms = Vec::new();
         for hash in &import.undated_files {
-            let stored = statement.query_row([hash], |row| parse_at(row.get_ref(0)?.as_str()?)).optional()?;
+            let stored = statement
+                .query_row([hash], |row| parse_at(row.get_ref(0)?.as_str()?))
+                .optional()?;
             file_dates_ms.push(stored.unwrap_or(milliseconds(received_at)));
         }
         for point in &mut import.points {
@@ -62,9 +75,16 @@ impl Plan {
             }
         }
         // The sort is stable, so the points of one instant stay in the order in which they came.
-        import.points.sort_by_key(|point| (point.series, point.at_ms));
+        import
+            .points
+            .sort_by_key(|point| (point.series, point.at_ms));
         known::remove_known(connection, &mut import)?;
-        Ok(Self { id: last_whole(connection)? + 1, import, file_dates_ms, written: 0 })
+        Ok(Self {
+            id: last_whole(connection)? + 1,
+            import,
+            file_dates_ms,
+            written: 0,
+        })
     }
 
     pub fn point_count(&self) -> usize {
@@ -72,13 +92,19 @@ impl Plan {
     }
 
     pub fn series_count(&self) -> usize {
-        self.import.points.chunk_by(|a, b| a.series == b.series).count()
+        self.import
+            .points
+            .chunk_by(|a, b| a.series == b.series)
+            .count()
     }
 
     /// Writes the next few points, all of one series. Returns false if none was left.
     pub fn write_piece(&mut self, connection: &Connection) -> Result<bool> {
         let left = &self.import.points[self.written..];
-        let Some(piece) = left[..left.len().min(PIECE_POINTS)].chunk_by(|a, b| a.series == b.series).next() else {
+        let Some(piece) = left[..left.len().min(PIECE_POINTS)]
+            .chunk_by(|a, b| a.series == b.series)
+            .next()
+        else {
             return Ok(false);
         };
         // The series is looked up for each piece, because a review may have merged it into another.
@@ -119,25 +145,35 @@ impl Plan {
 
     /// Makes all that was written visible at once.
     pub fn finish(&self, connection: &Connection) -> Result<()> {
-        let mut insert = connection.prepare_cached("INSERT OR IGNORE INTO undated_files (hash, at) VALUES (?, ?)")?;
+        let mut insert = connection
+            .prepare_cached("INSERT OR IGNORE INTO undated_files (hash, at) VALUES (?, ?)")?;
         for (hash, &at_ms) in self.import.undated_files.iter().zip(&self.file_dates_ms) {
             insert.execute(params![hash, at_text(at_ms)?])?;
         }
-        connection.execute("INSERT INTO imports (id, ended_at) VALUES (?, ?)", params![self.id, now()]).map(drop)
+        connection
+            .execute(
+                "INSERT INTO imports (id, ended_at) VALUES (?, ?)",
+                params![self.id, now()],
+            )
+            .map(drop)
     }
 }
 
 /// A series to which an unfinished import has written, if there is one.
 pub fn unfinished_series(connection: &Connection) -> Result<Option<SeriesId>> {
     connection
-        .prepare_cached("SELECT id FROM series WHERE pending_import_id > (SELECT id FROM last_import) LIMIT 1")?
+        .prepare_cached(
+            "SELECT id FROM series WHERE pending_import_id > (SELECT id FROM last_import) LIMIT 1",
+        )?
         .query_row([], |row| row.get(0))
         .optional()
 }
 
 /// Removes a few of an unfinished import's points, or a series that it has made. Returns false if nothing was left.
 pub fn discard_piece(connection: &Connection) -> Result<bool> {
-    let Some(id) = unfinished_series(connection)? else { return Ok(false) };
+    let Some(id) = unfinished_series(connection)? else {
+        return Ok(false);
+    };
     let removed = connection
         .prepare_cached(
             "DELETE FROM points WHERE series_id = ?1 AND (at, number) IN (
@@ -153,7 +189,9 @@ pub fn discard_piece(connection: &Connection) -> Result<bool> {
                  WHERE id = ?1",
             )?
             .execute([id])?;
-        connection.prepare_cached("DELETE FROM series WHERE id = ? AND only_imported AND points = 0")?.execute([id])?;
+        connection
+            .prepare_cached("DELETE FROM series WHERE id = ? AND only_imported AND points = 0")?
+            .execute([id])?;
     }
     Ok(true)
 }

@@ -41,7 +41,8 @@ pub(super) struct Texts(IndexSet<Box<str>>);
 
 impl Texts {
     fn add(&mut self, text: &str) -> TextId {
-        self.find(text).unwrap_or_else(|| TextId(self.0.insert_full(text.into()).0 as u32))
+        self.find(text)
+            .unwrap_or_else(|| TextId(self.0.insert_full(text.into()).0 as u32))
     }
 
     pub fn find(&self, text: &str) -> Option<TextId> {

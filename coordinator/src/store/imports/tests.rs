@@ -29,7 +29,9 @@ fn days(benchmark: &str, days: std::ops::Range<i64>) -> impl Iterator<Item = Imp
 /// Does all but finish.
 fn write(connection: &Connection, points: impl IntoIterator<Item = ImportedPoint>) -> Plan {
     let mut import = StagedImport::default();
-    points.into_iter().for_each(|point| import.push(point).unwrap());
+    points
+        .into_iter()
+        .for_each(|point| import.push(point).unwrap());
     let mut plan = Plan::new(connection, import, Timestamp::now()).unwrap();
     while plan.write_piece(connection).unwrap() {}
     plan
@@ -47,17 +49,28 @@ fn discard(connection: &Connection) {
 }
 
 fn count(connection: &Connection, table: &str) -> u32 {
-    connection.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
+    connection
+        .query_row(&format!("SELECT count(*) FROM {table}"), [], |row| {
+            row.get(0)
+        })
+        .unwrap()
 }
 
 /// The number of points that each reader finds in the first series.
 fn points_seen(connection: &Connection) -> [usize; 6] {
-    let history = history_pages::history(connection, &Default::default(), None, |series| series.id == 1).unwrap();
+    let history = history_pages::history(connection, &Default::default(), None, |series| {
+        series.id == 1
+    })
+    .unwrap();
     [
         points::latest(connection, 1, u32::MAX).unwrap().len(),
         points::readings(connection, 1).unwrap().len(),
-        browse_series::entries(connection, 1, "", u32::MAX).unwrap().len(),
-        browse_series::outline(connection, 1, "", u32::MAX).unwrap().len(),
+        browse_series::entries(connection, 1, "", u32::MAX)
+            .unwrap()
+            .len(),
+        browse_series::outline(connection, 1, "", u32::MAX)
+            .unwrap()
+            .len(),
         history_pages::points(connection, 1, 0).unwrap().len(),
         history.parts[0].points.len(),
     ]
@@ -66,10 +79,19 @@ fn points_seen(connection: &Connection) -> [usize; 6] {
 /// The number of series that each reader finds.
 fn series_seen(connection: &Connection) -> [usize; 4] {
     [
-        history_pages::series(connection, &Default::default(), |_| true).unwrap().series.len(),
+        history_pages::series(connection, &Default::default(), |_| true)
+            .unwrap()
+            .series
+            .len(),
         browse_series::benchmarks(connection).unwrap().len(),
-        ["old", "new"].iter().flat_map(|name| browse_series::of_benchmark(connection, None, name).unwrap()).count(),
-        [1, 2].iter().filter_map(|&id| browse_series::find(connection, id).unwrap()).count(),
+        ["old", "new"]
+            .iter()
+            .flat_map(|name| browse_series::of_benchmark(connection, None, name).unwrap())
+            .count(),
+        [1, 2]
+            .iter()
+            .filter_map(|&id| browse_series::find(connection, id).unwrap())
+            .count(),
     ]
 }
 
@@ -93,10 +115,19 @@ fn no_reader_sees_an_import_until_it_is_finished() {
 fn a_discarded_import_leaves_nothing_and_the_one_before_it_is_still_analysed() {
     let connection = &in_memory();
     import(connection, days("old", 0..5));
-    let undated = ImportedPoint { date: Date::OfFile(vec![1]), ..point("new", 0, 1.0) };
-    write(connection, days("old", 3..2 * PIECE_POINTS as i64 + 5).chain([undated]));
+    let undated = ImportedPoint {
+        date: Date::OfFile(vec![1]),
+        ..point("new", 0, 1.0)
+    };
+    write(
+        connection,
+        days("old", 3..2 * PIECE_POINTS as i64 + 5).chain([undated]),
+    );
     discard(connection);
-    assert_eq!(["points", "series", "undated_files"].map(|table| count(connection, table)), [5, 1, 0]);
+    assert_eq!(
+        ["points", "series", "undated_files"].map(|table| count(connection, table)),
+        [5, 1, 0]
+    );
     assert_eq!(changes::unanalysed(connection, true).unwrap(), [1]);
     assert_eq!(import(connection, days("old", 3..9)), 4);
     assert_eq!(count(connection, "all_points"), 9);
@@ -106,8 +137,14 @@ fn a_discarded_import_leaves_nothing_and_the_one_before_it_is_still_analysed() {
 fn equal_rows_are_counted_across_pieces_and_told_apart_by_commit() {
     let connection = &in_memory();
     let equal = |count| (0..count).map(|_| point("old", 1, 100.0));
-    let at_commit = |commit: &str| ImportedPoint { commit: Some(commit.into()), ..point("old", 1, 100.0) };
-    assert_eq!(import(connection, equal(PIECE_POINTS + 1).chain([at_commit("a")])), PIECE_POINTS + 2);
+    let at_commit = |commit: &str| ImportedPoint {
+        commit: Some(commit.into()),
+        ..point("old", 1, 100.0)
+    };
+    assert_eq!(
+        import(connection, equal(PIECE_POINTS + 1).chain([at_commit("a")])),
+        PIECE_POINTS + 2
+    );
     assert_eq!(import(connection, equal(PIECE_POINTS + 3)), 2);
     assert_eq!(import(connection, [at_commit("b"), at_commit("a")]), 1);
 }
@@ -115,9 +152,15 @@ fn equal_rows_are_counted_across_pieces_and_told_apart_by_commit() {
 #[test]
 fn a_date_is_known_again_to_the_millisecond_even_before_1970() {
     let connection = &in_memory();
-    let dated = |at: &str| ImportedPoint { date: Date::At(at.parse().unwrap()), ..point("old", 0, 1.0) };
+    let dated = |at: &str| ImportedPoint {
+        date: Date::At(at.parse().unwrap()),
+        ..point("old", 0, 1.0)
+    };
     assert_eq!(import(connection, [dated("1969-12-31T23:59:59.9996Z")]), 1);
-    assert_eq!(points::latest(connection, 1, 1).unwrap()[0].at, "1969-12-31T23:59:59.999Z");
+    assert_eq!(
+        points::latest(connection, 1, 1).unwrap()[0].at,
+        "1969-12-31T23:59:59.999Z"
+    );
     assert_eq!(import(connection, [dated("1969-12-31T23:59:59.9991Z")]), 0);
 }
 
@@ -157,11 +200,19 @@ fn a_listing_of_several_pages_has_each_point_and_change_once_and_no_later_import
         })
     };
     import(connection, long("old").chain(long("new")));
-    let stored =
-        Vec::from_iter((0..100).map(|day| v1::Change { at: at_text(86_400_000 * day).unwrap(), ..Default::default() }));
-    changes::store_whole(connection, SeriesState::read(connection, 1).unwrap().unwrap(), &stored).unwrap();
+    let stored = Vec::from_iter((0..100).map(|day| v1::Change {
+        at: at_text(86_400_000 * day).unwrap(),
+        ..Default::default()
+    }));
+    changes::store_whole(
+        connection,
+        SeriesState::read(connection, 1).unwrap().unwrap(),
+        &stored,
+    )
+    .unwrap();
 
-    let next_page = |cursor| history_pages::history(connection, &Default::default(), cursor, |_| true).unwrap();
+    let next_page =
+        |cursor| history_pages::history(connection, &Default::default(), cursor, |_| true).unwrap();
     let mut page = next_page(None);
     import(connection, days("old", 200..210).chain(days("newer", 0..1)));
     let mut parts = page.parts;
@@ -170,7 +221,15 @@ fn a_listing_of_several_pages_has_each_point_and_change_once_and_no_later_import
         parts.append(&mut page.parts);
     }
     assert!(parts.len() > 4);
-    let times = parts.iter().flat_map(|part| &part.points).map(|point| point.time_ns as u32);
+    let times = parts
+        .iter()
+        .flat_map(|part| &part.points)
+        .map(|point| point.time_ns as u32);
     assert!(times.eq((1..=300).chain(1..=300)));
-    assert!(parts.into_iter().flat_map(|part| part.series.unwrap().changes).eq(stored));
+    assert!(
+        parts
+            .into_iter()
+            .flat_map(|part| part.series.unwrap().changes)
+            .eq(stored)
+    );
 }

@@ -9,8 +9,11 @@ use super::blobs::{self, BlobRow, Chunker, uses};
 use super::schedules::ScheduleKey;
 
 const FIRST: &str = concat!(include_str!("1_runs.sql"), include_str!("1_tracking.sql"));
-const SECOND: &str =
-    concat!(include_str!("2_authors.sql"), include_str!("2_imports.sql"), include_str!("2_upkeep.sql"));
+const SECOND: &str = concat!(
+    include_str!("2_authors.sql"),
+    include_str!("2_imports.sql"),
+    include_str!("2_upkeep.sql")
+);
 
 pub(super) fn steps() -> Vec<M<'static>> {
     let second = M::up_with_hook(SECOND, |transaction: &rusqlite::Transaction<'_>| {
@@ -27,13 +30,18 @@ fn cut_blobs_into_chunks(connection: &Connection) -> Result<()> {
         "DELETE FROM blobs WHERE id NOT IN (SELECT blob_id FROM run_blobs UNION SELECT blob_id FROM schedule_blobs)",
     )?;
     let mut used_blobs = connection.prepare("SELECT id FROM blobs")?;
-    let mut take_piece =
-        connection.prepare("DELETE FROM uncut_blobs WHERE blob_id = ? AND position = ? RETURNING bytes")?;
-    for blob in used_blobs.query_map([], |row| row.get(0))?.collect::<Result<Vec<i64>>>()? {
+    let mut take_piece = connection
+        .prepare("DELETE FROM uncut_blobs WHERE blob_id = ? AND position = ? RETURNING bytes")?;
+    for blob in used_blobs
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<Vec<i64>>>()?
+    {
         let mut chunker = Chunker::default();
         for position in 0.. {
-            let piece: Option<Vec<u8>> =
-                take_piece.query_map([blob, position], |row| row.get(0))?.next().transpose()?;
+            let piece: Option<Vec<u8>> = take_piece
+                .query_map([blob, position], |row| row.get(0))?
+                .next()
+                .transpose()?;
             let Some(piece) = piece else { break };
             blobs::append(connection, BlobRow(blob), &chunker.push(&piece)?)?;
         }
@@ -55,7 +63,10 @@ fn record_uses_of_blobs(connection: &Connection) -> Result<()> {
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
         if let Ok(submission) = v1::Submission::decode(row.get_ref("protobuf")?.as_blob()?) {
-            let key = ScheduleKey { project: row.get("project")?, name: row.get("name")? };
+            let key = ScheduleKey {
+                project: row.get("project")?,
+                name: row.get("name")?,
+            };
             uses::set_schedule(connection, &key, &uses::Uses::of(&submission))?;
         }
     }

@@ -20,7 +20,9 @@ const PEERS_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/detecti
 fn main() -> Result<(), Box<dyn Error>> {
     let (mut seed, mut series, mut reruns, mut peers) = (2027, 2000, 500, Vec::new());
     // Cargo adds `--bench`.
-    let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
+    let mut arguments = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench");
     while let Some(flag) = arguments.next() {
         let value = arguments.next().ok_or(USAGE)?;
         match flag.as_str() {
@@ -31,7 +33,16 @@ fn main() -> Result<(), Box<dyn Error>> {
             _ => return Err(USAGE.into()),
         }
     }
-    let (once, rerun) = (Sample { seed, count: series }, Sample { seed, count: reruns });
+    let (once, rerun) = (
+        Sample {
+            seed,
+            count: series,
+        },
+        Sample {
+            seed,
+            count: reruns,
+        },
+    );
 
     println!(
         "Seed {seed}; {series} series a figure, {reruns} when rerun. Noise: normal / heavy tails / bimodal / AR(1).\n"
@@ -41,23 +52,40 @@ fn main() -> Result<(), Box<dyn Error>> {
     );
     println!("|---|---|---|---|---|---|");
     print_row("Warpfleet", once, rerun, &mut warpfleet);
-    peers.iter().try_for_each(|peer| print_row_of_peer(peer, once, rerun))?;
+    peers
+        .iter()
+        .try_for_each(|peer| print_row_of_peer(peer, once, rerun))?;
     print_times_by_length(seed);
     Ok(())
 }
 
 /// A peer answers each line of times with a line of indices, so that one scorer judges all on the same series.
 fn print_row_of_peer(name: &str, once: Sample, rerun: Sample) -> Result<(), Box<dyn Error>> {
-    let mut peer =
-        Command::new("python3").args([PEERS_SCRIPT, name]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let mut peer = Command::new("python3")
+        .args([PEERS_SCRIPT, name])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
     let mut questions = peer.stdin.take().ok_or("no pipe to the peer")?;
     let mut answers = BufReader::new(peer.stdout.take().ok_or("no pipe from the peer")?).lines();
     let version = answers.next().ok_or("the peer did not start")??;
     print_row(&version, once, rerun, &mut |times| {
-        let line: String = times.iter().map(|time| format!("{time} ")).chain(["\n".to_owned()]).collect();
-        questions.write_all(line.as_bytes()).expect("the peer reads");
-        let answer = answers.next().and_then(Result::ok).expect("the peer answers");
-        answer.split_whitespace().map(|index| index.parse().expect("the peer answers with indices")).collect()
+        let line: String = times
+            .iter()
+            .map(|time| format!("{time} "))
+            .chain(["\n".to_owned()])
+            .collect();
+        questions
+            .write_all(line.as_bytes())
+            .expect("the peer reads");
+        let answer = answers
+            .next()
+            .and_then(Result::ok)
+            .expect("the peer answers");
+        answer
+            .split_whitespace()
+            .map(|index| index.parse().expect("the peer answers with indices"))
+            .collect()
     });
     drop(questions);
     peer.wait()?;
@@ -66,7 +94,9 @@ fn print_row_of_peer(name: &str, once: Sample, rerun: Sample) -> Result<(), Box<
 
 fn print_row(name: &str, once: Sample, rerun: Sample, detect: Detector) {
     let by_kind = |digits: usize, figure: &mut dyn FnMut(Kind) -> f64| {
-        KINDS.map(|kind| format!("{:.digits$}", figure(kind))).join(" / ")
+        KINDS
+            .map(|kind| format!("{:.digits$}", figure(kind)))
+            .join(" / ")
     };
     let figures = [
         by_kind(2, &mut |kind| once.false_alarms(kind, detect)),
@@ -81,7 +111,11 @@ fn print_row(name: &str, once: Sample, rerun: Sample, detect: Detector) {
 /// On series with a step, which take longer than those without.
 fn median_ms(sample: Sample, detect: Detector) -> f64 {
     let series = KINDS.into_iter().flat_map(|kind| sample.series(kind, 0.02));
-    median(series.map(|(times, _)| time_ms(|| detect(&times))).collect())
+    median(
+        series
+            .map(|(times, _)| time_ms(|| detect(&times)))
+            .collect(),
+    )
 }
 
 /// On normal noise with a 2% step in the middle, from cards that take turns.
@@ -95,8 +129,12 @@ fn print_times_by_length(seed: u64) {
                 source: at as u32 % cards,
             };
             let time_a_series = |_| {
-                let points: Vec<Point> =
-                    Kind::Normal.sample(&mut rng, length).into_iter().enumerate().map(point).collect();
+                let points: Vec<Point> = Kind::Normal
+                    .sample(&mut rng, length)
+                    .into_iter()
+                    .enumerate()
+                    .map(point)
+                    .collect();
                 time_ms(|| changes(&points, Noise::Measured, 0.01))
             };
             median((0..21).map(time_a_series).collect())

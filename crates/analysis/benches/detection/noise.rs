@@ -15,7 +15,12 @@ pub enum Kind {
     Correlated,
 }
 
-pub const KINDS: [Kind; 4] = [Kind::Normal, Kind::HeavyTails, Kind::Bimodal, Kind::Correlated];
+pub const KINDS: [Kind; 4] = [
+    Kind::Normal,
+    Kind::HeavyTails,
+    Kind::Bimodal,
+    Kind::Correlated,
+];
 
 impl Kind {
     pub fn sample(self, rng: &mut Rng, length: usize) -> Vec<f64> {
@@ -28,7 +33,9 @@ impl Kind {
                     let chi_squared: f64 = (0..3).map(|_| normal(rng).powi(2)).sum();
                     normal(rng) / chi_squared.sqrt() + if rng.f64() < 0.02 { 8.0 } else { 0.0 }
                 }
-                Self::Bimodal => (if rng.bool() { 0.95 } else { -0.95 }) + rest_of_unit(0.95) * normal(rng),
+                Self::Bimodal => {
+                    (if rng.bool() { 0.95 } else { -0.95 }) + rest_of_unit(0.95) * normal(rng)
+                }
                 Self::Correlated => 0.5 * previous + rest_of_unit(0.5) * normal(rng),
             };
             previous

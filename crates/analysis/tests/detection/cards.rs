@@ -16,21 +16,38 @@ const MOVED_FOR_GOOD: Rota = |at| u32::from(at >= 100);
 const JUST_MOVED: Rota = |at| u32::from(at >= 196);
 
 /// Series of 200 points in which card 1 is 2% slower than card 0.
-fn on_two_cards(kind: Kind, deviation: f64, rota: Rota, shape: impl Fn(usize) -> f64) -> Vec<Vec<Point>> {
-    let mut all = noisy(kind, deviation, 200, |at| shape(at) * (1.0 + 0.02 * f64::from(rota(at))));
-    all.iter_mut().flat_map(|points| points.iter_mut().enumerate()).for_each(|(at, point)| point.source = rota(at));
+fn on_two_cards(
+    kind: Kind,
+    deviation: f64,
+    rota: Rota,
+    shape: impl Fn(usize) -> f64,
+) -> Vec<Vec<Point>> {
+    let mut all = noisy(kind, deviation, 200, |at| {
+        shape(at) * (1.0 + 0.02 * f64::from(rota(at)))
+    });
+    all.iter_mut()
+        .flat_map(|points| points.iter_mut().enumerate())
+        .for_each(|(at, point)| point.source = rota(at));
     all
 }
 
 #[test]
 fn moving_between_two_unequal_cards_is_no_change() {
-    for rota in [ALTERNATING, AT_RANDOM, LONG_STRETCHES, MOVED_FOR_GOOD, JUST_MOVED] {
+    for rota in [
+        ALTERNATING,
+        AT_RANDOM,
+        LONG_STRETCHES,
+        MOVED_FOR_GOOD,
+        JUST_MOVED,
+    ] {
         for kind in KINDS {
             check_steps(&on_two_cards(kind, 0.01, rota, |_| 1.0), &[]);
         }
         for deviation in [0.0, 0.002] {
             assert!(
-                on_two_cards(Kind::Normal, deviation, rota, |_| 1.0).iter().all(|points| measured(points).is_empty())
+                on_two_cards(Kind::Normal, deviation, rota, |_| 1.0)
+                    .iter()
+                    .all(|points| measured(points).is_empty())
             );
         }
     }
@@ -39,7 +56,12 @@ fn moving_between_two_unequal_cards_is_no_change() {
 #[test]
 fn a_spike_at_a_handover_is_no_change() {
     for spike in [98, 99, 100, 101] {
-        check_steps(&on_two_cards(Kind::Normal, 0.005, MOVED_FOR_GOOD, |at| if at == spike { 1.05 } else { 1.0 }), &[]);
+        check_steps(
+            &on_two_cards(Kind::Normal, 0.005, MOVED_FOR_GOOD, |at| {
+                if at == spike { 1.05 } else { 1.0 }
+            }),
+            &[],
+        );
     }
 }
 
@@ -47,26 +69,41 @@ fn a_spike_at_a_handover_is_no_change() {
 fn a_step_on_both_cards_is_one_change() {
     for rota in [ALTERNATING, AT_RANDOM, LONG_STRETCHES, MOVED_FOR_GOOD] {
         for start in [60, 197] {
-            check_steps(&on_two_cards(Kind::Normal, 0.003, rota, |at| step(at, start, 0.03)), &[(start, 0.03)]);
+            check_steps(
+                &on_two_cards(Kind::Normal, 0.003, rota, |at| step(at, start, 0.03)),
+                &[(start, 0.03)],
+            );
         }
     }
 }
 
 #[test]
 fn a_drift_on_both_cards_is_reported() {
-    let drifting = |rota| on_two_cards(Kind::Normal, 0.005, rota, |at| 1.0 + 0.05 * at as f64 / 200.0);
+    let drifting = |rota| {
+        on_two_cards(Kind::Normal, 0.005, rota, |at| {
+            1.0 + 0.05 * at as f64 / 200.0
+        })
+    };
     for rota in [ALTERNATING, AT_RANDOM] {
-        check(&drifting(rota), |found| matches!(found, [drift] if drift.is_drift));
+        check(
+            &drifting(rota),
+            |found| matches!(found, [drift] if drift.is_drift),
+        );
     }
     // Here steps at the handovers, with other offsets, fit about as well.
-    check(&drifting(LONG_STRETCHES), |found| (0.03..0.06).contains(&found.iter().map(size).sum()));
+    check(&drifting(LONG_STRETCHES), |found| {
+        (0.03..0.06).contains(&found.iter().map(size).sum())
+    });
 }
 
 #[test]
 fn a_change_has_the_times_of_its_own_card() {
     let found = measured(&on_two_cards(Kind::Normal, 0.0, ALTERNATING, |at| step(at, 61, 0.5))[0]);
     assert_eq!(
-        found.iter().map(|change| (change.before_ns.round(), change.after_ns.round())).collect::<Vec<_>>(),
+        found
+            .iter()
+            .map(|change| (change.before_ns.round(), change.after_ns.round()))
+            .collect::<Vec<_>>(),
         [(10_200.0, 15_300.0)]
     );
 }
@@ -74,22 +111,32 @@ fn a_change_has_the_times_of_its_own_card() {
 #[test]
 fn a_jump_too_large_for_a_new_card_is_a_change() {
     for kind in [Kind::Normal, Kind::Correlated] {
-        check_steps(&on_two_cards(kind, 0.002, MOVED_FOR_GOOD, |at| step(at, 100, 0.3)), &[(100, 0.3)]);
+        check_steps(
+            &on_two_cards(kind, 0.002, MOVED_FOR_GOOD, |at| step(at, 100, 0.3)),
+            &[(100, 0.3)],
+        );
     }
 }
 
 #[test]
 fn one_card_that_slows_is_a_change() {
     for (deviation, start) in [(0.0, 101), (0.002, 101), (0.002, 191), (0.01, 101)] {
-        let all = on_two_cards(Kind::Normal, deviation, ALTERNATING, |at| step(at, start, 0.1 * (at % 2) as f64));
-        check(&all, |found| matches!(found, [change] if size(change) > 0.04 && change.index.abs_diff(start) <= 5));
+        let all = on_two_cards(Kind::Normal, deviation, ALTERNATING, |at| {
+            step(at, start, 0.1 * (at % 2) as f64)
+        });
+        check(
+            &all,
+            |found| matches!(found, [change] if size(change) > 0.04 && change.index.abs_diff(start) <= 5),
+        );
     }
 }
 
 #[test]
 fn a_step_shows_when_every_run_rents_another_card() {
     let mut all = noisy(Kind::Normal, 0.007, 200, |at| step(at, 100, 0.05));
-    all.iter_mut().flat_map(|points| points.iter_mut().zip(0..)).for_each(|(point, source)| point.source = source);
+    all.iter_mut()
+        .flat_map(|points| points.iter_mut().zip(0..))
+        .for_each(|(point, source)| point.source = source);
     check_steps(&all, &[(100, 0.05)]);
 }
 
@@ -98,7 +145,10 @@ fn cards_that_take_turns_are_compared_across_a_step() {
     for rota in [ALTERNATING, AT_RANDOM, LONG_STRETCHES] {
         for points in on_two_cards(Kind::Normal, 0.005, rota, |at| step(at, 100, 0.3)) {
             let found = offsets(&points);
-            assert!(matches!(found[..], [(0, 1.0), (1, slower)] if (slower - 1.02).abs() < 0.004), "{found:?}");
+            assert!(
+                matches!(found[..], [(0, 1.0), (1, slower)] if (slower - 1.02).abs() < 0.004),
+                "{found:?}"
+            );
         }
     }
 }
@@ -106,7 +156,16 @@ fn cards_that_take_turns_are_compared_across_a_step() {
 #[test]
 fn cards_that_never_took_turns_are_not_compared() {
     for rota in [MOVED_FOR_GOOD, |_| 0] {
-        assert_eq!(offsets(&on_two_cards(Kind::Normal, 0.002, rota, |_| 1.0)[0]), []);
+        assert_eq!(
+            offsets(&on_two_cards(Kind::Normal, 0.002, rota, |_| 1.0)[0]),
+            []
+        );
     }
-    assert_eq!(offsets(&[0, 1, 0, 1].map(|source| Point { time_ns: BASE_NS, source })), []);
+    assert_eq!(
+        offsets(&[0, 1, 0, 1].map(|source| Point {
+            time_ns: BASE_NS,
+            source
+        })),
+        []
+    );
 }

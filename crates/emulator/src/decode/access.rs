@@ -10,7 +10,9 @@ use crate::program::{Access, Action, Constant, Cost, Kind, Memory, Pipe, Slot};
 const ISSUE: Cost = Cost::of(Pipe::IssueOnly, 1);
 
 fn space(instruction: &Instruction) -> Option<Space> {
-    instruction.modifiers().find_map(|modifier| modifier.split("::").next()?.parse().ok())
+    instruction
+        .modifiers()
+        .find_map(|modifier| modifier.split("::").next()?.parse().ok())
 }
 
 fn plain_access(action: Action, memory: Memory, offset: i64, element: Type, bytes: u32) -> Access {
@@ -33,30 +35,68 @@ fn plain_access(action: Action, memory: Memory, offset: i64, element: Type, byte
 
 impl Decoder<'_> {
     pub(super) fn access(&mut self, instruction: &Instruction) -> Decoded {
-        let element = types(instruction).next().filter(|element| element.bytes() <= 8).ok_or(THIS_FORM)?;
-        if ["async", "shared::cluster", "v8"].iter().any(|modifier| instruction.has(modifier)) {
+        let element = types(instruction)
+            .next()
+            .filter(|element| element.bytes() <= 8)
+            .ok_or(THIS_FORM)?;
+        if ["async", "shared::cluster", "v8"]
+            .iter()
+            .any(|modifier| instruction.has(modifier))
+        {
             return Err(THIS_FORM);
         }
-        let atomic = || instruction.modifiers().find_map(|modifier| modifier.parse().ok()).map(Action::Atomic);
-        let (action, address, outputs, values) = match (instruction.opcode(), &instruction.operands[..]) {
-            ("ld" | "ldu", [to, address, ..]) => (Action::Load, address, self.parts(to), vec![]),
-            ("st", [address, from, ..]) => (Action::Store, address, vec![], self.parts(from)),
-            ("red", [address, value, ..]) => (atomic().ok_or(THIS_FORM)?, address, vec![], vec![value.clone()]),
-            ("atom", [to, address, values @ ..]) => {
-                let values = values.get(..if instruction.has("cas") { 2 } else { 1 }).ok_or(THIS_FORM)?;
-                (atomic().ok_or(THIS_FORM)?, address, vec![to.clone()], values.to_vec())
-            }
-            _ => return Err(THIS_FORM),
+        let atomic = || {
+            instruction
+                .modifiers()
+                .find_map(|modifier| modifier.parse().ok())
+                .map(Action::Atomic)
         };
-        let parts = if matches!(action, Action::Atomic(_)) { 1 } else { outputs.len() + values.len() };
+        let (action, address, outputs, values) =
+            match (instruction.opcode(), &instruction.operands[..]) {
+                ("ld" | "ldu", [to, address, ..]) => {
+                    (Action::Load, address, self.parts(to), vec![])
+                }
+                ("st", [address, from, ..]) => (Action::Store, address, vec![], self.parts(from)),
+                ("red", [address, value, ..]) => (
+                    atomic().ok_or(THIS_FORM)?,
+                    address,
+                    vec![],
+                    vec![value.clone()],
+                ),
+                ("atom", [to, address, values @ ..]) => {
+                    let values = values
+                        .get(..if instruction.has("cas") { 2 } else { 1 })
+                        .ok_or(THIS_FORM)?;
+                    (
+                        atomic().ok_or(THIS_FORM)?,
+                        address,
+                        vec![to.clone()],
+                        values.to_vec(),
+                    )
+                }
+                _ => return Err(THIS_FORM),
+            };
+        let parts = if matches!(action, Action::Atomic(_)) {
+            1
+        } else {
+            outputs.len() + values.len()
+        };
         let bytes = element.bytes() * parts as u32;
-        let (Operand::Address(base, offset), 1 | 2 | 4, ..=16) = (address, parts, bytes) else { return Err(THIS_FORM) };
-        let outputs = outputs.iter().map(|output| self.output(output)).collect::<Decoded<Vec<_>>>()?;
+        let (Operand::Address(base, offset), 1 | 2 | 4, ..=16) = (address, parts, bytes) else {
+            return Err(THIS_FORM);
+        };
+        let outputs = outputs
+            .iter()
+            .map(|output| self.output(output))
+            .collect::<Decoded<Vec<_>>>()?;
         let space = self.space_of(instruction, base)?;
-        let in_frame = !self.callers.is_empty() || matches!(**base, Operand::Symbol(Symbol::FunctionVariable(_), _));
+        let in_frame = !self.callers.is_empty()
+            || matches!(**base, Operand::Symbol(Symbol::FunctionVariable(_), _));
         let memory = match (space, &**base) {
             (Some(Space::Param), _) if in_frame => Memory::Local,
-            (Some(Space::Param), &Operand::Symbol(Symbol::Parameter(index), _)) if action == Action::Load => {
+            (Some(Space::Param), &Operand::Symbol(Symbol::Parameter(index), _))
+                if action == Action::Load =>
+            {
                 return self.kernel_parameter(index, *offset, element, &outputs);
             }
             (Some(Space::Param | Space::Const), _) if action == Action::Load => Memory::Constant,
@@ -68,7 +108,9 @@ impl Decoder<'_> {
         };
         // The arguments of a call travel in registers.
         let is_free = space == Some(Space::Param) && in_frame;
-        let is_volatile = ["volatile", "relaxed", "acquire", "release", "cv"].iter().any(|word| instruction.has(word));
+        let is_volatile = ["volatile", "relaxed", "acquire", "release", "cv"]
+            .iter()
+            .any(|word| instruction.has(word));
         let access = Access {
             machine_bytes: if is_free { 0 } else { bytes },
             is_volatile,
@@ -76,8 +118,17 @@ impl Decoder<'_> {
             skips_l1: is_volatile || instruction.has("cg"),
             ..plain_access(action, memory, *offset, element, bytes)
         };
-        let inputs = [vec![self.input(base, Type::U64)?], self.inputs(&values, element)?].concat();
-        self.emit(Kind::Access(access), &outputs, &inputs, if is_free { Cost::FREE } else { ISSUE });
+        let inputs = [
+            vec![self.input(base, Type::U64)?],
+            self.inputs(&values, element)?,
+        ]
+        .concat();
+        self.emit(
+            Kind::Access(access),
+            &outputs,
+            &inputs,
+            if is_free { Cost::FREE } else { ISSUE },
+        );
         Ok(())
     }
 
@@ -89,8 +140,17 @@ impl Decoder<'_> {
         }
     }
 
-    fn kernel_parameter(&mut self, index: usize, offset: i64, element: Type, outputs: &[Slot]) -> Decoded {
-        let start = parameter_offsets(self.frame.function).nth(index).ok_or(THIS_FORM)?.wrapping_add_signed(offset);
+    fn kernel_parameter(
+        &mut self,
+        index: usize,
+        offset: i64,
+        element: Type,
+        outputs: &[Slot],
+    ) -> Decoded {
+        let start = parameter_offsets(self.frame.function)
+            .nth(index)
+            .ok_or(THIS_FORM)?
+            .wrapping_add_signed(offset);
         for (&output, part) in outputs.iter().zip(0..) {
             let at_byte = start.wrapping_add(part * u64::from(element.bytes()));
             let parameter = self.constant(Constant::Parameter { at_byte, element });
@@ -119,18 +179,42 @@ impl Decoder<'_> {
                 ],
             ) if [4, 8, 16].contains(bytes) => {
                 let bytes = *bytes as u64;
-                let read_bytes = match rest.get(..rest.len().saturating_sub(instruction.has("L2::cache_hint").into())) {
-                    Some(&[Operand::Register(index)]) if self.frame.function.registers[index].element == Type::Pred => {
-                        let unless_ignored = unary(move |is_ignored: bool| if is_ignored { 0 } else { bytes });
-                        self.temporary(Formula::free(unless_ignored), &[self.frame.registers[index]])
+                let read_bytes = match rest.get(
+                    ..rest
+                        .len()
+                        .saturating_sub(instruction.has("L2::cache_hint").into()),
+                ) {
+                    Some(&[Operand::Register(index)])
+                        if self.frame.function.registers[index].element == Type::Pred =>
+                    {
+                        let unless_ignored =
+                            unary(move |is_ignored: bool| if is_ignored { 0 } else { bytes });
+                        self.temporary(
+                            Formula::free(unless_ignored),
+                            &[self.frame.registers[index]],
+                        )
                     }
                     Some([size]) => self.input(size, Type::U32)?,
                     _ => self.literal(bytes),
                 };
-                let action = Action::CopyToShared { shared_offset: *shared_offset };
+                let action = Action::CopyToShared {
+                    shared_offset: *shared_offset,
+                };
                 let access = plain_access(action, Memory::Global, *offset, Type::B32, bytes as u32);
-                let inputs = [self.input(from, Type::U64)?, self.input(to, Type::U64)?, read_bytes];
-                self.emit(Kind::Access(Access { skips_l1: level == "cg", ..access }), &[], &inputs, ISSUE);
+                let inputs = [
+                    self.input(from, Type::U64)?,
+                    self.input(to, Type::U64)?,
+                    read_bytes,
+                ];
+                self.emit(
+                    Kind::Access(Access {
+                        skips_l1: level == "cg",
+                        ..access
+                    }),
+                    &[],
+                    &inputs,
+                    ISSUE,
+                );
             }
             _ => return Err("this instruction"),
         }
@@ -146,10 +230,16 @@ impl Decoder<'_> {
             _ => return Err(THIS_FORM),
         };
         let formula = match instruction.opcode() {
-            "isspacep" => Formula::new(unary(move |a| memory_at(a) == memory), Cost::of(Pipe::Integer, 1)),
+            "isspacep" => Formula::new(
+                unary(move |a| memory_at(a) == memory),
+                Cost::of(Pipe::Integer, 1),
+            ),
             _ if window == 0 => Formula::copy(),
             _ if instruction.has("to") => Formula::free(unary(|address: u32| address)),
-            _ => Formula::new(unary(move |offset: u32| window + u64::from(offset)), Cost::of(Pipe::Integer, 1)),
+            _ => Formula::new(
+                unary(move |offset: u32| window + u64::from(offset)),
+                Cost::of(Pipe::Integer, 1),
+            ),
         };
         self.apply(formula, instruction, Type::U64)
     }

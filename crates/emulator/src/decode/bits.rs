@@ -17,7 +17,12 @@ pub fn formula(instruction: &Instruction, element: Type) -> Option<Formula> {
         return None;
     }
     let plain = |function| Formula::new(function, simple(element));
-    let counting = |function| Formula::new(function, Cost::of(Pipe::Special, element.bytes().div_ceil(4) as u8));
+    let counting = |function| {
+        Formula::new(
+            function,
+            Cost::of(Pipe::Special, element.bytes().div_ceil(4) as u8),
+        )
+    };
     let wraps = instruction.has("wrap");
     let amount = move |bits: u32| if wraps { bits % 32 } else { bits.min(32) };
     Some(match instruction.opcode() {
@@ -27,13 +32,16 @@ pub fn formula(instruction: &Instruction, element: Type) -> Option<Formula> {
         "not" if element == Type::Pred => Formula::free(unary(|a: bool| !a)),
         "not" => plain(unary(|a: u64| !a)).being(Algebra::Logic),
         "shl" if element.bytes() <= 4 => {
-            Formula::new(binary(u64::unbounded_shl), Cost::of(Pipe::Add, 1)).being(Algebra::ShiftLeft)
+            Formula::new(binary(u64::unbounded_shl), Cost::of(Pipe::Add, 1))
+                .being(Algebra::ShiftLeft)
         }
         "shl" => plain(binary(u64::unbounded_shl)).being(Algebra::ShiftLeft),
-        "shf" if instruction.has("l") => {
-            plain(ternary(move |low: u32, high: u64, by| (high << 32 | u64::from(low)) << amount(by) >> 32))
-        }
-        "shf" => plain(ternary(move |low: u32, high: u64, by| (high << 32 | u64::from(low)) >> amount(by))),
+        "shf" if instruction.has("l") => plain(ternary(move |low: u32, high: u64, by| {
+            (high << 32 | u64::from(low)) << amount(by) >> 32
+        })),
+        "shf" => plain(ternary(move |low: u32, high: u64, by| {
+            (high << 32 | u64::from(low)) >> amount(by)
+        })),
         "bmsk" => plain(binary(move |at, count| ones(amount(count)) << amount(at))),
         "prmt" => plain(ternary(permute)),
         opcode => for_integer!(element, T, {
@@ -45,17 +53,24 @@ pub fn formula(instruction: &Instruction, element: Type) -> Option<Formula> {
                 "brev" => counting(unary(T::reverse_bits)),
                 "bfind" => {
                     let gives_shift = instruction.has("shiftamt");
-                    counting(unary(move |a: T| match (if i128::from(a) < 0 { !a } else { a }).leading_zeros() {
-                        T::BITS => u32::MAX,
-                        zeros if gives_shift => zeros,
-                        zeros => T::BITS - 1 - zeros,
+                    counting(unary(move |a: T| {
+                        match (if i128::from(a) < 0 { !a } else { a }).leading_zeros() {
+                            T::BITS => u32::MAX,
+                            zeros if gives_shift => zeros,
+                            zeros => T::BITS - 1 - zeros,
+                        }
                     }))
                 }
                 "bfe" => plain(ternary(|a: T, at: u32, count: u32| {
                     let unused = T::BITS.saturating_sub(count & 0xff);
-                    a.unbounded_shr(at & 0xff).unbounded_shl(unused).unbounded_shr(unused)
+                    a.unbounded_shr(at & 0xff)
+                        .unbounded_shl(unused)
+                        .unbounded_shr(unused)
                 })),
-                "szext" => plain(binary(move |a: T, n| a.unbounded_shl(32 - amount(n)).unbounded_shr(32 - amount(n)))),
+                "szext" => plain(binary(move |a: T, n| {
+                    a.unbounded_shl(32 - amount(n))
+                        .unbounded_shr(32 - amount(n))
+                })),
                 _ => return None,
             }
         })?,
@@ -67,7 +82,11 @@ fn permute(low: u32, high: u64, selectors: u32) -> u32 {
     let bytes = (high << 32 | u64::from(low)).to_le_bytes();
     u32::from_le_bytes(std::array::from_fn(|index| {
         let selector = selectors as usize >> (4 * index);
-        if selector & 8 == 0 { bytes[selector & 7] } else { (bytes[selector & 7] as i8 >> 7) as u8 }
+        if selector & 8 == 0 {
+            bytes[selector & 7]
+        } else {
+            (bytes[selector & 7] as i8 >> 7) as u8
+        }
     }))
 }
 
@@ -75,17 +94,29 @@ impl Decoder<'_> {
     /// `bfi` and `lop3`, which have one input more than an operation can take.
     pub(super) fn four_inputs(&mut self, instruction: &Instruction) -> Decoded {
         let element = types(instruction).next().ok_or(THIS_FORM)?;
-        let [output, a, b, c, last] = &instruction.operands[..] else { return Err(THIS_FORM) };
-        let (a, b, mut c) = (self.input(a, element)?, self.input(b, element)?, self.input(c, element)?);
+        let [output, a, b, c, last] = &instruction.operands[..] else {
+            return Err(THIS_FORM);
+        };
+        let (a, b, mut c) = (
+            self.input(a, element)?,
+            self.input(b, element)?,
+            self.input(c, element)?,
+        );
         let function = match (instruction.opcode(), last) {
             ("lop3", &Operand::Integer(table)) => ternary(move |a: u32, b: u32, c: u32| {
-                let pick = |value: u32, row: u32, bit: u32| if row & bit == 0 { !value } else { value };
+                let pick =
+                    |value: u32, row: u32, bit: u32| if row & bit == 0 { !value } else { value };
                 let rows = (0..8).filter(|row| table >> row & 1 == 1);
-                rows.fold(0, |result, row| result | pick(a, row, 4) & pick(b, row, 2) & pick(c, row, 1))
+                rows.fold(0, |result, row| {
+                    result | pick(a, row, 4) & pick(b, row, 2) & pick(c, row, 1)
+                })
             }),
             ("bfi", count) => {
                 let inputs = [c, self.input(count, element)?];
-                c = self.temporary(Formula::free(binary(|at: u32, n: u32| at & 0xff | (n & 0xff) << 8)), &inputs);
+                c = self.temporary(
+                    Formula::free(binary(|at: u32, n: u32| at & 0xff | (n & 0xff) << 8)),
+                    &inputs,
+                );
                 ternary(|field: u64, base: u64, place: u32| {
                     let mask = ones(place >> 8).unbounded_shl(place & 0xff);
                     base & !mask | field.unbounded_shl(place & 0xff) & mask

@@ -25,8 +25,14 @@ impl Decoder<'_> {
         if let Some((mask, rest)) = operands.split_last().filter(|_| instruction.has("sync")) {
             (members, operands) = (self.input(mask, Type::B32)?, rest);
         }
-        let shuffle = |mode| Collective::Shuffle { mode, has_two_register_operands: false };
-        let mode = instruction.modifiers().find(|&modifier| modifier != "sync").ok_or(THIS_FORM)?;
+        let shuffle = |mode| Collective::Shuffle {
+            mode,
+            has_two_register_operands: false,
+        };
+        let mode = instruction
+            .modifiers()
+            .find(|&modifier| modifier != "sync")
+            .ok_or(THIS_FORM)?;
         let collective = match (opcode, mode, operands.len()) {
             ("shfl", "up", 3) => shuffle(ShuffleMode::Up),
             ("shfl", "down", 3) => shuffle(ShuffleMode::Down),
@@ -38,12 +44,28 @@ impl Decoder<'_> {
             ("vote", "ballot", 1) => Collective::Ballot,
             ("match", "any", 1) => Collective::MatchAny(element),
             ("match", "all", 1) => Collective::MatchAll(element),
-            ("redux", _, 1) if !element.is_float() => Collective::Reduce(mode.parse().or(Err(THIS_FORM))?, element),
+            ("redux", _, 1) if !element.is_float() => {
+                Collective::Reduce(mode.parse().or(Err(THIS_FORM))?, element)
+            }
             _ => return Err(THIS_FORM),
         };
-        let inputs =
-            [vec![members], self.inputs(operands, if opcode == "vote" { Type::Pred } else { element })?].concat();
-        let cost = if matches!(opcode, "redux" | "match") { Cost::of(Pipe::Convert, 1) } else { ISSUE };
+        let inputs = [
+            vec![members],
+            self.inputs(
+                operands,
+                if opcode == "vote" {
+                    Type::Pred
+                } else {
+                    element
+                },
+            )?,
+        ]
+        .concat();
+        let cost = if matches!(opcode, "redux" | "match") {
+            Cost::of(Pipe::Convert, 1)
+        } else {
+            ISSUE
+        };
         self.emit(Kind::Collective(collective), &outputs, &inputs, cost);
         Ok(())
     }
@@ -53,13 +75,30 @@ impl Decoder<'_> {
             _ if instruction.has("cluster") => return Err("clusters of blocks"),
             [mask] if instruction.has("warp") => {
                 let mask = self.input(mask, Type::B32)?;
-                self.emit(Kind::Collective(Collective::Converge), &[], &[mask, ZERO], ISSUE);
+                self.emit(
+                    Kind::Collective(Collective::Converge),
+                    &[],
+                    &[mask, ZERO],
+                    ISSUE,
+                );
                 return Ok(());
             }
             [output, numbers @ .., predicate] if instruction.has("red") => {
-                let barrier = [("popc", Barrier::Count), ("and", Barrier::All), ("or", Barrier::Any)];
-                let (_, barrier) = barrier.into_iter().find(|(name, _)| instruction.has(name)).ok_or(THIS_FORM)?;
-                (barrier, Some(self.output(output)?), numbers, self.input(predicate, Type::Pred)?)
+                let barrier = [
+                    ("popc", Barrier::Count),
+                    ("and", Barrier::All),
+                    ("or", Barrier::Any),
+                ];
+                let (_, barrier) = barrier
+                    .into_iter()
+                    .find(|(name, _)| instruction.has(name))
+                    .ok_or(THIS_FORM)?;
+                (
+                    barrier,
+                    Some(self.output(output)?),
+                    numbers,
+                    self.input(predicate, Type::Pred)?,
+                )
             }
             numbers if instruction.has("arrive") => (Barrier::Arrive, None, numbers, ZERO),
             numbers => (Barrier::Wait, None, numbers, ZERO),

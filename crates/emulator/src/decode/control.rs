@@ -18,7 +18,9 @@ impl<'m> Decoder<'m> {
             ("exit", _) => self.jump(EXIT_LABEL, ISSUE),
             ("call", operands) => self.call(operands)?,
             ("trap" | "brkpt", _) => self.emit(Kind::Trap("the kernel trapped"), &[], &[], ISSUE),
-            ("membar" | "fence", _) if !instruction.has("cta") => self.emit(Kind::Fence, &[], &[], ISSUE),
+            ("membar" | "fence", _) if !instruction.has("cta") => {
+                self.emit(Kind::Fence, &[], &[], ISSUE)
+            }
             ("bra" | "brx", _) => return Err(THIS_FORM),
             _ => self.emit(Kind::Nothing, &[], &[], ISSUE),
         }
@@ -43,7 +45,12 @@ impl<'m> Decoder<'m> {
     }
 
     pub(super) fn place(&mut self, label: usize) {
-        if self.draft.ops.last().is_some_and(|op| op.branch().is_none()) {
+        if self
+            .draft
+            .ops
+            .last()
+            .is_some_and(|op| op.branch().is_none())
+        {
             self.free_jump(label);
         }
         self.labels[label] = self.draft.ops.len();
@@ -68,14 +75,24 @@ impl<'m> Decoder<'m> {
         self.skip_unless_guarded(after);
         self.emit(Kind::Nothing, &[], &[], ISSUE.and(Pipe::Integer, 2));
         for (target, number) in targets.iter().zip(0..) {
-            let &Operand::Label(label) = target else { return Err(THIS_FORM) };
+            let &Operand::Label(label) = target else {
+                return Err(THIS_FORM);
+            };
             let inputs = [index, self.literal(number)];
             let slot = self.temporary(Formula::free(binary(|a: u32, b: u32| a == b)), &inputs);
-            self.guard = Some(Guard { slot, is_negated: false });
+            self.guard = Some(Guard {
+                slot,
+                is_negated: false,
+            });
             self.jump(self.frame.first_label + label, Cost::FREE);
         }
         self.guard = None;
-        self.emit(Kind::Trap("the index lies outside the jump table"), &[], &[], Cost::FREE);
+        self.emit(
+            Kind::Trap("the index lies outside the jump table"),
+            &[],
+            &[],
+            Cost::FREE,
+        );
         self.place(after);
         Ok(())
     }
@@ -86,17 +103,24 @@ impl<'m> Decoder<'m> {
             rest => (&[][..], rest),
         };
         let (callee, arguments) = match rest {
-            [Operand::Symbol(Symbol::Function(index), _)] => (&self.module.functions[*index], &[][..]),
-            [Operand::Symbol(Symbol::Function(index), _), Operand::List(arguments)] => {
-                (&self.module.functions[*index], &arguments[..])
+            [Operand::Symbol(Symbol::Function(index), _)] => {
+                (&self.module.functions[*index], &[][..])
             }
+            [
+                Operand::Symbol(Symbol::Function(index), _),
+                Operand::List(arguments),
+            ] => (&self.module.functions[*index], &arguments[..]),
             _ => return Err("calls through pointers"),
         };
         let is_running = |frame: &Frame| std::ptr::eq(frame.function, callee);
         match callee.name.as_str() {
-            _ if is_running(&self.frame) || self.callers.iter().any(is_running) => return Err("recursion"),
+            _ if is_running(&self.frame) || self.callers.iter().any(is_running) => {
+                return Err("recursion");
+            }
             _ if self.callers.len() == MAX_CALL_DEPTH => return Err("calls nested this deep"),
-            _ if results.len() != callee.results.len() || arguments.len() != callee.parameters.len() => {
+            _ if results.len() != callee.results.len()
+                || arguments.len() != callee.parameters.len() =>
+            {
                 return Err(THIS_FORM);
             }
             _ if callee.is_defined => self.inline(callee, results, arguments)?,
@@ -107,21 +131,38 @@ impl<'m> Decoder<'m> {
         Ok(())
     }
 
-    fn inline(&mut self, callee: &'m Function, results: &[Operand], arguments: &[Operand]) -> Decoded {
+    fn inline(
+        &mut self,
+        callee: &'m Function,
+        results: &[Operand],
+        arguments: &[Operand],
+    ) -> Decoded {
         let after = self.new_label();
         self.skip_unless_guarded(after);
         let mut frame = Frame::new(callee, self.frame.top, self.new_label());
         // The caller's slot, and whether it is a result, in the order of the callee's first registers.
         let mut in_registers = Vec::new();
-        let results = results.iter().zip(&callee.results).zip((0..).map(Symbol::Result));
-        let arguments = arguments.iter().zip(&callee.parameters).zip((0..).map(Symbol::Parameter));
+        let results = results
+            .iter()
+            .zip(&callee.results)
+            .zip((0..).map(Symbol::Result));
+        let arguments = arguments
+            .iter()
+            .zip(&callee.parameters)
+            .zip((0..).map(Symbol::Parameter));
         for ((actual, formal), symbol) in results.chain(arguments) {
             match (actual, formal.space, symbol) {
                 (_, Space::Reg, _) if formal.width > 1 => return Err(THIS_FORM),
-                (_, Space::Reg, Symbol::Result(_)) => in_registers.push((self.output(actual)?, true)),
-                (_, Space::Reg, _) => in_registers.push((self.input(actual, formal.element)?, false)),
+                (_, Space::Reg, Symbol::Result(_)) => {
+                    in_registers.push((self.output(actual)?, true))
+                }
+                (_, Space::Reg, _) => {
+                    in_registers.push((self.input(actual, formal.element)?, false))
+                }
                 (Operand::Symbol(actual, 0), ..) => {
-                    frame.addresses.insert(symbol, *self.frame.addresses.get(actual).ok_or(THIS_FORM)?);
+                    frame
+                        .addresses
+                        .insert(symbol, *self.frame.addresses.get(actual).ok_or(THIS_FORM)?);
                 }
                 _ => return Err(THIS_FORM),
             }
@@ -129,7 +170,10 @@ impl<'m> Decoder<'m> {
         self.emit(Kind::Nothing, &[], &[], ISSUE);
         self.callers.push(std::mem::replace(&mut self.frame, frame));
         self.declare();
-        let pairs: Vec<_> = in_registers.into_iter().zip(self.frame.registers.clone()).collect();
+        let pairs: Vec<_> = in_registers
+            .into_iter()
+            .zip(self.frame.registers.clone())
+            .collect();
         for &((outer, _), inner) in pairs.iter().filter(|((_, is_result), _)| !is_result) {
             self.compute(Formula::copy(), inner, &[outer]);
         }

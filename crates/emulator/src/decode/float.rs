@@ -28,8 +28,16 @@ impl Style {
             "rp" | "rpi" => Some(Rounding::Up),
             _ => None,
         });
-        let ceiling = instruction.has("sat").then_some(1.0).or(instruction.has("relu").then_some(f64::INFINITY));
-        Self { format, rounding: rounding.unwrap_or(Rounding::Nearest), flushes: instruction.has("ftz"), ceiling }
+        let ceiling = instruction
+            .has("sat")
+            .then_some(1.0)
+            .or(instruction.has("relu").then_some(f64::INFINITY));
+        Self {
+            format,
+            rounding: rounding.unwrap_or(Rounding::Nearest),
+            flushes: instruction.has("ftz"),
+            ceiling,
+        }
     }
 
     pub fn is_plain(self) -> bool {
@@ -37,7 +45,11 @@ impl Style {
     }
 
     pub fn read(self, bits: u64) -> f64 {
-        if self.flushes { self.format.flush(self.format.widen(bits)) } else { self.format.widen(bits) }
+        if self.flushes {
+            self.format.flush(self.format.widen(bits))
+        } else {
+            self.format.widen(bits)
+        }
     }
 
     pub fn write(self, real: Real) -> u64 {
@@ -59,7 +71,10 @@ pub fn is_pair(element: Type) -> bool {
 }
 
 pub fn formula(instruction: &Instruction, element: Type) -> Option<Formula> {
-    let (opcode, style) = (instruction.opcode(), Style::of(instruction, Format::of(element)?));
+    let (opcode, style) = (
+        instruction.opcode(),
+        Style::of(instruction, Format::of(element)?),
+    );
     if opcode == "testp" {
         return classify(instruction, style.format);
     }
@@ -72,8 +87,14 @@ pub fn formula(instruction: &Instruction, element: Type) -> Option<Formula> {
     if types(instruction).count() > 1 {
         return None;
     }
-    let native = if style.is_plain() { native(opcode, element) } else { None };
-    let function = native.or_else(|| sign_bit(opcode, element)).or_else(|| in_software(instruction, style, element))?;
+    let native = if style.is_plain() {
+        native(opcode, element)
+    } else {
+        None
+    };
+    let function = native
+        .or_else(|| sign_bit(opcode, element))
+        .or_else(|| in_software(instruction, style, element))?;
     // With an explicit rounding mode, a multiply and an add must stay apart.
     let algebra = match opcode {
         _ if !has_only(instruction, "ftz") => Algebra::Other,
@@ -85,7 +106,11 @@ pub fn formula(instruction: &Instruction, element: Type) -> Option<Formula> {
 }
 
 fn arity(opcode: &str) -> usize {
-    if matches!(opcode, "fma" | "mad") { 3 } else { 2 }
+    if matches!(opcode, "fma" | "mad") {
+        3
+    } else {
+        2
+    }
 }
 
 fn native(opcode: &str, element: Type) -> Option<Lanewise> {
@@ -107,7 +132,11 @@ fn native(opcode: &str, element: Type) -> Option<Lanewise> {
 }
 
 fn sign_bit(opcode: &str, element: Type) -> Option<Lanewise> {
-    let sign: u64 = if is_pair(element) { 0x8000_8000 } else { 1 << (8 * element.bytes() - 1) };
+    let sign: u64 = if is_pair(element) {
+        0x8000_8000
+    } else {
+        1 << (8 * element.bytes() - 1)
+    };
     match opcode {
         "neg" => Some(unary(move |a: u64| a ^ sign)),
         "abs" => Some(unary(move |a: u64| a & !sign)),
@@ -118,7 +147,11 @@ fn sign_bit(opcode: &str, element: Type) -> Option<Lanewise> {
 
 fn in_software(instruction: &Instruction, style: Style, element: Type) -> Option<Lanewise> {
     if let Some(directed) = style.rounding.directed(instruction.opcode()) {
-        return Some(in_style(move |a, b, c| Real::exactly(directed(a, b, c)), style, element));
+        return Some(in_style(
+            move |a, b, c| Real::exactly(directed(a, b, c)),
+            style,
+            element,
+        ));
     }
     let keeps_nan = instruction.has("NaN");
     let exact: fn(f64, f64, f64) -> Real = match instruction.opcode() {
@@ -136,8 +169,20 @@ fn in_software(instruction: &Instruction, style: Style, element: Type) -> Option
         "tanh" => |a, _, _| Real::exactly(libm::tanh(a)),
         "lg2" => |a, _, _| Real::exactly(libm::log2(a)),
         "ex2" => |a, _, _| Real::exactly(libm::exp2(a)),
-        "min" if keeps_nan => |a, b, _| Real::exactly(if a.is_nan() || b.is_nan() { f64::NAN } else { least(a, b) }),
-        "max" if keeps_nan => |a, b, _| Real::exactly(if a.is_nan() || b.is_nan() { f64::NAN } else { -least(-a, -b) }),
+        "min" if keeps_nan => |a, b, _| {
+            Real::exactly(if a.is_nan() || b.is_nan() {
+                f64::NAN
+            } else {
+                least(a, b)
+            })
+        },
+        "max" if keeps_nan => |a, b, _| {
+            Real::exactly(if a.is_nan() || b.is_nan() {
+                f64::NAN
+            } else {
+                -least(-a, -b)
+            })
+        },
         "min" => |a, b, _| Real::exactly(least(a, b)),
         "max" => |a, b, _| Real::exactly(-least(-a, -b)),
         _ => return None,
@@ -145,17 +190,29 @@ fn in_software(instruction: &Instruction, style: Style, element: Type) -> Option
     Some(in_style(exact, style, element))
 }
 
-fn in_style(exact: impl Fn(f64, f64, f64) -> Real + Send + Sync + 'static, style: Style, element: Type) -> Lanewise {
-    let one = move |a: u64, b: u64, c: u64| style.write(exact(style.read(a), style.read(b), style.read(c)));
+fn in_style(
+    exact: impl Fn(f64, f64, f64) -> Real + Send + Sync + 'static,
+    style: Style,
+    element: Type,
+) -> Lanewise {
+    let one = move |a: u64, b: u64, c: u64| {
+        style.write(exact(style.read(a), style.read(b), style.read(c)))
+    };
     match is_pair(element) {
-        true => ternary(move |a: u64, b: u64, c: u64| one(a, b, c) | one(a >> 16, b >> 16, c >> 16) << 16),
+        true => ternary(move |a: u64, b: u64, c: u64| {
+            one(a, b, c) | one(a >> 16, b >> 16, c >> 16) << 16
+        }),
         false => ternary(one),
     }
 }
 
 /// Unlike `f64::min`, this orders the two zeros.
 fn least(a: f64, b: f64) -> f64 {
-    if b.is_nan() || a < b || (a == b && a.is_sign_negative()) { a } else { b }
+    if b.is_nan() || a < b || (a == b && a.is_sign_negative()) {
+        a
+    } else {
+        b
+    }
 }
 
 fn classify(instruction: &Instruction, format: Format) -> Option<Formula> {
@@ -169,24 +226,47 @@ fn classify(instruction: &Instruction, format: Format) -> Option<Formula> {
         "subnormal" => &[Subnormal],
         _ => return None,
     };
-    let category =
-        move |value: f64| if value != 0.0 && format.flush(value) == 0.0 { Subnormal } else { value.classify() };
-    Some(Formula::new(unary(move |a: u64| accepted.contains(&category(format.widen(a)))), Cost::of(Integer, 1)))
+    let category = move |value: f64| {
+        if value != 0.0 && format.flush(value) == 0.0 {
+            Subnormal
+        } else {
+            value.classify()
+        }
+    };
+    Some(Formula::new(
+        unary(move |a: u64| accepted.contains(&category(format.widen(a)))),
+        Cost::of(Integer, 1),
+    ))
 }
 
 /// Division and roots are an estimate by the special unit, refined by multiply-adds, and a branch for rare cases.
 fn cost(instruction: &Instruction, element: Type) -> Cost {
-    let (estimate, is_approximate) = (Cost::of(Special, 1), instruction.has("approx") || instruction.has("full"));
+    let (estimate, is_approximate) = (
+        Cost::of(Special, 1),
+        instruction.has("approx") || instruction.has("full"),
+    );
     match (instruction.opcode(), element) {
         // These become modifiers of their consumer's operand.
         ("neg" | "abs", _) => Cost::FREE,
         ("copysign", _) => Cost::of(Integer, 1),
         ("rcp" | "rsqrt", Type::F64) if is_approximate && instruction.has("ftz") => estimate,
-        ("rcp" | "rsqrt", Type::F64) => estimate.and(Double, 5).and(Integer, 1).and(Add, 1).with_branch(),
-        ("div" | "sqrt", Type::F64) => estimate.and(Double, 8).and(Integer, 2).and(Add, 3).with_branch(),
+        ("rcp" | "rsqrt", Type::F64) => estimate
+            .and(Double, 5)
+            .and(Integer, 1)
+            .and(Add, 1)
+            .with_branch(),
+        ("div" | "sqrt", Type::F64) => estimate
+            .and(Double, 8)
+            .and(Integer, 2)
+            .and(Add, 3)
+            .with_branch(),
         (_, Type::F64) => Cost::of(Double, 1),
         ("div", _) if !is_approximate => estimate.and(Special, 1).and(Float, 5).with_branch(),
-        ("rcp" | "sqrt", _) if !is_approximate => estimate.and(Float, 4).and(Integer, 1).and(Add, 1).with_branch(),
+        ("rcp" | "sqrt", _) if !is_approximate => estimate
+            .and(Float, 4)
+            .and(Integer, 1)
+            .and(Add, 1)
+            .with_branch(),
         ("div" | "sin" | "cos", _) => estimate.and(Float, 1),
         ("rcp" | "sqrt" | "rsqrt" | "lg2" | "ex2", Type::F32) if !instruction.has("ftz") => {
             estimate.and(Float, 2).and(Integer, 1)

@@ -10,10 +10,14 @@ use super::types;
 
 pub fn needed_for(instruction: &Instruction) -> ComputeCapability {
     let uses = |wanted: &[Type]| types(instruction).any(|element| wanted.contains(&element));
-    let (is_half, is_bfloat) = (uses(&[Type::F16, Type::F16x2]), uses(&[Type::Bf16, Type::Bf16x2]));
+    let (is_half, is_bfloat) = (
+        uses(&[Type::F16, Type::F16x2]),
+        uses(&[Type::Bf16, Type::Bf16x2]),
+    );
     let (major, minor) = match instruction.opcode() {
         "tcgen05" => (10, 0),
-        "wgmma" | "stmatrix" | "elect" | "mapa" | "multimem" | "griddepcontrol" | "setmaxnreg" | "tensormap" => (9, 0),
+        "wgmma" | "stmatrix" | "elect" | "mapa" | "multimem" | "griddepcontrol" | "setmaxnreg"
+        | "tensormap" => (9, 0),
         "cp" if instruction.has("bulk") => (9, 0),
         "cp" | "redux" | "mbarrier" => (8, 0),
         "atom" | "red" if is_bfloat => (9, 0),
@@ -37,16 +41,20 @@ pub fn needed_for(instruction: &Instruction) -> ComputeCapability {
 }
 
 fn atomic(instruction: &Instruction) -> (u32, u32) {
-    let is_shared = instruction.modifiers().any(|modifier| modifier.starts_with("shared"));
+    let is_shared = instruction
+        .modifiers()
+        .any(|modifier| modifier.starts_with("shared"));
     match types(instruction).next() {
         Some(Type::F16 | Type::B16) => (7, 0),
         Some(Type::F64 | Type::F16x2) => (6, 0),
         Some(Type::F32) => (2, 0),
-        Some(element) if element.bytes() == 8 => match ["add", "cas", "exch"].iter().any(|op| instruction.has(op)) {
-            true if is_shared => (2, 0),
-            true => (1, 2),
-            false => (3, 2),
-        },
+        Some(element) if element.bytes() == 8 => {
+            match ["add", "cas", "exch"].iter().any(|op| instruction.has(op)) {
+                true if is_shared => (2, 0),
+                true => (1, 2),
+                false => (3, 2),
+            }
+        }
         _ if is_shared => (1, 2),
         _ => (1, 1),
     }

@@ -21,7 +21,9 @@ use warpfleet_ptx::{Function, Instruction, Module, Symbol, Type};
 pub use operands::parameter_offsets;
 
 use crate::lanes::{Lanewise, unary};
-use crate::program::{Algebra, Constant, Cost, Edge, Guard, Kind, Op, Origin, Pipe, SharedVariable, Slot, Value, ZERO};
+use crate::program::{
+    Algebra, Constant, Cost, Edge, Guard, Kind, Op, Origin, Pipe, SharedVariable, Slot, Value, ZERO,
+};
 
 /// After inlining.
 const MAX_OPS: usize = 200_000;
@@ -85,7 +87,11 @@ struct Formula {
 
 impl Formula {
     fn new(function: Lanewise, cost: Cost) -> Self {
-        Self { function, cost, algebra: Algebra::Other }
+        Self {
+            function,
+            cost,
+            algebra: Algebra::Other,
+        }
     }
 
     fn free(function: Lanewise) -> Self {
@@ -115,14 +121,23 @@ const CARRY: Slot = 1;
 pub fn kernel(module: &Module, kernel: &Function) -> Result<Draft, Reason> {
     let unsupported = |text: String| Reason::new(ReasonCode::UnsupportedByEmulator, text);
     if module.address_bits != 64 {
-        return Err(unsupported("the emulator runs only PTX with `.address_size 64`".into()));
+        return Err(unsupported(
+            "the emulator runs only PTX with `.address_size 64`".into(),
+        ));
     }
     let zero = Value::Constant(Constant::Bits(0));
     let values = vec![zero, Value::Register { words: 0 }];
     let mut decoder = Decoder {
         module,
-        files: module.files.iter().map(|(&number, path)| (number, path.as_str().into())).collect(),
-        draft: Draft { values, ..Draft::default() },
+        files: module
+            .files
+            .iter()
+            .map(|(&number, path)| (number, path.as_str().into()))
+            .collect(),
+        draft: Draft {
+            values,
+            ..Draft::default()
+        },
         interned: HashMap::from([(zero, ZERO)]),
         shared_addresses: HashMap::new(),
         labels: vec![Edge::EXIT.pc],
@@ -140,24 +155,43 @@ pub fn kernel(module: &Module, kernel: &Function) -> Result<Draft, Reason> {
     decoder.emit(Kind::Nothing, &[], &[], overhead);
     decoder.body();
     if decoder.is_too_large() {
-        return Err(unsupported(format!("with its functions inlined, the kernel has over {MAX_OPS} instructions")));
+        return Err(unsupported(format!(
+            "with its functions inlined, the kernel has over {MAX_OPS} instructions"
+        )));
     }
     decoder.list_unnamed_shared_variables();
-    let Decoder { mut draft, labels, .. } = decoder;
+    let Decoder {
+        mut draft, labels, ..
+    } = decoder;
     for (pc, op) in draft.ops.iter_mut().enumerate() {
         if let Kind::Branch(branch) = &mut op.kind {
             branch.taken = Edge::to(labels[branch.taken.pc]);
-            branch.otherwise = if op.guard.is_some() { Edge::to(pc + 1) } else { branch.taken };
+            branch.otherwise = if op.guard.is_some() {
+                Edge::to(pc + 1)
+            } else {
+                branch.taken
+            };
         }
     }
-    let alignment = module.variables.iter().filter(|variable| variable.is_extern).map(|variable| variable.alignment);
+    let alignment = module
+        .variables
+        .iter()
+        .filter(|variable| variable.is_extern)
+        .map(|variable| variable.alignment);
     draft.dynamic_shared_at = operands::align(draft.shared_bytes, alignment.fold(16, u32::max));
     Ok(draft)
 }
 
 impl<'m> Frame<'m> {
     fn new(function: &'m Function, top: u64, return_label: usize) -> Self {
-        Self { function, registers: Vec::new(), addresses: HashMap::new(), top, first_label: 0, return_label }
+        Self {
+            function,
+            registers: Vec::new(),
+            addresses: HashMap::new(),
+            top,
+            first_label: 0,
+            return_label,
+        }
     }
 }
 
@@ -169,8 +203,14 @@ impl Decoder<'_> {
     fn body(&mut self) {
         let function = self.frame.function;
         self.frame.first_label = self.labels.len();
-        self.labels.extend(function.labels.iter().map(|_| Edge::EXIT.pc));
-        let mut labels: Vec<_> = function.labels.iter().copied().zip(self.frame.first_label..).collect();
+        self.labels
+            .extend(function.labels.iter().map(|_| Edge::EXIT.pc));
+        let mut labels: Vec<_> = function
+            .labels
+            .iter()
+            .copied()
+            .zip(self.frame.first_label..)
+            .collect();
         labels.sort_unstable();
         let mut labels = labels.into_iter().peekable();
         for index in 0..=function.instructions.len() {
@@ -191,11 +231,14 @@ impl Decoder<'_> {
         self.origin = Arc::new(Origin {
             instruction: instruction.name.chars().take(80).collect(),
             ptx_line: instruction.line,
-            source: source.and_then(|source| Some((self.files.get(&source.file)?.clone(), source.line))),
+            source: source
+                .and_then(|source| Some((self.files.get(&source.file)?.clone(), source.line))),
             needs: generation::needed_for(instruction),
         });
-        self.guard = (instruction.guard)
-            .map(|guard| Guard { slot: self.frame.registers[guard.register], is_negated: guard.is_negated });
+        self.guard = (instruction.guard).map(|guard| Guard {
+            slot: self.frame.registers[guard.register],
+            is_negated: guard.is_negated,
+        });
         if let Err(what) = self.dispatch(instruction) {
             self.emit(Kind::Unsupported(what), &[], &[], Cost::FREE);
         }
@@ -210,14 +253,20 @@ impl Decoder<'_> {
             "mov" => self.moved(instruction),
             "cvt" => self.conversion(instruction),
             "setp" | "set" | "selp" | "slct" => self.comparison(instruction),
-            "shfl" | "vote" | "match" | "redux" | "activemask" | "bar" | "barrier" => self.collective(instruction),
-            "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt" | "membar" | "fence" | "nanosleep"
-            | "prefetch" | "prefetchu" | "pmevent" | "griddepcontrol" => self.control(instruction),
+            "shfl" | "vote" | "match" | "redux" | "activemask" | "bar" | "barrier" => {
+                self.collective(instruction)
+            }
+            "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt" | "membar" | "fence"
+            | "nanosleep" | "prefetch" | "prefetchu" | "pmevent" | "griddepcontrol" => {
+                self.control(instruction)
+            }
             "bfi" | "lop3" => self.four_inputs(instruction),
             "addc" | "subc" | "madc" => self.with_carry(instruction),
-            _ if instruction.has("u16x2") || instruction.has("s16x2") => {
-                self.apply(packed::on_halves(instruction).ok_or(THIS_FORM)?, instruction, Type::B32)
-            }
+            _ if instruction.has("u16x2") || instruction.has("s16x2") => self.apply(
+                packed::on_halves(instruction).ok_or(THIS_FORM)?,
+                instruction,
+                Type::B32,
+            ),
             _ if instruction.has("cc") => self.with_carry(instruction),
             _ => {
                 let element = element.ok_or("this instruction")?;
@@ -234,16 +283,25 @@ impl Decoder<'_> {
 
     /// Emits `formula` on the instruction's own operands, whose literals are of type `element`.
     fn apply(&mut self, formula: Formula, instruction: &Instruction, element: Type) -> Decoded {
-        let (output, inputs) =
-            instruction.operands.split_first().filter(|(_, rest)| rest.len() <= 3).ok_or(THIS_FORM)?;
+        let (output, inputs) = instruction
+            .operands
+            .split_first()
+            .filter(|(_, rest)| rest.len() <= 3)
+            .ok_or(THIS_FORM)?;
         let (output, inputs) = (self.output(output)?, self.inputs(inputs, element)?);
         self.compute(formula, output, &inputs);
         Ok(())
     }
 
     fn compute(&mut self, formula: Formula, output: Slot, inputs: &[Slot]) {
-        let inputs: [Slot; 3] = std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(ZERO));
-        self.emit(Kind::Compute(formula.function), &[output], &inputs, formula.cost);
+        let inputs: [Slot; 3] =
+            std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(ZERO));
+        self.emit(
+            Kind::Compute(formula.function),
+            &[output],
+            &inputs,
+            formula.cost,
+        );
         if let Some(op) = self.draft.ops.last_mut() {
             op.algebra = formula.algebra;
         }
@@ -274,10 +332,14 @@ impl Decoder<'_> {
 
 /// The types among an instruction's modifiers.
 fn types(instruction: &Instruction) -> impl Iterator<Item = Type> {
-    instruction.modifiers().filter_map(|modifier| modifier.parse().ok())
+    instruction
+        .modifiers()
+        .filter_map(|modifier| modifier.parse().ok())
 }
 
 /// Whether every modifier is a type or one of `known`, so that none is silently ignored.
 fn has_only(instruction: &Instruction, known: &str) -> bool {
-    instruction.modifiers().all(|modifier| modifier.parse::<Type>().is_ok() || known.split(' ').any(|k| k == modifier))
+    instruction
+        .modifiers()
+        .all(|modifier| modifier.parse::<Type>().is_ok() || known.split(' ').any(|k| k == modifier))
 }

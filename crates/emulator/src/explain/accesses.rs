@@ -25,7 +25,9 @@ impl Subject<'_> {
     pub(super) fn access_groups(&self) -> Vec<Group<'_>> {
         let (program, mut groups) = (self.totals.program, BTreeMap::new());
         for (site, example) in self.seen.examples.iter().enumerate() {
-            let ((op, access), &Some(example)) = (program.site(site), example) else { continue };
+            let ((op, access), &Some(example)) = (program.site(site), example) else {
+                continue;
+            };
             let (action, preposition) = match access.action {
                 Action::Load => ("load", "of"),
                 Action::Store => ("store", "to"),
@@ -38,11 +40,26 @@ impl Subject<'_> {
             };
             let (pcs, events) = Default::default();
             let key = (op.origin.source.clone(), what.clone());
-            let group = groups.entry(key).or_insert(Group { subject: self, what, access, example, pcs, events });
+            let group = groups.entry(key).or_insert(Group {
+                subject: self,
+                what,
+                access,
+                example,
+                pcs,
+                events,
+            });
             group.pcs.push(program.sites[site]);
-            group.events.0.iter_mut().zip(self.totals.sites[site].0).for_each(|(sum, count)| *sum += count);
+            group
+                .events
+                .0
+                .iter_mut()
+                .zip(self.totals.sites[site].0)
+                .for_each(|(sum, count)| *sum += count);
         }
-        groups.into_values().filter(|group| group.requests() > 0.0).collect()
+        groups
+            .into_values()
+            .filter(|group| group.requests() > 0.0)
+            .collect()
     }
 }
 
@@ -78,16 +95,29 @@ impl Group<'_> {
             Memory::Local => vec![self.local_memory()],
             Memory::Global | Memory::Generic => {
                 let scattered = self.uncoalesced().or_else(|| self.pages());
-                let faults = [self.camping(), scattered, self.translation(), self.contention()];
-                let bandwidth = self.bandwidth().filter(|_| faults.iter().all(Option::is_none));
-                faults.into_iter().chain([self.latency(), bandwidth]).collect()
+                let faults = [
+                    self.camping(),
+                    scattered,
+                    self.translation(),
+                    self.contention(),
+                ];
+                let bandwidth = self
+                    .bandwidth()
+                    .filter(|_| faults.iter().all(Option::is_none));
+                faults
+                    .into_iter()
+                    .chain([self.latency(), bandwidth])
+                    .collect()
             }
         };
         findings.into_iter().flatten().collect()
     }
 
     fn share_on(&self, resources: &[Resource]) -> f64 {
-        resources.iter().map(|&resource| self.subject.share_on(resource, &self.pcs)).fold(0.0, f64::max)
+        resources
+            .iter()
+            .map(|&resource| self.subject.share_on(resource, &self.pcs))
+            .fold(0.0, f64::max)
     }
 
     fn share(&self) -> f64 {
@@ -101,7 +131,14 @@ impl Group<'_> {
         cause: String,
         cure: impl Into<String>,
     ) -> Option<Finding> {
-        Some(Finding { kind, place: self.place(), what: self.what.clone(), cause, share_of_time, cure: cure.into() })
+        Some(Finding {
+            kind,
+            place: self.place(),
+            what: self.what.clone(),
+            cause,
+            share_of_time,
+            cure: cure.into(),
+        })
     }
 
     fn spacing(&self) -> String {
@@ -113,11 +150,14 @@ impl Group<'_> {
     }
 
     fn bank_conflict(&self) -> Option<Finding> {
-        let passes = self.events[Event::SharedLoadWavefronts] + self.events[Event::SharedStoreWavefronts];
+        let passes =
+            self.events[Event::SharedLoadWavefronts] + self.events[Event::SharedStoreWavefronts];
         let ways = Some(passes / (passes - self.events[Event::SharedBankConflicts]).max(1.0));
         let ways = ways.filter(|&ways| ways >= WASTEFUL)?;
         let cure = match self.example.stride {
-            Some(stride) if stride.unsigned_abs() >= 64 && self.access.machine_bytes <= 4 => "pad each row by one word",
+            Some(stride) if stride.unsigned_abs() >= 64 && self.access.machine_bytes <= 4 => {
+                "pad each row by one word"
+            }
             Some(stride) if stride.unsigned_abs() >= 64 => "pad each row by one element",
             _ => {
                 "let neighbouring lanes use neighbouring words, or pad so that their distance is an odd number of words"
@@ -133,8 +173,14 @@ impl Group<'_> {
         if moved < WASTEFUL * needed {
             return None;
         }
-        let (transactions, used) = (rounded(self.cost_per_request()), percent(self.events[Event::LaneBytes] / moved));
-        let mut cause = format!("uncoalesced: {}, so a request takes {transactions} transactions", self.spacing());
+        let (transactions, used) = (
+            rounded(self.cost_per_request()),
+            percent(self.events[Event::LaneBytes] / moved),
+        );
+        let mut cause = format!(
+            "uncoalesced: {}, so a request takes {transactions} transactions",
+            self.spacing()
+        );
         cause += &format!(" and uses {used} of their bytes");
         if let Some(openings) = self.page_openings() {
             cause += &format!(", and {openings}");
@@ -146,16 +192,23 @@ impl Group<'_> {
         let cure = match self.example.stride.map(i64::unsigned_abs) {
             None => "sort or group the indices, or use more of what lies next to each address",
             Some(0) => "read the value once into shared memory, or keep it in constant memory",
-            Some(stride) if stride == self.access.bytes.into() => "use words of 4 bytes or more, in aligned runs",
-            Some(..=128) => "split the structs into an array for each field; padding the rows cannot help",
-            Some(_) => "let neighbouring lanes take neighbouring elements, or pass a tile through shared memory",
+            Some(stride) if stride == self.access.bytes.into() => {
+                "use words of 4 bytes or more, in aligned runs"
+            }
+            Some(..=128) => {
+                "split the structs into an array for each field; padding the rows cannot help"
+            }
+            Some(_) => {
+                "let neighbouring lanes take neighbouring elements, or pass a tile through shared memory"
+            }
         };
         self.finding(FindingKind::Uncoalesced, self.share(), cause, cure)
     }
 
     fn camping(&self) -> Option<Finding> {
         let camping = self.subject.hardware.dram.camping.as_ref()?;
-        let load = Some(self.subject.estimate.sites[self.access.site].bus_load).filter(|&load| load >= WASTEFUL)?;
+        let load = Some(self.subject.estimate.sites[self.access.site].bus_load)
+            .filter(|&load| load >= WASTEFUL)?;
         let (all, bytes) = (camping.partitions, camping.partition_bytes);
         // A small table lies on few partitions whatever its pitch.
         if self.events[Event::Sectors] < 0.25 * self.subject.totals.count(Event::Sectors)
@@ -181,7 +234,11 @@ impl Group<'_> {
 
     /// A phrase, if they take longer than moving the bytes.
     fn page_openings(&self) -> Option<String> {
-        let bytes = rounded(self.subject.estimate.sites[self.access.site].pages_per_byte.recip());
+        let bytes = rounded(
+            self.subject.estimate.sites[self.access.site]
+                .pages_per_byte
+                .recip(),
+        );
         (self.share_on(&[Resource::DramPages]) > self.share_on(&[Resource::DramBus]))
             .then(|| format!("DRAM opens a page for every {bytes} bytes"))
     }
@@ -189,15 +246,28 @@ impl Group<'_> {
     fn pages(&self) -> Option<Finding> {
         let cause = format!("{}, since {}", self.page_openings()?, self.spacing());
         let cure = "let the threads that run together touch neighbouring addresses";
-        self.finding(FindingKind::DramPages, self.share_on(&[Resource::DramPages]), cause, cure)
+        self.finding(
+            FindingKind::DramPages,
+            self.share_on(&[Resource::DramPages]),
+            cause,
+            cure,
+        )
     }
 
     fn translation(&self) -> Option<Finding> {
         let translation = self.subject.hardware.translation.as_ref()?;
-        let share = Some(self.share_on(&[Resource::Sm(SmResource::Translation)])).filter(|&share| share > 0.25)?;
+        let share = Some(self.share_on(&[Resource::Sm(SmResource::Translation)]))
+            .filter(|&share| share > 0.25)?;
         let reach = (translation.page_bytes * u64::from(translation.entries)) >> 20;
-        let cause = format!("the addresses spread over more than the {reach} MiB that an SM has translations for");
-        self.finding(FindingKind::Translation, share, cause, "sort the indices, or take the data in smaller parts")
+        let cause = format!(
+            "the addresses spread over more than the {reach} MiB that an SM has translations for"
+        );
+        self.finding(
+            FindingKind::Translation,
+            share,
+            cause,
+            "sort the indices, or take the data in smaller parts",
+        )
     }
 
     fn latency(&self) -> Option<Finding> {
@@ -218,24 +288,39 @@ impl Group<'_> {
     fn bandwidth(&self) -> Option<Finding> {
         let limit = self.subject.estimate.limit();
         let (what, cure) = match limit {
-            Resource::DramBus => ("DRAM", "move fewer bytes: use narrower types, or fuse kernels"),
-            Resource::L2 | Resource::Sm(SmResource::LinkIn | SmResource::LinkOut) => {
-                ("L2", "keep what is used again in shared memory or registers")
-            }
-            Resource::Sm(SmResource::LoadStore) => {
-                ("L1", "use wider accesses, and keep what is used again in registers")
-            }
+            Resource::DramBus => (
+                "DRAM",
+                "move fewer bytes: use narrower types, or fuse kernels",
+            ),
+            Resource::L2 | Resource::Sm(SmResource::LinkIn | SmResource::LinkOut) => (
+                "L2",
+                "keep what is used again in shared memory or registers",
+            ),
+            Resource::Sm(SmResource::LoadStore) => (
+                "L1",
+                "use wider accesses, and keep what is used again in registers",
+            ),
             _ => return None,
         };
-        self.finding(FindingKind::Bandwidth, self.share_on(&[limit]), format!("the bandwidth of {what}"), cure)
+        self.finding(
+            FindingKind::Bandwidth,
+            self.share_on(&[limit]),
+            format!("the bandwidth of {what}"),
+            cure,
+        )
     }
 
     fn contention(&self) -> Option<Finding> {
-        let Action::Atomic(_) = self.access.action else { return None };
+        let Action::Atomic(_) = self.access.action else {
+            return None;
+        };
         let (share, cause, cure) = match self.example.memory {
             Memory::Shared => (
                 self.share(),
-                format!("atomics take {} passes for each request", rounded(self.cost_per_request())),
+                format!(
+                    "atomics take {} passes for each request",
+                    rounded(self.cost_per_request())
+                ),
                 "add within the warp first, or give each warp its own copy",
             ),
             _ => (
@@ -249,13 +334,20 @@ impl Group<'_> {
 
     fn divergent_constant(&self) -> Option<Finding> {
         let addresses = Some(self.cost_per_request()).filter(|&addresses| addresses >= WASTEFUL)?;
-        let cause = format!("constant memory serves one address at a time, and a request has {}", rounded(addresses));
-        self.finding(FindingKind::DivergentConstant, self.share(), cause, "move the table to shared or global memory")
+        let cause = format!(
+            "constant memory serves one address at a time, and a request has {}",
+            rounded(addresses)
+        );
+        self.finding(
+            FindingKind::DivergentConstant,
+            self.share(),
+            cause,
+            "move the table to shared or global memory",
+        )
     }
 
     fn local_memory(&self) -> Option<Finding> {
-        let cause =
-            "an array that is indexed by a variable lives in local memory, which is as far away as global memory";
+        let cause = "an array that is indexed by a variable lives in local memory, which is as far away as global memory";
         let cure = "index it by constants, as in an unrolled loop, or move it to shared memory";
         self.finding(FindingKind::LocalMemory, self.share(), cause.into(), cure)
     }

@@ -54,7 +54,9 @@ pub fn explanation(
             estimate,
             shares: Shares::of(totals, estimate, plan.hardware),
             time_ns: estimate.time_ns,
-            conflict_free_ns: conflict_free.as_ref().map(|estimates| estimates[index].time_ns),
+            conflict_free_ns: conflict_free
+                .as_ref()
+                .map(|estimates| estimates[index].time_ns),
         };
         subject.explanation()
     };
@@ -79,8 +81,10 @@ impl Subject<'_> {
         findings.truncate(MOST_LISTED);
         let mut times = self.estimate.times_ns.clone();
         times.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let resources =
-            times.iter().enumerate().filter(|&(rank, time)| rank < 3 || time.1 >= LEAST_SHARE * self.time_ns);
+        let resources = times
+            .iter()
+            .enumerate()
+            .filter(|&(rank, time)| rank < 3 || time.1 >= LEAST_SHARE * self.time_ns);
         let resource = |(_, &(resource, time_ns)): (usize, &(Resource, f64))| ResourceTime {
             resource: name(resource),
             time_ns,
@@ -94,7 +98,10 @@ impl Subject<'_> {
             limit: self.limit(&times),
             resources: resources.map(resource).collect(),
             occupancy: self.occupancy(),
-            counters: report::counters(std::slice::from_ref(self.totals), std::slice::from_ref(self.estimate)),
+            counters: report::counters(
+                std::slice::from_ref(self.totals),
+                std::slice::from_ref(self.estimate),
+            ),
             accesses,
             findings,
             races: self.races(),
@@ -105,24 +112,42 @@ impl Subject<'_> {
 
     /// The share of the call's time for which the operations at `pcs` use `resource`.
     fn share_on(&self, resource: Resource, pcs: &[usize]) -> f64 {
-        (pcs.iter().map(|&pc| self.shares.time_ns(resource, pc)).sum::<f64>() / self.time_ns).min(1.0)
+        (pcs.iter()
+            .map(|&pc| self.shares.time_ns(resource, pc))
+            .sum::<f64>()
+            / self.time_ns)
+            .min(1.0)
     }
 
     /// The resource that they use longest, and that share.
     fn busiest(&self, pcs: &[usize]) -> (Resource, f64) {
-        let shares = self.estimate.times_ns.iter().map(|&(resource, _)| (resource, self.share_on(resource, pcs)));
-        shares.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((Resource::Launch, 0.0))
+        let shares = self
+            .estimate
+            .times_ns
+            .iter()
+            .map(|&(resource, _)| (resource, self.share_on(resource, pcs)));
+        shares
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .unwrap_or((Resource::Launch, 0.0))
     }
 
     fn name_at(&self, memory: Memory, address: u64) -> Option<String> {
         let program = self.totals.program;
         match memory {
-            Memory::Shared => Some(match program.shared_variables.get(program.shared_variable_at(address)) {
-                Some(variable) => format!("`{}`", demangled(&variable.name)),
-                None => "dynamic shared memory".into(),
-            }),
+            Memory::Shared => Some(
+                match program
+                    .shared_variables
+                    .get(program.shared_variable_at(address))
+                {
+                    Some(variable) => format!("`{}`", demangled(&variable.name)),
+                    None => "dynamic shared memory".into(),
+                },
+            ),
             Memory::Local => None,
-            _ => self.plan.region_name(region_at(address)).map(|name| format!("`{}`", demangled(name))),
+            _ => self
+                .plan
+                .region_name(region_at(address))
+                .map(|name| format!("`{}`", demangled(name))),
         }
     }
 }
@@ -156,7 +181,9 @@ fn name(resource: Resource) -> &'static str {
 fn phrase(resource: Resource) -> String {
     match resource {
         Resource::Launch => "the cost of the launch".into(),
-        Resource::DramPages | Resource::AtomicsOnOneLine => format!("the rate of {}", name(resource)),
+        Resource::DramPages | Resource::AtomicsOnOneLine => {
+            format!("the rate of {}", name(resource))
+        }
         Resource::Sm(SmResource::Issue | SmResource::Translation) => name(resource).into(),
         Resource::Sm(_) | Resource::Pipe(_) => format!("the {}", name(resource)),
         _ => name(resource).into(),
@@ -165,15 +192,29 @@ fn phrase(resource: Resource) -> String {
 
 impl Place {
     fn of(op: &Op) -> Self {
-        let (file, line) = op.origin.source.as_ref().map(|(file, line)| (file.to_string(), *line)).unzip();
-        Self { file, line, ptx_line: op.origin.ptx_line }
+        let (file, line) = op
+            .origin
+            .source
+            .as_ref()
+            .map(|(file, line)| (file.to_string(), *line))
+            .unzip();
+        Self {
+            file,
+            line,
+            ptx_line: op.origin.ptx_line,
+        }
     }
 }
 
 /// A kernel's or a variable's name as in the source, without the function around a variable.
 fn demangled(name: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type().hide_expression_literal_types();
-    let symbol = Some(name).filter(|name| name.starts_with("_Z") && name.len() < 2000).map(cpp_demangle::Symbol::new);
+    let options = cpp_demangle::DemangleOptions::new()
+        .no_params()
+        .no_return_type()
+        .hide_expression_literal_types();
+    let symbol = Some(name)
+        .filter(|name| name.starts_with("_Z") && name.len() < 2000)
+        .map(cpp_demangle::Symbol::new);
     match symbol.and_then(|symbol| symbol.ok()?.demangle(&options).ok()) {
         Some(local) if name.starts_with("_ZZ") => local.rsplit("::").next().unwrap_or(name).into(),
         other => other.unwrap_or_else(|| name.into()),
@@ -181,11 +222,19 @@ fn demangled(name: &str) -> String {
 }
 
 fn percent(share: f64) -> String {
-    if share < 0.0995 { format!("{:.1}%", 100.0 * share) } else { format!("{:.0}%", 100.0 * share) }
+    if share < 0.0995 {
+        format!("{:.1}%", 100.0 * share)
+    } else {
+        format!("{:.0}%", 100.0 * share)
+    }
 }
 
 /// With a decimal only where it matters.
 fn rounded(number: f64) -> String {
     let is_whole = number >= 10.0 || (number - number.round()).abs() < 0.05;
-    if is_whole { format!("{number:.0}") } else { format!("{number:.1}") }
+    if is_whole {
+        format!("{number:.0}")
+    } else {
+        format!("{number:.1}")
+    }
 }

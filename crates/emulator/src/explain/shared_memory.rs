@@ -15,20 +15,34 @@ impl Subject<'_> {
         for (sites, race) in &self.seen.races {
             let index = program.shared_variable_at(race.byte);
             let [first, second] = sites.map(|site| program.site(site));
-            let mut lines = [first, second].map(|(op, access)| (&op.origin.source, access.action == Action::Load));
+            let mut lines = [first, second]
+                .map(|(op, access)| (&op.origin.source, access.action == Action::Load));
             lines.sort_unstable();
             if races.len() == MOST_LISTED || !listed.insert((index, lines)) {
                 continue;
             }
             let variable = program.shared_variables.get(index);
-            let byte =
-                race.byte.saturating_sub(variable.and_then(|found| found.address).unwrap_or(program.dynamic_shared_at));
-            let [did, does] =
-                [first, second].map(|(_, access)| if access.action == Action::Load { "reads" } else { "writes" });
-            let ([one, other], name) = (race.threads, self.name_at(Memory::Shared, race.byte).unwrap_or_default());
+            let byte = race.byte.saturating_sub(
+                variable
+                    .and_then(|found| found.address)
+                    .unwrap_or(program.dynamic_shared_at),
+            );
+            let [did, does] = [first, second].map(|(_, access)| {
+                if access.action == Action::Load {
+                    "reads"
+                } else {
+                    "writes"
+                }
+            });
+            let ([one, other], name) = (
+                race.threads,
+                self.name_at(Memory::Shared, race.byte).unwrap_or_default(),
+            );
             let cure = match one / WARP_SIZE == other / WARP_SIZE {
                 _ if sites[0] == sites[1] => "let only one thread write it, or use an atomic",
-                true => "put `__syncwarp()` or `__syncthreads()` between them; a warp's lanes need not run in step",
+                true => {
+                    "put `__syncwarp()` or `__syncthreads()` between them; a warp's lanes need not run in step"
+                }
                 false => "put `__syncthreads()` between them",
             };
             races.push(SharedRace {
@@ -49,13 +63,21 @@ impl Subject<'_> {
         let dynamic = (DYNAMIC.into(), self.step.call.dynamic_shared_bytes.into());
         let unused = variables.chain([dynamic]).zip(&self.seen.variables);
         let unused = unused.filter(|((_, bytes), uses)| *bytes > 0 && !uses.is_read);
-        let scope = if self.totals.is_sample() { " in the blocks that were sampled" } else { "" };
+        let scope = if self.totals.is_sample() {
+            " in the blocks that were sampled"
+        } else {
+            ""
+        };
         let report = unused.map(|((variable, bytes), uses)| UnusedShared {
             variable,
             bytes,
             cause: format!(
                 "{}{scope}",
-                if uses.is_written { "written but never read" } else { "declared but never used" }
+                if uses.is_written {
+                    "written but never read"
+                } else {
+                    "declared but never used"
+                }
             ),
             cure: "remove it, unless it is meant to lower occupancy".into(),
         });

@@ -29,19 +29,33 @@ struct Meeting {
 
 impl Machine<'_, '_> {
     /// Returns the state in which the lanes go on.
-    pub(super) fn arrive(&mut self, op: &Op, barrier: Barrier, lanes: Lanes) -> Result<State, Stop> {
+    pub(super) fn arrive(
+        &mut self,
+        op: &Op,
+        barrier: Barrier,
+        lanes: Lanes,
+    ) -> Result<State, Stop> {
         let first = lanes.mask.trailing_zeros() as usize;
-        let [number, threads] = [0, 1].map(|input| self.read(lanes.warp, op.inputs[input])[first] as u32 as usize);
+        let [number, threads] =
+            [0, 1].map(|input| self.read(lanes.warp, op.inputs[input])[first] as u32 as usize);
         let truth = true_lanes(self.read(lanes.warp, op.inputs[2])) & lanes.mask;
         let Some(meeting) = self.barriers.meetings.get_mut(number) else {
-            return Err(self.fault(ReasonCode::KernelTrap, op, lanes, &format!("there is no barrier {number}")));
+            return Err(self.fault(
+                ReasonCode::KernelTrap,
+                op,
+                lanes,
+                &format!("there is no barrier {number}"),
+            ));
         };
         meeting.is_in_use = true;
         meeting.expected_warps = threads.div_ceil(WARP_SIZE);
         meeting.threads = meeting.threads.saturating_add(lanes.mask.count_ones());
         meeting.true_threads = meeting.true_threads.saturating_add(truth.count_ones());
         meeting.latest = meeting.latest.max(self.warps[lanes.warp].clock.now());
-        self.meter.race_detector().into_iter().for_each(|detector| detector.arrive(lanes.warp, number));
+        self.meter
+            .race_detector()
+            .into_iter()
+            .for_each(|detector| detector.arrive(lanes.warp, number));
         if barrier != Barrier::Arrive {
             return Ok(State::AtBarrier(number));
         }
@@ -57,25 +71,47 @@ impl Machine<'_, '_> {
             if !meeting.is_in_use {
                 continue;
             }
-            let waiting: Vec<_> =
-                (0..self.warps.len()).filter(|&warp| self.warps[warp].paths.barrier() == Some(number)).collect();
+            let waiting: Vec<_> = (0..self.warps.len())
+                .filter(|&warp| self.warps[warp].paths.barrier() == Some(number))
+                .collect();
             let expected = match meeting.expected_warps {
-                0 => self.warps.iter().filter(|warp| warp.paths.live != 0).count(),
+                0 => self
+                    .warps
+                    .iter()
+                    .filter(|warp| warp.paths.live != 0)
+                    .count(),
                 warps => warps,
             };
             if waiting.len() + meeting.passed_warps >= expected {
                 // Warps run in long turns, so some may already have arrived for the barrier's next use.
-                let passed_warps = meeting.passed_warps.saturating_sub(expected.saturating_sub(waiting.len()));
-                self.barriers.meetings[number] =
-                    Meeting { is_in_use: passed_warps > 0, passed_warps, threads: 0, true_threads: 0, ..meeting };
+                let passed_warps = meeting
+                    .passed_warps
+                    .saturating_sub(expected.saturating_sub(waiting.len()));
+                self.barriers.meetings[number] = Meeting {
+                    is_in_use: passed_warps > 0,
+                    passed_warps,
+                    threads: 0,
+                    true_threads: 0,
+                    ..meeting
+                };
                 if let Some(detector) = self.meter.race_detector() {
-                    let exited = self.warps.iter().enumerate().filter(|(_, warp)| warp.paths.live == 0);
+                    let exited = self
+                        .warps
+                        .iter()
+                        .enumerate()
+                        .filter(|(_, warp)| warp.paths.live == 0);
                     exited.for_each(|(warp, _)| detector.arrive(warp, number));
-                    waiting.iter().for_each(|&warp| detector.leave(warp, number));
+                    waiting
+                        .iter()
+                        .for_each(|&warp| detector.leave(warp, number));
                 }
-                let latest = self.meter.last_arrival(meeting.latest, self.barriers.opened_at);
+                let latest = self
+                    .meter
+                    .last_arrival(meeting.latest, self.barriers.opened_at);
                 self.barriers.opened_at = latest;
-                waiting.into_iter().for_each(|warp| self.leave(warp, Meeting { latest, ..meeting }));
+                waiting
+                    .into_iter()
+                    .for_each(|warp| self.leave(warp, Meeting { latest, ..meeting }));
                 has_opened = true;
             }
         }
@@ -85,7 +121,12 @@ impl Machine<'_, '_> {
     fn leave(&mut self, warp: usize, meeting: Meeting) {
         let time = meeting.latest + self.meter.hardware.sm.barrier_latency;
         self.warps[warp].clock.wait_until(time);
-        while let Some(&path) = self.warps[warp].paths.waiting.first().filter(|path| path.is_at_barrier()) {
+        while let Some(&path) = self.warps[warp]
+            .paths
+            .waiting
+            .first()
+            .filter(|path| path.is_at_barrier())
+        {
             let paths = &mut self.warps[warp].paths;
             paths.waiting.remove(0);
             paths.add(path.at, path.mask, State::Ready);
@@ -96,7 +137,15 @@ impl Machine<'_, '_> {
                 Kind::Barrier(Barrier::Any) => (meeting.true_threads > 0).into(),
                 _ => continue,
             };
-            self.write(Lanes { warp, mask: path.mask }, op.outputs[0], &[result; _], time);
+            self.write(
+                Lanes {
+                    warp,
+                    mask: path.mask,
+                },
+                op.outputs[0],
+                &[result; _],
+                time,
+            );
         }
     }
 }

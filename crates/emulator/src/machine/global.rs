@@ -56,7 +56,10 @@ impl Region<'_> {
     #[inline]
     fn page(&self, offset: u64) -> usize {
         let page = (offset / PAGE_BYTES) as usize;
-        let table = self.tables.get(page / PAGES_IN_TABLE).and_then(Option::as_ref);
+        let table = self
+            .tables
+            .get(page / PAGES_IN_TABLE)
+            .and_then(Option::as_ref);
         table.map_or(0, |table| table[page % PAGES_IN_TABLE] as usize)
     }
 
@@ -69,7 +72,9 @@ impl Region<'_> {
             return extract(self.contents.element(index), offset & u64::from(size - 1));
         }
         let parts = 0..bytes >> size.trailing_zeros();
-        parts.fold(0, |word, part| word | self.contents.element(index + u64::from(part)) << (8 * size * part))
+        parts.fold(0, |word, part| {
+            word | self.contents.element(index + u64::from(part)) << (8 * size * part)
+        })
     }
 }
 
@@ -88,12 +93,20 @@ impl<'a> GlobalMemory<'a> {
             })
         };
         let regions = buffers.iter().map(region).collect::<Result<_, Reason>>()?;
-        Ok(Self { regions, pages: vec![[0; _]], table_bytes: 0, changes: 0, has_read_stale: false })
+        Ok(Self {
+            regions,
+            pages: vec![[0; _]],
+            table_bytes: 0,
+            changes: 0,
+            has_read_stale: false,
+        })
     }
 
     #[inline]
     pub fn holds(&self, address: u64, bytes: u32) -> bool {
-        self.regions.get(region_at(address)).is_some_and(|region| offset_at(address) + u64::from(bytes) <= region.bytes)
+        self.regions
+            .get(region_at(address))
+            .is_some_and(|region| offset_at(address) + u64::from(bytes) <= region.bytes)
     }
 
     /// Says where an address lies that `holds` refused.
@@ -103,7 +116,10 @@ impl<'a> GlobalMemory<'a> {
         match self.regions.get(nearest) {
             Some(Region { buffer, bytes, .. }) => {
                 let offset = address.wrapping_sub(address_of_region(nearest)) as i64;
-                format!("byte {offset} of `{}`, which has {bytes} bytes", buffer.name)
+                format!(
+                    "byte {offset} of `{}`, which has {bytes} bytes",
+                    buffer.name
+                )
             }
             None => format!("address {address:#x}, which is in no buffer"),
         }
@@ -134,8 +150,13 @@ impl<'a> GlobalMemory<'a> {
 
     fn make_page(&mut self, region: usize, offset: u64) -> usize {
         let (region, page) = (&mut self.regions[region], offset / PAGE_BYTES);
-        self.pages.push(std::array::from_fn(|word| region.generate(page * PAGE_BYTES + 8 * word as u64, 8)));
-        let (table, entry) = (page as usize / PAGES_IN_TABLE, page as usize % PAGES_IN_TABLE);
+        self.pages.push(std::array::from_fn(|word| {
+            region.generate(page * PAGE_BYTES + 8 * word as u64, 8)
+        }));
+        let (table, entry) = (
+            page as usize / PAGES_IN_TABLE,
+            page as usize % PAGES_IN_TABLE,
+        );
         if region.tables.len() <= table {
             self.table_bytes += (table + 1 - region.tables.len()) * size_of::<Option<Table>>();
             region.tables.resize(table + 1, None);
@@ -150,7 +171,10 @@ impl<'a> GlobalMemory<'a> {
 
     pub fn check_size(&self) -> Result<(), Reason> {
         if size_of_val(&self.pages[..]) + self.table_bytes > MAX_WRITTEN_BYTES {
-            let text = format!("the emulator would have to keep more than {} MiB of output", MAX_WRITTEN_BYTES >> 20);
+            let text = format!(
+                "the emulator would have to keep more than {} MiB of output",
+                MAX_WRITTEN_BYTES >> 20
+            );
             return Err(Reason::new(ReasonCode::UnsupportedByEmulator, text));
         }
         Ok(())
@@ -167,7 +191,11 @@ impl<'a> GlobalMemory<'a> {
 
     /// A region's first bytes.
     pub fn bytes(&self, region: usize, count: u64) -> Vec<u8> {
-        let words = (0..count.div_ceil(8)).map(|word| self.read(address_of_region(region) + 8 * word, 8));
-        words.flat_map(u64::to_le_bytes).take(count as usize).collect()
+        let words =
+            (0..count.div_ceil(8)).map(|word| self.read(address_of_region(region) + 8 * word, 8));
+        words
+            .flat_map(u64::to_le_bytes)
+            .take(count as usize)
+            .collect()
     }
 }

@@ -126,7 +126,11 @@ impl Machine<'_, '_> {
     #[inline]
     fn row_of(&self, warp: usize, slot: Slot) -> usize {
         let slot = slot as usize;
-        if slot < self.program.constants.len() { slot } else { slot + warp * self.program.warp_slots }
+        if slot < self.program.constants.len() {
+            slot
+        } else {
+            slot + warp * self.program.warp_slots
+        }
     }
 
     #[inline]
@@ -158,7 +162,11 @@ impl Machine<'_, '_> {
         let is_whole_warp = op.guard.is_none() && lanes.mask == self.warps[lanes.warp].paths.live;
         for &slot in &op.outputs {
             let row = self.row_of(lanes.warp, slot);
-            self.ready[row] = if is_whole_warp { ready } else { self.ready[row].max(ready) };
+            self.ready[row] = if is_whole_warp {
+                ready
+            } else {
+                self.ready[row].max(ready)
+            };
         }
     }
 
@@ -167,21 +175,36 @@ impl Machine<'_, '_> {
     fn guarded(&self, op: &Op, lanes: Lanes) -> Lanes {
         let Some(guard) = op.guard else { return lanes };
         let truth = true_lanes(self.read(lanes.warp, guard.slot));
-        Lanes { mask: lanes.mask & if guard.is_negated { !truth } else { truth }, ..lanes }
+        Lanes {
+            mask: lanes.mask & if guard.is_negated { !truth } else { truth },
+            ..lanes
+        }
     }
 
     #[inline]
     fn inputs_ready(&self, op: &Op, warp: usize) -> Time {
         let ready = |slot| self.ready[self.row_of(warp, slot)];
         let guard = op.guard.map_or(Time::ZERO, |guard| ready(guard.slot));
-        op.inputs.iter().fold(guard, |time, &slot| time.max(ready(slot)))
+        op.inputs
+            .iter()
+            .fold(guard, |time, &slot| time.max(ready(slot)))
     }
 
     /// Names the instruction and the first of the lanes.
     #[cold]
     fn fault(&self, code: ReasonCode, op: &Op, lanes: Lanes, what: &str) -> Stop {
         let thread = lanes.warp * WARP_SIZE + lanes.mask.trailing_zeros() as usize;
-        let (thread, block) = (start::coordinates(thread as u64, self.call.block), self.block);
-        Reason::new(code, format!("{what}: {}, thread {thread:?} of block {block:?}", op.origin)).into()
+        let (thread, block) = (
+            start::coordinates(thread as u64, self.call.block),
+            self.block,
+        );
+        Reason::new(
+            code,
+            format!(
+                "{what}: {}, thread {thread:?} of block {block:?}",
+                op.origin
+            ),
+        )
+        .into()
     }
 }

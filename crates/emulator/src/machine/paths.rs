@@ -40,7 +40,11 @@ impl Paths {
     pub fn add(&mut self, at: Edge, mask: Mask, state: State) {
         if mask == 0 || at.pc == Edge::EXIT.pc {
             self.live &= !mask;
-        } else if let Some(index) = self.waiting.iter().position(|path| path.at == at && path.state == state) {
+        } else if let Some(index) = self
+            .waiting
+            .iter()
+            .position(|path| path.at == at && path.state == state)
+        {
             self.waiting[index].mask |= mask;
         } else {
             self.waiting.push(Path { at, mask, state });
@@ -49,27 +53,39 @@ impl Paths {
 
     /// Removes the runnable path with the lowest rank.
     pub fn take_next(&mut self) -> Option<Path> {
-        let runnable =
-            self.waiting.iter().enumerate().filter(|(_, path)| matches!(path.state, State::Ready | State::Released));
+        let runnable = self
+            .waiting
+            .iter()
+            .enumerate()
+            .filter(|(_, path)| matches!(path.state, State::Ready | State::Released));
         let (index, _) = runnable.min_by_key(|(_, path)| path.at.rank)?;
         Some(self.waiting.remove(index))
     }
 
     /// Removes the lanes that wait for others at `pc`.
     pub fn take_awaiting(&mut self, pc: usize) -> Mask {
-        let index = self.waiting.iter().position(|path| path.at.pc == pc && path.state == State::AwaitsLanes);
+        let index = self
+            .waiting
+            .iter()
+            .position(|path| path.at.pc == pc && path.state == State::AwaitsLanes);
         index.map_or(0, |index| self.waiting.remove(index).mask)
     }
 
     pub fn has_several_ready(&self) -> bool {
-        self.waiting.iter().filter(|path| path.state == State::Ready).count() > 1
+        self.waiting
+            .iter()
+            .filter(|path| path.state == State::Ready)
+            .count()
+            > 1
     }
 
     /// The barrier at which every live lane waits, if there is one.
     pub fn barrier(&self) -> Option<usize> {
         let state = self.waiting.first()?.state;
         match state {
-            State::AtBarrier(number) if self.waiting.iter().all(|path| path.state == state) => Some(number),
+            State::AtBarrier(number) if self.waiting.iter().all(|path| path.state == state) => {
+                Some(number)
+            }
             _ => None,
         }
     }

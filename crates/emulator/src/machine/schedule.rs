@@ -52,12 +52,18 @@ impl Machine<'_, '_> {
         while states.len() < WATCHED_ROUNDS && self.round(0)? {
             let state = self.fingerprint();
             // Diverged lanes that poll give way only now and then, so their state repeats without being final.
-            let may_yield = self.program.polls && self.warps.iter().any(|warp| warp.paths.has_several_ready());
+            let may_yield =
+                self.program.polls && self.warps.iter().any(|warp| warp.paths.has_several_ready());
             if states.contains(&state) && !may_yield {
-                return Err(match self.program.blocks_interact && self.call.blocks() > 1 {
-                    true => self.stuck(ReasonCode::UnsupportedByEmulator, "the emulator cannot wait for a later block"),
-                    false => self.stuck(ReasonCode::TimeLimit, "an endless loop"),
-                });
+                return Err(
+                    match self.program.blocks_interact && self.call.blocks() > 1 {
+                        true => self.stuck(
+                            ReasonCode::UnsupportedByEmulator,
+                            "the emulator cannot wait for a later block",
+                        ),
+                        false => self.stuck(ReasonCode::TimeLimit, "an endless loop"),
+                    },
+                );
             }
             states.push(state);
         }
@@ -66,7 +72,13 @@ impl Machine<'_, '_> {
 
     fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (&self.rows, self.shared.all(), self.frames.all(), self.global.changes).hash(&mut hasher);
+        (
+            &self.rows,
+            self.shared.all(),
+            self.frames.all(),
+            self.global.changes,
+        )
+            .hash(&mut hasher);
         self.warps
             .iter()
             .flat_map(|warp| &warp.paths.waiting)
@@ -85,6 +97,14 @@ impl Machine<'_, '_> {
             return Reason::new(code, what).into();
         };
         let op = &self.program.ops[path.at.pc - usize::from(path.is_at_barrier())];
-        self.fault(code, op, Lanes { warp, mask: path.mask }, what)
+        self.fault(
+            code,
+            op,
+            Lanes {
+                warp,
+                mask: path.mask,
+            },
+            what,
+        )
     }
 }

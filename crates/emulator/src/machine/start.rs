@@ -2,7 +2,10 @@
 
 use warpfleet_model::{Call, Reason, ReasonCode};
 
-use super::{Allowance, Barriers, GlobalMemory, Machine, Paths, Stop, Straight, Warp, Words, address_of_region};
+use super::{
+    Allowance, Barriers, GlobalMemory, Machine, Paths, Stop, Straight, Warp, Words,
+    address_of_region,
+};
 use crate::lanes::{Mask, WARP_SIZE, extend};
 use crate::meter::{BlockRecord, Clock, Meter, Time};
 use crate::program::{Constant, Program, Special};
@@ -37,7 +40,10 @@ impl<'a, 'g> Machine<'a, 'g> {
         let row_count = program.constants.len() + warps * program.warp_slots;
         let frame_bytes = program.frame_bytes.saturating_mul(call.threads_per_block());
         if frame_bytes.max((row_count * WARP_SIZE * 8) as u64) > MAX_STATE_BYTES {
-            let text = format!("a block's registers or local memory take more than {} MiB", MAX_STATE_BYTES >> 20);
+            let text = format!(
+                "a block's registers or local memory take more than {} MiB",
+                MAX_STATE_BYTES >> 20
+            );
             return Err(Reason::new(ReasonCode::UnsupportedByEmulator, text));
         }
         let mut rows = vec![[0; WARP_SIZE]; row_count];
@@ -72,7 +78,13 @@ impl<'a, 'g> Machine<'a, 'g> {
             meter,
             rows,
             ready: vec![Time::ZERO; row_count],
-            warps: (0..warps).map(|_| Warp { paths: Paths::default(), clock: Clock::default(), polls: 0 }).collect(),
+            warps: (0..warps)
+                .map(|_| Warp {
+                    paths: Paths::default(),
+                    clock: Clock::default(),
+                    polls: 0,
+                })
+                .collect(),
             shared: Words::new(program.shared_bytes_with(call.dynamic_shared_bytes)),
             frames: Words::new(frame_bytes),
             barriers: Barriers::default(),
@@ -89,7 +101,8 @@ impl<'a, 'g> Machine<'a, 'g> {
         self.set_specials(Some(index));
         let threads = self.call.threads_per_block() as usize;
         for (warp, first_thread) in self.warps.iter_mut().zip((0..).step_by(WARP_SIZE)) {
-            warp.paths.start(Mask::MAX >> (first_thread + WARP_SIZE).saturating_sub(threads));
+            warp.paths
+                .start(Mask::MAX >> (first_thread + WARP_SIZE).saturating_sub(threads));
             warp.clock = Clock::default();
         }
         self.ready.fill(Time::ZERO);
@@ -102,9 +115,14 @@ impl<'a, 'g> Machine<'a, 'g> {
         // Setting up costs the host time too, and the record costs memory.
         let program = self.program;
         let state = self.ready.len() as u64 / 16 + (self.shared.bytes + self.frames.bytes) / 512;
-        self.work += state + (program.ops.len() + 12 * program.sites.len() + 4 * self.global.regions.len()) as u64 / 2;
+        self.work += state
+            + (program.ops.len() + 12 * program.sites.len() + 4 * self.global.regions.len()) as u64
+                / 2;
         self.run_warps()?;
-        let end = self.warps.iter().fold(Time::ZERO, |end, warp| end.max(warp.clock.now()));
+        let end = self
+            .warps
+            .iter()
+            .fold(Time::ZERO, |end, warp| end.max(warp.clock.now()));
         let end = self.meter.last_arrival(end, self.barriers.opened_at);
         Ok(self.meter.finish_block(end, self.work - work_before))
     }
@@ -114,11 +132,14 @@ impl<'a, 'g> Machine<'a, 'g> {
         let (program, sm_count) = (self.program, self.meter.hardware.device.sm_count);
         for (special, slot) in program.specials.iter().zip(program.constants.len()..) {
             for warp in 0..self.warps.len() {
-                let thread = |lane: usize| coordinates((warp * WARP_SIZE + lane) as u64, self.call.block);
+                let thread =
+                    |lane: usize| coordinates((warp * WARP_SIZE + lane) as u64, self.call.block);
                 self.rows[slot + warp * program.warp_slots] = match (*special, block) {
                     (Special::Block(axis), Some(_)) => [self.block[axis].into(); _],
                     (Special::Sm, Some(index)) => [index % u64::from(sm_count); _],
-                    (Special::Thread(axis), None) => std::array::from_fn(|lane| thread(lane)[axis].into()),
+                    (Special::Thread(axis), None) => {
+                        std::array::from_fn(|lane| thread(lane)[axis].into())
+                    }
                     (Special::Lane, None) => std::array::from_fn(|lane| lane as u64),
                     (Special::Warp, None) => [warp as u64; _],
                     (Special::LaneMask(wanted), None) => std::array::from_fn(|lane| {

@@ -43,20 +43,46 @@ impl Machine<'_, '_> {
     #[inline]
     pub(super) fn run_straight(&mut self, pc: usize, lanes: Lanes) -> usize {
         let run = pc..pc + self.straight[pc].length as usize;
-        let (constants, offset) = (self.program.constants.len(), lanes.warp * self.program.warp_slots);
-        let row = |slot: Slot| slot as usize + if (slot as usize) < constants { 0 } else { offset };
-        let (warp, rows, ready) = (&mut self.warps[lanes.warp], &mut self.rows[..], &mut self.ready[..]);
+        let (constants, offset) = (
+            self.program.constants.len(),
+            lanes.warp * self.program.warp_slots,
+        );
+        let row = |slot: Slot| {
+            slot as usize
+                + if (slot as usize) < constants {
+                    0
+                } else {
+                    offset
+                }
+        };
+        let (warp, rows, ready) = (
+            &mut self.warps[lanes.warp],
+            &mut self.rows[..],
+            &mut self.ready[..],
+        );
         let is_whole_warp = lanes.mask == warp.paths.live;
         for op in &self.straight[run.clone()] {
             let (inputs, output) = (op.inputs.map(row), row(op.output));
-            let done = warp.clock.issue(ready[inputs[0]].max(ready[inputs[1]]).max(ready[inputs[2]]), op.pace);
-            ready[output] = if is_whole_warp { done } else { ready[output].max(done) };
+            let done = warp.clock.issue(
+                ready[inputs[0]].max(ready[inputs[1]]).max(ready[inputs[2]]),
+                op.pace,
+            );
+            ready[output] = if is_whole_warp {
+                done
+            } else {
+                ready[output].max(done)
+            };
             match op.function {
                 None => {}
                 Some(function) if is_whole_warp => compute_in_place(function, rows, inputs, output),
                 Some(function) => {
                     let mut result = [0; WARP_SIZE];
-                    function(&rows[inputs[0]], &rows[inputs[1]], &rows[inputs[2]], &mut result);
+                    function(
+                        &rows[inputs[0]],
+                        &rows[inputs[1]],
+                        &rows[inputs[2]],
+                        &mut result,
+                    );
                     let target = &mut rows[output];
                     lanes_of(lanes.mask).for_each(|lane| target[lane] = result[lane]);
                 }
@@ -70,7 +96,9 @@ impl Machine<'_, '_> {
 
 #[inline]
 fn compute_in_place(function: &Lanewise, rows: &mut [Row], inputs: [usize; 3], output: usize) {
-    let (before, [target, after @ ..]) = rows.split_at_mut(output) else { return };
+    let (before, [target, after @ ..]) = rows.split_at_mut(output) else {
+        return;
+    };
     let old;
     let old = match inputs.contains(&output) {
         true => {
@@ -79,7 +107,11 @@ fn compute_in_place(function: &Lanewise, rows: &mut [Row], inputs: [usize; 3], o
         }
         false => &[0; WARP_SIZE],
     };
-    let [a, b, c] =
-        inputs.map(|row| before.get(row).or_else(|| after.get(row.wrapping_sub(output + 1))).unwrap_or(old));
+    let [a, b, c] = inputs.map(|row| {
+        before
+            .get(row)
+            .or_else(|| after.get(row.wrapping_sub(output + 1)))
+            .unwrap_or(old)
+    });
     function(a, b, c, target);
 }

@@ -48,23 +48,33 @@ impl Transfer<'_> {
         let places = lanes_of(self.mask).map(|lane| (lane, self.addresses[lane] + self.offset));
         let [first, second] = self.operands;
         match self.access.action {
-            Action::Store => places.for_each(|(lane, address)| storage.set(address, bytes, first[lane])),
+            Action::Store => {
+                places.for_each(|(lane, address)| storage.set(address, bytes, first[lane]))
+            }
             Action::Atomic(operation) => places.for_each(|(lane, address)| {
                 loaded[lane] = storage.get(address, bytes);
-                storage.set(address, bytes, atomic::apply(operation, element, loaded[lane], first[lane], second[lane]));
+                storage.set(
+                    address,
+                    bytes,
+                    atomic::apply(operation, element, loaded[lane], first[lane], second[lane]),
+                );
             }),
             _ => {
                 if self.mask == Mask::MAX {
                     loaded
                         .iter_mut()
                         .zip(self.addresses)
-                        .for_each(|(bits, address)| *bits = storage.get(address + self.offset, bytes));
+                        .for_each(|(bits, address)| {
+                            *bits = storage.get(address + self.offset, bytes)
+                        });
                 } else {
                     places.for_each(|(lane, address)| loaded[lane] = storage.get(address, bytes));
                 }
                 // A load may target a register wider than its type.
                 if element.is_signed() {
-                    loaded.iter_mut().for_each(|bits| *bits = extend(*bits, element));
+                    loaded
+                        .iter_mut()
+                        .for_each(|bits| *bits = extend(*bits, element));
                 } else {
                     let kept = extend(u64::MAX, element);
                     loaded.iter_mut().for_each(|bits| *bits &= kept);

@@ -36,12 +36,25 @@ impl Machine<'_, '_> {
             [counted.counter, counted.step, counted.bound].map(|slot| self.read(lanes.warp, slot));
         let unused = 64 - counted.bits;
         let step = (step[0] << unused) as i64;
-        let (from, to) = if step < 0 { (bound, counter) } else { (counter, bound) };
-        let least = step.unsigned_abs().saturating_mul(u64::from(round.left - 1));
-        let has_enough = |lane: usize| round.left == 1 || to[lane].wrapping_sub(from[lane]) << unused > least;
-        let enough = (0..WARP_SIZE).fold(0, |mask, lane| mask | Mask::from(has_enough(lane)) << lane);
-        let later = Edge { rank: again.rank + round.stage as u64 + 1, ..again };
-        self.warps[lanes.warp].paths.add(later, lanes.mask & !enough, State::Ready);
+        let (from, to) = if step < 0 {
+            (bound, counter)
+        } else {
+            (counter, bound)
+        };
+        let least = step
+            .unsigned_abs()
+            .saturating_mul(u64::from(round.left - 1));
+        let has_enough =
+            |lane: usize| round.left == 1 || to[lane].wrapping_sub(from[lane]) << unused > least;
+        let enough =
+            (0..WARP_SIZE).fold(0, |mask, lane| mask | Mask::from(has_enough(lane)) << lane);
+        let later = Edge {
+            rank: again.rank + round.stage as u64 + 1,
+            ..again
+        };
+        self.warps[lanes.warp]
+            .paths
+            .add(later, lanes.mask & !enough, State::Ready);
         lanes.mask &= enough;
         lanes.mask != 0
     }

@@ -30,7 +30,13 @@ impl Machine<'_, '_> {
     /// Runs until the path ends, diverges or waits, or the turn is over.
     fn run_path(&mut self, warp: usize, path: Path, until: &mut u64) -> Result<(), Stop> {
         let ops = &self.program.ops[..];
-        let (mut pc, mut lanes) = (path.at.pc, Lanes { warp, mask: path.mask });
+        let (mut pc, mut lanes) = (
+            path.at.pc,
+            Lanes {
+                warp,
+                mask: path.mask,
+            },
+        );
         let mut is_released = path.state == State::Released;
         let mut shortcut = Shortcut::default();
         let mut result = [0; WARP_SIZE];
@@ -67,15 +73,28 @@ impl Machine<'_, '_> {
                     self.write(active, op.outputs[0], &result, done);
                 }
                 Kind::Branch(branch) => {
-                    let edge = if active.mask == 0 { branch.otherwise } else { branch.taken };
+                    let edge = if active.mask == 0 {
+                        branch.otherwise
+                    } else {
+                        branch.taken
+                    };
                     round.left = round.left.saturating_sub(1);
                     let is_within_round = round.left > 0 && edge.pc <= pc;
                     if !is_within_round {
                         self.warps[warp].clock.branch(ready, pace);
                     }
                     if active.mask != 0 && active.mask != lanes.mask {
-                        self.warps[warp].clock.delay(self.meter.hardware.sm.divergence_latency);
-                        self.park(pc, branch.otherwise, Lanes { warp, mask: lanes.mask & !active.mask });
+                        self.warps[warp]
+                            .clock
+                            .delay(self.meter.hardware.sm.divergence_latency);
+                        self.park(
+                            pc,
+                            branch.otherwise,
+                            Lanes {
+                                warp,
+                                mask: lanes.mask & !active.mask,
+                            },
+                        );
                         self.park(pc, branch.taken, active);
                         return Ok(());
                     }
@@ -86,7 +105,9 @@ impl Machine<'_, '_> {
                         _ => false,
                     };
                     let is_alone = self.warps[warp].paths.waiting.is_empty();
-                    if edge == Edge::EXIT || !(must_go_on || is_within_round || (is_alone && self.work <= *until)) {
+                    if edge == Edge::EXIT
+                        || !(must_go_on || is_within_round || (is_alone && self.work <= *until))
+                    {
                         self.park(pc, edge, lanes);
                         return Ok(());
                     }
@@ -146,14 +167,25 @@ impl Machine<'_, '_> {
         match op.kind {
             Kind::ActiveMask => return Ok(Some([lanes.mask.into(); _])),
             Kind::ReadClock { in_nanoseconds } => {
-                let scale = if in_nanoseconds { 1000.0 / f64::from(hardware.device.clock_mhz) } else { 1.0 };
+                let scale = if in_nanoseconds {
+                    1000.0 / f64::from(hardware.device.clock_mhz)
+                } else {
+                    1.0
+                };
                 return Ok(Some([(clock.read() * scale) as u64; _]));
             }
-            Kind::Fence => clock.delay(hardware.l2.as_ref().map_or(hardware.dram.latency, |l2| l2.latency)),
+            Kind::Fence => clock.delay(
+                hardware
+                    .l2
+                    .as_ref()
+                    .map_or(hardware.dram.latency, |l2| l2.latency),
+            ),
             Kind::CommitCopies => clock.commit_copies(),
             Kind::AwaitCopies(groups) => clock.await_copies(groups),
             Kind::Trap(what) => return Err(self.fault(ReasonCode::KernelTrap, op, lanes, what)),
-            Kind::Unsupported(what) => return Err(self.fault(ReasonCode::UnsupportedByEmulator, op, lanes, what)),
+            Kind::Unsupported(what) => {
+                return Err(self.fault(ReasonCode::UnsupportedByEmulator, op, lanes, what));
+            }
             _ => {}
         }
         Ok(None)

@@ -19,7 +19,10 @@ pub fn insert(word: u64, address: u64, bytes: u32, value: u64) -> u64 {
 
 impl Words {
     pub fn new(bytes: u64) -> Self {
-        Self { words: vec![0; bytes.div_ceil(8) as usize], bytes }
+        Self {
+            words: vec![0; bytes.div_ceil(8) as usize],
+            bytes,
+        }
     }
 
     pub fn clear(&mut self) {

@@ -20,8 +20,16 @@ struct Set<T> {
 
 impl<T: Copy + Default> Cache<T> {
     pub fn new(entries: u64) -> Self {
-        let empty = Set { tags: [NO_TAG; WAYS], used_at: [0; WAYS], values: [T::default(); WAYS] };
-        Self { sets: vec![empty; (entries as usize / WAYS).max(1)], now: 0, cleared_at: 0 }
+        let empty = Set {
+            tags: [NO_TAG; WAYS],
+            used_at: [0; WAYS],
+            values: [T::default(); WAYS],
+        };
+        Self {
+            sets: vec![empty; (entries as usize / WAYS).max(1)],
+            now: 0,
+            cleared_at: 0,
+        }
     }
 
     pub fn clear(&mut self) {
@@ -35,7 +43,10 @@ impl<T: Copy + Default> Cache<T> {
         let set = &mut self.sets[index];
         let found = set.tags.iter().position(|&held| held == tag);
         let way = found.unwrap_or_else(|| {
-            (0..WAYS).map(|way| set.used_at[way] << 3 | way as u64).fold(u64::MAX, u64::min) as usize % WAYS
+            (0..WAYS)
+                .map(|way| set.used_at[way] << 3 | way as u64)
+                .fold(u64::MAX, u64::min) as usize
+                % WAYS
         });
         if found.is_none() || set.used_at[way] <= self.cleared_at {
             (set.tags[way], set.values[way]) = (tag, T::default());

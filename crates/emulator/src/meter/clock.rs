@@ -22,7 +22,11 @@ pub struct Time {
 }
 
 impl Time {
-    pub const ZERO: Self = Self { on_chip: 0.0, if_hits: 0.0, if_misses: 0.0 };
+    pub const ZERO: Self = Self {
+        on_chip: 0.0,
+        if_hits: 0.0,
+        if_misses: 0.0,
+    };
 
     #[inline]
     pub fn max(self, other: Self) -> Self {
@@ -53,7 +57,11 @@ impl Add<f64> for Time {
 
     #[inline]
     fn add(self, cycles: f64) -> Self {
-        Self { on_chip: self.on_chip + cycles, if_hits: self.if_hits + cycles, if_misses: self.if_misses + cycles }
+        Self {
+            on_chip: self.on_chip + cycles,
+            if_hits: self.if_hits + cycles,
+            if_misses: self.if_misses + cycles,
+        }
     }
 }
 
@@ -77,7 +85,11 @@ impl Pace {
         let (cost, sm) = (machine_cost(op, hardware), &hardware.sm);
         let slow = cost.on(Pipe::Special) + cost.on(Pipe::Convert);
         let quick = cost.instructions() - slow - cost.on(Pipe::Double) - cost.on(Pipe::IssueOnly);
-        let (slow, branches) = if cost.has_branch { (1.0, sm.branch_latency) } else { (slow, 0.0) };
+        let (slow, branches) = if cost.has_branch {
+            (1.0, sm.branch_latency)
+        } else {
+            (slow, 0.0)
+        };
         let latency = match (&op.kind, &hardware.shuffle) {
             (Kind::Branch(_), _) => cost.instructions().ceil().min(2.0) * sm.branch_latency,
             (Kind::Access(_) | Kind::Barrier(_), _) => 0.0,
@@ -91,10 +103,19 @@ impl Pace {
             }
         };
         // A warp has only its own scheduler's part of each pipe.
-        let on_pipes = [Pipe::Float, Pipe::Double, Pipe::Integer, Pipe::Multiply]
-            .map(|pipe| cost.on(pipe) * sm.results_per_clock.cycles_per_instruction(pipe) * sm.issue_per_clock.ceil());
-        let issue = on_pipes.into_iter().fold(cost.instructions() * sm.warp_issue_cycles, f64::max);
-        Self { issue, latency, has_branch: cost.has_branch }
+        let on_pipes = [Pipe::Float, Pipe::Double, Pipe::Integer, Pipe::Multiply].map(|pipe| {
+            cost.on(pipe)
+                * sm.results_per_clock.cycles_per_instruction(pipe)
+                * sm.issue_per_clock.ceil()
+        });
+        let issue = on_pipes
+            .into_iter()
+            .fold(cost.instructions() * sm.warp_issue_cycles, f64::max);
+        Self {
+            issue,
+            latency,
+            has_branch: cost.has_branch,
+        }
     }
 }
 
@@ -179,7 +200,11 @@ impl Clock {
     /// Lets the time since `before` pass so many more times.
     pub fn repeat_since(&mut self, before: Time, times: f64) {
         let repeat = |now: f64, before: f64| now + (now - before) * times;
-        let Time { on_chip, if_hits, if_misses } = self.now();
+        let Time {
+            on_chip,
+            if_hits,
+            if_misses,
+        } = self.now();
         self.wait_until(Time {
             on_chip: repeat(on_chip, before.on_chip),
             if_hits: repeat(if_hits, before.if_hits),

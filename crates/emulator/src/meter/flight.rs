@@ -33,7 +33,9 @@ impl Flight {
     }
 
     pub fn add_place(&mut self, place: u64) {
-        self.places += u32::from(std::mem::replace(&mut self.latest_place, place) != place || self.places == 0);
+        self.places += u32::from(
+            std::mem::replace(&mut self.latest_place, place) != place || self.places == 0,
+        );
     }
 
     pub fn places(&self) -> u32 {

@@ -77,7 +77,11 @@ impl<'a> Meter<'a> {
         Self {
             hardware,
             program,
-            paces: program.ops.iter().map(|op| Pace::of(op, hardware)).collect(),
+            paces: program
+                .ops
+                .iter()
+                .map(|op| Pace::of(op, hardware))
+                .collect(),
             caches: is_timed.then(|| Caches::new(hardware, &placement, region_bytes)),
             placement,
             bank_memos: vec![Default::default(); program.sites.len()],
@@ -89,7 +93,8 @@ impl<'a> Meter<'a> {
     }
 
     pub fn start_block(&mut self, index: u64) {
-        let is_probed = self.caches.is_some() && self.placement.probed_blocks().contains(&Some(index));
+        let is_probed =
+            self.caches.is_some() && self.placement.probed_blocks().contains(&Some(index));
         self.record = BlockRecord {
             executed: vec![0; self.program.ops.len()],
             sites: vec![Tally::default(); self.program.sites.len()],
@@ -104,7 +109,11 @@ impl<'a> Meter<'a> {
     }
 
     pub fn finish_block(&mut self, end: Time, work: u64) -> BlockRecord {
-        BlockRecord { end, work, ..std::mem::take(&mut self.record) }
+        BlockRecord {
+            end,
+            work,
+            ..std::mem::take(&mut self.record)
+        }
     }
 
     #[inline]
@@ -121,7 +130,9 @@ impl<'a> Meter<'a> {
         if let Some(watch) = &mut self.watch {
             pcs.clone().for_each(|pc| watch.execute(pc, warp, mask));
         }
-        self.record.executed[pcs].iter_mut().for_each(|count| *count += 1);
+        self.record.executed[pcs]
+            .iter_mut()
+            .for_each(|count| *count += 1);
     }
 
     /// An access that no lane makes still passes through the load/store unit.
@@ -138,7 +149,10 @@ impl<'a> Meter<'a> {
         let dram = &self.hardware.dram;
         let has_missed = (time.if_misses - time.if_hits) - (since.if_misses - since.if_hits) > 1.0;
         let spread = dram.latency_spread * flight::slowest_of(self.placement.warps as u32);
-        Time { if_misses: time.if_misses + if has_missed { spread } else { 0.0 }, ..time }
+        Time {
+            if_misses: time.if_misses + if has_missed { spread } else { 0.0 },
+            ..time
+        }
     }
 
     pub fn race_detector(&mut self) -> Option<&mut races::Detector<'a>> {
@@ -177,7 +191,12 @@ impl<'a> Meter<'a> {
     }
 
     fn shared(&mut self, request: &Request) -> Time {
-        let Request { access, mask, addresses, .. } = *request;
+        let Request {
+            access,
+            mask,
+            addresses,
+            ..
+        } = *request;
         let (shared, tally) = (&self.hardware.shared, &mut self.record.sites[access.site]);
         let passes = if let Action::Atomic(_) = access.action {
             let is_native = matches!(access.element, Type::U32 | Type::S32 | Type::B32);
@@ -185,7 +204,9 @@ impl<'a> Meter<'a> {
             let banks = if shared.banks == Banks::Tesla { 16 } else { 32 };
             // From Ampere on, the lanes that increment one word are counted.
             if access.is_increment && self.hardware.device.compute_capability.major >= 8 {
-                self.bank_memos[access.site][0].passes(shared.banks, request).total
+                self.bank_memos[access.site][0]
+                    .passes(shared.banks, request)
+                    .total
             } else {
                 let lanes = if is_native && access.has_uniform_address {
                     1
@@ -197,7 +218,10 @@ impl<'a> Meter<'a> {
         } else {
             let mut passes = self.bank_memos[access.site][0].passes(shared.banks, request);
             if shared.has_no_conflicts {
-                passes = Passes { total: passes.total - passes.conflicts, conflicts: 0 };
+                passes = Passes {
+                    total: passes.total - passes.conflicts,
+                    conflicts: 0,
+                };
             }
             let (requests, wavefronts) = match access.action {
                 Action::Store => (Event::SharedStoreRequests, Event::SharedStoreWavefronts),
@@ -218,7 +242,12 @@ impl<'a> Meter<'a> {
 
     /// The constant cache serves one address at a time.
     fn constant(&mut self, request: &Request) -> Time {
-        let Request { access, mask, addresses, .. } = *request;
+        let Request {
+            access,
+            mask,
+            addresses,
+            ..
+        } = *request;
         let (mut left, mut distinct) = (mask, 0);
         while let Some(first) = lanes_of(left).next() {
             left = lanes_of(left)
@@ -231,24 +260,42 @@ impl<'a> Meter<'a> {
         tally[Event::Steps] += distinct;
         tally[Event::Replays] += distinct - 1;
         // An address that is known to be uniform is an operand of the instruction that uses it, or a load for the warp.
-        tally[Event::ConstantAddresses] += if access.has_uniform_address { 0 } else { distinct };
+        tally[Event::ConstantAddresses] += if access.has_uniform_address {
+            0
+        } else {
+            distinct
+        };
         request.start
-            + (self.hardware.shared.latency + (distinct - 1) as f64 * self.hardware.sm.constant_cycles_per_address)
+            + (self.hardware.shared.latency
+                + (distinct - 1) as f64 * self.hardware.sm.constant_cycles_per_address)
     }
 
     /// Local memory is global memory in which a warp's frames are interleaved word by word.
     fn local(&mut self, request: &Request) -> Time {
-        let event =
-            if request.access.action == Action::Load { Event::LocalLoadRequests } else { Event::LocalStoreRequests };
+        let event = if request.access.action == Action::Load {
+            Event::LocalLoadRequests
+        } else {
+            Event::LocalStoreRequests
+        };
         self.record.sites[request.access.site][event] += 1;
-        let start = address_of_region(self.local_region) + (request.warp * WARP_SIZE) as u64 * self.program.frame_bytes;
-        let access = Access { machine_bytes: 4, ..*request.access };
+        let start = address_of_region(self.local_region)
+            + (request.warp * WARP_SIZE) as u64 * self.program.frame_bytes;
+        let access = Access {
+            machine_bytes: 4,
+            ..*request.access
+        };
         (0..u64::from(request.access.bytes.div_ceil(4))).fold(request.start, |done, word| {
-            let address =
-                |lane: usize| start + ((request.addresses[lane] / 4 + word) * WARP_SIZE as u64 + lane as u64) * 4;
-            done.max(
-                self.global(&Request { access: &access, addresses: &std::array::from_fn(address), ..*request }, true),
-            )
+            let address = |lane: usize| {
+                start + ((request.addresses[lane] / 4 + word) * WARP_SIZE as u64 + lane as u64) * 4
+            };
+            done.max(self.global(
+                &Request {
+                    access: &access,
+                    addresses: &std::array::from_fn(address),
+                    ..*request
+                },
+                true,
+            ))
         })
     }
 }

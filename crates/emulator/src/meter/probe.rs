@@ -40,24 +40,40 @@ impl Probe {
         if !survives(line, self.thinning) {
             return;
         }
-        self.touches.extend(lanes_of(sectors.into()).map(|sector| Touch { line, sector: sector as u8, is_write }));
+        self.touches
+            .extend(lanes_of(sectors.into()).map(|sector| Touch {
+                line,
+                sector: sector as u8,
+                is_write,
+            }));
         if self.touches.len() > 2 * MAX_TOUCHES {
             self.touches = self.touches_at(self.thinning);
             if self.touches.len() > MAX_TOUCHES {
                 self.thinning += 1;
-                self.touches.retain(|touch| survives(touch.line, self.thinning));
+                self.touches
+                    .retain(|touch| survives(touch.line, self.thinning));
             }
         }
     }
 
     pub fn request(&mut self, site: usize, warp: usize, address: u64, pieces: &Pieces) {
         if self.requests.len() < MAX_REQUESTS {
-            self.requests.entry((site, warp)).or_insert_with(|| FirstRequest { address, pieces: pieces.to_vec() });
+            self.requests
+                .entry((site, warp))
+                .or_insert_with(|| FirstRequest {
+                    address,
+                    pieces: pieces.to_vec(),
+                });
         }
     }
 
     fn touches_at(&self, thinning: u32) -> Vec<Touch> {
-        let mut touches: Vec<_> = self.touches.iter().copied().filter(|touch| survives(touch.line, thinning)).collect();
+        let mut touches: Vec<_> = self
+            .touches
+            .iter()
+            .copied()
+            .filter(|touch| survives(touch.line, thinning))
+            .collect();
         touches.sort_unstable();
         touches.dedup();
         touches
@@ -67,6 +83,8 @@ impl Probe {
     pub fn shared_with(&self, other: &Self) -> impl Iterator<Item = (Touch, bool)> + use<> {
         let thinning = self.thinning.max(other.thinning);
         let others = other.touches_at(thinning);
-        self.touches_at(thinning).into_iter().map(move |touch| (touch, others.binary_search(&touch).is_ok()))
+        self.touches_at(thinning)
+            .into_iter()
+            .map(move |touch| (touch, others.binary_search(&touch).is_ok()))
     }
 }

@@ -53,16 +53,31 @@ pub struct Detector<'a> {
 
 impl<'a> Detector<'a> {
     pub fn new(program: &'a Program, shared_bytes: u64, lanes_drift: bool) -> Self {
-        let grain =
-            program.ops.iter().filter_map(|op| op.access()).map(|access| access.bytes).fold(4, u32::min).ilog2();
+        let grain = program
+            .ops
+            .iter()
+            .filter_map(|op| op.access())
+            .map(|access| access.bytes)
+            .fold(4, u32::min)
+            .ilog2();
         let cells = vec![Cell::default(); (shared_bytes >> grain) as usize + 1];
         let (clocks, meetings, barriers) = Default::default();
-        Self { program, lanes_drift, grain, cells, clocks, meetings, barriers, races: Races::new() }
+        Self {
+            program,
+            lanes_drift,
+            grain,
+            cells,
+            clocks,
+            meetings,
+            barriers,
+            races: Races::new(),
+        }
     }
 
     pub fn start_block(&mut self) {
         self.cells.fill(Cell::default());
-        self.clocks = std::array::from_fn(|warp| std::array::from_fn(|other| (other == warp).into()));
+        self.clocks =
+            std::array::from_fn(|warp| std::array::from_fn(|other| (other == warp).into()));
         self.barriers = Default::default();
     }
 
@@ -81,22 +96,47 @@ impl<'a> Detector<'a> {
     }
 
     pub fn access(&mut self, request: &Request) {
-        let Request { access, warp, mask, addresses, .. } = *request;
+        let Request {
+            access,
+            warp,
+            mask,
+            addresses,
+            ..
+        } = *request;
         let (epoch, meetings) = (self.clocks[warp][warp], self.meetings[warp]);
         for lane in lanes_of(mask) {
-            let now = Use { site: access.site as u32, thread: (warp * WARP_SIZE + lane) as u16, epoch, meetings };
-            for byte in (addresses[lane]..).take(access.bytes as usize).step_by(1 << self.grain) {
+            let now = Use {
+                site: access.site as u32,
+                thread: (warp * WARP_SIZE + lane) as u16,
+                epoch,
+                meetings,
+            };
+            for byte in (addresses[lane]..)
+                .take(access.bytes as usize)
+                .step_by(1 << self.grain)
+            {
                 let Cell { write, reads } = self.cells[(byte >> self.grain) as usize];
                 let reads_that_matter = reads.into_iter().filter(|_| access.action != Action::Load);
                 for earlier in reads_that_matter.chain([write]).flatten() {
                     if !self.is_ordered(earlier, now) && !self.is_meant(earlier, now) {
-                        let race = Race { byte, threads: [earlier.thread.into(), now.thread.into()] };
-                        self.races.entry([earlier.site as usize, access.site]).or_insert(race);
+                        let race = Race {
+                            byte,
+                            threads: [earlier.thread.into(), now.thread.into()],
+                        };
+                        self.races
+                            .entry([earlier.site as usize, access.site])
+                            .or_insert(race);
                     }
                 }
                 self.cells[(byte >> self.grain) as usize] = match access.action {
-                    Action::Load => Cell { write, reads: [Some(now), other_reader(reads, now)] },
-                    _ => Cell { write: Some(now), reads },
+                    Action::Load => Cell {
+                        write,
+                        reads: [Some(now), other_reader(reads, now)],
+                    },
+                    _ => Cell {
+                        write: Some(now),
+                        reads,
+                    },
                 };
             }
         }
@@ -104,7 +144,11 @@ impl<'a> Detector<'a> {
 
     fn is_ordered(&self, earlier: Use, now: Use) -> bool {
         match earlier.warp() == now.warp() {
-            true => !self.lanes_drift || earlier.thread == now.thread || earlier.meetings != now.meetings,
+            true => {
+                !self.lanes_drift
+                    || earlier.thread == now.thread
+                    || earlier.meetings != now.meetings
+            }
             false => earlier.epoch <= self.clocks[now.warp()][earlier.warp()],
         }
     }
@@ -128,12 +172,22 @@ impl Use {
 }
 
 fn other_reader([latest, other]: [Option<Use>; 2], now: Use) -> Option<Use> {
-    let by = |test: fn(Use, Use) -> bool| [latest, other].into_iter().flatten().find(|&read| test(read, now));
+    let by = |test: fn(Use, Use) -> bool| {
+        [latest, other]
+            .into_iter()
+            .flatten()
+            .find(|&read| test(read, now))
+    };
     let is_recent = |read: &Use| read.epoch >= now.epoch;
     let in_other_warp = by(|read, now| read.warp() != now.warp());
-    in_other_warp.filter(is_recent).or(by(|read, now| read.thread != now.thread))
+    in_other_warp
+        .filter(is_recent)
+        .or(by(|read, now| read.thread != now.thread))
 }
 
 fn join(clock: &mut Clock, other: &Clock) {
-    clock.iter_mut().zip(other).for_each(|(own, &others)| *own = others.max(*own));
+    clock
+        .iter_mut()
+        .zip(other)
+        .for_each(|(own, &others)| *own = others.max(*own));
 }

@@ -88,11 +88,17 @@ impl Tally {
 
 impl Tally<f64> {
     pub fn add_scaled(&mut self, other: &Self, weight: f64) {
-        self.0.iter_mut().zip(other.0).for_each(|(total, count)| *total += weight * count);
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(total, count)| *total += weight * count);
     }
 
     pub fn add(&mut self, other: &Tally, weight: f64) {
-        self.0.iter_mut().zip(other.0).for_each(|(total, count)| *total += weight * count as f64);
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(total, count)| *total += weight * count as f64);
     }
 }
 
@@ -126,13 +132,19 @@ pub struct Span {
 
 impl Default for Span {
     fn default() -> Self {
-        Self { first: u64::MAX, end: 0 }
+        Self {
+            first: u64::MAX,
+            end: 0,
+        }
     }
 }
 
 impl Span {
     pub fn add(&mut self, line: u64) {
-        *self = Self { first: self.first.min(line), end: self.end.max(line + 1) };
+        *self = Self {
+            first: self.first.min(line),
+            end: self.end.max(line + 1),
+        };
     }
 
     pub fn bytes(self) -> f64 {
@@ -140,7 +152,11 @@ impl Span {
     }
 
     pub fn common_bytes(self, other: Self) -> f64 {
-        Self { first: self.first.max(other.first), end: self.end.min(other.end) }.bytes()
+        Self {
+            first: self.first.max(other.first),
+            end: self.end.min(other.end),
+        }
+        .bytes()
     }
 }
 
@@ -153,7 +169,10 @@ impl Traffic {
         self.waiting_requests += weight * other.waiting_requests;
         self.awaited_lines += weight * other.awaited_lines;
         self.lines += weight * other.lines;
-        self.span = Span { first: self.span.first.min(other.span.first), end: self.span.end.max(other.span.end) };
+        self.span = Span {
+            first: self.span.first.min(other.span.first),
+            end: self.span.end.max(other.span.end),
+        };
         self.blocks += weight * f64::from(other.span.end > 0);
         self.block_spans += weight * other.span.bytes();
     }
@@ -176,12 +195,23 @@ pub struct BlockRecord {
 impl BlockRecord {
     /// What must agree for two blocks to stand in for each other.
     pub fn signature(&self) -> [f64; 4] {
-        let total =
-            |events: &[Event]| self.sites.iter().flat_map(|site| events.iter().map(|&event| site[event] as f64)).sum();
+        let total = |events: &[Event]| {
+            self.sites
+                .iter()
+                .flat_map(|site| events.iter().map(|&event| site[event] as f64))
+                .sum()
+        };
         [
             self.executed.iter().map(|&count| count as f64).sum(),
-            total(&[Event::GlobalLoadRequests, Event::GlobalStoreRequests, Event::AtomicRequests]),
-            total(&[Event::GlobalLoadTransactions, Event::GlobalStoreTransactions]),
+            total(&[
+                Event::GlobalLoadRequests,
+                Event::GlobalStoreRequests,
+                Event::AtomicRequests,
+            ]),
+            total(&[
+                Event::GlobalLoadTransactions,
+                Event::GlobalStoreTransactions,
+            ]),
             total(&[Event::SharedLoadWavefronts, Event::SharedStoreWavefronts]),
         ]
     }

@@ -53,7 +53,12 @@ impl<'a> Watch<'a> {
             warps: vec![0; program.ops.len()],
             lanes: vec![[0; 2]; program.ops.len()],
         };
-        Self { program, detector: Detector::new(program, shared_bytes, lanes_drift), blocks: 0, seen }
+        Self {
+            program,
+            detector: Detector::new(program, shared_bytes, lanes_drift),
+            blocks: 0,
+            seen,
+        }
     }
 
     pub fn start_block(&mut self) {
@@ -74,13 +79,27 @@ impl<'a> Watch<'a> {
     }
 
     pub fn access(&mut self, request: &Request) {
-        let Request { access, mask, addresses, .. } = *request;
+        let Request {
+            access,
+            mask,
+            addresses,
+            ..
+        } = *request;
         let example = &mut self.seen.examples[access.site];
         if example.is_none_or(|example| example.lanes == 1) {
-            let pairs = lanes_of(mask & mask >> 1).map(|lane| addresses[lane + 1].wrapping_sub(addresses[lane]) as i64);
-            let stride = pairs.map(Some).reduce(|a, b| a.filter(|_| a == b)).flatten();
+            let pairs = lanes_of(mask & mask >> 1)
+                .map(|lane| addresses[lane + 1].wrapping_sub(addresses[lane]) as i64);
+            let stride = pairs
+                .map(Some)
+                .reduce(|a, b| a.filter(|_| a == b))
+                .flatten();
             let address = addresses[mask.trailing_zeros() as usize];
-            *example = Some(Example { memory: access.memory, address, stride, lanes: mask.count_ones() });
+            *example = Some(Example {
+                memory: access.memory,
+                address,
+                stride,
+                lanes: mask.count_ones(),
+            });
         }
         if access.memory != Memory::Shared {
             return;
@@ -96,6 +115,9 @@ impl<'a> Watch<'a> {
     }
 
     pub fn finish(self) -> Sightings {
-        Sightings { races: self.detector.races, ..self.seen }
+        Sightings {
+            races: self.detector.races,
+            ..self.seen
+        }
     }
 }

@@ -8,10 +8,12 @@ const MOST_ROUNDS: f64 = 32.0;
 
 /// `runs` are counts of blocks, which may be fractions, with the time that each of them takes.
 pub fn finish_time(runs: impl Iterator<Item = (f64, f64)> + Clone, places: u64) -> f64 {
-    let (blocks, total, longest) =
-        runs.clone().fold((0.0, 0.0, 0.0), |(blocks, total, longest): (f64, f64, f64), (count, time)| {
+    let (blocks, total, longest) = runs.clone().fold(
+        (0.0, 0.0, 0.0),
+        |(blocks, total, longest): (f64, f64, f64), (count, time)| {
             (blocks + count, total + count * time, longest.max(time))
-        });
+        },
+    );
     if blocks > MOST_ROUNDS * places as f64 {
         return longest.max(total / places as f64 + total / blocks / 2.0);
     }
@@ -27,7 +29,10 @@ pub fn finish_time(runs: impl Iterator<Item = (f64, f64)> + Clone, places: u64) 
             owed -= 1.0;
         }
     }
-    free_at.into_iter().map(|Reverse(bits)| f64::from_bits(bits)).fold(longest, f64::max)
+    free_at
+        .into_iter()
+        .map(|Reverse(bits)| f64::from_bits(bits))
+        .fold(longest, f64::max)
 }
 
 #[cfg(test)]
@@ -37,7 +42,10 @@ mod tests {
     #[test]
     fn one_block_too_many_takes_a_whole_wave() {
         let time = |runs: &[(f64, f64)]| finish_time(runs.iter().copied(), 132);
-        assert_eq!([time(&[(132.0, 10.0)]), time(&[(66.5, 10.0), (66.5, 10.0)])], [10.0, 20.0]);
+        assert_eq!(
+            [time(&[(132.0, 10.0)]), time(&[(66.5, 10.0), (66.5, 10.0)])],
+            [10.0, 20.0]
+        );
         assert_eq!(time(&[(7.0, 1000.0), (249.0, 1.0)]), 1000.0);
         assert_eq!(time(&[(132_000.0, 10.0)]), 10_005.0);
     }

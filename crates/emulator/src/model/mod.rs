@@ -48,7 +48,13 @@ pub struct Placement {
 }
 
 impl Placement {
-    pub fn of(call: &Call, occupancy: Occupancy, shared_bytes: u64, spilled_bytes: u32, hardware: &Hardware) -> Self {
+    pub fn of(
+        call: &Call,
+        occupancy: Occupancy,
+        shared_bytes: u64,
+        spilled_bytes: u32,
+        hardware: &Hardware,
+    ) -> Self {
         let sms = u64::from(hardware.device.sm_count);
         let wave = call.blocks().min(sms * u64::from(occupancy.blocks_per_sm));
         Self {
@@ -66,7 +72,11 @@ impl Placement {
     /// The first block, and where the grid has them, its neighbours in the row and in the next row.
     pub fn probed_blocks(&self) -> [Option<u64>; 3] {
         let [x, y, z] = self.grid;
-        [Some(0), (x > 1).then_some(1), (y > 1 || z > 1).then_some(x.into())]
+        [
+            Some(0),
+            (x > 1).then_some(1),
+            (y > 1 || z > 1).then_some(x.into()),
+        ]
     }
 }
 
@@ -101,11 +111,18 @@ impl Resource {
 
     pub fn is_beyond_the_sm(self) -> bool {
         use SmResource::{LinkIn, LinkOut, Translation};
-        matches!(self, Self::L2 | Self::DramBus | Self::DramPages | Self::Sm(LinkIn | LinkOut | Translation))
+        matches!(
+            self,
+            Self::L2 | Self::DramBus | Self::DramPages | Self::Sm(LinkIn | LinkOut | Translation)
+        )
     }
 
     fn in_an_sm() -> impl Iterator<Item = Self> {
-        SmResource::VARIANTS.iter().copied().map(Self::Sm).chain(Pipe::VARIANTS.iter().copied().map(Self::Pipe))
+        SmResource::VARIANTS
+            .iter()
+            .copied()
+            .map(Self::Sm)
+            .chain(Pipe::VARIANTS.iter().copied().map(Self::Pipe))
     }
 }
 
@@ -135,18 +152,30 @@ impl Estimate {
         wave::divide(&mut sites, &dram.moved_bytes);
         let sum = |each: fn(&wave::Pattern) -> f64| sites.iter().map(each).sum::<f64>();
 
-        let busiest_sm =
-            dispatch::finish_time(totals.blocks.iter().map(|run| (run.count, run.busy_cycles)), device.sm_count.into());
-        let all_sms: f64 = totals.blocks.iter().map(|run| run.count * run.busy_cycles).sum();
+        let busiest_sm = dispatch::finish_time(
+            totals.blocks.iter().map(|run| (run.count, run.busy_cycles)),
+            device.sm_count.into(),
+        );
+        let all_sms: f64 = totals
+            .blocks
+            .iter()
+            .map(|run| run.count * run.busy_cycles)
+            .sum();
         let share = busiest_sm / all_sms.max(f64::MIN_POSITIVE);
-        let mut busy_ns: Vec<_> =
-            Resource::in_an_sm().zip(totals.sm_cycles.map(|cycles| cycles * share * cycle_ns)).collect();
+        let mut busy_ns: Vec<_> = Resource::in_an_sm()
+            .zip(totals.sm_cycles.map(|cycles| cycles * share * cycle_ns))
+            .collect();
 
         let blocks: f64 = totals.blocks.iter().map(|run| run.count).sum();
         let mut serial_cycles = BTreeMap::<_, f64>::new();
-        sites.iter().for_each(|site| *serial_cycles.entry(site.region).or_default() += site.serial_cycles);
+        sites
+            .iter()
+            .for_each(|site| *serial_cycles.entry(site.region).or_default() += site.serial_cycles);
         busy_ns.extend([
-            (Resource::L2, totals.count(Event::L2Ticks) / L2_TICKS_PER_CYCLE * cycle_ns),
+            (
+                Resource::L2,
+                totals.count(Event::L2Ticks) / L2_TICKS_PER_CYCLE * cycle_ns,
+            ),
             (
                 Resource::DramBus,
                 (dram.displaced_bytes + sum(|site| site.bytes * site.bus_load))
@@ -154,34 +183,59 @@ impl Estimate {
             ),
             (
                 Resource::DramPages,
-                sum(|site| site.bytes * site.page_load * site.pages_per_byte) / hardware.dram.pages_per_ns,
+                sum(|site| site.bytes * site.page_load * site.pages_per_byte)
+                    / hardware.dram.pages_per_ns,
             ),
-            (Resource::AtomicsOnOneLine, serial_cycles.into_values().fold(0.0, f64::max) * cycle_ns),
+            (
+                Resource::AtomicsOnOneLine,
+                serial_cycles.into_values().fold(0.0, f64::max) * cycle_ns,
+            ),
             (Resource::BlockDispatch, blocks / launch.blocks_per_ns),
         ]);
 
         // The first block in each place starts within the cost of the launch.
         let finish_ns = |cycles: &dyn Fn(Time) -> f64, turnover_ns: f64| {
-            let lives = totals.blocks.iter().map(|run| (run.count, cycles(run.end) * cycle_ns + turnover_ns));
+            let lives = totals
+                .blocks
+                .iter()
+                .map(|run| (run.count, cycles(run.end) * cycle_ns + turnover_ns));
             (dispatch::finish_time(lives, totals.placement.wave) - turnover_ns).max(0.0)
         };
-        let latency_ns = finish_ns(&|end| end.at_miss_rate(dram.miss_rate), launch.block_turnover_ns);
+        let latency_ns = finish_ns(
+            &|end| end.at_miss_rate(dram.miss_rate),
+            launch.block_turnover_ns,
+        );
         let joined = |&(resource, busy_ns): &(Resource, f64)| match resource {
             Resource::BlockDispatch => busy_ns.max(latency_ns),
             Resource::Sm(_) | Resource::Pipe(_) => norm(busy_ns, latency_ns, launch.sm_overlap),
             _ => norm(busy_ns, latency_ns, launch.memory_overlap),
         };
         let time_ns = launch_ns + busy_ns.iter().map(joined).fold(0.0, f64::max);
-        busy_ns.extend([(Resource::Latency, latency_ns), (Resource::Launch, launch_ns)]);
-        Self { time_ns, times_ns: busy_ns, dram, sites }
+        busy_ns.extend([
+            (Resource::Latency, latency_ns),
+            (Resource::Launch, launch_ns),
+        ]);
+        Self {
+            time_ns,
+            times_ns: busy_ns,
+            dram,
+            sites,
+        }
     }
 
     pub fn limit(&self) -> Resource {
-        self.times_ns.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(Resource::Launch, |&(resource, _)| resource)
+        self.times_ns
+            .iter()
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .map_or(Resource::Launch, |&(resource, _)| resource)
     }
 }
 
 fn norm(a: f64, b: f64, exponent: f64) -> f64 {
     let larger = a.max(b).max(f64::MIN_POSITIVE);
-    larger * libm::pow(1.0 + libm::pow(a.min(b) / larger, exponent), exponent.recip())
+    larger
+        * libm::pow(
+            1.0 + libm::pow(a.min(b) / larger, exponent),
+            exponent.recip(),
+        )
 }

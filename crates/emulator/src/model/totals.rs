@@ -49,7 +49,11 @@ impl<'a> Totals<'a> {
             sites: vec![Tally::default(); program.sites.len()],
             recorded_instructions: 0.0,
             spills: Tally::default(),
-            code_size: program.ops.iter().map(|op| machine_cost(op, hardware).instructions()).sum(),
+            code_size: program
+                .ops
+                .iter()
+                .map(|op| machine_cost(op, hardware).instructions())
+                .sum(),
             regions: Vec::new(),
             blocks: Vec::new(),
             sm_cycles: [0.0; _],
@@ -59,10 +63,20 @@ impl<'a> Totals<'a> {
 
     /// Blocks must come in the order of their indices.
     pub fn add(&mut self, index: u64, record: BlockRecord, weight: f64) {
-        self.executed.iter_mut().zip(&record.executed).for_each(|(total, &count)| *total += weight * count as f64);
-        self.sites.iter_mut().zip(&record.sites).for_each(|(total, site)| total.add(site, weight));
-        self.regions.resize(record.regions.len(), Traffic::default());
-        self.regions.iter_mut().zip(&record.regions).for_each(|(total, region)| total.add(region, weight));
+        self.executed
+            .iter_mut()
+            .zip(&record.executed)
+            .for_each(|(total, &count)| *total += weight * count as f64);
+        self.sites
+            .iter_mut()
+            .zip(&record.sites)
+            .for_each(|(total, site)| total.add(site, weight));
+        self.regions
+            .resize(record.regions.len(), Traffic::default());
+        self.regions
+            .iter_mut()
+            .zip(&record.regions)
+            .for_each(|(total, region)| total.add(region, weight));
 
         let mut demand = self.demand_of(&record);
         self.recorded_instructions += demand.instructions();
@@ -73,13 +87,25 @@ impl<'a> Totals<'a> {
             self.spills.add_scaled(&spills, weight);
         }
         let cycles = demand.cycles(self.hardware);
-        self.sm_cycles.iter_mut().zip(cycles).for_each(|(total, cycles)| *total += weight * cycles);
-        let run = Run { count: weight, busy_cycles: cycles.into_iter().fold(0.0, f64::max), end: record.end };
+        self.sm_cycles
+            .iter_mut()
+            .zip(cycles)
+            .for_each(|(total, cycles)| *total += weight * cycles);
+        let run = Run {
+            count: weight,
+            busy_cycles: cycles.into_iter().fold(0.0, f64::max),
+            end: record.end,
+        };
         match self.blocks.get_mut(MAX_RUNS) {
             Some(last) => last.absorb(run),
             None => self.blocks.push(run),
         }
-        if let Some(position) = self.placement.probed_blocks().iter().position(|&block| block == Some(index)) {
+        if let Some(position) = self
+            .placement
+            .probed_blocks()
+            .iter()
+            .position(|&block| block == Some(index))
+        {
             self.probes[position] = record.probe;
         }
     }
@@ -94,9 +120,17 @@ impl<'a> Totals<'a> {
 
     /// Without those that end almost at once, as in a grid that is larger than its work.
     pub fn blocks_with_work(&self) -> u64 {
-        let busiest = self.blocks.iter().map(|run| run.busy_cycles).fold(0.0, f64::max);
-        self.blocks.iter().filter(|run| run.busy_cycles >= 0.01 * busiest).map(|run| run.count).sum::<f64>().round()
-            as u64
+        let busiest = self
+            .blocks
+            .iter()
+            .map(|run| run.busy_cycles)
+            .fold(0.0, f64::max);
+        self.blocks
+            .iter()
+            .filter(|run| run.busy_cycles >= 0.01 * busiest)
+            .map(|run| run.count)
+            .sum::<f64>()
+            .round() as u64
     }
 
     /// Machine instructions, counted once for each warp.
@@ -110,13 +144,27 @@ impl<'a> Totals<'a> {
     }
 
     fn over_ops(&self, each: impl Fn(&Op) -> f64) -> f64 {
-        self.program.ops.iter().zip(&self.executed).map(|(op, count)| count * each(op)).sum()
+        self.program
+            .ops
+            .iter()
+            .zip(&self.executed)
+            .map(|(op, count)| count * each(op))
+            .sum()
     }
 
     fn demand_of(&self, record: &BlockRecord) -> SmDemand {
         let mut demand = SmDemand::default();
-        record.sites.iter().for_each(|site| demand.events.add(site, 1.0));
-        for (op, &count) in self.program.ops.iter().zip(&record.executed).filter(|&(_, &count)| count > 0) {
+        record
+            .sites
+            .iter()
+            .for_each(|site| demand.events.add(site, 1.0));
+        for (op, &count) in self
+            .program
+            .ops
+            .iter()
+            .zip(&record.executed)
+            .filter(|&(_, &count)| count > 0)
+        {
             demand.add(op, count as f64, self.hardware);
         }
         demand

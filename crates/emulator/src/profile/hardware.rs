@@ -180,11 +180,15 @@ pub struct L2 {
 
 impl L2 {
     pub fn load_cycles(&self, sectors: u64) -> f64 {
-        self.loads_per_clock.recip().max(sectors as f64 / self.sectors_per_clock)
+        self.loads_per_clock
+            .recip()
+            .max(sectors as f64 / self.sectors_per_clock)
     }
 
     pub fn store_cycles(&self, sectors: u64) -> f64 {
-        self.stores_per_clock.recip().max(sectors as f64 / self.sectors_per_clock)
+        self.stores_per_clock
+            .recip()
+            .max(sectors as f64 / self.sectors_per_clock)
     }
 }
 

@@ -17,12 +17,19 @@ impl LowBits {
 
     fn new(count: u32, value: u64) -> Self {
         let count = count.min(MOST_BITS);
-        Self { count, value: value & ((1 << count) - 1) }
+        Self {
+            count,
+            value: value & ((1 << count) - 1),
+        }
     }
 
     /// Whether the value plus `offset` is certainly a multiple of `bytes`, a power of two.
     pub fn aligns(self, offset: i64, bytes: u32) -> bool {
-        1 << self.count >= bytes && self.value.wrapping_add_signed(offset).is_multiple_of(bytes.into())
+        1 << self.count >= bytes
+            && self
+                .value
+                .wrapping_add_signed(offset)
+                .is_multiple_of(bytes.into())
     }
 
     fn zeros(self) -> u32 {
@@ -30,20 +37,37 @@ impl LowBits {
     }
 
     fn with(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
-        Self::new(self.count.min(other.count), operation(self.value, other.value))
+        Self::new(
+            self.count.min(other.count),
+            operation(self.value, other.value),
+        )
     }
 
     fn times(self, other: Self) -> Self {
-        Self::new((self.count + other.zeros()).min(other.count + self.zeros()), self.value * other.value)
+        Self::new(
+            (self.count + other.zeros()).min(other.count + self.zeros()),
+            self.value * other.value,
+        )
     }
 
     fn and(self, other: Self) -> Self {
-        Self::new(self.count.min(other.count).max(self.zeros()).max(other.zeros()), self.value & other.value)
+        Self::new(
+            self.count
+                .min(other.count)
+                .max(self.zeros())
+                .max(other.zeros()),
+            self.value & other.value,
+        )
     }
 
     /// Of a value that is one of the two.
     fn either(self, other: Self) -> Self {
-        Self::new(self.count.min(other.count).min((self.value ^ other.value).trailing_zeros()), self.value)
+        Self::new(
+            self.count
+                .min(other.count)
+                .min((self.value ^ other.value).trailing_zeros()),
+            self.value,
+        )
     }
 }
 
@@ -64,8 +88,12 @@ pub fn low_bits<'a>(
     for _ in 0..16 {
         let mut has_changed = false;
         for op in ops.clone() {
-            let input =
-                |index: usize| op.inputs.get(index).and_then(|&slot| found[slot as usize]).unwrap_or(LowBits::UNKNOWN);
+            let input = |index: usize| {
+                op.inputs
+                    .get(index)
+                    .and_then(|&slot| found[slot as usize])
+                    .unwrap_or(LowBits::UNKNOWN)
+            };
             let result = match op.algebra {
                 Algebra::Copy | Algebra::Extend => input(0),
                 Algebra::Add { .. } => input(0).with(input(1), u64::wrapping_add),
@@ -73,20 +101,29 @@ pub fn low_bits<'a>(
                 Algebra::Multiply | Algebra::WideMultiply => input(0).times(input(1)),
                 Algebra::MultiplyAdd => input(0).times(input(1)).with(input(2), u64::wrapping_add),
                 Algebra::ShiftLeft => match known[op.inputs[1] as usize] {
-                    Some(by) => input(0).times(LowBits::new(MOST_BITS, 1 << by.min(MOST_BITS.into()))),
+                    Some(by) => {
+                        input(0).times(LowBits::new(MOST_BITS, 1 << by.min(MOST_BITS.into())))
+                    }
                     None => LowBits::new(input(0).zeros(), 0),
                 },
                 Algebra::And => input(0).and(input(1)),
                 _ => LowBits::UNKNOWN,
             };
-            for &slot in op.outputs.iter().filter(|&&slot| known[slot as usize].is_none()) {
+            for &slot in op
+                .outputs
+                .iter()
+                .filter(|&&slot| known[slot as usize].is_none())
+            {
                 let before = found[slot as usize];
                 found[slot as usize] = Some(before.map_or(result, |before| before.either(result)));
                 has_changed |= found[slot as usize] != before;
             }
         }
         if !has_changed {
-            return found.into_iter().map(|bits| bits.unwrap_or(LowBits::UNKNOWN)).collect();
+            return found
+                .into_iter()
+                .map(|bits| bits.unwrap_or(LowBits::UNKNOWN))
+                .collect();
         }
     }
     vec![LowBits::UNKNOWN; values.len()]

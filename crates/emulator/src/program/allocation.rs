@@ -60,14 +60,32 @@ pub fn allocate(ops: &mut [Op], values: &[Value]) -> Allocation {
     let estimated_registers = SPARE_REGISTERS + most_live_words(ops, values, &lives);
     for op in ops {
         let guard = op.guard.as_mut().map(|guard| &mut guard.slot);
-        let branch = if let Kind::Branch(branch) = &mut op.kind { Some(branch) } else { None };
-        let counted = branch.into_iter().flat_map(|branch| branch.counted_loop.iter_mut().chain(&mut branch.unrolled));
-        let counted = counted.flat_map(|counted| [&mut counted.counter, &mut counted.step, &mut counted.bound]);
-        for slot in op.inputs.iter_mut().chain(&mut op.outputs).chain(guard).chain(counted) {
+        let branch = if let Kind::Branch(branch) = &mut op.kind {
+            Some(branch)
+        } else {
+            None
+        };
+        let counted = branch
+            .into_iter()
+            .flat_map(|branch| branch.counted_loop.iter_mut().chain(&mut branch.unrolled));
+        let counted = counted
+            .flat_map(|counted| [&mut counted.counter, &mut counted.step, &mut counted.bound]);
+        for slot in op
+            .inputs
+            .iter_mut()
+            .chain(&mut op.outputs)
+            .chain(guard)
+            .chain(counted)
+        {
             *slot = slots[*slot as usize] as Slot;
         }
     }
-    Allocation { warp_slots: end - constants.len(), constants, specials, estimated_registers }
+    Allocation {
+        warp_slots: end - constants.len(),
+        constants,
+        specials,
+        estimated_registers,
+    }
 }
 
 fn lives(ops: &[Op], values: &[Value]) -> Vec<Option<Life>> {
@@ -80,8 +98,10 @@ fn lives(ops: &[Op], values: &[Value]) -> Vec<Option<Life>> {
                     Some(life) => life.is_constant,
                     None => matches!(values[slot as usize], Value::Constant(_)),
                 });
-            for (slot, is_written) in
-                op.reads().map(|slot| (slot, false)).chain(op.outputs.iter().map(|&slot| (slot, true)))
+            for (slot, is_written) in op
+                .reads()
+                .map(|slot| (slot, false))
+                .chain(op.outputs.iter().map(|&slot| (slot, true)))
             {
                 match &mut lives[slot as usize] {
                     _ if !matches!(values[slot as usize], Value::Register { .. }) => {}
@@ -92,7 +112,12 @@ fn lives(ops: &[Op], values: &[Value]) -> Vec<Option<Life>> {
                     }
                     unseen => {
                         let is_brief = is_written && op.guard.is_none();
-                        *unseen = Some(Life { first: pc, last: pc, is_brief, is_constant });
+                        *unseen = Some(Life {
+                            first: pc,
+                            last: pc,
+                            is_brief,
+                            is_constant,
+                        });
                     }
                 }
             }
@@ -112,12 +137,22 @@ fn safe_spans(ops: &[Op], lives: &[Option<Life>]) -> Vec<(usize, usize, usize)> 
     }
     let around = |pc: usize| {
         let next = outermost.get(outermost.partition_point(|&(_, end)| end < pc));
-        next.copied().filter(|&(start, _)| start <= pc).unwrap_or((pc, pc))
+        next.copied()
+            .filter(|&(start, _)| start <= pc)
+            .unwrap_or((pc, pc))
     };
-    let span =
-        |life: Life| if life.is_brief { (life.first, life.last) } else { (around(life.first).0, around(life.last).1) };
-    let mut spans: Vec<_> =
-        lives.iter().enumerate().filter_map(|(value, life)| life.map(span).map(|(a, b)| (a, b, value))).collect();
+    let span = |life: Life| {
+        if life.is_brief {
+            (life.first, life.last)
+        } else {
+            (around(life.first).0, around(life.last).1)
+        }
+    };
+    let mut spans: Vec<_> = lives
+        .iter()
+        .enumerate()
+        .filter_map(|(value, life)| life.map(span).map(|(a, b)| (a, b, value)))
+        .collect();
     spans.sort_unstable();
     spans
 }
@@ -126,13 +161,23 @@ fn most_live_words(ops: &[Op], values: &[Value], lives: &[Option<Life>]) -> u32 
     let loops = loops(ops);
     let mut changes = vec![0i64; ops.len() + 1];
     for (value, life) in values.iter().zip(lives) {
-        let (&Value::Register { words }, Some(life @ Life { is_constant: false, .. })) = (value, life) else {
+        let (
+            &Value::Register { words },
+            Some(
+                life @ Life {
+                    is_constant: false, ..
+                },
+            ),
+        ) = (value, life)
+        else {
             continue;
         };
         let entered_later = loops.range(life.first + 1..life.last.max(life.first) + 1);
         changes[life.first] += i64::from(words);
         changes[entered_later.fold(life.last, |last, (_, &end)| last.max(end))] -= i64::from(words);
     }
-    let (_, most) = changes.into_iter().fold((0, 0), |(live, most), change| (live + change, most.max(live + change)));
+    let (_, most) = changes.into_iter().fold((0, 0), |(live, most), change| {
+        (live + change, most.max(live + change))
+    });
     most as u32
 }

@@ -15,20 +15,31 @@ pub fn predicate(ops: &mut Vec<Op>) {
     let mut entries = vec![0u32; ops.len()];
     for branch in ops.iter().filter_map(Op::branch) {
         let targets = [branch.taken.pc, branch.otherwise.pc];
-        for &pc in targets.iter().take(1 + usize::from(targets[0] != targets[1])).filter(|&&pc| pc != Edge::EXIT.pc) {
+        for &pc in targets
+            .iter()
+            .take(1 + usize::from(targets[0] != targets[1]))
+            .filter(|&&pc| pc != Edge::EXIT.pc)
+        {
             entries[pc] += 1;
         }
     }
     let mut is_removed = vec![false; ops.len()];
     for (index, block) in blocks.iter().enumerate() {
         let last = block.end - 1;
-        let Some(arms) = arms(ops, last, &blocks[index + 1..], &entries).filter(|_| !is_removed[last]) else {
+        let Some(arms) =
+            arms(ops, last, &blocks[index + 1..], &entries).filter(|_| !is_removed[last])
+        else {
             continue;
         };
-        let (Some(guard), Some(&branch)) = (ops[last].guard, ops[last].branch()) else { continue };
+        let (Some(guard), Some(&branch)) = (ops[last].guard, ops[last].branch()) else {
+            continue;
+        };
         is_removed[last] = true;
         for arm in arms {
-            let guard = Guard { is_negated: guard.is_negated != (arm.start != branch.taken.pc), ..guard };
+            let guard = Guard {
+                is_negated: guard.is_negated != (arm.start != branch.taken.pc),
+                ..guard
+            };
             for op in &mut ops[arm.start..arm.end - 1] {
                 op.guard = Some(guard);
                 // A move that only some lanes make cannot be renamed away.
@@ -45,23 +56,36 @@ pub fn predicate(ops: &mut Vec<Op>) {
         is_removed[end] = false;
     }
     for (pc, op) in ops.iter().enumerate().filter(|(_, op)| op.guard.is_none()) {
-        is_removed[pc] |= op.branch().is_some_and(|jump| jump.taken.pc == pc + 1 && entries[pc + 1] == 1);
+        is_removed[pc] |= op
+            .branch()
+            .is_some_and(|jump| jump.taken.pc == pc + 1 && entries[pc + 1] == 1);
     }
     remove(ops, &is_removed);
 }
 
 /// The one or two short blocks that the branch at `pc` chooses between, if they then meet again.
-fn arms<'a>(ops: &[Op], pc: usize, next: &'a [Range<usize>], entries: &[u32]) -> Option<&'a [Range<usize>]> {
+fn arms<'a>(
+    ops: &[Op],
+    pc: usize,
+    next: &'a [Range<usize>],
+    entries: &[u32],
+) -> Option<&'a [Range<usize>]> {
     let (guard, branch) = (ops[pc].guard?, ops[pc].branch()?);
     let leads_to = |target: usize| branch.taken.pc == target || branch.otherwise.pc == target;
     let join = |arm: &Range<usize>| {
         let (last, body) = ops[arm.clone()].split_last()?;
-        let loads = |op: &Op| op.access().is_some_and(|a| a.action == Action::Load && a.memory == Memory::Global);
+        let loads = |op: &Op| {
+            op.access()
+                .is_some_and(|a| a.action == Action::Load && a.memory == Memory::Global)
+        };
         let size: f64 = body.iter().map(|op| op.cost.size()).sum();
         let is_short = size <= MOST_PREDICATED[usize::from(body.iter().any(loads))];
-        let is_plain = body.iter().all(|op| can_be_predicated(op) && !op.outputs.contains(&guard.slot));
+        let is_plain = body
+            .iter()
+            .all(|op| can_be_predicated(op) && !op.outputs.contains(&guard.slot));
         let is_arm = leads_to(arm.start) && entries[arm.start] == 1 && last.guard.is_none();
-        Some(last.branch()?.taken.pc).filter(|&join| is_arm && is_short && is_plain && join != Edge::EXIT.pc)
+        Some(last.branch()?.taken.pc)
+            .filter(|&join| is_arm && is_short && is_plain && join != Edge::EXIT.pc)
     };
     let first = join(next.first()?)?;
     match next.get(1).and_then(join) {
@@ -85,13 +109,16 @@ fn can_be_predicated(op: &Op) -> bool {
 pub fn bracket(ops: &mut [Op]) {
     let mut joins = HashSet::new();
     for pc in 0..ops.len() {
-        let Some(&branch) = ops[pc].branch() else { continue };
+        let Some(&branch) = ops[pc].branch() else {
+            continue;
+        };
         let further = branch.taken.pc.max(branch.otherwise.pc);
         let is_forward = branch.taken.pc.min(branch.otherwise.pc) > pc && further != Edge::EXIT.pc;
         let op = &ops[pc];
         if op.guard.is_some() && !op.is_uniform && is_forward && joins.insert(further) {
             ops[pc].cost = op.cost.and(Pipe::IssueOnly, 2);
-        } else if op.guard.is_none() && (further == pc + 1 || ops[..pc].last().is_some_and(|op| op.branch().is_some()))
+        } else if op.guard.is_none()
+            && (further == pc + 1 || ops[..pc].last().is_some_and(|op| op.branch().is_some()))
         {
             ops[pc].cost = Cost::FREE;
         }

@@ -44,8 +44,12 @@ pub struct Cost {
 }
 
 impl Cost {
-    pub const FREE: Self =
-        Self { instructions: [0.0; Pipe::COUNT], saving: Saving::None, operand_loads: 0, has_branch: false };
+    pub const FREE: Self = Self {
+        instructions: [0.0; Pipe::COUNT],
+        saving: Saving::None,
+        operand_loads: 0,
+        has_branch: false,
+    };
 
     pub const fn of(pipe: Pipe, instructions: u8) -> Self {
         Self::FREE.and(pipe, instructions)
@@ -58,11 +62,17 @@ impl Cost {
 
     /// With the branch, and the two instructions that bring the warp together after it.
     pub const fn with_branch(self) -> Self {
-        Self { has_branch: true, ..self.and(Pipe::IssueOnly, 3) }
+        Self {
+            has_branch: true,
+            ..self.and(Pipe::IssueOnly, 3)
+        }
     }
 
     pub fn shared_by(self, iterations: u32) -> Self {
-        Self { instructions: self.instructions.map(|count| count / iterations as f32), ..self }
+        Self {
+            instructions: self.instructions.map(|count| count / iterations as f32),
+            ..self
+        }
     }
 
     /// What it becomes on a card of this generation.
@@ -73,7 +83,14 @@ impl Cost {
             Saving::NarrowAddress if capability.major == 1 => Self::of(Pipe::Integer, 2),
             _ => self,
         };
-        cost.and(Pipe::IssueOnly, if capability.major >= 9 { self.operand_loads } else { 0 })
+        cost.and(
+            Pipe::IssueOnly,
+            if capability.major >= 9 {
+                self.operand_loads
+            } else {
+                0
+            },
+        )
     }
 
     pub fn on(self, pipe: Pipe) -> f64 {
@@ -86,6 +103,10 @@ impl Cost {
 
     /// As the assembler weighs it, which does not know the card's savings apart.
     pub fn size(self) -> f64 {
-        if self.saving == Saving::ThreeInputs { 0.0 } else { self.instructions() }
+        if self.saving == Saving::ThreeInputs {
+            0.0
+        } else {
+            self.instructions()
+        }
     }
 }

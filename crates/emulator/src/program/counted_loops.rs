@@ -22,15 +22,24 @@ pub struct CountedLoop {
 
 pub fn find(ops: &mut [Op], values: usize) {
     let blocks = basic_blocks(ops).into_iter();
-    let candidates: Vec<_> =
-        blocks.filter_map(|block| Some((shape(ops, &block)?, block))).take(MAX_CANDIDATES).collect();
+    let candidates: Vec<_> = blocks
+        .filter_map(|block| Some((shape(ops, &block)?, block)))
+        .take(MAX_CANDIDATES)
+        .collect();
     for (counted, block) in candidates {
         let (before, after) = (&ops[..block.start], &ops[block.end..]);
-        let sinks = [before, after].into_iter().flat_map(|ops| branch_conditions(ops).chain(addresses(ops)));
+        let sinks = [before, after]
+            .into_iter()
+            .flat_map(|ops| branch_conditions(ops).chain(addresses(ops)));
         let steers = sources(ops, values, sinks);
         let steers_inside = sources(ops, values, addresses(&ops[block.clone()]));
-        let is_harmless =
-            |pc: usize| if ops[pc].outputs[..] == [counted.counter] { !steers_inside[pc] } else { !steers[pc] };
+        let is_harmless = |pc: usize| {
+            if ops[pc].outputs[..] == [counted.counter] {
+                !steers_inside[pc]
+            } else {
+                !steers[pc]
+            }
+        };
         if block.clone().all(is_harmless)
             && let Kind::Branch(branch) = &mut ops[block.end - 1].kind
         {
@@ -45,19 +54,44 @@ fn shape(ops: &[Op], block: &Range<usize>) -> Option<CountedLoop> {
     let stays_on_sm = |op: &Op| match &op.kind {
         Kind::Compute(_) => true,
         Kind::Collective(_) => op.guard.is_none(),
-        Kind::Access(access) => matches!(access.memory, Memory::Shared | Memory::Constant) && op.guard.is_none(),
+        Kind::Access(access) => {
+            matches!(access.memory, Memory::Shared | Memory::Constant) && op.guard.is_none()
+        }
         _ => false,
     };
-    if ![branch.taken.pc, branch.otherwise.pc].contains(&block.start) || !body.iter().all(stays_on_sm) {
+    if ![branch.taken.pc, branch.otherwise.pc].contains(&block.start)
+        || !body.iter().all(stays_on_sm)
+    {
         return None;
     }
     let writers = |slot: Slot| body.iter().filter(move |op| op.outputs.contains(&slot));
-    let only_writer = |slot| writers(slot).next().filter(|op| op.guard.is_none() && writers(slot).count() == 1);
+    let only_writer = |slot| {
+        writers(slot)
+            .next()
+            .filter(|op| op.guard.is_none() && writers(slot).count() == 1)
+    };
     let test = only_writer(last.guard?.slot)?;
-    let Algebra::Compare { bits, is_integer: true } = test.algebra else { return None };
-    [(test.inputs[0], test.inputs[1]), (test.inputs[1], test.inputs[0])].into_iter().find_map(|(counter, bound)| {
-        let add = only_writer(counter).filter(|op| op.algebra == Algebra::Add { bits } && op.inputs[0] == counter)?;
+    let Algebra::Compare {
+        bits,
+        is_integer: true,
+    } = test.algebra
+    else {
+        return None;
+    };
+    [
+        (test.inputs[0], test.inputs[1]),
+        (test.inputs[1], test.inputs[0]),
+    ]
+    .into_iter()
+    .find_map(|(counter, bound)| {
+        let add = only_writer(counter)
+            .filter(|op| op.algebra == Algebra::Add { bits } && op.inputs[0] == counter)?;
         let step = add.inputs[1];
-        (writers(step).chain(writers(bound)).count() == 0).then_some(CountedLoop { counter, step, bound, bits })
+        (writers(step).chain(writers(bound)).count() == 0).then_some(CountedLoop {
+            counter,
+            step,
+            bound,
+            bits,
+        })
     })
 }

@@ -15,24 +15,49 @@ const MAX_LOOPS: usize = 2000;
 
 /// The ranges of operations that end in a branch.
 pub fn basic_blocks(ops: &[Op]) -> Vec<Range<usize>> {
-    let ends = ops.iter().enumerate().filter(|(_, op)| op.branch().is_some()).map(|(pc, _)| pc + 1);
-    ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end)).collect()
+    let ends = ops
+        .iter()
+        .enumerate()
+        .filter(|(_, op)| op.branch().is_some())
+        .map(|(pc, _)| pc + 1);
+    ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end))
+        .collect()
 }
 
 /// For each loop's first operation, its last. Only after `order`.
 pub fn loops(ops: &[Op]) -> BTreeMap<usize, usize> {
-    let branches = ops.iter().enumerate().filter_map(|(pc, op)| Some((pc, op.branch()?)));
-    let edges = branches.flat_map(|(pc, branch)| [(branch.taken.pc, pc), (branch.otherwise.pc, pc)]);
+    let branches = ops
+        .iter()
+        .enumerate()
+        .filter_map(|(pc, op)| Some((pc, op.branch()?)));
+    let edges =
+        branches.flat_map(|(pc, branch)| [(branch.taken.pc, pc), (branch.otherwise.pc, pc)]);
     edges.filter(|(target, pc)| target <= pc).collect()
 }
 
 /// Also drops what cannot be reached.
 pub fn order(ops: Vec<Op>) -> Result<Vec<Op>, Reason> {
     let blocks = basic_blocks(&ops);
-    let block_at = |edge: Edge| blocks.binary_search_by_key(&edge.pc, |block| block.start).ok();
-    let edges = |block: &Range<usize>| ops[block.end - 1].branch().map(|branch| [branch.taken, branch.otherwise]);
-    let successors: Vec<Vec<usize>> =
-        blocks.iter().map(|block| edges(block).into_iter().flatten().filter_map(block_at).collect()).collect();
+    let block_at = |edge: Edge| {
+        blocks
+            .binary_search_by_key(&edge.pc, |block| block.start)
+            .ok()
+    };
+    let edges = |block: &Range<usize>| {
+        ops[block.end - 1]
+            .branch()
+            .map(|branch| [branch.taken, branch.otherwise])
+    };
+    let successors: Vec<Vec<usize>> = blocks
+        .iter()
+        .map(|block| {
+            edges(block)
+                .into_iter()
+                .flatten()
+                .filter_map(block_at)
+                .collect()
+        })
+        .collect();
     let sequence = Graph::explore(&successors).sequence()?;
 
     let mut starts = vec![Edge::EXIT.pc; blocks.len()];
@@ -43,12 +68,22 @@ pub fn order(ops: Vec<Op>) -> Result<Vec<Op>, Reason> {
     }
     // Lanes that only have `ret` left end at once, so that the others need not wait for them.
     let only_exits = |block: usize| blocks[block].len() == 1 && successors[block].is_empty();
-    let targets: Vec<_> =
-        (0..blocks.len()).map(|block| if only_exits(block) { Edge::EXIT.pc } else { starts[block] }).collect();
+    let targets: Vec<_> = (0..blocks.len())
+        .map(|block| {
+            if only_exits(block) {
+                Edge::EXIT.pc
+            } else {
+                starts[block]
+            }
+        })
+        .collect();
     let moved = |edge| block_at(edge).map_or(Edge::EXIT, |block| Edge::to(targets[block]));
     let mut unordered: Vec<_> = ops.into_iter().map(Some).collect();
-    let mut ops: Vec<Op> =
-        sequence.iter().flat_map(|&block| blocks[block].clone()).filter_map(|pc| unordered[pc].take()).collect();
+    let mut ops: Vec<Op> = sequence
+        .iter()
+        .flat_map(|&block| blocks[block].clone())
+        .filter_map(|pc| unordered[pc].take())
+        .collect();
     for op in &mut ops {
         if let Kind::Branch(branch) = &mut op.kind {
             (branch.taken, branch.otherwise) = (moved(branch.taken), moved(branch.otherwise));
@@ -60,8 +95,9 @@ pub fn order(ops: Vec<Op>) -> Result<Vec<Op>, Reason> {
 
 /// Edges to an operation that is removed lead to the next that is not.
 pub fn remove(ops: &mut Vec<Op>, is_removed: &[bool]) {
-    let kept_before =
-        is_removed.iter().scan(0, |kept, &is_removed| Some(std::mem::replace(kept, *kept + usize::from(!is_removed))));
+    let kept_before = is_removed.iter().scan(0, |kept, &is_removed| {
+        Some(std::mem::replace(kept, *kept + usize::from(!is_removed)))
+    });
     let (moved, mut is_removed) = (Vec::from_iter(kept_before), is_removed.iter());
     ops.retain(|_| is_removed.next() == Some(&false));
     for op in ops.iter_mut() {
@@ -78,7 +114,9 @@ pub fn remove(ops: &mut Vec<Op>, is_removed: &[bool]) {
 fn rank_back_edges(ops: &mut [Op]) {
     let loops = loops(ops);
     for (pc, op) in ops.iter_mut().enumerate() {
-        let Kind::Branch(branch) = &mut op.kind else { continue };
+        let Kind::Branch(branch) = &mut op.kind else {
+            continue;
+        };
         for edge in [&mut branch.taken, &mut branch.otherwise] {
             if let Some(&end) = loops.get(&edge.pc).filter(|_| edge.pc <= pc) {
                 // An unrolled loop has a rank for each of its stages.
@@ -99,12 +137,19 @@ struct Graph {
 impl Graph {
     fn explore(successors: &[Vec<usize>]) -> Self {
         let empty = vec![Vec::new(); successors.len()];
-        let mut graph = Self { forward: empty.clone(), predecessors: empty, latches: BTreeMap::new() };
-        let (mut is_seen, mut is_open) = (vec![false; successors.len()], vec![false; successors.len()]);
+        let mut graph = Self {
+            forward: empty.clone(),
+            predecessors: empty,
+            latches: BTreeMap::new(),
+        };
+        let (mut is_seen, mut is_open) =
+            (vec![false; successors.len()], vec![false; successors.len()]);
         let mut stack = vec![(0, 0)];
         while let Some((block, next)) = stack.pop() {
             (is_seen[block], is_open[block]) = (true, next < successors[block].len());
-            let Some(&successor) = successors[block].get(next) else { continue };
+            let Some(&successor) = successors[block].get(next) else {
+                continue;
+            };
             stack.push((block, next + 1));
             graph.predecessors[successor].push(block);
             if is_open[successor] {
@@ -146,7 +191,10 @@ impl Graph {
         }
         let depths = self.depths();
         let mut awaited = vec![0; self.forward.len()];
-        self.forward.iter().flatten().for_each(|&block| awaited[block] += 1);
+        self.forward
+            .iter()
+            .flatten()
+            .for_each(|&block| awaited[block] += 1);
         let (mut ready, mut sequence) = (BinaryHeap::from([(0, Reverse(0))]), Vec::new());
         while let Some((_, Reverse(block))) = ready.pop() {
             sequence.push(block);

@@ -9,9 +9,13 @@ pub fn forward(ops: &mut [Op], known: &[Option<u64>]) {
         // The address and the size of the latest store to shared memory.
         let mut stored = None;
         for op in &mut ops[block] {
-            let place = op.access().map(|access| (op.inputs[0], access.offset, access.bytes));
-            let is_plain =
-                op.guard.is_none() && op.access().is_some_and(|a| a.memory == Memory::Shared && !a.is_volatile);
+            let place = op
+                .access()
+                .map(|access| (op.inputs[0], access.offset, access.bytes));
+            let is_plain = op.guard.is_none()
+                && op
+                    .access()
+                    .is_some_and(|a| a.memory == Memory::Shared && !a.is_volatile);
             match op.access().map(|access| access.action) {
                 Some(Action::Load) if is_plain && stored == place => drop_access(op, Cost::FREE),
                 Some(Action::Load) => {}
@@ -36,24 +40,49 @@ fn promote_local_arrays(ops: &mut [Op], known: &[Option<u64>]) {
     let mut choices = vec![Some(0u8); known.len()];
     let (loops, mut loop_end) = (loops(ops), 0);
     for (pc, op) in ops.iter().enumerate() {
-        loop_end = loops.get(&pc).map_or(loop_end, |&end| loop_end.max(end + 1));
-        let of = |slot: &Slot| known[*slot as usize].map(|_| 1).or(choices[*slot as usize].filter(|&count| count > 0));
-        let most = op.inputs.iter().try_fold(1, |most: u8, slot| Some(most.max(of(slot)?)));
+        loop_end = loops
+            .get(&pc)
+            .map_or(loop_end, |&end| loop_end.max(end + 1));
+        let of = |slot: &Slot| {
+            known[*slot as usize]
+                .map(|_| 1)
+                .or(choices[*slot as usize].filter(|&count| count > 0))
+        };
+        let most = op
+            .inputs
+            .iter()
+            .try_fold(1, |most: u8, slot| Some(most.max(of(slot)?)));
         let more = most.filter(|_| matches!(op.kind, Kind::Compute(_)) && pc >= loop_end);
         for &slot in &op.outputs {
             let count = &mut choices[slot as usize];
-            *count = count.zip(more).map(|(count, more)| count.saturating_add(more));
+            *count = count
+                .zip(more)
+                .map(|(count, more)| count.saturating_add(more));
         }
     }
-    let choices = |slot: Slot| known[slot as usize].map(|_| 0).or(choices[slot as usize].filter(|&count| count > 0));
-    let is_in = |op: &Op, memory| op.access().is_some_and(|access| access.memory == memory && access.machine_bytes > 0);
-    if ops.iter().any(|op| is_in(op, Memory::Generic) || (is_in(op, Memory::Local) && choices(op.inputs[0]).is_none()))
-    {
+    let choices = |slot: Slot| {
+        known[slot as usize]
+            .map(|_| 0)
+            .or(choices[slot as usize].filter(|&count| count > 0))
+    };
+    let is_in = |op: &Op, memory| {
+        op.access()
+            .is_some_and(|access| access.memory == memory && access.machine_bytes > 0)
+    };
+    if ops.iter().any(|op| {
+        is_in(op, Memory::Generic) || (is_in(op, Memory::Local) && choices(op.inputs[0]).is_none())
+    }) {
         return;
     }
     for op in ops.iter_mut().filter(|op| is_in(op, Memory::Local)) {
         let tests = choices(op.inputs[0]).unwrap_or(0);
-        let moves = u8::from(op.access().is_some_and(|access| access.action == Action::Store));
-        drop_access(op, Cost::of(Pipe::Integer, tests).and(Pipe::Add, tests.max(moves)));
+        let moves = u8::from(
+            op.access()
+                .is_some_and(|access| access.action == Action::Store),
+        );
+        drop_access(
+            op,
+            Cost::of(Pipe::Integer, tests).and(Pipe::Add, tests.max(moves)),
+        );
     }
 }

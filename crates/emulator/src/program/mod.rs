@@ -61,14 +61,25 @@ pub struct SharedVariable {
 
 impl SharedVariable {
     pub fn at(address: Option<u64>, variable: &Variable) -> Self {
-        Self { name: variable.name.clone(), address, bytes: variable.bytes() }
+        Self {
+            name: variable.name.clone(),
+            address,
+            bytes: variable.bytes(),
+        }
     }
 }
 
 impl Program {
     pub fn build(module: &Module, kernel: &Function) -> Result<Self, Reason> {
-        let Draft { ops, values, shared_bytes, shared_variables, dynamic_shared_at, frame_bytes, local_bytes } =
-            decode::kernel(module, kernel)?;
+        let Draft {
+            ops,
+            values,
+            shared_bytes,
+            shared_variables,
+            dynamic_shared_at,
+            frame_bytes,
+            local_bytes,
+        } = decode::kernel(module, kernel)?;
         let mut ops = flow::order(ops)?;
         let known = assembler::fold(&mut ops, &values);
         branches::predicate(&mut ops);
@@ -78,16 +89,30 @@ impl Program {
         let influence = influence::trace(&mut ops, values.len());
         counted_loops::find(&mut ops, values.len());
         let mut sites = Vec::new();
-        for (pc, access) in ops.iter_mut().enumerate().filter_map(|(pc, op)| Some((pc, op.access_mut()?))) {
+        for (pc, access) in ops
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(pc, op)| Some((pc, op.access_mut()?)))
+        {
             access.site = sites.len();
             sites.push(pc);
         }
-        let allocation::Allocation { constants, specials, warp_slots, estimated_registers } =
-            allocation::allocate(&mut ops, &values);
+        let allocation::Allocation {
+            constants,
+            specials,
+            warp_slots,
+            estimated_registers,
+        } = allocation::allocate(&mut ops, &values);
         let mut unrolled_at = vec![None; ops.len()];
-        for (pc, branch) in ops.iter().enumerate().filter_map(|(pc, op)| Some((pc, op.branch()?))) {
-            let again =
-                [branch.taken, branch.otherwise].into_iter().filter(|edge| edge.pc <= pc).max_by_key(|edge| edge.pc);
+        for (pc, branch) in ops
+            .iter()
+            .enumerate()
+            .filter_map(|(pc, op)| Some((pc, op.branch()?)))
+        {
+            let again = [branch.taken, branch.otherwise]
+                .into_iter()
+                .filter(|edge| edge.pc <= pc)
+                .max_by_key(|edge| edge.pc);
             if let Some((again, counted)) = again.zip(branch.unrolled) {
                 unrolled_at[again.pc] = Some((again, counted));
             }
@@ -112,7 +137,9 @@ impl Program {
 
     /// For a kernel that may have only so many registers. The assembler can reorder, or compute again, some values.
     pub fn estimated_spilled_bytes(&self, registers: u32) -> u32 {
-        8 * self.estimated_registers.saturating_sub(registers + registers / 2)
+        8 * self
+            .estimated_registers
+            .saturating_sub(registers + registers / 2)
     }
 
     pub fn site(&self, site: usize) -> (&Op, &Access) {
@@ -125,25 +152,36 @@ impl Program {
         if address >= self.shared_bytes {
             return self.shared_variables.len();
         }
-        let starts_by_then = |variable: &SharedVariable| variable.address.is_some_and(|start| start <= address);
-        self.shared_variables.partition_point(starts_by_then).saturating_sub(1)
+        let starts_by_then =
+            |variable: &SharedVariable| variable.address.is_some_and(|start| start <= address);
+        self.shared_variables
+            .partition_point(starts_by_then)
+            .saturating_sub(1)
     }
 
     /// A block's static and dynamic shared memory together.
     pub fn shared_bytes_with(&self, dynamic_bytes: u32) -> u64 {
-        if dynamic_bytes == 0 { self.shared_bytes } else { self.dynamic_shared_at.saturating_add(dynamic_bytes.into()) }
+        if dynamic_bytes == 0 {
+            self.shared_bytes
+        } else {
+            self.dynamic_shared_at.saturating_add(dynamic_bytes.into())
+        }
     }
 
     /// Refuses a kernel with a reachable instruction that the card, or else the emulator, lacks.
     pub fn admit(&self, capability: ComputeCapability) -> Result<(), Reason> {
         if let Some(Op { origin, .. }) = self.ops.iter().find(|op| op.origin.needs > capability) {
-            let text = format!("{origin} needs compute capability {}, and this device has {capability}", origin.needs);
+            let text = format!(
+                "{origin} needs compute capability {}, and this device has {capability}",
+                origin.needs
+            );
             return Err(Reason::new(ReasonCode::UnsupportedByDevice, text));
         }
         self.ops.iter().try_for_each(|op| match &op.kind {
-            Kind::Unsupported(what) => {
-                Err(Reason::new(ReasonCode::UnsupportedByEmulator, format!("{}: the emulator lacks {what}", op.origin)))
-            }
+            Kind::Unsupported(what) => Err(Reason::new(
+                ReasonCode::UnsupportedByEmulator,
+                format!("{}: the emulator lacks {what}", op.origin),
+            )),
             _ => Ok(()),
         })
     }

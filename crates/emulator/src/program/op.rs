@@ -32,19 +32,34 @@ pub struct Op {
 impl Op {
     /// The inputs and the guard.
     pub fn reads(&self) -> impl Iterator<Item = Slot> {
-        self.inputs.iter().copied().chain(self.guard.map(|guard| guard.slot))
+        self.inputs
+            .iter()
+            .copied()
+            .chain(self.guard.map(|guard| guard.slot))
     }
 
     pub fn access(&self) -> Option<&Access> {
-        if let Kind::Access(access) = &self.kind { Some(access) } else { None }
+        if let Kind::Access(access) = &self.kind {
+            Some(access)
+        } else {
+            None
+        }
     }
 
     pub fn access_mut(&mut self) -> Option<&mut Access> {
-        if let Kind::Access(access) = &mut self.kind { Some(access) } else { None }
+        if let Kind::Access(access) = &mut self.kind {
+            Some(access)
+        } else {
+            None
+        }
     }
 
     pub fn branch(&self) -> Option<&Branch> {
-        if let Kind::Branch(branch) = &self.kind { Some(branch) } else { None }
+        if let Kind::Branch(branch) = &self.kind {
+            Some(branch)
+        } else {
+            None
+        }
     }
 }
 
@@ -123,7 +138,10 @@ impl Edge {
     pub const EXIT: Self = Self::to(usize::MAX);
 
     pub const fn to(pc: usize) -> Self {
-        Self { pc, rank: (pc as u64) << 32 }
+        Self {
+            pc,
+            rank: (pc as u64) << 32,
+        }
     }
 }
 
@@ -138,7 +156,10 @@ pub enum Barrier {
 
 #[derive(Clone, Copy)]
 pub enum Collective {
-    Shuffle { mode: ShuffleMode, has_two_register_operands: bool },
+    Shuffle {
+        mode: ShuffleMode,
+        has_two_register_operands: bool,
+    },
     All,
     Any,
     Uniform,
@@ -264,6 +285,8 @@ pub struct Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`{}` at PTX line {}", self.instruction, self.ptx_line)?;
-        self.source.iter().try_for_each(|(file, line)| write!(f, " ({file}:{line})"))
+        self.source
+            .iter()
+            .try_for_each(|(file, line)| write!(f, " ({file}:{line})"))
     }
 }

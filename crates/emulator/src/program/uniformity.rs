@@ -9,10 +9,15 @@ pub fn mark(ops: &mut [Op], values: &[Value]) {
     for (pc, op) in ops.iter().enumerate() {
         op.reads().for_each(|slot| readers[slot as usize].push(pc));
     }
-    let varies =
-        |value: &Value| matches!(value, Value::Special(special) if !matches!(special, Special::Block(_) | Special::Sm));
-    let mut pending: Vec<_> = (0..ops.len()).filter(|&pc| varies_by_itself(&ops[pc])).collect();
-    for (_, readers) in values.iter().zip(&mut readers).filter(|(value, _)| varies(value)) {
+    let varies = |value: &Value| matches!(value, Value::Special(special) if !matches!(special, Special::Block(_) | Special::Sm));
+    let mut pending: Vec<_> = (0..ops.len())
+        .filter(|&pc| varies_by_itself(&ops[pc]))
+        .collect();
+    for (_, readers) in values
+        .iter()
+        .zip(&mut readers)
+        .filter(|(value, _)| varies(value))
+    {
         pending.append(readers);
     }
     let mut is_varying: Vec<_> = values.iter().map(varies).collect();
@@ -33,7 +38,9 @@ pub fn mark(ops: &mut [Op], values: &[Value]) {
 
 fn varies_by_itself(op: &Op) -> bool {
     match &op.kind {
-        Kind::Access(access) => matches!(access.action, Action::Atomic(_)) || access.memory == Memory::Local,
+        Kind::Access(access) => {
+            matches!(access.action, Action::Atomic(_)) || access.memory == Memory::Local
+        }
         Kind::Collective(collective) => !matches!(collective, Collective::Converge),
         Kind::ActiveMask | Kind::ReadClock { .. } => true,
         _ => false,

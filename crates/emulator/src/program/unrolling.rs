@@ -18,7 +18,9 @@ const WIDEST: u32 = 16;
 pub fn find(ops: &mut [Op], values: &[Value], known: &[Option<u64>]) {
     let (mut loops, mut is_step) = (Vec::new(), vec![false; ops.len()]);
     for block in basic_blocks(ops) {
-        let Some((counted, test)) = shape(ops, &block, known) else { continue };
+        let Some((counted, test)) = shape(ops, &block, known) else {
+            continue;
+        };
         for pc in block.clone() {
             let op = &mut ops[pc];
             let advances = matches!(op.algebra, Algebra::Add { .. })
@@ -34,36 +36,58 @@ pub fn find(ops: &mut [Op], values: &[Value], known: &[Option<u64>]) {
         }
         loops.push(block);
     }
-    let others = ops.iter().zip(&is_step).filter(|&(_, is_step)| !is_step).map(|(op, _)| op);
+    let others = ops
+        .iter()
+        .zip(&is_step)
+        .filter(|&(_, is_step)| !is_step)
+        .map(|(op, _)| op);
     let at_entry = low_bits(others, values, known);
-    loops.into_iter().for_each(|body| widen_shared_loads(&mut ops[body], &at_entry, known));
+    loops
+        .into_iter()
+        .for_each(|body| widen_shared_loads(&mut ops[body], &at_entry, known));
 }
 
 /// A load that walks through aligned shared memory becomes one wide load for the iterations that go together.
 fn widen_shared_loads(body: &mut [Op], at_entry: &[LowBits], known: &[Option<u64>]) {
-    if body.iter().filter_map(Op::access).any(|access| access.memory == Memory::Shared && access.action != Action::Load)
+    if body
+        .iter()
+        .filter_map(Op::access)
+        .any(|access| access.memory == Memory::Shared && access.action != Action::Load)
     {
         return;
     }
     for pc in 0..body.len() {
-        let is_plain =
-            |access: &&Access| access.memory == Memory::Shared && !access.is_volatile && body[pc].guard.is_none();
-        let Some(&Access { machine_bytes: bytes @ (4 | 8), offset, .. }) = body[pc].access().filter(is_plain) else {
+        let is_plain = |access: &&Access| {
+            access.memory == Memory::Shared && !access.is_volatile && body[pc].guard.is_none()
+        };
+        let Some(&Access {
+            machine_bytes: bytes @ (4 | 8),
+            offset,
+            ..
+        }) = body[pc].access().filter(is_plain)
+        else {
             continue;
         };
         let base = body[pc].inputs[0];
-        let writers: Vec<_> = body.iter().enumerate().filter(|(_, op)| op.outputs.contains(&base)).collect();
+        let writers: Vec<_> = body
+            .iter()
+            .enumerate()
+            .filter(|(_, op)| op.outputs.contains(&base))
+            .collect();
         let [(at, step)] = writers[..] else { continue };
         let walks = matches!(step.algebra, Algebra::Add { .. })
             && step.inputs[0] == base
             && known[step.inputs[1] as usize] == Some(bytes.into());
-        if walks && at_entry[base as usize].aligns(offset.wrapping_add(if at < pc { bytes.into() } else { 0 }), WIDEST)
+        if walks
+            && at_entry[base as usize].aligns(
+                offset.wrapping_add(if at < pc { bytes.into() } else { 0 }),
+                WIDEST,
+            )
         {
             body[pc].cost = body[pc].cost.shared_by(WIDEST / bytes);
-            body[pc]
-                .access_mut()
-                .into_iter()
-                .for_each(|access| (access.machine_bytes, access.spans_iterations) = (WIDEST, true));
+            body[pc].access_mut().into_iter().for_each(|access| {
+                (access.machine_bytes, access.spans_iterations) = (WIDEST, true)
+            });
         }
     }
 }
@@ -71,12 +95,25 @@ fn widen_shared_loads(body: &mut [Op], at_entry: &[LowBits], known: &[Option<u64
 /// Also returns where the loop's test is.
 fn shape(ops: &[Op], block: &Range<usize>, known: &[Option<u64>]) -> Option<(CountedLoop, usize)> {
     let (last, body) = ops[block.clone()].split_last()?;
-    let branch = last.branch().filter(|branch| [branch.taken.pc, branch.otherwise.pc].contains(&block.start))?;
+    let branch = last
+        .branch()
+        .filter(|branch| [branch.taken.pc, branch.otherwise.pc].contains(&block.start))?;
     let does = |action, memories: &[Memory]| {
-        body.iter().filter_map(Op::access).any(|access| access.action == action && memories.contains(&access.memory))
+        body.iter()
+            .filter_map(Op::access)
+            .any(|access| access.action == action && memories.contains(&access.memory))
     };
-    let loads = does(Action::Load, &[Memory::Global, Memory::Shared, Memory::Local, Memory::Generic]);
-    let is_short = body.iter().map(|op| op.cost.size()).sum::<f64>() <= MOST_UNROLLED[usize::from(loads)];
+    let loads = does(
+        Action::Load,
+        &[
+            Memory::Global,
+            Memory::Shared,
+            Memory::Local,
+            Memory::Generic,
+        ],
+    );
+    let is_short =
+        body.iter().map(|op| op.cost.size()).sum::<f64>() <= MOST_UNROLLED[usize::from(loads)];
     let is_plain = |op: &Op| !op.cost.has_branch && !matches!(op.kind, Kind::Barrier(_));
     if branch.stays_rolled
         || !is_short
@@ -87,16 +124,39 @@ fn shape(ops: &[Op], block: &Range<usize>, known: &[Option<u64>]) -> Option<(Cou
     }
     let writer = |slot: Slot| body.iter().position(|op| op.outputs.contains(&slot));
     let test = writer(last.guard?.slot)?;
-    let Algebra::Compare { bits, is_integer: true } = body[test].algebra else { return None };
+    let Algebra::Compare {
+        bits,
+        is_integer: true,
+    } = body[test].algebra
+    else {
+        return None;
+    };
     let [left, right] = [0, 1].map(|input| body[test].inputs[input]);
-    let counted = [(left, right), (right, left)].into_iter().find_map(|(compared, bound)| {
-        // The compiler may keep the old and the new count in two registers.
-        let source = |op: &Op| if op.algebra == Algebra::Copy { writer(op.inputs[0]) } else { writer(op.outputs[0]) };
-        let add = &body[source(&body[writer(compared)?])?];
-        let (&counter, &step) = (add.inputs.first()?, add.inputs.get(1)?);
-        let counts = add.algebra == Algebra::Add { bits } && source(&body[writer(counter)?]) == writer(add.outputs[0]);
-        (counts && known[step as usize].is_some() && writer(step).is_none() && writer(bound).is_none())
-            .then_some(CountedLoop { counter, step, bound, bits })
-    })?;
+    let counted = [(left, right), (right, left)]
+        .into_iter()
+        .find_map(|(compared, bound)| {
+            // The compiler may keep the old and the new count in two registers.
+            let source = |op: &Op| {
+                if op.algebra == Algebra::Copy {
+                    writer(op.inputs[0])
+                } else {
+                    writer(op.outputs[0])
+                }
+            };
+            let add = &body[source(&body[writer(compared)?])?];
+            let (&counter, &step) = (add.inputs.first()?, add.inputs.get(1)?);
+            let counts = add.algebra == Algebra::Add { bits }
+                && source(&body[writer(counter)?]) == writer(add.outputs[0]);
+            (counts
+                && known[step as usize].is_some()
+                && writer(step).is_none()
+                && writer(bound).is_none())
+            .then_some(CountedLoop {
+                counter,
+                step,
+                bound,
+                bits,
+            })
+        })?;
     Some((counted, block.start + test))
 }

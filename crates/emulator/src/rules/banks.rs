@@ -52,23 +52,39 @@ impl Banks {
         if self == Self::Fermi && words == 4 {
             total += parts(mask, 2).count() as u32;
         }
-        Passes { total, conflicts: total - least }
+        Passes {
+            total,
+            conflicts: total - least,
+        }
     }
 }
 
 fn neighbours_share(addresses: &Row, mask: Mask) -> bool {
-    let shares = |lane: usize, other: usize| mask >> other & 1 == 0 || addresses[lane] == addresses[other];
-    [1, 2].into_iter().any(|distance| lanes_of(mask).all(|lane| shares(lane, lane ^ distance)))
+    let shares =
+        |lane: usize, other: usize| mask >> other & 1 == 0 || addresses[lane] == addresses[other];
+    [1, 2]
+        .into_iter()
+        .any(|distance| lanes_of(mask).all(|lane| shares(lane, lane ^ distance)))
 }
 
 /// The shifts turn an address into its bank and into its row.
 #[inline]
 fn most_rows_in_a_bank(addresses: &Row, mask: Mask, bank_shift: u32, row_shift: u32) -> u32 {
-    let place = |lane: usize| ((addresses[lane] >> bank_shift) as usize % 32, (addresses[lane] >> row_shift) as u32);
+    let place = |lane: usize| {
+        (
+            (addresses[lane] >> bank_shift) as usize % 32,
+            (addresses[lane] >> row_shift) as u32,
+        )
+    };
     // Most accesses are free of conflicts: then whichever lane claims a bank last, the others want the same row.
     let mut claimed = [0; 32];
-    lanes_of(mask).map(place).for_each(|(bank, row)| claimed[bank] = row);
-    if lanes_of(mask).map(place).all(|(bank, row)| claimed[bank] == row) {
+    lanes_of(mask)
+        .map(place)
+        .for_each(|(bank, row)| claimed[bank] = row);
+    if lanes_of(mask)
+        .map(place)
+        .all(|(bank, row)| claimed[bank] == row)
+    {
         return 1;
     }
     let (mut counted, mut highest, mut rows) = ([0 as Mask; 32], [0; 32], [0u8; 32]);
@@ -85,16 +101,21 @@ fn most_rows_in_a_bank(addresses: &Row, mask: Mask, bank_shift: u32, row_shift: 
 
 /// Each pass serves every lane that wants the first waiting word, and one lane on each other bank.
 fn broadcast_passes(addresses: &Row, mut waiting: Mask, is_store: bool) -> u32 {
-    if lanes_of(waiting).fold(0u32, |banks, lane| banks | 1 << (addresses[lane] / 4 % 16)).count_ones()
+    if lanes_of(waiting)
+        .fold(0u32, |banks, lane| banks | 1 << (addresses[lane] / 4 % 16))
+        .count_ones()
         == waiting.count_ones()
     {
         return 1;
     }
     if is_store {
         // Of the lanes that store to one address, only one does.
-        let repeats =
-            |&lane: &usize| lanes_of(waiting & ((1 << lane) - 1)).any(|other| addresses[other] == addresses[lane]);
-        let repeated = lanes_of(waiting).filter(repeats).fold(0, |mask, lane| mask | 1 << lane);
+        let repeats = |&lane: &usize| {
+            lanes_of(waiting & ((1 << lane) - 1)).any(|other| addresses[other] == addresses[lane])
+        };
+        let repeated = lanes_of(waiting)
+            .filter(repeats)
+            .fold(0, |mask, lane| mask | 1 << lane);
         return most_lanes_on_a_bank(addresses, waiting & !repeated, 16);
     }
     let mut passes = 0;
@@ -125,12 +146,21 @@ mod tests {
     use super::*;
 
     fn load(banks: Banks, bytes: u32, element: impl Fn(u64) -> u64) -> u32 {
-        banks.passes(&std::array::from_fn(|lane| element(lane as u64) * u64::from(bytes)), !0, bytes, false).total
+        banks
+            .passes(
+                &std::array::from_fn(|lane| element(lane as u64) * u64::from(bytes)),
+                !0,
+                bytes,
+                false,
+            )
+            .total
     }
 
     #[test]
     fn a_stride_takes_its_common_divisor_with_the_banks() {
-        let by_stride = |banks| [0, 1, 2, 3, 8, 16, 32, 33, 64].map(|stride| load(banks, 4, |lane| lane * stride));
+        let by_stride = |banks| {
+            [0, 1, 2, 3, 8, 16, 32, 33, 64].map(|stride| load(banks, 4, |lane| lane * stride))
+        };
         assert_eq!(by_stride(Tesla), [2, 2, 4, 2, 16, 32, 32, 2, 32]);
         assert_eq!(by_stride(Kepler), [1, 1, 1, 1, 4, 8, 16, 1, 32]);
         for banks in [Fermi, Maxwell, Volta] {
@@ -140,23 +170,55 @@ mod tests {
 
     #[test]
     fn tesla_broadcasts_one_word_in_a_pass() {
-        assert_eq!([load(Tesla, 4, |lane| lane / 4), load(Fermi, 4, |lane| lane / 4)], [8, 1]);
-        assert_eq!([load(Tesla, 1, |lane| lane), load(Fermi, 1, |lane| lane)], [8, 1]);
-        assert_eq!(Tesla.passes(&[64; 32], !0, 4, true), Passes { total: 2, conflicts: 0 });
+        assert_eq!(
+            [
+                load(Tesla, 4, |lane| lane / 4),
+                load(Fermi, 4, |lane| lane / 4)
+            ],
+            [8, 1]
+        );
+        assert_eq!(
+            [load(Tesla, 1, |lane| lane), load(Fermi, 1, |lane| lane)],
+            [8, 1]
+        );
+        assert_eq!(
+            Tesla.passes(&[64; 32], !0, 4, true),
+            Passes {
+                total: 2,
+                conflicts: 0
+            }
+        );
     }
 
     #[test]
     fn wide_words_go_in_phases() {
-        let contiguous = |bytes| [Tesla, Fermi, Kepler, Maxwell, Volta].map(|banks| load(banks, bytes, |lane| lane));
+        let contiguous = |bytes| {
+            [Tesla, Fermi, Kepler, Maxwell, Volta].map(|banks| load(banks, bytes, |lane| lane))
+        };
         assert_eq!(contiguous(8), [8, 2, 1, 2, 2]);
         assert_eq!(contiguous(16), [32, 6, 2, 4, 4]);
-        assert_eq!([load(Maxwell, 16, |lane| lane / 2), load(Volta, 16, |lane| lane / 2)], [4, 2]);
-        assert_eq!([16, 32].map(|stride| load(Maxwell, 8, |lane| lane * stride)), [32, 32]);
+        assert_eq!(
+            [
+                load(Maxwell, 16, |lane| lane / 2),
+                load(Volta, 16, |lane| lane / 2)
+            ],
+            [4, 2]
+        );
+        assert_eq!(
+            [16, 32].map(|stride| load(Maxwell, 8, |lane| lane * stride)),
+            [32, 32]
+        );
     }
 
     #[test]
     fn idle_lanes_cause_no_conflict() {
         let same_bank = std::array::from_fn(|lane| 128 * (31 - lane as u64));
-        assert_eq!(Volta.passes(&same_bank, 0b1011, 4, false), Passes { total: 3, conflicts: 2 });
+        assert_eq!(
+            Volta.passes(&same_bank, 0b1011, 4, false),
+            Passes {
+                total: 3,
+                conflicts: 2
+            }
+        );
     }
 }

@@ -38,7 +38,10 @@ impl Piece {
     /// The aligned `bytes` around `address`.
     fn around(address: u64, bytes: u64) -> Self {
         let first = address % LINE_BYTES / bytes * bytes / SECTOR_BYTES;
-        Self { line: address / LINE_BYTES, sectors: ((1 << (bytes / SECTOR_BYTES)) - 1) << first }
+        Self {
+            line: address / LINE_BYTES,
+            sectors: ((1 << (bytes / SECTOR_BYTES)) - 1) << first,
+        }
     }
 
     pub fn sector_count(self) -> u64 {
@@ -49,10 +52,21 @@ impl Piece {
 
 impl Coalescing {
     /// Fills `pieces` and returns the number of transactions, as the generation's profiler counts them.
-    pub fn split(self, addresses: &Row, mask: Mask, bytes: u32, is_cached_load: bool, pieces: &mut Pieces) -> u64 {
+    pub fn split(
+        self,
+        addresses: &Row,
+        mask: Mask,
+        bytes: u32,
+        is_cached_load: bool,
+        pieces: &mut Pieces,
+    ) -> u64 {
         match self {
-            Self::InOrder => parts(mask, 2).for_each(|half| in_order(addresses, half, bytes.into(), pieces)),
-            Self::Segments => parts(mask, 2).for_each(|half| segments(addresses, half, bytes.into(), pieces)),
+            Self::InOrder => {
+                parts(mask, 2).for_each(|half| in_order(addresses, half, bytes.into(), pieces))
+            }
+            Self::Segments => {
+                parts(mask, 2).for_each(|half| segments(addresses, half, bytes.into(), pieces))
+            }
             Self::Lines | Self::SplitSectors => {
                 parts(mask, bytes.div_ceil(4)).for_each(|part| by_line(addresses, part, pieces));
             }
@@ -77,7 +91,14 @@ fn by_line(addresses: &Row, mask: Mask, pieces: &mut Pieces) {
     let mut add = |run: Piece| {
         let hash = run.line.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;
         let (word, bit) = (&mut seen[hash as usize / 64], 1 << (hash % 64));
-        match (*word & bit != 0).then(|| pieces[first..].iter_mut().find(|piece| piece.line == run.line)).flatten() {
+        match (*word & bit != 0)
+            .then(|| {
+                pieces[first..]
+                    .iter_mut()
+                    .find(|piece| piece.line == run.line)
+            })
+            .flatten()
+        {
             Some(piece) => piece.sectors |= run.sectors,
             None => pieces.push(run),
         }
@@ -95,11 +116,18 @@ fn by_line(addresses: &Row, mask: Mask, pieces: &mut Pieces) {
 
 fn in_order(addresses: &Row, half: Mask, bytes: u64, pieces: &mut Pieces) {
     let start = |lane: usize| addresses[lane].wrapping_sub(lane as u64 % 16 * bytes);
-    let run = lanes_of(half).map(start).next().filter(|&run| bytes >= 4 && run % (16 * bytes) == 0);
+    let run = lanes_of(half)
+        .map(start)
+        .next()
+        .filter(|&run| bytes >= 4 && run % (16 * bytes) == 0);
     match run.filter(|&run| lanes_of(half).all(|lane| start(lane) == run)) {
         Some(run) if bytes < 16 => pieces.push(Piece::around(run, 16 * bytes)),
-        Some(run) => pieces.extend([run, run + LINE_BYTES].map(|address| Piece::around(address, LINE_BYTES))),
-        None => pieces.extend(lanes_of(half).map(|lane| Piece::around(addresses[lane], SECTOR_BYTES))),
+        Some(run) => {
+            pieces.extend([run, run + LINE_BYTES].map(|address| Piece::around(address, LINE_BYTES)))
+        }
+        None => {
+            pieces.extend(lanes_of(half).map(|lane| Piece::around(addresses[lane], SECTOR_BYTES)))
+        }
     }
 }
 
@@ -112,9 +140,16 @@ fn segments(addresses: &Row, half: Mask, bytes: u64, pieces: &mut Pieces) {
         _ => &[0b1111],
     };
     for Piece { line, sectors } in lines {
-        for used in segments.iter().map(|segment| segment & sectors).filter(|&used| used != 0) {
+        for used in segments
+            .iter()
+            .map(|segment| segment & sectors)
+            .filter(|&used| used != 0)
+        {
             let spans_both_halves = used & 0b0011 != 0 && used & 0b1100 != 0;
-            pieces.push(Piece { line, sectors: if spans_both_halves { 0b1111 } else { used } });
+            pieces.push(Piece {
+                line,
+                sectors: if spans_both_halves { 0b1111 } else { used },
+            });
         }
     }
 }
@@ -129,34 +164,59 @@ mod tests {
         let addresses = std::array::from_fn(|lane| 4096 + element(lane as u64) * u64::from(bytes));
         let mut pieces = Pieces::new();
         let transactions = rule.split(&addresses, mask, bytes, true, &mut pieces);
-        (transactions, pieces.iter().map(|piece| piece.sector_count() * SECTOR_BYTES).sum())
+        (
+            transactions,
+            pieces
+                .iter()
+                .map(|piece| piece.sector_count() * SECTOR_BYTES)
+                .sum(),
+        )
     }
 
     fn everywhere(bytes: u32, element: impl Fn(u64) -> u64) -> [(u64, u64); 5] {
-        [InOrder, Segments, Lines, SplitSectors, Sectors].map(|rule| load(rule, bytes, !0, &element))
+        [InOrder, Segments, Lines, SplitSectors, Sectors]
+            .map(|rule| load(rule, bytes, !0, &element))
     }
 
     #[test]
     fn an_aligned_run_wastes_nothing() {
-        assert_eq!(everywhere(4, |lane| lane), [(2, 128), (2, 128), (1, 128), (4, 128), (4, 128)]);
-        assert_eq!(everywhere(8, |lane| lane), [(2, 256), (2, 256), (2, 256), (8, 256), (8, 256)]);
-        assert_eq!(everywhere(16, |lane| lane), [(4, 512), (4, 512), (4, 512), (16, 512), (16, 512)]);
+        assert_eq!(
+            everywhere(4, |lane| lane),
+            [(2, 128), (2, 128), (1, 128), (4, 128), (4, 128)]
+        );
+        assert_eq!(
+            everywhere(8, |lane| lane),
+            [(2, 256), (2, 256), (2, 256), (8, 256), (8, 256)]
+        );
+        assert_eq!(
+            everywhere(16, |lane| lane),
+            [(4, 512), (4, 512), (4, 512), (16, 512), (16, 512)]
+        );
     }
 
     #[test]
     fn only_the_first_generation_minds_the_order_of_lanes() {
-        assert_eq!(everywhere(4, |lane| lane ^ 1), [(32, 1024), (2, 128), (1, 128), (4, 128), (4, 128)]);
+        assert_eq!(
+            everywhere(4, |lane| lane ^ 1),
+            [(32, 1024), (2, 128), (1, 128), (4, 128), (4, 128)]
+        );
         assert_eq!(load(InOrder, 4, 0xf0f0_0001, |lane| lane), (2, 128));
     }
 
     #[test]
     fn a_misaligned_run_spills_over() {
-        assert_eq!(everywhere(4, |lane| lane + 1), [(32, 1024), (3, 224), (2, 256), (5, 160), (5, 160)]);
+        assert_eq!(
+            everywhere(4, |lane| lane + 1),
+            [(32, 1024), (3, 224), (2, 256), (5, 160), (5, 160)]
+        );
     }
 
     #[test]
     fn one_address_is_read_once_for_each_part_of_the_warp() {
-        assert_eq!(everywhere(8, |_| 3), [(32, 1024), (2, 64), (2, 256), (2, 64), (1, 32)]);
+        assert_eq!(
+            everywhere(8, |_| 3),
+            [(32, 1024), (2, 64), (2, 256), (2, 64), (1, 32)]
+        );
     }
 
     #[test]
@@ -165,6 +225,9 @@ mod tests {
             everywhere(8, |lane| lane * 7 % 32 * 64),
             [(32, 1024), (32, 1024), (32, 4096), (32, 1024), (32, 1024)]
         );
-        assert_eq!(everywhere(1, |lane| lane * 4), [(32, 1024), (4, 128), (1, 128), (4, 128), (4, 128)]);
+        assert_eq!(
+            everywhere(1, |lane| lane * 4),
+            [(32, 1024), (4, 128), (1, 128), (4, 128), (4, 128)]
+        );
     }
 }

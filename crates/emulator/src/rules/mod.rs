@@ -13,5 +13,7 @@ use crate::lanes::Mask;
 /// The masks of a warp's halves or quarters that have an active lane.
 fn parts(mask: Mask, count: u32) -> impl Iterator<Item = Mask> {
     let lanes = 32 / count;
-    (0..count).map(move |part| mask & (Mask::MAX >> (32 - lanes)) << (part * lanes)).filter(|&part| part != 0)
+    (0..count)
+        .map(move |part| mask & (Mask::MAX >> (32 - lanes)) << (part * lanes))
+        .filter(|&part| part != 0)
 }

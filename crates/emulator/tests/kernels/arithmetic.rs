@@ -15,14 +15,20 @@ fn integers() {
         ("rem.s32 %r0, -7, 2;", -1i32 as u32),
         ("div.s32 %r0, 0x80000000, -1;", 1 << 31),
         ("mul.hi.s32 %r0, -2, 3;", u32::MAX),
-        ("mul.hi.u64 %d0, -1, -1; cvt.u32.u64 %r0, %d0;", u32::MAX - 1),
+        (
+            "mul.hi.u64 %d0, -1, -1; cvt.u32.u64 %r0, %d0;",
+            u32::MAX - 1,
+        ),
         ("mul.wide.s16 %r0, -300, 300;", -90_000i32 as u32),
         ("mul24.lo.s32 %r0, 0x1ffffff, 5;", -5i32 as u32),
         ("add.sat.s32 %r0, 0x7fffffff, 1;", 0x7fff_ffff),
         ("min.u32 %r0, -1, 1;", 1),
         ("add.cc.u32 %r1, -1, 1; addc.u32 %r0, 4, 5;", 10),
         ("sub.cc.u32 %r1, 0, 1; subc.u32 %r0, 9, 5;", 3),
-        ("dp4a.s32.u32 %r0, 0x000002ff, 0x000003ff, 1;", -248i32 as u32),
+        (
+            "dp4a.s32.u32 %r0, 0x000002ff, 0x000003ff, 1;",
+            -248i32 as u32,
+        ),
     ]);
 }
 
@@ -52,9 +58,18 @@ fn floats() {
         ("max.f32 %r0, 0f80000000, 0f00000000;", 0),
         ("sqrt.rn.f32 %r0, -1.0;", 0x7fff_ffff),
         ("ex2.approx.ftz.f32 %r0, 3.0;", 8f32.to_bits()),
-        ("setp.ltu.f32 %p0, 0f7fffffff, 0.0; selp.u32 %r0, 1, 2, %p0;", 1),
-        ("setp.ne.f64 %p0|%p1, 0d7ff8000000000000, 0.0; selp.u32 %r0, 1, 2, %p1;", 1),
-        ("cvt.rn.f16x2.f32 %r1, 2.0, 1.5; fma.rn.f16x2 %r0, %r1, %r1, %r1;", 0x4600_4380),
+        (
+            "setp.ltu.f32 %p0, 0f7fffffff, 0.0; selp.u32 %r0, 1, 2, %p0;",
+            1,
+        ),
+        (
+            "setp.ne.f64 %p0|%p1, 0d7ff8000000000000, 0.0; selp.u32 %r0, 1, 2, %p1;",
+            1,
+        ),
+        (
+            "cvt.rn.f16x2.f32 %r1, 2.0, 1.5; fma.rn.f16x2 %r0, %r1, %r1, %r1;",
+            0x4600_4380,
+        ),
     ]);
 }
 
@@ -65,11 +80,20 @@ fn conversions() {
         ("cvt.rmi.s32.f64 %r0, -2.5;", -3i32 as u32),
         ("cvt.rzi.u32.f32 %r0, -5.0;", 0),
         ("cvt.rzi.s32.f32 %r0, 1e20;", 0x7fff_ffff),
-        ("cvt.rz.f32.u32 %r0, 0xffffffff;", 4_294_967_040f32.to_bits()),
+        (
+            "cvt.rz.f32.u32 %r0, 0xffffffff;",
+            4_294_967_040f32.to_bits(),
+        ),
         ("cvt.s32.s8 %r0, 0x180;", -128i32 as u32),
         ("cvt.sat.u8.s32 %r0, 300;", 255),
-        ("cvt.rn.bf16.f32 %h0, 1.00390625; cvt.f32.bf16 %r0, %h0;", 1f32.to_bits()),
-        ("st.shared.u16 [tile + 2], 0x80ff; ld.shared.s8 %r0, [tile + 3];", -128i32 as u32),
+        (
+            "cvt.rn.bf16.f32 %h0, 1.00390625; cvt.f32.bf16 %r0, %h0;",
+            1f32.to_bits(),
+        ),
+        (
+            "st.shared.u16 [tile + 2], 0x80ff; ld.shared.s8 %r0, [tile + 3];",
+            -128i32 as u32,
+        ),
     ]);
 }
 
@@ -88,13 +112,28 @@ fn directed_rounding_at_zero_and_at_the_ends_of_the_range() {
 #[test]
 fn packed_bytes_and_halves() {
     check(&[
-        ("vabsdiff4.u32.u32.u32 %r0, 0x01ff0010, 0x0200ff10, 0;", 0x01ff_ff00),
-        ("vabsdiff4.u32.s32.s32.add %r0, 0x01ff0010, 0x0200ff10, 7;", 10),
-        ("vadd4.s32.s32.s32.sat %r0, 0x7f80ff01, 0x01ff0101, 0;", 0x7f80_0002),
-        ("vsub2.u32.u32.u32.sat %r0, 0x00050001, 0x00030002, 0;", 0x0002_0000),
+        (
+            "vabsdiff4.u32.u32.u32 %r0, 0x01ff0010, 0x0200ff10, 0;",
+            0x01ff_ff00,
+        ),
+        (
+            "vabsdiff4.u32.s32.s32.add %r0, 0x01ff0010, 0x0200ff10, 7;",
+            10,
+        ),
+        (
+            "vadd4.s32.s32.s32.sat %r0, 0x7f80ff01, 0x01ff0101, 0;",
+            0x7f80_0002,
+        ),
+        (
+            "vsub2.u32.u32.u32.sat %r0, 0x00050001, 0x00030002, 0;",
+            0x0002_0000,
+        ),
         ("add.u16x2 %r0, 0x0001ffff, 0x00020002;", 0x0003_0001),
         ("min.s16x2.relu %r0, 0x0005ffff, 0x00030002;", 0x0003_0000),
         ("max.relu.s32 %r0, -3, -4;", 0),
-        ("vavrg2.s32.s32.s32 %r0, 0x0001ffff, 0x0002fffe, 0;", 0x0002_fffe),
+        (
+            "vavrg2.s32.s32.s32 %r0, 0x0001ffff, 0x0002fffe, 0;",
+            0x0002_fffe,
+        ),
     ]);
 }

@@ -16,23 +16,48 @@ fn lanes_reconverge_after_a_loop_and_a_block_that_is_out_of_line() {
         odd: add.u32 %r0, %r0, 100; bra back;
         rare: add.u32 %r0, %r0, 5000; bra joined;
         end:";
-    assert_eq!(results(32, body), each(32, |t| 32 + t.div_ceil(2) * 100 + if t == 3 { 5000 } else { 0 }));
+    assert_eq!(
+        results(32, body),
+        each(32, |t| 32
+            + t.div_ceil(2) * 100
+            + if t == 3 { 5000 } else { 0 })
+    );
 }
 
 #[test]
 fn shuffles_keep_to_their_segments() {
-    let shuffle = |mode, operands| results(32, &format!("shfl.sync.{mode}.b32 %r0, %t, {operands}, -1;"));
-    assert_eq!(shuffle("up", "3, 0x1800"), each(32, |t| if t % 8 < 3 { t } else { t - 3 }));
-    assert_eq!(shuffle("down", "3, 0x181f"), each(32, |t| if t % 8 > 4 { t } else { t + 3 }));
+    let shuffle = |mode, operands| {
+        results(
+            32,
+            &format!("shfl.sync.{mode}.b32 %r0, %t, {operands}, -1;"),
+        )
+    };
+    assert_eq!(
+        shuffle("up", "3, 0x1800"),
+        each(32, |t| if t % 8 < 3 { t } else { t - 3 })
+    );
+    assert_eq!(
+        shuffle("down", "3, 0x181f"),
+        each(32, |t| if t % 8 > 4 { t } else { t + 3 })
+    );
     assert_eq!(shuffle("bfly", "5, 31"), each(32, |t| t ^ 5));
     assert_eq!(shuffle("idx", "9, 0x181f"), each(32, |t| t / 8 * 8 + 1));
 }
 
 #[test]
 fn votes_and_reductions_see_only_live_lanes() {
-    assert_eq!(results(20, "setp.gt.u32 %p0, %t, 15; vote.sync.ballot.b32 %r0, !%p0, -1;"), [0xffff; 20]);
+    assert_eq!(
+        results(
+            20,
+            "setp.gt.u32 %p0, %t, 15; vote.sync.ballot.b32 %r0, !%p0, -1;"
+        ),
+        [0xffff; 20]
+    );
     assert_eq!(results(20, "redux.sync.add.u32 %r0, %t, -1;"), [190; 20]);
-    assert_eq!(results(4, "and.b32 %r1, %t, 1; match.any.sync.b32 %r0, %r1, -1;"), [5, 10, 5, 10]);
+    assert_eq!(
+        results(4, "and.b32 %r1, %t, 1; match.any.sync.b32 %r0, %r1, -1;"),
+        [5, 10, 5, 10]
+    );
 }
 
 #[test]
@@ -45,7 +70,8 @@ fn a_barrier_orders_warps_and_counts() {
 
 #[test]
 fn a_lane_that_holds_a_lock_gets_its_turn() {
-    let body = "spin: atom.global.cas.b32 %r1, [%out], 0, 1; setp.ne.u32 %p0, %r1, 0; @%p0 bra spin;
+    let body =
+        "spin: atom.global.cas.b32 %r1, [%out], 0, 1; setp.ne.u32 %p0, %r1, 0; @%p0 bra spin;
         ld.global.u32 %r2, [%out + 4]; add.u32 %r2, %r2, 1; st.global.u32 [%out + 4], %r2;
         atom.global.exch.b32 %r1, [%out], 0;";
     assert_eq!(case(2, 40, 2, body).output().unwrap(), [0, 80]);

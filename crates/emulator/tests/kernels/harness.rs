@@ -3,7 +3,9 @@
 use std::sync::atomic::AtomicBool;
 
 use warpfleet_emulator::{Emulator, Explanation, Profile};
-use warpfleet_model::{Argument, Blobs, Buffer, Call, ElementType, Fill, Launch, Measurement, Outcome, Reason};
+use warpfleet_model::{
+    Argument, Blobs, Buffer, Call, ElementType, Fill, Launch, Measurement, Outcome, Reason,
+};
 
 /// A body finds its thread's number in the block in `%t` and in the grid in `%i`, the two buffers in `%out` and `%in`,
 /// and their elements for the thread in `%to` and `%from`. The body starts on line 6.
@@ -19,13 +21,21 @@ pub struct Case {
 }
 
 pub fn profile(name: &str) -> Profile {
-    Profile::built_in().into_iter().find(|profile| profile.name() == name).expect("it is built in")
+    Profile::built_in()
+        .into_iter()
+        .find(|profile| profile.name() == name)
+        .expect("it is built in")
 }
 
 /// One timed call. `out` starts as zeros and `in` holds its indices; both have `length` words.
 pub fn case(blocks: u32, threads: u32, length: u64, body: &str) -> Case {
-    let buffer =
-        |name: &str, fill| Buffer { name: name.into(), element: ElementType::U32, length, fill, is_symbol: false };
+    let buffer = |name: &str, fill| Buffer {
+        name: name.into(),
+        element: ElementType::U32,
+        length,
+        fill,
+        is_symbol: false,
+    };
     let mut case = Case::default();
     case.launch.buffers = vec![buffer("out", Fill::Constant(0)), buffer("in", Fill::Index)];
     case.launch.timed = vec![case.call("", blocks, threads, body)];
@@ -34,13 +44,22 @@ pub fn case(blocks: u32, threads: u32, length: u64, body: &str) -> Case {
 
 /// What each thread of one block leaves in `%r0`.
 pub fn results(threads: u32, body: &str) -> Vec<u32> {
-    case(1, threads, threads.into(), &format!("{body} st.global.u32 [%to], %r0;")).output().expect("it runs")
+    case(
+        1,
+        threads,
+        threads.into(),
+        &format!("{body} st.global.u32 [%to], %r0;"),
+    )
+    .output()
+    .expect("it runs")
 }
 
 impl Case {
     /// `declarations` stand before the kernel, on one line.
     pub fn call(&mut self, declarations: &str, blocks: u32, threads: u32, body: &str) -> Call {
-        let source = format!(".version 8.0\n.target sm_90\n.address_size 64\n{declarations}\n{PROLOGUE}\n{body}\n}}");
+        let source = format!(
+            ".version 8.0\n.target sm_90\n.address_size 64\n{declarations}\n{PROLOGUE}\n{body}\n}}"
+        );
         Call {
             module: self.blobs.insert(source.into_bytes()),
             kernel: "k".into(),
@@ -54,7 +73,12 @@ impl Case {
     }
 
     pub fn run(&self, profile_name: &str) -> Outcome {
-        Emulator::default().run(&self.launch, &self.blobs, &profile(profile_name), &AtomicBool::new(false))
+        Emulator::default().run(
+            &self.launch,
+            &self.blobs,
+            &profile(profile_name),
+            &AtomicBool::new(false),
+        )
     }
 
     pub fn measure(&self, profile_name: &str) -> Measurement {
@@ -62,15 +86,30 @@ impl Case {
     }
 
     pub fn explain(&self, profile_name: &str) -> Result<Explanation, Reason> {
-        Emulator::default().explain(&self.launch, &self.blobs, &profile(profile_name), &AtomicBool::new(false))
+        Emulator::default().explain(
+            &self.launch,
+            &self.blobs,
+            &profile(profile_name),
+            &AtomicBool::new(false),
+        )
     }
 
     pub fn output(&self) -> Result<Vec<u32>, Reason> {
-        let buffers = Emulator::default().execute_in_full(&self.launch, &self.blobs, &profile("h100"))?;
-        Ok(buffers[0].as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
+        let buffers =
+            Emulator::default().execute_in_full(&self.launch, &self.blobs, &profile("h100"))?;
+        Ok(buffers[0]
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(u32::from_le_bytes)
+            .collect())
     }
 }
 
 pub fn assert_near(actual: f64, expected: f64, share: f64) {
-    assert!((actual / expected - 1.0).abs() <= share, "{actual} is not within {share} of {expected}");
+    assert!(
+        (actual / expected - 1.0).abs() <= share,
+        "{actual} is not within {share} of {expected}"
+    );
 }

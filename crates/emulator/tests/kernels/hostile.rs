@@ -21,7 +21,8 @@ const OPCODES: &str = "add:3 sub.cc:3 madc.hi.cc:4 mul.hi:3 mul.wide:3 mad.lo:4 
 const TYPES: &str = "pred b8 s8 u16 s16 b32 s32 u32 s64 u64 b128 f16 f16x2 bf16 f32 f64";
 const VALUES: &str = "%r0 %r1 %r2 %d0 %d1 %p0 %t %to %r0 %r1 %d0 0 1 4 16 -1 0x80000000 0x8000000000000000 1e308 \
     !%p0 _ %r0|%p0 {%r0,%r1} {%r0,%r1,%r2,%r3} {} %clock %tid.w tile mine huge in f end () (%r0) (mine)";
-const ADDRESSES: &str = "[%to] [%from+4] [%d0] [%r0] [tile] [tile+8188] [mine] [mine-4] [in] [in+9] [0] [-1] [huge]";
+const ADDRESSES: &str =
+    "[%to] [%from+4] [%d0] [%r0] [tile] [tile+8188] [mine] [mine-4] [in] [in+9] [0] [-1] [huge]";
 
 fn word(list: &'static str) -> impl Strategy<Value = &'static str> {
     select(list.split(' ').collect::<Vec<_>>())
@@ -30,7 +31,13 @@ fn word(list: &'static str) -> impl Strategy<Value = &'static str> {
 fn instruction() -> impl Strategy<Value = String> {
     let operand = || prop_oneof![3 => word("%r0 %r1 %d0 %t"), 2 => word(VALUES)];
     let operands = prop::array::uniform5(operand());
-    let parts = (select(&["", "", "@%p0", "@!%p0"][..]), word(OPCODES), word(TYPES), operands, word(ADDRESSES));
+    let parts = (
+        select(&["", "", "@%p0", "@!%p0"][..]),
+        word(OPCODES),
+        word(TYPES),
+        operands,
+        word(ADDRESSES),
+    );
     parts.prop_map(|(guard, opcode, element, mut operands, address)| {
         let (opcode, count) = opcode.split_once(':').expect("each has a count");
         match opcode.split('.').next() {
@@ -39,7 +46,10 @@ fn instruction() -> impl Strategy<Value = String> {
             Some("cp") => operands[..3].copy_from_slice(&["[tile]", address, "16"]),
             _ => {}
         }
-        format!("{guard} {opcode}.{element} {};", operands[..count.parse().expect("it is a number")].join(", "))
+        format!(
+            "{guard} {opcode}.{element} {};",
+            operands[..count.parse().expect("it is a number")].join(", ")
+        )
     })
 }
 

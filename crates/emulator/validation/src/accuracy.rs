@@ -32,13 +32,23 @@ impl Errors {
     /// Of the sum of the figures called `names`. A cell in which that is zero on both sides does not count.
     pub fn of(pairs: &[Pair], names: &[&str]) -> Self {
         let error = |pair: &Pair| {
-            let sum = |side: usize| names.iter().filter_map(|&name| Some(pair.figures.get(name)?[side])).sum::<f64>();
+            let sum = |side: usize| {
+                names
+                    .iter()
+                    .filter_map(|&name| Some(pair.figures.get(name)?[side]))
+                    .sum::<f64>()
+            };
             let (real, emulated) = (sum(0), sum(1));
-            (real + emulated > 0.0).then(|| (emulated - real).abs() / if real > 0.0 { real } else { emulated })
+            (real + emulated > 0.0)
+                .then(|| (emulated - real).abs() / if real > 0.0 { real } else { emulated })
         };
         let errors: Vec<_> = pairs.iter().filter_map(error).collect();
         let mean = errors.iter().sum::<f64>() / errors.len().max(1) as f64;
-        Self { count: errors.len(), mean, worst: errors.into_iter().fold(0.0, f64::max) }
+        Self {
+            count: errors.len(),
+            mean,
+            worst: errors.into_iter().fold(0.0, f64::max),
+        }
     }
 
     fn shown(self) -> String {
@@ -51,14 +61,27 @@ impl Errors {
 
 /// Each cell of `set` against its time and its counters on the card.
 pub fn against_measured(set: Set) -> Result<Vec<Pair>> {
-    let (profile, emulator, real) = (profile(CARD)?, Emulator::default(), measured::figures(CARD, set)?);
+    let (profile, emulator, real) = (
+        profile(CARD)?,
+        Emulator::default(),
+        measured::figures(CARD, set)?,
+    );
     in_parallel(&set.cells(&profile)?, |cell: &Cell| {
-        let real = real.get(&cell.name()).ok_or_else(|| format!("{} was not measured", cell.name()))?;
+        let real = real
+            .get(&cell.name())
+            .ok_or_else(|| format!("{} was not measured", cell.name()))?;
         let measurement = cell.emulate(&emulator, &profile)?;
-        let counters = measurement.counters.into_iter().map(|(name, count)| (name, count as f64));
+        let counters = measurement
+            .counters
+            .into_iter()
+            .map(|(name, count)| (name, count as f64));
         let emulated = counters.chain([("time_ns".into(), measurement.time_ns)]);
-        let figures = emulated.filter_map(|(name, emulated)| Some((name.clone(), [*real.get(&name)?, emulated])));
-        Ok(Pair { cell: cell.name(), figures: figures.collect() })
+        let figures = emulated
+            .filter_map(|(name, emulated)| Some((name.clone(), [*real.get(&name)?, emulated])));
+        Ok(Pair {
+            cell: cell.name(),
+            figures: figures.collect(),
+        })
     })
 }
 
@@ -72,15 +95,29 @@ pub struct Card {
 pub fn against_published() -> Result<Vec<Card>> {
     let (figures, emulator) = (published::figures()?, Emulator::default());
     let card = |figures: &[published::Figure]| {
-        let (constants, others): (Vec<_>, Vec<_>) = figures.iter().partition(|figure| figure.is_constant());
+        let (constants, others): (Vec<_>, Vec<_>) =
+            figures.iter().partition(|figure| figure.is_constant());
         let pairs = in_parallel(&others, |figure| {
             let (profile, cell) = figure.cell()?;
-            let times = [figure.time_ns(&profile, &cell)?, cell.emulate(&emulator, &profile)?.time_ns];
-            Ok(Pair { cell: cell.name(), figures: [("time_ns".into(), times)].into() })
+            let times = [
+                figure.time_ns(&profile, &cell)?,
+                cell.emulate(&emulator, &profile)?.time_ns,
+            ];
+            Ok(Pair {
+                cell: cell.name(),
+                figures: [("time_ns".into(), times)].into(),
+            })
         })?;
-        Ok(Card { profile: figures[0].profile.clone(), pairs, constants: constants.len() })
+        Ok(Card {
+            profile: figures[0].profile.clone(),
+            pairs,
+            constants: constants.len(),
+        })
     };
-    figures.chunk_by(|a, b| a.profile == b.profile).map(card).collect()
+    figures
+        .chunk_by(|a, b| a.profile == b.profile)
+        .map(card)
+        .collect()
 }
 
 pub struct Accuracy {
@@ -90,8 +127,14 @@ pub struct Accuracy {
 
 impl Accuracy {
     pub fn find() -> Result<Self> {
-        let sets = Set::TIMED.into_iter().map(|set| Ok((set, against_measured(set)?))).collect::<Result<_>>()?;
-        Ok(Self { sets, cards: against_published()? })
+        let sets = Set::TIMED
+            .into_iter()
+            .map(|set| Ok((set, against_measured(set)?)))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            sets,
+            cards: against_published()?,
+        })
     }
 
     /// Two tables in Markdown, as docs/emulator.md has them.
@@ -101,14 +144,33 @@ impl Accuracy {
                             |---|--:|--:|--:|--:|--:|--:|\n"
                 .to_owned();
         for (set, pairs) in &self.sets {
-            let columns: [&[&str]; 5] = [&["time_ns"], &REQUESTS, &TRANSACTIONS, &WAVEFRONTS, &["instructions"]];
+            let columns: [&[&str]; 5] = [
+                &["time_ns"],
+                &REQUESTS,
+                &TRANSACTIONS,
+                &WAVEFRONTS,
+                &["instructions"],
+            ];
             let errors = columns.map(|names| Errors::of(pairs, names).shown());
-            writeln!(measured, "| `{set}` | {} | {} |", pairs.len(), errors.join(" | "))?;
+            writeln!(
+                measured,
+                "| `{set}` | {} | {} |",
+                pairs.len(),
+                errors.join(" | ")
+            )?;
         }
         let mut published =
             "| Profile | Experiments | Rows | Time | Rows that became constants |\n|---|---|--:|--:|--:|\n".to_owned();
-        for Card { profile, pairs, constants } in self.cards.iter().filter(|card| !card.pairs.is_empty()) {
-            let mut experiments: Vec<_> = pairs.iter().filter_map(|pair| pair.cell.split(' ').next()).collect();
+        for Card {
+            profile,
+            pairs,
+            constants,
+        } in self.cards.iter().filter(|card| !card.pairs.is_empty())
+        {
+            let mut experiments: Vec<_> = pairs
+                .iter()
+                .filter_map(|pair| pair.cell.split(' ').next())
+                .collect();
             experiments.dedup();
             let (experiments, errors) = (experiments.join(", "), Errors::of(pairs, &["time_ns"]));
             writeln!(

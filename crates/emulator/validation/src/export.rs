@@ -16,9 +16,17 @@ pub fn export(set: Set, folder: &Path) -> Result<()> {
     let (mut launches, mut buffers) = (Vec::new(), BTreeMap::new());
     for cell in &cells {
         for call in cell.launch.calls() {
-            std::fs::write(folder.join(call.module.to_string()), cell.blobs.get(call.module)?)?;
+            std::fs::write(
+                folder.join(call.module.to_string()),
+                cell.blobs.get(call.module)?,
+            )?;
         }
-        buffers.extend(cell.launch.buffers.iter().map(|buffer| (file_name(buffer), (buffer, &*cell.blobs))));
+        buffers.extend(
+            cell.launch
+                .buffers
+                .iter()
+                .map(|buffer| (file_name(buffer), (buffer, &*cell.blobs))),
+        );
         launches.push(launch(cell));
     }
     let write = |(name, (buffer, blobs)): &(String, (&Buffer, &Blobs))| {
@@ -27,11 +35,15 @@ pub fn export(set: Set, folder: &Path) -> Result<()> {
         Ok(std::fs::write(folder.join(name), bytes)?)
     };
     in_parallel(&Vec::from_iter(buffers), write)?;
-    Ok(std::fs::write(folder.join("launches.json"), Value::from(launches).to_string())?)
+    Ok(std::fs::write(
+        folder.join("launches.json"),
+        Value::from(launches).to_string(),
+    )?)
 }
 
 fn file_name(buffer: &Buffer) -> String {
-    BlobId::of(format!("{:?}", (buffer.element, buffer.length, &buffer.fill)).as_bytes()).to_string()
+    BlobId::of(format!("{:?}", (buffer.element, buffer.length, &buffer.fill)).as_bytes())
+        .to_string()
 }
 
 fn launch(cell: &Cell) -> Value {
@@ -51,7 +63,12 @@ fn launch(cell: &Cell) -> Value {
 
 fn call(call: &Call) -> Value {
     let arguments = call.arguments.iter().map(|argument| {
-        let pointers = Vec::from_iter(argument.pointers.iter().map(|pointer| [pointer.at_byte, pointer.buffer]));
+        let pointers = Vec::from_iter(
+            argument
+                .pointers
+                .iter()
+                .map(|pointer| [pointer.at_byte, pointer.buffer]),
+        );
         json!({"bytes": argument.bytes, "pointers": pointers})
     });
     json!({

@@ -30,9 +30,9 @@ fn print_cells(groups: Vec<(String, Vec<Pair>)>) -> Result<()> {
     out.write_record(["group", "cell", "figure", "real", "emulated"])?;
     for (group, pairs) in &groups {
         for Pair { cell, figures } in pairs {
-            figures
-                .iter()
-                .try_for_each(|(name, [real, emulated])| out.serialize((group, cell, name, real, emulated)))?;
+            figures.iter().try_for_each(|(name, [real, emulated])| {
+                out.serialize((group, cell, name, real, emulated))
+            })?;
         }
     }
     Ok(out.flush()?)
@@ -41,14 +41,25 @@ fn print_cells(groups: Vec<(String, Vec<Pair>)>) -> Result<()> {
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Accuracy => print!("{}", Accuracy::find()?.tables()?.join("\n")),
-        Command::Cells { set: Some(set) } => print_cells(vec![(set.to_string(), against_measured(set)?)])?,
+        Command::Cells { set: Some(set) } => {
+            print_cells(vec![(set.to_string(), against_measured(set)?)])?
+        }
         Command::Cells { set: None } => {
-            print_cells(against_published()?.into_iter().map(|card| (card.profile, card.pairs)).collect())?;
+            print_cells(
+                against_published()?
+                    .into_iter()
+                    .map(|card| (card.profile, card.pairs))
+                    .collect(),
+            )?;
         }
         Command::Outputs => match outputs::compare()? {
-            (compared, differences) if differences.is_empty() => println!("All {compared} outputs agree."),
+            (compared, differences) if differences.is_empty() => {
+                println!("All {compared} outputs agree.")
+            }
             (_, differences) => {
-                differences.iter().for_each(|difference| println!("{difference}"));
+                differences
+                    .iter()
+                    .for_each(|difference| println!("{difference}"));
                 std::process::exit(1);
             }
         },

@@ -14,15 +14,22 @@ pub fn rows(card: &str, set: Set, file: &str) -> Result<Vec<(String, Row)>> {
     if !file.exists() {
         return Ok(Vec::new());
     }
-    let named = |row: csv::Result<Row>| Ok(row.map(|row| (format!("{} {}", row["benchmark"], row["axes"]), row))?);
-    csv::Reader::from_path(file)?.into_deserialize().map(named).collect()
+    let named = |row: csv::Result<Row>| {
+        Ok(row.map(|row| (format!("{} {}", row["benchmark"], row["axes"]), row))?)
+    };
+    csv::Reader::from_path(file)?
+        .into_deserialize()
+        .map(named)
+        .collect()
 }
 
 /// For each cell, its time and its counters.
 pub fn figures(card: &str, set: Set) -> Result<BTreeMap<String, BTreeMap<String, f64>>> {
     let mut cells = BTreeMap::<_, BTreeMap<_, _>>::new();
     for (name, row) in [rows(card, set, "times")?, rows(card, set, "counters")?].concat() {
-        let numbers = row.into_iter().filter_map(|(column, text)| Some((column, text.parse().ok()?)));
+        let numbers = row
+            .into_iter()
+            .filter_map(|(column, text)| Some((column, text.parse().ok()?)));
         cells.entry(name).or_default().extend(numbers);
     }
     Ok(cells)

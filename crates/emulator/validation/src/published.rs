@@ -29,7 +29,9 @@ enum Unit {
 }
 
 pub fn figures() -> Result<Vec<Figure>> {
-    Ok(csv::Reader::from_path(path("measured/published.csv"))?.into_deserialize().collect::<csv::Result<_>>()?)
+    Ok(csv::Reader::from_path(path("measured/published.csv"))?
+        .into_deserialize()
+        .collect::<csv::Result<_>>()?)
 }
 
 impl Figure {
@@ -38,9 +40,13 @@ impl Figure {
     }
 
     pub fn cell(&self) -> Result<(Profile, Cell)> {
-        let (profile, file) = (profile(&self.profile)?, path(&format!("kernels/published/{}.toml", self.benchmark)));
-        let cell =
-            cells(vec![file.display().to_string()], &self.axes, &profile)?.pop().ok_or("there is no such cell")?;
+        let (profile, file) = (
+            profile(&self.profile)?,
+            path(&format!("kernels/published/{}.toml", self.benchmark)),
+        );
+        let cell = cells(vec![file.display().to_string()], &self.axes, &profile)?
+            .pop()
+            .ok_or("there is no such cell")?;
         Ok((profile, cell))
     }
 

@@ -9,10 +9,22 @@ use warpfleet_validation::outputs;
 fn the_documented_tables_are_current_and_the_held_out_kernels_within_their_aims() {
     let accuracy = Accuracy::find().unwrap();
     for table in accuracy.tables().unwrap() {
-        assert!(include_str!("../../../../docs/emulator.md").contains(&table), "docs/emulator.md should now have:\n{table}");
+        assert!(
+            include_str!("../../../../docs/emulator.md").contains(&table),
+            "docs/emulator.md should now have:\n{table}"
+        );
     }
-    let (_, held_out) = accuracy.sets.iter().find(|(set, _)| *set == Set::HeldOut).unwrap();
-    for (figures, aim) in [(&["time_ns"][..], 0.15), (&REQUESTS, 0.02), (&TRANSACTIONS, 0.02), (&WAVEFRONTS, 0.1)] {
+    let (_, held_out) = accuracy
+        .sets
+        .iter()
+        .find(|(set, _)| *set == Set::HeldOut)
+        .unwrap();
+    for (figures, aim) in [
+        (&["time_ns"][..], 0.15),
+        (&REQUESTS, 0.02),
+        (&TRANSACTIONS, 0.02),
+        (&WAVEFRONTS, 0.1),
+    ] {
         assert!(Errors::of(held_out, figures).mean <= aim, "{figures:?}");
     }
 }

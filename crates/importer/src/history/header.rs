@@ -13,9 +13,18 @@ use crate::{Error, Options};
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const REQUIRED: [&str; 4] = ["time", "benchmark", "target", "time_ns"];
 
-const ABOVE_HEADER: Note = Note { noun: "line", remark: "above the header left out" };
-const LOWERED: Note = Note { noun: "axis name", remark: "put in lower case, since 'axis.' was not" };
-const NEARLY_AXIS: Note = Note { noun: "column", remark: "starting with 'axis' read as a label; an axis is axis.NAME" };
+const ABOVE_HEADER: Note = Note {
+    noun: "line",
+    remark: "above the header left out",
+};
+const LOWERED: Note = Note {
+    noun: "axis name",
+    remark: "put in lower case, since 'axis.' was not",
+};
+const NEARLY_AXIS: Note = Note {
+    noun: "column",
+    remark: "starting with 'axis' read as a label; an axis is axis.NAME",
+};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Column {
@@ -40,11 +49,19 @@ pub(super) struct Header {
 impl Header {
     pub fn find(text: &str, options: &Options, collector: &mut Collector) -> Result<Self, Error> {
         let (offset, separator, cells) = locate(text, options, collector)?;
-        let header = Self { offset, separator, columns: cells.iter().map(column).collect() };
-        header.check(options).map_err(|problem| Error::at(text, offset, problem))?;
+        let header = Self {
+            offset,
+            separator,
+            columns: cells.iter().map(column).collect(),
+        };
+        header
+            .check(options)
+            .map_err(|problem| Error::at(text, offset, problem))?;
         for (cell, column) in cells.iter().zip(&header.columns) {
             match column {
-                Column::Axis(name) if !cell_text(cell).ends_with(name.as_str()) => collector.note(LOWERED),
+                Column::Axis(name) if !cell_text(cell).ends_with(name.as_str()) => {
+                    collector.note(LOWERED)
+                }
                 Column::Label(name) if name.starts_with("axis") => collector.note(NEARLY_AXIS),
                 _ => (),
             }
@@ -62,7 +79,9 @@ impl Header {
 
     /// Files that were joined end to end repeat their header.
     pub fn is_repeated_by(&self, cells: &StringRecord) -> bool {
-        let time_ns = self.position(&Column::TimeNs).and_then(|index| cells.get(index));
+        let time_ns = self
+            .position(&Column::TimeNs)
+            .and_then(|index| cells.get(index));
         time_ns.is_some_and(|cell| cell.trim_start().starts_with(['t', 'T']))
             && cells.iter().map(column).eq(self.columns.iter().cloned())
     }
@@ -75,16 +94,34 @@ impl Header {
                 limits::check_key(&format!("the name of column {}", index + 1), name)?;
             }
             if *column != Column::Unnamed && !seen.insert(column) {
-                return Err(format!("column {} has the name of an earlier one; rename or remove it", index + 1));
+                return Err(format!(
+                    "column {} has the name of an earlier one; rename or remove it",
+                    index + 1
+                ));
             }
         }
         let needs = [
             (Column::Benchmark, false, "'benchmark'"),
-            (Column::TimeNs, false, "'time_ns', for the time in nanoseconds"),
-            (Column::Time, options.time.is_some(), "'time'; add it or pass --time"),
-            (Column::Target, options.target.is_some(), "'target'; add it or pass --target"),
+            (
+                Column::TimeNs,
+                false,
+                "'time_ns', for the time in nanoseconds",
+            ),
+            (
+                Column::Time,
+                options.time.is_some(),
+                "'time'; add it or pass --time",
+            ),
+            (
+                Column::Target,
+                options.target.is_some(),
+                "'target'; add it or pass --target",
+            ),
         ];
-        match needs.iter().find(|(column, is_given, _)| !is_given && !seen.contains(column)) {
+        match needs
+            .iter()
+            .find(|(column, is_given, _)| !is_given && !seen.contains(column))
+        {
             Some((.., name)) => Err(format!("the header has no column {name}")),
             None => Ok(()),
         }
@@ -92,24 +129,40 @@ impl Header {
 }
 
 /// The header is the first line that names `benchmark` and `time_ns`, or else the closest, for the message's sake.
-fn locate(text: &str, options: &Options, collector: &mut Collector) -> Result<(usize, u8, StringRecord), Error> {
+fn locate(
+    text: &str,
+    options: &Options,
+    collector: &mut Collector,
+) -> Result<(usize, u8, StringRecord), Error> {
     let mut separators = SEPARATORS.to_vec();
     let (mut offset, mut closest) = (0, None);
     let lines = text.split_inclusive(['\r', '\n']).map(|line| {
         offset += line.len();
         (offset - line.len(), line)
     });
-    for (offset, line) in lines.filter(|(_, line)| !line.trim().is_empty()).take(MAX_LINES_ABOVE_HEADER + 1) {
+    for (offset, line) in lines
+        .filter(|(_, line)| !line.trim().is_empty())
+        .take(MAX_LINES_ABOVE_HEADER + 1)
+    {
         if line.len() > MAX_ROW_BYTES {
             break;
         }
-        if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator @ ..128, ..] = line.trim_matches('"').as_bytes()
+        if let [
+            b's' | b'S',
+            b'e' | b'E',
+            b'p' | b'P',
+            b'=',
+            separator @ ..128,
+            ..,
+        ] = line.trim_matches('"').as_bytes()
         {
             separators.insert(0, *separator);
             continue;
         }
         for &separator in &separators {
-            let Some(Ok(cells)) = reader(line.as_bytes(), separator).into_records().next() else { continue };
+            let Some(Ok(cells)) = reader(line.as_bytes(), separator).into_records().next() else {
+                continue;
+            };
             let names: Vec<_> = cells.iter().take(MAX_COLUMNS + 1).map(plain_name).collect();
             let has = |name: &str| names.iter().any(|found| found == name);
             if has("benchmark") && has("time_ns") {
@@ -140,7 +193,9 @@ fn locate(text: &str, options: &Options, collector: &mut Collector) -> Result<(u
 /// "Time (ns)" becomes `time_ns`, and "GPU UUID" `gpu_uuid`.
 fn plain_name(cell: &str) -> String {
     let lower = cell_text(cell).to_lowercase();
-    let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = lower
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
     match words.collect::<Vec<_>>().join("_") {
         name if REQUIRED.contains(&name.as_str()) => name,
         name if name == "timens" => "time_ns".into(),

@@ -23,7 +23,14 @@ pub(super) struct Locale {
 struct Evidence<T>(Option<(T, usize, String)>);
 
 impl<T: Copy + PartialEq> Evidence<T> {
-    fn add(&mut self, shown: Option<T>, cell: &str, offset: usize, text: &str, what: &str) -> Result<(), String> {
+    fn add(
+        &mut self,
+        shown: Option<T>,
+        cell: &str,
+        offset: usize,
+        text: &str,
+        what: &str,
+    ) -> Result<(), String> {
         match (shown, &self.0) {
             (Some(shown), None) => self.0 = Some((shown, offset, quoted(cell))),
             (Some(shown), Some((known, offset, first))) if shown != *known => {
@@ -44,13 +51,28 @@ impl<T: Copy + PartialEq> Evidence<T> {
 }
 
 impl Locale {
-    pub fn learn(text: &str, header: &Header, options: &Options, is_for_program: bool) -> Result<Self, Error> {
-        let (time, time_ns) = (header.position(&Column::Time), header.position(&Column::TimeNs));
-        let (mut order, mut decimal, mut groups_thousands) = (Evidence(None), Evidence(None), false);
+    pub fn learn(
+        text: &str,
+        header: &Header,
+        options: &Options,
+        is_for_program: bool,
+    ) -> Result<Self, Error> {
+        let (time, time_ns) = (
+            header.position(&Column::Time),
+            header.position(&Column::TimeNs),
+        );
+        let (mut order, mut decimal, mut groups_thousands) =
+            (Evidence(None), Evidence(None), false);
         rows::for_each(text, header, |row| {
             let (time, time_ns) = (row.cell(time), without_unit(row.cell(time_ns)));
             if options.date_order.is_none() {
-                order.add(time::order_shown_by(time), time, row.offset, text, "order of day and month")?;
+                order.add(
+                    time::order_shown_by(time),
+                    time,
+                    row.offset,
+                    text,
+                    "order of day and month",
+                )?;
             }
             if options.decimal.is_none() {
                 let mark = number::mark_shown_by(time_ns);
@@ -73,8 +95,10 @@ impl Locale {
     /// The mark for this cell, unless it matters and nothing tells it.
     fn decimal_for(&self, cell: &str) -> Option<char> {
         // Where commas separate the cells, a point is the format's own decimal mark.
-        let is_plain = !cell.contains(',') && (self.is_comma_separated || number::parse(cell, ',').is_none());
-        self.decimal.or((is_plain || !cell.contains(['.', ','])).then_some('.'))
+        let is_plain =
+            !cell.contains(',') && (self.is_comma_separated || number::parse(cell, ',').is_none());
+        self.decimal
+            .or((is_plain || !cell.contains(['.', ','])).then_some('.'))
     }
 
     pub fn time_ns(&self, cell: &str) -> Result<f64, String> {
@@ -82,12 +106,18 @@ impl Locale {
         let readings = ['.', ','].map(|mark| number::parse(digits, mark));
         let problem = match (self.decimal_for(digits), readings) {
             (_, [None, None]) => "is not a number of nanoseconds".into(),
-            (Some('.'), [Some(number), _]) | (Some(','), [_, Some(number)]) => match number.plain.parse::<f64>() {
-                Ok(time_ns) if time_ns.is_finite() && time_ns > 0.0 => return Ok(time_ns),
-                _ => "must be finite and above zero".into(),
-            },
-            (Some(mark), _) if self.is_for_program => format!("is not a number with '{mark}' as the decimal mark"),
-            (Some(mark), _) => format!("is not a number with '{mark}' as the decimal mark (--decimal)"),
+            (Some('.'), [Some(number), _]) | (Some(','), [_, Some(number)]) => {
+                match number.plain.parse::<f64>() {
+                    Ok(time_ns) if time_ns.is_finite() && time_ns > 0.0 => return Ok(time_ns),
+                    _ => "must be finite and above zero".into(),
+                }
+            }
+            (Some(mark), _) if self.is_for_program => {
+                format!("is not a number with '{mark}' as the decimal mark")
+            }
+            (Some(mark), _) => {
+                format!("is not a number with '{mark}' as the decimal mark (--decimal)")
+            }
             (None, _) => "depends on the decimal mark; pass --decimal . or --decimal ,".into(),
         };
         Err(format!("the time_ns {} {problem}", quoted(cell)))
@@ -95,12 +125,24 @@ impl Locale {
 
     pub fn axis_value(&self, name: &str, cell: &str) -> Result<Value, String> {
         let as_written = axis::value(cell);
-        if self.is_export && self.is_comma_separated && self.decimal != Some(',') && !self.groups_thousands {
+        if self.is_export
+            && self.is_comma_separated
+            && self.decimal != Some(',')
+            && !self.groups_thousands
+        {
             return Ok(as_written);
         }
-        let unclear = |problem| Err(format!("the value {} of axis {} {problem}", quoted(cell), quoted(name)));
+        let unclear = |problem| {
+            Err(format!(
+                "the value {} of axis {} {problem}",
+                quoted(cell),
+                quoted(name)
+            ))
+        };
         let Some(decimal) = self.decimal_for(cell) else {
-            let is_text = ['.', ','].iter().all(|&mark| number::parse(cell, mark).is_none());
+            let is_text = ['.', ',']
+                .iter()
+                .all(|&mark| number::parse(cell, mark).is_none());
             return if is_text {
                 Ok(as_written)
             } else {
@@ -108,12 +150,16 @@ impl Locale {
             };
         };
         match number::parse(cell, decimal) {
-            Some(number) if number.is_grouped && !self.groups_thousands && cell.contains(['.', ',']) => {
+            Some(number)
+                if number.is_grouped && !self.groups_thousands && cell.contains(['.', ',']) =>
+            {
                 unclear(format!(
                     "may hold a thousands separator; pass --decimal {decimal} if it does, or else write it another way"
                 ))
             }
-            Some(number) => Ok(Some(axis::value(&number.plain)).filter(Value::is_number).unwrap_or(as_written)),
+            Some(number) => Ok(Some(axis::value(&number.plain))
+                .filter(Value::is_number)
+                .unwrap_or(as_written)),
             None => Ok(as_written),
         }
     }

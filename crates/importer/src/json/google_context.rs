@@ -28,24 +28,48 @@ pub(super) fn read<'a>(
 ) -> Result<Context, Error> {
     let (mut labels, mut own_time) = (BTreeMap::new(), None);
     if let Some(raw) = raw {
-        limits::check_count("bytes in the context", raw.get().len(), limits::MAX_ROW_BYTES)
-            .map_err(|problem| source.error(raw, problem))?;
+        limits::check_count(
+            "bytes in the context",
+            raw.get().len(),
+            limits::MAX_ROW_BYTES,
+        )
+        .map_err(|problem| source.error(raw, problem))?;
         for (key, value) in source.parse::<BTreeMap<String, &RawValue>>(raw, || "context".into())? {
             let text = serde_json::from_str::<String>(value.get()).ok();
-            if key == "date" && !collector.is_for_program() && value.get() != "null" && text.as_deref() != Some("") {
+            if key == "date"
+                && !collector.is_for_program()
+                && value.get() != "null"
+                && text.as_deref() != Some("")
+            {
                 let text = text.as_deref().unwrap_or(value.get());
-                let time = time::read(text, options.date_order, options, &mut |note| collector.note(note));
+                let time = time::read(text, options.date_order, options, &mut |note| {
+                    collector.note(note)
+                });
                 own_time = Some(time.map_err(|problem| source.error(value, problem))?);
             } else if let Some(text) = text.filter(|text| !text.trim().is_empty()) {
-                labels.insert(if key == "host_name" { "host".into() } else { key.to_lowercase() }, text.trim().into());
+                labels.insert(
+                    if key == "host_name" {
+                        "host".into()
+                    } else {
+                        key.to_lowercase()
+                    },
+                    text.trim().into(),
+                );
             }
         }
     }
     Ok(Context {
         time: own_time.or(options.time),
         // The file cannot say which GPU did the work, so the flag comes before the host.
-        target: options.target.clone().or_else(|| labels.get("host").map(|host| format!("{HOST_PREFIX}{host}"))),
-        commit: COMMIT_KEYS.iter().find_map(|&key| labels.remove(key)).or(options.commit.clone()),
+        target: options.target.clone().or_else(|| {
+            labels
+                .get("host")
+                .map(|host| format!("{HOST_PREFIX}{host}"))
+        }),
+        commit: COMMIT_KEYS
+            .iter()
+            .find_map(|&key| labels.remove(key))
+            .or(options.commit.clone()),
         labels,
     })
 }

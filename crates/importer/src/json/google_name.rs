@@ -44,7 +44,11 @@ pub(super) fn parse(name: &str) -> Result<Name, String> {
             return Err(format!("the axis {} is there twice", quoted(&key)));
         }
     }
-    Ok(Name { benchmark, axes, settings: settings.join("/") })
+    Ok(Name {
+        benchmark,
+        axes,
+        settings: settings.join("/"),
+    })
 }
 
 /// Whether the name ends as only a run's can, so that whatever follows it is an aggregate's suffix.

@@ -37,13 +37,28 @@ struct Source<'a>(&'a str);
 
 impl<'a> Source<'a> {
     fn error(self, at: &RawValue, message: impl Into<String>) -> Error {
-        Error::at(self.0, at.get().as_ptr().addr().saturating_sub(self.0.as_ptr().addr()), message)
+        Error::at(
+            self.0,
+            at.get()
+                .as_ptr()
+                .addr()
+                .saturating_sub(self.0.as_ptr().addr()),
+            message,
+        )
     }
 
-    fn parse<T: Deserialize<'a>>(self, raw: &'a RawValue, what: impl FnOnce() -> String) -> Result<T, Error> {
+    fn parse<T: Deserialize<'a>>(
+        self,
+        raw: &'a RawValue,
+        what: impl FnOnce() -> String,
+    ) -> Result<T, Error> {
         serde_json::from_str(raw.get()).map_err(|error| {
-            let Error { line, message } = self.error(raw, format!("{}: {}", what(), without_position(&error)));
-            Error { line: line.map(|line| line + error.line().saturating_sub(1)), message }
+            let Error { line, message } =
+                self.error(raw, format!("{}: {}", what(), without_position(&error)));
+            Error {
+                line: line.map(|line| line + error.line().saturating_sub(1)),
+                message,
+            }
         })
     }
 }
@@ -51,11 +66,20 @@ impl<'a> Source<'a> {
 pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> Result<(), Error> {
     let text = non_finite::replace_with_null(text)?;
     let document: Document = serde_json::from_str(&text).map_err(|error| {
-        let hint = if error.is_eof() { "; the file is cut short" } else { "" };
-        Error { line: Some(error.line()), message: format!("bad JSON: {}{hint}", without_position(&error)) }
+        let hint = if error.is_eof() {
+            "; the file is cut short"
+        } else {
+            ""
+        };
+        Error {
+            line: Some(error.line()),
+            message: format!("bad JSON: {}{hint}", without_position(&error)),
+        }
     })?;
     let Some(benchmarks) = &document.benchmarks else {
-        return Err(Error::in_file("this JSON has no 'benchmarks', so it is not nvbench's or Google Benchmark's"));
+        return Err(Error::in_file(
+            "this JSON has no 'benchmarks', so it is not nvbench's or Google Benchmark's",
+        ));
     };
     let benchmarks: Vec<_> = benchmarks.0.iter().map(|&(_, raw)| raw).collect();
     let source = Source(&text);
@@ -68,7 +92,12 @@ pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> 
 
 fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    excerpt(message.rsplit_once(" at line ").map_or(&message, |(message, _)| message), 200)
+    excerpt(
+        message
+            .rsplit_once(" at line ")
+            .map_or(&message, |(message, _)| message),
+        200,
+    )
 }
 
 /// `times` is not empty.
@@ -80,5 +109,8 @@ pub(crate) fn median(times: &mut [f64]) -> f64 {
 /// Moves the decimal point, since multiplying would turn 1.1 µs into 1100.0000000000002 ns.
 /// `None` for what tools write when they had no samples: zero, infinity or NaN.
 fn nanoseconds(time: f64, power_of_ten: u8) -> Option<f64> {
-    format!("{time}e{power_of_ten}").parse().ok().filter(|time_ns: &f64| time_ns.is_finite() && *time_ns > 0.0)
+    format!("{time}e{power_of_ten}")
+        .parse()
+        .ok()
+        .filter(|time_ns: &f64| time_ns.is_finite() && *time_ns > 0.0)
 }

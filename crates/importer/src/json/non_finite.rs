@@ -19,7 +19,11 @@ pub(super) fn replace_with_null(text: &str) -> Result<Cow<'_, str>, Error> {
             b'\\' if in_string => at += 1,
             _ if in_string => (),
             b'[' | b'{' if depth == MAX_NESTING => {
-                return Err(Error::at(text, at, format!("the JSON is nested more than {MAX_NESTING} deep")));
+                return Err(Error::at(
+                    text,
+                    at,
+                    format!("the JSON is nested more than {MAX_NESTING} deep"),
+                ));
             }
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth = depth.saturating_sub(1),
@@ -34,12 +38,22 @@ pub(super) fn replace_with_null(text: &str) -> Result<Cow<'_, str>, Error> {
         }
         at += 1;
     }
-    Ok(if copied == 0 { text.into() } else { (replaced + &text[copied..]).into() })
+    Ok(if copied == 0 {
+        text.into()
+    } else {
+        (replaced + &text[copied..]).into()
+    })
 }
 
 fn non_finite_length(bytes: &[u8]) -> Option<usize> {
     let sign = usize::from(bytes.starts_with(b"-"));
-    let is_next =
-        |word: &&str| bytes.get(sign..sign + word.len()).is_some_and(|next| next.eq_ignore_ascii_case(word.as_bytes()));
-    SPELLINGS.into_iter().find(is_next).map(|word| sign + word.len())
+    let is_next = |word: &&str| {
+        bytes
+            .get(sign..sign + word.len())
+            .is_some_and(|next| next.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    SPELLINGS
+        .into_iter()
+        .find(is_next)
+        .map(|word| sign + word.len())
 }

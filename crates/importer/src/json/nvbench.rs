@@ -16,9 +16,18 @@ use crate::error::quoted;
 use crate::output::lack;
 use crate::{Error, Options, Record, Row, axis, limits};
 
-const SKIPPED: Note = Note { noun: "state", remark: "left out: skipped by nvbench" };
-const NO_TIME: Note = Note { noun: "state", remark: "left out: throttled, or without a time" };
-const REPEATED: Note = Note { noun: "state", remark: "repeated an earlier one; the median of the repeats is kept" };
+const SKIPPED: Note = Note {
+    noun: "state",
+    remark: "left out: skipped by nvbench",
+};
+const NO_TIME: Note = Note {
+    noun: "state",
+    remark: "left out: throttled, or without a time",
+};
+const REPEATED: Note = Note {
+    noun: "state",
+    remark: "repeated an earlier one; the median of the repeats is kept",
+};
 
 /// One kind of time that a state can hold.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,11 +39,31 @@ struct Measure {
 
 /// The first that a state has is taken. Warm and host times are other quantities, so they get series of their own.
 const MEASURES: [Measure; 5] = [
-    Measure { tag: "nv/cold/time/gpu/median", method: "nvbench", statistic: "median" },
-    Measure { tag: "nv/cold/time/gpu/mean", method: "nvbench", statistic: "mean" },
-    Measure { tag: "nv/batch/time/gpu/mean", method: "nvbench-batch", statistic: "mean" },
-    Measure { tag: "nv/cpu_only/time/cpu/median", method: "nvbench-cpu", statistic: "median" },
-    Measure { tag: "nv/cpu_only/time/cpu/mean", method: "nvbench-cpu", statistic: "mean" },
+    Measure {
+        tag: "nv/cold/time/gpu/median",
+        method: "nvbench",
+        statistic: "median",
+    },
+    Measure {
+        tag: "nv/cold/time/gpu/mean",
+        method: "nvbench",
+        statistic: "mean",
+    },
+    Measure {
+        tag: "nv/batch/time/gpu/mean",
+        method: "nvbench-batch",
+        statistic: "mean",
+    },
+    Measure {
+        tag: "nv/cpu_only/time/cpu/median",
+        method: "nvbench-cpu",
+        statistic: "median",
+    },
+    Measure {
+        tag: "nv/cpu_only/time/cpu/mean",
+        method: "nvbench-cpu",
+        statistic: "mean",
+    },
 ];
 const COLD: &str = "nv/cold/";
 /// nvbench marks a state that threw an exception as skipped, with this before the message.
@@ -62,27 +91,56 @@ pub(super) fn read<'a>(
 ) -> Result<(), Error> {
     if let Some(raw) = document.meta {
         let meta: Meta = source.parse(raw, || "meta".into())?;
-        if let Some(version) = meta.version.and_then(|versions| versions.json).filter(|version| version.major > 1) {
-            return Err(
-                source.error(raw, format!("nvbench's schema {} is newer than 1, the last known", version.major))
-            );
+        if let Some(version) = meta
+            .version
+            .and_then(|versions| versions.json)
+            .filter(|version| version.major > 1)
+        {
+            return Err(source.error(
+                raw,
+                format!(
+                    "nvbench's schema {} is newer than 1, the last known",
+                    version.major
+                ),
+            ));
         }
     }
-    let targets = document.devices.map(|raw| targets(source, raw)).transpose()?.unwrap_or_default();
-    let mut reader = Reader { options, targets, repeats: IndexMap::new(), collector };
+    let targets = document
+        .devices
+        .map(|raw| targets(source, raw))
+        .transpose()?
+        .unwrap_or_default();
+    let mut reader = Reader {
+        options,
+        targets,
+        repeats: IndexMap::new(),
+        collector,
+    };
     for (index, &raw) in benchmarks.iter().enumerate() {
-        let Benchmark { name, states } = source.parse(raw, || format!("benchmark {}", index + 1))?;
+        let Benchmark { name, states } =
+            source.parse(raw, || format!("benchmark {}", index + 1))?;
         let name = name.trim();
         for (index, (key, raw)) in states.0.into_iter().enumerate() {
             let row = || format!("benchmark {}, state {}", quoted(name), index + 1);
             let state: State = source.parse(raw, row)?;
             reader.add(name, &state).map_err(|problem| {
-                let state_name = state.name.as_deref().or(key.as_deref()).map(|name| format!(" {}", quoted(name)));
-                source.error(raw, format!("{}{}: {problem}", row(), state_name.unwrap_or_default()))
+                let state_name = state
+                    .name
+                    .as_deref()
+                    .or(key.as_deref())
+                    .map(|name| format!(" {}", quoted(name)));
+                source.error(
+                    raw,
+                    format!("{}{}: {problem}", row(), state_name.unwrap_or_default()),
+                )
             })?;
         }
     }
-    for Repeats { record, mut times_ns } in reader.repeats.into_values() {
+    for Repeats {
+        record,
+        mut times_ns,
+    } in reader.repeats.into_values()
+    {
         collector.set_time_ns(record, median(&mut times_ns));
     }
     Ok(())
@@ -91,7 +149,8 @@ pub(super) fn read<'a>(
 fn targets<'a>(source: Source<'a>, raw: &'a RawValue) -> Result<HashMap<i64, String>, Error> {
     let mut targets = HashMap::new();
     for Device { id, name } in source.parse::<Vec<Device>>(raw, || "devices".into())? {
-        limits::check_name("a device's name", &name).map_err(|problem| source.error(raw, problem))?;
+        limits::check_name("a device's name", &name)
+            .map_err(|problem| source.error(raw, problem))?;
         if targets.insert(id, format!("{GPU_PREFIX}{name}")).is_some() {
             return Err(source.error(raw, format!("two devices have the id {id}")));
         }
@@ -111,9 +170,12 @@ impl Reader<'_, '_> {
         };
         if state.is_skipped == Some(true) {
             let said = state.skip_reason.as_deref();
-            return self
-                .collector
-                .leave_out(SKIPPED, || gap(lack(said.is_some_and(|said| said.starts_with(THROWN)), said)));
+            return self.collector.leave_out(SKIPPED, || {
+                gap(lack(
+                    said.is_some_and(|said| said.starts_with(THROWN)),
+                    said,
+                ))
+            });
         }
         let Some((measure, time_ns)) = time_ns(&state.summaries)? else {
             return self.collector.leave_out(NO_TIME, || gap(lack(true, None)));
@@ -139,15 +201,28 @@ impl Reader<'_, '_> {
             commit: self.options.commit.clone(),
             labels,
         })?;
-        self.repeats.insert(key, Repeats { record, times_ns: vec![time_ns] });
+        self.repeats.insert(
+            key,
+            Repeats {
+                record,
+                times_ns: vec![time_ns],
+            },
+        );
         Ok(())
     }
 
     fn target(&self, device: Option<i64>) -> Result<String, String> {
         let Some(id) = device else {
-            return self.options.target.clone().ok_or("it ran on no GPU; pass --target, such as host:NAME".into());
+            return self
+                .options
+                .target
+                .clone()
+                .ok_or("it ran on no GPU; pass --target, such as host:NAME".into());
         };
-        self.targets.get(&id).cloned().ok_or_else(|| format!("device {id} is not among the file's devices"))
+        self.targets
+            .get(&id)
+            .cloned()
+            .ok_or_else(|| format!("device {id} is not among the file's devices"))
     }
 }
 
@@ -160,8 +235,14 @@ fn axes(values: &Entries) -> Result<Map<String, Value>, String> {
     let mut axes = Map::new();
     for (key, raw) in &values.0 {
         let value: NamedValue = parse(raw)?;
-        let name = key.as_deref().or(value.name.as_deref()).ok_or("an axis has no name")?;
-        if axes.insert(name.trim().into(), axis::value(&value.text()?)).is_some() {
+        let name = key
+            .as_deref()
+            .or(value.name.as_deref())
+            .ok_or("an axis has no name")?;
+        if axes
+            .insert(name.trim().into(), axis::value(&value.text()?))
+            .is_some()
+        {
             return Err(format!("the axis {} is there twice", quoted(name)));
         }
     }
@@ -183,7 +264,11 @@ fn time_ns(summaries: &Entries) -> Result<Option<(Measure, f64)>, String> {
     let mut was_run_cold = false;
     for (name, raw) in &summaries.0 {
         let summary: Summary = parse(raw)?;
-        let tag = summary.tag.as_deref().or(name.as_deref().map(tag_for)).unwrap_or_default();
+        let tag = summary
+            .tag
+            .as_deref()
+            .or(name.as_deref().map(tag_for))
+            .unwrap_or_default();
         was_run_cold |= tag.starts_with(COLD);
         if let Some(index) = MEASURES.iter().position(|measure| measure.tag == tag) {
             found[index] = Some(summary);
@@ -191,7 +276,10 @@ fn time_ns(summaries: &Entries) -> Result<Option<(Measure, f64)>, String> {
     }
     for (measure, summary) in MEASURES.into_iter().zip(found) {
         // A GPU that throttled through the cold samples gave no better batch.
-        let Some(summary) = summary.filter(|_| measure.tag.starts_with(COLD) || !was_run_cold) else { continue };
+        let Some(summary) = summary.filter(|_| measure.tag.starts_with(COLD) || !was_run_cold)
+        else {
+            continue;
+        };
         let seconds = seconds(&summary).map_err(|problem| format!("{}: {problem}", measure.tag))?;
         if let Some(time_ns) = nanoseconds(seconds, 9) {
             return Ok(Some((measure, time_ns)));

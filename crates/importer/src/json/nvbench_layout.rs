@@ -61,8 +61,12 @@ impl NamedValue<'_> {
     /// Values are strings, to keep all 64 bits, except in the oldest files.
     pub fn text(&self) -> Result<String, String> {
         match self.value.get() {
-            raw if raw.starts_with(['[', '{']) => Err("a value is neither text nor a number".into()),
-            raw if raw.starts_with('"') => serde_json::from_str(raw).map_err(|error| super::without_position(&error)),
+            raw if raw.starts_with(['[', '{']) => {
+                Err("a value is neither text nor a number".into())
+            }
+            raw if raw.starts_with('"') => {
+                serde_json::from_str(raw).map_err(|error| super::without_position(&error))
+            }
             raw => Ok(raw.into()),
         }
     }

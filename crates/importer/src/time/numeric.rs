@@ -5,8 +5,14 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::collector::Note;
 
-const UNIX_TIME: Note = Note { noun: "time", remark: "read as Unix time" };
-const DAY_NUMBER: Note = Note { noun: "time", remark: "read as a spreadsheet's day number (1900 date system)" };
+const UNIX_TIME: Note = Note {
+    noun: "time",
+    remark: "read as Unix time",
+};
+const DAY_NUMBER: Note = Note {
+    noun: "time",
+    remark: "read as a spreadsheet's day number (1900 date system)",
+};
 
 pub(super) enum Time {
     Instant(Timestamp),
@@ -16,10 +22,17 @@ pub(super) enum Time {
 /// The count of digits tells the unit: for times since 2001, no two overlap.
 pub(super) fn parse(text: &str, note: &mut dyn FnMut(Note)) -> Result<Option<Time>, String> {
     if text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok() {
-        return Err("has lost digits to scientific notation; format the column as a date or a whole number".into());
+        return Err(
+            "has lost digits to scientific notation; format the column as a date or a whole number"
+                .into(),
+        );
     }
     let (whole, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
-    if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
+    if !whole
+        .bytes()
+        .chain(fraction.bytes())
+        .all(|byte| byte.is_ascii_digit())
+    {
         return Ok(None);
     }
     let time = match whole.len() {
@@ -36,12 +49,18 @@ pub(super) fn parse(text: &str, note: &mut dyn FnMut(Note)) -> Result<Option<Tim
 
 fn unix_time(whole: &str, fraction: &str) -> Option<Time> {
     let nanoseconds: i64 = format!("{whole}{fraction:0<9}").get(..19)?.parse().ok()?;
-    Timestamp::from_nanosecond(nanoseconds.into()).ok().map(Time::Instant)
+    Timestamp::from_nanosecond(nanoseconds.into())
+        .ok()
+        .map(Time::Instant)
 }
 
 /// To the second, since spreadsheets write few digits of the fraction.
 fn day_number(whole: &str, fraction: &str) -> Option<Time> {
     let days: f64 = format!("{whole}.{fraction}").parse().ok()?;
     let since_day_zero = SignedDuration::from_secs((days * 86_400.0).round() as i64);
-    civil::date(1899, 12, 30).at(0, 0, 0, 0).checked_add(since_day_zero).ok().map(Time::Local)
+    civil::date(1899, 12, 30)
+        .at(0, 0, 0, 0)
+        .checked_add(since_day_zero)
+        .ok()
+        .map(Time::Local)
 }

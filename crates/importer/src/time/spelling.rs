@@ -22,7 +22,15 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+const WEEKDAYS: [&str; 7] = [
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+    "sunday",
+];
 
 static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?x)
@@ -58,8 +66,16 @@ pub(super) enum Zone {
 impl Day {
     pub fn only_order(self) -> Option<DateOrder> {
         match self {
-            Self::Unordered { first: 13..=31, second: 1..=12, .. } => Some(DateOrder::DayFirst),
-            Self::Unordered { first: 1..=12, second: 13..=31, .. } => Some(DateOrder::MonthFirst),
+            Self::Unordered {
+                first: 13..=31,
+                second: 1..=12,
+                ..
+            } => Some(DateOrder::DayFirst),
+            Self::Unordered {
+                first: 1..=12,
+                second: 13..=31,
+                ..
+            } => Some(DateOrder::MonthFirst),
             _ => None,
         }
     }
@@ -70,11 +86,21 @@ pub(super) fn parse(text: &str) -> Option<Spelling> {
     let text = text.to_ascii_lowercase().replace(char::is_whitespace, " ");
     let Some(found) = CLOCK.captures(&text) else {
         let (day, has_short_year) = day(&text, None)?;
-        return Some(Spelling { day, has_short_year, clock: Time::midnight(), zone: Zone::Unstated });
+        return Some(Spelling {
+            day,
+            has_short_year,
+            clock: Time::midnight(),
+            zone: Zone::Unstated,
+        });
     };
     let trailing_year = group(&found, "year_before_zone").or(group(&found, "year"));
     let (day, has_short_year) = day(&text[..found.get(0)?.start()], trailing_year)?;
-    Some(Spelling { day, has_short_year, clock: clock(&found)?, zone: zone(&found)? })
+    Some(Spelling {
+        day,
+        has_short_year,
+        clock: clock(&found)?,
+        zone: zone(&found)?,
+    })
 }
 
 fn group<'a>(found: &Captures<'a>, name: &str) -> Option<&'a str> {
@@ -88,7 +114,9 @@ fn clock(found: &Captures) -> Option<Time> {
         (hour @ 1..=12, Some(half)) => hour % 12 + if half == "p" { 12 } else { 0 },
         _ => return None,
     };
-    let nanosecond = format!("{:0<9}", group(found, "fraction").unwrap_or("")).parse().ok()?;
+    let nanosecond = format!("{:0<9}", group(found, "fraction").unwrap_or(""))
+        .parse()
+        .ok()?;
     Time::new(hour, number("minute")?, number("second")?, nanosecond).ok()
 }
 
@@ -99,8 +127,11 @@ fn zone(found: &Captures) -> Option<Zone> {
         (Some(abbreviation), None) => Some(Zone::Abbreviation(abbreviation.into())),
         (None | Some("utc" | "gmt"), Some(sign)) => {
             let number = |name| group(found, name).unwrap_or("0").parse::<i32>().ok();
-            let minutes = number("hours")? * 60 + number("minutes").filter(|&minutes| minutes < 60)?;
-            Offset::from_seconds(minutes * if sign == "-" { -60 } else { 60 }).ok().map(Zone::Offset)
+            let minutes =
+                number("hours")? * 60 + number("minutes").filter(|&minutes| minutes < 60)?;
+            Offset::from_seconds(minutes * if sign == "-" { -60 } else { 60 })
+                .ok()
+                .map(Zone::Offset)
         }
         (Some(_), Some(_)) => None,
     }
@@ -108,28 +139,64 @@ fn zone(found: &Captures) -> Option<Zone> {
 
 /// `trailing_year` is for the output of `date` and `git log`, where the year follows the clock.
 fn day(text: &str, trailing_year: Option<&str>) -> Option<(Day, bool)> {
-    let words = text.split([' ', ',', '.', '/', '-', '年', '月', '日']).chain(trailing_year);
-    let words: Vec<_> = words.filter(|word| !word.is_empty() && position(&WEEKDAYS, word).is_none()).collect();
-    let [first, second, third] = words[..] else { return None };
-    let (year_first, month) = (first.len() == 4, |word| position(&MONTHS, word).map(|index| index as i8 + 1));
-    let day = match (month(first), month(second)) {
-        (Some(month), _) => Day::Known { year: year(third)?, month, day: small(second)? },
-        (_, Some(month)) if year_first && year(first).is_some() => {
-            Day::Known { year: year(first)?, month, day: small(third)? }
-        }
-        (_, Some(month)) => Day::Known { year: year(third)?, month, day: small(first)? },
-        _ if year_first => Day::Known { year: year(first)?, month: small(second)?, day: small(third)? },
-        _ => Day::Unordered { year: year(third)?, first: small(first)?, second: small(second)? },
+    let words = text
+        .split([' ', ',', '.', '/', '-', '年', '月', '日'])
+        .chain(trailing_year);
+    let words: Vec<_> = words
+        .filter(|word| !word.is_empty() && position(&WEEKDAYS, word).is_none())
+        .collect();
+    let [first, second, third] = words[..] else {
+        return None;
     };
-    Some((day, ![first, third].iter().any(|word| word.len() == 4 && year(word).is_some())))
+    let (year_first, month) = (first.len() == 4, |word| {
+        position(&MONTHS, word).map(|index| index as i8 + 1)
+    });
+    let day = match (month(first), month(second)) {
+        (Some(month), _) => Day::Known {
+            year: year(third)?,
+            month,
+            day: small(second)?,
+        },
+        (_, Some(month)) if year_first && year(first).is_some() => Day::Known {
+            year: year(first)?,
+            month,
+            day: small(third)?,
+        },
+        (_, Some(month)) => Day::Known {
+            year: year(third)?,
+            month,
+            day: small(first)?,
+        },
+        _ if year_first => Day::Known {
+            year: year(first)?,
+            month: small(second)?,
+            day: small(third)?,
+        },
+        _ => Day::Unordered {
+            year: year(third)?,
+            first: small(first)?,
+            second: small(second)?,
+        },
+    };
+    Some((
+        day,
+        ![first, third]
+            .iter()
+            .any(|word| word.len() == 4 && year(word).is_some()),
+    ))
 }
 
 fn position(names: &[&str], word: &str) -> Option<usize> {
-    names.iter().position(|name| word.len() >= 3 && name.starts_with(word))
+    names
+        .iter()
+        .position(|name| word.len() >= 3 && name.starts_with(word))
 }
 
 fn small(word: &str) -> Option<i8> {
-    let digits = ["st", "nd", "rd", "th"].iter().find_map(|ending| word.strip_suffix(ending)).unwrap_or(word);
+    let digits = ["st", "nd", "rd", "th"]
+        .iter()
+        .find_map(|ending| word.strip_suffix(ending))
+        .unwrap_or(word);
     digits.parse().ok().filter(|_| digits.len() <= 2)
 }
 

@@ -16,8 +16,12 @@ const FILES: [&str; 4] = [
         "axis_values": [{"name": "n", "value": "4"}],
         "summaries": [{"tag": "nv/cold/time/gpu/mean", "data": [{"name": "value", "value": "1e-6"}]}]}]}]}"#,
 ];
-const FLAGS: [&str; 2] = ["--target=gpu:t4", "--target=gpu:t4 --decimal=, --date-order=mdy --time-zone=EST5"];
-const PIECE: &str = r#"[-+.,:;/_'"\\{}\[\]<>eé年0-9 \r\n\x00\x1b\u{feff}]{0,4}|null|NaN|e308|9{20}"#;
+const FLAGS: [&str; 2] = [
+    "--target=gpu:t4",
+    "--target=gpu:t4 --decimal=, --date-order=mdy --time-zone=EST5",
+];
+const PIECE: &str =
+    r#"[-+.,:;/_'"\\{}\[\]<>eé年0-9 \r\n\x00\x1b\u{feff}]{0,4}|null|NaN|e308|9{20}"#;
 
 fn check_promises(file: &[u8], flags: &str) -> TestCaseResult {
     match read(file, &options(flags)) {
@@ -25,12 +29,20 @@ fn check_promises(file: &[u8], flags: &str) -> TestCaseResult {
             prop_assert!(!imported.records.is_empty());
             for record in imported.records {
                 prop_assert!(record.time_ns.is_finite() && record.time_ns > 0.0);
-                prop_assert!(!record.benchmark.is_empty() && !record.benchmark.contains(char::is_control));
+                prop_assert!(
+                    !record.benchmark.is_empty() && !record.benchmark.contains(char::is_control)
+                );
             }
         }
         Err(error) => {
             prop_assert!(!error.message.contains(char::is_control), "{:?}", error);
-            prop_assert!(error.line.is_none_or(|line| (1..=file.len() + 1).contains(&line)), "{:?}", error);
+            prop_assert!(
+                error
+                    .line
+                    .is_none_or(|line| (1..=file.len() + 1).contains(&line)),
+                "{:?}",
+                error
+            );
         }
     }
     Ok(())

@@ -14,11 +14,14 @@ fn row(name: &str, time_ns: &str) -> String {
 }
 
 fn row_with(name: &str, time_ns: &str, fields: &str) -> String {
-    format!(r#"{{"name": "{name}", "real_time": {time_ns}, "cpu_time": 999, "time_unit": "ns", {fields}}}"#)
+    format!(
+        r#"{{"name": "{name}", "real_time": {time_ns}, "cpu_time": 999, "time_unit": "ns", {fields}}}"#
+    )
 }
 
 fn aggregate(run: &str, name: &str, time_ns: &str) -> String {
-    let fields = format!(r#""run_name": "{run}", "run_type": "aggregate", "aggregate_name": "{name}""#);
+    let fields =
+        format!(r#""run_name": "{run}", "run_type": "aggregate", "aggregate_name": "{name}""#);
     row_with(&format!("{run}_{name}"), time_ns, &fields)
 }
 
@@ -28,8 +31,7 @@ fn the_context_gives_time_host_commit_and_labels() {
         "context": {"date": "2026-03-02T03:00:00+01:00", "host_name": "lab", "num_cpus": 8, "git_sha": "abc", "CUDA": "13"},
         "benchmarks": [{"name": "copy", "real_time": 5, "time_unit": "ns", "label": "hot", "bytes_per_second": 1e9}]
     }"#;
-    let rest =
-        "by google-benchmark: 5 ns at 2026-03-02T02:00:00Z @abc [cuda: 13] [host: lab] [label: hot] [statistic: mean]";
+    let rest = "by google-benchmark: 5 ns at 2026-03-02T02:00:00Z @abc [cuda: 13] [host: lab] [label: hot] [statistic: mean]";
     check(file, "", &format!("copy on host:lab {rest}"));
     check(file, TARGET, &format!("copy on gpu:t4 {rest}"));
 }
@@ -52,7 +54,12 @@ fn an_old_file_has_no_zone_and_no_host() {
 
 #[test]
 fn units_become_nanoseconds_without_rounding() {
-    for (unit, time_ns) in [("ns", "1.1"), ("us", "1100"), ("ms", "1100000"), ("s", "1100000000")] {
+    for (unit, time_ns) in [
+        ("ns", "1.1"),
+        ("us", "1100"),
+        ("ms", "1100000"),
+        ("s", "1100000000"),
+    ] {
         check(
             file(&[row("a", "1.1").replace("\"ns\"", &format!("\"{unit}\""))]),
             TARGET,
@@ -67,12 +74,25 @@ fn a_name_holds_the_axes() {
         ("copy/8/-1", "copy arg0=8 arg1=-1", ""),
         ("copy/size:16/threads:2", "copy size=16 threads=2", ""),
         ("copy/threads:4/threads:2", "copy threads=4 arg1=2", ""),
-        ("Fixture/copy/8/iterations:100", "Fixture/copy arg0=8 iterations=100", ""),
-        ("copy<8/2, std::byte>/std::vector/4", "copy<8/2, std::byte>/std::vector arg0=4", ""),
-        ("copy/8/min_time:0.100/manual_time", "copy arg0=8", "[settings: min_time:0.100/manual_time] "),
+        (
+            "Fixture/copy/8/iterations:100",
+            "Fixture/copy arg0=8 iterations=100",
+            "",
+        ),
+        (
+            "copy<8/2, std::byte>/std::vector/4",
+            "copy<8/2, std::byte>/std::vector arg0=4",
+            "",
+        ),
+        (
+            "copy/8/min_time:0.100/manual_time",
+            "copy arg0=8",
+            "[settings: min_time:0.100/manual_time] ",
+        ),
         ("reduce_mean", "reduce_mean", ""),
     ] {
-        let expected = format!("{cell} on gpu:t4 by google-benchmark: 5 ns {settings}[statistic: mean]");
+        let expected =
+            format!("{cell} on gpu:t4 by google-benchmark: 5 ns {settings}[statistic: mean]");
         check(file(&[row(name, "5")]), TARGET, &expected);
     }
 }
@@ -91,8 +111,16 @@ fn two_timers_of_one_benchmark_do_not_share_a_series() {
 #[test]
 fn repetitions_give_their_median_and_aggregates_give_no_record() {
     let repetitions = ["10", "100", "20", "30"].map(|time_ns| row("a", time_ns));
-    let new = [aggregate("a", "mean", "40"), aggregate("a", "max", "100"), aggregate("a", "cv", "NaN")];
-    let old = [row("a_mean", "40"), row("a_median", "25"), row("a_stddev", "41")];
+    let new = [
+        aggregate("a", "mean", "40"),
+        aggregate("a", "max", "100"),
+        aggregate("a", "cv", "NaN"),
+    ];
+    let old = [
+        row("a_mean", "40"),
+        row("a_median", "25"),
+        row("a_stddev", "41"),
+    ];
     for aggregates in [new, old] {
         check(
             file(&[repetitions.as_slice(), &aggregates].concat()),
@@ -136,33 +164,67 @@ fn rows_without_a_measurement_are_left_out() {
         "3 rows left out: the time is zero, infinite or NaN",
         "2 rows left out: BigO or RMS",
     ];
-    check(file(&unmeasured), TARGET, &format!("error: the file holds no results ({})", notes.join("; ")));
-    let measured = [row_with(r#"NaN \"inf\""#, "5", r#""rate": Infinity, "ratio": -nan"#)];
+    check(
+        file(&unmeasured),
+        TARGET,
+        &format!("error: the file holds no results ({})", notes.join("; ")),
+    );
+    let measured = [row_with(
+        r#"NaN \"inf\""#,
+        "5",
+        r#""rate": Infinity, "ratio": -nan"#,
+    )];
     check(
         file(&[measured.as_slice(), &unmeasured].concat()),
         TARGET,
-        &format!("NaN \"inf\" on gpu:t4 by google-benchmark: 5 ns [statistic: mean]\nnote: {}", notes.join("\nnote: ")),
+        &format!(
+            "NaN \"inf\" on gpu:t4 by google-benchmark: 5 ns [statistic: mean]\nnote: {}",
+            notes.join("\nnote: ")
+        ),
     );
 }
 
 #[test]
 fn a_bad_row_is_named() {
     for (bad, problem) in [
-        (row("b", "-1"), "benchmark 2 'b': the real_time -1.0 is negative"),
-        (row("b", "\"fast\""), "benchmark 2 'b': invalid type: string \"fast\", expected f64"),
-        (row("b", "1").replace("\"ns\"", "\"h\""), "benchmark 2 'b': the time_unit 'h' is not ns, us, ms or s"),
-        (r#"{"name": "b", "real_time": 1}"#.into(), "benchmark 2 'b': it has no time_unit"),
-        (r#"{"name": "b", "time_unit": "ns"}"#.into(), "benchmark 2 'b': it has no real_time"),
+        (
+            row("b", "-1"),
+            "benchmark 2 'b': the real_time -1.0 is negative",
+        ),
+        (
+            row("b", "\"fast\""),
+            "benchmark 2 'b': invalid type: string \"fast\", expected f64",
+        ),
+        (
+            row("b", "1").replace("\"ns\"", "\"h\""),
+            "benchmark 2 'b': the time_unit 'h' is not ns, us, ms or s",
+        ),
+        (
+            r#"{"name": "b", "real_time": 1}"#.into(),
+            "benchmark 2 'b': it has no time_unit",
+        ),
+        (
+            r#"{"name": "b", "time_unit": "ns"}"#.into(),
+            "benchmark 2 'b': it has no real_time",
+        ),
         ("{}".into(), "benchmark 2: missing field `name`"),
         ("{,}".into(), "bad JSON: key must be a string"),
     ] {
-        check(file(&[row("a", "5"), bad]), TARGET, &format!("error: line 3: {problem}"));
+        check(
+            file(&[row("a", "5"), bad]),
+            TARGET,
+            &format!("error: line 3: {problem}"),
+        );
     }
 }
 
 #[test]
 fn other_json_is_refused() {
-    check("{\"benchmarks\": [\n{", "", "error: line 2: bad JSON: EOF while parsing an object; the file is cut short");
+    check(
+        "{\"benchmarks\": [\n{",
+        "",
+        "error: line 2: bad JSON: EOF while parsing an object; the file is cut short",
+    );
     check(
         r#"{"results": []}"#,
         "",

@@ -41,7 +41,11 @@ fn skipped_and_failed_rows_are_left_out() {
 #[test]
 fn flags_fill_gaps_and_never_override() {
     let flags = "--time=2026-01-05T00:00Z --target=GPU:H100 --commit=abc";
-    check("benchmark,time_ns\na,5", flags, "a on gpu:h100 by cold: 5 ns at 2026-01-05T00:00:00Z @abc");
+    check(
+        "benchmark,time_ns\na,5",
+        flags,
+        "a on gpu:h100 by cold: 5 ns at 2026-01-05T00:00:00Z @abc",
+    );
     check(
         "time,benchmark,target,time_ns,commit\n,a,,5,\n2026-03-02T02:00Z,a,gpu:a100,6,def",
         flags,
@@ -57,7 +61,11 @@ fn flags_fill_gaps_and_never_override() {
 
 #[test]
 fn bad_flags_are_named() {
-    check("benchmark,time_ns\na,5", "--decimal=;", "error: --decimal takes '.' or ','");
+    check(
+        "benchmark,time_ns\na,5",
+        "--decimal=;",
+        "error: --decimal takes '.' or ','",
+    );
     check(
         "benchmark,time_ns\na,5",
         "--target=gpu:*",
@@ -99,34 +107,95 @@ fn rows_that_may_be_in_the_wrong_series_get_a_note() {
 #[test]
 fn a_bad_header_names_the_column() {
     for (header, problem) in [
-        ("time,benchmark,target,time_us", "the header has no column 'time_ns', for the time in nanoseconds"),
-        ("time,name,target,time_ns", "the header has no column 'benchmark'"),
-        ("date,benchmark,target,time_ns", "the header has no column 'time'; add it or pass --time"),
-        ("time,benchmark,time_ns", "the header has no column 'target'; add it or pass --target"),
-        ("time,benchmark,target,time_ns,Time", "column 5 has the name of an earlier one; rename or remove it"),
-        ("time,benchmark,target,time_ns,axis.", "the name of column 5 is empty"),
+        (
+            "time,benchmark,target,time_us",
+            "the header has no column 'time_ns', for the time in nanoseconds",
+        ),
+        (
+            "time,name,target,time_ns",
+            "the header has no column 'benchmark'",
+        ),
+        (
+            "date,benchmark,target,time_ns",
+            "the header has no column 'time'; add it or pass --time",
+        ),
+        (
+            "time,benchmark,time_ns",
+            "the header has no column 'target'; add it or pass --target",
+        ),
+        (
+            "time,benchmark,target,time_ns,Time",
+            "column 5 has the name of an earlier one; rename or remove it",
+        ),
+        (
+            "time,benchmark,target,time_ns,axis.",
+            "the name of column 5 is empty",
+        ),
     ] {
-        check(format!("Title\n{header}\n"), "", &format!("error: line 2: {problem}"));
+        check(
+            format!("Title\n{header}\n"),
+            "",
+            &format!("error: line 2: {problem}"),
+        );
     }
 }
 
 #[test]
 fn one_bad_row_fails_the_file_and_is_named() {
     for (row, problem) in [
-        ("2026-03-03,a,gpu:t4,fast,", "the time_ns 'fast' is not a number of nanoseconds"),
-        ("2026-03-03,a,gpu:t4,NaN,", "the time_ns 'NaN' is not a number of nanoseconds"),
-        ("2026-03-03,a,gpu:t4,5 ms,", "the time_ns '5 ms' is not a number of nanoseconds"),
-        ("2026-03-03,a,gpu:t4,0,", "the time_ns '0' must be finite and above zero"),
-        ("2026-03-03,a,gpu:t4,-5,", "the time_ns '-5' must be finite and above zero"),
-        ("2026-03-03,a,gpu:t4,1e999,", "the time_ns '1e999' must be finite and above zero"),
-        ("2026-03-03,a,gpu:t4,,", "time_ns is empty; fill it in or remove the row"),
-        (",a,gpu:t4,5,", "the time is empty; fill it in or pass --time"),
+        (
+            "2026-03-03,a,gpu:t4,fast,",
+            "the time_ns 'fast' is not a number of nanoseconds",
+        ),
+        (
+            "2026-03-03,a,gpu:t4,NaN,",
+            "the time_ns 'NaN' is not a number of nanoseconds",
+        ),
+        (
+            "2026-03-03,a,gpu:t4,5 ms,",
+            "the time_ns '5 ms' is not a number of nanoseconds",
+        ),
+        (
+            "2026-03-03,a,gpu:t4,0,",
+            "the time_ns '0' must be finite and above zero",
+        ),
+        (
+            "2026-03-03,a,gpu:t4,-5,",
+            "the time_ns '-5' must be finite and above zero",
+        ),
+        (
+            "2026-03-03,a,gpu:t4,1e999,",
+            "the time_ns '1e999' must be finite and above zero",
+        ),
+        (
+            "2026-03-03,a,gpu:t4,,",
+            "time_ns is empty; fill it in or remove the row",
+        ),
+        (
+            ",a,gpu:t4,5,",
+            "the time is empty; fill it in or pass --time",
+        ),
         ("2026-03-03,,gpu:t4,5,", "the benchmark's name is empty"),
-        ("2026-03-03,a,,5,", "the target is empty; fill it in or pass --target"),
-        ("2026-03-03,a,gpu:,5,", "the target 'gpu:' names no model or host"),
-        ("2026-03-03,\u{1b}[2J,gpu:t4,5,", r"the benchmark's name '\u{1b}[2J' holds a control character"),
-        ("2026-03-03,a,gpu:t4,5", "the header has 5 columns, but this row has 4"),
-        ("2026-03-03,a,gpu:t4,5,\"open", "a quote opens here and is not closed within the row"),
+        (
+            "2026-03-03,a,,5,",
+            "the target is empty; fill it in or pass --target",
+        ),
+        (
+            "2026-03-03,a,gpu:,5,",
+            "the target 'gpu:' names no model or host",
+        ),
+        (
+            "2026-03-03,\u{1b}[2J,gpu:t4,5,",
+            r"the benchmark's name '\u{1b}[2J' holds a control character",
+        ),
+        (
+            "2026-03-03,a,gpu:t4,5",
+            "the header has 5 columns, but this row has 4",
+        ),
+        (
+            "2026-03-03,a,gpu:t4,5,\"open",
+            "a quote opens here and is not closed within the row",
+        ),
         (
             "2026-03-03,a,gpu:t4,1,234,",
             "this row has more cells than the header; if its time_ns holds a comma, put quotes around it",
@@ -140,7 +209,11 @@ fn one_bad_row_fails_the_file_and_is_named() {
             "time,benchmark,target,time_ns,remark\n2026-03-02,a,gpu:t4,5,\"two\nlines\"\n\n{row}\n2026-03-04,a,gpu:t4,5,\n"
         );
         for line_end in ["\n", "\r\n", "\r"] {
-            check(file.replace('\n', line_end), "", &format!("error: line 5: {problem}"));
+            check(
+                file.replace('\n', line_end),
+                "",
+                &format!("error: line 5: {problem}"),
+            );
         }
     }
 }
@@ -157,7 +230,11 @@ fn two_stray_quotes_do_not_swallow_the_rows_between_them() {
 #[test]
 fn a_file_without_results_is_refused() {
     check(" \n", "", "error: the file is empty");
-    check("time,benchmark,target,time_ns\n", "", "error: the file holds no results");
+    check(
+        "time,benchmark,target,time_ns\n",
+        "",
+        "error: the file holds no results",
+    );
     check(
         "Segmentation fault\n",
         "",

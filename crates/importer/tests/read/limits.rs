@@ -8,7 +8,11 @@ const FLAGS: &str = "--time=2026-03-02T02:00Z --target=gpu:t4";
 
 #[test]
 fn a_file() {
-    check(vec![0; MAX_FILE_BYTES + 1], "", "error: the file is larger than 256 MiB; split it");
+    check(
+        vec![0; MAX_FILE_BYTES + 1],
+        "",
+        "error: the file is larger than 256 MiB; split it",
+    );
 }
 
 #[test]
@@ -27,7 +31,8 @@ fn a_name() {
     let (longest, start) = ("a".repeat(1024), "a".repeat(80));
     let record = format!("{longest} on gpu:t4 by cold: 5 ns at 2026-03-02T02:00:00Z");
     check(format!("benchmark,time_ns\n{longest},5"), FLAGS, &record);
-    let error = format!("error: line 2: the benchmark's name '{start}...' is longer than 1024 bytes");
+    let error =
+        format!("error: line 2: the benchmark's name '{start}...' is longer than 1024 bytes");
     check(format!("benchmark,time_ns\n{longest}a,5"), FLAGS, &error);
 }
 
@@ -38,14 +43,24 @@ fn axes_labels_and_columns() {
         ("label", 129, "line 2: there are more than 128 labels"),
         ("label", 1023, "line 1: there are more than 1024 columns"),
     ] {
-        let names: String = (0..count).map(|index| format!(",{prefix}{index}")).collect();
-        check(format!("benchmark,time_ns{names}\na,5{}", ",1".repeat(count)), FLAGS, &format!("error: {problem}"));
+        let names: String = (0..count)
+            .map(|index| format!(",{prefix}{index}"))
+            .collect();
+        check(
+            format!("benchmark,time_ns{names}\na,5{}", ",1".repeat(count)),
+            FLAGS,
+            &format!("error: {problem}"),
+        );
     }
 }
 
 #[test]
 fn json_nesting_and_lists() {
-    check(format!("{{\"a\":\n{}", "[".repeat(100_000)), "", "error: line 2: the JSON is nested more than 64 deep");
+    check(
+        format!("{{\"a\":\n{}", "[".repeat(100_000)),
+        "",
+        "error: line 2: the JSON is nested more than 64 deep",
+    );
     check(
         format!("{{\"benchmarks\": [{}0]}}", "0,".repeat(1_000_000)),
         "",

@@ -38,8 +38,14 @@ fn check(file: impl AsRef<[u8]>, flags: &str, expected: &str) {
         Err(error) => vec![format!("error: {error}")],
     };
     let expected: Vec<_> = expected.trim().lines().map(str::trim).collect();
-    let start: String = String::from_utf8_lossy(file.as_ref()).chars().take(300).collect();
-    assert_eq!(found, expected, "with the flags {flags:?}, in the file\n{start}");
+    let start: String = String::from_utf8_lossy(file.as_ref())
+        .chars()
+        .take(300)
+        .collect();
+    assert_eq!(
+        found, expected,
+        "with the flags {flags:?}, in the file\n{start}"
+    );
 }
 
 fn options(flags: &str) -> Options {
@@ -49,8 +55,12 @@ fn options(flags: &str) -> Options {
             ("--time", time) => options.time = Some(parse_time(time, &options).expect("a time")),
             ("--target", target) => options.target = Some(target.into()),
             ("--commit", commit) => options.commit = Some(commit.into()),
-            ("--time-zone", rule) => options.time_zone = Some(TimeZone::posix(rule).expect("a POSIX time zone")),
-            ("--date-order", order) => options.date_order = Some(order.parse().expect("a date order")),
+            ("--time-zone", rule) => {
+                options.time_zone = Some(TimeZone::posix(rule).expect("a POSIX time zone"))
+            }
+            ("--date-order", order) => {
+                options.date_order = Some(order.parse().expect("a date order"))
+            }
             ("--decimal", mark) => options.decimal = mark.chars().next(),
             (unknown, _) => panic!("there is no flag {unknown}"),
         }
@@ -59,12 +69,25 @@ fn options(flags: &str) -> Options {
 }
 
 fn describe(record: &Record) -> String {
-    let Record { benchmark, axes, target, method, time, time_ns, commit, labels } = record;
+    let Record {
+        benchmark,
+        axes,
+        target,
+        method,
+        time,
+        time_ns,
+        commit,
+        labels,
+    } = record;
     let mut words = vec![benchmark.clone()];
     words.extend(axes.iter().map(|(name, value)| format!("{name}={value}")));
     words.push(format!("on {target} by {method}: {time_ns} ns"));
     words.extend(time.map(|time| format!("at {time}")));
     words.extend(commit.iter().map(|commit| format!("@{commit}")));
-    words.extend(labels.iter().map(|(name, value)| format!("[{name}: {value}]")));
+    words.extend(
+        labels
+            .iter()
+            .map(|(name, value)| format!("[{name}: {value}]")),
+    );
     words.join(" ")
 }

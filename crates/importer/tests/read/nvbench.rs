@@ -14,22 +14,34 @@ fn file(states: &[Value]) -> String {
         {"id": 0, "name": "NVIDIA A100-SXM4-80GB"}, {"id": 3, "name": "Tesla T4"}, {"id": 4, "name": "Tesla T4"}
     ]);
     let meta = json!({"version": {"json": {"major": 1}}});
-    let states = states.iter().map(Value::to_string).collect::<Vec<_>>().join(",\n");
+    let states = states
+        .iter()
+        .map(Value::to_string)
+        .collect::<Vec<_>>()
+        .join(",\n");
     format!(
         "{{\"meta\": {meta}, \"devices\": {devices}, \"benchmarks\": [{{\"name\": \"copy\", \"states\": [\n{states}]}}]}}"
     )
 }
 
 fn state(device: i64, axes: &[(&str, &str)], seconds: &[(&str, &str)]) -> Value {
-    let axes: Vec<_> = axes.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
-    let summary = |(tag, value): &(_, _)| json!({"tag": tag, "data": [{"name": "value", "value": value}]});
+    let axes: Vec<_> = axes
+        .iter()
+        .map(|(name, value)| json!({"name": name, "value": value}))
+        .collect();
+    let summary =
+        |(tag, value): &(_, _)| json!({"tag": tag, "data": [{"name": "value", "value": value}]});
     let summaries: Vec<_> = seconds.iter().map(summary).collect();
     json!({"device": device, "axis_values": axes, "summaries": summaries, "is_skipped": false})
 }
 
 #[test]
 fn each_state_and_device_gives_a_record() {
-    let axes = [("T", "F32"), ("Elements", "18446744073709551615"), ("Ratio", "0.10000000000000001")];
+    let axes = [
+        ("T", "F32"),
+        ("Elements", "18446744073709551615"),
+        ("Ratio", "0.10000000000000001"),
+    ];
     check(
         file(&[state(0, &axes, &[(MEAN, "1.1e-06")]), state(3, &[], &[(MEAN, "2")]), state(4, &[], &[(MEAN, "3")])]),
         "",
@@ -56,10 +68,19 @@ fn the_cold_gpu_time_comes_first() {
         ([(MEAN, "6e-9"), (MEDIAN, "5e-9")], "nvbench", "median"),
         ([(MEDIAN, "inf"), (MEAN, "5e-9")], "nvbench", "mean"),
         ([(BATCH, "4e-9"), (MEAN, "5e-9")], "nvbench", "mean"),
-        ([("nv/cold/time/cpu/mean", "9e-9"), (MEAN, "5e-9")], "nvbench", "mean"),
-        ([("nv/batch/sample_size", "100"), (BATCH, "5e-9")], "nvbench-batch", "mean"),
+        (
+            [("nv/cold/time/cpu/mean", "9e-9"), (MEAN, "5e-9")],
+            "nvbench",
+            "mean",
+        ),
+        (
+            [("nv/batch/sample_size", "100"), (BATCH, "5e-9")],
+            "nvbench-batch",
+            "mean",
+        ),
     ] {
-        let expected = format!("copy on gpu:tesla-t4 by {method}: 5 ns [device: 3] [statistic: {statistic}]");
+        let expected =
+            format!("copy on gpu:tesla-t4 by {method}: 5 ns [device: 3] [statistic: {statistic}]");
         check(file(&[state(3, &[], &seconds)]), "", &expected);
     }
 }
@@ -67,8 +88,16 @@ fn the_cold_gpu_time_comes_first() {
 #[test]
 fn a_state_without_a_gpu_needs_a_target() {
     let file = file(&[state(-1, &[], &[("nv/cpu_only/time/cpu/mean", "5e-9")])]);
-    check(&file, "--target=host:lab", "copy on host:lab by nvbench-cpu: 5 ns [statistic: mean]");
-    check(&file, "", "error: line 2: benchmark 'copy', state 1: it ran on no GPU; pass --target, such as host:NAME");
+    check(
+        &file,
+        "--target=host:lab",
+        "copy on host:lab by nvbench-cpu: 5 ns [statistic: mean]",
+    );
+    check(
+        &file,
+        "",
+        "error: line 2: benchmark 'copy', state 1: it ran on no GPU; pass --target, such as host:NAME",
+    );
 }
 
 #[test]
@@ -114,14 +143,30 @@ fn a_file_from_2021_has_maps_and_no_tags() {
 #[test]
 fn a_bad_state_is_named() {
     for (bad, problem) in [
-        (state(9, &[], &[(MEAN, "1")]), "device 9 is not among the file's devices"),
-        (state(0, &[], &[(MEAN, "-1")]), "nv/cold/time/gpu/mean: the time '-1' is negative"),
-        (state(0, &[], &[(MEAN, "1 ms")]), "nv/cold/time/gpu/mean: '1 ms' is not a number"),
-        (state(0, &[("n", "1"), ("n", "2")], &[(MEAN, "1")]), "the axis 'n' is there twice"),
+        (
+            state(9, &[], &[(MEAN, "1")]),
+            "device 9 is not among the file's devices",
+        ),
+        (
+            state(0, &[], &[(MEAN, "-1")]),
+            "nv/cold/time/gpu/mean: the time '-1' is negative",
+        ),
+        (
+            state(0, &[], &[(MEAN, "1 ms")]),
+            "nv/cold/time/gpu/mean: '1 ms' is not a number",
+        ),
+        (
+            state(0, &[("n", "1"), ("n", "2")], &[(MEAN, "1")]),
+            "the axis 'n' is there twice",
+        ),
         (json!(7), "invalid type: integer `7`, expected a state"),
     ] {
         let file = file(&[state(3, &[], &[(MEAN, "1")]), bad]);
-        check(file, "", &format!("error: line 3: benchmark 'copy', state 2: {problem}"));
+        check(
+            file,
+            "",
+            &format!("error: line 3: benchmark 'copy', state 2: {problem}"),
+        );
     }
 }
 
@@ -129,6 +174,14 @@ fn a_bad_state_is_named() {
 fn a_newer_schema_or_unclear_devices_are_refused() {
     let file = file(&[state(3, &[], &[(MEAN, "1")])]);
     let newer = file.replace("\"major\":1", "\"major\":2");
-    check(newer, "", "error: line 1: nvbench's schema 2 is newer than 1, the last known");
-    check(file.replace("\"id\":4", "\"id\":3"), "", "error: line 1: two devices have the id 3");
+    check(
+        newer,
+        "",
+        "error: line 1: nvbench's schema 2 is newer than 1, the last known",
+    );
+    check(
+        file.replace("\"id\":4", "\"id\":3"),
+        "",
+        "error: line 1: two devices have the id 3",
+    );
 }

@@ -44,9 +44,17 @@ fn layout_does_not_matter() {
 #[test]
 fn what_was_passed_over_or_restyled_is_noted() {
     let titled = format!("Nightly \"times, March\n\nTeam: kernels,,,\n{CLEAN}");
-    check(titled, "", &format!("{RECORDS}\nnote: 2 lines above the header left out"));
+    check(
+        titled,
+        "",
+        &format!("{RECORDS}\nnote: 2 lines above the header left out"),
+    );
     let capitals = CLEAN.replace("axis.n", "AXIS.N");
-    check(capitals, "", &format!("{RECORDS}\nnote: 1 axis name put in lower case, since 'axis.' was not"));
+    check(
+        capitals,
+        "",
+        &format!("{RECORDS}\nnote: 1 axis name put in lower case, since 'axis.' was not"),
+    );
     let scientific = CLEAN.replace("98000", "9.80E+04");
     let note = "note: 1 number in short scientific notation, which a spreadsheet may have rounded";
     check(scientific, "", &format!("{RECORDS}\n{note}"));
@@ -56,16 +64,39 @@ fn what_was_passed_over_or_restyled_is_noted() {
 fn a_byte_order_mark_tells_the_encoding() {
     let marked = format!("\u{feff}{CLEAN}");
     check(&marked, "", RECORDS);
-    check(marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), "", RECORDS);
-    check(marked.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>(), "", RECORDS);
+    check(
+        marked
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+        "",
+        RECORDS,
+    );
+    check(
+        marked
+            .encode_utf16()
+            .flat_map(u16::to_be_bytes)
+            .collect::<Vec<_>>(),
+        "",
+        RECORDS,
+    );
     let latin_1: Vec<_> = CLEAN.chars().map(|character| character as u8).collect();
-    check(latin_1, "", "error: line 2: this is not UTF-8 text; save the file as UTF-8 (\"CSV UTF-8\")");
+    check(
+        latin_1,
+        "",
+        "error: line 2: this is not UTF-8 text; save the file as UTF-8 (\"CSV UTF-8\")",
+    );
 }
 
 /// `CLEAN` with semicolons and other spellings of its numbers.
 fn with_numbers(numbers: [&str; 4]) -> String {
     let clean = ["1234.5", "1024", "98000", "0.5"];
-    clean.into_iter().zip(numbers).fold(CLEAN.replace(',', ";"), |file, (old, new)| file.replace(old, new))
+    clean
+        .into_iter()
+        .zip(numbers)
+        .fold(CLEAN.replace(',', ";"), |file, (old, new)| {
+            file.replace(old, new)
+        })
 }
 
 #[test]
@@ -85,10 +116,26 @@ fn one_clear_number_settles_the_others() {
 #[test]
 fn an_ambiguous_number_asks_for_the_decimal_mark() {
     let file = "time;benchmark;target;time_ns\n2026-03-02T02:00Z;a;gpu:t4;1.234";
-    check(file, "", "error: line 2: the time_ns '1.234' depends on the decimal mark; pass --decimal . or --decimal ,");
-    check(file, "--decimal=.", "a on gpu:t4 by cold: 1.234 ns at 2026-03-02T02:00:00Z");
-    check(file, "--decimal=,", "a on gpu:t4 by cold: 1234 ns at 2026-03-02T02:00:00Z");
-    check(file.replace(';', ","), "", "a on gpu:t4 by cold: 1.234 ns at 2026-03-02T02:00:00Z");
+    check(
+        file,
+        "",
+        "error: line 2: the time_ns '1.234' depends on the decimal mark; pass --decimal . or --decimal ,",
+    );
+    check(
+        file,
+        "--decimal=.",
+        "a on gpu:t4 by cold: 1.234 ns at 2026-03-02T02:00:00Z",
+    );
+    check(
+        file,
+        "--decimal=,",
+        "a on gpu:t4 by cold: 1234 ns at 2026-03-02T02:00:00Z",
+    );
+    check(
+        file.replace(';', ","),
+        "",
+        "a on gpu:t4 by cold: 1.234 ns at 2026-03-02T02:00:00Z",
+    );
 }
 
 #[test]

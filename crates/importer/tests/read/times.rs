@@ -6,7 +6,11 @@ use crate::check;
 const PARIS: &str = "--time-zone=CET-1CEST,M3.5.0,M10.5.0/3";
 
 fn history(times: &[&str]) -> String {
-    times.iter().fold("time;benchmark;target;time_ns\n".into(), |file, time| format!("{file}{time};a;gpu:t4;5\n"))
+    times
+        .iter()
+        .fold("time;benchmark;target;time_ns\n".into(), |file, time| {
+            format!("{file}{time};a;gpu:t4;5\n")
+        })
 }
 
 fn at(time: &str) -> String {
@@ -47,18 +51,51 @@ fn other_times_are_in_the_users_zone() {
     ] {
         check(history(&[time]), PARIS, &at("2026-03-14T13:30:00Z"));
     }
-    check(history(&["3/14/2026 12:05 AM"]), PARIS, &at("2026-03-13T23:05:00Z"));
-    check(history(&["3/14/2026 12:05 PM"]), PARIS, &at("2026-03-14T11:05:00Z"));
+    check(
+        history(&["3/14/2026 12:05 AM"]),
+        PARIS,
+        &at("2026-03-13T23:05:00Z"),
+    );
+    check(
+        history(&["3/14/2026 12:05 PM"]),
+        PARIS,
+        &at("2026-03-14T11:05:00Z"),
+    );
 }
 
 #[test]
 fn assumptions_are_noted() {
     for (time, flags, expected, note) in [
-        ("2026-03-14", "", "2026-03-14T00:00:00Z", "time without a zone read as UTC; --time-zone names another"),
-        ("1773495000", PARIS, "2026-03-14T13:30:00Z", "time read as Unix time"),
-        ("1773495000250", PARIS, "2026-03-14T13:30:00.25Z", "time read as Unix time"),
-        ("46095,604167", PARIS, "2026-03-14T13:30:00Z", "time read as a spreadsheet's day number (1900 date system)"),
-        ("14-Mar-26 14:30", PARIS, "2026-03-14T13:30:00Z", "date read as ending in a two-digit year"),
+        (
+            "2026-03-14",
+            "",
+            "2026-03-14T00:00:00Z",
+            "time without a zone read as UTC; --time-zone names another",
+        ),
+        (
+            "1773495000",
+            PARIS,
+            "2026-03-14T13:30:00Z",
+            "time read as Unix time",
+        ),
+        (
+            "1773495000250",
+            PARIS,
+            "2026-03-14T13:30:00.25Z",
+            "time read as Unix time",
+        ),
+        (
+            "46095,604167",
+            PARIS,
+            "2026-03-14T13:30:00Z",
+            "time read as a spreadsheet's day number (1900 date system)",
+        ),
+        (
+            "14-Mar-26 14:30",
+            PARIS,
+            "2026-03-14T13:30:00Z",
+            "date read as ending in a two-digit year",
+        ),
         (
             "2026-10-25 02:30",
             PARIS,
@@ -66,7 +103,11 @@ fn assumptions_are_noted() {
             "time in the hour of a clock change read with the offset from before it",
         ),
     ] {
-        check(history(&[time]), flags, &format!("{}note: 1 {note}", at(expected)));
+        check(
+            history(&[time]),
+            flags,
+            &format!("{}note: 1 {note}", at(expected)),
+        );
     }
 }
 
@@ -74,11 +115,23 @@ fn assumptions_are_noted() {
 fn the_order_of_day_and_month_comes_from_any_row_or_the_flag() {
     let (march, february) = (at("2026-03-02T01:00:00Z"), at("2026-02-03T01:00:00Z"));
     let (unclear, later) = ("02/03/2026 01:00Z", at("2026-03-14T01:00:00Z"));
-    check(history(&[unclear, "14/03/2026 01:00Z"]), "", &format!("{march}{later}"));
-    check(history(&[unclear, "03/14/2026 01:00Z"]), "", &format!("{february}{later}"));
+    check(
+        history(&[unclear, "14/03/2026 01:00Z"]),
+        "",
+        &format!("{march}{later}"),
+    );
+    check(
+        history(&[unclear, "03/14/2026 01:00Z"]),
+        "",
+        &format!("{february}{later}"),
+    );
     check(history(&[unclear]), "--date-order=dmy", &march);
     check(history(&[unclear]), "--date-order=MDY", &february);
-    check(history(&["03/03/2026 01:00Z"]), "", &at("2026-03-03T01:00:00Z"));
+    check(
+        history(&["03/03/2026 01:00Z"]),
+        "",
+        &at("2026-03-03T01:00:00Z"),
+    );
     check(
         history(&["14/03/2026", "03/15/2026"]),
         "",
@@ -90,11 +143,23 @@ fn the_order_of_day_and_month_comes_from_any_row_or_the_flag() {
 fn an_unclear_time_is_refused() {
     let unreadable = "is not a date; write it like 2026-03-02T02:00:00Z";
     for (time, flags, problem) in [
-        ("02/03/2026", "", "could have the day or the month first; pass --date-order dmy or mdy"),
-        ("14/03/2026", "--date-order=mdy", "is not in the calendar when the month comes first (--date-order)"),
+        (
+            "02/03/2026",
+            "",
+            "could have the day or the month first; pass --date-order dmy or mdy",
+        ),
+        (
+            "14/03/2026",
+            "--date-order=mdy",
+            "is not in the calendar when the month comes first (--date-order)",
+        ),
         ("2026-02-30", "", "is not in the calendar"),
         ("1899-12-30", "", "is not between 1990 and 2100"),
-        ("1.77E+09", "", "has lost digits to scientific notation; format the column as a date or a whole number"),
+        (
+            "1.77E+09",
+            "",
+            "has lost digits to scientific notation; format the column as a date or a whole number",
+        ),
         (
             "2026-03-14 14:30 CST",
             PARIS,
@@ -106,6 +171,10 @@ fn an_unclear_time_is_refused() {
         ("7", "", unreadable),
         ("Total", "", unreadable),
     ] {
-        check(history(&[time]), flags, &format!("error: line 2: the time '{time}' {problem}"));
+        check(
+            history(&[time]),
+            flags,
+            &format!("error: line 2: the time '{time}' {problem}"),
+        );
     }
 }

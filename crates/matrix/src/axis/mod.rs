@@ -34,13 +34,23 @@ impl Axes {
         for setting in settings {
             let first = axes.axes.len();
             for column in setting.columns {
-                names.admit(&column.name).map_err(|message| setting.at.error(message))?;
+                names
+                    .admit(&column.name)
+                    .map_err(|message| setting.at.error(message))?;
                 if names.axes.len() == MAX_AXES {
-                    return Err(setting.at.error(format!("a benchmark may have {MAX_AXES} axes at most")));
+                    return Err(setting
+                        .at
+                        .error(format!("a benchmark may have {MAX_AXES} axes at most")));
                 }
                 names.axes.push(column.name.clone());
-                let is_real = column.values.examples().all(|value| matches!(value, Value::Real(_)))
-                    || column.values.examples().any(|value| matches!(value.canonical(), Value::Real(_)));
+                let is_real = column
+                    .values
+                    .examples()
+                    .all(|value| matches!(value, Value::Real(_)))
+                    || column
+                        .values
+                        .examples()
+                        .any(|value| matches!(value.canonical(), Value::Real(_)));
                 axes.axes.push(Axis { column, is_real });
             }
             axes.groups.push((first..axes.axes.len()).collect());
@@ -59,14 +69,27 @@ impl Axes {
             let mut group = Vec::new();
             for column in &setting.columns {
                 let index = names.axes.iter().position(|name| *name == column.name);
-                let index =
-                    index.or_else(|| names.axes.iter().position(|name| name.eq_ignore_ascii_case(&column.name)));
-                let unknown = || setting.at.error(not_among("axis", &column.name, &names.axes));
+                let index = index.or_else(|| {
+                    names
+                        .axes
+                        .iter()
+                        .position(|name| name.eq_ignore_ascii_case(&column.name))
+                });
+                let unknown = || {
+                    setting
+                        .at
+                        .error(not_among("axis", &column.name, &names.axes))
+                };
                 let index = index.ok_or_else(unknown)?;
                 if !seen.insert(index) {
-                    return Err(setting.at.error(format!("the axis `{}` is given twice", column.name)));
+                    return Err(setting
+                        .at
+                        .error(format!("the axis `{}` is given twice", column.name)));
                 }
-                benchmark.axes.admit_texts(index, column, names).map_err(|message| setting.at.error(message))?;
+                benchmark
+                    .axes
+                    .admit_texts(index, column, names)
+                    .map_err(|message| setting.at.error(message))?;
                 match setting.columns.len() {
                     1 => lone[index] = Some((&column.values, &setting.at)),
                     _ => new.axes[index].column.values = column.values.clone(),
@@ -74,7 +97,9 @@ impl Axes {
                 group.push(index);
             }
             if group.len() > 1 {
-                new.groups.iter_mut().for_each(|old| old.retain(|index| !group.contains(index)));
+                new.groups
+                    .iter_mut()
+                    .for_each(|old| old.retain(|index| !group.contains(index)));
                 new.groups.retain(|old| !old.is_empty());
                 new.groups.push(group);
             }
@@ -89,48 +114,74 @@ impl Axes {
 
     /// A misspelt value would fail every comparison, and so be timed as some other case.
     fn admit_texts(&self, axis: usize, column: &Column, names: &Names) -> Result<(), String> {
-        let compared = names.compared_texts.iter().filter(|(index, _)| *index == axis);
+        let compared = names
+            .compared_texts
+            .iter()
+            .filter(|(index, _)| *index == axis);
         let mut known: Vec<_> = compared.map(|(_, text)| text.to_string()).collect();
         if known.is_empty() {
             return Ok(());
         }
         let texts = |values: &Values| -> Vec<_> {
-            values.examples().filter(|value| matches!(value, Value::Text(_))).map(|value| value.to_string()).collect()
+            values
+                .examples()
+                .filter(|value| matches!(value, Value::Text(_)))
+                .map(|value| value.to_string())
+                .collect()
         };
         known.extend(texts(&self.axes[axis].column.values));
         known.sort();
         known.dedup();
-        match texts(&column.values).into_iter().find(|text| known.binary_search(text).is_err()) {
+        match texts(&column.values)
+            .into_iter()
+            .find(|text| known.binary_search(text).is_err())
+        {
             Some(text) => Err(not_among(&column.name, &text, known)),
             None => Ok(()),
         }
     }
 
     fn set_group(&mut self, group: &[usize], lone: &[Option<(&Values, &Location)>]) -> Result<()> {
-        let given: Vec<_> =
-            group.iter().filter_map(|&index| lone[index].map(|(values, at)| (index, values, at))).collect();
-        let key = group.iter().map(|&index| self.axes[index].column.name.as_str()).collect::<Vec<_>>().join(",");
+        let given: Vec<_> = group
+            .iter()
+            .filter_map(|&index| lone[index].map(|(values, at)| (index, values, at)))
+            .collect();
+        let key = group
+            .iter()
+            .map(|&index| self.axes[index].column.name.as_str())
+            .collect::<Vec<_>>()
+            .join(",");
         if given.len() == group.len() {
             for &(index, values, at) in &given {
                 if values.len() != given[0].1.len() {
-                    return Err(at.error(format!("`{key}` move together, so they need equally many values")));
+                    return Err(at.error(format!(
+                        "`{key}` move together, so they need equally many values"
+                    )));
                 }
                 self.axes[index].column.values = values.clone();
             }
             return Ok(());
         }
         for (index, values, at) in given {
-            let spelt = |values: &Values| (0..values.len()).map(|row| values.get(row).to_string()).collect::<Vec<_>>();
+            let spelt = |values: &Values| {
+                (0..values.len())
+                    .map(|row| values.get(row).to_string())
+                    .collect::<Vec<_>>()
+            };
             let (present, wanted) = (spelt(&self.axes[index].column.values), spelt(values));
             let known: HashSet<_> = present.iter().collect();
             if let Some(missing) = wanted.iter().find(|value| !known.contains(value)) {
                 let name = &self.axes[index].column.name;
-                return Err(at.error(format!("`{key}` move together, and no row has {name} = {missing}: set them all")));
+                return Err(at.error(format!(
+                    "`{key}` move together, and no row has {name} = {missing}: set them all"
+                )));
             }
             let wanted: HashSet<_> = wanted.iter().collect();
             self.keep_rows(
                 group,
-                &(0..present.len()).filter(|&row| wanted.contains(&present[row])).collect::<Vec<_>>(),
+                &(0..present.len())
+                    .filter(|&row| wanted.contains(&present[row]))
+                    .collect::<Vec<_>>(),
             );
         }
         Ok(())
@@ -145,11 +196,24 @@ impl Axes {
 
     fn drop_repeats(&mut self) {
         for group in self.groups.clone() {
-            let columns: Vec<_> = group.iter().map(|&index| &self.axes[index].column.values).collect();
-            if columns.iter().all(|values| matches!(values, Values::Listed(_))) {
+            let columns: Vec<_> = group
+                .iter()
+                .map(|&index| &self.axes[index].column.values)
+                .collect();
+            if columns
+                .iter()
+                .all(|values| matches!(values, Values::Listed(_)))
+            {
                 let mut seen = HashSet::new();
-                let spelt = |row| columns.iter().map(|values| values.get(row).to_string()).collect::<Vec<_>>();
-                let rows: Vec<_> = (0..columns[0].len()).filter(|&row| seen.insert(spelt(row))).collect();
+                let spelt = |row| {
+                    columns
+                        .iter()
+                        .map(|values| values.get(row).to_string())
+                        .collect::<Vec<_>>()
+                };
+                let rows: Vec<_> = (0..columns[0].len())
+                    .filter(|&row| seen.insert(spelt(row)))
+                    .collect();
                 if rows.len() < columns[0].len() {
                     self.keep_rows(&group, &rows);
                 }
@@ -163,7 +227,9 @@ impl Axes {
 
     /// Saturates.
     pub fn combinations(&self) -> u64 {
-        self.groups.iter().fold(1, |count, group| count.saturating_mul(self.rows(group) as u64))
+        self.groups.iter().fold(1, |count, group| {
+            count.saturating_mul(self.rows(group) as u64)
+        })
     }
 
     /// Each axis's value.
@@ -184,7 +250,14 @@ impl Axes {
 
     /// Each axis's name and values, for people to read.
     pub fn listing(&self) -> Vec<(String, Vec<serde_json::Value>)> {
-        let listed = |values: &Values| (0..values.len()).map(|row| values.get(row).to_json()).collect();
-        self.axes.iter().map(|axis| (axis.column.name.clone(), listed(&axis.column.values))).collect()
+        let listed = |values: &Values| {
+            (0..values.len())
+                .map(|row| values.get(row).to_json())
+                .collect()
+        };
+        self.axes
+            .iter()
+            .map(|axis| (axis.column.name.clone(), listed(&axis.column.values)))
+            .collect()
     }
 }

@@ -34,11 +34,16 @@ impl Values {
     pub fn get(&self, index: usize) -> Value {
         match self {
             Self::Listed(values) => values[index].clone(),
-            Self::Steps { from: Value::Integer(from), step: Value::Integer(step), .. } => {
-                Value::Integer(from + step * index as i128)
-            }
+            Self::Steps {
+                from: Value::Integer(from),
+                step: Value::Integer(step),
+                ..
+            } => Value::Integer(from + step * index as i128),
             Self::Steps { from, step, .. } => {
-                let (from, step) = (from.to_real().unwrap_or_default(), step.to_real().unwrap_or_default());
+                let (from, step) = (
+                    from.to_real().unwrap_or_default(),
+                    step.to_real().unwrap_or_default(),
+                );
                 Value::Real(without_rounding_error(from + step * index as f64, step))
             }
         }
@@ -46,24 +51,41 @@ impl Values {
 
     /// Those that show what kind of values these are.
     pub fn examples(&self) -> impl Iterator<Item = Value> {
-        let count = if let Self::Steps { count, .. } = self { 2.min(*count) } else { self.len() };
+        let count = if let Self::Steps { count, .. } = self {
+            2.min(*count)
+        } else {
+            self.len()
+        };
         (0..count).map(|index| self.get(index))
     }
 
     fn read(node: Node<'_>) -> Result<Self> {
         if !node.is_table() {
-            return Ok(Self::Listed(node.items().into_iter().map(axis_value).collect::<Result<_>>()?));
+            return Ok(Self::Listed(
+                node.items()
+                    .into_iter()
+                    .map(axis_value)
+                    .collect::<Result<_>>()?,
+            ));
         }
         let fields = node.fields(&[RANGE_KEYS])?;
         let number = |node| {
             let expression = Expression::read(node, &mut Names::default())?;
             if expression.reads_device() {
-                return Err(node.error("an axis is the same on every target, so a range cannot read the device"));
+                return Err(node.error(
+                    "an axis is the same on every target, so a range cannot read the device",
+                ));
             }
             let value = expression.evaluate(&Scope::new(&[], &[], &Device::default()))?;
-            value.to_real().map(|real| (value, real)).map_err(|cause| node.error(cause))
+            value
+                .to_real()
+                .map(|real| (value, real))
+                .map_err(|cause| node.error(cause))
         };
-        let ((from, first), (to, last)) = (number(fields.require("from")?)?, number(fields.require("to")?)?);
+        let ((from, first), (to, last)) = (
+            number(fields.require("from")?)?,
+            number(fields.require("to")?)?,
+        );
         if let Some(times) = fields.get("times") {
             fields.forbid(&["step"], "beside `times`")?;
             let (factor, ratio) = number(times)?;
@@ -71,18 +93,29 @@ impl Values {
                 return Err(times.error("`times` must be above 1, and `from` above 0"));
             }
             let next = |value: &Value| match (value, &factor) {
-                (Value::Integer(value), Value::Integer(factor)) => value.checked_mul(*factor).and_then(Value::integer),
-                _ => value.to_real().ok().and_then(|value| Value::real(without_rounding_error(value * ratio, value))),
+                (Value::Integer(value), Value::Integer(factor)) => {
+                    value.checked_mul(*factor).and_then(Value::integer)
+                }
+                _ => value
+                    .to_real()
+                    .ok()
+                    .and_then(|value| Value::real(without_rounding_error(value * ratio, value))),
             };
             let within = |value: &Value| value.to_real().is_ok_and(|value| value <= last);
-            let values: Vec<_> =
-                std::iter::successors(Some(from), next).take_while(within).take(MAX_POWERS + 1).collect();
+            let values: Vec<_> = std::iter::successors(Some(from), next)
+                .take_while(within)
+                .take(MAX_POWERS + 1)
+                .collect();
             if values.len() > MAX_POWERS {
-                return Err(times.error(format!("a range with `times` may have {MAX_POWERS} values at most")));
+                return Err(times.error(format!(
+                    "a range with `times` may have {MAX_POWERS} values at most"
+                )));
             }
             return Ok(Self::Listed(values.into()));
         }
-        let (step, stride) = fields.optional("step", number)?.unwrap_or((Value::Integer(1), 1.0));
+        let (step, stride) = fields
+            .optional("step", number)?
+            .unwrap_or((Value::Integer(1), 1.0));
         if stride <= 0.0 {
             return Err(node.error("`step` must be above 0"));
         }
@@ -93,11 +126,16 @@ impl Values {
             _ => ((last - first) / stride + 1e-9).floor() + 1.0,
         };
         if count > MAX_CELLS as f64 {
-            return Err(
-                node.error(format!("`{}` has {count} values; a matrix may have {MAX_CELLS} cells at most", node.key))
-            );
+            return Err(node.error(format!(
+                "`{}` has {count} values; a matrix may have {MAX_CELLS} cells at most",
+                node.key
+            )));
         }
-        Ok(Self::Steps { from, step, count: count as usize })
+        Ok(Self::Steps {
+            from,
+            step,
+            count: count as usize,
+        })
     }
 }
 
@@ -105,7 +143,11 @@ pub(crate) const RANGE_KEYS: &[&str] = &["from", "to", "step", "times"];
 
 /// So that three steps of 0.1 are 0.3, and name the same series as a listed 0.3.
 fn without_rounding_error(value: f64, step: f64) -> f64 {
-    if value.abs() < step * 1e-9 { 0.0 } else { format!("{value:.13e}").parse().unwrap_or(value) }
+    if value.abs() < step * 1e-9 {
+        0.0
+    } else {
+        format!("{value:.13e}").parse().unwrap_or(value)
+    }
 }
 
 fn axis_value(node: Node<'_>) -> Result<Value> {
@@ -131,25 +173,48 @@ pub(crate) struct Column {
 impl Setting {
     pub fn read(node: Node<'_>) -> Result<Self> {
         if !node.key.contains(',') {
-            let column = Column { name: node.key.trim().into(), values: Values::read(node)? };
-            return Self { columns: vec![column], at: node.at() }.unless_empty();
+            let column = Column {
+                name: node.key.trim().into(),
+                values: Values::read(node)?,
+            };
+            return Self {
+                columns: vec![column],
+                at: node.at(),
+            }
+            .unless_empty();
         }
         let row = |row: Node<'_>| row.items().into_iter().map(axis_value).collect();
-        Self::of_rows(node.key, node.items().into_iter().map(row).collect::<Result<_>>()?, node.at())
+        Self::of_rows(
+            node.key,
+            node.items().into_iter().map(row).collect::<Result<_>>()?,
+            node.at(),
+        )
     }
 
     /// `NAME=V1,V2`, or `A,B=A1:B1,A2:B2`.
     pub fn parse(option: &str) -> Result<Self> {
         let at = Location::new("--axis", None);
-        let (key, list) =
-            option.split_once('=').ok_or_else(|| at.error(format!("write NAME=V1,V2, not `{option}`")))?;
+        let (key, list) = option
+            .split_once('=')
+            .ok_or_else(|| at.error(format!("write NAME=V1,V2, not `{option}`")))?;
         if option.contains(char::is_control) {
             return Err(at.error("values must be on one line"));
         }
-        let rows = list.trim().trim_matches(['[', ']']).split(',').filter(|row| !row.trim().is_empty());
-        let value = |text: &str| Value::Text(text.trim().trim_matches(['"', '\'']).into()).into_axis_value();
+        let rows = list
+            .trim()
+            .trim_matches(['[', ']'])
+            .split(',')
+            .filter(|row| !row.trim().is_empty());
+        let value = |text: &str| {
+            Value::Text(text.trim().trim_matches(['"', '\'']).into()).into_axis_value()
+        };
         let width = key.split(',').count();
-        Self::of_rows(key, rows.map(|row| row.splitn(width, ':').map(value).collect()).collect(), at)
+        Self::of_rows(
+            key,
+            rows.map(|row| row.splitn(width, ':').map(value).collect())
+                .collect(),
+            at,
+        )
     }
 
     pub fn of_rows(key: &str, rows: Vec<Vec<Value>>, at: Location) -> Result<Self> {
@@ -165,12 +230,19 @@ impl Setting {
             name: name.to_string(),
             values: Values::Listed(rows.iter().map(|row| row[index].clone()).collect()),
         };
-        Self { columns: names.iter().enumerate().map(column).collect(), at }.unless_empty()
+        Self {
+            columns: names.iter().enumerate().map(column).collect(),
+            at,
+        }
+        .unless_empty()
     }
 
     fn unless_empty(self) -> Result<Self> {
         match self.columns.iter().find(|column| column.values.len() == 0) {
-            Some(column) => Err(self.at.error(format!("the axis `{}` is empty: give it a value", column.name))),
+            Some(column) => Err(self.at.error(format!(
+                "the axis `{}` is empty: give it a value",
+                column.name
+            ))),
             None => Ok(self),
         }
     }

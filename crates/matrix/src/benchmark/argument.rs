@@ -7,8 +7,9 @@ use crate::document::{Fields, Node, has_extension};
 use crate::error::{Location, Result, closest, not_among};
 use crate::expression::{Expression, Names, Template};
 
-pub(crate) const KEYS: &[&str] =
-    &["name", "type", "value", "length", "fill", "min", "max", "seed", "refill", "fields", "align"];
+pub(crate) const KEYS: &[&str] = &[
+    "name", "type", "value", "length", "fill", "min", "max", "seed", "refill", "fields", "align",
+];
 const BUFFER_KEYS: &[&str] = &["length", "fill", "min", "max", "seed", "refill"];
 pub(super) const MAX_ARGUMENTS: usize = 256;
 const MAX_LISTED_VALUES: usize = 4096;
@@ -93,17 +94,29 @@ const C_TYPES: [(&str, ElementType); 26] = [
 
 /// C's names count too, so that one axis can serve as a template argument and as a buffer's type.
 pub fn element_type(name: &str) -> Result<ElementType, String> {
-    let in_c = || C_TYPES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, element)| element);
-    name.parse()
-        .ok()
-        .or_else(in_c)
-        .ok_or_else(|| not_among("type", name, ElementType::VARIANTS.iter().map(ElementType::to_string)))
+    let in_c = || {
+        C_TYPES
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+            .map(|&(_, element)| element)
+    };
+    name.parse().ok().or_else(in_c).ok_or_else(|| {
+        not_among(
+            "type",
+            name,
+            ElementType::VARIANTS.iter().map(ElementType::to_string),
+        )
+    })
 }
 
 impl ArgumentSpec {
     pub fn read(node: Node<'_>, names: &mut Names) -> Result<Self> {
         if node.as_text().is_some() {
-            return Ok(Self { name: node.name()?, at: node.at(), kind: ArgumentKind::Named });
+            return Ok(Self {
+                name: node.name()?,
+                at: node.at(),
+                kind: ArgumentKind::Named,
+            });
         }
         let fields = node.fields(&[KEYS])?;
         let kind = if fields.get("fields").is_some() {
@@ -123,12 +136,19 @@ impl ArgumentSpec {
             )?;
             match value.as_text().map(str::to_lowercase).as_deref() {
                 Some("null" | "nullptr") => ArgumentKind::Null,
-                _ => ArgumentKind::Values { element: element(&fields, names)?, values: listed(value, names)? },
+                _ => ArgumentKind::Values {
+                    element: element(&fields, names)?,
+                    values: listed(value, names)?,
+                },
             }
         } else {
             ArgumentKind::Buffer(BufferSpec::read(&fields, names)?.into())
         };
-        Ok(Self { name: fields.require("name")?.name()?, at: node.at(), kind })
+        Ok(Self {
+            name: fields.require("name")?.name()?,
+            at: node.at(),
+            kind,
+        })
     }
 
     /// The contents of a module's variable, where `value` is a short way to fill it.
@@ -136,10 +156,19 @@ impl ArgumentSpec {
         let mut spec = Self::read(node, names)?;
         spec.kind = match spec.kind {
             ArgumentKind::Values { element, values } => ArgumentKind::Buffer(
-                BufferSpec { element, length: None, fill: FillSpec::Cycle(values), refill: false }.into(),
+                BufferSpec {
+                    element,
+                    length: None,
+                    fill: FillSpec::Cycle(values),
+                    refill: false,
+                }
+                .into(),
             ),
             ArgumentKind::Buffer(buffer) => ArgumentKind::Buffer(buffer),
-            _ => return Err(node.error("a constant needs a `type`, and a `value` or a `length` and a `fill`")),
+            _ => {
+                return Err(node
+                    .error("a constant needs a `type`, and a `value` or a `length` and a `fill`"));
+            }
         };
         Ok(spec)
     }
@@ -148,7 +177,11 @@ impl ArgumentSpec {
 fn element(fields: &Fields<'_>, names: &mut Names) -> Result<Template> {
     let node = fields.require("type")?;
     let template = Template::read(node, names)?;
-    template.fixed().map(element_type).transpose().map_err(|message| node.error(message))?;
+    template
+        .fixed()
+        .map(element_type)
+        .transpose()
+        .map_err(|message| node.error(message))?;
     Ok(template)
 }
 
@@ -157,7 +190,10 @@ fn listed(node: Node<'_>, names: &mut Names) -> Result<Vec<Expression>> {
     if items.is_empty() {
         return Err(node.error(format!("`{}` is empty", node.key)));
     }
-    items.into_iter().map(|item| Expression::read(item, names)).collect()
+    items
+        .into_iter()
+        .map(|item| Expression::read(item, names))
+        .collect()
 }
 
 impl BufferSpec {
@@ -166,23 +202,40 @@ impl BufferSpec {
         let fill = FillSpec::read(fields, names)?;
         let length = fields.optional("length", |node| Expression::read(node, names))?;
         if length.is_none() && !matches!(fill, FillSpec::File(_) | FillSpec::Cycle(_)) {
-            return Err(fields.table.error("an argument needs `value` (a scalar) or `length` (a buffer)"));
+            return Err(fields
+                .table
+                .error("an argument needs `value` (a scalar) or `length` (a buffer)"));
         }
         let refill = fields.optional("refill", Node::flag)?.unwrap_or_default();
-        Ok(Self { element: element(fields, names)?, length, fill, refill })
+        Ok(Self {
+            element: element(fields, names)?,
+            length,
+            fill,
+            refill,
+        })
     }
 }
 
 impl FillSpec {
     fn read(fields: &Fields<'_>, names: &mut Names) -> Result<Self> {
         let node = fields.get("fill");
-        let word = node.and_then(Node::as_text).unwrap_or_default().trim().to_lowercase();
+        let word = node
+            .and_then(Node::as_text)
+            .unwrap_or_default()
+            .trim()
+            .to_lowercase();
         if word == "random" {
             let mut bound = |key| fields.optional(key, |node| Expression::read(node, names));
-            return Ok(Self::Random { min: bound("min")?, max: bound("max")?, seed: bound("seed")? });
+            return Ok(Self::Random {
+                min: bound("min")?,
+                max: bound("max")?,
+                seed: bound("seed")?,
+            });
         }
         fields.forbid(&["min", "max", "seed"], "unless the fill is \"random\"")?;
-        let Some(node) = node else { return Ok(Self::Poison) };
+        let Some(node) = node else {
+            return Ok(Self::Poison);
+        };
         match word.as_str() {
             "zero" => Ok(Self::Zero),
             "index" => Ok(Self::Index),

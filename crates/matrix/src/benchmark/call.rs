@@ -6,8 +6,17 @@ use crate::error::{Location, Result};
 use crate::expression::{Expression, Names, Template};
 use crate::value::Value;
 
-pub(crate) const CALL_KEYS: &[&str] =
-    &["source", "kernel", "grid", "block", "shared_bytes", "registers", "cooperative", "cluster", "args"];
+pub(crate) const CALL_KEYS: &[&str] = &[
+    "source",
+    "kernel",
+    "grid",
+    "block",
+    "shared_bytes",
+    "registers",
+    "cooperative",
+    "cluster",
+    "args",
+];
 pub(crate) const VARIANT_KEYS: &[&str] = &["setup", "calls", "bytes", "operations"];
 pub(crate) const CHECK_KEYS: &[&str] = &["calls", "outputs", "expected", "absolute", "relative"];
 const MAX_CALLS: usize = 32;
@@ -44,23 +53,28 @@ impl Layer {
     fn read(fields: &Fields<'_>, names: &mut Names) -> Result<Self> {
         let mut shape = |key| {
             fields.optional(key, |node| match node.items() {
-                sides if (1..=3).contains(&sides.len()) => {
-                    sides.into_iter().map(|side| Expression::read(side, names)).collect()
-                }
+                sides if (1..=3).contains(&sides.len()) => sides
+                    .into_iter()
+                    .map(|side| Expression::read(side, names))
+                    .collect(),
                 _ => Err(node.must_be("one to three numbers or expressions")),
             })
         };
         let (grid, block, cluster) = (shape("grid")?, shape("block")?, shape("cluster")?);
-        let arguments = fields.list("args", MAX_ARGUMENTS, |node| ArgumentSpec::read(node, names))?;
+        let arguments = fields.list("args", MAX_ARGUMENTS, |node| {
+            ArgumentSpec::read(node, names)
+        })?;
         for (index, argument) in arguments.iter().enumerate() {
             let is_described = |other: &ArgumentSpec| !matches!(other.kind, ArgumentKind::Named);
             if is_described(argument)
-                && arguments[..index].iter().any(|other| other.name == argument.name && is_described(other))
+                && arguments[..index]
+                    .iter()
+                    .any(|other| other.name == argument.name && is_described(other))
             {
                 let name = &argument.name;
-                return Err(argument
-                    .at
-                    .error(format!("`{name}` is described twice; to pass it again, write \"{name}\"")));
+                return Err(argument.at.error(format!(
+                    "`{name}` is described twice; to pass it again, write \"{name}\""
+                )));
             }
         }
         Ok(Self {
@@ -80,11 +94,22 @@ impl Layer {
         let below = below.clone();
         // Inherited arguments go by name, so that a variant's own description of one takes effect.
         let by_name = |(arguments, at): (Vec<ArgumentSpec>, Location)| {
-            (arguments.into_iter().map(|argument| ArgumentSpec { kind: ArgumentKind::Named, ..argument }).collect(), at)
+            (
+                arguments
+                    .into_iter()
+                    .map(|argument| ArgumentSpec {
+                        kind: ArgumentKind::Named,
+                        ..argument
+                    })
+                    .collect(),
+                at,
+            )
         };
         Self {
             // A register count belongs to one kernel.
-            registers: self.registers.or(below.registers.filter(|_| self.kernel.is_none() || below.kernel.is_none())),
+            registers: self.registers.or(below
+                .registers
+                .filter(|_| self.kernel.is_none() || below.kernel.is_none())),
             source: self.source.or(below.source),
             kernel: self.kernel.or(below.kernel),
             grid: self.grid.or(below.grid),
@@ -115,12 +140,21 @@ impl Layer {
 
     /// The calls in the list `node`, on top of this layer.
     fn calls(&self, node: Node<'_>, names: &mut Names) -> Result<Vec<CallSpec>> {
-        let call = |item: Node<'_>| Self::read(&item.fields(&[CALL_KEYS])?, names)?.over(self).complete(item);
+        let call = |item: Node<'_>| {
+            Self::read(&item.fields(&[CALL_KEYS])?, names)?
+                .over(self)
+                .complete(item)
+        };
         node.items_up_to(MAX_CALLS)?.into_iter().map(call).collect()
     }
 
     /// The one call that `fields` describe, or those under its `calls`.
-    fn call_or_calls(self, fields: &Fields<'_>, list: Option<Node<'_>>, names: &mut Names) -> Result<Vec<CallSpec>> {
+    fn call_or_calls(
+        self,
+        fields: &Fields<'_>,
+        list: Option<Node<'_>>,
+        names: &mut Names,
+    ) -> Result<Vec<CallSpec>> {
         match list {
             Some(node) if node.items().is_empty() => Err(node.error("`calls` is empty")),
             Some(node) => self.calls(node, names),
@@ -143,35 +177,72 @@ pub(crate) struct Variant {
 
 impl Variant {
     pub fn calls(&self) -> impl Iterator<Item = &CallSpec> {
-        self.timed.iter().chain(&self.setup).chain(self.check.iter().flat_map(|check| &check.reference))
+        self.timed
+            .iter()
+            .chain(&self.setup)
+            .chain(self.check.iter().flat_map(|check| &check.reference))
     }
 
-    pub fn read_all(file: &Fields<'_>, variants: &[Node<'_>], names: &mut Names) -> Result<Vec<Self>> {
+    pub fn read_all(
+        file: &Fields<'_>,
+        variants: &[Node<'_>],
+        names: &mut Names,
+    ) -> Result<Vec<Self>> {
         let base = Layer::read(file, names)?;
         if variants.is_empty() {
             return Ok(vec![Self::read(file, &base, file, names)?]);
         }
-        variants.iter().map(|node| Self::read(file, &base, &node.fields(&[CALL_KEYS, VARIANT_KEYS])?, names)).collect()
+        variants
+            .iter()
+            .map(|node| {
+                Self::read(
+                    file,
+                    &base,
+                    &node.fields(&[CALL_KEYS, VARIANT_KEYS])?,
+                    names,
+                )
+            })
+            .collect()
     }
 
-    fn read<'a>(file: &Fields<'a>, base: &Layer, own: &Fields<'a>, names: &mut Names) -> Result<Self> {
+    fn read<'a>(
+        file: &Fields<'a>,
+        base: &Layer,
+        own: &Fields<'a>,
+        names: &mut Names,
+    ) -> Result<Self> {
         let inherited = |key| own.get(key).or(file.get(key));
         let own_layer = Layer::read(own, names)?;
-        let lists = [base, &own_layer].into_iter().flat_map(|layer| &layer.arguments);
-        let described =
-            lists.flat_map(|(arguments, _)| arguments).filter(|argument| !matches!(argument.kind, ArgumentKind::Named));
+        let lists = [base, &own_layer]
+            .into_iter()
+            .flat_map(|layer| &layer.arguments);
+        let described = lists
+            .flat_map(|(arguments, _)| arguments)
+            .filter(|argument| !matches!(argument.kind, ArgumentKind::Named));
         let described = described.cloned().collect();
-        let calls = own.get("calls").or(file.get("calls").filter(|_| own_layer.kernel.is_none()));
+        let calls = own
+            .get("calls")
+            .or(file.get("calls").filter(|_| own_layer.kernel.is_none()));
         let layer = own_layer.over(base);
         Ok(Self {
-            name: Value::Text(own.table.key.into()).into_axis_value().to_string(),
+            name: Value::Text(own.table.key.into())
+                .into_axis_value()
+                .to_string(),
             described,
-            setup: inherited("setup").map(|node| layer.calls(node, names)).transpose()?.unwrap_or_default(),
-            check: file
-                .optional("check", |node| CheckSpec::read(node, &Layer::default().over(base).over(&layer), names))?,
+            setup: inherited("setup")
+                .map(|node| layer.calls(node, names))
+                .transpose()?
+                .unwrap_or_default(),
+            check: file.optional("check", |node| {
+                CheckSpec::read(node, &Layer::default().over(base).over(&layer), names)
+            })?,
             timed: layer.call_or_calls(own, calls, names)?,
-            bytes: inherited("bytes").map(|node| Expression::read(node, names)).transpose()?,
-            operations: inherited("operations").map(|node| Expression::read(node, names)).transpose()?,
+            bytes: inherited("bytes")
+                .map(|node| Expression::read(node, names))
+                .transpose()?,
+            operations: inherited("operations")
+                .map(|node| Expression::read(node, names))
+                .transpose()?,
         })
     }
 }
@@ -191,20 +262,35 @@ pub(crate) struct CheckSpec {
 impl CheckSpec {
     fn read(node: Node<'_>, base: &Layer, names: &mut Names) -> Result<Self> {
         let fields = node.fields(&[CALL_KEYS, CHECK_KEYS])?;
-        let expected =
-            fields.table("expected", MAX_ARGUMENTS, |node| Ok((node.key.into(), Template::read(node, names)?)))?;
-        let reference = if fields.get("kernel").or(fields.get("calls")).or(fields.get("source")).is_some() {
-            Layer::read(&fields, names)?.over(base).call_or_calls(&fields, fields.get("calls"), names)?
+        let expected = fields.table("expected", MAX_ARGUMENTS, |node| {
+            Ok((node.key.into(), Template::read(node, names)?))
+        })?;
+        let reference = if fields
+            .get("kernel")
+            .or(fields.get("calls"))
+            .or(fields.get("source"))
+            .is_some()
+        {
+            Layer::read(&fields, names)?.over(base).call_or_calls(
+                &fields,
+                fields.get("calls"),
+                names,
+            )?
         } else if expected.is_empty() {
             return Err(node.error("a check needs a reference `kernel`, or `expected` files"));
         } else {
-            fields.forbid(&[CALL_KEYS, &["outputs"]].concat(), "without a reference `kernel`")?;
+            fields.forbid(
+                &[CALL_KEYS, &["outputs"]].concat(),
+                "without a reference `kernel`",
+            )?;
             Vec::new()
         };
         Ok(Self {
             at: node.at(),
             reference,
-            outputs: fields.list("outputs", MAX_ARGUMENTS, |node| Ok((node.name()?, node.at())))?,
+            outputs: fields.list("outputs", MAX_ARGUMENTS, |node| {
+                Ok((node.name()?, node.at()))
+            })?,
             expected,
             absolute: fields.optional("absolute", |node| Expression::read(node, names))?,
             relative: fields.optional("relative", |node| Expression::read(node, names))?,

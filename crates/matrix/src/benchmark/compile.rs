@@ -19,7 +19,9 @@ impl CompileSpec {
     pub fn read(fields: &Fields<'_>, names: &mut Names) -> Result<Self> {
         Ok(Self {
             options: fields.list("options", MAX_ENTRIES, |node| Template::read(node, names))?,
-            defines: fields.table("defines", MAX_ENTRIES, |node| Ok((node.key.into(), define(node, names)?)))?,
+            defines: fields.table("defines", MAX_ENTRIES, |node| {
+                Ok((node.key.into(), define(node, names)?))
+            })?,
             include: fields.list("include", MAX_ENTRIES, |node| Template::read(node, names))?,
         })
     }
@@ -28,13 +30,21 @@ impl CompileSpec {
     pub fn options(&self, file: &str, scope: &Scope<'_>) -> Result<Vec<String>> {
         let folder = |folder: &str| format!("-I{}", path_from(file, folder.trim()));
         let options = self.options.iter().map(|option| {
-            option.render_as_code(scope).map(|option| option.strip_prefix("-I").map_or_else(|| option.clone(), folder))
+            option.render_as_code(scope).map(|option| {
+                option
+                    .strip_prefix("-I")
+                    .map_or_else(|| option.clone(), folder)
+            })
         });
-        let defines = self
-            .defines
+        let defines = self.defines.iter().map(|(name, value)| {
+            value
+                .render_as_code(scope)
+                .map(|value| format!("-D{name}={value}"))
+        });
+        let include = self
+            .include
             .iter()
-            .map(|(name, value)| value.render_as_code(scope).map(|value| format!("-D{name}={value}")));
-        let include = self.include.iter().map(|path| path.render(scope).map(|path| folder(&path)));
+            .map(|path| path.render(scope).map(|path| folder(&path)));
         options.chain(defines).chain(include).collect()
     }
 }
@@ -43,7 +53,9 @@ impl CompileSpec {
 fn define(node: Node<'_>, names: &mut Names) -> Result<Template> {
     match node.value()? {
         Value::Text(_) => match Expression::read(node, names) {
-            Ok(expression) if expression.reads_any_name() => Ok(Template::of_expression(expression)),
+            Ok(expression) if expression.reads_any_name() => {
+                Ok(Template::of_expression(expression))
+            }
             _ => Template::read(node, names),
         },
         _ => Expression::read(node, names).map(Template::of_expression),

@@ -11,7 +11,15 @@ use crate::error::{Location, Result};
 use crate::expression::{Names, Scope, Template};
 
 /// Besides `source` and `time_limit`, which kernels have too.
-pub(super) const KEYS: &[&str] = &["command", "build", "revision", "env", "output", "prefix", "build_time_limit"];
+pub(super) const KEYS: &[&str] = &[
+    "command",
+    "build",
+    "revision",
+    "env",
+    "output",
+    "prefix",
+    "build_time_limit",
+];
 pub(super) const DEFAULT_LIMIT: Duration = Duration::from_mins(10);
 pub(super) const LONGEST_LIMIT: Duration = Duration::from_hours(24);
 const DEFAULT_BUILD_LIMIT: Duration = Duration::from_hours(1);
@@ -34,35 +42,51 @@ pub(crate) struct ProgramSpec {
 impl ProgramSpec {
     pub fn read(path: &str, fields: &Fields<'_>, names: &mut Names) -> Result<Self> {
         let steps = match fields.get("build") {
-            Some(node) if node.items().iter().all(|item| item.is_list()) => node.items_up_to(MAX_STEPS)?,
+            Some(node) if node.items().iter().all(|item| item.is_list()) => {
+                node.items_up_to(MAX_STEPS)?
+            }
             one => Vec::from_iter(one),
         };
-        let prefix = |node: Node<'_>| if node.text()?.is_empty() { Ok(String::new()) } else { node.name() };
+        let prefix = |node: Node<'_>| {
+            if node.text()?.is_empty() {
+                Ok(String::new())
+            } else {
+                node.name()
+            }
+        };
         Ok(Self {
             origin: origin(path, fields)?,
             prefix: fields.optional("prefix", prefix)?,
-            build: steps.into_iter().map(|step| command(step, names)).collect::<Result<_>>()?,
+            build: steps
+                .into_iter()
+                .map(|step| command(step, names))
+                .collect::<Result<_>>()?,
             build_limit: fields
                 .optional("build_time_limit", |node| duration(node, LONGEST_LIMIT))?
                 .unwrap_or(DEFAULT_BUILD_LIMIT),
             command: command(fields.require("command")?, names)?,
-            variables: fields
-                .table("env", MAX_WORDS, |node| Ok((variable_name(node)?, Template::read_word(node, names)?)))?,
+            variables: fields.table("env", MAX_WORDS, |node| {
+                Ok((variable_name(node)?, Template::read_word(node, names)?))
+            })?,
             output: fields.optional("output", |node| Template::read_word(node, names))?,
         })
     }
 
     pub fn resolve(&self, source: Source, scope: &Scope<'_>) -> Result<Program> {
         let word = |word: &Template| match word.render(scope)? {
-            text if text.contains('\0') => Err(word.at.error("no program can be given the character 0")),
+            text if text.contains('\0') => {
+                Err(word.at.error("no program can be given the character 0"))
+            }
             text => Ok(text),
         };
         let words = |words: &Vec<Template>| words.iter().map(word).collect::<Result<Vec<_>>>();
-        let output = |output: &Template| match word(output)? {
+        let output = |output: &Template| {
+            match word(output)? {
             path if path.starts_with('/') || path.is_empty() || path.split('/').any(|part| part == "..") => Err(output
                 .at
                 .error("`output` must be a file in the program's working folder; leave it out for standard output")),
             path => Ok(path.trim_start_matches("./").into()),
+        }
         };
         Ok(Program {
             source,
@@ -81,12 +105,22 @@ impl ProgramSpec {
 
 fn origin(path: &str, fields: &Fields<'_>) -> Result<Option<(Origin, Location)>> {
     let Some(node) = fields.get("source") else {
-        return fields.forbid(&["revision"], "without a `source`").map(|()| None);
+        return fields
+            .forbid(&["revision"], "without a `source`")
+            .map(|()| None);
     };
-    let (source, revision) = (node.text()?.trim(), fields.optional("revision", Node::name)?);
+    let (source, revision) = (
+        node.text()?.trim(),
+        fields.optional("revision", Node::name)?,
+    );
     // As git has it: a colon before any slash makes a URL.
-    let is_url = source.split('/').next().is_some_and(|first| first.contains(':'));
-    let authority = source.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
+    let is_url = source
+        .split('/')
+        .next()
+        .is_some_and(|first| first.contains(':'));
+    let authority = source
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
     if authority.is_some_and(|(user, _)| user.contains(':')) {
         return Err(
             node.error("every viewer could read the password in this URL; give git a credential helper or a key")
@@ -95,21 +129,36 @@ fn origin(path: &str, fields: &Fields<'_>) -> Result<Option<(Origin, Location)>>
     if source.is_empty() || source.contains(char::is_control) {
         return Err(node.must_be("a folder or a git URL"));
     }
-    let location = if is_url { source.into() } else { path_from(path, source) };
+    let location = if is_url {
+        source.into()
+    } else {
+        path_from(path, source)
+    };
     let origin = match revision.or(is_url.then(|| "HEAD".into())) {
         Some(revision) => Origin::Repository { location, revision },
-        None => Origin::Folder(if location.is_empty() { ".".into() } else { location }),
+        None => Origin::Folder(if location.is_empty() {
+            ".".into()
+        } else {
+            location
+        }),
     };
     Ok(Some((origin, node.at())))
 }
 
 fn command(node: Node<'_>, names: &mut Names) -> Result<Vec<Template>> {
     let words = node.items_up_to(MAX_WORDS)?;
-    let is_sentence = |text: &str| text.trim().is_empty() || (words.len() == 1 && text.contains(' '));
-    if words.first().and_then(|first| first.as_text()).is_none_or(is_sentence) {
+    let is_sentence =
+        |text: &str| text.trim().is_empty() || (words.len() == 1 && text.contains(' '));
+    if words
+        .first()
+        .and_then(|first| first.as_text())
+        .is_none_or(is_sentence)
+    {
         return Err(node.must_be("a list of words, such as [\"make\", \"-j\"]; no shell splits it"));
     }
-    let script = shell_script(&Vec::from_iter(words.iter().map(|word| word.as_text().unwrap_or_default())));
+    let script = shell_script(&Vec::from_iter(
+        words.iter().map(|word| word.as_text().unwrap_or_default()),
+    ));
     let word = |(index, word): (usize, &Node<'_>)| {
         match Template::read_word(*word, names) {
         read if script != Some(index) || read.as_ref().is_ok_and(|template| template.fixed().is_some()) => read,
@@ -123,7 +172,9 @@ fn command(node: Node<'_>, names: &mut Names) -> Result<Vec<Template>> {
 
 /// The position of the text that follows a shell's `-c`.
 fn shell_script(words: &[&str]) -> Option<usize> {
-    let shell = words.iter().position(|word| SHELLS.contains(&word.rsplit('/').next().unwrap_or(word)))?;
+    let shell = words
+        .iter()
+        .position(|word| SHELLS.contains(&word.rsplit('/').next().unwrap_or(word)))?;
     let (mut has_script, mut is_setting) = (false, false);
     for (index, word) in words.iter().enumerate().skip(shell + 1) {
         if word.starts_with(['-', '+']) {
@@ -139,9 +190,17 @@ fn shell_script(words: &[&str]) -> Option<usize> {
 
 fn variable_name(node: Node<'_>) -> Result<String> {
     match node.key {
-        "CUDA_VISIBLE_DEVICES" => Err(node.error("the agent sets CUDA_VISIBLE_DEVICES to the GPU that it has leased")),
-        name if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') => {
-            Err(node.error(format!("`{name}` cannot be a variable: use letters, digits and `_`")))
+        "CUDA_VISIBLE_DEVICES" => {
+            Err(node.error("the agent sets CUDA_VISIBLE_DEVICES to the GPU that it has leased"))
+        }
+        name if name.is_empty()
+            || !name
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || letter == '_') =>
+        {
+            Err(node.error(format!(
+                "`{name}` cannot be a variable: use letters, digits and `_`"
+            )))
         }
         name => Ok(name.into()),
     }

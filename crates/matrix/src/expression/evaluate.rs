@@ -34,21 +34,44 @@ pub(super) fn value(term: &Term, scope: &Scope<'_>) -> Result<Value, Fault> {
     match term {
         Term::Literal(value) => Ok(value.clone()),
         Term::Name(slot) => scope.get(*slot).map_err(Fault::Elsewhere),
-        Term::Binary(operator, left, right) => Ok(binary(*operator, &value(left, scope)?, &value(right, scope)?)?),
-        Term::Choice(terms) => value(&terms[if value(&terms[0], scope)?.is_true()? { 1 } else { 2 }], scope),
+        Term::Binary(operator, left, right) => Ok(binary(
+            *operator,
+            &value(left, scope)?,
+            &value(right, scope)?,
+        )?),
+        Term::Choice(terms) => value(
+            &terms[if value(&terms[0], scope)?.is_true()? {
+                1
+            } else {
+                2
+            }],
+            scope,
+        ),
         Term::Call(function, terms) => {
-            let arguments = terms.iter().map(|term| value(term, scope)).collect::<Result<Vec<_>, _>>()?;
+            let arguments = terms
+                .iter()
+                .map(|term| value(term, scope))
+                .collect::<Result<Vec<_>, _>>()?;
             Ok(call(*function, &arguments)?)
         }
     }
 }
 
 fn integer(value: Option<i128>) -> Result<Value, String> {
-    value.and_then(Value::integer).ok_or_else(|| "overflow".into())
+    value
+        .and_then(Value::integer)
+        .ok_or_else(|| "overflow".into())
 }
 
 fn real(value: f64) -> Result<Value, String> {
-    Value::real(value).ok_or_else(|| if value.is_nan() { "an undefined result" } else { "overflow" }.into())
+    Value::real(value).ok_or_else(|| {
+        if value.is_nan() {
+            "an undefined result"
+        } else {
+            "overflow"
+        }
+        .into()
+    })
 }
 
 fn is_real(value: &Value) -> bool {
@@ -86,7 +109,9 @@ fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value, Stri
         _ => {
             let (a, b) = (left.to_integer()?, right.to_integer()?);
             integer(match operator {
-                ShiftLeft | ShiftRight if !(0..64).contains(&b) => return Err(format!("overflow: a shift by {b}")),
+                ShiftLeft | ShiftRight if !(0..64).contains(&b) => {
+                    return Err(format!("overflow: a shift by {b}"));
+                }
                 ShiftLeft => a.checked_mul(1 << b),
                 ShiftRight => Some(a >> b),
                 Add => Some(a + b),
@@ -107,19 +132,32 @@ fn call(function: Function, arguments: &[Value]) -> Result<Value, String> {
     let first = &arguments[0];
     match function {
         Function::Min | Function::Max => {
-            let wanted = if function == Function::Min { Ordering::Less } else { Ordering::Greater };
+            let wanted = if function == Function::Min {
+                Ordering::Less
+            } else {
+                Ordering::Greater
+            };
             let extreme = arguments.iter().try_fold(first, |best, next| {
                 order(next, best).map(|order| if order == wanted { next } else { best })
             })?;
-            if arguments.iter().any(is_real) { real(extreme.to_real()?) } else { Ok(extreme.clone()) }
+            if arguments.iter().any(is_real) {
+                real(extreme.to_real()?)
+            } else {
+                Ok(extreme.clone())
+            }
         }
         Function::CeilDiv | Function::AlignUp => {
             let (value, unit) = (first.to_integer()?, arguments[1].to_integer()?);
             if unit == 0 {
                 return Err(DIVISION_BY_ZERO.into());
             }
-            let quotient = value / unit + i128::from(value % unit != 0 && (value < 0) == (unit < 0));
-            integer(if function == Function::CeilDiv { Some(quotient) } else { quotient.checked_mul(unit) })
+            let quotient =
+                value / unit + i128::from(value % unit != 0 && (value < 0) == (unit < 0));
+            integer(if function == Function::CeilDiv {
+                Some(quotient)
+            } else {
+                quotient.checked_mul(unit)
+            })
         }
         Function::Abs if is_real(first) => real(first.to_real()?.abs()),
         Function::Abs => integer(Some(first.to_integer()?.abs())),
@@ -132,12 +170,15 @@ fn call(function: Function, arguments: &[Value]) -> Result<Value, String> {
             None => Err(format!("the logarithm of {first}")),
         },
         Function::Pow => {
-            let exponent = u32::try_from(arguments[1].to_integer()?).map_err(|_| "an exponent out of range")?;
+            let exponent = u32::try_from(arguments[1].to_integer()?)
+                .map_err(|_| "an exponent out of range")?;
             match first {
                 Value::Real(base) => real(libm::pow(*base, exponent.into())),
                 _ => integer(first.to_integer()?.checked_pow(exponent)),
             }
         }
-        Function::SizeOf => element_type(&first.to_string()).map(|element| Value::Integer(element.bytes() as i128)),
+        Function::SizeOf => {
+            element_type(&first.to_string()).map(|element| Value::Integer(element.bytes() as i128))
+        }
     }
 }

@@ -73,22 +73,34 @@ enum Function {
 impl Expression {
     /// A number stands for itself.
     pub fn read(node: Node<'_>, names: &mut Names) -> Result<Self> {
-        match node
-            .value()
-            .map_err(|error| if node.is_list() { node.must_be("a number or an expression") } else { error })?
-        {
+        match node.value().map_err(|error| {
+            if node.is_list() {
+                node.must_be("a number or an expression")
+            } else {
+                error
+            }
+        })? {
             Value::Text(text) => Self::parse(&text, node.at(), names),
-            value => Ok(Self { text: value.to_string().into(), root: Term::Literal(value).into(), at: node.at() }),
+            value => Ok(Self {
+                text: value.to_string().into(),
+                root: Term::Literal(value).into(),
+                at: node.at(),
+            }),
         }
     }
 
     pub fn parse(text: &str, at: Location, names: &mut Names) -> Result<Self> {
         let root = parse::term(text, names).map_err(|message| at.error(message))?;
-        Ok(Self { root: root.into(), text: text.trim().into(), at })
+        Ok(Self {
+            root: root.into(),
+            text: text.trim().into(),
+            at,
+        })
     }
 
     pub fn error(&self, cause: impl AsRef<str>) -> Error {
-        self.at.error(format!("{} in `{}`", cause.as_ref(), self.text))
+        self.at
+            .error(format!("{} in `{}`", cause.as_ref(), self.text))
     }
 
     pub fn evaluate(&self, scope: &Scope<'_>) -> Result<Value> {
@@ -96,11 +108,15 @@ impl Expression {
     }
 
     pub fn is_true(&self, scope: &Scope<'_>) -> Result<bool> {
-        self.evaluate(scope)?.is_true().map_err(|cause| self.error(cause))
+        self.evaluate(scope)?
+            .is_true()
+            .map_err(|cause| self.error(cause))
     }
 
     pub fn real(&self, scope: &Scope<'_>) -> Result<f64> {
-        self.evaluate(scope)?.to_real().map_err(|cause| self.error(cause))
+        self.evaluate(scope)?
+            .to_real()
+            .map_err(|cause| self.error(cause))
     }
 
     pub fn whole<T: Copy + Into<i128> + TryFrom<i128>>(
@@ -109,12 +125,21 @@ impl Expression {
         what: &str,
         range: RangeInclusive<T>,
     ) -> Result<T> {
-        let value = self.evaluate(scope)?.to_integer().map_err(|cause| self.error(cause))?;
+        let value = self
+            .evaluate(scope)?
+            .to_integer()
+            .map_err(|cause| self.error(cause))?;
         let (least, most) = ((*range.start()).into(), (*range.end()).into());
-        T::try_from(value).ok().filter(|_| (least..=most).contains(&value)).ok_or_else(|| {
-            let overflow = if value > most { "overflow: " } else { "" };
-            self.at.error(format!("{overflow}{what} must be from {least} to {most}, but `{}` is {value}", self.text))
-        })
+        T::try_from(value)
+            .ok()
+            .filter(|_| (least..=most).contains(&value))
+            .ok_or_else(|| {
+                let overflow = if value > most { "overflow: " } else { "" };
+                self.at.error(format!(
+                    "{overflow}{what} must be from {least} to {most}, but `{}` is {value}",
+                    self.text
+                ))
+            })
     }
 
     pub fn reads_index(&self) -> bool {
@@ -126,7 +151,8 @@ impl Expression {
     }
 
     pub fn reads_device(&self) -> bool {
-        self.root.reads(|slot| matches!(slot, names::Slot::Device(_)))
+        self.root
+            .reads(|slot| matches!(slot, names::Slot::Device(_)))
     }
 }
 

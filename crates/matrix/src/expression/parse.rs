@@ -55,15 +55,28 @@ const FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 11] = [
 
 pub(super) fn term(text: &str, names: &mut Names) -> Result<Term, String> {
     if text.len() > MAX_CHARS {
-        return Err(format!("an expression may have {MAX_CHARS} characters at most; name its parts under [let]"));
+        return Err(format!(
+            "an expression may have {MAX_CHARS} characters at most; name its parts under [let]"
+        ));
     }
-    let mut parser = Parser { text, rest: text.trim(), names, depth: 0 };
+    let mut parser = Parser {
+        text,
+        rest: text.trim(),
+        names,
+        depth: 0,
+    };
     let term = parser.choice()?;
     match parser.rest {
         "" => Ok(term),
-        rest if rest.starts_with('=') => Err(parser.expected("an operator") + "; did you mean `==`?"),
-        rest if rest.starts_with("and ") => Err(parser.expected("an operator") + "; did you mean `&&`?"),
-        rest if rest.starts_with("or ") => Err(parser.expected("an operator") + "; did you mean `||`?"),
+        rest if rest.starts_with('=') => {
+            Err(parser.expected("an operator") + "; did you mean `==`?")
+        }
+        rest if rest.starts_with("and ") => {
+            Err(parser.expected("an operator") + "; did you mean `&&`?")
+        }
+        rest if rest.starts_with("or ") => {
+            Err(parser.expected("an operator") + "; did you mean `||`?")
+        }
         _ => Err(parser.expected("an operator")),
     }
 }
@@ -110,12 +123,18 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, token: &str) -> Result<(), String> {
-        if self.accept(token) { Ok(()) } else { Err(self.expected(&format!("`{token}`"))) }
+        if self.accept(token) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{token}`")))
+        }
     }
 
     fn nested(&mut self, parse: fn(&mut Self) -> Result<Term, String>) -> Result<Term, String> {
         if self.depth == MAX_NESTING {
-            return Err(format!("an expression may be nested {MAX_NESTING} deep at most"));
+            return Err(format!(
+                "an expression may be nested {MAX_NESTING} deep at most"
+            ));
         }
         self.depth += 1;
         let term = parse(self);
@@ -135,12 +154,17 @@ impl<'a> Parser<'a> {
 
     fn binary(&mut self, above: u8) -> Result<Term, String> {
         let mut left = self.unary()?;
-        while let Some(&(token, precedence, infix)) = INFIXES.iter().find(|(token, ..)| self.rest.starts_with(token))
+        while let Some(&(token, precedence, infix)) = INFIXES
+            .iter()
+            .find(|(token, ..)| self.rest.starts_with(token))
             && precedence > above
         {
             self.take(token.len());
             if token == "*" && self.rest.starts_with('*') {
-                return Err(format!("there is no `**` (in `{}`); did you mean `pow(a, b)` or `1 << b`?", self.text));
+                return Err(format!(
+                    "there is no `**` (in `{}`); did you mean `pow(a, b)` or `1 << b`?",
+                    self.text
+                ));
             }
             let right = self.binary(precedence)?;
             left = match infix {
@@ -158,18 +182,30 @@ impl<'a> Parser<'a> {
     /// Catches operations that are well formed but would quietly mean something else than was meant.
     fn inspect(&mut self, operator: Operator, left: &Term, right: &Term) -> Result<(), String> {
         use Operator::*;
-        if let (BitXor, Term::Literal(base @ Value::Integer(2 | 10)), Term::Literal(_) | Term::Name(_)) =
-            (operator, left, right)
+        if let (
+            BitXor,
+            Term::Literal(base @ Value::Integer(2 | 10)),
+            Term::Literal(_) | Term::Name(_),
+        ) = (operator, left, right)
         {
-            return Err(format!("`^` is exclusive or (in `{}`); did you mean `pow({base}, …)`?", self.text));
+            return Err(format!(
+                "`^` is exclusive or (in `{}`); did you mean `pow({base}, …)`?",
+                self.text
+            ));
         }
-        let ((Term::Name(slot), Term::Literal(value)) | (Term::Literal(value), Term::Name(slot))) = (left, right)
+        let ((Term::Name(slot), Term::Literal(value)) | (Term::Literal(value), Term::Name(slot))) =
+            (left, right)
         else {
             return Ok(());
         };
-        let compares = matches!(operator, Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual);
+        let compares = matches!(
+            operator,
+            Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual
+        );
         match (*slot, value) {
-            (Slot::Axis(axis), Value::Text(text)) => drop(self.names.compared_texts.insert((axis, text.clone()))),
+            (Slot::Axis(axis), Value::Text(text)) => {
+                self.names.compared_texts.insert((axis, text.clone()));
+            }
             (COMPUTE_CAPABILITY, &Value::Integer(number @ 20..)) if compares => {
                 let dotted = number as f64 / 10.0;
                 return Err(format!(
@@ -183,7 +219,11 @@ impl<'a> Parser<'a> {
 
     fn unary(&mut self) -> Result<Term, String> {
         let from = |number, term: Term| {
-            Term::Binary(Operator::Subtract, Term::Literal(Value::Integer(number)).into(), term.into())
+            Term::Binary(
+                Operator::Subtract,
+                Term::Literal(Value::Integer(number)).into(),
+                term.into(),
+            )
         };
         if self.accept("-") {
             Ok(from(0, self.nested(Self::unary)?))
@@ -196,7 +236,11 @@ impl<'a> Parser<'a> {
                 Term::Literal(Value::Integer(-1)).into(),
             ))
         } else if self.accept("!") {
-            Ok(choice(self.nested(Self::unary)?, boolean(false), boolean(true)))
+            Ok(choice(
+                self.nested(Self::unary)?,
+                boolean(false),
+                boolean(true),
+            ))
         } else if self.accept("(") {
             let term = self.nested(Self::choice)?;
             self.expect(")").map(|()| term)
@@ -208,18 +252,26 @@ impl<'a> Parser<'a> {
     fn primary(&mut self) -> Result<Term, String> {
         match self.rest.chars().next() {
             Some(quote @ ('\'' | '"')) => {
-                let length =
-                    self.rest[1..].find(quote).ok_or_else(|| format!("a quote is not closed in `{}`", self.text))?;
-                Ok(Term::Literal(Value::Text(self.take(length + 2)[1..=length].into()).into_axis_value()))
+                let length = self.rest[1..]
+                    .find(quote)
+                    .ok_or_else(|| format!("a quote is not closed in `{}`", self.text))?;
+                Ok(Term::Literal(
+                    Value::Text(self.take(length + 2)[1..=length].into()).into_axis_value(),
+                ))
             }
             Some('0'..='9' | '.') => self.number(),
             Some('a'..='z' | 'A'..='Z' | '_') => {
-                let length = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+                let length = self
+                    .rest
+                    .find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
                 match self.take(length.unwrap_or(self.rest.len())) {
                     "true" => Ok(boolean(true)),
                     "false" => Ok(boolean(false)),
                     name if self.accept("(") => self.call(name),
-                    "if" => Err(format!("write `if(condition, a, b)` or `condition ? a : b`, not `{}`", self.text)),
+                    "if" => Err(format!(
+                        "write `if(condition, a, b)` or `condition ? a : b`, not `{}`",
+                        self.text
+                    )),
                     name => self.names.slot(name).map(Term::Name),
                 }
             }
@@ -234,12 +286,23 @@ impl<'a> Parser<'a> {
             b'+' | b'-' => !is_hexadecimal && matches!(bytes[at - 1], b'e' | b'E'),
             byte => byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.'),
         };
-        let digits = self.take((1..bytes.len()).find(|&at| !belongs(at)).unwrap_or(bytes.len()));
-        let is_integer = digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'_');
+        let digits = self.take(
+            (1..bytes.len())
+                .find(|&at| !belongs(at))
+                .unwrap_or(bytes.len()),
+        );
+        let is_integer = digits
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || byte == b'_');
         match Value::parse_number(digits) {
-            Some(Value::Real(_)) | None if is_integer => Err(format!("overflow: {digits} does not fit in 64 bits")),
+            Some(Value::Real(_)) | None if is_integer => {
+                Err(format!("overflow: {digits} does not fit in 64 bits"))
+            }
             Some(value) => Ok(Term::Literal(value)),
-            None => Err(format!("`{digits}` is not a number that fits in 64 bits (in `{}`)", self.text)),
+            None => Err(format!(
+                "`{digits}` is not a number that fits in 64 bits (in `{}`)",
+                self.text
+            )),
         }
     }
 
@@ -250,12 +313,26 @@ impl<'a> Parser<'a> {
         }
         self.expect(")")?;
         let given = arguments.len();
-        let miscounted = |wanted: usize| format!("`{name}` takes {wanted} arguments, not {given} (in `{}`)", self.text);
+        let miscounted = |wanted: usize| {
+            format!(
+                "`{name}` takes {wanted} arguments, not {given} (in `{}`)",
+                self.text
+            )
+        };
         match FUNCTIONS.into_iter().find(|(known, ..)| *known == name) {
-            Some((_, function, count)) if count.contains(&given) => Ok(Term::Call(function, arguments)),
+            Some((_, function, count)) if count.contains(&given) => {
+                Ok(Term::Call(function, arguments))
+            }
             Some((.., count)) => Err(miscounted(*count.start())),
-            None if name == "if" => arguments.try_into().map(Term::Choice).map_err(|_| miscounted(3)),
-            None => Err(not_among("function", name, FUNCTIONS.map(|(known, ..)| known).into_iter().chain(["if"]))),
+            None if name == "if" => arguments
+                .try_into()
+                .map(Term::Choice)
+                .map_err(|_| miscounted(3)),
+            None => Err(not_among(
+                "function",
+                name,
+                FUNCTIONS.map(|(known, ..)| known).into_iter().chain(["if"]),
+            )),
         }
     }
 }

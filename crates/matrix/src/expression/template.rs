@@ -22,12 +22,20 @@ impl Template {
         }
         let mut pieces = Vec::new();
         while let Some((text, after)) = rest.split_once('{') {
-            let (expression, after) = after.split_once('}').ok_or_else(|| node.error("a `{` has no `}`"))?;
-            pieces.push((text.into(), Some(Expression::parse(expression, node.at(), names)?)));
+            let (expression, after) = after
+                .split_once('}')
+                .ok_or_else(|| node.error("a `{` has no `}`"))?;
+            pieces.push((
+                text.into(),
+                Some(Expression::parse(expression, node.at(), names)?),
+            ));
             rest = after;
         }
         pieces.push((rest.into(), None));
-        Ok(Self { pieces, at: node.at() })
+        Ok(Self {
+            pieces,
+            at: node.at(),
+        })
     }
 
     /// A word for a program. It keeps its spaces, may be a number, and has `{{` and `}}` for braces of its own.
@@ -46,26 +54,40 @@ impl Template {
                 continue;
             }
             let hint = "write {{ and }} for braces that the program is to get";
-            let (expression, after) =
-                after.split_once('}').ok_or_else(|| node.error(format!("a `{{` has no `}}`; {hint}")))?;
+            let (expression, after) = after
+                .split_once('}')
+                .ok_or_else(|| node.error(format!("a `{{` has no `}}`; {hint}")))?;
             let expression = Expression::parse(expression, node.at(), names);
             pieces.push((
                 std::mem::take(&mut text),
-                Some(expression.map_err(|error| node.error(format!("{}\n  {hint}", error.message)))?),
+                Some(
+                    expression
+                        .map_err(|error| node.error(format!("{}\n  {hint}", error.message)))?,
+                ),
             ));
             rest = after;
         }
         pieces.push((text + rest, None));
-        Ok(Self { pieces, at: node.at() })
+        Ok(Self {
+            pieces,
+            at: node.at(),
+        })
     }
 
     pub fn of_expression(expression: Expression) -> Self {
-        Self { at: expression.at.clone(), pieces: vec![(String::new(), Some(expression))] }
+        Self {
+            at: expression.at.clone(),
+            pieces: vec![(String::new(), Some(expression))],
+        }
     }
 
     /// The text, if it is the same for every cell.
     pub fn fixed(&self) -> Option<&str> {
-        if let [(text, None)] = &self.pieces[..] { Some(text) } else { None }
+        if let [(text, None)] = &self.pieces[..] {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn render(&self, scope: &Scope<'_>) -> Result<String> {
@@ -74,10 +96,13 @@ impl Template {
 
     /// A whole real keeps its point, lest the compiler divide it as an integer.
     pub fn render_as_code(&self, scope: &Scope<'_>) -> Result<String> {
-        self.render_with(
-            scope,
-            |value| if let Value::Real(real) = value { format!("{real:?}") } else { value.to_string() },
-        )
+        self.render_with(scope, |value| {
+            if let Value::Real(real) = value {
+                format!("{real:?}")
+            } else {
+                value.to_string()
+            }
+        })
     }
 
     fn render_with(&self, scope: &Scope<'_>, spell: fn(&Value) -> String) -> Result<String> {

@@ -4,13 +4,25 @@ use warpfleet_model::{ComputeCapability, Device, ElementType};
 use super::*;
 
 fn parse(text: &str) -> Result<Expression> {
-    let mut names = Names { axes: vec!["n".into(), "kind".into()], has_index: true, ..Names::default() };
+    let mut names = Names {
+        axes: vec!["n".into(), "kind".into()],
+        has_index: true,
+        ..Names::default()
+    };
     Expression::parse(text, Location::new("test", None), &mut names)
 }
 
 fn with_scope<T>(work: impl FnOnce(&Scope<'_>) -> T) -> T {
-    let device = Device { sm_count: 30, compute_capability: ComputeCapability::new(1, 3), ..Device::default() };
-    work(&Scope::new(&[Value::Integer(1000), Value::Text("rows".into())], &[], &device))
+    let device = Device {
+        sm_count: 30,
+        compute_capability: ComputeCapability::new(1, 3),
+        ..Device::default()
+    };
+    work(&Scope::new(
+        &[Value::Integer(1000), Value::Text("rows".into())],
+        &[],
+        &device,
+    ))
 }
 
 fn value(text: &str) -> String {
@@ -44,7 +56,10 @@ fn arithmetic_is_that_of_c() {
         ("max(7, 0.5) / 2", "3.5"),
         ("ceil_div(n, 256) + ceil_div(-7, 2)", "1"),
         ("align_up(1613 * 32, 64) / 32", "1614"),
-        ("pow(2, 10) + log2(n) + abs(-1) + floor(sqrt(n)) + ceil(0.1)", "1066"),
+        (
+            "pow(2, 10) + log2(n) + abs(-1) + floor(sqrt(n)) + ceil(0.1)",
+            "1066",
+        ),
         ("size_of('double') + size_of('f16')", "10"),
         ("0 && 1 / 0", "false"),
     ] {
@@ -97,8 +112,16 @@ fn a_fill_program_agrees_with_its_expression() {
         with_scope(|scope| {
             let formula = expression.to_formula(scope, ElementType::F64).unwrap();
             for index in 0..30 {
-                let expected = expression.at_index(scope, index).unwrap().to_real().unwrap();
-                assert_eq!(f64::from_bits(formula.evaluate(index)), expected, "{text} at {index}");
+                let expected = expression
+                    .at_index(scope, index)
+                    .unwrap()
+                    .to_real()
+                    .unwrap();
+                assert_eq!(
+                    f64::from_bits(formula.evaluate(index)),
+                    expected,
+                    "{text} at {index}"
+                );
             }
         });
     }

@@ -11,7 +11,9 @@ use warpfleet_matrix::DEFAULT_THRESHOLD;
 use crate::Cell;
 
 /// Worst first. The snake-case names are public and stable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     NewlyFails,
@@ -42,7 +44,10 @@ pub struct Differences<'a> {
 }
 
 fn by_status(pair: &Pair<'_>) -> Verdict {
-    match pair.cells.map(|cell| cell.map(|cell| cell.outcome.status())) {
+    match pair
+        .cells
+        .map(|cell| cell.map(|cell| cell.outcome.status()))
+    {
         [None | Some("ok" | "skipped"), Some("failed")] => Verdict::NewlyFails,
         [Some("ok"), Some(_)] => Verdict::NewlySkipped,
         [Some(_), Some("ok")] => Verdict::NewlyRuns,
@@ -66,31 +71,57 @@ impl<'a> Differences<'a> {
     pub fn new(sides: &'a [Side<'a>; 2], pairs: Vec<Pair<'a>>, threshold: Option<f64>) -> Self {
         let noise = |both: [&Cell; 2]| [0, 1].map(|side| sides[side].results.noise_of(both[side]));
         let timed = pairs.iter().filter(|pair| pair.measurements().is_some());
-        let measured = timed.filter_map(Pair::both).filter(|&both| noise(both) != [0.0; 2]).count();
+        let measured = timed
+            .filter_map(Pair::both)
+            .filter(|&both| noise(both) != [0.0; 2])
+            .count();
         let difference = |pair: Pair<'a>| {
             let Some((both, cells)) = pair.measurements().zip(pair.both()) else {
-                return Difference { verdict: by_status(&pair), pair, estimate: None };
+                return Difference {
+                    verdict: by_status(&pair),
+                    pair,
+                    estimate: None,
+                };
             };
-            let estimate = Estimate::of_rounds(&pair.rounds_ns, measured)
-                .unwrap_or_else(|| Estimate::of_results(both.map(|side| side.time_ns), noise(cells), measured));
-            let own = sides[1].results.benchmarks.iter().find(|benchmark| benchmark.name == pair.benchmark);
-            let threshold = threshold.or(own.map(|benchmark| benchmark.threshold)).unwrap_or(DEFAULT_THRESHOLD);
-            Difference { pair, verdict: by_time(estimate, threshold), estimate: Some(estimate) }
+            let estimate = Estimate::of_rounds(&pair.rounds_ns, measured).unwrap_or_else(|| {
+                Estimate::of_results(both.map(|side| side.time_ns), noise(cells), measured)
+            });
+            let own = sides[1]
+                .results
+                .benchmarks
+                .iter()
+                .find(|benchmark| benchmark.name == pair.benchmark);
+            let threshold = threshold
+                .or(own.map(|benchmark| benchmark.threshold))
+                .unwrap_or(DEFAULT_THRESHOLD);
+            Difference {
+                pair,
+                verdict: by_time(estimate, threshold),
+                estimate: Some(estimate),
+            }
         };
         let mut cells: Vec<_> = pairs.into_iter().map(difference).collect();
         let size = |cell: &Difference<'_>| {
-            cell.estimate.filter(|_| cell.verdict != Verdict::Same).map_or(0.0, |it| it.change().abs())
+            cell.estimate
+                .filter(|_| cell.verdict != Verdict::Same)
+                .map_or(0.0, |it| it.change().abs())
         };
         cells.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(size(b).total_cmp(&size(a))));
         Self { sides, cells }
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.cells.iter().filter(|cell| cell.verdict == verdict).count()
+        self.cells
+            .iter()
+            .filter(|cell| cell.verdict == verdict)
+            .count()
     }
 
     /// How many have a time on both sides.
     pub fn compared(&self) -> usize {
-        self.cells.iter().filter(|cell| cell.estimate.is_some()).count()
+        self.cells
+            .iter()
+            .filter(|cell| cell.estimate.is_some())
+            .count()
     }
 }

@@ -17,7 +17,11 @@ pub struct Side<'a> {
 
 impl<'a> Side<'a> {
     pub fn whole(results: &'a Results, name: String) -> Self {
-        Self { name, results, cells: results.cells.iter().collect() }
+        Self {
+            name,
+            results,
+            cells: results.cells.iter().collect(),
+        }
     }
 }
 
@@ -47,7 +51,9 @@ impl<'a> Pair<'a> {
 
     /// The counters and resources that differ, from the largest factor down.
     pub fn moved(&self) -> Vec<Moved> {
-        let Some(both @ [before, after]) = self.measurements() else { return Vec::new() };
+        let Some(both @ [before, after]) = self.measurements() else {
+            return Vec::new();
+        };
         if before.counters == after.counters && before.resources == after.resources {
             return Vec::new();
         }
@@ -65,21 +71,35 @@ impl<'a> Pair<'a> {
 pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec<Pair<'a>>, Error> {
     let is_across_targets = differing == Some("target");
     // Cards are matched one to one only if both runs asked for each.
-    let is_by_card = sides.iter().all(|side| side.results.targets.iter().any(|target| target.uuid.is_some()));
+    let is_by_card = sides.iter().all(|side| {
+        side.results
+            .targets
+            .iter()
+            .any(|target| target.uuid.is_some())
+    });
     let mut lineages = sides[0].results.lineages();
     lineages.extend(sides[1].results.lineages());
     let mut pairs = IndexMap::new();
     for (index, side) in sides.iter().enumerate().rev() {
         for &cell in &side.cells {
             let benchmark = cell.result.benchmark.as_str();
-            let axes = paired_axes(cell, lineages.get(benchmark), differing.filter(|_| !is_across_targets));
+            let axes = paired_axes(
+                cell,
+                lineages.get(benchmark),
+                differing.filter(|_| !is_across_targets),
+            );
             let target = side.results.target_of(cell);
             let target = match target.uuid.as_ref().filter(|_| is_by_card) {
                 _ if is_across_targets => String::new(),
                 Some(uuid) => format!("{} {uuid}", target.name),
                 None => target.name.clone(),
             };
-            let key = (benchmark, axes_key(&axes), target.clone(), &cell.result.method);
+            let key = (
+                benchmark,
+                axes_key(&axes),
+                target.clone(),
+                &cell.result.method,
+            );
             let pair = pairs.entry(key).or_insert(Pair {
                 benchmark,
                 axes,
@@ -97,13 +117,25 @@ pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec
             }
         }
     }
-    Ok(follow_the_best(pairs.into_iter().map(|((.., method), pair)| (method.as_str(), pair)), &lineages))
+    Ok(follow_the_best(
+        pairs
+            .into_iter()
+            .map(|((.., method), pair)| (method.as_str(), pair)),
+        &lineages,
+    ))
 }
 
 /// The cell's axes with those that it is too old to have, and without `differing`. They are copied only if they change.
-fn paired_axes(cell: &Cell, lineage: Option<&Lineage>, differing: Option<&str>) -> Arc<Map<String, Value>> {
+fn paired_axes(
+    cell: &Cell,
+    lineage: Option<&Lineage>,
+    differing: Option<&str>,
+) -> Arc<Map<String, Value>> {
     let mut axes = cell.axes.clone();
-    for (axis, value) in lineage.into_iter().flat_map(|lineage| &lineage.earlier_axes) {
+    for (axis, value) in lineage
+        .into_iter()
+        .flat_map(|lineage| &lineage.earlier_axes)
+    {
         if !axes.contains_key(axis) {
             Arc::make_mut(&mut axes).insert(axis.clone(), value.clone());
         }
@@ -121,16 +153,30 @@ fn follow_the_best<'a>(
 ) -> Vec<Pair<'a>> {
     let (mut joined, mut families) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
     for (method, pair) in pairs {
-        match lineages.get(pair.benchmark).filter(|lineage| !lineage.tuning.is_empty()) {
+        match lineages
+            .get(pair.benchmark)
+            .filter(|lineage| !lineage.tuning.is_empty())
+        {
             Some(lineage) => {
-                let key = (pair.benchmark, lineage.series_key(&pair.axes), pair.target.clone(), method);
+                let key = (
+                    pair.benchmark,
+                    lineage.series_key(&pair.axes),
+                    pair.target.clone(),
+                    method,
+                );
                 families.entry(key).or_default().push(pair);
             }
             None => joined.push(pair),
         }
     }
-    let has_failed = |cell: Option<&Cell>| cell.is_some_and(|cell| cell.outcome.status() == "failed");
-    let rank = |cell: &Cell| (cell.time_ns().unwrap_or(f64::INFINITY), !has_failed(Some(cell)));
+    let has_failed =
+        |cell: Option<&Cell>| cell.is_some_and(|cell| cell.outcome.status() == "failed");
+    let rank = |cell: &Cell| {
+        (
+            cell.time_ns().unwrap_or(f64::INFINITY),
+            !has_failed(Some(cell)),
+        )
+    };
     for family in families.into_values() {
         let lineage = &lineages[family[0].benchmark];
         let cells = [0, 1].map(|side| {
@@ -144,9 +190,15 @@ fn follow_the_best<'a>(
             (!tuned.is_empty()).then(|| tuned.into())
         });
         let [axes, _] = lineage.split(&family[0].axes);
-        joined.push(Pair { axes: axes.into(), cells, best, ..family[0].clone() });
-        let is_news =
-            |pair: &Pair<'_>| has_failed(pair.cells[1]) && !has_failed(pair.cells[0]) && !has_failed(cells[1]);
+        joined.push(Pair {
+            axes: axes.into(),
+            cells,
+            best,
+            ..family[0].clone()
+        });
+        let is_news = |pair: &Pair<'_>| {
+            has_failed(pair.cells[1]) && !has_failed(pair.cells[0]) && !has_failed(cells[1])
+        };
         joined.extend(family.into_iter().filter(is_news));
     }
     joined

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use prost::Message;
-use warpfleet_model::BlobId;
 use warpfleet_matrix::{Build, Error};
+use warpfleet_model::BlobId;
 
 use super::toolchain::MAX_SOURCE_BYTES;
 use super::{Options, Product, Toolchain};
@@ -16,8 +16,14 @@ use crate::files::read_bytes;
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 const MOST_HEADERS: usize = 5000;
 /// They bring in files behind the back of `#include`.
-const OPAQUE_OPTIONS: [&str; 6] =
-    ["-include", "--pre-include", "--include-path", "-isystem", "--options-file", "-optf"];
+const OPAQUE_OPTIONS: [&str; 6] = [
+    "-include",
+    "--pre-include",
+    "--include-path",
+    "-isystem",
+    "--options-file",
+    "-optf",
+];
 
 pub(super) fn get_or_make(
     build: &Build,
@@ -25,7 +31,13 @@ pub(super) fn get_or_make(
     toolchain: &Toolchain,
     make: impl FnOnce() -> Result<Product, Error>,
 ) -> Result<Product, Error> {
-    let entry = || Some(dirs::cache_dir()?.join("warpfleet/modules").join(key(build, own, toolchain)?.to_string()));
+    let entry = || {
+        Some(
+            dirs::cache_dir()?
+                .join("warpfleet/modules")
+                .join(key(build, own, toolchain)?.to_string()),
+        )
+    };
     let Some(path) = entry() else { return make() };
     if let Some(product) = load(&path) {
         return Ok(product);
@@ -42,7 +54,9 @@ pub(super) fn get_or_make(
 fn load(path: &Path) -> Option<Product> {
     let bytes = std::fs::read(path).ok()?;
     let (hash, rest) = bytes.split_first_chunk()?;
-    Product::decode(rest).ok().filter(|_| BlobId::of(rest).0 == *hash)
+    Product::decode(rest)
+        .ok()
+        .filter(|_| BlobId::of(rest).0 == *hash)
 }
 
 fn store(path: &Path, product: &Product) -> std::io::Result<()> {
@@ -53,8 +67,14 @@ fn store(path: &Path, product: &Product) -> std::io::Result<()> {
     file.persist(path)?;
     static SWEEP: std::sync::Once = std::sync::Once::new();
     SWEEP.call_once(|| {
-        let age = |entry: &std::fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let old = folder.read_dir().into_iter().flatten().flatten().filter(|entry| age(entry) > Some(KEPT_FOR));
+        let age =
+            |entry: &std::fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let old = folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| age(entry) > Some(KEPT_FOR));
         old.for_each(|entry| _ = std::fs::remove_file(entry.path()));
     });
     Ok(())
@@ -64,13 +84,36 @@ fn store(path: &Path, product: &Product) -> std::io::Result<()> {
 fn key(build: &Build, own: u32, toolchain: &Toolchain) -> Option<BlobId> {
     let (nvrtc, nvcc) = (toolchain.nvrtc.as_ref(), toolchain.nvcc.as_ref());
     // Installed files are told apart by their dates, which costs less than reading them.
-    let installed =
-        nvrtc.map(|(_, path)| path).into_iter().chain(nvcc.map(|nvcc| &nvcc.path)).chain(&toolchain.include_folders);
-    let installed: Vec<_> =
-        installed.map(|path| (path, path.metadata().and_then(|metadata| metadata.modified()).ok())).collect();
-    let versions = (env!("CARGO_PKG_VERSION"), nvrtc.map(|(nvrtc, _)| nvrtc.version));
-    let architecture = (toolchain.architecture_for(&Options::of(build), own), nvcc.map(|_| own));
-    Some(BlobId::of(format!("{:?}", (versions, installed, architecture, build, sources(build)?)).as_bytes()))
+    let installed = nvrtc
+        .map(|(_, path)| path)
+        .into_iter()
+        .chain(nvcc.map(|nvcc| &nvcc.path))
+        .chain(&toolchain.include_folders);
+    let installed: Vec<_> = installed
+        .map(|path| {
+            (
+                path,
+                path.metadata()
+                    .and_then(|metadata| metadata.modified())
+                    .ok(),
+            )
+        })
+        .collect();
+    let versions = (
+        env!("CARGO_PKG_VERSION"),
+        nvrtc.map(|(nvrtc, _)| nvrtc.version),
+    );
+    let architecture = (
+        toolchain.architecture_for(&Options::of(build), own),
+        nvcc.map(|_| own),
+    );
+    Some(BlobId::of(
+        format!(
+            "{:?}",
+            (versions, installed, architecture, build, sources(build)?)
+        )
+        .as_bytes(),
+    ))
 }
 
 /// The same in every checkout of the same files.
@@ -81,11 +124,19 @@ pub(super) fn source_hash(build: &Build) -> Option<BlobId> {
 
 /// The hashes of the source and of every header of the user's that it might include, whatever its `#if`s say.
 pub fn sources(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
-    if build.options.iter().any(|option| OPAQUE_OPTIONS.iter().any(|opaque| option.starts_with(opaque))) {
+    if build.options.iter().any(|option| {
+        OPAQUE_OPTIONS
+            .iter()
+            .any(|opaque| option.starts_with(opaque))
+    }) {
         return None;
     }
     let source = PathBuf::from(&build.source);
-    let folders = build.options.iter().filter_map(|option| option.strip_prefix("-I")).map(PathBuf::from);
+    let folders = build
+        .options
+        .iter()
+        .filter_map(|option| option.strip_prefix("-I"))
+        .map(PathBuf::from);
     let folders: Vec<_> = folders.chain([source.with_file_name("")]).collect();
     let (mut hashes, mut unread) = (BTreeMap::new(), vec![source]);
     while let Some(path) = unread.pop().filter(|_| hashes.len() < MOST_HEADERS) {
@@ -96,7 +147,10 @@ pub fn sources(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
         let bytes = read_bytes(path.to_str()?, MAX_SOURCE_BYTES).ok()?;
         hashes.insert(real, BlobId::of(&bytes));
         for name in included(&encoding_rs::UTF_8.decode(&bytes).0)? {
-            let candidates = folders.iter().map(|folder| folder.join(name)).chain([path.with_file_name("").join(name)]);
+            let candidates = folders
+                .iter()
+                .map(|folder| folder.join(name))
+                .chain([path.with_file_name("").join(name)]);
             unread.extend(candidates.filter(|candidate| candidate.is_file()));
         }
     }
@@ -105,11 +159,26 @@ pub fn sources(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
 
 /// `None` if a macro names a header.
 fn included(text: &str) -> Option<Vec<&str>> {
-    let directives =
-        text.lines().filter_map(|line| line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include"));
-    let probes = text.split("__has_include").skip(1).map(|rest| rest.trim_start().trim_start_matches('('));
-    let name = |rest| str::trim_start(rest).strip_prefix(['"', '<'])?.split(['"', '>']).next();
-    directives.map(name).chain(probes.map(name).filter(Option::is_some)).collect()
+    let directives = text.lines().filter_map(|line| {
+        line.trim_start()
+            .strip_prefix('#')?
+            .trim_start()
+            .strip_prefix("include")
+    });
+    let probes = text
+        .split("__has_include")
+        .skip(1)
+        .map(|rest| rest.trim_start().trim_start_matches('('));
+    let name = |rest| {
+        str::trim_start(rest)
+            .strip_prefix(['"', '<'])?
+            .split(['"', '>'])
+            .next()
+    };
+    directives
+        .map(name)
+        .chain(probes.map(name).filter(Option::is_some))
+        .collect()
 }
 
 #[cfg(test)]

@@ -8,7 +8,10 @@ use warpfleet_cuda::nvrtc::{Nvrtc, Program};
 #[test]
 #[ignore = "needs WARPFLEET_NVRTC_11_8, the path of libnvrtc.so.11.2 from nvidia-cuda-nvrtc-cu11 11.8.89"]
 fn is_fresh() {
-    let nvrtc = Nvrtc::load(&PathBuf::from(std::env::var_os("WARPFLEET_NVRTC_11_8").unwrap())).unwrap();
+    let nvrtc = Nvrtc::load(&PathBuf::from(
+        std::env::var_os("WARPFLEET_NVRTC_11_8").unwrap(),
+    ))
+    .unwrap();
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let files = ["crates/matrix/benchmarks", "agent/cuda/kernels"]
         .into_iter()
@@ -19,18 +22,36 @@ fn is_fresh() {
         .collect();
     assert_eq!(sources.len(), warpfleet_matrix::built_in::NAMES.len() + 1);
     for path in sources {
-        let (source, name) = (std::fs::read_to_string(&path).unwrap(), path.file_name().unwrap().to_str().unwrap());
+        let (source, name) = (
+            std::fs::read_to_string(&path).unwrap(),
+            path.file_name().unwrap().to_str().unwrap(),
+        );
         let mut options = vec!["--gpu-architecture=compute_52".into(), "--std=c++17".into()];
         // So that `explain` can quote a built-in's source without a compiler.
-        options.extend(path.with_extension("toml").exists().then(|| "--generate-line-info".into()));
-        let compiled =
-            nvrtc.compile(&Program { source: &source, path: name, options: &options, ..Program::default() }).unwrap();
+        options.extend(
+            path.with_extension("toml")
+                .exists()
+                .then(|| "--generate-line-info".into()),
+        );
+        let compiled = nvrtc
+            .compile(&Program {
+                source: &source,
+                path: name,
+                options: &options,
+                ..Program::default()
+            })
+            .unwrap();
         assert_eq!(compiled.log, "");
         let here = std::env::current_dir().unwrap();
-        let ptx = compiled.ptx.replace(&format!("\"{}/", here.display()), "\"<built-in>/");
+        let ptx = compiled
+            .ptx
+            .replace(&format!("\"{}/", here.display()), "\"<built-in>/");
         if std::env::var_os("WARPFLEET_REWRITE_PTX").is_some() {
             std::fs::write(path.with_extension("ptx"), &ptx).unwrap();
         }
-        assert!(std::fs::read_to_string(path.with_extension("ptx")).unwrap() == ptx, "the PTX of {name} is stale");
+        assert!(
+            std::fs::read_to_string(path.with_extension("ptx")).unwrap() == ptx,
+            "the PTX of {name} is stale"
+        );
     }
 }

@@ -39,7 +39,10 @@ fn cudas_own_headers_are_found() {
                   const uint32_t rank = cooperative_groups::this_thread_block().thread_rank();\n\
                   using Reduce = cub::BlockReduce<float, 32>; __shared__ Reduce::TempStorage storage;\n\
                   x[rank] = Reduce(storage).Sum(__half2float(__float2half(x[rank]))); }";
-    assert_eq!(first_output(&folder(source, "k", "").prepare("k.toml", H100))[0], 496.0);
+    assert_eq!(
+        first_output(&folder(source, "k", "").prepare("k.toml", H100))[0],
+        496.0
+    );
 }
 
 #[test]
@@ -54,7 +57,14 @@ fn each_target_gets_its_own_architecture() {
     let prepared = folder.prepare("k.toml", "emulated:tesla-c1060 emulated:a100 gpu:a100");
     let described = |cell: &Resolved| {
         let call = &cell.launch.as_ref().unwrap().timed[0];
-        (prepared.blobs.get(call.module).unwrap().starts_with(b"\x7fELF"), call.registers.is_some())
+        (
+            prepared
+                .blobs
+                .get(call.module)
+                .unwrap()
+                .starts_with(b"\x7fELF"),
+            call.registers.is_some(),
+        )
     };
     assert_eq!(
         cells(&prepared).iter().map(described).collect::<Vec<_>>(),
@@ -67,19 +77,32 @@ fn each_target_gets_its_own_architecture() {
 #[ignore = "needs NVRTC"]
 fn a_source_that_compiles_for_some_targets_is_skipped_on_the_others() {
     let source = "__global__ void k(float* x) { x[0] = __reduce_add_sync(~0u, threadIdx.x); }";
-    let outcomes = emulate(&folder(source, "k", "").prepare("k.toml", "emulated:tesla-v100 emulated:a100"));
+    let outcomes =
+        emulate(&folder(source, "k", "").prepare("k.toml", "emulated:tesla-v100 emulated:a100"));
     let reason = outcomes[0].as_ref().unwrap_err();
     assert!(
-        reason.code.is_skip() && reason.text.contains("k.cu:1: identifier \"__reduce_add_sync\" is undefined"),
+        reason.code.is_skip()
+            && reason
+                .text
+                .contains("k.cu:1: identifier \"__reduce_add_sync\" is undefined"),
         "{reason}"
     );
     assert!(outcomes[1].is_ok());
 
     let source = "__global__ void k(float* x) { __shared__ volatile float s[N]; s[threadIdx.x] = 1; x[0] = s[5]; }";
-    let outcomes =
-        emulate(&folder(source, "k", "defines = { N = 'n' }\naxes = { n = [32, 999999] }").prepare("k.toml", H100));
+    let outcomes = emulate(
+        &folder(
+            source,
+            "k",
+            "defines = { N = 'n' }\naxes = { n = [32, 999999] }",
+        )
+        .prepare("k.toml", H100),
+    );
     assert_eq!(
-        outcomes.into_iter().map(|outcome| outcome.err().map(|reason| reason.code)).collect::<Vec<_>>(),
+        outcomes
+            .into_iter()
+            .map(|outcome| outcome.err().map(|reason| reason.code))
+            .collect::<Vec<_>>(),
         [None, Some(ReasonCode::TooMuchSharedMemory)]
     );
 }
@@ -92,7 +115,10 @@ fn spills_are_reported() {
                   #pragma unroll\nfor (int i = 63; i >= 0; i--) ((volatile float*)x)[0] = v[i]; }";
     let launch = |more| first_launch(&folder(source, "k", more).prepare("k.toml", H100));
     let (free, bound) = (launch(""), launch("options = ['--maxrregcount 32']"));
-    assert_eq!((free.spilled_bytes, bound.timed[0].registers), (Some(0), Some(32)));
+    assert_eq!(
+        (free.spilled_bytes, bound.timed[0].registers),
+        (Some(0), Some(32))
+    );
     assert!(free.timed[0].registers > Some(64) && bound.spilled_bytes > Some(100));
 }
 
@@ -102,16 +128,31 @@ fn the_cache_goes_by_the_contents_of_every_header() {
     let value = |folder: &Folder| {
         let (misses, request) = (
             AtomicUsize::new(0),
-            Request { roots: vec![folder.path("k.toml")], targets: vec![H100.into()], axes: vec![] },
+            Request {
+                roots: vec![folder.path("k.toml")],
+                targets: vec![H100.into()],
+                axes: vec![],
+            },
         );
-        let prepared =
-            Draft::load(request).unwrap().prepare(&fleet(), &|_| _ = misses.fetch_add(1, Ordering::Relaxed)).unwrap();
+        let prepared = Draft::load(request)
+            .unwrap()
+            .prepare(&fleet(), &|_| _ = misses.fetch_add(1, Ordering::Relaxed))
+            .unwrap();
         (first_output(&prepared)[0], misses.into_inner())
     };
-    let folder = folder("#include \"a/outer.h\"\n__global__ void k(float* x) { x[0] = VALUE; }", "k", "");
-    let folder = folder.with("src/a/outer.h", "#include \"inner.h\"").with("src/a/inner.h", "#define VALUE 1");
+    let folder = folder(
+        "#include \"a/outer.h\"\n__global__ void k(float* x) { x[0] = VALUE; }",
+        "k",
+        "",
+    );
+    let folder = folder
+        .with("src/a/outer.h", "#include \"inner.h\"")
+        .with("src/a/inner.h", "#define VALUE 1");
     assert_eq!([value(&folder), value(&folder)], [(1.0, 1), (1.0, 0)]);
-    assert_eq!(value(&folder.with("src/a/inner.h", "#define VALUE 2")), (2.0, 1));
+    assert_eq!(
+        value(&folder.with("src/a/inner.h", "#define VALUE 2")),
+        (2.0, 1)
+    );
 }
 
 #[test]
@@ -119,13 +160,27 @@ fn the_cache_goes_by_the_contents_of_every_header() {
 fn a_files_plain_kernels_share_one_compilation() {
     let source = "__global__ void one(float* x) { x[0] = 1; }\n\
                   namespace { __global__ void two(float* x) { x[0] = (unsigned __int128)x[8] << 70 >> 72; } }";
-    let folder = folder(source, "{k}", "options = '--device-int128'\naxes = { k = ['one', 'two'] }");
+    let folder = folder(
+        source,
+        "{k}",
+        "options = '--device-int128'\naxes = { k = ['one', 'two'] }",
+    );
     let (said, targets) = (std::sync::Mutex::new(Vec::new()), vec![H100.into()]);
-    let draft = Draft::load(Request { roots: vec![folder.path("k.toml")], targets, axes: vec![] }).unwrap();
-    let prepared = draft.prepare(&fleet(), &|text| said.lock().unwrap().push(text.to_owned())).unwrap();
+    let draft = Draft::load(Request {
+        roots: vec![folder.path("k.toml")],
+        targets,
+        axes: vec![],
+    })
+    .unwrap();
+    let prepared = draft
+        .prepare(&fleet(), &|text| said.lock().unwrap().push(text.to_owned()))
+        .unwrap();
     assert_eq!(said.into_inner().unwrap(), ["Compiling."]);
     assert!(emulate(&prepared).iter().all(Result::is_ok));
-    assert_eq!(first_output(&folder.prepare("k.toml", &format!("{H100} k=two")))[0], 2.0);
+    assert_eq!(
+        first_output(&folder.prepare("k.toml", &format!("{H100} k=two")))[0],
+        2.0
+    );
     let error = folder.error("k.toml", &format!("{H100} k=one,tow,two"));
     assert!(error.contains("unknown kernel `tow`"), "{error}");
 }
@@ -133,14 +188,29 @@ fn a_files_plain_kernels_share_one_compilation() {
 #[test]
 #[ignore = "needs NVRTC"]
 fn the_compilers_errors_have_their_file_and_line() {
-    let error =
-        |source: &str, kernel| folder(source, kernel, "").with("src/bad.h", "\nint int x;").error("k.toml", H100);
+    let error = |source: &str, kernel| {
+        folder(source, kernel, "")
+            .with("src/bad.h", "\nint int x;")
+            .error("k.toml", H100)
+    };
     for (error, start, part) in [
-        (error("\n__global__ void k(float* x) { x[0] = y; }", "k"), "src/k.cu:2: ", "\"y\" is undefined"),
+        (
+            error("\n__global__ void k(float* x) { x[0] = y; }", "k"),
+            "src/k.cu:2: ",
+            "\"y\" is undefined",
+        ),
         (error("#include \"bad.h\"", "k"), "src/bad.h:2: ", ""),
         (error("#include \"none.h\"", "k"), "src/k.cu:1: ", "none.h"),
-        (error("__global__ void kernel(float* x) {}", "kernle"), "k.toml:3: ", "did you mean `kernel`?"),
-        (error("template <int> __global__ void k(float* x) {}", "k<float>"), "k.toml:2: ", "refuses the kernel's name"),
+        (
+            error("__global__ void kernel(float* x) {}", "kernle"),
+            "k.toml:3: ",
+            "did you mean `kernel`?",
+        ),
+        (
+            error("template <int> __global__ void k(float* x) {}", "k<float>"),
+            "k.toml:2: ",
+            "refuses the kernel's name",
+        ),
     ] {
         assert!(error.starts_with(start) && error.contains(part), "{error}");
     }
@@ -156,26 +226,55 @@ fn a_cubin_is_held_against_its_arguments_and_runs_on_its_gpus_alone() {
         .with("k.cu", source)
         .with("b.toml", SCALE.replace("scale.ptx", "k.cu"))
         .prepare("b.toml", "gpu:a100");
-    let cubin = prepared.blobs.get(first_launch(&prepared).timed[0].module).unwrap();
-    let text = SCALE
-        .replace("scale.ptx", "k.cubin")
-        .replace("[axes]", "constants = [{ name = 'weights', type = 'f32', value = 1 }]\n[axes]");
+    let cubin = prepared
+        .blobs
+        .get(first_launch(&prepared).timed[0].module)
+        .unwrap();
+    let text = SCALE.replace("scale.ptx", "k.cubin").replace(
+        "[axes]",
+        "constants = [{ name = 'weights', type = 'f32', value = 1 }]\n[axes]",
+    );
     let folder = Folder::new().with("k.cubin", cubin).with("b.toml", &text);
-    let launches: Vec<_> =
-        cells(&folder.prepare("b.toml", "emulated:a100 gpu:a100 n=4")).into_iter().map(|cell| cell.launch).collect();
-    assert_eq!(launches[0].as_ref().unwrap_err().text, "a cubin runs on real GPUs only");
-    assert_eq!(launches[1].as_ref().unwrap().timed[0].kernel, "_Z5scalePfPKffi");
-    let error =
-        folder.with("b.toml", text.replace("kernel = \"scale\"", "kernel = \"other\"")).error("b.toml", "gpu:a100");
-    assert!(error.contains("has 3 parameters (1 bytes, 20 bytes, 8 bytes)"), "{error}");
+    let launches: Vec<_> = cells(&folder.prepare("b.toml", "emulated:a100 gpu:a100 n=4"))
+        .into_iter()
+        .map(|cell| cell.launch)
+        .collect();
+    assert_eq!(
+        launches[0].as_ref().unwrap_err().text,
+        "a cubin runs on real GPUs only"
+    );
+    assert_eq!(
+        launches[1].as_ref().unwrap().timed[0].kernel,
+        "_Z5scalePfPKffi"
+    );
+    let error = folder
+        .with(
+            "b.toml",
+            text.replace("kernel = \"scale\"", "kernel = \"other\""),
+        )
+        .error("b.toml", "gpu:a100");
+    assert!(
+        error.contains("has 3 parameters (1 bytes, 20 bytes, 8 bytes)"),
+        "{error}"
+    );
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn the_examples_pass_their_checks() {
-    for (name, axes) in [("transpose", "n=70 T=float,double"), ("sum", "n=5000"), ("fusion", "n=1000")] {
+    for (name, axes) in [
+        ("transpose", "n=70 T=float,double"),
+        ("sum", "n=5000"),
+        ("fusion", "n=1000"),
+    ] {
         let path = format!("{}/../../examples/{name}.toml", env!("CARGO_MANIFEST_DIR"));
         let outcomes = emulate(&Folder::new().prepare(&path, &format!("{H100} {axes}")));
-        assert!(outcomes.len() > 1 && outcomes.iter().all(|outcome| outcome.as_ref().unwrap().checked), "{name}");
+        assert!(
+            outcomes.len() > 1
+                && outcomes
+                    .iter()
+                    .all(|outcome| outcome.as_ref().unwrap().checked),
+            "{name}"
+        );
     }
 }

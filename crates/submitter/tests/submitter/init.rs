@@ -27,9 +27,21 @@ extern "C" __global__ void empty(void) {}
 
 #[test]
 fn parameters_become_arguments() {
-    let made = starter(&Folder::new().with("k.cu", SOURCE).path("k.cu"), "k.cu", None).unwrap();
-    assert_eq!((made.kernel.as_str(), &made.other_kernels[..]), ("app::blur", &["empty".to_owned()][..]));
-    let kept: Vec<_> = made.text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let made = starter(
+        &Folder::new().with("k.cu", SOURCE).path("k.cu"),
+        "k.cu",
+        None,
+    )
+    .unwrap();
+    assert_eq!(
+        (made.kernel.as_str(), &made.other_kernels[..]),
+        ("app::blur", &["empty".to_owned()][..])
+    );
+    let kept: Vec<_> = made
+        .text
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .collect();
     let expected = r#"name = "app::blur"
 source = "k.cu"
 kernel = "app::blur<{T}, {TILE}>"
@@ -60,11 +72,25 @@ TILE = [16]"#;
 #[test]
 fn a_file_for_ptx_runs_as_it_is() {
     let folder = Folder::new();
-    let text = starter(&folder.path("scale.ptx"), "scale.ptx", Some("scale")).unwrap().text;
+    let text = starter(&folder.path("scale.ptx"), "scale.ptx", Some("scale"))
+        .unwrap()
+        .text;
     assert!(
-        starter(&folder.path("scale.ptx"), "", Some("scael")).err().unwrap().message.contains("did you mean `scale`?")
+        starter(&folder.path("scale.ptx"), "", Some("scael"))
+            .err()
+            .unwrap()
+            .message
+            .contains("did you mean `scale`?")
     );
-    assert!(emulate(&folder.with("b.toml", text).prepare("b.toml", "emulated:a100")).iter().all(Result::is_ok));
+    assert!(
+        emulate(
+            &folder
+                .with("b.toml", text)
+                .prepare("b.toml", "emulated:a100")
+        )
+        .iter()
+        .all(Result::is_ok)
+    );
 }
 
 #[test]
@@ -72,9 +98,15 @@ fn a_file_for_ptx_runs_as_it_is() {
 fn a_file_for_a_source_runs_as_it_is() {
     for kernel in ["blur", "empty"] {
         let folder = Folder::new().with("k.cu", SOURCE);
-        let text = starter(&folder.path("k.cu"), "k.cu", Some(kernel)).unwrap().text;
-        emulate(&folder.with("b.toml", text).prepare("b.toml", "emulated:a100 n=512"))
-            .into_iter()
-            .for_each(|outcome| drop(outcome.unwrap()));
+        let text = starter(&folder.path("k.cu"), "k.cu", Some(kernel))
+            .unwrap()
+            .text;
+        emulate(
+            &folder
+                .with("b.toml", text)
+                .prepare("b.toml", "emulated:a100 n=512"),
+        )
+        .into_iter()
+        .for_each(|outcome| drop(outcome.unwrap()));
     }
 }
