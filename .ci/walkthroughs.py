@@ -12,6 +12,8 @@ Each page runs in one shell, in a temporary home folder that has a copy of the e
   Empty lines and the width of the gaps between words do not count.
 - A command must exit with 0, unless the next command is `echo $?` and so shows the status.
 - No other code block is run.
+
+The ports 7460 and 7461 are replaced by free ones. Nothing else in a page is changed.
 """
 
 import contextlib
@@ -220,6 +222,9 @@ def main() -> int:
         return 2
     binary = Path(sys.argv[1]).resolve(strict=True)
     walkthroughs = [Path(name) for name in sys.argv[2:]] or sorted(ROOT.glob("docs/walkthroughs/*.md"))
+
+    # SIGTERM then unwinds as Ctrl-C does, which ends a page's background jobs.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     problems = []
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
