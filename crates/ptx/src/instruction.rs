@@ -1,35 +1,38 @@
-//! A parsed instruction and its operands.
+//! Defines a parsed instruction and its operands.
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
-    /// With its modifiers, such as `ld.global.f32`.
+    /// The opcode with its modifiers, such as `ld.global.f32`.
     pub name: String,
     pub guard: Option<Guard>,
     pub operands: Vec<Operand>,
-    /// In the PTX.
+    /// The instruction's line in the PTX.
     pub line: usize,
-    /// From the latest `.loc`.
+    /// The line of source code that the latest `.loc` directive names.
     pub source: Option<SourceLine>,
-    /// For inlined code, the innermost line on the way to it that is in the file of the outermost call.
+    /// This is set for inlined code only. Among the lines of the chain of inlined calls, it is the
+    /// innermost one that lies in the same file as the outermost call.
     pub inlined_at: Option<SourceLine>,
 }
 
 impl Instruction {
-    /// The name's first part, such as `ld`.
+    /// Returns the name's first part, such as `ld`.
     pub fn opcode(&self) -> &str {
         self.name.split('.').next().unwrap_or_default()
     }
 
-    /// The name's other parts, without their dots.
+    /// Returns the name's other parts, without their dots.
     pub fn modifiers(&self) -> impl Iterator<Item = &str> {
         self.name.split('.').skip(1)
     }
 
+    /// Tells whether the name has this modifier, which is given without its dot.
     pub fn has(&self, modifier: &str) -> bool {
         self.modifiers().any(|other| other == modifier)
     }
 }
 
+/// The `@p` or `@!p` that makes an instruction conditional.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Guard {
     /// An index into the function's registers.
@@ -48,36 +51,37 @@ pub struct SourceLine {
 pub enum Operand {
     /// An index into the function's registers.
     Register(usize),
-    /// `!p`
+    /// A negated predicate register, `!p`.
     Negated(usize),
     /// A register with a selector, such as `v.x` or `r.b0`.
     Selected(usize, Box<str>),
-    /// Such as `%tid.x`.
+    /// A special register, such as `%tid.x`.
     Special(Box<str>),
     Integer(i64),
     /// The bits of a `0f` literal.
     F32(u32),
     /// The bits of a `0d` or decimal literal.
     F64(u64),
-    /// A name's address, plus bytes.
+    /// The address of a symbol, and an offset in bytes.
     Symbol(Symbol, i64),
     /// An index into the function's labels.
     Label(usize),
-    /// `[base + bytes]`
+    /// A memory address, `[base + offset]`, with the offset in bytes.
     Address(Box<Operand>, i64),
-    /// `[texture, coordinates]`
+    /// An access by coordinates, `[texture, coordinates]`.
     Coordinates(Vec<Operand>),
-    /// `{a, b}`
+    /// A vector, `{a, b}`.
     Vector(Vec<Operand>),
-    /// `(a, b)`: a call's arguments or results, or the labels of a jump table.
+    /// A call's arguments or results, `(a, b)`, or the labels of a jump table.
     List(Vec<Operand>),
-    /// `a|p`
+    /// Two destinations, `a|p`.
     Pair(Box<[Operand; 2]>),
-    /// `_`
+    /// The destination `_`, which discards a result.
     Sink,
 }
 
-/// Each holds an index into the list that it is named after.
+/// A name that has an address. Each variant holds an index into the list that it is named after,
+/// such as `Module::variables` or `Function::parameters`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Symbol {
     ModuleVariable(usize),

@@ -1,4 +1,4 @@
-//! A parsed module: its variables and its functions.
+//! Defines a parsed module, with its variables and its functions.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use crate::{Instruction, Space, Type};
 pub struct Module {
     /// The PTX ISA's major and minor version.
     pub version: (u32, u32),
-    /// Such as `sm_52`.
+    /// The target architecture, such as `sm_52`.
     pub target: String,
     pub address_bits: u32,
     pub variables: Vec<Variable>,
@@ -35,26 +35,26 @@ pub struct Function {
     pub name: String,
     pub line: usize,
     pub is_kernel: bool,
-    /// False for a function that is only declared, such as `vprintf`.
+    /// This is false for a function that is only declared, such as `vprintf`.
     pub is_defined: bool,
     pub parameters: Vec<Variable>,
     pub results: Vec<Variable>,
-    /// What the body declares, in any of its scopes, apart from registers.
+    /// The variables that the body declares in any of its scopes, apart from registers.
     pub variables: Vec<Variable>,
     /// The registers that the body mentions.
     pub registers: Vec<Register>,
     pub instructions: Vec<Instruction>,
     /// For each [`Operand::Label`](crate::Operand::Label), the index of the instruction that follows the label.
     pub labels: Vec<usize>,
-    /// The instructions that follow a `.pragma "nounroll"`, in order.
+    /// The index of each instruction that follows a `.pragma "nounroll"`, in ascending order.
     pub stays_rolled: Vec<usize>,
-    /// `.maxntid`
+    /// The largest block that `.maxntid` allows.
     pub max_block: Option<[u32; 3]>,
-    /// `.reqntid`
+    /// The block that `.reqntid` requires.
     pub required_block: Option<[u32; 3]>,
-    /// `.maxnreg`
+    /// The limit that `.maxnreg` puts on the registers of a thread.
     pub max_registers: Option<u32>,
-    /// `.minnctapersm`
+    /// The number of resident blocks that `.minnctapersm` asks for.
     pub min_blocks_per_sm: Option<u32>,
 }
 
@@ -62,7 +62,7 @@ pub struct Function {
 pub struct Register {
     pub name: String,
     pub element: Type,
-    /// More than 1 for a vector register.
+    /// The number of elements in a vector register, or 1 for a scalar.
     pub width: u32,
 }
 
@@ -72,13 +72,14 @@ pub struct Variable {
     pub line: usize,
     pub space: Space,
     pub element: Type,
-    /// More than 1 for a vector.
+    /// The number of elements in a vector, or 1 for a scalar.
     pub width: u32,
-    /// An array's length, over all its dimensions; 0 where it is left open, as for dynamic shared memory.
+    /// The product of an array's dimensions. It is 0 if the length is left open, as it is for
+    /// dynamic shared memory.
     pub length: Option<u64>,
     pub alignment: u32,
     pub is_extern: bool,
-    /// The first bytes; the rest are zero.
+    /// The variable's first bytes. All later bytes start as zero.
     pub initial_bytes: Vec<u8>,
     pub relocations: Vec<Relocation>,
 }
@@ -89,16 +90,21 @@ pub struct Relocation {
     pub at_byte: usize,
     pub symbol: String,
     pub offset: i64,
+    /// Whether the address is a generic one, rather than one within the symbol's state space.
     pub is_generic: bool,
-    /// The bits of the address that are stored, moved down to bit 0.
+    /// This selects the bits of the address that are stored. They are shifted down to bit 0.
     pub mask: u64,
 }
 
 impl Variable {
     pub fn bytes(&self) -> u64 {
-        self.length
-            .unwrap_or(1)
-            .saturating_mul(u64::from(self.element.bytes() * self.width))
+        let items = self.length.unwrap_or(1);
+        items.saturating_mul(self.bytes_per_item())
+    }
+
+    /// Returns the size of one scalar or vector, of which an array has `length`.
+    pub(crate) fn bytes_per_item(&self) -> u64 {
+        u64::from(self.element.bytes() * self.width)
     }
 
     pub fn is_array(&self) -> bool {
@@ -109,7 +115,7 @@ impl Variable {
         self.element.is_float()
     }
 
-    /// Declared as bits (`.b8` to `.b128`), which may stand for any type.
+    /// Tells whether the variable is declared as bits (`.b8` to `.b128`), which may stand for any type.
     pub fn is_untyped(&self) -> bool {
         self.element.is_untyped()
     }

@@ -1,137 +1,170 @@
-//! Reads an instruction's operands.
+//! Parses an instruction's operands.
 
 use crate::error::Result;
-use crate::expression::Constant;
+use crate::expression::{Constant, WARP_SIZE_NAME};
+use crate::lexer::Token;
 use crate::scope::Scopes;
-use crate::tokens::{Token, Tokens};
-use crate::{MAX_OPERANDS, Operand, vocabulary};
+use crate::tokens::Tokens;
+use crate::{MAX_OPERANDS, Operand, keywords};
 
-impl Tokens<'_> {
-    /// Operands between commas, up to and including `close`. Only in a call do round brackets hold a list.
-    pub fn operands(
-        &mut self,
-        scopes: &mut Scopes,
-        close: &str,
-        is_call: bool,
-    ) -> Result<Vec<Operand>> {
-        let mut operands = Vec::new();
-        while !self.eat(close)? {
-            if !operands.is_empty() && !self.eat(",")? {
-                return Err(self.expected(&format!("`,` or `{close}`")));
-            }
-            if operands.len() == MAX_OPERANDS {
-                return Err(self.error(format!("more than {MAX_OPERANDS} operands")));
-            }
-            let first = match is_call && self.eat("(")? {
-                true => Operand::List(self.operands(scopes, ")", false)?),
-                false => self.operand(scopes)?,
-            };
-            operands.push(match self.eat("|")? {
-                true => Operand::Pair(Box::new([first, self.operand(scopes)?])),
-                false => first,
-            });
-        }
-        Ok(operands)
+impl<'a> Tokens<'a> {
+    /// Parses operands between commas, and consumes the `closing` punctuation after them.
+    pub fn operands_until(&mut self, closing: &str, scopes: &mut Scopes) -> Result<Vec<Operand>> {
+        self.operand_list(closing, scopes, Self::operand)
     }
 
-    pub fn register(&mut self, scopes: &mut Scopes) -> Result<usize> {
-        let (line, name) = (self.line, self.name()?);
-        scopes
-            .register(name)
-            .ok_or_else(|| scopes.undeclared_register(name, line))
+    /// Parses the operands of `call` and the semicolon after them.
+    pub fn call_operands(&mut self, scopes: &mut Scopes) -> Result<Vec<Operand>> {
+        self.operand_list(";", scopes, Self::call_operand)
     }
 
-    /// The rest of a `.branchtargets` statement.
-    pub fn jump_targets(&mut self, scopes: &mut Scopes) -> Result<Vec<Operand>> {
-        let mut targets = vec![self.named(scopes)?];
+    /// Parses the labels after `.branchtargets` and the semicolon after them.
+    pub fn branch_targets(&mut self, scopes: &mut Scopes) -> Result<Vec<Operand>> {
+        let mut targets = vec![self.named_operand(scopes)?];
         while self.eat(",")? {
-            targets.push(self.named(scopes)?);
+            targets.push(self.named_operand(scopes)?);
         }
-        self.expect(";").map(|()| targets)
+        self.expect(";")?;
+        Ok(targets)
+    }
+
+    /// Parses a register's name, and returns its index in the function's registers.
+    pub fn register(&mut self, scopes: &mut Scopes) -> Result<usize> {
+        let line = self.line;
+        let name = self.name()?;
+        scopes
+            .resolve_register(name)
+            .ok_or_else(|| scopes.undeclared_register(name, line))
     }
 
     pub fn operand(&mut self, scopes: &mut Scopes) -> Result<Operand> {
         if self.eat("{")? {
-            return self
-                .nested(|tokens| tokens.operands(scopes, "}", false))
-                .map(Operand::Vector);
+            let elements = self.nested(|tokens| tokens.operands_until("}", scopes))?;
+            return Ok(Operand::Vector(elements));
         }
         if self.eat("[")? {
             return self.nested(|tokens| tokens.address(scopes));
         }
-        match self.next {
-            Token::Mark("!") if self.second_is_name()? => {
-                self.advance()?;
-                self.register(scopes).map(Operand::Negated)
-            }
-            // Only `vmad` negates a register.
-            Token::Mark("-") if self.second_is_name()? => {
-                self.advance()?;
-                let register = self.register(scopes)?;
-                Ok(Operand::Selected(
-                    register,
-                    format!("-{}", self.selector()?).into(),
-                ))
-            }
-            Token::Name(name) if name != "WARP_SZ" => self.named(scopes),
-            _ => Ok(match self.constant()? {
-                Constant::Integer(value) => Operand::Integer(value),
-                Constant::F32(bits) => Operand::F32(bits),
-                Constant::F64(value) => Operand::F64(value.to_bits()),
-            }),
+
+        if self.at("!") && is_identifier(self.peek_second()?) {
+            self.advance()?;
+            return Ok(Operand::Negated(self.register(scopes)?));
+        }
+        // Only `vmad` negates a register with a minus sign. The sign becomes part of the selector.
+        if self.at("-") && is_identifier(self.peek_second()?) {
+            self.advance()?;
+            let register = self.register(scopes)?;
+            let selector = self.optional_selector()?.unwrap_or_default();
+            return Ok(Operand::Selected(register, format!("-{selector}").into()));
+        }
+
+        if is_identifier(self.next) {
+            return self.named_operand(scopes);
+        }
+        match self.constant()? {
+            Constant::Integer(value) => Ok(Operand::Integer(value)),
+            Constant::F32(bits) => Ok(Operand::F32(bits)),
+            Constant::F64(value) => Ok(Operand::F64(value.to_bits())),
         }
     }
 
-    fn second_is_name(&self) -> Result<bool> {
-        let mut ahead = self.clone();
-        ahead.advance()?;
-        Ok(matches!(ahead.next, Token::Name(name) if name != "WARP_SZ"))
+    fn operand_list(
+        &mut self,
+        closing: &str,
+        scopes: &mut Scopes,
+        parse_operand: fn(&mut Self, &mut Scopes) -> Result<Operand>,
+    ) -> Result<Vec<Operand>> {
+        let mut operands = Vec::new();
+        while !self.eat(closing)? {
+            if !operands.is_empty() && !self.eat(",")? {
+                return Err(self.expected(&format!("`,` or `{closing}`")));
+            }
+            if operands.len() == MAX_OPERANDS {
+                return Err(self.error(format!("more than {MAX_OPERANDS} operands")));
+            }
+
+            let mut operand = parse_operand(self, scopes)?;
+            if self.eat("|")? {
+                let second = self.operand(scopes)?;
+                operand = Operand::Pair(Box::new([operand, second]));
+            }
+            operands.push(operand);
+        }
+        Ok(operands)
     }
 
-    fn selector(&mut self) -> Result<&str> {
-        let Token::Dotted(selector) = self.next else {
-            return Ok("");
-        };
-        self.advance()?;
-        Ok(selector)
+    /// In a call, parentheses hold a list of operands. Anywhere else they hold an expression.
+    fn call_operand(&mut self, scopes: &mut Scopes) -> Result<Operand> {
+        if self.eat("(")? {
+            Ok(Operand::List(self.operands_until(")", scopes)?))
+        } else {
+            self.operand(scopes)
+        }
     }
 
-    fn named(&mut self, scopes: &mut Scopes) -> Result<Operand> {
-        let (line, name) = (self.line, self.name()?);
+    /// Parses an operand that starts with a name: a register, a symbol, a label or `_`.
+    fn named_operand(&mut self, scopes: &mut Scopes) -> Result<Operand> {
+        let line = self.line;
+        let name = self.name()?;
         if name == "_" {
             return Ok(Operand::Sink);
         }
-        if let Some(register) = scopes.register(name) {
-            return Ok(match self.selector()? {
-                "" => Operand::Register(register),
-                selector => Operand::Selected(register, selector[1..].into()),
-            });
+
+        if let Some(register) = scopes.resolve_register(name) {
+            return match self.optional_selector()? {
+                Some(selector) => Ok(Operand::Selected(register, selector[1..].into())),
+                None => Ok(Operand::Register(register)),
+            };
         }
-        if vocabulary::is_special_register(name) {
-            return Ok(Operand::Special(
-                format!("{name}{}", self.selector()?).into(),
-            ));
+        if keywords::is_special_register(name) {
+            let selector = self.optional_selector()?.unwrap_or_default();
+            return Ok(Operand::Special(format!("{name}{selector}").into()));
         }
-        match scopes.symbol_or_label(name, line)? {
-            Operand::Symbol(symbol, _) => Ok(Operand::Symbol(symbol, self.offset()?)),
-            label => self.offset().map(|_| label),
+
+        if let Some(symbol) = scopes.resolve_symbol(name) {
+            return Ok(Operand::Symbol(symbol, self.optional_offset()?));
         }
+        if name.starts_with('%') {
+            return Err(scopes.undeclared_register(name, line));
+        }
+
+        // Any other name must be a label, which may be defined later. Its offset is ignored.
+        let label = scopes.refer_to_label(name, line);
+        self.optional_offset()?;
+        Ok(Operand::Label(label))
     }
 
+    /// Parses the `.x` or `.b0` after a register, and returns it with its dot.
+    fn optional_selector(&mut self) -> Result<Option<&'a str>> {
+        let Token::Dotted(selector) = self.next else {
+            return Ok(None);
+        };
+        self.advance()?;
+        Ok(Some(selector))
+    }
+
+    /// Parses the rest of `[base + offset]` or `[texture, coordinates]` after the opening bracket.
     fn address(&mut self, scopes: &mut Scopes) -> Result<Operand> {
-        let (base, offset) = (self.operand(scopes)?, self.offset()?);
+        let base = self.operand(scopes)?;
+        let offset = self.optional_offset()?;
+
         if self.eat(",")? {
-            let rest = self.operands(scopes, "]", false)?;
-            return Ok(Operand::Coordinates(
-                std::iter::once(base).chain(rest).collect(),
-            ));
+            let mut parts = vec![base];
+            parts.extend(self.operands_until("]", scopes)?);
+            return Ok(Operand::Coordinates(parts));
         }
         self.expect("]")?;
-        Ok(match base {
-            Operand::Symbol(symbol, offset) => {
-                Operand::Address(Box::new(Operand::Symbol(symbol, 0)), offset)
-            }
-            _ => Operand::Address(Box::new(base), offset),
-        })
+
+        // A symbol has consumed the offset already, but the offset belongs to the address.
+        if let Operand::Symbol(symbol, symbol_offset) = base {
+            let bare_symbol = Operand::Symbol(symbol, 0);
+            return Ok(Operand::Address(Box::new(bare_symbol), symbol_offset));
+        }
+        Ok(Operand::Address(Box::new(base), offset))
     }
+}
+
+/// Tells whether the token is a name other than the predefined constant.
+fn is_identifier(token: Token) -> bool {
+    matches!(token, Token::Name(name) if name != WARP_SIZE_NAME)
 }

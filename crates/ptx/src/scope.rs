@@ -1,209 +1,260 @@
-//! What each name means inside a function's nested braces.
+//! Resolves the names of registers, symbols and labels in a function's nested scopes.
 
 use std::collections::HashMap;
+use std::iter::once;
+use std::mem;
 
+use crate::declaration::Declared;
 use crate::error::{ParseError, Result};
-use crate::{Function, Operand, Register, Space, Symbol, Variable, vocabulary};
+use crate::{Function, Register, Space, Symbol, Type, Variable, keywords};
 
+/// The module's variables and functions, by name.
 pub(crate) type ModuleNames = HashMap<String, Symbol>;
 
+#[derive(Clone, Copy)]
+struct RegisterType {
+    element: Type,
+    width: u32,
+}
+
+/// The registers of a declaration such as `%r<9>`. They are not stored one by one, because there
+/// may be billions.
+struct RegisterRange {
+    register_type: RegisterType,
+    length: u32,
+}
+
+/// A use of a label. It is resolved when its scope closes, since the definition may come later.
+struct LabelReference {
+    name: String,
+    line: usize,
+    /// An index into the function's labels.
+    index: usize,
+}
+
+/// The names that belong to one pair of braces, or to the signature.
 #[derive(Default)]
 struct Scope {
     symbols: HashMap<String, Symbol>,
-    /// `%r<9>` is held under `%r` with its count, since the count may be in the billions.
-    declared_registers: HashMap<String, (Variable, Option<u32>)>,
+    single_registers: HashMap<String, RegisterType>,
+    /// The key is the registers' common prefix, such as `%r`.
+    register_ranges: HashMap<String, RegisterRange>,
+    /// For each register that has been used, its index in the function's registers.
     used_registers: HashMap<String, usize>,
+    /// For each label that is defined here, the index of the instruction that follows it.
     labels: HashMap<String, usize>,
-    /// Names that can only be labels, which may be defined later: the name, its line and its index in `labels`.
-    awaited_labels: Vec<(String, usize, usize)>,
+    unresolved_labels: Vec<LabelReference>,
 }
 
 pub(crate) struct Scopes<'a> {
+    /// The function being parsed. It collects the registers, variables and labels of all scopes.
     pub function: Function,
     module_names: &'a ModuleNames,
     innermost: Scope,
+    /// The enclosing scopes. The first of them holds the names of the signature.
     outer: Vec<Scope>,
 }
 
 impl<'a> Scopes<'a> {
-    /// Parameters and results in registers come first in the function's registers, results before parameters.
+    /// Starts with the scope of the signature. Results and parameters that are passed in registers
+    /// become the function's first registers, with the results first.
     pub fn new(function: Function, module_names: &'a ModuleNames) -> Self {
-        let results = function
-            .results
-            .iter()
-            .cloned()
-            .zip((0..).map(Symbol::Result));
-        let parameters = function
-            .parameters
-            .iter()
-            .cloned()
-            .zip((0..).map(Symbol::Parameter));
-        let signature: Vec<_> = results.chain(parameters).collect();
+        let results = function.results.clone();
+        let parameters = function.parameters.clone();
         let mut scopes = Self {
             function,
             module_names,
             innermost: Scope::default(),
             outer: Vec::new(),
         };
-        for (variable, symbol) in signature {
-            let name = variable.name.clone();
-            if variable.space == Space::Reg {
-                scopes
-                    .innermost
-                    .declared_registers
-                    .insert(name.clone(), (variable, None));
-                scopes.register(&name);
-            } else {
-                scopes.innermost.symbols.insert(name, symbol);
-            }
+
+        for (index, result) in results.into_iter().enumerate() {
+            scopes.declare_in_signature(result, Symbol::Result(index));
+        }
+        for (index, parameter) in parameters.into_iter().enumerate() {
+            scopes.declare_in_signature(parameter, Symbol::Parameter(index));
         }
         scopes
     }
 
-    pub fn open(&mut self) {
-        self.outer.push(std::mem::take(&mut self.innermost));
+    fn declare_in_signature(&mut self, variable: Variable, symbol: Symbol) {
+        if variable.space != Space::Reg {
+            self.innermost.symbols.insert(variable.name, symbol);
+            return;
+        }
+
+        let name = variable.name.clone();
+        self.innermost.declare_register(variable, None);
+        // Resolving the register gives it its index now, even if the body never mentions it.
+        self.resolve_register(&name);
     }
 
+    pub fn open(&mut self) {
+        self.outer.push(mem::take(&mut self.innermost));
+    }
+
+    /// Leaves the innermost scope and resolves its uses of labels. A label that the scope does not
+    /// define is passed on to the enclosing scope.
     pub fn close(&mut self) -> Result<()> {
-        let closed = std::mem::replace(&mut self.innermost, self.outer.pop().unwrap_or_default());
-        for (name, line, index) in &closed.awaited_labels {
-            match closed.labels.get(name) {
-                Some(&instruction) => self.function.labels[*index] = instruction,
-                None if !self.outer.is_empty() => {
-                    self.innermost
-                        .awaited_labels
-                        .push((name.clone(), *line, *index))
-                }
-                None => {
-                    let symbols = closed.symbols.keys().chain(self.innermost.symbols.keys());
-                    let known = closed
-                        .labels
-                        .keys()
-                        .chain(symbols)
-                        .chain(self.module_names.keys());
-                    return Err(ParseError::unknown(
-                        *line,
-                        "undeclared label or name",
-                        name,
-                        known.map(String::as_str),
-                    ));
-                }
+        let enclosing = self.outer.pop().unwrap_or_default();
+        let mut closed = mem::replace(&mut self.innermost, enclosing);
+        let is_end_of_function = self.outer.is_empty();
+
+        for reference in mem::take(&mut closed.unresolved_labels) {
+            if let Some(&instruction) = closed.labels.get(&reference.name) {
+                self.function.labels[reference.index] = instruction;
+            } else if is_end_of_function {
+                return Err(self.undeclared_label(&reference, &closed));
+            } else {
+                self.innermost.unresolved_labels.push(reference);
             }
         }
         Ok(())
     }
 
-    pub fn declare(&mut self, variable: Variable, count: Option<u32>) {
+    pub fn declare(&mut self, declared: Declared) {
+        let variable = declared.variable;
         if variable.space == Space::Reg {
-            // The key of a family cannot be a name, so `%r` and `%r<9>` can both be declared.
-            let key = if count.is_some() {
-                format!("{}<", variable.name)
-            } else {
-                variable.name.clone()
-            };
             self.innermost
-                .declared_registers
-                .insert(key, (variable, count));
-        } else {
-            let symbol = Symbol::FunctionVariable(self.function.variables.len());
-            self.innermost.symbols.insert(variable.name.clone(), symbol);
-            self.function.variables.push(variable);
+                .declare_register(variable, declared.range_length);
+            return;
         }
+
+        let symbol = Symbol::FunctionVariable(self.function.variables.len());
+        self.innermost.symbols.insert(variable.name.clone(), symbol);
+        self.function.variables.push(variable);
     }
 
     pub fn define_label(&mut self, name: &str, line: usize) -> Result<()> {
-        match self
+        let next_instruction = self.function.instructions.len();
+        let previous = self
             .innermost
             .labels
-            .insert(name.to_owned(), self.function.instructions.len())
-        {
-            Some(_) => Err(ParseError::unknown(
-                line,
-                "a second label called",
-                name,
-                std::iter::empty(),
-            )),
-            None => Ok(()),
+            .insert(name.to_owned(), next_instruction);
+        if previous.is_some() {
+            return Err(ParseError::about_name(line, "a second label called", name));
         }
+        Ok(())
     }
 
-    pub fn register(&mut self, name: &str) -> Option<usize> {
-        for scope in std::iter::once(&mut self.innermost).chain(self.outer.iter_mut().rev()) {
+    /// Reserves an entry in the function's labels and returns its index. `close` fills it in.
+    pub fn refer_to_label(&mut self, name: &str, line: usize) -> usize {
+        let index = self.function.labels.len();
+        self.function.labels.push(0);
+        self.innermost.unresolved_labels.push(LabelReference {
+            name: name.to_owned(),
+            line,
+            index,
+        });
+        index
+    }
+
+    /// Returns the register's index in the function's registers, to which its first use adds it.
+    pub fn resolve_register(&mut self, name: &str) -> Option<usize> {
+        for scope in once(&mut self.innermost).chain(self.outer.iter_mut().rev()) {
             if let Some(&index) = scope.used_registers.get(name) {
                 return Some(index);
             }
-            if let Some(&Variable { element, width, .. }) = scope.declaration_of(name) {
-                scope
-                    .used_registers
-                    .insert(name.to_owned(), self.function.registers.len());
+
+            if let Some(register_type) = scope.type_of_register(name) {
+                let index = self.function.registers.len();
+                scope.used_registers.insert(name.to_owned(), index);
                 self.function.registers.push(Register {
                     name: name.to_owned(),
-                    element,
-                    width,
+                    element: register_type.element,
+                    width: register_type.width,
                 });
-                return Some(self.function.registers.len() - 1);
+                return Some(index);
             }
         }
         None
     }
 
-    /// What a name that is no register stands for.
-    pub fn symbol_or_label(&mut self, name: &str, line: usize) -> Result<Operand> {
-        let in_function = self.inside_out().find_map(|scope| scope.symbols.get(name));
-        if let Some(&symbol) = in_function.or_else(|| self.module_names.get(name)) {
-            return Ok(Operand::Symbol(symbol, 0));
+    pub fn resolve_symbol(&self, name: &str) -> Option<Symbol> {
+        for scope in self.innermost_first() {
+            if let Some(&symbol) = scope.symbols.get(name) {
+                return Some(symbol);
+            }
         }
-        if name.starts_with('%') {
-            return Err(self.undeclared_register(name, line));
-        }
-        self.innermost
-            .awaited_labels
-            .push((name.to_owned(), line, self.function.labels.len()));
-        self.function.labels.push(0);
-        Ok(Operand::Label(self.function.labels.len() - 1))
+        self.module_names.get(name).copied()
     }
 
     pub fn undeclared_register(&self, name: &str, line: usize) -> ParseError {
-        let family = format!("{}<", name.trim_end_matches(char::is_numeric));
-        if let Some((_, Some(count))) = self
-            .inside_out()
-            .find_map(|scope| scope.declared_registers.get(&family))
-        {
-            let mut error =
-                ParseError::unknown(line, "undeclared register", name, std::iter::empty());
-            error.message +=
-                &format!("; `{family}{count}>` declares only the numbers below {count}");
-            return error;
+        const PROBLEM: &str = "undeclared register";
+
+        let prefix = without_number(name);
+        for scope in self.innermost_first() {
+            if let Some(RegisterRange { length, .. }) = scope.register_ranges.get(prefix) {
+                let mut error = ParseError::about_name(line, PROBLEM, name);
+                error.message +=
+                    &format!("; `{prefix}<{length}>` declares only the numbers below {length}");
+                return error;
+            }
         }
-        let used = self
-            .inside_out()
+
+        let known = self
+            .innermost_first()
             .flat_map(|scope| scope.used_registers.keys())
+            .map(String::as_str)
+            .chain(keywords::special_registers());
+        ParseError::unknown_name(line, PROBLEM, name, known)
+    }
+
+    /// The name may be a misspelt symbol too, since every unknown name is taken for a label.
+    fn undeclared_label(&self, reference: &LabelReference, body: &Scope) -> ParseError {
+        let signature = &self.innermost;
+        let known = body
+            .labels
+            .keys()
+            .chain(body.symbols.keys())
+            .chain(signature.symbols.keys())
+            .chain(self.module_names.keys())
             .map(String::as_str);
-        ParseError::unknown(
-            line,
-            "undeclared register",
-            name,
-            used.chain(vocabulary::special_registers().map(|name| name as &str)),
+        ParseError::unknown_name(
+            reference.line,
+            "undeclared label or name",
+            &reference.name,
+            known,
         )
     }
 
-    fn inside_out(&self) -> impl Iterator<Item = &Scope> {
-        std::iter::once(&self.innermost).chain(self.outer.iter().rev())
+    fn innermost_first(&self) -> impl Iterator<Item = &Scope> {
+        once(&self.innermost).chain(self.outer.iter().rev())
     }
 }
 
 impl Scope {
-    fn declaration_of(&self, name: &str) -> Option<&Variable> {
-        let in_family = || {
-            let prefix = name.trim_end_matches(char::is_numeric);
-            let number: u32 = name[prefix.len()..].parse().ok()?;
-            self.declared_registers
-                .get(&format!("{prefix}<"))
-                .filter(|(_, count)| Some(number) < *count)
+    fn declare_register(&mut self, variable: Variable, range_length: Option<u32>) {
+        let register_type = RegisterType {
+            element: variable.element,
+            width: variable.width,
         };
-        self.declared_registers
-            .get(name)
-            .or_else(in_family)
-            .map(|(variable, _)| variable)
+
+        if let Some(length) = range_length {
+            let range = RegisterRange {
+                register_type,
+                length,
+            };
+            self.register_ranges.insert(variable.name, range);
+        } else {
+            self.single_registers.insert(variable.name, register_type);
+        }
     }
+
+    /// Returns `None` if this scope does not declare the register.
+    fn type_of_register(&self, name: &str) -> Option<RegisterType> {
+        if let Some(&register_type) = self.single_registers.get(name) {
+            return Some(register_type);
+        }
+
+        let prefix = without_number(name);
+        let number: u32 = name[prefix.len()..].parse().ok()?;
+        let range = self.register_ranges.get(prefix)?;
+        (number < range.length).then_some(range.register_type)
+    }
+}
+
+/// Turns `%r12` into `%r`.
+fn without_number(name: &str) -> &str {
+    name.trim_end_matches(char::is_numeric)
 }

@@ -1,29 +1,34 @@
-//! Reads what stands outside function bodies: the header, variables and signatures.
+//! Parses a module's header and its statements: variables, functions and other directives.
 
-use crate::body::body;
+use crate::body::parse_body;
 use crate::error::{ParseError, Result};
+use crate::lexer::Token;
 use crate::scope::ModuleNames;
-use crate::tokens::{Token, Tokens};
-use crate::{Function, MAX_INSTRUCTIONS, Module, Symbol, vocabulary};
+use crate::signature::parse_signature;
+use crate::tokens::Tokens;
+use crate::{Function, MAX_INSTRUCTIONS, Module, Symbol, keywords};
 
-struct TopLevel<'a> {
+/// PTX assumes this size where a module has no `.address_size`.
+const DEFAULT_ADDRESS_BITS: u32 = 32;
+
+struct ModuleParser<'a> {
     tokens: Tokens<'a>,
     module: Module,
     names: ModuleNames,
-    instructions: usize,
+    instruction_count: usize,
 }
 
-pub(crate) fn module(source: &str) -> Result<Module> {
-    let module = Module {
-        address_bits: 32,
-        ..Module::default()
-    };
-    let mut parser = TopLevel {
+pub(crate) fn parse_module(source: &str) -> Result<Module> {
+    let mut parser = ModuleParser {
         tokens: Tokens::new(source)?,
-        module,
+        module: Module {
+            address_bits: DEFAULT_ADDRESS_BITS,
+            ..Module::default()
+        },
         names: ModuleNames::new(),
-        instructions: 0,
+        instruction_count: 0,
     };
+
     parser.header()?;
     while parser.tokens.next != Token::End {
         parser.statement()?;
@@ -31,21 +36,26 @@ pub(crate) fn module(source: &str) -> Result<Module> {
     Ok(parser.module)
 }
 
-impl TopLevel<'_> {
+impl ModuleParser<'_> {
+    /// Parses `.version`, and checks that the first statement is `.target`.
     fn header(&mut self) -> Result<()> {
         let tokens = &mut self.tokens;
         if tokens.next != Token::Dotted(".version") {
             return Err(tokens.expected("`.version`, with which PTX starts"));
         }
         tokens.advance()?;
-        let version = match tokens.next {
-            Token::Number(text) => text
-                .split_once('.')
-                .and_then(|(a, b)| a.parse().ok().zip(b.parse().ok())),
-            _ => None,
-        };
-        self.module.version = version.ok_or_else(|| tokens.expected("a version such as 7.8"))?;
-        tokens.advance()?;
+
+        if let Token::Number(text) = tokens.next
+            && let Some((major, minor)) = text.split_once('.')
+            && let Ok(major) = major.parse()
+            && let Ok(minor) = minor.parse()
+        {
+            self.module.version = (major, minor);
+            tokens.advance()?;
+        } else {
+            return Err(tokens.expected("a version such as 7.8"));
+        }
+
         if tokens.next != Token::Dotted(".target") {
             return Err(tokens.expected("`.target`"));
         }
@@ -53,85 +63,112 @@ impl TopLevel<'_> {
     }
 
     fn statement(&mut self) -> Result<()> {
-        let tokens = &mut self.tokens;
-        let mut is_extern = false;
-        while let Token::Dotted(linkage @ (".visible" | ".extern" | ".weak" | ".common")) =
-            tokens.next
-        {
-            is_extern |= linkage == ".extern";
-            tokens.advance()?;
-        }
-        if tokens.at_declaration() {
+        let is_extern = self.linkage()?;
+        if self.tokens.at_declaration() {
             return self.variables(is_extern);
         }
-        let (line, Token::Dotted(directive)) = (tokens.line, tokens.next) else {
-            return Err(tokens.expected("a directive such as `.entry`"));
+
+        let line = self.tokens.line;
+        let Token::Dotted(directive) = self.tokens.next else {
+            return Err(self.tokens.expected("a directive such as `.entry`"));
         };
-        tokens.advance()?;
+        self.tokens.advance()?;
+
         match directive {
-            ".entry" | ".func" => self.function(directive == ".entry", line)?,
-            ".target" => {
-                self.module.target = tokens.name()?.to_owned();
-                while tokens.eat(",")? {
-                    tokens.name()?;
-                }
+            ".entry" | ".func" => {
+                let is_kernel = directive == ".entry";
+                let signature = parse_signature(&mut self.tokens, is_kernel, line)?;
+                self.function(signature)
             }
-            ".address_size" => self.module.address_bits = tokens.count()?,
-            ".file" => {
-                let number = tokens.count()?;
-                let Token::Text(path) = tokens.next else {
-                    return Err(tokens.expected("a file's name in quotes"));
-                };
-                self.module.files.insert(number, path.to_owned());
-                tokens.advance()?;
-                while tokens.eat(",")? || matches!(tokens.next, Token::Text(_)) {
-                    tokens.advance()?;
-                }
+            ".target" => self.target(),
+            ".address_size" => {
+                self.module.address_bits = self.tokens.u32_literal()?;
+                Ok(())
             }
-            ".alias" => {
-                let alias = tokens.name()?;
-                tokens.expect(",")?;
-                let original = tokens.name()?;
-                let known = self.names.keys().map(String::as_str);
-                let symbol = self.names.get(original).copied();
-                let symbol = symbol.ok_or_else(|| {
-                    ParseError::unknown(line, "undeclared function", original, known)
-                })?;
-                self.names.insert(alias.to_owned(), symbol);
-                tokens.expect(";")?;
+            ".file" => self.file(),
+            ".alias" => self.alias(line),
+            ".section" => self.tokens.skip_past("}"),
+            ".pragma" => self.tokens.skip_past(";"),
+            _ if keywords::is_directive(directive) => {
+                let message = format!("`{directive}` is out of place here");
+                Err(ParseError::new(line, message))
             }
-            ".section" => tokens.skip_past("}")?,
-            ".pragma" => tokens.skip_past(";")?,
-            _ if vocabulary::directives().any(|known| known == directive) => {
-                return Err(ParseError::new(
-                    line,
-                    format!("`{directive}` is out of place here"),
-                ));
+            _ => Err(keywords::unknown_directive(line, directive)),
+        }
+    }
+
+    /// Consumes any linkage directives, and tells whether `.extern` was among them.
+    fn linkage(&mut self) -> Result<bool> {
+        let mut is_extern = false;
+        loop {
+            match self.tokens.next {
+                Token::Dotted(".extern") => is_extern = true,
+                Token::Dotted(".visible" | ".weak" | ".common") => {}
+                _ => return Ok(is_extern),
             }
-            _ => {
-                return Err(ParseError::unknown(
-                    line,
-                    "unknown directive",
-                    directive,
-                    vocabulary::directives(),
-                ));
-            }
+            self.tokens.advance()?;
+        }
+    }
+
+    /// Parses what follows `.target`. Options after the architecture, such as `debug`, are ignored.
+    fn target(&mut self) -> Result<()> {
+        self.module.target = self.tokens.name()?.to_owned();
+        while self.tokens.eat(",")? {
+            self.tokens.name()?;
         }
         Ok(())
     }
 
+    /// Parses what follows `.file`.
+    fn file(&mut self) -> Result<()> {
+        let tokens = &mut self.tokens;
+        let number = tokens.u32_literal()?;
+        let Token::Quoted(path) = tokens.next else {
+            return Err(tokens.expected("a file's name in quotes"));
+        };
+        self.module.files.insert(number, path.to_owned());
+        tokens.advance()?;
+
+        // A timestamp, a size or a further string may follow. None of them is needed.
+        while tokens.eat(",")? || matches!(tokens.next, Token::Quoted(_)) {
+            tokens.advance()?;
+        }
+        Ok(())
+    }
+
+    /// Parses what follows the `.alias` on `line`.
+    fn alias(&mut self, line: usize) -> Result<()> {
+        let alias = self.tokens.name()?;
+        self.tokens.expect(",")?;
+        let original = self.tokens.name()?;
+
+        let Some(&symbol) = self.names.get(original) else {
+            let known = self.names.keys().map(String::as_str);
+            return Err(ParseError::unknown_name(
+                line,
+                "undeclared function",
+                original,
+                known,
+            ));
+        };
+        self.names.insert(alias.to_owned(), symbol);
+        self.tokens.expect(";")
+    }
+
     fn variables(&mut self, is_extern: bool) -> Result<()> {
-        for (variable, _) in self.tokens.declaration(is_extern)? {
+        for declared in self.tokens.declaration()? {
+            let mut variable = declared.variable;
+            variable.is_extern = is_extern;
+
             match self.names.get(&variable.name) {
+                // A repeated `.extern` declaration adds nothing.
                 Some(Symbol::ModuleVariable(_)) if is_extern => {}
                 // Variables that point at each other are declared first and defined later.
                 Some(&Symbol::ModuleVariable(index)) => self.module.variables[index] = variable,
                 Some(_) => return Err(defined_twice(&variable.name, variable.line)),
                 None => {
-                    self.names.insert(
-                        variable.name.clone(),
-                        Symbol::ModuleVariable(self.module.variables.len()),
-                    );
+                    let symbol = Symbol::ModuleVariable(self.module.variables.len());
+                    self.names.insert(variable.name.clone(), symbol);
                     self.module.variables.push(variable);
                 }
             }
@@ -139,97 +176,44 @@ impl TopLevel<'_> {
         Ok(())
     }
 
-    fn function(&mut self, is_kernel: bool, line: usize) -> Result<()> {
-        let signature = self.signature(is_kernel, line)?;
-        let functions = &mut self.module.functions;
-        let Symbol::Function(index) =
-            *self.names.entry(signature.name.clone()).or_insert_with(|| {
-                functions.push(signature.clone());
-                Symbol::Function(functions.len() - 1)
-            })
-        else {
-            return Err(defined_twice(&signature.name, line));
-        };
-        // A declaration may end without a semicolon.
-        if self.tokens.eat(";")? || (!is_kernel && matches!(self.tokens.next, Token::Dotted(_))) {
+    /// Declares the function, and parses its body if one follows the signature.
+    fn function(&mut self, signature: Function) -> Result<()> {
+        let index = self.declare_function(&signature)?;
+
+        if self.tokens.eat(";")? {
             return Ok(());
         }
-        if functions[index].is_defined {
-            return Err(defined_twice(&signature.name, line));
+        // The declaration of a device function may end without a semicolon.
+        if !signature.is_kernel && matches!(self.tokens.next, Token::Dotted(_)) {
+            return Ok(());
         }
-        functions[index] = body(
-            &mut self.tokens,
-            signature,
-            &self.names,
-            MAX_INSTRUCTIONS - self.instructions,
-        )?;
-        self.instructions += functions[index].instructions.len();
+
+        if self.module.functions[index].is_defined {
+            return Err(defined_twice(&signature.name, signature.line));
+        }
+        let max_instructions = MAX_INSTRUCTIONS - self.instruction_count;
+        let function = parse_body(&mut self.tokens, signature, &self.names, max_instructions)?;
+        self.instruction_count += function.instructions.len();
+        self.module.functions[index] = function;
         Ok(())
     }
 
-    fn signature(&mut self, is_kernel: bool, line: usize) -> Result<Function> {
-        let tokens = &mut self.tokens;
-        if tokens.next == Token::Dotted(".attribute") {
-            tokens.advance()?;
-            tokens.skip_attribute()?;
-        }
-        let (results, name, parameters) = (
-            tokens.parameters()?,
-            tokens.name()?.to_owned(),
-            tokens.parameters()?,
-        );
-        let mut function = Function {
-            name,
-            line,
-            is_kernel,
-            parameters,
-            results,
-            ..Function::default()
-        };
-        while let Token::Dotted(directive) = tokens.next {
-            let mut after = tokens.clone();
-            after.advance()?;
-            match directive {
-                ".maxntid" => function.max_block = Some(sizes(&mut after)?),
-                ".reqntid" => function.required_block = Some(sizes(&mut after)?),
-                ".maxnreg" => function.max_registers = Some(after.count()?),
-                ".minnctapersm" | ".maxnctapersm" => {
-                    function.min_blocks_per_sm = Some(after.count()?)
-                }
-                ".reqnctapercluster"
-                | ".maxclusterrank"
-                | ".abi_preserve"
-                | ".abi_preserve_control" => {
-                    sizes(&mut after)?;
-                }
-                ".noreturn" | ".explicitcluster" | ".blocksareclusters" => {}
-                ".pragma" => after.skip_past(";")?,
-                _ if vocabulary::directives().any(|known| known == directive) => break,
-                _ => {
-                    return Err(ParseError::unknown(
-                        tokens.line,
-                        "unknown directive",
-                        directive,
-                        vocabulary::directives(),
-                    ));
-                }
+    /// Returns the function's index in the module, to which its first declaration adds it.
+    fn declare_function(&mut self, signature: &Function) -> Result<usize> {
+        match self.names.get(&signature.name) {
+            Some(&Symbol::Function(index)) => Ok(index),
+            Some(_) => Err(defined_twice(&signature.name, signature.line)),
+            None => {
+                let index = self.module.functions.len();
+                self.names
+                    .insert(signature.name.clone(), Symbol::Function(index));
+                self.module.functions.push(signature.clone());
+                Ok(index)
             }
-            *tokens = after;
-        }
-        Ok(function)
-    }
-}
-
-fn sizes(tokens: &mut Tokens) -> Result<[u32; 3]> {
-    let mut sizes = [tokens.count()?, 1, 1];
-    for size in &mut sizes[1..] {
-        if tokens.eat(",")? {
-            *size = tokens.count()?;
         }
     }
-    Ok(sizes)
 }
 
 fn defined_twice(name: &str, line: usize) -> ParseError {
-    ParseError::unknown(line, "a second definition of", name, std::iter::empty())
+    ParseError::about_name(line, "a second definition of", name)
 }

@@ -1,4 +1,4 @@
-//! PTX's state spaces and fundamental types.
+//! Defines PTX's state spaces and fundamental types.
 
 use strum::{Display, EnumString};
 
