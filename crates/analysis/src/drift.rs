@@ -1,128 +1,208 @@
-//! Turns cuts into changes. A drift is cut into a staircase, which is told from real steps and reported as one.
+//! Turns breakpoints into changes.
+//!
+//! Segmentation divides a drift into a staircase, which is a run of steps in one direction. This
+//! module tells such a staircase from real steps, and reports it as one change.
 
+use crate::Change;
 use crate::fit::Fit;
+use crate::log_scale::{from_log, reaches_threshold};
 use crate::ramp::Ramp;
-use crate::robust::{CLAMP_DEVIATIONS, mean, without_spikes};
+use crate::robust::{WINSORISING_SIGMAS, clamp_to_running_median, mean};
 use crate::series::{Series, segments};
-use crate::{Change, from_log, reaches};
 
-// The three margins are in units of the noise's variance, and were set on simulated steps and ramps.
+// The three margins are differences between explained sums of squares, in units of the noise's
+// variance. They were tuned on simulated steps and ramps.
 
-/// A cut is a step, whatever its neighbours are, if it fits this much better than a line.
-const SHARP_MARGIN: f64 = 12.0;
-/// A single cut is a drift if a ramp fits this much better.
-const LONE_RAMP_MARGIN: f64 = 8.0;
-/// Each further cut may fit this much better than the ramp, since it was placed where the noise suits it.
-const MARGIN_PER_STAIR: f64 = 4.0;
+/// A breakpoint is a step, whatever its neighbours are, if a step fits this much better than a line.
+const SHARP_STEP_MARGIN: f64 = 12.0;
+/// A single breakpoint is a drift if a ramp fits this much better than a step.
+const SINGLE_RAMP_MARGIN: f64 = 8.0;
+/// A staircase is still a drift if it fits better than a ramp by this much for each further
+/// breakpoint, because each breakpoint was placed where the noise suits it.
+const MARGIN_PER_BREAKPOINT: f64 = 4.0;
 
-/// A move that is over in fewer points is not slow.
-const SHORTEST_DRIFT: usize = 10;
-/// This many cuts one way can be a drift even if it is not straight.
-const STAIRS_IN_A_CREEP: usize = 3;
+/// A move that is over in fewer points is too fast to be a drift.
+const MIN_DRIFT_LENGTH: usize = 10;
+/// A staircase with this many breakpoints can be a drift even if it is not straight.
+const MIN_BREAKPOINTS_OF_CURVED_DRIFT: usize = 3;
 
+/// Lists the fit's steps and drifts of at least `threshold`.
 pub fn steps_and_drifts(series: &Series, fit: &Fit, threshold: f64) -> Vec<Change> {
-    // The fit pulls values towards their segment's level, which would turn a steep ramp into stairs.
-    let values = without_spikes(
-        &series.corrected(&fit.offsets),
-        CLAMP_DEVIATIONS * fit.deviation(),
-    );
-    let stairs = Stairs {
-        fit,
-        values: &values,
-        threshold,
-    };
-    let change = |cut: usize, (before, after): (f64, f64), is_drift: bool| {
-        let at = fit.bounds[cut];
-        let time_ns = |level: f64| from_log(level + fit.offsets[series.cards[at]]);
-        let change = Change {
-            index: series.indices[at],
-            before_ns: time_ns(before),
-            after_ns: time_ns(after),
-            is_drift,
-        };
-        reaches(after - before, threshold).then_some(change)
-    };
+    let classifier = Classifier::new(series, fit, threshold);
+    let breakpoints: Vec<usize> = fit.breakpoints().collect();
 
-    let cuts: Vec<usize> = fit.cuts().collect();
-    let stands_alone =
-        |cut: usize| reaches(fit.step(cut), threshold) && stairs.sharpness(cut) > SHARP_MARGIN;
     let mut changes = Vec::new();
-    for flight in cuts
-        .chunk_by(|&a, &b| fit.step(a) * fit.step(b) > 0.0 && !stands_alone(a) && !stands_alone(b))
-    {
-        match if stands_alone(flight[0]) {
-            None
-        } else {
-            stairs.as_drift(flight)
-        } {
-            Some(levels) => changes.extend(change(flight[0], levels, true)),
-            None => changes.extend(
-                flight
-                    .iter()
-                    .filter_map(|&cut| change(cut, (fit.levels[cut - 1], fit.levels[cut]), false)),
-            ),
+    for staircase in breakpoints.chunk_by(|&left, &right| classifier.share_staircase(left, right)) {
+        if let Some(levels) = classifier.as_drift(staircase) {
+            if let Some(change) = classifier.change_at(staircase[0], levels) {
+                changes.push(Change {
+                    is_drift: true,
+                    ..change
+                });
+            }
+            continue;
+        }
+
+        for &breakpoint in staircase {
+            let levels = Levels {
+                before: fit.levels[breakpoint - 1],
+                after: fit.levels[breakpoint],
+            };
+            if let Some(change) = classifier.change_at(breakpoint, levels) {
+                changes.push(change);
+            }
         }
     }
     changes
 }
 
-struct Stairs<'a> {
+/// The levels on the two sides of a step or a drift, as logarithms.
+#[derive(Clone, Copy)]
+struct Levels {
+    before: f64,
+    after: f64,
+}
+
+struct Classifier<'a> {
+    series: &'a Series,
     fit: &'a Fit,
-    values: &'a [f64],
+    /// The logarithms of the times, without the cards' offsets and without outliers.
+    values: Vec<f64>,
     threshold: f64,
 }
 
-impl Stairs<'_> {
-    /// How much better a step fits than a line does, over as many points before the cut as after.
-    fn sharpness(&self, cut: usize) -> f64 {
-        let (at, around) = (self.fit.bounds[cut], self.fit.around(cut));
-        let reach = (at - around.start).min(around.end - at);
-        let by_step = self.explained_by_steps(&[at - reach, at, at + reach]);
-        (by_step - Ramp::line(&self.values[at - reach..at + reach]).explained) / self.variance(cut)
+impl<'a> Classifier<'a> {
+    fn new(series: &'a Series, fit: &'a Fit, threshold: f64) -> Self {
+        // The fit's own winsorised values are pulled towards their segment's level, which would turn
+        // a steep ramp into a staircase.
+        let corrected = series.corrected(&fit.offsets);
+        let values = clamp_to_running_median(&corrected, WINSORISING_SIGMAS * fit.std_dev());
+        Self {
+            series,
+            fit,
+            values,
+            threshold,
+        }
     }
 
-    /// The levels before and after a flight of cuts that all go one way, if it is a drift.
-    fn as_drift(&self, flight: &[usize]) -> Option<(f64, f64)> {
-        let (fit, first, last) = (self.fit, flight[0], flight[flight.len() - 1]);
-        let bounds = &fit.bounds[first - 1..=last + 1];
-        let (start, end) = (bounds[0], fit.bounds[last + 1]);
+    /// Describes a move between two levels as a step, unless the move is under the threshold.
+    fn change_at(&self, breakpoint: usize, levels: Levels) -> Option<Change> {
+        if !reaches_threshold(levels.after - levels.before, self.threshold) {
+            return None;
+        }
+
+        let position = self.fit.bounds[breakpoint];
+        let offset = self.fit.offsets[self.series.cards[position]];
+        Some(Change {
+            index: self.series.indices[position],
+            before_ns: from_log(levels.before + offset),
+            after_ns: from_log(levels.after + offset),
+            is_drift: false,
+        })
+    }
+
+    /// Tells whether two neighbouring breakpoints could be parts of one drift.
+    fn share_staircase(&self, left: usize, right: usize) -> bool {
+        let is_same_direction = self.fit.step(left) * self.fit.step(right) > 0.0;
+        is_same_direction && !self.is_sharp_step(left) && !self.is_sharp_step(right)
+    }
+
+    fn is_sharp_step(&self, breakpoint: usize) -> bool {
+        reaches_threshold(self.fit.step(breakpoint), self.threshold)
+            && self.sharpness(breakpoint) > SHARP_STEP_MARGIN
+    }
+
+    /// Returns how much better a step fits than a line, over equally many points on each side.
+    fn sharpness(&self, breakpoint: usize) -> f64 {
+        let position = self.fit.bounds[breakpoint];
+        let half_width = self.fit.shorter_side(breakpoint);
+        let start = position - half_width;
+        let end = position + half_width;
+
+        let by_step = self.squares_explained_by_steps(&[start, position, end]);
+        let by_line = Ramp::line(&self.values[start..end]).explained_squares;
+        (by_step - by_line) / self.noise_variance(breakpoint)
+    }
+
+    /// Returns the levels before and after a staircase if the staircase is a drift.
+    fn as_drift(&self, staircase: &[usize]) -> Option<Levels> {
+        let fit = self.fit;
+        let first = staircase[0];
+        let last = staircase[staircase.len() - 1];
+        if self.is_sharp_step(first) {
+            return None;
+        }
+
+        let start = fit.bounds[first - 1];
+        let end = fit.bounds[last + 1];
         let ramp = Ramp::fit(
             &self.values[start..end],
             fit.bounds[first] - start,
             fit.bounds[last] - start,
         );
-        if ramp.length < SHORTEST_DRIFT {
+        if ramp.length < MIN_DRIFT_LENGTH {
             return None;
         }
-        let advantage = (ramp.explained - self.explained_by_steps(bounds)) / self.variance(first);
-        let needed = if flight.len() == 1 {
-            LONE_RAMP_MARGIN
-        } else {
-            -MARGIN_PER_STAIR * (flight.len() - 1) as f64
-        };
-        if advantage > needed {
-            return Some((ramp.before, ramp.after));
+
+        let by_steps = self.squares_explained_by_steps(&fit.bounds[first - 1..=last + 1]);
+        let ramp_advantage = (ramp.explained_squares - by_steps) / self.noise_variance(first);
+        if ramp_advantage > required_ramp_advantage(staircase.len()) {
+            return Some(Levels {
+                before: ramp.before,
+                after: ramp.after,
+            });
         }
-        let (before, after) = (fit.levels[first - 1], fit.levels[last]);
-        let is_curve = flight.iter().map(|&cut| self.sharpness(cut)).sum::<f64>() < 0.0;
-        let listed: f64 = flight
+
+        let levels = Levels {
+            before: fit.levels[first - 1],
+            after: fit.levels[last],
+        };
+        self.is_curved_drift(staircase, levels).then_some(levels)
+    }
+
+    /// Tells whether a staircase that fits no straight ramp is gradual all the same.
+    fn is_curved_drift(&self, staircase: &[usize], levels: Levels) -> bool {
+        if staircase.len() < MIN_BREAKPOINTS_OF_CURVED_DRIFT {
+            return false;
+        }
+
+        let total_sharpness: f64 = staircase
             .iter()
-            .map(|&cut| fit.step(cut))
-            .filter(|&step| reaches(step, self.threshold))
+            .map(|&breakpoint| self.sharpness(breakpoint))
             .sum();
-        let is_mostly_small_steps = listed / (after - before) < 0.5;
-        (flight.len() >= STAIRS_IN_A_CREEP && (is_curve || is_mostly_small_steps))
-            .then_some((before, after))
+        let is_smooth = total_sharpness < 0.0;
+
+        let sum_of_large_steps: f64 = staircase
+            .iter()
+            .map(|&breakpoint| self.fit.step(breakpoint))
+            .filter(|&step| reaches_threshold(step, self.threshold))
+            .sum();
+        let is_mostly_small_steps = sum_of_large_steps / (levels.after - levels.before) < 0.5;
+
+        is_smooth || is_mostly_small_steps
     }
 
-    fn explained_by_steps(&self, bounds: &[usize]) -> f64 {
-        let overall = mean(&self.values[bounds[0]..bounds[bounds.len() - 1]]);
-        segments(bounds)
-            .map(|segment| segment.len() as f64 * (mean(&self.values[segment]) - overall).powi(2))
-            .sum()
+    /// Returns the sum of squares that a separate mean for each segment explains.
+    fn squares_explained_by_steps(&self, bounds: &[usize]) -> f64 {
+        let overall_mean = mean(&self.values[bounds[0]..bounds[bounds.len() - 1]]);
+
+        let mut explained = 0.0;
+        for segment in segments(bounds) {
+            let values = &self.values[segment];
+            explained += values.len() as f64 * (mean(values) - overall_mean).powi(2);
+        }
+        explained
     }
 
-    fn variance(&self, cut: usize) -> f64 {
-        self.fit.deviation().powi(2) * self.fit.inflation(cut)
+    fn noise_variance(&self, breakpoint: usize) -> f64 {
+        self.fit.std_dev().powi(2) * self.fit.variance_inflation(breakpoint)
+    }
+}
+
+fn required_ramp_advantage(breakpoint_count: usize) -> f64 {
+    if breakpoint_count == 1 {
+        SINGLE_RAMP_MARGIN
+    } else {
+        -MARGIN_PER_BREAKPOINT * (breakpoint_count - 1) as f64
     }
 }

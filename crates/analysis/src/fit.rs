@@ -1,140 +1,175 @@
-//! The levels, the cards' offsets and the noise of a series, given where it is cut.
+//! Estimates the levels, the cards' offsets and the noise of a series, given its breakpoints.
 
 use std::ops::Range;
 
-use crate::cards::offsets_within_segments;
+use crate::card_offsets::offsets_by_regression;
 use crate::robust::{
-    CLAMP_DEVIATIONS, LEAST_DEVIATION, deviation, deviation_of_neighbours, mean, median,
+    MIN_STD_DEV, WINSORISING_SIGMAS, dot, mean, median, robust_std_dev, std_dev_from_differences,
 };
 use crate::series::{Series, segments};
 
-/// Until a series shows otherwise its noise is taken to wander, since wandering is what passes for steps.
-const PRIOR_CORRELATION: f64 = 0.5;
-const PRIOR_CORRELATION_POINTS: f64 = 30.0;
-const MOST_CORRELATION: f64 = 0.8;
+/// The noise is assumed to be autocorrelated until a series shows otherwise, because autocorrelated
+/// noise is what passes for steps. The prior is worth `PRIOR_AUTOCORRELATION_POINTS` results.
+const PRIOR_AUTOCORRELATION: f64 = 0.5;
+const PRIOR_AUTOCORRELATION_POINTS: f64 = 30.0;
+const MAX_AUTOCORRELATION: f64 = 0.8;
 
-/// Noise with the most correlation spreads 1 / √(1 - 0.8) times as far as neighbours show. Anything more is a drift
-/// or a missed step, and must not hide other steps.
-const MOST_SPREAD_OVER_NEIGHBOURS: f64 = 2.24;
+/// With the highest autocorrelation, the noise is 1 / √(1 - 0.8) times as large as the differences
+/// between neighbours show. Anything more is a drift or a missed step, and must not hide other steps.
+const MAX_STD_DEV_RATIO: f64 = 2.24;
 
+/// A model of a series. Breakpoints are numbered from 1: breakpoint `n` lies at the position
+/// `bounds[n]`, between `levels[n - 1]` and `levels[n]`.
 pub struct Fit {
-    /// 0, each cut and the series' length.
+    /// 0, the position of each breakpoint, and the series' length.
     pub bounds: Vec<usize>,
     /// Each segment's level on a card with no offset.
     pub levels: Vec<f64>,
+    /// Each card's offset.
     pub offsets: Vec<f64>,
-    /// The series' logarithms with spikes pulled in, and the offsets left in.
-    pub cleaned: Vec<f64>,
-    /// The standard deviation of one result, which may be 0.
-    pub spread: f64,
+    /// The winsorised logarithms of the times. They still include the cards' offsets.
+    pub winsorised: Vec<f64>,
+    /// The standard deviation of one result. It may be 0, so divide by `std_dev()` instead.
+    pub raw_std_dev: f64,
     pub degrees_of_freedom: f64,
-    /// Of each residual with the next.
-    pub correlation: f64,
+    /// The correlation of each residual with the next.
+    pub autocorrelation: f64,
 }
 
 impl Fit {
-    /// `offsets` is a first guess, for telling spikes from cards.
-    pub fn new(series: &Series, bounds: Vec<usize>, offsets: &[f64]) -> Self {
-        let fit = Self::from_guess(series, bounds, offsets);
-        if offsets.len() > 1 {
-            Self::from_guess(series, fit.bounds, &fit.offsets)
-        } else {
-            fit
+    /// `initial_offsets` are a first estimate, which is needed to tell outliers from slow cards.
+    pub fn new(series: &Series, bounds: Vec<usize>, initial_offsets: &[f64]) -> Self {
+        let first = Self::estimate(series, bounds, initial_offsets);
+        if series.card_count() == 1 {
+            return first;
         }
+        Self::estimate(series, first.bounds, &first.offsets)
     }
 
-    fn from_guess(series: &Series, bounds: Vec<usize>, offsets: &[f64]) -> Self {
-        let mut residuals = series.corrected(offsets);
-        let most_spread =
-            MOST_SPREAD_OVER_NEIGHBOURS * deviation_of_neighbours(&residuals, series.tick);
+    fn estimate(series: &Series, bounds: Vec<usize>, initial_offsets: &[f64]) -> Self {
+        let resolution = series.resolution;
+        let mut residuals = series.corrected(initial_offsets);
+        let max_std_dev = MAX_STD_DEV_RATIO * std_dev_from_differences(&residuals, resolution);
         for segment in segments(&bounds) {
-            let values = &mut residuals[segment];
-            let centre = median(&mut values.to_vec());
-            // With two modes the median is in one of them, so move on to the mean of what is near.
-            let reach = CLAMP_DEVIATIONS
-                * deviation(values.iter().map(|value| value - centre), series.tick);
-            let shift: f64 = values
-                .iter()
-                .map(|value| (value - centre).clamp(-reach, reach))
-                .sum();
-            let centre = centre + shift / values.len() as f64;
-            values.iter_mut().for_each(|value| *value -= centre);
+            subtract_centre(&mut residuals[segment], resolution);
         }
-        let degrees_of_freedom = (series.len() + 2)
-            .saturating_sub(bounds.len() + offsets.len())
-            .max(1) as f64;
-        let unbiasing = (series.len() as f64 / degrees_of_freedom).sqrt();
-        let spread =
-            (deviation(residuals.iter().copied(), series.tick) * unbiasing).min(most_spread);
-        let noise = spread.max(LEAST_DEVIATION);
 
-        let reach = CLAMP_DEVIATIONS * noise;
-        let mut cleaned = series.logs.clone();
-        for (value, residual) in cleaned.iter_mut().zip(&mut residuals) {
-            let pulled = residual.clamp(-reach, reach);
-            *value += pulled - *residual;
-            *residual = pulled;
+        // The parameters are a level for each segment, and an offset for each card but one.
+        let segment_count = bounds.len() - 1;
+        let parameter_count = segment_count + series.card_count() - 1;
+        let degrees_of_freedom = series.len().saturating_sub(parameter_count).max(1) as f64;
+        let bias_correction = (series.len() as f64 / degrees_of_freedom).sqrt();
+        let residual_std_dev = robust_std_dev(residuals.iter().copied(), resolution);
+        let raw_std_dev = (residual_std_dev * bias_correction).min(max_std_dev);
+        let std_dev = raw_std_dev.max(MIN_STD_DEV);
+
+        let limit = WINSORISING_SIGMAS * std_dev;
+        let mut winsorised = series.log_times.clone();
+        for (value, residual) in winsorised.iter_mut().zip(&mut residuals) {
+            let clamped = residual.clamp(-limit, limit);
+            *value += clamped - *residual;
+            *residual = clamped;
         }
-        let offsets = match offsets.len() {
-            1 => vec![0.0],
-            _ => offsets_within_segments(series, &cleaned, &bounds, noise),
+
+        let offsets = if series.card_count() == 1 {
+            vec![0.0]
+        } else {
+            offsets_by_regression(series, &winsorised, &bounds, std_dev)
         };
-        let corrected = series.without_offsets(&cleaned, &offsets);
+        let corrected = series.subtract_offsets(&winsorised, &offsets);
         let levels = segments(&bounds)
             .map(|segment| mean(&corrected[segment]))
             .collect();
-        let correlation = correlation(&residuals, bounds.len() - 1);
+
         Self {
             bounds,
             levels,
             offsets,
-            cleaned,
-            spread,
+            winsorised,
+            raw_std_dev,
             degrees_of_freedom,
-            correlation,
+            autocorrelation: autocorrelation(&residuals, segment_count),
         }
     }
 
-    pub fn deviation(&self) -> f64 {
-        self.spread.max(LEAST_DEVIATION)
+    /// Returns the standard deviation of one result, raised where needed so that it is positive.
+    pub fn std_dev(&self) -> f64 {
+        self.raw_std_dev.max(MIN_STD_DEV)
     }
 
-    /// The cuts' numbers. Cut `n` lies at `bounds[n]`, between `levels[n - 1]` and `levels[n]`.
-    pub fn cuts(&self) -> Range<usize> {
+    /// Returns the numbers of the breakpoints.
+    pub fn breakpoints(&self) -> Range<usize> {
         1..self.levels.len()
     }
 
-    /// The two segments that meet at a cut.
-    pub fn around(&self, cut: usize) -> Range<usize> {
-        self.bounds[cut - 1]..self.bounds[cut + 1]
+    /// Returns the positions of the two segments that meet at a breakpoint.
+    pub fn segments_around(&self, breakpoint: usize) -> Range<usize> {
+        self.bounds[breakpoint - 1]..self.bounds[breakpoint + 1]
     }
 
-    pub fn step(&self, cut: usize) -> f64 {
-        self.levels[cut] - self.levels[cut - 1]
+    pub fn segment_length(&self, segment: usize) -> usize {
+        self.bounds[segment + 1] - self.bounds[segment]
     }
 
-    /// How many times more a step between two segments varies than it would if the noise were independent.
-    pub fn inflation(&self, cut: usize) -> f64 {
+    /// Returns the length of the shorter of the two segments that meet at a breakpoint.
+    pub fn shorter_side(&self, breakpoint: usize) -> usize {
+        self.segment_length(breakpoint - 1)
+            .min(self.segment_length(breakpoint))
+    }
+
+    /// Returns how far the level rises at a breakpoint.
+    pub fn step(&self, breakpoint: usize) -> f64 {
+        self.levels[breakpoint] - self.levels[breakpoint - 1]
+    }
+
+    /// Returns the factor by which autocorrelation increases the variance of a breakpoint's step.
+    pub fn variance_inflation(&self, breakpoint: usize) -> f64 {
         let points = self.degrees_of_freedom;
-        let correlation = (self.correlation * points
-            + PRIOR_CORRELATION * PRIOR_CORRELATION_POINTS)
-            / (points + PRIOR_CORRELATION_POINTS);
-        let r = correlation.clamp(0.0, MOST_CORRELATION);
-        // The sum of r^|i - j| over all pairs of n points, divided by n².
-        let variance_of_mean = |n: f64| {
-            (1.0 + r) / (1.0 - r) / n - 2.0 * r * (1.0 - r.powf(n)) / (n * (1.0 - r)).powi(2)
-        };
-        let [before, after] =
-            [cut, cut + 1].map(|end| (self.bounds[end] - self.bounds[end - 1]) as f64);
-        (variance_of_mean(before) + variance_of_mean(after)) / (1.0 / before + 1.0 / after)
+        let weighted_sum =
+            self.autocorrelation * points + PRIOR_AUTOCORRELATION * PRIOR_AUTOCORRELATION_POINTS;
+        let posterior = weighted_sum / (points + PRIOR_AUTOCORRELATION_POINTS);
+        let autocorrelation = posterior.clamp(0.0, MAX_AUTOCORRELATION);
+
+        let points_before = self.segment_length(breakpoint - 1) as f64;
+        let points_after = self.segment_length(breakpoint) as f64;
+        let variance = variance_of_mean(points_before, autocorrelation)
+            + variance_of_mean(points_after, autocorrelation);
+        let variance_if_independent = 1.0 / points_before + 1.0 / points_after;
+        variance / variance_if_independent
     }
 }
 
-fn correlation(residuals: &[f64], segments: usize) -> f64 {
-    let squares: f64 = residuals.iter().map(|residual| residual * residual).sum();
-    let products: f64 = residuals.windows(2).map(|pair| pair[0] * pair[1]).sum();
+/// Turns a segment's values into residuals from their robust centre.
+fn subtract_centre(values: &mut [f64], resolution: f64) {
+    // With two modes, the median lies in one of them. So the centre is the winsorised mean.
+    let median = median(&mut values.to_vec());
+    let deviations = values.iter().map(|value| value - median);
+    let limit = WINSORISING_SIGMAS * robust_std_dev(deviations.clone(), resolution);
+    let clamped_sum: f64 = deviations
+        .map(|deviation| deviation.clamp(-limit, limit))
+        .sum();
+    let centre = median + clamped_sum / values.len() as f64;
+
+    for value in values {
+        *value -= centre;
+    }
+}
+
+/// Returns the variance of the mean of `n` points of AR(1) noise with variance 1 and autocorrelation
+/// `r`. That is the sum of r^|i - j| over all pairs of points, divided by n².
+fn variance_of_mean(n: f64, r: f64) -> f64 {
+    (1.0 + r) / (1.0 - r) / n - 2.0 * r * (1.0 - r.powf(n)) / (n * (1.0 - r)).powi(2)
+}
+
+/// Estimates the autocorrelation at lag 1.
+fn autocorrelation(residuals: &[f64], segment_count: usize) -> f64 {
     let points = residuals.len() as f64;
-    let seen = products / (squares + points * (LEAST_DEVIATION / 10.0).powi(2));
+    let sum_of_squares = dot(residuals, residuals);
+    let sum_of_products = dot(residuals, &residuals[1..]);
+    // The small extra variance keeps a constant series from dividing by zero.
+    let observed = sum_of_products / (sum_of_squares + points * (MIN_STD_DEV / 10.0).powi(2));
+
     // Each fitted level takes about (1 + 3r) / n off the estimate (Kendall, 1954).
-    (seen + segments as f64 * (1.0 + 3.0 * seen) / points).clamp(0.0, MOST_CORRELATION)
+    let bias = segment_count as f64 * (1.0 + 3.0 * observed) / points;
+    (observed + bias).clamp(0.0, MAX_AUTOCORRELATION)
 }

@@ -1,32 +1,42 @@
-//! Finds the lasting changes in a series of results. docs/detection.md gives the method and its limits.
+//! Finds the lasting changes in a series of results. docs/detection.md gives the method and its
+//! limits.
 //!
-//! Every function passes over times that are not finite and positive; indices still count them.
+//! A measured series is modelled as the logarithm of time = level + card offset + noise. The level
+//! is constant within a *segment*, and a *breakpoint* is where one segment ends and the next begins.
+//! `segmentation` finds the breakpoints, and `drift` turns them into steps and drifts.
+//!
+//! Every function skips times that are not finite and positive, but indices still count them.
 
 #![forbid(unsafe_code)]
 
-mod cards;
+mod card_comparison;
+mod card_offsets;
 mod drift;
-mod evidence;
-mod exact;
+mod expected_noise;
 mod fit;
+mod level;
+mod log_scale;
 mod measured;
+mod noiseless;
 mod place;
-mod present;
+mod propose;
 mod ramp;
 mod robust;
 mod scan;
-mod search;
-mod segment;
+mod segmentation;
 mod series;
+mod significance;
 
-pub use present::{Level, level, offsets};
+pub use card_comparison::offsets;
+pub use expected_noise::{noise_between_runs, noise_of_programs};
+pub use level::{Level, level};
 use series::Series;
 
 /// One result of a series.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
     pub time_ns: f64,
-    /// The card that measured it or, in a series without noise, the emulator's version.
+    /// The card that measured the time or, in a series without noise, the emulator's version.
     pub source: u32,
 }
 
@@ -36,62 +46,35 @@ impl Point {
     }
 }
 
+/// Whether the times of a series vary by chance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Noise {
+    /// The times were measured, so a change must stand out from their variation.
     Measured,
-    /// The same input always gives the same time, so one result is enough.
+    /// The same input always gives the same time, so one result is enough to show a change.
     None,
 }
 
 /// A step or a drift. Both times are as the source of `points[index]` would give them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Change {
-    /// The first point at the new level; for a drift, the first that has clearly left the old one.
+    /// The first point at the new level. For a drift, it is the first point that has clearly left
+    /// the old level.
     pub index: usize,
     pub before_ns: f64,
-    /// For a drift, where it ended or has got to.
+    /// For a drift, this is the time at which it ended, or which it has reached so far.
     pub after_ns: f64,
     pub is_drift: bool,
 }
 
-/// The lasting changes of at least `threshold` (0.01 is 1%), in both directions and in order.
+/// Finds the lasting changes of at least `threshold` (0.01 is 1%), up or down, in the order of
+/// their indices.
 pub fn changes(points: &[Point], noise: Noise, threshold: f64) -> Vec<Change> {
     match noise {
-        Noise::None => exact::changes(points, threshold),
-        Noise::Measured => Series::new(points)
-            .map_or_else(Vec::new, |series| measured::changes(&series, threshold)),
+        Noise::None => noiseless::changes(points, threshold),
+        Noise::Measured => match Series::new(points) {
+            Some(series) => measured::changes(&series, threshold),
+            None => Vec::new(),
+        },
     }
-}
-
-/// The inverse of the logarithm, kept finite and positive even where the times span hundreds of decades.
-fn from_log(log: f64) -> f64 {
-    log.exp().clamp(f64::MIN_POSITIVE, f64::MAX)
-}
-
-/// The relative deviation between runs of one launch on a GPU, where nothing more is known of it.
-///
-/// Its samples do not show this. Besides a share, each process shifts all of its times; docs/performance.md has the data.
-pub fn noise_between_runs(time_ns: f64) -> f64 {
-    const SHARE: f64 = 0.003;
-    const SHIFT_NS: f64 = 100.0;
-    // No launch is shorter, so a program that says less has divided the time of many.
-    const SHORTEST_NS: f64 = 1000.0;
-    SHARE.hypot(SHIFT_NS / time_ns.max(SHORTEST_NS))
-}
-
-/// The same for a program that times itself. A host shares its cores and caches with all else there.
-pub fn noise_of_programs(time_ns: f64, is_on_a_host: bool) -> f64 {
-    if is_on_a_host {
-        0.06
-    } else {
-        2.0 * noise_between_runs(time_ns)
-    }
-}
-
-/// Whether a difference of logarithms is a move of at least `threshold`.
-fn reaches(log_ratio: f64, threshold: f64) -> bool {
-    // 1000 to 1010 is 1%, whichever way the logarithms were rounded.
-    const ROUNDING: f64 = 1e-12;
-    let size = log_ratio.exp_m1().abs();
-    size > ROUNDING && size + ROUNDING >= threshold
 }

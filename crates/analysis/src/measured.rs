@@ -1,42 +1,67 @@
-//! Changes in a measured series: those that its cards share, and the steps of one card alone.
+//! Finds the changes in a measured series: those that its cards share, and the steps of one card alone.
 
 use crate::Change;
 use crate::drift::steps_and_drifts;
 use crate::fit::Fit;
-use crate::segment::segment;
+use crate::segmentation::fit_segments;
 use crate::series::Series;
 
 pub fn changes(series: &Series, threshold: f64) -> Vec<Change> {
-    let shared = segment(series);
-    let mut changes = steps_and_drifts(series, &shared, threshold);
-    // Among the results of its siblings, those of one card that has slowed look like spikes.
-    for card in series.of_each_card() {
-        let own = segment(&card);
-        let is_own =
-            |change: &Change| !change.is_drift && !is_shared(change, &card, &own, series, &shared);
-        changes.extend(
-            steps_and_drifts(&card, &own, threshold)
-                .into_iter()
-                .filter(is_own),
-        );
+    let all_cards = FittedSeries::new(series);
+    let mut changes = steps_and_drifts(series, &all_cards.fit, threshold);
+
+    // Among the results of the other cards, those of one card that has slowed look like outliers.
+    // So each card's results are searched alone too.
+    for card_series in series.split_by_card() {
+        let one_card = FittedSeries::new(&card_series);
+        for change in steps_and_drifts(&card_series, &one_card.fit, threshold) {
+            if !change.is_drift && !is_shared(&change, &one_card, &all_cards) {
+                changes.push(change);
+            }
+        }
     }
+
     changes.sort_by_key(|change| change.index);
     changes.dedup_by_key(|change| change.index);
     changes
 }
 
-/// Whether the whole series is cut the same way between the middles of the card's segments around `change`.
-fn is_shared(change: &Change, card: &Series, own: &Fit, series: &Series, shared: &Fit) -> bool {
-    let cut = own.bounds.partition_point(|&at| {
-        card.indices
-            .get(at)
-            .is_some_and(|&index| index < change.index)
-    });
-    let [from, to] =
-        [cut - 1, cut].map(|start| card.indices[own.bounds[start].midpoint(own.bounds[start + 1])]);
-    let index_of = |cut: usize| series.indices[shared.bounds[cut]];
-    let first =
-        shared.bounds[..shared.levels.len()].partition_point(|&at| series.indices[at] <= from);
-    let mut nearby = (first..shared.levels.len()).take_while(|&cut| index_of(cut) <= to);
-    nearby.any(|other| shared.step(other) * own.step(cut) > 0.0)
+/// A series and its fit. Two of them are compared by indices, because their positions differ.
+struct FittedSeries<'a> {
+    series: &'a Series,
+    fit: Fit,
+}
+
+impl<'a> FittedSeries<'a> {
+    fn new(series: &'a Series) -> Self {
+        Self {
+            series,
+            fit: fit_segments(series),
+        }
+    }
+
+    /// Returns the number of the first breakpoint at or after `index`. If there is none, the number
+    /// is one past the last breakpoint.
+    fn first_breakpoint_from(&self, index: usize) -> usize {
+        let segment_starts = &self.fit.bounds[..self.fit.levels.len()];
+        segment_starts.partition_point(|&position| self.series.indices[position] < index)
+    }
+
+    fn middle_index(&self, segment: usize) -> usize {
+        let bounds = &self.fit.bounds;
+        self.series.indices[bounds[segment].midpoint(bounds[segment + 1])]
+    }
+}
+
+/// Tells whether the whole series has a step in the same direction as one card's `change`, somewhere
+/// between the middles of the card's two segments.
+fn is_shared(change: &Change, one_card: &FittedSeries, all_cards: &FittedSeries) -> bool {
+    let breakpoint = one_card.first_breakpoint_from(change.index);
+    let step = one_card.fit.step(breakpoint);
+    let middle_before = one_card.middle_index(breakpoint - 1);
+    let middle_after = one_card.middle_index(breakpoint);
+
+    let first = all_cards.first_breakpoint_from(middle_before + 1);
+    let end = all_cards.first_breakpoint_from(middle_after + 1);
+    (first..end).any(|other| all_cards.fit.step(other) * step > 0.0)
 }

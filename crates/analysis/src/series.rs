@@ -1,114 +1,160 @@
-//! A measured series in the form that the statistics need.
+//! Puts a measured series into the form that the statistics need.
+//!
+//! A *position* counts the usable points only. An *index* counts all of the caller's points.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use crate::Point;
 
-/// With this many cards that each gave only a result or two, cards are not kept but rented by the run.
-const CROWD_OF_CARDS: usize = 8;
+/// A card with no more results than this is a rare card.
+const MAX_RESULTS_OF_RARE_CARD: usize = 2;
 
-/// Times that never differ by less than this are steady with spikes, rather than rounded.
-const LARGEST_TICK: f64 = 0.04;
+/// This many rare cards mean that cards are rented by the run. They are then pooled into one card.
+const MIN_RARE_CARDS_TO_POOL: usize = 8;
 
-/// The usable points, at least one.
+/// If the logarithms never differ by less than this, the times are not rounded. They are constant
+/// with outliers.
+const MAX_RESOLUTION: f64 = 0.04;
+
+/// The usable points of a series. There is at least one.
 #[derive(Default)]
 pub struct Series {
-    /// Logarithms of the times, so that noise, steps and cards' offsets all add.
-    pub logs: Vec<f64>,
-    /// Each point's card, numbered in order of first appearance.
+    /// The logarithms of the times. On this scale, noise, steps and the cards' offsets all add.
+    pub log_times: Vec<f64>,
+    /// Each point's card. Cards are numbered in the order of their first appearance.
     pub cards: Vec<usize>,
     /// Each point's index in the caller's slice.
     pub indices: Vec<usize>,
-    /// Each card's source. `None` stands for a crowd of cards, whose differences count as noise.
+    /// Each card's source. `None` stands for the pool of rare cards, whose differences count as noise.
     pub sources: Vec<Option<u32>>,
-    /// The least that one card's logarithm ever moves, which for rounded times is their resolution. It may be 0.
-    pub tick: f64,
+    /// The smallest move between successive logarithms of one card. For rounded times, this is the
+    /// timer's resolution. It may be 0.
+    pub resolution: f64,
 }
 
 impl Series {
+    /// Returns `None` if no point is usable.
     pub fn new(points: &[Point]) -> Option<Self> {
-        let indices: Vec<usize> = (0..points.len())
-            .filter(|&index| points[index].is_usable())
-            .collect();
-        let mut counts: HashMap<u32, usize> = HashMap::new();
-        for &index in &indices {
-            *counts.entry(points[index].source).or_default() += 1;
-        }
-        let is_rare = |count: usize| count <= 2;
-        let has_crowd = counts.values().filter(|&&count| is_rare(count)).count() >= CROWD_OF_CARDS;
+        let pooled_sources = sources_to_pool(points);
+        let mut series = Self::default();
+        let mut cards_by_source = HashMap::new();
 
-        let mut sources = Vec::new();
-        let mut numbers = HashMap::new();
-        let card_of = |&index: &usize| {
-            let source =
-                Some(points[index].source).filter(|source| !(has_crowd && is_rare(counts[source])));
-            *numbers.entry(source).or_insert_with(|| {
-                sources.push(source);
-                sources.len() - 1
-            })
-        };
-        let cards: Vec<usize> = indices.iter().map(card_of).collect();
-        let logs: Vec<f64> = indices
-            .iter()
-            .map(|&index| points[index].time_ns.ln())
-            .collect();
-        let mut latest = vec![None; sources.len()];
-        let moves = logs
-            .iter()
-            .zip(&cards)
-            .filter_map(|(&log, &card)| Some((log - latest[card].replace(log)?).abs()));
-        let tick = moves
-            .filter(|&size| size > 0.0 && size < LARGEST_TICK)
-            .reduce(f64::min)
-            .unwrap_or(0.0);
-        (!indices.is_empty()).then_some(Self {
-            logs,
-            cards,
-            indices,
-            sources,
-            tick,
-        })
+        for (index, point) in points.iter().enumerate() {
+            if !point.is_usable() {
+                continue;
+            }
+
+            let source = if pooled_sources.contains(&point.source) {
+                None
+            } else {
+                Some(point.source)
+            };
+            let card = *cards_by_source
+                .entry(source)
+                .or_insert(series.sources.len());
+            if card == series.sources.len() {
+                series.sources.push(source);
+            }
+            series.push(point.time_ns.ln(), card, index);
+        }
+
+        if series.log_times.is_empty() {
+            return None;
+        }
+        series.resolution = series.smallest_move();
+        Some(series)
     }
 
-    /// Each known card's results as a series of their own; none if there is only one card.
-    pub fn of_each_card(&self) -> Vec<Self> {
-        if self.sources.len() == 1 {
-            return Vec::new();
+    fn push(&mut self, log_time: f64, card: usize, index: usize) {
+        self.log_times.push(log_time);
+        self.cards.push(card);
+        self.indices.push(index);
+    }
+
+    fn smallest_move(&self) -> f64 {
+        let mut latest_by_card: Vec<Option<f64>> = vec![None; self.card_count()];
+        let mut smallest = MAX_RESOLUTION;
+
+        for (&log_time, &card) in self.log_times.iter().zip(&self.cards) {
+            if let Some(previous) = latest_by_card[card] {
+                let size = (log_time - previous).abs();
+                if size > 0.0 {
+                    smallest = smallest.min(size);
+                }
+            }
+            latest_by_card[card] = Some(log_time);
         }
-        let empty = |&source| Self {
-            sources: vec![source],
-            tick: self.tick,
-            ..Self::default()
-        };
-        let mut parts: Vec<Self> = self.sources.iter().map(empty).collect();
-        for (at, &card) in self.cards.iter().enumerate() {
-            parts[card].logs.push(self.logs[at]);
-            parts[card].cards.push(0);
-            parts[card].indices.push(self.indices[at]);
+
+        if smallest < MAX_RESOLUTION {
+            smallest
+        } else {
+            0.0
         }
+    }
+
+    /// Makes a series for each card, except for the pool of rare cards. Returns none if there is
+    /// only one card, since its series would be this one.
+    pub fn split_by_card(&self) -> Vec<Self> {
+        let mut parts = Vec::new();
+        if self.card_count() == 1 {
+            return parts;
+        }
+
+        for &source in &self.sources {
+            parts.push(Self {
+                sources: vec![source],
+                resolution: self.resolution,
+                ..Self::default()
+            });
+        }
+        for (position, &card) in self.cards.iter().enumerate() {
+            parts[card].push(self.log_times[position], 0, self.indices[position]);
+        }
+
         parts.retain(|part| part.sources[0].is_some());
         parts
     }
 
     pub fn len(&self) -> usize {
-        self.logs.len()
+        self.log_times.len()
     }
 
-    /// The logarithms without the cards' offsets.
+    pub fn card_count(&self) -> usize {
+        self.sources.len()
+    }
+
+    /// Returns the logarithms of the times, less the offsets of their cards.
     pub fn corrected(&self, offsets: &[f64]) -> Vec<f64> {
-        self.without_offsets(&self.logs, offsets)
+        self.subtract_offsets(&self.log_times, offsets)
     }
 
-    pub fn without_offsets(&self, logs: &[f64], offsets: &[f64]) -> Vec<f64> {
-        logs.iter()
+    /// Subtracts from each point's value the offset of the point's card.
+    pub fn subtract_offsets(&self, values: &[f64], offsets: &[f64]) -> Vec<f64> {
+        values
+            .iter()
             .zip(&self.cards)
-            .map(|(log, &card)| log - offsets[card])
+            .map(|(value, &card)| value - offsets[card])
             .collect()
     }
 }
 
-/// The segments between `bounds`, which are 0, each cut and the series' length.
+/// Returns the sources of the rare cards if there are enough to pool, and otherwise none.
+fn sources_to_pool(points: &[Point]) -> HashSet<u32> {
+    let mut result_counts: HashMap<u32, usize> = HashMap::new();
+    for point in points.iter().filter(|point| point.is_usable()) {
+        *result_counts.entry(point.source).or_default() += 1;
+    }
+
+    result_counts.retain(|_, count| *count <= MAX_RESULTS_OF_RARE_CARD);
+    if result_counts.len() < MIN_RARE_CARDS_TO_POOL {
+        return HashSet::new();
+    }
+    result_counts.into_keys().collect()
+}
+
+/// Lists the segments between `bounds`, which are 0, the position of each breakpoint, and the
+/// series' length.
 pub fn segments(bounds: &[usize]) -> impl Iterator<Item = Range<usize>> {
     bounds.windows(2).map(|pair| pair[0]..pair[1])
 }

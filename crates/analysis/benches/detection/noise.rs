@@ -1,55 +1,80 @@
-//! Seeded noise of four kinds, each with a standard deviation of 1.
+//! Generates seeded noise of four kinds, each with a standard deviation of 1.
 
 use std::f64::consts::TAU;
 
 use fastrand::Rng;
 
+const OUTLIER_PROBABILITY: f64 = 0.02;
+const OUTLIER_SIZE: f64 = 8.0;
+const MODE_DISTANCE: f64 = 0.95;
+const AUTOCORRELATION: f64 = 0.5;
+
 #[derive(Clone, Copy, Debug)]
-pub enum Kind {
+pub enum NoiseKind {
     Normal,
-    /// Student's t(3), and on top of its deviation of 1, spikes of +8 on 2% of points.
+    /// Student's t with 3 degrees of freedom. Rare outliers come on top of its standard deviation of 1.
     HeavyTails,
-    /// Two equally likely modes at ±0.95.
+    /// Two equally likely modes, one on each side of zero.
     Bimodal,
-    /// AR(1) with a coefficient of 0.5.
+    /// A first-order autoregressive process, AR(1).
     Correlated,
 }
 
-pub const KINDS: [Kind; 4] = [
-    Kind::Normal,
-    Kind::HeavyTails,
-    Kind::Bimodal,
-    Kind::Correlated,
+pub const NOISE_KINDS: [NoiseKind; 4] = [
+    NoiseKind::Normal,
+    NoiseKind::HeavyTails,
+    NoiseKind::Bimodal,
+    NoiseKind::Correlated,
 ];
 
-impl Kind {
+impl NoiseKind {
     pub fn sample(self, rng: &mut Rng, length: usize) -> Vec<f64> {
-        let mut previous = normal(rng);
-        let next = |_| {
-            previous = match self {
-                Self::Normal => normal(rng),
-                Self::HeavyTails => {
-                    // t(3) is a normal over √(χ²/3), and its deviation is √3.
-                    let chi_squared: f64 = (0..3).map(|_| normal(rng).powi(2)).sum();
-                    normal(rng) / chi_squared.sqrt() + if rng.f64() < 0.02 { 8.0 } else { 0.0 }
+        let mut values = Vec::with_capacity(length);
+        let mut value = normal(rng);
+        for _ in 0..length {
+            value = self.next_value(rng, value);
+            values.push(value);
+        }
+        values
+    }
+
+    fn next_value(self, rng: &mut Rng, previous: f64) -> f64 {
+        match self {
+            Self::Normal => normal(rng),
+            Self::HeavyTails => {
+                // t(3) is a normal variable divided by √(χ²/3), and its standard deviation is √3.
+                let chi_squared: f64 = (0..3).map(|_| normal(rng).powi(2)).sum();
+                let value = normal(rng) / chi_squared.sqrt();
+                let is_outlier = rng.f64() < OUTLIER_PROBABILITY;
+                if is_outlier {
+                    value + OUTLIER_SIZE
+                } else {
+                    value
                 }
-                Self::Bimodal => {
-                    (if rng.bool() { 0.95 } else { -0.95 }) + rest_of_unit(0.95) * normal(rng)
-                }
-                Self::Correlated => 0.5 * previous + rest_of_unit(0.5) * normal(rng),
-            };
-            previous
-        };
-        (0..length).map(next).collect()
+            }
+            Self::Bimodal => {
+                let mode = if rng.bool() {
+                    MODE_DISTANCE
+                } else {
+                    -MODE_DISTANCE
+                };
+                mode + remaining_std_dev(MODE_DISTANCE) * normal(rng)
+            }
+            Self::Correlated => {
+                AUTOCORRELATION * previous + remaining_std_dev(AUTOCORRELATION) * normal(rng)
+            }
+        }
     }
 }
 
-/// The deviation that makes a total of 1 with an independent `part`.
-fn rest_of_unit(part: f64) -> f64 {
-    (1.0 - part * part).sqrt()
+/// Returns the standard deviation that an independent term needs to bring the total up to 1.
+fn remaining_std_dev(std_dev: f64) -> f64 {
+    (1.0 - std_dev * std_dev).sqrt()
 }
 
-/// The Box-Muller transform.
+/// Draws a standard normal value by the Box-Muller transform.
 fn normal(rng: &mut Rng) -> f64 {
-    (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos()
+    let radius = (-2.0 * (1.0 - rng.f64()).ln()).sqrt();
+    let angle = TAU * rng.f64();
+    radius * angle.cos()
 }

@@ -1,101 +1,120 @@
-//! Makes the benchmark's series and scores a detector on them.
+//! Generates the benchmark's series and scores a detector on them.
 
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use warpfleet_analysis::{Noise, Point, changes};
 
-use crate::noise::Kind;
+use crate::noise::NoiseKind;
 
-const LENGTH: usize = 200;
-const NOISE: f64 = 0.01;
+const SERIES_LENGTH: usize = 200;
+const RELATIVE_STD_DEV: f64 = 0.01;
 
-/// Times in, the index of each change out.
+/// A detector takes a series of times and returns the index of each change.
 pub type Detector<'a> = &'a mut dyn FnMut(&[f64]) -> Vec<usize>;
 
-/// The crate's own detector, on one card and with the default threshold.
+/// Runs this crate's detector, on one card and with the default threshold.
 pub fn warpfleet(times: &[f64]) -> Vec<usize> {
     let points: Vec<Point> = times
         .iter()
         .map(|&time_ns| Point { time_ns, source: 0 })
         .collect();
-    changes(&points, Noise::Measured, 0.01)
-        .iter()
-        .map(|change| change.index)
-        .collect()
+    let found = changes(&points, Noise::Measured, 0.01);
+    found.iter().map(|change| change.index).collect()
 }
 
-/// Which series to use. A smaller count takes the first of the same series.
+pub struct SeriesWithStep {
+    pub times: Vec<f64>,
+    pub step_index: usize,
+}
+
+impl SeriesWithStep {
+    /// Generates a series that steps up by `size` somewhere in its middle half.
+    fn generate(rng: &mut Rng, kind: NoiseKind, size: f64) -> Self {
+        let step_index = rng.usize(SERIES_LENGTH / 4..SERIES_LENGTH * 3 / 4);
+
+        let mut times = Vec::new();
+        for (index, noise) in kind.sample(rng, SERIES_LENGTH).into_iter().enumerate() {
+            let level = if index < step_index { 1.0 } else { 1.0 + size };
+            times.push(1000.0 * level * (1.0 + RELATIVE_STD_DEV * noise));
+        }
+        Self { times, step_index }
+    }
+
+    fn is_step_among(&self, indices: &[usize], tolerance: usize) -> bool {
+        indices
+            .iter()
+            .any(|index| index.abs_diff(self.step_index) <= tolerance)
+    }
+}
+
+/// A reproducible set of series. A smaller count gives the first series of the same set.
 #[derive(Clone, Copy)]
-pub struct Sample {
+pub struct Dataset {
     pub seed: u64,
     pub count: usize,
 }
 
-impl Sample {
-    /// Series that step up by `size` somewhere in their middle half, each with the place of its step.
-    pub fn series(self, kind: Kind, size: f64) -> impl Iterator<Item = (Vec<f64>, usize)> {
-        let mut rng =
-            Rng::with_seed(Rng::with_seed(self.seed ^ size.to_bits()).u64(..) ^ kind as u64).fork();
-        (0..self.count).map(move |_| {
-            let step = rng.usize(LENGTH / 4..LENGTH * 3 / 4);
-            let time = |(at, noise): (usize, f64)| {
-                1000.0 * (if at < step { 1.0 } else { 1.0 + size }) * (1.0 + NOISE * noise)
-            };
-            (
-                kind.sample(&mut rng, LENGTH)
-                    .into_iter()
-                    .enumerate()
-                    .map(time)
-                    .collect(),
-                step,
-            )
-        })
+impl Dataset {
+    /// Generates the series for one kind of noise and one size of step, which may be 0.
+    pub fn series(self, kind: NoiseKind, size: f64) -> impl Iterator<Item = SeriesWithStep> {
+        let seed_of_size = Rng::with_seed(self.seed ^ size.to_bits()).u64(..);
+        let mut rng = Rng::with_seed(seed_of_size ^ kind as u64).fork();
+        (0..self.count).map(move |_| SeriesWithStep::generate(&mut rng, kind, size))
     }
 
-    /// Per 1,000 points.
-    pub fn false_alarms(self, kind: Kind, detect: Detector) -> f64 {
-        self.per_thousand_points(
-            self.series(kind, 0.0)
-                .map(|(times, _)| detect(&times).len())
-                .sum(),
-        )
+    /// Returns the false alarms per 1,000 points.
+    pub fn false_alarms(self, kind: NoiseKind, detect: Detector) -> f64 {
+        let mut alarms = 0;
+        for series in self.series(kind, 0.0) {
+            alarms += detect(&series.times).len();
+        }
+        self.per_thousand_points(alarms)
     }
 
-    /// Per 1,000 points. Every place ever reported counts, so a false change that moves by a point counts twice.
-    pub fn false_alarms_when_rerun(self, kind: Kind, detect: Detector) -> f64 {
-        let ever_reported = |(times, _): (Vec<f64>, usize)| {
-            (1..=LENGTH)
-                .flat_map(|length| detect(&times[..length]))
-                .collect::<BTreeSet<_>>()
-                .len()
-        };
-        self.per_thousand_points(self.series(kind, 0.0).map(ever_reported).sum())
+    /// Returns the false alarms per 1,000 points when the detector runs again after each point. Every
+    /// index that is ever reported counts, so a false change that moves by a point counts twice.
+    pub fn false_alarms_when_rerun(self, kind: NoiseKind, detect: Detector) -> f64 {
+        let mut alarms = 0;
+        for series in self.series(kind, 0.0) {
+            let mut reported = BTreeSet::new();
+            for length in 1..=SERIES_LENGTH {
+                reported.extend(detect(&series.times[..length]));
+            }
+            alarms += reported.len();
+        }
+        self.per_thousand_points(alarms)
     }
 
-    /// The percentage of 2% steps placed within 5 points.
-    pub fn small_steps_placed(self, kind: Kind, detect: Detector) -> f64 {
-        let is_placed = |(times, step): &(Vec<f64>, usize)| {
-            detect(times).iter().any(|at| at.abs_diff(*step) <= 5)
-        };
-        self.percentage(self.series(kind, 0.02).filter(is_placed).count())
+    /// Returns the percentage of 2% steps that are placed within 5 points.
+    pub fn small_steps_placed(self, kind: NoiseKind, detect: Detector) -> f64 {
+        let mut placed = 0;
+        for series in self.series(kind, 0.02) {
+            if series.is_step_among(&detect(&series.times), 5) {
+                placed += 1;
+            }
+        }
+        self.percentage(placed)
     }
 
-    /// The percentage of 5% steps placed within 2 points when the series ends at their third point.
-    pub fn large_steps_found_early(self, kind: Kind, detect: Detector) -> f64 {
-        let is_found = |(times, step): &(Vec<f64>, usize)| {
-            detect(&times[..step + 3])
-                .iter()
-                .any(|at| at.abs_diff(*step) <= 2)
-        };
-        self.percentage(self.series(kind, 0.05).filter(is_found).count())
+    /// Returns the percentage of 5% steps that are placed within 2 points when the series ends at the
+    /// step's third point.
+    pub fn large_steps_found_early(self, kind: NoiseKind, detect: Detector) -> f64 {
+        let mut found = 0;
+        for series in self.series(kind, 0.05) {
+            let times_so_far = &series.times[..series.step_index + 3];
+            if series.is_step_among(&detect(times_so_far), 2) {
+                found += 1;
+            }
+        }
+        self.percentage(found)
     }
 
     fn per_thousand_points(self, alarms: usize) -> f64 {
-        1000.0 * alarms as f64 / (self.count * LENGTH) as f64
+        1000.0 * alarms as f64 / (self.count * SERIES_LENGTH) as f64
     }
 
-    fn percentage(self, series: usize) -> f64 {
-        100.0 * series as f64 / self.count as f64
+    fn percentage(self, series_count: usize) -> f64 {
+        100.0 * series_count as f64 / self.count as f64
     }
 }

@@ -1,11 +1,12 @@
-//! Times and sources that no benchmark should give.
+//! Tests times and sources that no benchmark should give.
 
 use fastrand::Rng;
 use warpfleet_analysis::{Noise, Point, changes, level, offsets};
 
-use crate::series::{describe, plateaus};
+use crate::assertions::describe;
+use crate::series::plateau;
 
-const ODD: [f64; 9] = [
+const EXTREME_TIMES: [f64; 9] = [
     f64::NAN,
     f64::INFINITY,
     f64::NEG_INFINITY,
@@ -16,80 +17,97 @@ const ODD: [f64; 9] = [
     1e300,
     f64::MAX,
 ];
+const USABLE_EXTREME_TIMES: [f64; 4] = [5e-324, 1e-300, 1e300, f64::MAX];
+const RATES: [f64; 5] = [0.0, 1e-9, 0.02, 0.2, 1.0];
 
-fn arbitrary(rng: &mut Rng) -> Vec<Point> {
-    let [odd, jumps, handovers, noise] =
-        [(); 4].map(|()| [0.0, 1e-9, 0.02, 0.2, 1.0][rng.usize(..5)]);
-    let (cards, longest) = (
-        [2, 5, u32::MAX][rng.usize(..3)],
-        [8, 30, 150][rng.usize(..3)],
-    );
-    let (mut level, mut source) = (1000.0, 0);
-    let length = rng.usize(..longest);
-    let next = |_| {
-        if rng.f64() < jumps {
-            level = if rng.f64() < odd {
-                ODD[rng.usize(5..9)]
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+fn arbitrary_series(rng: &mut Rng) -> Vec<Point> {
+    let extreme_rate = pick(rng, &RATES);
+    let step_rate = pick(rng, &RATES);
+    let handover_rate = pick(rng, &RATES);
+    let noise = pick(rng, &RATES);
+    let card_count = pick(rng, &[2, 5, u32::MAX]);
+    let max_length = pick(rng, &[8, 30, 150]);
+
+    let mut points = Vec::new();
+    let mut level_ns = 1000.0;
+    let mut source = 0;
+    for _ in 0..rng.usize(..max_length) {
+        if rng.f64() < step_rate {
+            level_ns = if rng.f64() < extreme_rate {
+                pick(rng, &USABLE_EXTREME_TIMES)
             } else {
-                level * (0.8 + 0.45 * rng.f64())
+                level_ns * (0.8 + 0.45 * rng.f64())
             };
         }
-        if rng.f64() < handovers {
-            source = rng.u32(..cards);
+        if rng.f64() < handover_rate {
+            source = rng.u32(..card_count);
         }
-        let time_ns = if rng.f64() < odd {
-            ODD[rng.usize(..9)]
+
+        let time_ns = if rng.f64() < extreme_rate {
+            pick(rng, &EXTREME_TIMES)
         } else {
-            level * (1.0 + noise * rng.f64())
+            level_ns * (1.0 + noise * rng.f64())
         };
-        Point { time_ns, source }
-    };
-    (0..length).map(next).collect()
+        points.push(Point { time_ns, source });
+    }
+    points
+}
+
+fn is_usable(time_ns: f64) -> bool {
+    time_ns.is_finite() && time_ns > 0.0
 }
 
 #[test]
 fn every_answer_is_finite_and_in_order() {
-    let is_time = |time_ns: f64| time_ns.is_finite() && time_ns > 0.0;
     for seed in 0..4000 {
         let mut rng = Rng::with_seed(seed);
-        let points = arbitrary(&mut rng);
-        let threshold = [0.01, 0.0, -1.0, f64::NAN][rng.usize(..4)];
+        let points = arbitrary_series(&mut rng);
+        let threshold = pick(&mut rng, &[0.01, 0.0, -1.0, f64::NAN]);
+
         for noise in [Noise::Measured, Noise::None] {
             let found = changes(&points, noise, threshold);
             assert!(found.is_sorted_by(|a, b| a.index < b.index), "seed {seed}");
-            let mut times = found.iter().flat_map(|change| {
-                [
+            for change in found {
+                let times_ns = [
                     change.before_ns,
                     change.after_ns,
                     points[change.index].time_ns,
-                ]
-            });
-            assert!(times.all(is_time), "seed {seed}: {found:?}");
+                ];
+                assert!(
+                    times_ns.into_iter().all(is_usable),
+                    "seed {seed}: {change:?}"
+                );
+            }
         }
-        let found = level(&points, rng.usize(..=points.len()), 0);
-        assert!(
-            found.is_none_or(|level| is_time(level.time_ns) && level.spread.is_finite()),
-            "seed {seed}: {found:?}"
-        );
-        assert!(
-            offsets(&points)
-                .iter()
-                .all(|&(_, offset)| offset.is_finite() && offset >= 1.0),
-            "seed {seed}"
-        );
+
+        let since = rng.usize(..=points.len());
+        if let Some(found) = level(&points, since, 0) {
+            assert!(is_usable(found.time_ns), "seed {seed}: {found:?}");
+            assert!(found.spread.is_finite(), "seed {seed}: {found:?}");
+        }
+
+        for (_source, offset) in offsets(&points) {
+            assert!(offset.is_finite() && offset >= 1.0, "seed {seed}");
+        }
     }
 }
 
 #[test]
-fn unusable_times_are_passed_over_and_still_counted() {
-    let points = plateaus(&[
-        (f64::NAN, 2),
-        (100.0, 10),
-        (0.0, 3),
-        (-5.0, 3),
-        (f64::INFINITY, 2),
-        (110.0, 10),
-    ]);
+fn unusable_times_are_skipped_and_still_counted() {
+    let points = [
+        plateau(f64::NAN, 2),
+        plateau(100.0, 10),
+        plateau(0.0, 3),
+        plateau(-5.0, 3),
+        plateau(f64::INFINITY, 2),
+        plateau(110.0, 10),
+    ]
+    .concat();
+
     for noise in [Noise::Measured, Noise::None] {
         assert_eq!(describe(&changes(&points, noise, 0.01)), "20: +10.0%");
     }

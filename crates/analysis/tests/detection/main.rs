@@ -1,4 +1,4 @@
-//! The detector on seeded series. The noise and the scoring are the benchmark's.
+//! Tests the detector on seeded series. The noise and the scoring are shared with the benchmark.
 
 #[path = "../../benches/detection/noise.rs"]
 mod noise;
@@ -6,6 +6,7 @@ mod noise;
 mod score;
 
 mod any_input;
+mod assertions;
 mod cards;
 mod drifts;
 mod emulated;

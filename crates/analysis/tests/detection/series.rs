@@ -1,35 +1,34 @@
-//! Makes series from a shape and noise, and checks what is found in them.
+//! Generates series for the tests, from a shape and noise.
+
+use std::iter::repeat_n;
 
 use fastrand::Rng;
-use warpfleet_analysis::{Change, Noise, Point, changes};
+use warpfleet_analysis::Point;
 
-use crate::noise::Kind;
+use crate::noise::NoiseKind;
 
 pub const BASE_NS: f64 = 10_000.0;
 
-/// Fifty series on card 0. `shape` gives each point's true time over `BASE_NS`.
+/// Generates fifty series on card 0. `shape` gives the true time at each index, as a multiple of
+/// `BASE_NS`.
 pub fn noisy(
-    kind: Kind,
-    deviation: f64,
+    kind: NoiseKind,
+    std_dev: f64,
     length: usize,
     shape: impl Fn(usize) -> f64,
 ) -> Vec<Vec<Point>> {
     let mut rng = Rng::with_seed(11);
-    let point = |(at, noise): (usize, f64)| Point {
-        time_ns: BASE_NS * shape(at) * (1.0 + deviation * noise),
-        source: 0,
-    };
-    (0..50)
-        .map(|_| {
-            kind.sample(&mut rng, length)
-                .into_iter()
-                .enumerate()
-                .map(point)
-                .collect()
-        })
-        .collect()
+    let mut all = Vec::new();
+    for _ in 0..50 {
+        let noises = kind.sample(&mut rng, length).into_iter().enumerate();
+        let times_ns =
+            noises.map(|(index, noise)| BASE_NS * shape(index) * (1.0 + std_dev * noise));
+        all.push(exact(times_ns));
+    }
+    all
 }
 
+/// Makes a series of these times on card 0.
 pub fn exact(times_ns: impl IntoIterator<Item = f64>) -> Vec<Point> {
     times_ns
         .into_iter()
@@ -37,66 +36,52 @@ pub fn exact(times_ns: impl IntoIterator<Item = f64>) -> Vec<Point> {
         .collect()
 }
 
-/// Each time as often as its count says.
-pub fn plateaus(levels: &[(f64, usize)]) -> Vec<Point> {
-    exact(
-        levels
-            .iter()
-            .flat_map(|&(time_ns, count)| std::iter::repeat_n(time_ns, count)),
-    )
+/// Makes a stretch of equal points on card 0.
+pub fn plateau(time_ns: f64, length: usize) -> Vec<Point> {
+    exact(repeat_n(time_ns, length))
 }
 
-/// The factor at `at` of a step of `size` that begins at `start`.
-pub fn step(at: usize, start: usize, size: f64) -> f64 {
-    if at < start { 1.0 } else { 1.0 + size }
+/// Gives every point of every series the source that `source_at` returns for its index.
+pub fn set_sources(all: &mut [Vec<Point>], source_at: impl Fn(usize) -> u32) {
+    for points in all {
+        for (index, point) in points.iter_mut().enumerate() {
+            point.source = source_at(index);
+        }
+    }
 }
 
-pub fn size(change: &Change) -> f64 {
-    change.after_ns / change.before_ns - 1.0
+/// A relative change of the time by `size`, from the index `start` on.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub start: usize,
+    pub size: f64,
 }
 
-pub fn measured(points: &[Point]) -> Vec<Change> {
-    changes(points, Noise::Measured, 0.01)
+impl Step {
+    pub fn new(start: usize, size: f64) -> Self {
+        Self { start, size }
+    }
+
+    pub fn factor_at(self, index: usize) -> f64 {
+        if index < self.start {
+            1.0
+        } else {
+            1.0 + self.size
+        }
+    }
 }
 
-/// As in `12: +5.0%, 40: drift -2.0%`.
-pub fn describe(changes: &[Change]) -> String {
-    let describe = |change: &Change| {
-        format!(
-            "{}: {}{:+.1}%",
-            change.index,
-            if change.is_drift { "drift " } else { "" },
-            100.0 * size(change)
-        )
-    };
-    changes.iter().map(describe).collect::<Vec<_>>().join(", ")
+/// Returns the shape of a series that has these steps.
+pub fn steps(steps: &[Step]) -> impl Fn(usize) -> f64 {
+    move |index| steps.iter().map(|step| step.factor_at(index)).product()
 }
 
-/// Noise now and then looks like a change, so one series in ten may come out wrong.
-#[track_caller]
-pub fn check(all: &[Vec<Point>], is_right: impl Fn(&[Change]) -> bool) {
-    let found = all.iter().map(|points| measured(points));
-    let wrong: Vec<String> = found
-        .filter(|found| !is_right(found))
-        .map(|found| describe(&found))
-        .collect();
-    assert!(
-        wrong.len() * 10 <= all.len(),
-        "{} of {} series are wrong: {wrong:#?}",
-        wrong.len(),
-        all.len()
-    );
+/// Returns the shape of a series that changes evenly by `size` in the course of 200 points.
+pub fn drift(size: f64) -> impl Fn(usize) -> f64 {
+    move |index| 1.0 + size * index as f64 / 200.0
 }
 
-/// These steps and no other change, each within 3 points of its place and a third of its size.
-#[track_caller]
-pub fn check_steps(all: &[Vec<Point>], expected: &[(usize, f64)]) {
-    let matches = |(change, &(index, wanted)): (&Change, &(usize, f64))| {
-        !change.is_drift
-            && change.index.abs_diff(index) <= 3
-            && (size(change) / wanted - 1.0).abs() < 1.0 / 3.0
-    };
-    check(all, |found| {
-        found.len() == expected.len() && found.iter().zip(expected).all(matches)
-    });
+/// This is the shape of a series that never changes.
+pub fn flat(_index: usize) -> f64 {
+    1.0
 }
