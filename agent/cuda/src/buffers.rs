@@ -1,14 +1,17 @@
-//! Device memory for one launch after another.
+//! Allocates the device memory of a launch, and reuses that of the previous launch where it can.
+
+use std::mem;
 
 use warpfleet_model::Reason;
 
 use crate::driver::{Allocation, Result, Span};
 
-/// The driver maps memory in pages of this size, so rounding up to it hides no access that would otherwise fault.
+/// The driver maps memory in pages of this size, so rounding up to it hides no access that would
+/// otherwise fault.
 const PAGE_BYTES: usize = 2 << 20;
 
-/// An allocation is used again only at its own size. Cutting buffers from one large block would be faster still, but an
-/// access far out of bounds would then go unnoticed.
+/// An allocation is reused only at its own size. Cutting buffers from one large block would be faster
+/// still, but an access far out of bounds would then go unnoticed.
 #[derive(Default)]
 pub struct Pool {
     in_use: Vec<Allocation>,
@@ -16,36 +19,39 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Ends the last launch's use of its memory.
+    /// Makes the last launch's memory available again, and frees what that launch did not reuse.
     pub fn recycle(&mut self) {
-        self.spare = std::mem::take(&mut self.in_use);
+        self.spare = mem::take(&mut self.in_use);
     }
 
-    /// Valid until the next `recycle`.
-    pub fn take(&mut self, bytes: u64, purpose: &str) -> Result<Span> {
-        let rounded = (bytes as usize).next_multiple_of(PAGE_BYTES);
-        let allocation = match self
-            .spare
-            .iter()
-            .position(|spare| spare.span().bytes == rounded)
-        {
-            Some(index) => Ok(self.spare.remove(index)),
-            None => Allocation::new(rounded).or_else(|_| {
-                self.spare.clear();
-                Allocation::new(rounded)
-            }),
-        };
-        let allocation = allocation.map_err(|reason| {
-            Reason::new(
-                reason.code,
-                format!(
-                    "cannot allocate {} MiB for {purpose}: {reason}",
-                    rounded >> 20
-                ),
-            )
+    /// Returns memory that is valid until the next `recycle`. An error message names the `purpose`.
+    pub fn allocate(&mut self, bytes: u64, purpose: &str) -> Result<Span> {
+        let rounded_bytes = (bytes as usize).next_multiple_of(PAGE_BYTES);
+        let allocation = self.reuse_or_allocate(rounded_bytes).map_err(|reason| {
+            let mib = rounded_bytes >> 20;
+            let text = format!("cannot allocate {mib} MiB for {purpose}: {reason}");
+            Reason::new(reason.code, text)
         })?;
+
         let span = allocation.span().part(0, bytes as usize);
         self.in_use.push(allocation);
         Ok(span)
+    }
+
+    fn reuse_or_allocate(&mut self, bytes: usize) -> Result<Allocation> {
+        let same_size = self
+            .spare
+            .iter()
+            .position(|spare| spare.span().bytes == bytes);
+        if let Some(index) = same_size {
+            return Ok(self.spare.remove(index));
+        }
+        if let Ok(allocation) = Allocation::new(bytes) {
+            return Ok(allocation);
+        }
+
+        // The spare allocations may be what fills the GPU.
+        self.spare.clear();
+        Allocation::new(bytes)
     }
 }

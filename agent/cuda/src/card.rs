@@ -1,15 +1,17 @@
-//! How a card stands before a program gets it. This makes no context, so it leaves the card free.
+//! Describes a card before a program runs on it. No CUDA context is made, so the card stays free.
 
 use std::collections::BTreeMap;
 
-use crate::Gpu;
+use crate::discover::Gpu;
+use crate::environment::Environment;
 use crate::monitor::Monitor;
 
 pub struct Card {
+    /// The facts about the card that are stored with the program's results.
     pub environment: BTreeMap<String, String>,
-    /// As CUDA_VISIBLE_DEVICES takes it.
+    /// The card's name in the form that `CUDA_VISIBLE_DEVICES` takes.
     pub visible_name: String,
-    /// The N of /dev/nvidiaN, where the driver says.
+    /// The N of `/dev/nvidiaN`, if the driver reports it.
     pub minor_number: Option<u32>,
 }
 
@@ -17,38 +19,22 @@ impl Card {
     pub fn of(gpu: &Gpu) -> Self {
         let uuid = gpu.target.uuid.clone().unwrap_or_default();
         let monitor = Monitor::new(&uuid);
-        let (reading, kind) = (
-            monitor.read(),
-            if gpu.target.device.name.contains(" MIG ") {
-                "MIG"
-            } else {
-                "GPU"
-            },
-        );
-        // An idle card's clocks say nothing of those that the program will get.
-        let facts = [
-            ("gpu", Some(gpu.target.device.name.clone())),
-            ("uuid", Some(uuid.clone())),
-            ("driver", monitor.driver_version.clone()),
-            ("cuda", Some(gpu.cuda_version.clone())),
-            (
-                "temperature_c",
-                reading
-                    .temperature_c
-                    .map(|temperature| temperature.to_string()),
-            ),
-            // The reading takes one of them for this process.
-            (
-                "other_processes",
-                reading.other_processes.map(|count| (count + 1).to_string()),
-            ),
-        ];
+        let reading = monitor.read();
+
+        // The clocks are left out, because those of an idle card say nothing about the program's.
+        let mut environment = Environment::new(gpu, &monitor);
+        environment.set("uuid", &uuid);
+        environment.set_if_known("temperature_c", reading.temperature_c);
+        if let Some(count) = reading.other_processes {
+            // The reading has subtracted one for this process, which is not on the card here.
+            environment.set("other_processes", count + 1);
+        }
+
+        let is_mig_instance = gpu.target.device.name.contains(" MIG ");
+        let prefix = if is_mig_instance { "MIG" } else { "GPU" };
         Self {
-            environment: facts
-                .into_iter()
-                .filter_map(|(name, fact)| Some((name.into(), fact?)))
-                .collect(),
-            visible_name: format!("{kind}-{uuid}"),
+            environment: environment.facts,
+            visible_name: format!("{prefix}-{uuid}"),
             minor_number: monitor.minor_number(),
         }
     }

@@ -1,66 +1,85 @@
-//! Verifies a launch's outputs without taking them off the device.
+//! Verifies a launch's outputs without copying them off the device.
 
-use warpfleet_model::{Check, Fill};
+use warpfleet_model::{Buffer, Check, Fill, bits_from};
 
 use crate::buffers::Pool;
-use crate::driver::{Result, Span};
-use crate::session::Prepared;
+use crate::driver::{Result, Span, Stream};
+use crate::prepared::PreparedLaunch;
 
-/// What the outputs should hold: each buffer's index, and a span with its right contents.
-pub struct Answers<'a> {
+/// Device copies of what the launch's output buffers should hold.
+pub struct ExpectedOutputs<'a> {
     check: &'a Check,
-    spans: Vec<(usize, Span)>,
+    outputs: Vec<ExpectedOutput>,
 }
 
-impl<'a> Answers<'a> {
-    /// Runs the reference on fresh buffers and keeps what it wrote.
-    pub fn work_out(check: &'a Check, prepared: &Prepared<'_>, pool: &mut Pool) -> Result<Self> {
-        let mut spans = Vec::new();
-        let mut room_for = |index: usize| {
-            let buffer = &prepared.launch.buffers[index];
-            let span = pool.take(buffer.bytes(), &format!("the expected `{}`", buffer.name))?;
-            spans.push((index, span));
-            Ok::<_, warpfleet_model::Reason>((buffer, span))
-        };
+struct ExpectedOutput {
+    /// An index into the launch's buffers.
+    buffer_index: usize,
+    contents: Span,
+}
+
+impl<'a> ExpectedOutputs<'a> {
+    /// Runs the reference on fresh buffers and keeps what it wrote. Outputs whose contents are known
+    /// beforehand are uploaded.
+    pub fn compute(
+        check: &'a Check,
+        prepared: &PreparedLaunch<'_>,
+        pool: &mut Pool,
+    ) -> Result<Self> {
         if !check.outputs.is_empty() {
-            prepared.run_afresh(&prepared.kernels(&check.reference)?, "the reference")?;
+            let reference = prepared.kernels(&check.reference)?;
+            prepared.initialise_memory()?;
+            prepared.run_once(&reference, "the reference")?;
         }
-        for &index in &check.outputs {
+
+        let mut outputs = Vec::new();
+        for &buffer_index in &check.outputs {
+            let buffer = &prepared.launch.buffers[buffer_index];
+            let contents = allocate_expected(pool, buffer)?;
             prepared
                 .stream
-                .copy(prepared.span(index), room_for(index)?.1)?;
+                .copy(prepared.span(buffer_index), contents)?;
+            outputs.push(ExpectedOutput {
+                buffer_index,
+                contents,
+            });
         }
+
         for expected in &check.expected {
-            let (buffer, span) = room_for(expected.buffer)?;
-            prepared
-                .stream
-                .upload(expected.bytes(buffer, prepared.blobs)?, span)?;
+            let buffer_index = expected.buffer;
+            let buffer = &prepared.launch.buffers[buffer_index];
+            let contents = allocate_expected(pool, buffer)?;
+            let bytes = expected.bytes(buffer, prepared.blobs)?;
+            prepared.stream.upload(bytes, contents)?;
+            outputs.push(ExpectedOutput {
+                buffer_index,
+                contents,
+            });
         }
-        Ok(Self { check, spans })
+        Ok(Self { check, outputs })
     }
 
-    /// After one run of the timed calls on fresh buffers.
-    pub fn verify(&self, prepared: &Prepared<'_>) -> Result<()> {
-        for &(index, expected) in &self.spans {
-            let (buffer, actual) = (&prepared.launch.buffers[index], prepared.span(index));
-            let verdict =
-                prepared
-                    .support
-                    .compare(buffer, actual, expected, self.check.tolerance)?;
-            if verdict.wrong > 0 {
-                let (first, size) = (verdict.first_wrong_index, buffer.element.bytes());
-                let bits = |span: Span| {
-                    let bytes = prepared
-                        .stream
-                        .download(span.part(first as usize * size, size));
-                    bytes.map(|bytes| warpfleet_model::bits_from(&bytes))
-                };
+    /// Compares the outputs. The timed calls must have run exactly once on fresh buffers.
+    pub fn verify(&self, prepared: &PreparedLaunch<'_>) -> Result<()> {
+        let tolerance = self.check.tolerance;
+        for output in &self.outputs {
+            let buffer = &prepared.launch.buffers[output.buffer_index];
+            let actual = prepared.span(output.buffer_index);
+            let expected = output.contents;
+            let verdict = prepared
+                .support
+                .compare(buffer, actual, expected, tolerance)?;
+
+            if verdict.wrong_count > 0 {
+                let index = verdict.first_wrong_index;
+                let actual_bits = download_element(prepared.stream, buffer, actual, index)?;
+                let expected_bits = download_element(prepared.stream, buffer, expected, index)?;
                 return Err(Check::wrong_output(
                     buffer,
-                    verdict.wrong,
-                    first,
-                    bits(actual)?,
-                    bits(expected)?,
+                    verdict.wrong_count,
+                    index,
+                    actual_bits,
+                    expected_bits,
                 ));
             }
             if buffer.fill == Fill::Poison && !verdict.is_any_expected_written {
@@ -69,4 +88,15 @@ impl<'a> Answers<'a> {
         }
         Ok(())
     }
+}
+
+fn allocate_expected(pool: &mut Pool, buffer: &Buffer) -> Result<Span> {
+    pool.allocate(buffer.bytes(), &format!("the expected `{}`", buffer.name))
+}
+
+/// Returns the bits of one element of `span`, which has the layout of `buffer`.
+fn download_element(stream: Stream, buffer: &Buffer, span: Span, index: u64) -> Result<u64> {
+    let size = buffer.element.bytes();
+    let bytes = stream.download(span.part(index as usize * size, size))?;
+    Ok(bits_from(&bytes))
 }

@@ -1,4 +1,4 @@
-//! The GPUs that this process can see.
+//! Lists the GPUs that this process can see.
 
 use warpfleet_model::{ComputeCapability, Device, Target};
 
@@ -11,46 +11,52 @@ pub struct Gpu {
     pub(crate) handle: driver::Device,
 }
 
-/// Fails with the reason if there is no usable driver.
+/// Describes every GPU. If there is no usable driver, the error says why.
 pub fn discover() -> Result<Vec<Gpu>, String> {
-    let (cuda_version, devices) = driver::initialise()?;
-    let gpu = |handle| {
-        describe(handle).map(|target| Gpu {
-            target,
-            cuda_version: cuda_version.clone(),
+    let driver = driver::initialise()?;
+
+    let mut gpus = Vec::new();
+    for handle in driver.devices {
+        gpus.push(Gpu {
+            target: describe(handle).map_err(|reason| reason.text)?,
+            cuda_version: driver.cuda_version.clone(),
             handle,
-        })
-    };
-    devices
-        .into_iter()
-        .map(gpu)
-        .collect::<Result<_, _>>()
-        .map_err(|reason| reason.text)
+        });
+    }
+    Ok(gpus)
 }
 
 fn describe(handle: driver::Device) -> driver::Result<Target> {
     let get = |attribute| handle.attribute(attribute);
+
     // Data moves on both edges of the memory clock.
-    let transfers_per_s = 2e3 * f64::from(get(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?);
+    let memory_clock_khz = get(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+    let transfers_per_s = 2e3 * f64::from(memory_clock_khz);
+
+    let name = handle.name()?;
+    let major = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let sm_count = get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+    let clock_khz = get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?;
+    let memory_bytes = handle.memory_bytes()?;
+    let bus_width_bits = get(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?;
+
     let device = Device {
-        name: handle.name()?,
-        compute_capability: ComputeCapability::new(
-            get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-        ),
-        sm_count: get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-        clock_mhz: get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000,
-        memory_bytes: handle.memory_bytes()?,
-        peak_gb_per_s: transfers_per_s
-            * f64::from(get(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?)
-            / 8e9,
+        name,
+        compute_capability: ComputeCapability::new(major, minor),
+        sm_count,
+        clock_mhz: clock_khz / 1000,
+        memory_bytes,
+        peak_gb_per_s: transfers_per_s * f64::from(bus_width_bits) / 8e9,
         l2_bytes: get(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
-        // What cuMemAllocPitch rounds to, and known without a context.
+        // `cuMemAllocPitch` rounds to the texture alignment, which can be read without a context.
         pitch_alignment: get(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT)?,
         max_threads_per_block: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         max_threads_per_sm: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
-        max_shared_bytes_per_block: get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
-            .max(get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
+        max_shared_bytes_per_block: u32::max(
+            get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?,
+        ),
         max_grid: [
             get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
             get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,

@@ -8,6 +8,7 @@ mod check;
 mod discover;
 #[allow(unsafe_code)]
 mod driver;
+mod environment;
 mod estimate;
 mod kernel;
 mod measure;
@@ -15,9 +16,12 @@ mod modules;
 mod monitor;
 #[allow(unsafe_code)]
 pub mod nvrtc;
+mod prepared;
 mod sampler;
 mod session;
+mod signals;
 mod support;
+mod wait;
 
 pub use card::Card;
 pub use discover::{Gpu, discover};

@@ -1,4 +1,4 @@
-//! Modules stay loaded between cells, because compiling PTX takes longer than timing it.
+//! Keeps modules loaded between cells, because compiling PTX takes longer than timing it.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -7,57 +7,94 @@ use warpfleet_model::{BlobId, Blobs, Launch};
 
 use crate::driver::{Allocation, Module, Result, Span, Stream};
 
-const KEPT: usize = 32;
+const MAX_CACHED_MODULES: usize = 32;
 
-pub struct Loaded {
-    pub module: Rc<Module>,
-    /// Each variable, and a copy of what it held when the module was loaded.
-    initial: HashMap<String, (Span, Allocation)>,
+/// The modules that one launch uses.
+pub type LaunchModules = HashMap<BlobId, Rc<LoadedModule>>;
+
+/// Evicts the least recently used modules.
+#[derive(Default)]
+pub struct ModuleCache {
+    /// The most recently used module comes last.
+    entries: Vec<CacheEntry>,
 }
 
-/// The most recently used come last.
-#[derive(Default)]
-pub struct Modules(Vec<(BlobId, Rc<Loaded>)>);
+struct CacheEntry {
+    id: BlobId,
+    loaded: Rc<LoadedModule>,
+}
 
-impl Modules {
-    pub fn for_launch(
+impl ModuleCache {
+    /// Returns the modules of all the launch's calls, and loads those that are not cached.
+    pub fn load_for(
         &mut self,
         launch: &Launch,
         blobs: &Blobs,
         stream: Stream,
-    ) -> Result<HashMap<BlobId, Rc<Loaded>>> {
+    ) -> Result<LaunchModules> {
         let mut used = HashMap::new();
-        for id in launch.calls().map(|call| call.module) {
-            let loaded = match self.0.iter().position(|(known, _)| *known == id) {
-                Some(index) => self.0.remove(index).1,
-                None => Rc::new(Loaded::new(blobs.get(id)?, &launch.variables, stream)?),
+        for call in launch.calls() {
+            let id = call.module;
+            let loaded = match self.entries.iter().position(|entry| entry.id == id) {
+                Some(index) => self.entries.remove(index).loaded,
+                None => {
+                    let image = blobs.get(id)?;
+                    Rc::new(LoadedModule::new(image, &launch.variables, stream)?)
+                }
             };
-            self.0.push((id, loaded.clone()));
+            self.entries.push(CacheEntry {
+                id,
+                loaded: loaded.clone(),
+            });
             used.insert(id, loaded);
         }
-        self.0.drain(..self.0.len().saturating_sub(KEPT));
+
+        let excess = self.entries.len().saturating_sub(MAX_CACHED_MODULES);
+        self.entries.drain(..excess);
         Ok(used)
     }
 }
 
-impl Loaded {
-    fn new(image: &[u8], variables: &[String], stream: Stream) -> Result<Self> {
-        let (module, mut initial) = (Module::load(image)?, HashMap::new());
-        for (name, span) in variables
-            .iter()
-            .filter_map(|name| Some((name, module.variable(name)?)))
-        {
-            let copy = Allocation::new(span.bytes)?;
-            stream.copy(span, copy.span())?;
-            initial.insert(name.clone(), (span, copy));
+pub struct LoadedModule {
+    pub module: Rc<Module>,
+    /// The module's global variables, by name.
+    variables: HashMap<String, SavedVariable>,
+}
+
+struct SavedVariable {
+    span: Span,
+    /// A copy of what the variable held when the module was loaded.
+    initial_contents: Allocation,
+}
+
+impl LoadedModule {
+    fn new(image: &[u8], variable_names: &[String], stream: Stream) -> Result<Self> {
+        let module = Module::load(image)?;
+
+        let mut variables = HashMap::new();
+        for name in variable_names {
+            // The names are those of the whole launch, so some belong to other modules.
+            let Some(span) = module.variable(name) else {
+                continue;
+            };
+            let initial_contents = Allocation::new(span.bytes)?;
+            stream.copy(span, initial_contents.span())?;
+            variables.insert(
+                name.clone(),
+                SavedVariable {
+                    span,
+                    initial_contents,
+                },
+            );
         }
-        Ok(Self { module, initial })
+        Ok(Self { module, variables })
     }
 
-    /// So that nothing from an earlier launch can reach this one.
-    pub fn reset(&self, stream: Stream) -> Result<()> {
-        self.initial
-            .values()
-            .try_for_each(|(span, copy)| stream.copy(copy.span(), *span))
+    /// Restores the variables' initial contents, so that no earlier launch can affect the next.
+    pub fn reset_variables(&self, stream: Stream) -> Result<()> {
+        for variable in self.variables.values() {
+            stream.copy(variable.initial_contents.span(), variable.span)?;
+        }
+        Ok(())
     }
 }

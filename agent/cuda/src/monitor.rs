@@ -1,10 +1,10 @@
-//! The card's state, read through NVML. Nothing here changes a setting.
+//! Reads a card's state through NVML. Nothing here changes a setting.
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 
-/// Those that slow a card down against its owner's wish.
+/// The throttle reasons that slow a card down against its owner's wish, with their names.
 const THROTTLE_REASONS: [(ThrottleReasons, &str); 5] = [
     (ThrottleReasons::SW_POWER_CAP, "power cap"),
     (ThrottleReasons::SW_THERMAL_SLOWDOWN, "thermal slowdown"),
@@ -16,35 +16,37 @@ const THROTTLE_REASONS: [(ThrottleReasons, &str); 5] = [
     (ThrottleReasons::HW_SLOWDOWN, "hardware slowdown"),
 ];
 
-/// Each field is `None` where NVML is missing or will not say.
+/// A card's state at one moment. A field is `None` if NVML is missing or does not report it.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
     pub memory_clock_mhz: Option<u32>,
     pub temperature_c: Option<u32>,
     pub power_w: Option<u32>,
     pub throttle_reasons: Option<Vec<&'static str>>,
+    /// How many processes have a context on the card, less one for this process.
     pub other_processes: Option<usize>,
 }
 
 #[derive(Default)]
 pub struct Monitor {
+    /// This is `None` if NVML is missing or does not know the card.
     card: Option<nvml_wrapper::Device<'static>>,
     pub driver_version: Option<String>,
 }
 
 impl Monitor {
-    /// By UUID, because NVML numbers cards in another order than CUDA does.
+    /// Finds the card by its UUID, because NVML numbers cards in another order than CUDA does.
     pub fn new(uuid: &str) -> Self {
-        let Ok(nvml) = Nvml::builder()
-            .lib_path("libnvidia-ml.so.1".as_ref())
-            .init()
-        else {
+        let library = "libnvidia-ml.so.1".as_ref();
+        let Ok(nvml) = Nvml::builder().lib_path(library).init() else {
             return Self::default();
         };
+
+        // The card's handle borrows the library, so the library stays loaded until the process ends.
         let nvml: &'static Nvml = Box::leak(Box::new(nvml));
         let card = ["GPU", "MIG"]
             .into_iter()
-            .find_map(|kind| nvml.device_by_uuid(format!("{kind}-{uuid}")).ok());
+            .find_map(|prefix| nvml.device_by_uuid(format!("{prefix}-{uuid}")).ok());
         Self {
             card,
             driver_version: nvml.sys_driver_version().ok(),
@@ -59,23 +61,30 @@ impl Monitor {
         let Some(card) = &self.card else {
             return Reading::default();
         };
-        let named = |active: ThrottleReasons| {
-            THROTTLE_REASONS
-                .iter()
-                .filter(|(reason, _)| active.contains(*reason))
-                .map(|&(_, name)| name)
-                .collect()
-        };
+
         Reading {
             memory_clock_mhz: card.clock_info(Clock::Memory).ok(),
             temperature_c: card.temperature(TemperatureSensor::Gpu).ok(),
             power_w: card.power_usage().ok().map(|milliwatts| milliwatts / 1000),
-            throttle_reasons: card.current_throttle_reasons().ok().map(named),
-            // Counted, not matched by id: in a container NVML gives the host's ids. None listed means that it hides them.
-            other_processes: card
-                .running_compute_processes()
-                .ok()
-                .and_then(|processes| processes.len().checked_sub(1)),
+            throttle_reasons: card.current_throttle_reasons().ok().map(throttle_names),
+            other_processes: count_other_processes(card),
         }
     }
+}
+
+fn throttle_names(active: ThrottleReasons) -> Vec<&'static str> {
+    let mut names = Vec::new();
+    for (reason, name) in THROTTLE_REASONS {
+        if active.contains(reason) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// This process cannot be found in the list by its id, because in a container NVML gives the host's
+/// ids. So one is subtracted for it. An empty list means that NVML hides the processes.
+fn count_other_processes(card: &nvml_wrapper::Device<'_>) -> Option<usize> {
+    let processes = card.running_compute_processes().ok()?;
+    processes.len().checked_sub(1)
 }

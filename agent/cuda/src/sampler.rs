@@ -1,194 +1,210 @@
-//! Takes batches of samples. They are queued behind a kernel that holds the stream, so the host's speed is in none.
+//! Takes batches of timing samples with pairs of CUDA events.
+//!
+//! Samples are queued behind the `hold` kernel, which blocks the stream until the host releases it.
+//! So no sample includes the time that the host takes to launch a kernel.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use warpfleet_model::{Cache, Device, Reason, ReasonCode};
+use warpfleet_model::{Cache, Device};
 
-use crate::driver::{Allocation, Event, Function, HostWords, Result, Shape, Span, Stream};
+use crate::driver::{Allocation, Event, Function, LaunchConfig, Result, Span, Stream};
 use crate::kernel::{self, Kernel};
-use crate::support::{Support, word};
+use crate::signals::Signals;
+use crate::support::{Support, u64_argument};
+use crate::wait::{OWN_WORK_LIMIT, spin_for, wait_for_event, wait_until_idle};
 
-/// A held stream takes about a thousand commands before it blocks the host.
-const MOST_COMMANDS: usize = 400;
-/// Samples take turns among this many pairs of events, so that no time depends on where one pair lies in memory.
-const EVENT_PLACES: usize = 64;
-/// About what passes between the release and the start of a sample.
-const CLEARING_NS: f64 = 32e3;
-const HOLD_PATIENCE: Duration = Duration::from_secs(1);
-const CLOCK_PROBE: Duration = Duration::from_micros(30);
-/// Longer than the slices of time in which processes share a GPU.
-const SHARING_PROBE: Duration = Duration::from_millis(6);
-const SHORTEST_FOREIGN_SLICE_NS: u64 = 50_000;
-/// For our own fills and probes, which have no business with a kernel's time limit.
-pub const OWN_WORK_LIMIT: Duration = Duration::from_secs(60);
-const SPIN: Duration = Duration::from_millis(50);
+/// A blocked stream accepts about a thousand commands before it blocks the host too.
+const MAX_QUEUED_COMMANDS: usize = 400;
+/// Besides its kernels and refills, a sample has an L2 flush and two events.
+const OTHER_COMMANDS_PER_SAMPLE: usize = 3;
+/// Samples rotate through this many pairs of events, so that no time depends on where one pair lies
+/// in memory.
+const EVENT_ROTATION: usize = 64;
+/// About this much time passes between the release of the stream and the start of a sample.
+const SAMPLE_START_DELAY_NS: f64 = 32e3;
+/// The `hold` kernel ends by itself if the host has not released it after this long.
+const HOLD_TIMEOUT: Duration = Duration::from_secs(1);
+const CLOCK_PROBE_DURATION: Duration = Duration::from_micros(30);
+/// This is longer than the time slices in which processes share a GPU.
+const SHARING_PROBE_DURATION: Duration = Duration::from_millis(6);
+/// A longer interruption of the probe means that another process had a time slice.
+const MIN_FOREIGN_SLICE_NS: u64 = 50_000;
 
-/// The fields of the kernels' `Signals`.
-const IS_RELEASED: usize = 0;
-const HAS_TIMED_OUT: usize = 1;
-const CYCLES: usize = 2;
-const ELAPSED_NS: usize = 3;
-const LONGEST_GAP_NS: usize = 4;
-
-pub struct Sampler {
-    stream: Stream,
-    hold: Function,
-    probe: Function,
-    signals: HostWords<5>,
-    /// As large as L2. Writing it evicts everything else.
-    eviction: Allocation,
-    events: Vec<(Event, Event)>,
-}
-
-/// What one sample does.
+/// The work of one sample.
 pub struct Workload<'a> {
     pub kernels: &'a [Kernel],
-    /// Each is a fresh copy of a buffer, and the buffer.
-    pub refills: Vec<(Span, Span)>,
+    pub refills: Vec<Refill>,
     pub cache: Cache,
-    pub limit: Duration,
+    /// How long one run of the kernels may take.
+    pub time_limit: Duration,
+}
+
+/// A buffer that is restored before each sample.
+pub struct Refill {
+    pub fresh_copy: Span,
+    pub buffer: Span,
+}
+
+impl Workload<'_> {
+    fn max_queue_depth(&self) -> usize {
+        let commands_per_sample =
+            self.kernels.len() + self.refills.len() + OTHER_COMMANDS_PER_SAMPLE;
+        MAX_QUEUED_COMMANDS / commands_per_sample
+    }
 }
 
 pub struct Batch {
     pub samples_ns: Vec<f64>,
-    /// Counted on the GPU just after the samples.
+    /// The SM clock, as counted on the GPU just after the samples.
     pub clock_mhz: f64,
-    /// The stream started before everything was queued.
+    /// Whether the stream started before the host had queued everything.
     pub was_host_late: bool,
 }
 
-impl Workload<'_> {
-    fn deepest_queue(&self) -> usize {
-        MOST_COMMANDS / (self.kernels.len() + self.refills.len() + 3)
-    }
+struct EventPair {
+    start: Event,
+    stop: Event,
 }
 
-/// Waits until the stream is idle.
-pub fn wait(stream: Stream, limit: Duration) -> Result<()> {
-    wait_until(|| stream.is_idle(), limit)
-}
-
-fn wait_until(is_done: impl Fn() -> Result<bool>, limit: Duration) -> Result<()> {
-    let started = Instant::now();
-    while !is_done()? {
-        match started.elapsed() {
-            elapsed if elapsed > limit => {
-                let text = format!(
-                    "still running after the time limit of {limit:?}; `time_limit` raises it"
-                );
-                return Err(Reason::new(ReasonCode::TimeLimit, text));
-            }
-            elapsed if elapsed > SPIN => std::thread::sleep(Duration::from_millis(1)),
-            _ => std::thread::yield_now(),
-        }
-    }
-    Ok(())
-}
-
-/// Asking for an event reads the memory that the GPU is about to write, which moves short times by some 0.1 µs.
-fn keep_off_the_bus(expected: Duration) {
-    let started = Instant::now();
-    while started.elapsed() < expected.min(SPIN) {
-        std::hint::spin_loop();
-    }
+pub struct Sampler {
+    stream: Stream,
+    hold_kernel: Function,
+    probe_kernel: Function,
+    signals: Signals,
+    /// This buffer is as large as L2, so writing it evicts everything else.
+    flush_buffer: Allocation,
+    events: Vec<EventPair>,
 }
 
 impl Sampler {
     pub fn new(stream: Stream, support: &Support, device: &Device) -> Result<Self> {
         let sampler = Self {
             stream,
-            hold: support.module.function("hold")?,
-            probe: support.module.function("probe")?,
-            signals: HostWords::new()?,
-            eviction: Allocation::new(device.l2_bytes as usize)?,
+            hold_kernel: support.module.function("hold")?,
+            probe_kernel: support.module.function("probe")?,
+            signals: Signals::new()?,
+            flush_buffer: Allocation::new(device.l2_bytes as usize)?,
             events: Vec::new(),
         };
-        // The driver loads a kernel when it first runs, and cannot do so while the stream is held.
-        stream.set_bytes(sampler.eviction.span(), 0)?;
-        sampler.signal(&sampler.probe, Duration::ZERO)?;
+
+        // The driver loads a kernel when it first runs, and cannot do so while the stream is blocked.
+        sampler.queue_l2_flush()?;
+        sampler.queue_probe(Duration::ZERO)?;
         Ok(sampler)
     }
 
-    fn signal(&self, kernel: &Function, duration: Duration) -> Result<()> {
-        self.stream.launch(
-            kernel,
-            Shape::line(1, 1),
-            &[self.signals.device_address, duration.as_nanos() as u64].map(word),
-        )
-    }
-
-    /// Queues `depth` samples for each wait. `meanwhile` runs while the GPU works on the first of them.
+    /// Takes `count` samples in rounds, with up to `queue_depth` samples queued in each round.
+    /// `while_running` is called once, while the GPU works on the first round.
     pub fn batch(
         &mut self,
         workload: &Workload<'_>,
         count: usize,
-        depth: usize,
-        meanwhile: impl FnOnce(),
+        queue_depth: usize,
+        while_running: impl FnOnce(),
     ) -> Result<Batch> {
-        let depth = depth.min(workload.deepest_queue()).min(count).max(1);
-        while self.events.len() < depth + EVENT_PLACES {
-            self.events.push((Event::new()?, Event::new()?));
+        let queue_depth = queue_depth
+            .min(workload.max_queue_depth())
+            .min(count)
+            .max(1);
+        while self.events.len() < queue_depth + EVENT_ROTATION {
+            let start = Event::new()?;
+            let stop = Event::new()?;
+            self.events.push(EventPair { start, stop });
         }
-        self.signals.set(HAS_TIMED_OUT, 0);
-        let (mut samples_ns, mut meanwhile) = (Vec::with_capacity(count), Some(meanwhile));
+        self.signals.clear_timeout();
+
+        let mut samples_ns: Vec<f64> = Vec::with_capacity(count);
+        let mut while_running = Some(while_running);
         while samples_ns.len() < count {
-            let left = count - samples_ns.len();
-            let events = &self.events[samples_ns.len() % EVENT_PLACES..][..depth.min(left)];
-            self.signals.set(IS_RELEASED, 0);
-            let queued = self.queue(workload, events, left <= depth);
-            self.signals.set(IS_RELEASED, 1);
+            let remaining = count - samples_ns.len();
+            let first_pair = samples_ns.len() % EVENT_ROTATION;
+            let events = &self.events[first_pair..first_pair + queue_depth.min(remaining)];
+            let is_last_round = remaining <= queue_depth;
+
+            // The stream must be released even if queueing fails.
+            self.signals.block();
+            let queued = self.queue_round(workload, events, is_last_round);
+            self.signals.release();
             queued?;
-            meanwhile.take().into_iter().for_each(|work| work());
-            if let Some(last_ns) = samples_ns.last() {
-                keep_off_the_bus(Duration::from_nanos(
-                    ((last_ns + CLEARING_NS) * events.len() as f64) as u64,
-                ));
+
+            if let Some(work) = while_running.take() {
+                work();
             }
-            for (start, stop) in events {
-                wait_until(|| start.has_happened(), OWN_WORK_LIMIT)?;
-                wait_until(|| stop.has_happened(), workload.limit)?;
+
+            // Querying an event reads memory that the GPU is about to write, which shifts short times
+            // by some 0.1 µs. So polling starts only when the round should be over.
+            if let Some(latest_ns) = samples_ns.last() {
+                let round_ns = (latest_ns + SAMPLE_START_DELAY_NS) * events.len() as f64;
+                spin_for(Duration::from_nanos(round_ns as u64));
+            }
+
+            for EventPair { start, stop } in events {
+                wait_for_event(start, OWN_WORK_LIMIT)?;
+                wait_for_event(stop, workload.time_limit)?;
                 samples_ns.push(stop.nanoseconds_since(start)?);
             }
         }
-        wait(self.stream, OWN_WORK_LIMIT)?;
-        let signals = self.signals.get();
+
+        wait_until_idle(self.stream, OWN_WORK_LIMIT)?;
+        let report = self.signals.read();
         Ok(Batch {
             samples_ns,
-            clock_mhz: 1e3 * signals[CYCLES] as f64 / signals[ELAPSED_NS].max(1) as f64,
-            was_host_late: signals[HAS_TIMED_OUT] != 0,
+            clock_mhz: 1e3 * report.cycles as f64 / report.elapsed_ns.max(1) as f64,
+            was_host_late: report.has_timed_out,
         })
     }
 
-    fn queue(
+    /// Tells whether another process is taking turns on the GPU. A process that merely has the GPU
+    /// open does no harm, and does not count.
+    pub fn is_gpu_shared(&self) -> Result<bool> {
+        self.queue_probe(SHARING_PROBE_DURATION)?;
+        wait_until_idle(self.stream, OWN_WORK_LIMIT)?;
+        Ok(self.signals.read().longest_gap_ns > MIN_FOREIGN_SLICE_NS)
+    }
+
+    /// Queues the `hold` kernel, and behind it one sample for each pair of events.
+    fn queue_round(
         &self,
         workload: &Workload<'_>,
-        events: &[(Event, Event)],
-        is_last: bool,
+        events: &[EventPair],
+        is_last_round: bool,
     ) -> Result<()> {
-        self.signal(&self.hold, HOLD_PATIENCE)?;
-        for (start, stop) in events {
-            workload
-                .refills
-                .iter()
-                .try_for_each(|&(fresh, buffer)| self.stream.copy(fresh, buffer))?;
-            if workload.cache == Cache::Cold {
-                self.stream.set_bytes(self.eviction.span(), 0)?;
+        self.queue_signalling_kernel(&self.hold_kernel, HOLD_TIMEOUT)?;
+
+        for EventPair { start, stop } in events {
+            for refill in &workload.refills {
+                self.stream.copy(refill.fresh_copy, refill.buffer)?;
             }
+            if workload.cache == Cache::Cold {
+                self.queue_l2_flush()?;
+            }
+
             self.stream.record(start)?;
             kernel::queue(workload.kernels, self.stream)?;
             self.stream.record(stop)?;
         }
-        if is_last {
-            self.signal(&self.probe, CLOCK_PROBE)
-        } else {
-            Ok(())
+
+        if is_last_round {
+            self.queue_probe(CLOCK_PROBE_DURATION)?;
         }
+        Ok(())
     }
 
-    /// Whether another process is taking turns on the GPU. One that merely has it open does no harm.
-    pub fn is_gpu_shared(&self) -> Result<bool> {
-        self.signal(&self.probe, SHARING_PROBE)?;
-        wait(self.stream, OWN_WORK_LIMIT)?;
-        Ok(self.signals.get()[LONGEST_GAP_NS] > SHORTEST_FOREIGN_SLICE_NS)
+    fn queue_l2_flush(&self) -> Result<()> {
+        self.stream.set_bytes(self.flush_buffer.span(), 0)
+    }
+
+    fn queue_probe(&self, duration: Duration) -> Result<()> {
+        self.queue_signalling_kernel(&self.probe_kernel, duration)
+    }
+
+    /// Launches `hold` or `probe`, which have the same parameters, with a single thread.
+    fn queue_signalling_kernel(&self, kernel: &Function, duration: Duration) -> Result<()> {
+        let arguments = [
+            u64_argument(self.signals.device_address()),
+            u64_argument(duration.as_nanos() as u64),
+        ];
+        self.stream
+            .launch(kernel, LaunchConfig::linear(1, 1), &arguments)
     }
 }

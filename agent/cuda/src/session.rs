@@ -1,23 +1,24 @@
-//! One GPU, running one launch after another with its context, modules and buffers kept.
+//! Runs one launch after another on one GPU, and keeps the context, modules and buffers between them.
 
-use std::collections::{BTreeMap, HashMap};
-use std::rc::Rc;
+use std::collections::BTreeMap;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use warpfleet_model::{
-    BlobId, Blobs, Buffer, Call, Launch, Measurement, Outcome, Reason, ReasonCode, Sampling,
-};
+use warpfleet_model::{Blobs, Launch, Measurement, Outcome, Sampling};
 
 use crate::buffers::Pool;
-use crate::check::Answers;
+use crate::check::ExpectedOutputs;
 use crate::discover::Gpu;
-use crate::driver::{Context, Result, Span, Stream};
+use crate::driver::{Context, Result, Stream};
+use crate::environment::Environment;
 use crate::kernel::{self, Kernel};
-use crate::measure::{Measured, Source, measure};
-use crate::modules::{Loaded, Modules};
+use crate::measure::{Measured, SampleSource, measure};
+use crate::modules::ModuleCache;
 use crate::monitor::{Monitor, Reading};
-use crate::sampler::{Batch, OWN_WORK_LIMIT, Sampler, Workload, wait};
+use crate::prepared::{PreparedLaunch, in_stage, place_buffers};
+use crate::sampler::{Batch, Sampler, Workload};
 use crate::support::Support;
+use crate::wait::wait_until_idle;
 
 pub struct Session {
     gpu: Gpu,
@@ -25,113 +26,95 @@ pub struct Session {
     support: Support,
     sampler: Sampler,
     monitor: Monitor,
-    modules: Modules,
+    modules: ModuleCache,
     pool: Pool,
 }
 
 impl Session {
     pub fn open(gpu: Gpu) -> Result<Self> {
+        // NVML and the CUDA context each take some tenths of a second to start, so they start together.
         let uuid = gpu.target.uuid.clone().unwrap_or_default();
-        // Each of the two takes some tenths of a second to start.
-        let monitor = std::thread::spawn(move || Monitor::new(&uuid));
-        let stream = Stream::new(&Context::enter(gpu.handle)?)?;
+        let monitor_thread = thread::spawn(move || Monitor::new(&uuid));
+
+        let context = Context::enter(gpu.handle)?;
+        let stream = Stream::new(&context)?;
         let support = Support::new(stream, gpu.target.device.sm_count)?;
         let sampler = Sampler::new(stream, &support, &gpu.target.device)?;
-        let monitor = monitor.join().unwrap_or_default();
+        let monitor = monitor_thread.join().unwrap_or_default();
+
         Ok(Self {
             gpu,
             stream,
             support,
             sampler,
             monitor,
-            modules: Modules::default(),
+            modules: ModuleCache::default(),
             pool: Pool::default(),
         })
     }
 
-    /// After a fault or with a kernel still running, only the end of the process helps. Do not drop the session then,
-    /// since freeing memory waits for the kernel.
+    /// Returns false after a fault, or while a kernel is still running. Only ending the process helps
+    /// then. Do not drop such a session, because freeing its memory waits for the kernel.
     pub fn is_usable(&self) -> bool {
-        wait(self.stream, Duration::from_millis(100)).is_ok()
+        wait_until_idle(self.stream, Duration::from_millis(100)).is_ok()
     }
 
+    /// Runs the launch once, verifies its outputs if it has a check, and then times it.
     pub fn run(&mut self, launch: &Launch, blobs: &Blobs) -> Outcome {
-        let Self {
-            gpu,
-            stream,
-            support,
-            sampler,
-            monitor,
-            modules,
-            pool,
-        } = self;
-        gpu.target.device.admit(launch)?;
-        pool.recycle();
-        let modules = modules.for_launch(launch, blobs, *stream)?;
-        let spans = launch.buffers.iter().map(|buffer| match buffer.is_symbol {
-            true => variables(buffer, &modules),
-            false => pool
-                .take(buffer.bytes(), &format!("`{}`", buffer.name))
-                .map(|span| vec![span]),
-        });
-        let spans = spans.collect::<Result<_>>()?;
-        let prepared = Prepared {
+        self.gpu.target.device.admit(launch)?;
+
+        self.pool.recycle();
+        let modules = self.modules.load_for(launch, blobs, self.stream)?;
+        let buffer_spans = place_buffers(launch, &modules, &mut self.pool)?;
+        let prepared = PreparedLaunch {
             launch,
             blobs,
-            gpu,
-            stream: *stream,
-            support,
+            stream: self.stream,
+            support: &self.support,
+            device: &self.gpu.target.device,
             modules,
-            spans,
+            buffer_spans,
         };
-        let timed = prepared.kernels(&launch.timed)?;
+        let timed_kernels = prepared.kernels(&launch.timed)?;
 
-        let answers = launch
-            .check
-            .as_ref()
-            .map(|check| Answers::work_out(check, &prepared, pool))
-            .transpose()?;
-        prepared.make_fresh()?;
-        let mut refills = Vec::new();
-        for &index in &launch.refilled {
-            let (buffer, span) = (&launch.buffers[index], prepared.span(index));
-            let fresh = pool.take(
-                buffer.bytes(),
-                &format!("a fresh copy of `{}`", buffer.name),
-            )?;
-            stream.copy(span, fresh)?;
-            refills.push((fresh, span));
+        let expected = match &launch.check {
+            Some(check) => Some(ExpectedOutputs::compute(check, &prepared, &mut self.pool)?),
+            None => None,
+        };
+        prepared.initialise_memory()?;
+        let refills = prepared.save_refills(&mut self.pool)?;
+        let first_run = prepared.run_once(&timed_kernels, "the kernel")?;
+        if let Some(expected) = &expected {
+            expected.verify(&prepared)?;
         }
-        let first_run = prepared.run(&timed, "the kernel")?;
-        answers
-            .iter()
-            .try_for_each(|answers| answers.verify(&prepared))?;
 
-        let workload = Workload {
-            kernels: &timed,
-            refills,
-            cache: launch.cache,
-            limit: launch.timing.limit,
-        };
-        let mut source = Bench {
-            sampler,
-            monitor,
-            workload,
-            gpu,
+        let mut source = GpuSampleSource {
+            sampler: &mut self.sampler,
+            monitor: &self.monitor,
+            workload: Workload {
+                kernels: &timed_kernels,
+                refills,
+                cache: launch.cache,
+                time_limit: launch.timing.limit,
+            },
+            gpu: &self.gpu,
         };
         let measured = measure(&mut source, launch.timing, first_run)
-            .map_err(|reason| blame("a repeated run", reason))?;
-        let spilled = launch
-            .spilled_bytes
-            .map(|bytes| ("spilled_bytes".into(), bytes.into()));
-        Ok(Measurement {
+            .map_err(|reason| in_stage("a repeated run", reason))?;
+        Ok(self.measurement(launch, &timed_kernels, measured))
+    }
+
+    fn measurement(&self, launch: &Launch, kernels: &[Kernel], measured: Measured) -> Measurement {
+        let mut resources = kernel::resources(kernels);
+        if let Some(bytes) = launch.spilled_bytes {
+            resources.insert("spilled_bytes".into(), bytes.into());
+        }
+
+        Measurement {
             time_ns: measured.estimate.time_ns,
-            checked: answers.is_some(),
-            resources: kernel::resources(&timed)
-                .into_iter()
-                .chain(spilled)
-                .collect(),
-            environment: environment(gpu, monitor, &measured),
+            checked: launch.check.is_some(),
+            resources,
+            environment: self.environment(&measured),
             sampling: Some(Sampling {
                 interval_ns: measured.estimate.interval_ns,
                 precision_met: measured.estimate.meets(launch.timing.precision),
@@ -139,171 +122,57 @@ impl Session {
             }),
             samples_ns: measured.samples_ns,
             ..Measurement::default()
-        })
-    }
-}
-
-fn blame(culprit: &str, reason: Reason) -> Reason {
-    if reason.code.is_skip() {
-        reason
-    } else {
-        Reason::new(reason.code, format!("in {culprit}: {reason}"))
-    }
-}
-
-/// The buffer's variable in each module that has it.
-fn variables(buffer: &Buffer, modules: &HashMap<BlobId, Rc<Loaded>>) -> Result<Vec<Span>> {
-    let spans: Vec<_> = modules
-        .values()
-        .filter_map(|loaded| loaded.module.variable(&buffer.name))
-        .collect();
-    if spans.is_empty()
-        || spans
-            .iter()
-            .any(|span| (span.bytes as u64) < buffer.bytes())
-    {
-        let text = format!(
-            "the module has no variable `{}` of {} bytes",
-            buffer.name,
-            buffer.bytes()
-        );
-        return Err(Reason::new(ReasonCode::BadLaunch, text));
-    }
-    Ok(spans
-        .into_iter()
-        .map(|span| span.part(0, buffer.bytes() as usize))
-        .collect())
-}
-
-/// A launch whose modules are loaded and whose buffers have their places.
-pub struct Prepared<'a> {
-    pub launch: &'a Launch,
-    pub blobs: &'a Blobs,
-    pub stream: Stream,
-    pub support: &'a Support,
-    gpu: &'a Gpu,
-    modules: HashMap<BlobId, Rc<Loaded>>,
-    /// At least one for each buffer.
-    spans: Vec<Vec<Span>>,
-}
-
-impl Prepared<'_> {
-    pub fn span(&self, buffer: usize) -> Span {
-        self.spans[buffer][0]
-    }
-
-    pub fn kernels(&self, calls: &[Call]) -> Result<Vec<Kernel>> {
-        let addresses: Vec<_> = self.spans.iter().map(|spans| spans[0].address).collect();
-        let kernel = |call: &Call| {
-            let function = self.modules[&call.module].module.function(&call.kernel)?;
-            Kernel::new(
-                function,
-                call,
-                self.launch,
-                &addresses,
-                &self.gpu.target.device,
-            )
-        };
-        calls.iter().map(kernel).collect()
-    }
-
-    fn make_fresh(&self) -> Result<()> {
-        self.modules
-            .values()
-            .try_for_each(|loaded| loaded.reset(self.stream))?;
-        for (buffer, spans) in self.launch.buffers.iter().zip(&self.spans) {
-            spans
-                .iter()
-                .try_for_each(|&span| self.support.fill(buffer, span, self.blobs))?;
         }
-        self.run(&self.kernels(&self.launch.setup)?, "the setup")
-            .map(drop)
     }
 
-    /// Gives the time by the host's clock.
-    fn run(&self, kernels: &[Kernel], culprit: &str) -> Result<Duration> {
-        wait(self.stream, OWN_WORK_LIMIT)?;
-        kernel::queue(kernels, self.stream).map_err(|reason| blame(culprit, reason))?;
-        let started = Instant::now();
-        wait(self.stream, self.launch.timing.limit).map_err(|reason| blame(culprit, reason))?;
-        Ok(started.elapsed())
-    }
-
-    pub fn run_afresh(&self, kernels: &[Kernel], culprit: &str) -> Result<()> {
-        self.make_fresh()?;
-        self.run(kernels, culprit).map(drop)
+    fn environment(&self, measured: &Measured) -> BTreeMap<String, String> {
+        let reading = &measured.reading;
+        let mut environment = Environment::new(&self.gpu, &self.monitor);
+        environment.set_if_known("uuid", self.gpu.target.uuid.as_ref());
+        environment.set("sm_clock_mhz", format!("{:.0}", measured.clock_mhz));
+        environment.set_if_known("memory_clock_mhz", reading.memory_clock_mhz);
+        environment.set_if_known("temperature_c", reading.temperature_c);
+        environment.set_if_known("power_w", reading.power_w);
+        if let Some(reasons) = &reading.throttle_reasons {
+            environment.set("throttle_reasons", reasons.join(", "));
+        }
+        environment.set_if_known("other_processes", reading.other_processes);
+        environment.set("attempts", measured.attempts);
+        environment.facts
     }
 }
 
-struct Bench<'a> {
+/// Supplies `measure` with samples from the real GPU.
+struct GpuSampleSource<'a> {
     sampler: &'a mut Sampler,
     monitor: &'a Monitor,
     workload: Workload<'a>,
     gpu: &'a Gpu,
 }
 
-impl Source for Bench<'_> {
+impl SampleSource for GpuSampleSource<'_> {
     fn batch(
         &mut self,
         count: usize,
-        depth: usize,
+        queue_depth: usize,
         reading: Option<&mut Reading>,
     ) -> Result<Batch> {
-        let read = || {
-            reading
-                .into_iter()
-                .for_each(|reading| *reading = self.monitor.read())
-        };
-        self.sampler.batch(&self.workload, count, depth, read)
+        self.sampler.batch(&self.workload, count, queue_depth, || {
+            if let Some(reading) = reading {
+                *reading = self.monitor.read();
+            }
+        })
     }
 
     fn is_gpu_shared(&mut self) -> Result<bool> {
         self.sampler.is_gpu_shared()
     }
 
-    fn highest_clock_mhz(&self) -> f64 {
+    fn max_clock_mhz(&self) -> f64 {
         self.gpu.target.device.clock_mhz.into()
     }
 
     fn now(&self) -> Instant {
         Instant::now()
     }
-}
-
-fn environment(gpu: &Gpu, monitor: &Monitor, measured: &Measured) -> BTreeMap<String, String> {
-    let reading = &measured.reading;
-    let facts = [
-        ("gpu", Some(gpu.target.device.name.clone())),
-        ("uuid", gpu.target.uuid.clone()),
-        ("driver", monitor.driver_version.clone()),
-        ("cuda", Some(gpu.cuda_version.clone())),
-        ("sm_clock_mhz", Some(format!("{:.0}", measured.clock_mhz))),
-        (
-            "memory_clock_mhz",
-            reading.memory_clock_mhz.map(|clock| clock.to_string()),
-        ),
-        (
-            "temperature_c",
-            reading
-                .temperature_c
-                .map(|temperature| temperature.to_string()),
-        ),
-        ("power_w", reading.power_w.map(|power| power.to_string())),
-        (
-            "throttle_reasons",
-            reading
-                .throttle_reasons
-                .as_ref()
-                .map(|reasons| reasons.join(", ")),
-        ),
-        (
-            "other_processes",
-            reading.other_processes.map(|count| count.to_string()),
-        ),
-        ("attempts", Some(measured.attempts.to_string())),
-    ];
-    facts
-        .into_iter()
-        .filter_map(|(name, fact)| Some((name.into(), fact?)))
-        .collect()
 }

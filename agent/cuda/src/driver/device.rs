@@ -1,103 +1,133 @@
-//! The driver library, its devices and their contexts.
+//! Starts the driver, describes its devices, and enters a device's context.
 
 use std::ffi::CStr;
 use std::marker::PhantomData;
+use std::ptr::null_mut;
 
-use cudarc::driver::sys;
+use cudarc::driver::sys::{self, CUresult};
 use uuid::Uuid;
 
 use super::error::check;
 use super::{DeviceAttribute, Result, query};
 
-/// cudarc panics on a missing symbol, and the newest that we call came with this version.
-const OLDEST_DRIVER: i32 = 11_080;
+/// cudarc panics on a missing symbol, and the newest function that we call came with CUDA 11.8.
+const MIN_DRIVER_VERSION: i32 = 11_080;
 
-/// The driver's CUDA version and its devices, or why there are none.
-pub fn initialise() -> std::result::Result<(String, Vec<Device>), String> {
+pub struct Driver {
+    /// The newest CUDA that the driver supports, such as `12.4`.
+    pub cuda_version: String,
+    pub devices: Vec<Device>,
+}
+
+/// Loads and starts the driver. An error tells the user why no GPU can be used.
+pub fn initialise() -> std::result::Result<Driver, String> {
     // SAFETY: this loads the NVIDIA driver's library, whose initialisers have no preconditions.
-    if !unsafe { sys::is_culib_present() } {
+    let is_installed = unsafe { sys::is_culib_present() };
+    if !is_installed {
         return Err("no NVIDIA driver is installed (libcuda.so.1 was not found)".into());
     }
+
     // SAFETY: the library is present, and the pointer is to a live integer.
-    let number = query(0, |version| unsafe { sys::cuDriverGetVersion(version) })
+    let version = query(0, |version| unsafe { sys::cuDriverGetVersion(version) })
         .map_err(|reason| reason.text)?;
-    let version = format!("{}.{}", number / 1000, number % 1000 / 10);
-    if number < OLDEST_DRIVER {
+    let major = version / 1000;
+    let minor = version % 1000 / 10;
+    let cuda_version = format!("{major}.{minor}");
+    if version < MIN_DRIVER_VERSION {
         return Err(format!(
-            "the driver is for CUDA {version}, and Warpfleet needs 11.8 or later"
+            "the driver is for CUDA {cuda_version}, and Warpfleet needs 11.8 or later"
         ));
     }
-    // SAFETY: no preconditions.
+
+    // SAFETY: the library is present, and `cuInit` has no other precondition.
     match unsafe { sys::cuInit(0) } {
-        sys::CUresult::CUDA_SUCCESS => {}
-        sys::CUresult::CUDA_ERROR_NO_DEVICE => {
+        CUresult::CUDA_SUCCESS => {}
+        CUresult::CUDA_ERROR_NO_DEVICE => {
             return Err("the driver sees no GPU; is CUDA_VISIBLE_DEVICES set?".into());
         }
         error => return Err(format!("the driver does not start ({error:?})")),
     }
-    // SAFETY: the driver has started, and the pointers are to live integers.
-    let devices = query(0, |count| unsafe { sys::cuDeviceGetCount(count) }).and_then(|count| {
-        (0..count)
-            .map(|ordinal| {
-                // SAFETY: as above.
-                query(0, |device| unsafe { sys::cuDeviceGet(device, ordinal) }).map(Device)
-            })
-            .collect()
-    });
-    Ok((version, devices.map_err(|reason| reason.text)?))
+
+    let devices = list_devices().map_err(|reason| reason.text)?;
+    Ok(Driver {
+        cuda_version,
+        devices,
+    })
+}
+
+/// Only `initialise` calls this, after `cuInit` has succeeded.
+fn list_devices() -> Result<Vec<Device>> {
+    // SAFETY: the driver has started, and the pointer is to a live integer.
+    let count = query(0, |count| unsafe { sys::cuDeviceGetCount(count) })?;
+
+    let mut devices = Vec::new();
+    for ordinal in 0..count {
+        // SAFETY: the driver has started, and the pointer is to a live handle.
+        let handle = query(0, |handle| unsafe { sys::cuDeviceGet(handle, ordinal) })?;
+        devices.push(Device { handle });
+    }
+    Ok(devices)
 }
 
 #[derive(Clone, Copy)]
-pub struct Device(sys::CUdevice);
+pub struct Device {
+    handle: sys::CUdevice,
+}
 
 impl Device {
     pub fn name(self) -> Result<String> {
+        const MAX_BYTES: usize = 256;
+
         // SAFETY: the length given is the array's.
-        let name = query([0u8; 256], |name| unsafe {
-            sys::cuDeviceGetName(name.cast(), 256, self.0)
+        let bytes = query([0u8; MAX_BYTES], |name| unsafe {
+            sys::cuDeviceGetName(name.cast(), MAX_BYTES as i32, self.handle)
         })?;
-        Ok(CStr::from_bytes_until_nul(&name)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into())
+        let name = CStr::from_bytes_until_nul(&bytes).unwrap_or_default();
+        Ok(name.to_string_lossy().into())
     }
 
-    /// Of the MIG instance, if it is one.
+    /// For a MIG instance, this is the instance's UUID and not that of the whole card.
     pub fn uuid(self) -> Result<Uuid> {
-        // SAFETY: a `CUuuid` is 16 bytes.
-        query([0u8; 16], |uuid| unsafe {
-            sys::cuDeviceGetUuid_v2(uuid.cast(), self.0)
-        })
-        .map(Uuid::from_bytes)
+        // SAFETY: a `CUuuid` is 16 bytes, like the array.
+        let bytes = query([0u8; 16], |uuid| unsafe {
+            sys::cuDeviceGetUuid_v2(uuid.cast(), self.handle)
+        })?;
+        Ok(Uuid::from_bytes(bytes))
     }
 
     pub fn memory_bytes(self) -> Result<u64> {
         // SAFETY: the pointer is to a live integer.
-        query(0, |bytes| unsafe {
-            sys::cuDeviceTotalMem_v2(bytes, self.0)
-        })
-        .map(|bytes| bytes as u64)
+        let bytes = query(0, |bytes| unsafe {
+            sys::cuDeviceTotalMem_v2(bytes, self.handle)
+        })?;
+        Ok(bytes as u64)
     }
 
     pub fn attribute(self, attribute: DeviceAttribute) -> Result<u32> {
         // SAFETY: the pointer is to a live integer.
-        query(0, |value| unsafe {
-            sys::cuDeviceGetAttribute(value, attribute, self.0)
-        })
-        .map(|value| value as u32)
+        let value = query(0, |value| unsafe {
+            sys::cuDeviceGetAttribute(value, attribute, self.handle)
+        })?;
+        Ok(value as u32)
     }
 }
 
-/// The device's primary context, current on this thread until the process ends.
-pub struct Context(PhantomData<*const ()>);
+/// Shows that a device's primary context is current on this thread. The context stays current until
+/// the process ends, even if this value is dropped.
+pub struct Context {
+    not_send: PhantomData<*const ()>,
+}
 
 impl Context {
     pub fn enter(device: Device) -> Result<Self> {
         // SAFETY: the pointer is to a live handle.
-        let context = query(std::ptr::null_mut(), |context| unsafe {
-            sys::cuDevicePrimaryCtxRetain(context, device.0)
+        let context = query(null_mut(), |context| unsafe {
+            sys::cuDevicePrimaryCtxRetain(context, device.handle)
         })?;
         // SAFETY: the context is retained and never released.
-        check(unsafe { sys::cuCtxSetCurrent(context) }).map(|()| Self(PhantomData))
+        check(unsafe { sys::cuCtxSetCurrent(context) })?;
+        Ok(Self {
+            not_send: PhantomData,
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The driver's error codes as reasons that a kernel's author can act on.
+//! Translates the driver's error codes into reasons that a kernel's author can act on.
 
 use cudarc::driver::sys::CUresult;
 use warpfleet_model::{Reason, ReasonCode};
@@ -6,6 +6,7 @@ use warpfleet_model::{Reason, ReasonCode};
 pub(super) fn check(result: CUresult) -> super::Result<()> {
     use CUresult::*;
     use ReasonCode::*;
+
     let (code, text) = match result {
         CUDA_SUCCESS => return Ok(()),
         CUDA_ERROR_ILLEGAL_ADDRESS | CUDA_ERROR_INVALID_ADDRESS_SPACE => (

@@ -1,4 +1,4 @@
-//! Memory on the device, and host memory that kernels can reach.
+//! Allocates device memory, and host memory that kernels can access.
 
 use std::marker::PhantomData;
 use std::ptr::null_mut;
@@ -7,7 +7,8 @@ use cudarc::driver::sys;
 
 use super::{Result, query};
 
-/// Some bytes on the device. A stale span can spoil a result or poison the context, but not the host's memory.
+/// A range of device memory, which it does not own. A stale span can spoil a result or cause a sticky
+/// CUDA error, but it cannot corrupt the host's memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
     pub address: u64,
@@ -15,6 +16,7 @@ pub struct Span {
 }
 
 impl Span {
+    /// Returns a range within this one. What would lie beyond the end is cut off.
     pub fn part(self, offset: usize, bytes: usize) -> Self {
         let offset = offset.min(self.bytes);
         Self {
@@ -24,7 +26,11 @@ impl Span {
     }
 }
 
-pub struct Allocation(Span, PhantomData<*const ()>);
+/// Device memory that is freed on drop.
+pub struct Allocation {
+    span: Span,
+    not_send: PhantomData<*const ()>,
+}
 
 impl Allocation {
     pub fn new(bytes: usize) -> Result<Self> {
@@ -32,52 +38,59 @@ impl Allocation {
         let address = query(0, |address| unsafe {
             sys::cuMemAlloc_v2(address, bytes.max(1))
         })?;
-        Ok(Self(Span { address, bytes }, PhantomData))
+        Ok(Self {
+            span: Span { address, bytes },
+            not_send: PhantomData,
+        })
     }
 
     pub fn span(&self) -> Span {
-        self.0
+        self.span
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: this owns the allocation, and the driver waits for the work that uses it.
-        unsafe { sys::cuMemFree_v2(self.0.address) };
+        unsafe { sys::cuMemFree_v2(self.span.address) };
     }
 }
 
-/// Words that a running kernel and the host both see. They last as long as the process.
-pub struct HostWords<const N: usize> {
+/// Words in pinned host memory that the host and a running kernel can both access. They are never
+/// freed.
+pub struct MappedWords<const N: usize> {
     words: *mut [u64; N],
     pub device_address: u64,
 }
 
-impl<const N: usize> HostWords<N> {
+impl<const N: usize> MappedWords<N> {
     pub fn new() -> Result<Self> {
         // SAFETY: the pointer is to a live pointer.
         let words = query(null_mut(), |words| unsafe {
-            sys::cuMemHostAlloc(words, 8 * N, sys::CU_MEMHOSTALLOC_DEVICEMAP)
+            sys::cuMemHostAlloc(words, size_of::<[u64; N]>(), sys::CU_MEMHOSTALLOC_DEVICEMAP)
         })?;
         // SAFETY: `words` was just allocated as mapped memory.
         let device_address = query(0, |address| unsafe {
             sys::cuMemHostGetDevicePointer_v2(address, words, 0)
         })?;
-        let words = Self {
+
+        let mapped = Self {
             words: words.cast(),
             device_address,
         };
-        (0..N).for_each(|index| words.set(index, 0));
-        Ok(words)
+        for index in 0..N {
+            mapped.set(index, 0);
+        }
+        Ok(mapped)
     }
 
     pub fn get(&self) -> [u64; N] {
-        // SAFETY: the memory is never freed, is page-aligned, and any bits are valid.
+        // SAFETY: the memory is page-aligned and never freed, and any bits are a valid `u64`.
         unsafe { self.words.read_volatile() }
     }
 
     pub fn set(&self, index: usize, value: u64) {
-        // SAFETY: as in `get`, and the indexing is checked.
+        // SAFETY: the memory is page-aligned and never freed, and the index is bounds-checked.
         unsafe { (&raw mut (*self.words)[index]).write_volatile(value) }
     }
 }

@@ -1,7 +1,8 @@
-//! Safe wrappers for the few driver calls that timing needs. cudarc's own safe layer adds waits and events to launches,
-//! and hides the JIT compiler's log.
+//! Wraps the few driver calls that timing needs in safe functions. cudarc's own safe layer does not
+//! suit, because it adds waits and events to launches and hides the JIT compiler's log.
 //!
-//! None of these types is `Send`: they are used on the thread that made their `Context` current.
+//! The types that belong to a context are not `Send`. They must be used on the thread that made their
+//! `Context` current.
 
 mod device;
 mod error;
@@ -13,14 +14,15 @@ pub use cudarc::driver::sys::{
     CUdevice_attribute as DeviceAttribute, CUfunction_attribute as FunctionAttribute,
 };
 pub use device::{Context, Device, initialise};
-pub use memory::{Allocation, HostWords, Span};
+pub use memory::{Allocation, MappedWords, Span};
 pub use module::{Function, Module};
-pub use stream::{Event, Shape, Stream};
+pub use stream::{Event, LaunchConfig, Stream};
 
 pub type Result<T> = std::result::Result<T, warpfleet_model::Reason>;
 
-/// Calls a driver function that gives its answer through a pointer.
+/// Calls a driver function that writes its answer through a pointer, and returns the answer.
 fn query<T>(initial: T, call: impl FnOnce(*mut T) -> cudarc::driver::sys::CUresult) -> Result<T> {
     let mut value = initial;
-    error::check(call(&raw mut value)).map(|()| value)
+    error::check(call(&raw mut value))?;
+    Ok(value)
 }

@@ -1,4 +1,4 @@
-//! Loaded modules and their kernels.
+//! Loads modules, and looks up their kernels and variables.
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
@@ -12,10 +12,13 @@ use super::{FunctionAttribute, Result, Span, query};
 
 const LOG_BYTES: usize = 4096;
 
-pub struct Module(sys::CUmodule);
+/// A loaded module, which is unloaded on drop.
+pub struct Module {
+    handle: sys::CUmodule,
+}
 
 impl Module {
-    /// PTX or a cubin.
+    /// Loads PTX or a cubin. An error includes the JIT compiler's log, if there is one.
     pub fn load(image: &[u8]) -> Result<Rc<Self>> {
         let image = [image, &[0]].concat();
         let mut log = [0u8; LOG_BYTES];
@@ -27,8 +30,10 @@ impl Module {
             log.as_mut_ptr().cast(),
             std::ptr::without_provenance_mut(LOG_BYTES),
         ];
-        // SAFETY: the image ends in a NUL, the two arrays have two entries, and the log is as long as stated. The driver
-        // trusts a cubin's own offsets, which is one reason why this runs in a process of its own.
+
+        // SAFETY: the image ends in a NUL, the two arrays have two entries, and the log is as long as
+        // stated. The driver trusts a cubin's own offsets, which is one reason why this runs in a
+        // process of its own.
         let loaded = query(null_mut(), |module| unsafe {
             sys::cuModuleLoadDataEx(
                 module,
@@ -38,74 +43,78 @@ impl Module {
                 values.as_mut_ptr(),
             )
         });
-        let log = CStr::from_bytes_until_nul(&log)
-            .unwrap_or_default()
-            .to_string_lossy();
-        loaded
-            .map(|module| Rc::new(Self(module)))
-            .map_err(|reason| match log.trim() {
-                "" => reason,
-                log => Reason::new(reason.code, format!("the driver refused the module: {log}")),
-            })
+
+        match loaded {
+            Ok(handle) => Ok(Rc::new(Self { handle })),
+            Err(reason) => Err(with_compiler_log(reason, &log)),
+        }
     }
 
     pub fn function(self: &Rc<Self>, name: &str) -> Result<Function> {
-        let missing = |_| {
-            Reason::new(
-                ReasonCode::BadLaunch,
-                format!("the module has no kernel `{name}`"),
-            )
-        };
         let c_name = CString::new(name).unwrap_or_default();
         // SAFETY: the module is loaded and the name ends in a NUL.
-        let handle = query(null_mut(), |function| unsafe {
-            sys::cuModuleGetFunction(function, self.0, c_name.as_ptr())
+        let found = query(null_mut(), |function| unsafe {
+            sys::cuModuleGetFunction(function, self.handle, c_name.as_ptr())
         });
-        let handle = handle.map_err(|reason| {
-            if reason.code == ReasonCode::BadLaunch {
-                missing(())
-            } else {
-                reason
+
+        match found {
+            Ok(handle) => Ok(Function {
+                handle,
+                _module: self.clone(),
+            }),
+            Err(reason) if reason.code == ReasonCode::BadLaunch => {
+                let text = format!("the module has no kernel `{name}`");
+                Err(Reason::new(ReasonCode::BadLaunch, text))
             }
-        })?;
-        Ok(Function {
-            handle,
-            _module: self.clone(),
-        })
+            Err(reason) => Err(reason),
+        }
     }
 
+    /// Returns the memory of a global variable, or `None` if the module has no such variable.
     pub fn variable(&self, name: &str) -> Option<Span> {
-        let (name, mut bytes) = (CString::new(name).ok()?, 0);
+        let c_name = CString::new(name).ok()?;
+        let mut bytes = 0;
         // SAFETY: the module is loaded, the name ends in a NUL, and the pointers are to live integers.
         let address = query(0, |address| unsafe {
-            sys::cuModuleGetGlobal_v2(address, &raw mut bytes, self.0, name.as_ptr())
-        });
-        Some(Span {
-            address: address.ok()?,
-            bytes,
+            sys::cuModuleGetGlobal_v2(address, &raw mut bytes, self.handle, c_name.as_ptr())
         })
+        .ok()?;
+        Some(Span { address, bytes })
     }
+}
+
+fn with_compiler_log(reason: Reason, log: &[u8]) -> Reason {
+    let log = CStr::from_bytes_until_nul(log)
+        .unwrap_or_default()
+        .to_string_lossy();
+    let log = log.trim();
+    if log.is_empty() {
+        return reason;
+    }
+    Reason::new(reason.code, format!("the driver refused the module: {log}"))
 }
 
 impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: every `Function` keeps its module alive.
-        unsafe { sys::cuModuleUnload(self.0) };
+        unsafe { sys::cuModuleUnload(self.handle) };
     }
 }
 
+/// A kernel of a loaded module.
 pub struct Function {
     pub(super) handle: sys::CUfunction,
+    /// The handle is valid only while its module stays loaded.
     _module: Rc<Module>,
 }
 
 impl Function {
     pub fn attribute(&self, attribute: FunctionAttribute) -> Result<u32> {
         // SAFETY: the function is loaded and the pointer is to a live integer.
-        query(0, |value| unsafe {
+        let value = query(0, |value| unsafe {
             sys::cuFuncGetAttribute(value, attribute, self.handle)
-        })
-        .map(|value| value as u32)
+        })?;
+        Ok(value as u32)
     }
 
     pub fn set_attribute(&self, attribute: FunctionAttribute, value: u32) -> Result<()> {
@@ -122,7 +131,7 @@ impl Function {
                 threads as i32,
                 dynamic_shared_bytes as usize,
             )
-        });
-        blocks.map(|blocks| blocks as u32)
+        })?;
+        Ok(blocks as u32)
     }
 }
