@@ -21,8 +21,7 @@ pub fn changes(points: &[Point], threshold: f64) -> Vec<Change> {
             continue;
         }
 
-        let log_time = point.time_ns.ln();
-        let latest_move = tracker.record(point.source, log_time);
+        let latest_move = tracker.record(point.source, point.time_ns.ln());
         unreported_move += latest_move;
 
         if reaches_threshold(latest_move, 0.0) {
@@ -35,12 +34,7 @@ pub fn changes(points: &[Point], threshold: f64) -> Vec<Change> {
         }
 
         if reaches_threshold(latest_move, threshold) {
-            changes.push(Change {
-                index,
-                before_ns: from_log(log_time - latest_move),
-                after_ns: point.time_ns,
-                is_drift: false,
-            });
+            changes.push(step_to(point, index, latest_move));
             unreported_move = 0.0;
             is_drifting = false;
         } else if is_drifting
@@ -51,16 +45,24 @@ pub fn changes(points: &[Point], threshold: f64) -> Vec<Change> {
             unreported_move = 0.0;
         } else if reaches_threshold(unreported_move, threshold) {
             changes.push(Change {
-                index,
-                before_ns: from_log(log_time - unreported_move),
-                after_ns: point.time_ns,
                 is_drift: true,
+                ..step_to(point, index, unreported_move)
             });
             unreported_move = 0.0;
             is_drifting = true;
         }
     }
     changes
+}
+
+/// Describes a step of the given size that ends at the point's time.
+fn step_to(point: &Point, index: usize, size: f64) -> Change {
+    Change {
+        index,
+        before_ns: from_log(point.time_ns.ln() - size),
+        after_ns: point.time_ns,
+        is_drift: false,
+    }
 }
 
 fn is_in_direction_of(drift: &Change, further_move: f64) -> bool {

@@ -7,8 +7,8 @@ use cudarc::driver::sys;
 
 use super::{Result, query};
 
-/// A range of device memory, which it does not own. A stale span can spoil a result or cause a sticky
-/// CUDA error, but it cannot corrupt the host's memory.
+/// A range of device memory. A span owns nothing, so it can go stale. A stale span can spoil a result
+/// or cause a sticky CUDA error, but it cannot corrupt the host's memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
     pub address: u64,
