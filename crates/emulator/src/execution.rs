@@ -5,98 +5,96 @@ use std::sync::atomic::AtomicBool;
 
 use warpfleet_model::{Reason, ReasonCode};
 
-use crate::machine::{Allowance, Fidelity, GlobalMemory, Machine, Stop, coordinates};
-use crate::meter::{BlockRecord, Meter, Sightings, Tally, Watch};
+use crate::machine::{Budget, Fidelity, GlobalMemory, Machine, Stop};
+use crate::meter::{BlockRecord, EventCounts, Meter, Trace, Tracer};
 use crate::model::Totals;
-use crate::plan::{Plan, Step};
-use crate::sampling::{Choice, Observation, Sampler};
+use crate::placement::coordinates;
+use crate::plan::{Plan, PlannedCall};
+use crate::program::Program;
+use crate::sampling::{Choice, Observation, Sampler, Signature};
 
-const MOST_SAMPLES: usize = 2000;
-/// For the records of a call's samples.
-const RECORDS_BYTES: usize = 128 << 20;
+/// The most work for a launch, in operations of one warp. It takes some ten seconds.
+const LAUNCH_WORK: u64 = 600_000_000;
+/// The records of a call's samples may take this much memory, within the two limits below.
+const MAX_RECORDS_BYTES: usize = 128 << 20;
+const MIN_SAMPLE_LIMIT: usize = 32;
+const MAX_SAMPLE_LIMIT: usize = 2000;
 /// A sample whose totals may be off by more than this share gives no result.
-const MOST_DOUBT: f64 = 0.1;
+const MAX_UNCERTAINTY: f64 = 0.1;
 
-#[derive(Clone, Copy)]
-pub struct Options<'a> {
-    /// With `Fidelity::Full` the aim is the output, and nothing is counted.
-    pub fidelity: Fidelity,
-    /// For all calls together.
-    pub work: u64,
-    pub cancelled: &'a AtomicBool,
-    /// Also notes what only an explanation needs, which changes no count.
-    pub is_watched: bool,
-}
-
-impl<'a> Options<'a> {
-    pub fn new(fidelity: Fidelity, work: u64, cancelled: &'a AtomicBool) -> Self {
-        Self {
-            fidelity,
-            work,
-            cancelled,
-            is_watched: false,
-        }
-    }
+/// What an execution is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    /// Counts the events of the timed calls.
+    Counts,
+    /// Also records what only an explanation needs, which changes no count.
+    CountsAndTraces,
+    /// Computes every value of every block, and counts nothing.
+    Outputs,
 }
 
 pub struct Execution<'p> {
     pub memory: GlobalMemory<'p>,
-    /// For each timed call.
+    /// The counts of each timed call.
     pub totals: Vec<Totals<'p>>,
-    /// The same, if they were watched.
-    pub sightings: Vec<Sightings>,
+    /// The trace of each timed call, if the goal asks for traces.
+    pub traces: Vec<Trace>,
     pub is_extrapolated: bool,
-    /// Of the timed calls, and only those that were really executed.
-    pub instructions: f64,
+    /// The machine instructions of the timed calls that were really executed.
+    pub executed_instructions: f64,
     pub work: u64,
 }
 
-/// Whenever a call turns out to steer by a value that was not computed, starts again and computes more.
-pub fn execute<'p>(plan: &'p Plan, options: Options) -> Result<Execution<'p>, Reason> {
-    let at_first = |step: &Step| {
-        if step.program.blocks_interact {
-            Fidelity::Full
-        } else {
-            options.fidelity
-        }
-    };
-    let mut fidelities: Vec<_> = plan.steps.iter().map(at_first).collect();
+pub fn execute<'p>(
+    plan: &'p Plan,
+    goal: Goal,
+    cancelled: &AtomicBool,
+) -> Result<Execution<'p>, Reason> {
+    execute_within(LAUNCH_WORK, plan, goal, cancelled)
+}
+
+/// Executes the plan with at most `max_work` for all its calls together.
+///
+/// Each call starts at the lowest fidelity that may do. Whenever a call turns out to steer by a
+/// value that was not computed, the whole plan starts again and computes more.
+pub fn execute_within<'p>(
+    max_work: u64,
+    plan: &'p Plan,
+    goal: Goal,
+    cancelled: &AtomicBool,
+) -> Result<Execution<'p>, Reason> {
+    let mut fidelities: Vec<Fidelity> = plan
+        .calls
+        .iter()
+        .map(|planned| lowest_fidelity(planned, goal))
+        .collect();
     let mut wasted_work = 0;
+
     'attempt: loop {
-        let mut execution = Execution {
-            memory: plan.fresh_memory()?,
-            totals: Vec::new(),
-            sightings: Vec::new(),
-            is_extrapolated: false,
-            instructions: 0.0,
-            work: 0,
-        };
-        for (index, step) in plan.steps.iter().enumerate() {
-            let is_timed = options.fidelity != Fidelity::Full && index >= plan.launch.setup.len();
-            let (work, fidelity) = (
-                options.work.saturating_sub(wasted_work + execution.work),
-                fidelities[index],
-            );
-            match execution.call(
-                plan,
-                step,
-                Options {
-                    work,
-                    fidelity,
-                    ..options
-                },
-                is_timed,
-            ) {
+        let mut execution = Execution::new(plan)?;
+        for (index, planned) in plan.calls.iter().enumerate() {
+            let fidelity = fidelities[index];
+            let budget = Budget {
+                work: max_work.saturating_sub(wasted_work + execution.work),
+                fidelity,
+                cancelled,
+            };
+            let is_setup = index < plan.launch.setup.len();
+            let call_goal = if is_setup { Goal::Outputs } else { goal };
+
+            match execution.run_call(plan, planned, call_goal, budget) {
                 Ok(()) => continue,
                 Err(Stop::Failed(reason)) => return Err(reason),
-                Err(Stop::OutOfWork) => return Err(out_of_work(step, fidelity)),
-                Err(Stop::NeedsValues {
-                    from_this_call: true,
-                }) if fidelity == Fidelity::Pattern => {
-                    fidelities[index] = Fidelity::Values;
+                Err(Stop::OutOfWork) => return Err(out_of_work(planned, fidelity)),
+                Err(Stop::NeedsValues { from_this_call }) => {
+                    if from_this_call && fidelity == Fidelity::SteeringValues {
+                        fidelities[index] = Fidelity::AllValues;
+                    } else {
+                        fidelities[..index].fill(Fidelity::Full);
+                    }
                 }
-                Err(Stop::NeedsValues { .. }) => fidelities[..index].fill(Fidelity::Full),
             }
+            // Every attempt costs something, so that the attempts cannot go on for ever.
             wasted_work += execution.work + 1;
             continue 'attempt;
         }
@@ -104,15 +102,23 @@ pub fn execute<'p>(plan: &'p Plan, options: Options) -> Result<Execution<'p>, Re
     }
 }
 
-fn out_of_work(step: &Step, fidelity: Fidelity) -> Reason {
-    let name = &step.call.kernel;
-    if fidelity != Fidelity::Full || step.call.blocks() == 1 {
+fn lowest_fidelity(planned: &PlannedCall, goal: Goal) -> Fidelity {
+    if goal == Goal::Outputs || planned.program.blocks_interact {
+        Fidelity::Full
+    } else {
+        Fidelity::SteeringValues
+    }
+}
+
+fn out_of_work(planned: &PlannedCall, fidelity: Fidelity) -> Reason {
+    let name = &planned.call.kernel;
+    if fidelity != Fidelity::Full || planned.call.blocks() == 1 {
         let text = format!(
             "`{name}` did not end within the emulator's limit of instructions; is a loop endless?"
         );
         return Reason::new(ReasonCode::TimeLimit, text);
     }
-    let cause = if step.program.blocks_interact {
+    let cause = if planned.program.blocks_interact {
         "its blocks depend on each other"
     } else {
         "its output is needed"
@@ -122,138 +128,176 @@ fn out_of_work(step: &Step, fidelity: Fidelity) -> Reason {
 }
 
 impl<'p> Execution<'p> {
-    fn call(
+    fn new(plan: &'p Plan) -> Result<Self, Reason> {
+        Ok(Self {
+            memory: plan.initial_memory()?,
+            totals: Vec::new(),
+            traces: Vec::new(),
+            is_extrapolated: false,
+            executed_instructions: 0.0,
+            work: 0,
+        })
+    }
+
+    /// `goal` decides what is recorded for the call, and `budget` how much of it is computed.
+    fn run_call(
         &mut self,
         plan: &'p Plan,
-        step: &'p Step,
-        options: Options,
-        is_timed: bool,
+        planned: &'p PlannedCall,
+        goal: Goal,
+        budget: Budget,
     ) -> Result<(), Stop> {
-        let Options {
-            fidelity,
-            work,
-            cancelled,
-            is_watched,
-        } = options;
-        let allowance = Allowance {
-            work,
-            fidelity,
-            cancelled,
-        };
-        self.memory.has_read_stale = false;
-        self.memory
-            .regions
-            .iter_mut()
-            .for_each(|region| (region.was_read, region.was_written) = (false, false));
-        let (program, blocks) = (&*step.program, step.call.blocks());
-        let region_bytes = Vec::from_iter(self.memory.regions.iter().map(|region| region.bytes));
-        let mut meter = Meter::new(
-            program,
-            plan.hardware,
-            step.placement,
-            &region_bytes,
-            is_timed,
-        );
-        let lanes_drift = plan.hardware.device.compute_capability.major >= 7;
-        meter.watch = (is_watched && is_timed)
-            .then(|| Watch::new(program, step.placement.shared_bytes, lanes_drift).into());
-        let mut machine = Machine::new(
-            (program, step.call),
-            step.addresses,
-            &mut self.memory,
-            meter,
-            allowance,
-        )?;
-        let mut totals = Totals::new(program, plan.hardware, step.placement);
+        let program = &*planned.program;
+        let placement = planned.placement;
+        let is_timed = goal != Goal::Outputs;
+        self.memory.start_call();
 
-        let is_full = allowance.fidelity == Fidelity::Full;
-        let mut records = BTreeMap::new();
-        let weights = if is_full {
-            None
-        } else {
-            sample(&mut machine, step, &mut records)?
+        let region_sizes = self.memory.region_sizes();
+        let mut meter = Meter::new(program, plan.hardware, placement, &region_sizes, is_timed);
+        if goal == Goal::CountsAndTraces {
+            let tracer = Tracer::new(program, placement.shared_bytes_per_block, plan.hardware);
+            meter.tracer = Some(Box::new(tracer));
+        }
+        let mut run = CallRun {
+            machine: Machine::new(
+                program,
+                planned.call,
+                planned.regions,
+                &mut self.memory,
+                meter,
+                budget,
+            )?,
+            planned,
+            budget,
+            is_timed,
+            sampled_records: BTreeMap::new(),
+            totals: Totals::new(program, plan.hardware, placement),
         };
-        if let Some(weights) = &weights {
-            records
-                .into_iter()
-                .zip(weights.values())
-                .for_each(|((index, record), &weight)| totals.add(index, record, weight));
-        } else {
-            for index in 0..blocks {
-                let record = records
-                    .remove(&index)
-                    .map_or_else(|| machine.run_block(index), Ok)?;
-                if is_timed {
-                    totals.add(index, record, 1.0);
-                }
-                // Giving up early spares the time that reaching the limit would take.
-                let expected = machine.work as f64 / (index + 1) as f64 * blocks as f64;
-                if is_full
-                    && index >= 16
-                    && machine.work > allowance.work / 50
-                    && expected > 2.0 * allowance.work as f64
-                {
-                    return Err(Stop::OutOfWork);
-                }
-            }
-        }
+        let is_sample = run.execute_blocks()?;
+
+        let CallRun {
+            machine, totals, ..
+        } = run;
         self.work += machine.work;
-        self.sightings
-            .extend(machine.meter.watch.take().map(|watch| watch.finish()));
-        self.is_extrapolated |= weights.is_some() || machine.skipped_instructions > 0.0;
-        self.instructions += (totals.recorded_instructions - machine.skipped_instructions).max(0.0);
-        if weights.is_some() {
-            self.mark_unfinished(plan, step);
+        self.is_extrapolated |= is_sample || machine.skipped_instructions > 0.0;
+        self.executed_instructions +=
+            (totals.recorded_instructions - machine.skipped_instructions).max(0.0);
+        if let Some(tracer) = machine.meter.tracer {
+            self.traces.push(tracer.finish());
         }
-        self.totals.extend(is_timed.then_some(totals));
+        if is_timed {
+            self.totals.push(totals);
+        }
+        if is_sample {
+            self.mark_stale_after_sample(plan, planned);
+        }
         Ok(())
     }
 
-    /// The blocks that did not run would have written what the others wrote, and perhaps arguments that none touched.
-    fn mark_unfinished(&mut self, plan: &Plan, step: &Step) {
-        let regions = &mut self.memory.regions;
-        regions
-            .iter_mut()
-            .for_each(|region| region.is_stale |= region.was_written);
-        for pointer in step
-            .call
-            .arguments
-            .iter()
-            .flat_map(|argument| &argument.pointers)
-        {
-            let region = &mut regions[plan.homes[pointer.buffer]];
-            region.is_stale |= !region.was_read;
+    /// The blocks that did not run would have written the regions that the sampled blocks wrote,
+    /// and perhaps also the arguments that no sampled block touched.
+    fn mark_stale_after_sample(&mut self, plan: &Plan, planned: &PlannedCall) {
+        for region in &mut self.memory.regions {
+            region.is_stale |= region.was_written;
+        }
+        for argument in &planned.call.arguments {
+            for pointer in &argument.pointers {
+                let region = &mut self.memory.regions[plan.buffer_regions[pointer.buffer]];
+                region.is_stale |= !region.was_read;
+            }
         }
     }
 }
 
-/// Executes some blocks into `records`. Returns their weights, unless the other blocks are to be executed too.
-fn sample(
-    machine: &mut Machine,
-    step: &Step,
-    records: &mut BTreeMap<u64, BlockRecord>,
-) -> Result<Option<BTreeMap<u64, f64>>, Stop> {
-    let probed = step.placement.probed_blocks().into_iter().flatten();
-    let probed = probed.map(|index| coordinates(index, step.call.grid).map(u64::from));
-    let sampler = Sampler::start(step.call.grid, probed, |index| {
-        let record = machine.run_block(index)?;
-        let observation = Observation {
-            signature: record.signature(),
-            work: record.work,
+/// One call while its blocks are being executed.
+struct CallRun<'m, 'p> {
+    machine: Machine<'m, 'p>,
+    planned: &'p PlannedCall<'p>,
+    budget: Budget<'m>,
+    is_timed: bool,
+    /// The records of the blocks that the sampler has executed, by the blocks' indices.
+    sampled_records: BTreeMap<u64, BlockRecord>,
+    totals: Totals<'p>,
+}
+
+impl CallRun<'_, '_> {
+    /// Returns whether only a sample of the blocks was executed.
+    fn execute_blocks(&mut self) -> Result<bool, Stop> {
+        let choice = match self.budget.fidelity {
+            Fidelity::Full => Choice::EveryBlock,
+            _ => self.execute_sample()?,
         };
-        records.insert(index, record);
-        Ok::<_, Stop>(observation)
-    })?;
-    let record_bytes = 8 * step.program.ops.len() + size_of::<Tally>() * step.program.sites.len();
-    match sampler.choose((RECORDS_BYTES / record_bytes.max(1)).clamp(32, MOST_SAMPLES))? {
-        Choice::EveryBlock => Ok(None),
-        Choice::Sample { weights, doubt } if doubt <= MOST_DOUBT => Ok(Some(weights)),
-        Choice::Sample { .. } => {
+        let Choice::Sample {
+            weights,
+            uncertainty,
+        } = choice
+        else {
+            self.execute_every_block()?;
+            return Ok(false);
+        };
+
+        let is_reliable = uncertainty <= MAX_UNCERTAINTY;
+        if !is_reliable {
             let text = format!(
                 "the blocks of `{}` differ too much for a sample; use a smaller size",
-                step.call.kernel
+                self.planned.call.kernel
             );
-            Err(Reason::new(ReasonCode::UnsupportedByEmulator, text).into())
+            return Err(Reason::new(ReasonCode::UnsupportedByEmulator, text).into());
         }
+        // Both maps have the same keys.
+        let records = std::mem::take(&mut self.sampled_records);
+        for ((index, record), weight) in records.into_iter().zip(weights.into_values()) {
+            self.totals.add_block(index, record, weight);
+        }
+        Ok(true)
     }
+
+    fn execute_sample(&mut self) -> Result<Choice, Stop> {
+        let grid = self.planned.call.grid;
+        let probed_blocks = self.planned.placement.probed_blocks().indices();
+        let required = probed_blocks.map(|index| coordinates(index, grid).map(u64::from));
+        let max_samples = max_samples(&self.planned.program);
+        Sampler::start(grid, required, |index| self.observe(index))?.choose(max_samples)
+    }
+
+    fn observe(&mut self, index: u64) -> Result<Observation, Stop> {
+        let record = self.machine.run_block(index)?;
+        let observation = Observation {
+            signature: Signature::of(&record),
+            work: record.work,
+        };
+        self.sampled_records.insert(index, record);
+        Ok(observation)
+    }
+
+    /// Executes the blocks that the sampler has not executed already.
+    fn execute_every_block(&mut self) -> Result<(), Stop> {
+        for index in 0..self.planned.call.blocks() {
+            let record = match self.sampled_records.remove(&index) {
+                Some(record) => record,
+                None => self.machine.run_block(index)?,
+            };
+            if self.is_timed {
+                self.totals.add_block(index, record, 1.0);
+            }
+            if self.budget.fidelity == Fidelity::Full && self.is_bound_to_run_out(index + 1) {
+                return Err(Stop::OutOfWork);
+            }
+        }
+        Ok(())
+    }
+
+    /// Giving up early spares the time that reaching the limit of work would take.
+    fn is_bound_to_run_out(&self, finished_blocks: u64) -> bool {
+        let spent = self.machine.work;
+        let has_seen_enough = finished_blocks > 16 && spent > self.budget.work / 50;
+        let expected = spent as f64 / finished_blocks as f64 * self.planned.call.blocks() as f64;
+        has_seen_enough && expected > 2.0 * self.budget.work as f64
+    }
+}
+
+fn max_samples(program: &Program) -> usize {
+    let record_bytes =
+        size_of::<u64>() * program.ops.len() + size_of::<EventCounts>() * program.site_count();
+    (MAX_RECORDS_BYTES / record_bytes.max(1)).clamp(MIN_SAMPLE_LIMIT, MAX_SAMPLE_LIMIT)
 }

@@ -1,40 +1,83 @@
-//! A register's value in all 32 lanes of a warp, and functions that work on them lane by lane.
+//! A register's value in all 32 lanes of a warp, and functions that work on it lane by lane.
 
 use warpfleet_ptx::Type;
 
 pub const WARP_SIZE: usize = 32;
 
-/// Only as many low bits count as the reader's type has. A predicate is 0 or 1.
+/// One register's value in each lane. A reader uses only as many low bits as its type has, and a
+/// predicate is 0 or 1.
 pub type Row = [u64; WARP_SIZE];
-/// One bit for each lane.
+
+/// A set of lanes, with one bit for each.
 pub type Mask = u32;
 
-/// Runs on idle lanes too, whose values are arbitrary, so it must accept any bits.
+/// Computes an output row from three input rows. The function also runs on inactive lanes, whose
+/// values are arbitrary, so it must accept any bits.
 pub type Lanewise = Box<dyn Fn(&Row, &Row, &Row, &mut Row) + Send + Sync>;
 
+/// Yields the lanes in `mask`, lowest first.
 pub fn lanes_of(mut mask: Mask) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % WARP_SIZE);
-        mask &= mask.wrapping_sub(1);
-        lane
+        if mask == 0 {
+            return None;
+        }
+        // The remainder lets the compiler drop the bounds check when the lane indexes a row.
+        let lane = first_lane(mask) % WARP_SIZE;
+        mask &= mask - 1;
+        Some(lane)
     })
 }
 
-pub fn true_lanes(predicate: &Row) -> Mask {
-    (0..WARP_SIZE).fold(0, |mask, lane| mask | (predicate[lane] as Mask & 1) << lane)
+/// The lowest lane in `mask`, which must not be empty.
+#[inline]
+pub fn first_lane(mask: Mask) -> usize {
+    mask.trailing_zeros() as usize
 }
 
-/// Widens the low bits that `element` has, by its sign.
+/// The lanes in `mask` that pass `test`.
+#[inline]
+pub fn lanes_where(mask: Mask, test: impl Fn(usize) -> bool) -> Mask {
+    let mut passed = 0;
+    for lane in lanes_of(mask) {
+        if test(lane) {
+            passed |= 1 << lane;
+        }
+    }
+    passed
+}
+
+/// The lanes in which a predicate register is true.
+pub fn true_lanes(predicate: &Row) -> Mask {
+    let mut mask = 0;
+    for (lane, &value) in predicate.iter().enumerate() {
+        mask |= (value as Mask & 1) << lane;
+    }
+    mask
+}
+
+/// Sign-extends or zero-extends a value of type `element` to 64 bits.
 #[inline]
 pub fn extend(bits: u64, element: Type) -> u64 {
-    let unused = 64 - 8 * element.bytes().min(8);
+    let unused_bits = 64 - 8 * element.bytes().min(8);
     if element.is_signed() {
-        ((bits << unused) as i64 >> unused) as u64
+        ((bits << unused_bits) as i64 >> unused_bits) as u64
     } else {
-        bits << unused >> unused
+        (bits << unused_bits) >> unused_bits
     }
 }
 
+/// The integer that `bits` stand for in type `element`.
+#[inline]
+pub fn integer_value(bits: u64, element: Type) -> i128 {
+    let extended = extend(bits, element);
+    if element.is_signed() {
+        i128::from(extended as i64)
+    } else {
+        i128::from(extended)
+    }
+}
+
+/// A Rust type that can be read from, and written to, one lane of a row.
 pub trait Lane: Copy {
     fn from_lane(bits: u64) -> Self;
     fn into_lane(self) -> u64;
@@ -67,18 +110,22 @@ impl Lane for bool {
     }
 }
 
-// Hosts differ in the bits of the NaNs that they make, so results hold the GPU's.
+// Hosts differ in the bits of the NaNs that they produce, so every NaN is stored as the GPU's.
+const GPU_NAN_F32: u32 = 0x7fff_ffff;
+const GPU_NAN_F64: u64 = 0xfff8_0000_0000_0000;
+
 impl Lane for f32 {
     fn from_lane(bits: u64) -> Self {
         Self::from_bits(bits as u32)
     }
 
     fn into_lane(self) -> u64 {
-        u64::from(if self.is_nan() {
-            0x7fff_ffff
+        let bits = if self.is_nan() {
+            GPU_NAN_F32
         } else {
             self.to_bits()
-        })
+        };
+        bits.into()
     }
 }
 
@@ -89,34 +136,38 @@ impl Lane for f64 {
 
     fn into_lane(self) -> u64 {
         if self.is_nan() {
-            0xfff8_0000_0000_0000
+            GPU_NAN_F64
         } else {
             self.to_bits()
         }
     }
 }
 
+/// Applies a function of one value to every lane.
 pub fn unary<A: Lane, R: Lane>(f: impl Fn(A) -> R + Send + Sync + 'static) -> Lanewise {
     ternary(move |a, _: u64, _: u64| f(a))
 }
 
+/// Applies a function of two values to every lane.
 pub fn binary<A: Lane, B: Lane, R: Lane>(
     f: impl Fn(A, B) -> R + Send + Sync + 'static,
 ) -> Lanewise {
     ternary(move |a, b, _: u64| f(a, b))
 }
 
+/// Applies a function of three values to every lane.
 pub fn ternary<A: Lane, B: Lane, C: Lane, R: Lane>(
     f: impl Fn(A, B, C) -> R + Send + Sync + 'static,
 ) -> Lanewise {
-    fn each_lane(a: &Row, b: &Row, c: &Row, out: &mut Row, f: impl Fn(u64, u64, u64) -> u64) {
-        for lane in 0..WARP_SIZE {
-            out[lane] = f(a[lane], b[lane], c[lane]);
-        }
-    }
     Box::new(move |a, b, c, out| {
         each_lane(a, b, c, out, |a, b, c| {
             f(A::from_lane(a), B::from_lane(b), C::from_lane(c)).into_lane()
         });
     })
+}
+
+fn each_lane(a: &Row, b: &Row, c: &Row, out: &mut Row, f: impl Fn(u64, u64, u64) -> u64) {
+    for lane in 0..WARP_SIZE {
+        out[lane] = f(a[lane], b[lane], c[lane]);
+    }
 }

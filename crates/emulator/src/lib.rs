@@ -1,18 +1,30 @@
-//! A GPU emulator: PTX in, counters and time out.
+//! A GPU emulator, which takes PTX and predicts counters and time.
 //!
-//! `decode` and `program` prepare a kernel, `machine` executes its blocks, `meter` applies the `rules` of a `profile`
-//! to their accesses, and `model` prices the counts. There is no I/O, and one input gives one number everywhere.
+//! A launch passes through these modules:
+//!
+//! 1. `decode` turns a kernel into the operations of `ir`, and `program` prepares them.
+//! 2. `plan` checks the launch against the card's `profile`, and lays out its memory.
+//! 3. `execution` has the `machine` run the blocks that `sampling` picks.
+//! 4. `meter` applies the card's `rules` to each access, and counts the events.
+//! 5. `model` turns the counts into time, which `report` and `explain` present.
+//!
+//! The crate does no I/O, and the same input gives the same numbers on every host.
 
 #![forbid(unsafe_code)]
 
+mod address_space;
+mod check;
 mod decode;
 mod execution;
 mod explain;
+mod ir;
 mod lanes;
 mod machine;
 mod meter;
 mod model;
 mod modules;
+mod occupancy;
+mod placement;
 mod plan;
 mod profile;
 mod program;
@@ -31,28 +43,26 @@ pub use explain::{
 };
 pub use profile::{Profile, ProfileError};
 
-use execution::{Execution, Options, execute};
-use machine::Fidelity;
+use execution::{Goal, execute};
 use meter::Event;
+use model::Estimate;
+use modules::ModuleCache;
 use plan::Plan;
+use profile::Hardware;
 
-/// Goes up whenever a change to the code, as against a profile, moves emulated results.
+/// This goes up whenever a change to the code, as opposed to a profile, moves emulated results.
 pub const MODEL_VERSION: u32 = 1;
 
-/// The most work for a launch, in operations of one warp: some ten seconds.
-const LAUNCH_WORK: u64 = 600_000_000;
-/// The most that a launch, and then its reference, may cost for the check to be run.
-const CHECK_WORK: u64 = 4_000_000;
-const MAX_CHECKED_BYTES: u64 = 16 << 20;
 const MAX_RETURNED_BYTES: u64 = 1 << 30;
 
 #[derive(Default)]
 pub struct Emulator {
-    modules: modules::Modules,
+    modules: ModuleCache,
 }
 
 impl Emulator {
-    /// Predicts what CUDA events would measure. Setting `cancelled` ends the run within moments, with a reason.
+    /// Predicts what CUDA events would measure. Setting `cancelled` ends the run within moments,
+    /// with a reason.
     pub fn run(
         &self,
         launch: &Launch,
@@ -60,25 +70,16 @@ impl Emulator {
         profile: &Profile,
         cancelled: &AtomicBool,
     ) -> Outcome {
-        let plan = Plan::new(
-            launch,
-            &launch.timed,
-            blobs,
-            &profile.hardware,
-            &self.modules,
-        )?;
-        let execution = execute(
-            &plan,
-            Options::new(Fidelity::Pattern, LAUNCH_WORK, cancelled),
-        )?;
-        let checked = self.check(&plan, &execution, cancelled)?;
+        let plan = self.plan(launch, blobs, &profile.hardware)?;
+        let execution = execute(&plan, Goal::Counts, cancelled)?;
+        let checked = check::verify_outputs(&plan, &execution, &self.modules, cancelled)?;
         Ok(Measurement {
             checked,
             ..report::measurement(&plan, &execution, profile)
         })
     }
 
-    /// Says where the time that `run` predicts comes from. It does not run the launch's check.
+    /// Says where the time that `run` predicts comes from. This does not run the launch's check.
     pub fn explain(
         &self,
         launch: &Launch,
@@ -86,164 +87,82 @@ impl Emulator {
         profile: &Profile,
         cancelled: &AtomicBool,
     ) -> Result<Explanation, Reason> {
-        let options = Options::new(Fidelity::Pattern, LAUNCH_WORK, cancelled);
-        let plan = Plan::new(
-            launch,
-            &launch.timed,
-            blobs,
-            &profile.hardware,
-            &self.modules,
-        )?;
-        let execution = execute(
-            &plan,
-            Options {
-                is_watched: true,
-                ..options
-            },
-        )?;
-        if execution
+        let plan = self.plan(launch, blobs, &profile.hardware)?;
+        let execution = execute(&plan, Goal::CountsAndTraces, cancelled)?;
+
+        let has_bank_conflicts = execution
             .totals
             .iter()
-            .all(|totals| totals.count(Event::SharedBankConflicts) == 0.0)
-        {
-            return Ok(explain::explanation(&plan, &execution, None, profile));
+            .any(|totals| totals.count(Event::SharedBankConflicts) != 0.0);
+        let mut conflict_free = None;
+        if has_bank_conflicts {
+            conflict_free = self.estimate_without_bank_conflicts(&plan, cancelled).ok();
         }
-        let mut ideal = profile.hardware.clone();
-        ideal.shared.has_no_conflicts = true;
-        let ideal = Plan::new(launch, &launch.timed, blobs, &ideal, &self.modules)?;
-        let conflict_free = execute(&ideal, options).ok();
         Ok(explain::explanation(
             &plan,
             &execution,
-            conflict_free.as_ref().map(|found| (&ideal, found)),
+            conflict_free.as_deref(),
             profile,
         ))
     }
 
-    /// How many machine instructions `run` really executes, once for each warp. It is for measuring the emulator.
+    /// How many machine instructions `run` really executes, counted once for each warp. This is for
+    /// measuring the emulator's own speed.
     pub fn executed_instructions(
         &self,
         launch: &Launch,
         blobs: &Blobs,
         profile: &Profile,
     ) -> Result<f64, Reason> {
-        let plan = Plan::new(
-            launch,
-            &launch.timed,
-            blobs,
-            &profile.hardware,
-            &self.modules,
-        )?;
-        Ok(execute(
-            &plan,
-            Options::new(Fidelity::Pattern, LAUNCH_WORK, &AtomicBool::new(false)),
-        )?
-        .instructions)
+        let plan = self.plan(launch, blobs, &profile.hardware)?;
+        let execution = execute(&plan, Goal::Counts, &AtomicBool::new(false))?;
+        Ok(execution.executed_instructions)
     }
 
-    /// Executes every block of the setup and timed calls, and returns the bytes of each of the launch's buffers.
+    /// Executes every block of the setup calls and the timed calls, and returns the bytes of each
+    /// of the launch's buffers.
     pub fn execute_in_full(
         &self,
         launch: &Launch,
         blobs: &Blobs,
         profile: &Profile,
     ) -> Result<Vec<Vec<u8>>, Reason> {
-        let plan = Plan::new(
-            launch,
-            &launch.timed,
-            blobs,
-            &profile.hardware,
-            &self.modules,
-        )?;
-        if launch
-            .buffers
-            .iter()
-            .map(|buffer| buffer.bytes())
-            .sum::<u64>()
-            > MAX_RETURNED_BYTES
-        {
+        let plan = self.plan(launch, blobs, &profile.hardware)?;
+        let total_bytes: u64 = launch.buffers.iter().map(|buffer| buffer.bytes()).sum();
+        if total_bytes > MAX_RETURNED_BYTES {
             let text = format!(
                 "the emulator returns no more than {} MiB of buffers",
                 MAX_RETURNED_BYTES >> 20
             );
             return Err(Reason::new(ReasonCode::UnsupportedByEmulator, text));
         }
-        let cancelled = &AtomicBool::new(false);
-        let execution = execute(&plan, Options::new(Fidelity::Full, LAUNCH_WORK, cancelled))?;
-        Ok(launch
-            .buffers
-            .iter()
-            .zip(&plan.homes)
-            .map(|(buffer, &home)| execution.memory.bytes(home, buffer.bytes()))
-            .collect())
+
+        let execution = execute(&plan, Goal::Outputs, &AtomicBool::new(false))?;
+        let buffers = (0..launch.buffers.len())
+            .map(|index| plan.read_buffer(&execution.memory, index))
+            .collect();
+        Ok(buffers)
     }
 
-    /// Returns whether the output was verified. A reference that is too costly or cannot run here leaves it unverified.
-    fn check(
+    fn plan<'a>(
         &self,
-        plan: &Plan,
-        timed: &Execution,
+        launch: &'a Launch,
+        blobs: &'a Blobs,
+        hardware: &'a Hardware,
+    ) -> Result<Plan<'a>, Reason> {
+        Plan::new(launch, &launch.timed, blobs, hardware, &self.modules)
+    }
+
+    /// Runs the launch again on an imaginary card whose shared memory has no bank conflicts.
+    fn estimate_without_bank_conflicts(
+        &self,
+        real: &Plan,
         cancelled: &AtomicBool,
-    ) -> Result<bool, Reason> {
-        let (launch, Some(check)) = (plan.launch, &plan.launch.check) else {
-            return Ok(false);
-        };
-        let outputs = check
-            .outputs
-            .iter()
-            .copied()
-            .chain(check.expected.iter().map(|expected| expected.buffer));
-        let bytes: u64 = outputs.map(|output| launch.buffers[output].bytes()).sum();
-        if timed.is_extrapolated
-            || timed.work > CHECK_WORK
-            || !(1..=MAX_CHECKED_BYTES).contains(&bytes)
-        {
-            return Ok(false);
-        }
-        // The timed run computed only what steers.
-        let actual = &execute(plan, Options::new(Fidelity::Full, LAUNCH_WORK, cancelled))?;
-        let contents = |execution: &Execution, output: usize| {
-            execution
-                .memory
-                .bytes(plan.homes[output], launch.buffers[output].bytes())
-        };
-        for expected in &check.expected {
-            let buffer = &launch.buffers[expected.buffer];
-            check.compare(
-                buffer,
-                &contents(actual, expected.buffer),
-                expected.bytes(buffer, plan.blobs)?,
-            )?;
-        }
-        if check.outputs.is_empty() {
-            return Ok(true);
-        }
-        let compared = Plan::new(
-            launch,
-            &check.reference,
-            plan.blobs,
-            plan.hardware,
-            &self.modules,
-        )
-        .and_then(|reference| {
-            let expected = execute(
-                &reference,
-                Options::new(Fidelity::Full, CHECK_WORK, cancelled),
-            )?;
-            let compare = |&output: &usize| {
-                check.compare(
-                    &launch.buffers[output],
-                    &contents(actual, output),
-                    &contents(&expected, output),
-                )
-            };
-            check.outputs.iter().try_for_each(compare)
-        });
-        match compared {
-            Err(reason) if reason.code.is_skip() || reason.code == ReasonCode::TimeLimit => {
-                Ok(false)
-            }
-            compared => compared.map(|()| true),
-        }
+    ) -> Result<Vec<Estimate>, Reason> {
+        let mut hardware = real.hardware.clone();
+        hardware.shared.has_no_conflicts = true;
+        let plan = self.plan(real.launch, real.blobs, &hardware)?;
+        let execution = execute(&plan, Goal::Counts, cancelled)?;
+        Ok(report::estimates(&plan, &execution))
     }
 }

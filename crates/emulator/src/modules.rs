@@ -1,4 +1,5 @@
-//! Keeps the latest modules parsed and their kernels decoded, since a matrix runs the same few many times.
+//! Caches the most recently used modules and their decoded kernels, because a matrix runs the same
+//! few kernels many times.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,81 +10,79 @@ use warpfleet_ptx::{Function, Module};
 use crate::program::Program;
 
 const MAX_MODULES: usize = 32;
-/// Of PTX, over all modules but the latest.
+/// The cache keeps this much PTX, without counting the latest module.
 const MAX_SOURCE_BYTES: usize = 8 << 20;
-/// For each module.
-const MAX_OPS: usize = 100_000;
+/// A module drops its decoded kernels when they have more operations than this together.
+const MAX_OPS_PER_MODULE: usize = 100_000;
 
 #[derive(Default)]
-pub struct Modules(Mutex<VecDeque<Arc<Loaded>>>);
+pub struct ModuleCache {
+    /// The most recently used module comes first.
+    modules: Mutex<VecDeque<Arc<LoadedModule>>>,
+}
 
-pub struct Loaded {
+pub struct LoadedModule {
     pub id: BlobId,
-    pub module: Module,
+    pub ptx: Module,
     source_bytes: usize,
     programs: Mutex<HashMap<String, Arc<Program>>>,
 }
 
-impl Modules {
-    pub fn load(&self, id: BlobId, blobs: &Blobs) -> Result<Arc<Loaded>, Reason> {
-        let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let loaded = match latest
-            .iter()
-            .position(|loaded| loaded.id == id)
-            .and_then(|index| latest.remove(index))
-        {
-            Some(loaded) => loaded,
-            None => {
-                let bad = |text: String| Reason::new(ReasonCode::BadModule, text);
-                let source = str::from_utf8(blobs.get(id)?)
-                    .map_err(|_| bad("the module is not PTX text".into()))?;
-                let module =
-                    warpfleet_ptx::parse(source).map_err(|error| bad(format!("PTX {error}")))?;
-                Arc::new(Loaded {
-                    id,
-                    module,
-                    source_bytes: source.len(),
-                    programs: Mutex::default(),
-                })
-            }
+impl ModuleCache {
+    pub fn load(&self, id: BlobId, blobs: &Blobs) -> Result<Arc<LoadedModule>, Reason> {
+        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
+        let position = modules.iter().position(|module| module.id == id);
+        let module = match position.and_then(|index| modules.remove(index)) {
+            Some(cached) => cached,
+            None => Arc::new(LoadedModule::parse(id, blobs)?),
         };
-        while latest.len() >= MAX_MODULES
-            || latest
-                .iter()
-                .map(|loaded| loaded.source_bytes)
-                .sum::<usize>()
-                > MAX_SOURCE_BYTES
-        {
-            latest.pop_back();
+
+        while modules.len() >= MAX_MODULES || source_bytes(&modules) > MAX_SOURCE_BYTES {
+            modules.pop_back();
         }
-        latest.push_front(loaded.clone());
-        Ok(loaded)
+        modules.push_front(module.clone());
+        Ok(module)
     }
 }
 
-impl Loaded {
-    pub fn kernel(&self, name: &str) -> Result<(&Function, Arc<Program>), Reason> {
-        let missing = || {
-            Reason::new(
-                ReasonCode::BadLaunch,
-                format!("the module has no kernel `{name}`"),
-            )
-        };
-        let kernel = self.module.kernel(name).ok_or_else(missing)?;
+fn source_bytes(modules: &VecDeque<Arc<LoadedModule>>) -> usize {
+    modules.iter().map(|module| module.source_bytes).sum()
+}
+
+impl LoadedModule {
+    fn parse(id: BlobId, blobs: &Blobs) -> Result<Self, Reason> {
+        let source = str::from_utf8(blobs.get(id)?)
+            .map_err(|_| Reason::new(ReasonCode::BadModule, "the module is not PTX text"))?;
+        let ptx = warpfleet_ptx::parse(source)
+            .map_err(|error| Reason::new(ReasonCode::BadModule, format!("PTX {error}")))?;
+        Ok(Self {
+            id,
+            ptx,
+            source_bytes: source.len(),
+            programs: Mutex::default(),
+        })
+    }
+
+    pub fn kernel(&self, name: &str) -> Result<&Function, Reason> {
+        self.ptx.kernel(name).ok_or_else(|| {
+            let text = format!("the module has no kernel `{name}`");
+            Reason::new(ReasonCode::BadLaunch, text)
+        })
+    }
+
+    /// The program of one of this module's kernels.
+    pub fn program(&self, kernel: &Function) -> Result<Arc<Program>, Reason> {
         let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(program) = programs.get(name) {
-            return Ok((kernel, program.clone()));
+        if let Some(program) = programs.get(&kernel.name) {
+            return Ok(program.clone());
         }
-        let program = Arc::new(Program::build(&self.module, kernel)?);
-        if programs
-            .values()
-            .map(|program| program.ops.len())
-            .sum::<usize>()
-            > MAX_OPS
-        {
+
+        let program = Arc::new(Program::build(&self.ptx, kernel)?);
+        let cached_ops: usize = programs.values().map(|program| program.ops.len()).sum();
+        if cached_ops > MAX_OPS_PER_MODULE {
             programs.clear();
         }
-        programs.insert(name.to_owned(), program.clone());
-        Ok((kernel, program))
+        programs.insert(kernel.name.clone(), program.clone());
+        Ok(program)
     }
 }

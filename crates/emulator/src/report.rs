@@ -1,31 +1,31 @@
-//! Prices an execution and reports it as a measurement.
+//! Prices an execution, and reports it as a measurement.
 
 use std::collections::BTreeMap;
 
 use strum::VariantArray;
 use warpfleet_model::{Cache, Measurement};
 
+use crate::MODEL_VERSION;
 use crate::execution::Execution;
 use crate::meter::Event;
 use crate::model::{Estimate, Residency, Totals};
-use crate::plan::{Plan, Step};
-use crate::{MODEL_VERSION, Profile};
+use crate::plan::{Plan, PlannedCall};
+use crate::profile::{Hardware, Profile};
 
 pub fn measurement(plan: &Plan, execution: &Execution, profile: &Profile) -> Measurement {
     let estimates = estimates(plan, execution);
-    let longest = plan
-        .timed_steps()
-        .iter()
-        .zip(&estimates)
-        .max_by(|a, b| a.1.time_ns.total_cmp(&b.1.time_ns));
+    let longest_call =
+        (0..estimates.len()).max_by(|&a, &b| estimates[a].time_ns.total_cmp(&estimates[b].time_ns));
+    let resources = match longest_call {
+        Some(index) => resources(&plan.timed_calls()[index], plan.hardware),
+        None => BTreeMap::new(),
+    };
     Measurement {
         time_ns: estimates.iter().map(|estimate| estimate.time_ns).sum(),
         extrapolated: execution.is_extrapolated,
         counters: counters(&execution.totals, &estimates),
-        resources: longest
-            .map(|(step, _)| resources(plan, step))
-            .unwrap_or_default(),
-        environment: named([
+        resources,
+        environment: with_owned_keys([
             ("model_version", MODEL_VERSION.to_string()),
             ("profile_hash", profile.hash.clone()),
         ]),
@@ -33,112 +33,80 @@ pub fn measurement(plan: &Plan, execution: &Execution, profile: &Profile) -> Mea
     }
 }
 
-/// One for each timed call.
+/// Estimates the time of each timed call.
 pub fn estimates(plan: &Plan, execution: &Execution) -> Vec<Estimate> {
-    let (mut residency, costs) = (
-        Residency::new(plan.launch.cache, plan.hardware),
-        &plan.hardware.launch,
-    );
-    let mut estimate = |(index, (step, totals)): (usize, (&Step, &Totals))| {
-        let local_bytes =
-            step.program.frame_bytes * step.call.threads_per_block() * step.placement.wave;
-        let region_bytes: Vec<_> = execution
-            .memory
-            .regions
-            .iter()
-            .map(|region| region.bytes)
-            .chain([local_bytes])
-            .collect();
-        let launch_ns = if index == 0 {
-            costs.first_call_ns
-        } else {
-            costs.next_call_ns
-        };
-        Estimate::of(
-            totals,
-            &region_bytes,
-            &mut residency,
-            launch_ns,
-            plan.hardware,
-        )
-    };
-    let mut run = || {
-        plan.timed_steps()
-            .iter()
-            .zip(&execution.totals)
-            .enumerate()
-            .map(&mut estimate)
-            .collect()
-    };
-    let first = run();
+    let mut residency = Residency::new(plan.launch.cache, plan.hardware);
     if plan.launch.cache == Cache::Warm {
-        run()
-    } else {
-        first
+        // A warm launch finds in L2 what its own previous run has left there.
+        estimate_calls(plan, execution, &mut residency);
     }
+    estimate_calls(plan, execution, &mut residency)
 }
 
+fn estimate_calls(plan: &Plan, execution: &Execution, residency: &mut Residency) -> Vec<Estimate> {
+    let hardware = plan.hardware;
+    let mut estimates = Vec::new();
+    let mut launch_ns = hardware.launch.first_call_ns;
+    for (planned, totals) in plan.timed_calls().iter().zip(&execution.totals) {
+        let block_frame_bytes = planned.program.frame_bytes * planned.call.threads_per_block();
+        let mut region_sizes = execution.memory.region_sizes();
+        region_sizes.push(block_frame_bytes * planned.placement.blocks_per_wave);
+
+        estimates.push(Estimate::of(
+            totals,
+            &region_sizes,
+            residency,
+            launch_ns,
+            hardware,
+        ));
+        launch_ns = hardware.launch.next_call_ns;
+    }
+    estimates
+}
+
+/// Sums the counters over some calls, given each call's totals and its estimate.
 pub fn counters(totals: &[Totals], estimates: &[Estimate]) -> BTreeMap<String, u64> {
-    let events = Event::VARIANTS.iter().filter(|event| event.is_public());
-    let events = events.map(|&event| {
-        (
-            event.into(),
-            totals.iter().map(|totals| totals.count(event)).sum::<f64>(),
-        )
-    });
-    let others = [
-        (
-            "instructions",
-            totals.iter().map(Totals::instructions).sum(),
-        ),
-        (
-            "shuffle_requests",
-            totals.iter().map(Totals::shuffles).sum(),
-        ),
-        (
-            "dram_read_bytes",
-            estimates
-                .iter()
-                .map(|estimate| estimate.dram.read_bytes)
-                .sum(),
-        ),
-        (
-            "dram_write_bytes",
-            estimates
-                .iter()
-                .map(|estimate| estimate.dram.written_bytes)
-                .sum(),
-        ),
-    ];
-    named(
-        events
-            .chain(others)
-            .map(|(name, count)| (name, count.round() as u64)),
-    )
+    let mut counters = BTreeMap::new();
+    for &event in Event::VARIANTS {
+        if event.is_reported() {
+            counters.insert(event.into(), rounded_sum(totals, |call| call.count(event)));
+        }
+    }
+    counters.insert("instructions", rounded_sum(totals, Totals::instructions));
+    counters.insert("shuffle_requests", rounded_sum(totals, Totals::shuffles));
+    counters.insert(
+        "dram_read_bytes",
+        rounded_sum(estimates, |call| call.dram.read_bytes),
+    );
+    counters.insert(
+        "dram_write_bytes",
+        rounded_sum(estimates, |call| call.dram.written_bytes),
+    );
+    with_owned_keys(counters)
 }
 
-fn resources(plan: &Plan, step: &Step) -> BTreeMap<String, f64> {
-    let clusters = plan
-        .hardware
-        .device
-        .sm_count
-        .div_ceil(plan.hardware.limits.sms_per_cluster);
-    named([
-        ("registers", step.occupancy.registers.into()),
-        ("shared_bytes", step.placement.shared_bytes as f64),
-        ("local_bytes", step.program.local_bytes as f64),
-        ("spilled_bytes", step.placement.spilled_bytes.into()),
-        ("blocks_per_sm", step.occupancy.blocks_per_sm.into()),
-        ("occupancy", step.occupancy.fraction),
+fn rounded_sum<T>(calls: &[T], count_of: impl Fn(&T) -> f64) -> u64 {
+    calls.iter().map(count_of).sum::<f64>().round() as u64
+}
+
+fn resources(planned: &PlannedCall, hardware: &Hardware) -> BTreeMap<String, f64> {
+    let blocks_per_cluster = planned.call.blocks() as f64 / f64::from(hardware.sm_clusters());
+    with_owned_keys([
+        ("registers", planned.occupancy.registers.into()),
         (
-            "blocks_per_cluster",
-            step.call.blocks() as f64 / f64::from(clusters),
+            "shared_bytes",
+            planned.placement.shared_bytes_per_block as f64,
         ),
+        ("local_bytes", planned.program.local_bytes as f64),
+        ("spilled_bytes", planned.placement.spilled_bytes.into()),
+        ("blocks_per_sm", planned.occupancy.blocks_per_sm.into()),
+        ("occupancy", planned.occupancy.fraction),
+        ("blocks_per_cluster", blocks_per_cluster),
     ])
 }
 
-fn named<T>(values: impl IntoIterator<Item = (&'static str, T)>) -> BTreeMap<String, T> {
-    values
+fn with_owned_keys<T>(entries: impl IntoIterator<Item = (&'static str, T)>) -> BTreeMap<String, T> {
+    entries
         .into_iter()
         .map(|(name, value)| (name.to_owned(), value))
         .collect()

@@ -1,11 +1,14 @@
-//! Floating-point formats and rounding modes in software, for what the host's own arithmetic does not offer.
+//! Implements in software the floating-point formats and rounding modes that the host lacks.
 
 use half::{bf16, f16};
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round, StatusAnd};
 use warpfleet_ptx::Type;
 
-use crate::lanes::{Lane, Lanewise, WARP_SIZE};
+use crate::lanes::{Lane, Lanewise, Row, WARP_SIZE};
+
+/// The NaN that a GPU produces in both 16-bit formats.
+const GPU_NAN_16: u64 = 0x7fff;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rounding {
@@ -25,38 +28,44 @@ impl Rounding {
         }
     }
 
-    /// The basic operation `opcode` on doubles, unless this is the host's own mode. Rounding its result again in the same
-    /// direction, to a narrower format, gives what rounding once would.
-    pub fn directed(self, opcode: &str) -> Option<impl Fn(f64, f64, f64) -> f64 + use<>> {
+    /// Returns the basic operation `opcode` on doubles, rounded in this direction. Returns `None`
+    /// for other opcodes, and for rounding to nearest, which the host does itself.
+    ///
+    /// Rounding the result again in the same direction, to a narrower format, gives the same value
+    /// as rounding once.
+    pub fn directed_operation(self, opcode: &str) -> Option<impl Fn(f64, f64, f64) -> f64 + use<>> {
         let round = match self {
             Self::Nearest => return None,
             Self::Zero => Round::TowardZero,
             Self::Down => Round::TowardNegative,
             Self::Up => Round::TowardPositive,
         };
-        fn soft(value: f64) -> Double {
-            Double::from_bits(value.to_bits().into())
-        }
-        let operation: fn([Double; 3], Round) -> StatusAnd<Double> = match opcode {
-            "add" => |[a, b, _], round| a.add_r(b, round),
-            "sub" => |[a, b, _], round| a.sub_r(b, round),
-            "mul" => |[a, b, _], round| a.mul_r(b, round),
-            "div" => |[a, b, _], round| a.div_r(b, round),
-            "rcp" => |[a, _, _], round| soft(1.0).div_r(a, round),
-            "fma" | "mad" => |[a, b, c], round| a.mul_add_r(b, c, round),
+        let operation: fn(Double, Double, Double, Round) -> StatusAnd<Double> = match opcode {
+            "add" => |a, b, _, round| a.add_r(b, round),
+            "sub" => |a, b, _, round| a.sub_r(b, round),
+            "mul" => |a, b, _, round| a.mul_r(b, round),
+            "div" => |a, b, _, round| a.div_r(b, round),
+            "rcp" => |a, _, _, round| soft_float(1.0).div_r(a, round),
+            "fma" | "mad" => |a, b, c, round| a.mul_add_r(b, c, round),
             _ => return None,
         };
         Some(move |a, b, c| {
-            f64::from_bits(operation([a, b, c].map(soft), round).value.to_bits() as u64)
+            let result = operation(soft_float(a), soft_float(b), soft_float(c), round);
+            f64::from_bits(result.value.to_bits() as u64)
         })
     }
 
-    fn shrinks(self, value: f64) -> bool {
-        self == Self::Zero || self == if value > 0.0 { Self::Down } else { Self::Up }
+    fn rounds_toward_zero(self, value: f64) -> bool {
+        let toward_zero = if value > 0.0 { Self::Down } else { Self::Up };
+        self == Self::Zero || self == toward_zero
     }
 }
 
-/// A real number, as the nearest `f64` and a remainder of which only the sign matters.
+fn soft_float(value: f64) -> Double {
+    Double::from_bits(value.to_bits().into())
+}
+
+/// A real number, held as the nearest `f64` and a remainder of which only the sign matters.
 #[derive(Clone, Copy)]
 pub struct Real {
     pub nearest: f64,
@@ -71,39 +80,62 @@ impl Real {
         }
     }
 
-    /// Knuth's two-sum.
+    /// Adds with Knuth's two-sum algorithm, which also yields the rounding error.
     pub fn sum(a: f64, b: f64) -> Self {
         let nearest = a + b;
         let b_part = nearest - a;
+        let a_part = nearest - b_part;
         Self {
             nearest,
-            remainder: (a - (nearest - b_part)) + (b - b_part),
+            remainder: (a - a_part) + (b - b_part),
         }
     }
 
-    pub fn root(a: f64) -> Self {
+    pub fn square_root(a: f64) -> Self {
         // Scaling by a power of four is exact, and keeps the remainder from underflowing.
-        let scaled = if a < 1.0 {
-            a * f64::from_bits((1023 + 600) << 52)
-        } else {
-            a
-        };
+        const TWO_TO_THE_600: f64 = f64::from_bits((1023 + 600) << 52);
+        let scaled = if a < 1.0 { a * TWO_TO_THE_600 } else { a };
+        let scaled_root = scaled.sqrt();
         Self {
             nearest: a.sqrt(),
-            remainder: scaled.sqrt().mul_add(-scaled.sqrt(), scaled),
+            remainder: scaled_root.mul_add(-scaled_root, scaled),
         }
     }
 
-    /// The neighbour of `nearest` on the side where the number lies.
+    /// The `f64` on the other side of the number from `nearest`, or `None` if `nearest` is exact.
     fn other_neighbour(self) -> Option<f64> {
-        let is_inexact = self.nearest.is_finite() && self.remainder.abs() > 0.0;
-        is_inexact.then(|| {
-            if self.remainder > 0.0 {
-                self.nearest.next_up()
-            } else {
-                self.nearest.next_down()
-            }
-        })
+        if !self.nearest.is_finite() {
+            None
+        } else if self.remainder > 0.0 {
+            Some(self.nearest.next_up())
+        } else if self.remainder < 0.0 {
+            Some(self.nearest.next_down())
+        } else {
+            None
+        }
+    }
+
+    fn round_to_f64(self, rounding: Rounding) -> f64 {
+        let Some(other) = self.other_neighbour() else {
+            return self.nearest;
+        };
+        let other_is_smaller = other.abs() < self.nearest.abs();
+        if rounding != Rounding::Nearest
+            && rounding.rounds_toward_zero(self.nearest) == other_is_smaller
+        {
+            other
+        } else {
+            self.nearest
+        }
+    }
+
+    /// Picks the neighbour whose last bit is 1. That value can be rounded again, to a narrower
+    /// format, without an error from double rounding.
+    fn round_to_odd(self) -> f64 {
+        match self.other_neighbour() {
+            Some(other) if other.to_bits() & 1 == 1 => other,
+            _ => self.nearest,
+        }
     }
 }
 
@@ -115,8 +147,13 @@ pub enum Format {
     F64,
 }
 
+/// Whether a value of this type packs two 16-bit floats into one word.
+pub fn is_packed_pair(element: Type) -> bool {
+    matches!(element, Type::F16x2 | Type::Bf16x2)
+}
+
 impl Format {
-    /// For a packed pair, the format of each half.
+    /// Returns `None` unless `element` is a float. A packed pair has the format of its halves.
     pub fn of(element: Type) -> Option<Self> {
         match element {
             Type::F16 | Type::F16x2 => Some(Self::F16),
@@ -127,6 +164,7 @@ impl Format {
         }
     }
 
+    /// The value that `bits` stand for in this format.
     pub fn widen(self, bits: u64) -> f64 {
         match self {
             Self::F16 => f16::from_bits(bits as u16).into(),
@@ -136,16 +174,33 @@ impl Format {
         }
     }
 
-    pub fn smallest_normal(self) -> f64 {
+    /// Rounds `real` to this format and returns its bits.
+    pub fn narrow(self, real: Real, rounding: Rounding) -> u64 {
+        if self == Self::F64 {
+            return real.round_to_f64(rounding).into_lane();
+        }
+
+        let mut value = real.round_to_odd();
+        let host_can_round = self == Self::F32 && rounding == Rounding::Nearest;
+        if value.is_finite() && !host_can_round {
+            value = self.round(value, rounding);
+        }
+
         match self {
-            Self::F16 => f16::MIN_POSITIVE.into(),
-            Self::Bf16 | Self::F32 => f32::MIN_POSITIVE.into(),
-            Self::F64 => f64::MIN_POSITIVE,
+            Self::F16 | Self::Bf16 if value.is_nan() => GPU_NAN_16,
+            Self::F16 => f16::from_f32(value as f32).to_bits().into(),
+            Self::Bf16 => bf16::from_f32(value as f32).to_bits().into(),
+            _ => (value as f32).into_lane(),
         }
     }
 
-    /// Subnormal numbers become zero.
-    pub fn flush(self, value: f64) -> f64 {
+    /// The bits of the number in this format that is nearest to `value`.
+    pub fn nearest_bits(self, value: f64) -> u64 {
+        self.narrow(Real::exactly(value), Rounding::Nearest)
+    }
+
+    /// Replaces a number that is subnormal in this format by a zero of the same sign.
+    pub fn flush_subnormal(self, value: f64) -> f64 {
         if value.abs() < self.smallest_normal() {
             0f64.copysign(value)
         } else {
@@ -153,65 +208,93 @@ impl Format {
         }
     }
 
-    pub fn narrow(self, real: Real, rounding: Rounding) -> u64 {
-        let (epsilon, largest): (f64, f64) = match self {
-            Self::F16 => (f16::EPSILON.into(), f16::MAX.into()),
-            Self::Bf16 => (bf16::EPSILON.into(), bf16::MAX.into()),
-            Self::F32 => (f32::EPSILON.into(), f32::MAX.into()),
-            Self::F64 => {
-                let is_wanted = |other: &f64| {
-                    rounding != Rounding::Nearest
-                        && rounding.shrinks(real.nearest) == (other.abs() < real.nearest.abs())
-                };
-                return real
-                    .other_neighbour()
-                    .filter(is_wanted)
-                    .unwrap_or(real.nearest)
-                    .into_lane();
-            }
-        };
-        // Rounding to odd first keeps the second rounding from going wrong.
-        let mut value = real
-            .other_neighbour()
-            .filter(|other| other.to_bits() & 1 == 1)
-            .unwrap_or(real.nearest);
-        if value.is_finite() && (self, rounding) != (Self::F32, Rounding::Nearest) {
-            let power_of_two = f64::from_bits(value.to_bits() & f64::INFINITY.to_bits());
-            let step = power_of_two.max(self.smallest_normal()) * epsilon;
-            value = rounding.to_integer(value / step) * step;
-            if rounding.shrinks(value) {
-                value = value.clamp(-largest, largest);
-            }
+    /// Rounds a finite value to this format's precision.
+    #[inline]
+    fn round(self, value: f64, rounding: Rounding) -> f64 {
+        let exponent_mask = f64::INFINITY.to_bits();
+        let power_of_two = f64::from_bits(value.to_bits() & exponent_mask);
+        let ulp = power_of_two.max(self.smallest_normal()) * self.epsilon();
+        let rounded = rounding.to_integer(value / ulp) * ulp;
+
+        // Rounding toward zero never overflows to infinity.
+        if rounding.rounds_toward_zero(rounded) {
+            rounded.clamp(-self.largest(), self.largest())
+        } else {
+            rounded
         }
+    }
+
+    fn smallest_normal(self) -> f64 {
         match self {
-            Self::F16 | Self::Bf16 if value.is_nan() => 0x7fff,
-            Self::F16 => f16::from_f32(value as f32).to_bits().into(),
-            Self::Bf16 => bf16::from_f32(value as f32).to_bits().into(),
-            _ => (value as f32).into_lane(),
+            Self::F16 => f16::MIN_POSITIVE.into(),
+            Self::Bf16 | Self::F32 => f32::MIN_POSITIVE.into(),
+            Self::F64 => f64::MIN_POSITIVE,
+        }
+    }
+
+    fn epsilon(self) -> f64 {
+        match self {
+            Self::F16 => f16::EPSILON.into(),
+            Self::Bf16 => bf16::EPSILON.into(),
+            Self::F32 => f32::EPSILON.into(),
+            Self::F64 => f64::EPSILON,
+        }
+    }
+
+    fn largest(self) -> f64 {
+        match self {
+            Self::F16 => f16::MAX.into(),
+            Self::Bf16 => bf16::MAX.into(),
+            Self::F32 => f32::MAX.into(),
+            Self::F64 => f64::MAX,
         }
     }
 }
 
-/// `fma.rn.f32` without the host's FMA, which a portable build reaches only through a call for each lane.
+/// Computes `fma.rn.f32` without the host's FMA instruction, which a portable build reaches only
+/// through a call for each lane.
 ///
-/// In `f64` the product is exact and the sum is rounded once. Rounding again is wrong only where the sum lies halfway
-/// between two `f32`s, so only those rows, and those with subnormal results, take the slow way.
-pub fn fused_f32() -> Lanewise {
+/// In `f64` the product is exact and the sum is rounded once. Rounding again is wrong only where
+/// the sum lies halfway between two `f32`s. So only rows with such a sum, or with a subnormal
+/// result, take the slow path.
+pub fn fused_multiply_add_f32() -> Lanewise {
     Box::new(|a, b, c, out| {
-        let operands = |lane: usize| [a[lane], b[lane], c[lane]].map(f32::from_lane);
-        let mut is_doubtful = false;
-        for (lane, out) in out.iter_mut().enumerate() {
-            let [a, b, c] = operands(lane).map(f64::from);
-            let sum = a * b + c;
-            let is_halfway = (sum.to_bits() as u32) << 3 == 1 << 31;
-            is_doubtful |= is_halfway | (((sum as f32).to_bits() << 1).wrapping_sub(1) <= 1 << 24);
-            *out = (sum as f32).into_lane();
+        let mut needs_slow_path = false;
+        for lane in 0..WARP_SIZE {
+            let sum = f32_as_f64(a[lane]) * f32_as_f64(b[lane]) + f32_as_f64(c[lane]);
+            // `|` does not branch, which lets the loop vectorise.
+            needs_slow_path |= is_halfway_between_f32s(sum) | may_be_subnormal(sum as f32);
+            out[lane] = (sum as f32).into_lane();
         }
-        if is_doubtful {
-            *out = std::array::from_fn::<_, WARP_SIZE, _>(operands)
-                .map(|[a, b, c]| a.mul_add(b, c).into_lane());
+        if needs_slow_path {
+            exact_multiply_add_f32(a, b, c, out);
         }
     })
+}
+
+#[inline]
+fn f32_as_f64(bits: u64) -> f64 {
+    f32::from_lane(bits).into()
+}
+
+/// Whether the 29 bits that an `f32` drops are a one followed by zeros.
+#[inline]
+fn is_halfway_between_f32s(value: f64) -> bool {
+    (value.to_bits() as u32) << 3 == 1 << 31
+}
+
+/// Whether `value` is not zero, and no larger in magnitude than the smallest normal number.
+#[inline]
+fn may_be_subnormal(value: f32) -> bool {
+    let without_sign = value.to_bits() << 1;
+    without_sign.wrapping_sub(1) <= 1 << 24
+}
+
+fn exact_multiply_add_f32(a: &Row, b: &Row, c: &Row, out: &mut Row) {
+    for lane in 0..WARP_SIZE {
+        let [a, b, c] = [a[lane], b[lane], c[lane]].map(f32::from_lane);
+        out[lane] = a.mul_add(b, c).into_lane();
+    }
 }
 
 #[cfg(test)]
@@ -233,43 +316,38 @@ mod tests {
             Format::F64.narrow(just_above_one, Rounding::Up),
             1f64.next_up().into_lane()
         );
+
+        let just_above_minus_one = Real::sum(-1.0, 1e-30);
         assert_eq!(
-            Format::F64.narrow(Real::sum(-1.0, 1e-30), Rounding::Zero),
+            Format::F64.narrow(just_above_minus_one, Rounding::Zero),
             (-1f64).next_up().into_lane()
         );
         assert_eq!(
-            Format::F64.narrow(Real::sum(-1.0, 1e-30), Rounding::Down),
+            Format::F64.narrow(just_above_minus_one, Rounding::Down),
             (-1f64).into_lane()
         );
     }
 
     #[test]
     fn halves_overflow_and_underflow_by_mode() {
-        let narrow = |value, rounding| Format::F16.narrow(Real::exactly(value), rounding);
-        assert_eq!(
-            [narrow(1e6, Rounding::Nearest), narrow(1e6, Rounding::Zero)],
-            [0x7c00, 0x7bff]
-        );
-        assert_eq!(
-            [
-                narrow(1e-12, Rounding::Nearest),
-                narrow(1e-12, Rounding::Up)
-            ],
-            [0, 1]
-        );
+        let huge = Real::exactly(1e6);
+        assert_eq!(Format::F16.narrow(huge, Rounding::Nearest), 0x7c00);
+        assert_eq!(Format::F16.narrow(huge, Rounding::Zero), 0x7bff);
+
+        let tiny = Real::exactly(1e-12);
+        assert_eq!(Format::F16.narrow(tiny, Rounding::Nearest), 0);
+        assert_eq!(Format::F16.narrow(tiny, Rounding::Up), 1);
     }
 
     #[test]
     fn the_fused_multiply_add_rounds_once() {
-        // The product lies halfway between two floats, and the addend is too small for an f64 to keep.
-        let (a, c) = (1.0 + 1.0 / 4096f32, 1e-30f32);
+        // The product lies halfway between two floats, and the addend is too small for an f64.
+        let factor = 1.0 + 1.0 / 4096f32;
+        let factors = [factor.into_lane(); WARP_SIZE];
+        let addends = [1e-30f32.into_lane(); WARP_SIZE];
+
         let mut out = [0; WARP_SIZE];
-        fused_f32()(
-            &[a.into_lane(); WARP_SIZE],
-            &[a.into_lane(); WARP_SIZE],
-            &[c.into_lane(); WARP_SIZE],
-            &mut out,
-        );
-        assert_eq!(out[0], (a * a).next_up().into_lane());
+        fused_multiply_add_f32()(&factors, &factors, &addends, &mut out);
+        assert_eq!(out[0], (factor * factor).next_up().into_lane());
     }
 }

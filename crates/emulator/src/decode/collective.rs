@@ -1,114 +1,137 @@
-//! Instructions in which threads meet: shuffles, votes, reductions and barriers.
+//! Decodes the instructions in which threads cooperate: shuffles, votes, reductions and barriers.
 
-use warpfleet_ptx::{Instruction, Type};
+use warpfleet_ptx::{Instruction, Operand, Type};
 
-use super::{Decoded, Decoder, THIS_FORM, types};
-use crate::program::{Barrier, Collective, Cost, Kind, Pipe, ShuffleMode, ZERO};
-
-const ISSUE: Cost = Cost::of(Pipe::IssueOnly, 1);
+use super::modifiers::first_type;
+use super::{Decoded, Decoder, UNSUPPORTED_FORM};
+use crate::ir::{Barrier, Collective, Cost, Kind, Pipe, ShuffleMode, Slot, ZERO};
 
 impl Decoder<'_> {
-    pub(super) fn collective(&mut self, instruction: &Instruction) -> Decoded {
+    pub(super) fn decode_collective(&mut self, instruction: &Instruction) -> Decoded {
         let opcode = instruction.opcode();
-        if matches!(opcode, "bar" | "barrier") {
-            return self.barrier(instruction);
-        }
-        let element = types(instruction).next().ok_or(THIS_FORM)?;
-        let (outputs, mut operands) = instruction.operands.split_first().ok_or(THIS_FORM)?;
+        let element = first_type(instruction)?;
+        let (outputs, mut operands) = instruction.operands.split_first().ok_or(UNSUPPORTED_FORM)?;
         let outputs = self.paired_outputs(outputs)?;
         if opcode == "activemask" {
-            self.emit(Kind::ActiveMask, &outputs, &[], ISSUE);
+            self.emit(Kind::ActiveMask, &outputs, &[], Cost::ISSUE);
             return Ok(());
         }
+
         // An empty mask stands for the lanes that happen to be active, as before Volta.
-        let mut members = ZERO;
-        if let Some((mask, rest)) = operands.split_last().filter(|_| instruction.has("sync")) {
-            (members, operands) = (self.input(mask, Type::B32)?, rest);
+        let mut member_mask = ZERO;
+        if instruction.has("sync")
+            && let Some((mask, others)) = operands.split_last()
+        {
+            member_mask = self.input(mask, Type::B32)?;
+            operands = others;
         }
-        let shuffle = |mode| Collective::Shuffle {
-            mode,
-            has_two_register_operands: false,
-        };
-        let mode = instruction
-            .modifiers()
-            .find(|&modifier| modifier != "sync")
-            .ok_or(THIS_FORM)?;
-        let collective = match (opcode, mode, operands.len()) {
-            ("shfl", "up", 3) => shuffle(ShuffleMode::Up),
-            ("shfl", "down", 3) => shuffle(ShuffleMode::Down),
-            ("shfl", "bfly", 3) => shuffle(ShuffleMode::Butterfly),
-            ("shfl", "idx", 3) => shuffle(ShuffleMode::Index),
-            ("vote", "all", 1) => Collective::All,
-            ("vote", "any", 1) => Collective::Any,
-            ("vote", "uni", 1) => Collective::Uniform,
-            ("vote", "ballot", 1) => Collective::Ballot,
-            ("match", "any", 1) => Collective::MatchAny(element),
-            ("match", "all", 1) => Collective::MatchAll(element),
-            ("redux", _, 1) if !element.is_float() => {
-                Collective::Reduce(mode.parse().or(Err(THIS_FORM))?, element)
-            }
-            _ => return Err(THIS_FORM),
-        };
-        let inputs = [
-            vec![members],
-            self.inputs(
-                operands,
-                if opcode == "vote" {
-                    Type::Pred
-                } else {
-                    element
-                },
-            )?,
-        ]
-        .concat();
-        let cost = if matches!(opcode, "redux" | "match") {
-            Cost::of(Pipe::Convert, 1)
+        let collective = collective_of(instruction, element, operands.len())?;
+
+        let input_type = if opcode == "vote" {
+            Type::Pred
         } else {
-            ISSUE
+            element
+        };
+        let mut inputs = vec![member_mask];
+        inputs.extend(self.inputs(operands, input_type)?);
+        let cost = match opcode {
+            "redux" | "match" => Cost::of(Pipe::Convert, 1),
+            _ => Cost::ISSUE,
         };
         self.emit(Kind::Collective(collective), &outputs, &inputs, cost);
         Ok(())
     }
 
-    fn barrier(&mut self, instruction: &Instruction) -> Decoded {
-        let (barrier, output, numbers, predicate) = match &instruction.operands[..] {
-            _ if instruction.has("cluster") => return Err("clusters of blocks"),
+    pub(super) fn decode_barrier(&mut self, instruction: &Instruction) -> Decoded {
+        if instruction.has("cluster") {
+            return Err("clusters of blocks");
+        }
+        match &instruction.operands[..] {
             [mask] if instruction.has("warp") => {
                 let mask = self.input(mask, Type::B32)?;
                 self.emit(
-                    Kind::Collective(Collective::Converge),
+                    Kind::Collective(Collective::SyncWarp),
                     &[],
                     &[mask, ZERO],
-                    ISSUE,
+                    Cost::ISSUE,
                 );
-                return Ok(());
+                Ok(())
             }
-            [output, numbers @ .., predicate] if instruction.has("red") => {
-                let barrier = [
-                    ("popc", Barrier::Count),
-                    ("and", Barrier::All),
-                    ("or", Barrier::Any),
-                ];
-                let (_, barrier) = barrier
-                    .into_iter()
-                    .find(|(name, _)| instruction.has(name))
-                    .ok_or(THIS_FORM)?;
-                (
-                    barrier,
-                    Some(self.output(output)?),
-                    numbers,
-                    self.input(predicate, Type::Pred)?,
-                )
+            [output, operands @ .., predicate] if instruction.has("red") => {
+                let barrier = reducing_barrier(instruction)?;
+                let output = self.output(output)?;
+                let predicate = self.input(predicate, Type::Pred)?;
+                self.emit_barrier(barrier, &[output], operands, predicate)
             }
-            numbers if instruction.has("arrive") => (Barrier::Arrive, None, numbers, ZERO),
-            numbers => (Barrier::Wait, None, numbers, ZERO),
-        };
-        let inputs = match self.inputs(numbers, Type::U32)?[..] {
+            operands if instruction.has("arrive") => {
+                self.emit_barrier(Barrier::Arrive, &[], operands, ZERO)
+            }
+            operands => self.emit_barrier(Barrier::Wait, &[], operands, ZERO),
+        }
+    }
+
+    /// `operands` are the barrier's number and, optionally, its count of threads.
+    fn emit_barrier(
+        &mut self,
+        barrier: Barrier,
+        outputs: &[Slot],
+        operands: &[Operand],
+        predicate: Slot,
+    ) -> Decoded {
+        let inputs = match self.inputs(operands, Type::U32)?[..] {
             [number] => [number, ZERO, predicate],
             [number, threads] => [number, threads, predicate],
-            _ => return Err(THIS_FORM),
+            _ => return Err(UNSUPPORTED_FORM),
         };
-        self.emit(Kind::Barrier(barrier), output.as_slice(), &inputs, ISSUE);
+        self.emit(Kind::Barrier(barrier), outputs, &inputs, Cost::ISSUE);
         Ok(())
+    }
+}
+
+fn collective_of(
+    instruction: &Instruction,
+    element: Type,
+    input_count: usize,
+) -> Decoded<Collective> {
+    let mode = instruction
+        .modifiers()
+        .find(|&modifier| modifier != "sync")
+        .ok_or(UNSUPPORTED_FORM)?;
+    Ok(match (instruction.opcode(), mode, input_count) {
+        ("shfl", "up", 3) => shuffle(ShuffleMode::Up),
+        ("shfl", "down", 3) => shuffle(ShuffleMode::Down),
+        ("shfl", "bfly", 3) => shuffle(ShuffleMode::Butterfly),
+        ("shfl", "idx", 3) => shuffle(ShuffleMode::Index),
+        ("vote", "all", 1) => Collective::All,
+        ("vote", "any", 1) => Collective::Any,
+        ("vote", "uni", 1) => Collective::Uniform,
+        ("vote", "ballot", 1) => Collective::Ballot,
+        ("match", "any", 1) => Collective::MatchAny(element),
+        ("match", "all", 1) => Collective::MatchAll(element),
+        ("redux", _, 1) if !element.is_float() => {
+            let operation = mode.parse().map_err(|_| UNSUPPORTED_FORM)?;
+            Collective::Reduce(operation, element)
+        }
+        _ => return Err(UNSUPPORTED_FORM),
+    })
+}
+
+/// Constant folding finds out later which of the operands are in registers.
+fn shuffle(mode: ShuffleMode) -> Collective {
+    Collective::Shuffle {
+        mode,
+        has_two_register_operands: false,
+    }
+}
+
+fn reducing_barrier(instruction: &Instruction) -> Decoded<Barrier> {
+    if instruction.has("popc") {
+        Ok(Barrier::Count)
+    } else if instruction.has("and") {
+        Ok(Barrier::All)
+    } else if instruction.has("or") {
+        Ok(Barrier::Any)
+    } else {
+        Err(UNSUPPORTED_FORM)
     }
 }

@@ -1,160 +1,205 @@
-//! Comparisons and selections.
-
-use std::cmp::Ordering;
+//! Decodes comparisons and selections.
 
 use warpfleet_ptx::{Instruction, Type};
 
-use super::float::{Style, is_pair};
-use super::integer::{for_integer, simple};
-use super::{Decoded, Decoder, Formula, THIS_FORM, types};
+use super::emit::Formula;
+use super::float::FloatMode;
+use super::integer::{for_integer, on_integer_pipe};
+use super::modifiers::{first_type, types};
+use super::{Decoded, Decoder, UNSUPPORTED_FORM};
+use crate::ir::{Cost, OpClass, Pipe, Slot};
 use crate::lanes::{Lanewise, binary, ternary, unary};
-use crate::program::{Algebra, Cost, Pipe, Slot};
-use crate::rounding::{Format, Real, Rounding};
+use crate::rounding::{Format, is_packed_pair};
 
-/// The test's answer for less, equal, greater and unordered operands.
-fn answers(test: &str) -> Option<[bool; 4]> {
-    let (ordered, unordered) = test
-        .strip_suffix('u')
-        .map_or((test, false), |ordered| (ordered, true));
-    Some(match ordered {
-        "eq" => [false, true, false, unordered],
-        "ne" => [true, false, true, unordered],
-        "lt" | "lo" => [true, false, false, unordered],
-        "le" | "ls" => [true, true, false, unordered],
-        "gt" | "hi" => [false, false, true, unordered],
-        "ge" | "hs" => [false, true, true, unordered],
-        "num" => [true, true, true, false],
-        "nan" => [false, false, false, true],
-        _ => return None,
-    })
+/// A comparison operator, as its result for each way in which two operands can be ordered.
+#[derive(Clone, Copy)]
+struct Operator {
+    if_less: bool,
+    if_equal: bool,
+    if_greater: bool,
+    /// Operands are unordered if one of them is NaN.
+    if_unordered: bool,
 }
 
-/// For a packed pair, `shift` picks the half.
-fn test(instruction: &Instruction, element: Type, shift: u32) -> Option<Formula> {
-    let [less, equal, greater, unordered] = instruction.modifiers().find_map(answers)?;
-    let function: Lanewise = match Format::of(element).map(|format| Style::of(instruction, format))
-    {
-        Some(style) if element == Type::F32 && style.is_plain() => binary(move |a: f32, b: f32| {
-            less & (a < b)
-                | equal & (a == b)
-                | greater & (a > b)
-                | unordered & (a.is_nan() | b.is_nan())
-        }),
-        Some(style) => binary(move |a: u64, b: u64| {
-            match style.read(a >> shift).partial_cmp(&style.read(b >> shift)) {
-                Some(Ordering::Less) => less,
-                Some(Ordering::Equal) => equal,
-                Some(Ordering::Greater) => greater,
-                None => unordered,
+impl Operator {
+    fn parse(modifier: &str) -> Option<Self> {
+        let name = modifier.strip_suffix('u').unwrap_or(modifier);
+        let if_unordered = match name {
+            "eq" | "ne" | "lt" | "lo" | "le" | "ls" | "gt" | "hi" | "ge" | "hs" => {
+                modifier.ends_with('u')
             }
+            "num" => false,
+            "nan" => true,
+            _ => return None,
+        };
+        Some(Self {
+            if_less: matches!(name, "ne" | "lt" | "lo" | "le" | "ls" | "num"),
+            if_equal: matches!(name, "eq" | "le" | "ls" | "ge" | "hs" | "num"),
+            if_greater: matches!(name, "ne" | "gt" | "hi" | "ge" | "hs" | "num"),
+            if_unordered,
+        })
+    }
+
+    /// This uses `&` and `|`, which do not branch, so that the loop over the lanes vectorises.
+    #[inline]
+    fn test_ordered<T: PartialOrd>(self, a: T, b: T) -> bool {
+        (self.if_less & (a < b)) | (self.if_equal & (a == b)) | (self.if_greater & (a > b))
+    }
+
+    #[inline]
+    fn test_f32(self, a: f32, b: f32) -> bool {
+        self.test_ordered(a, b) | (self.if_unordered & (a.is_nan() | b.is_nan()))
+    }
+
+    #[inline]
+    fn test_f64(self, a: f64, b: f64) -> bool {
+        self.test_ordered(a, b) | (self.if_unordered & (a.is_nan() | b.is_nan()))
+    }
+}
+
+/// Compares the values that start at bit `shift`, which is 16 for the high half of a packed pair.
+fn comparison(instruction: &Instruction, element: Type, shift: u32) -> Decoded<Formula> {
+    let operator = instruction
+        .modifiers()
+        .find_map(Operator::parse)
+        .ok_or(UNSUPPORTED_FORM)?;
+    let function = match FloatMode::of(instruction, element) {
+        Some(mode) if element == Type::F32 && mode.is_default() => {
+            binary(move |a, b| operator.test_f32(a, b))
+        }
+        Some(mode) => binary(move |a: u64, b: u64| {
+            operator.test_f64(mode.read(a >> shift), mode.read(b >> shift))
         }),
         None => for_integer!(
             element,
             T,
-            binary(move |a: T, b: T| less & (a < b) | equal & (a == b) | greater & (a > b))
-        )?,
+            binary(move |a: T, b: T| operator.test_ordered(a, b))
+        )
+        .ok_or(UNSUPPORTED_FORM)?,
     };
-    let cost = if element == Type::F64 {
-        Cost::of(Pipe::Double, 1)
-    } else {
-        simple(element)
+    let cost = match element {
+        Type::F64 => Cost::of(Pipe::Double, 1),
+        _ => on_integer_pipe(element),
     };
-    let algebra = Algebra::Compare {
+    let class = OpClass::Compare {
         bits: 8 * element.bytes(),
         is_integer: !element.is_float(),
     };
-    Some(Formula::new(function, cost).being(algebra))
+    Ok(Formula::new(function, cost).with_class(class))
+}
+
+/// Returns `a` if the predicate is true and otherwise `b`, without a branch.
+fn select(a: u64, b: u64, predicate: u64) -> u64 {
+    let all_ones_if_true = (predicate & 1).wrapping_neg();
+    b ^ ((a ^ b) & all_ones_if_true)
+}
+
+fn select_by_sign(condition_type: Type) -> Lanewise {
+    match condition_type {
+        Type::F32 => ternary(|a: u64, b: u64, c: f32| if c >= 0.0 { a } else { b }),
+        _ => ternary(|a: u64, b: u64, c: i32| if c >= 0 { a } else { b }),
+    }
+}
+
+/// Turns predicates into what `set` writes for true: 1.0 in a float, and all ones in an integer.
+fn set_result(result_type: Type, compared_type: Type) -> Lanewise {
+    let truth = Format::of(result_type).map_or(u64::MAX, |format| format.nearest_bits(1.0));
+    if is_packed_pair(compared_type) {
+        let half_truth = truth & 0xffff;
+        binary(move |low: bool, high: bool| {
+            let low = if low { half_truth } else { 0 };
+            let high = if high { half_truth } else { 0 };
+            (high << 16) | low
+        })
+    } else {
+        unary(move |is_true: bool| if is_true { truth } else { 0 })
+    }
+}
+
+fn boolean_operation(instruction: &Instruction) -> Formula {
+    Formula::free(if instruction.has("and") {
+        binary(|a: bool, b: bool| a & b)
+    } else if instruction.has("or") {
+        binary(|a: bool, b: bool| a | b)
+    } else {
+        binary(|a: bool, b: bool| a ^ b)
+    })
 }
 
 impl Decoder<'_> {
-    pub(super) fn comparison(&mut self, instruction: &Instruction) -> Decoded {
-        let (first_type, last_type) = types(instruction)
-            .next()
-            .zip(types(instruction).last())
-            .ok_or(THIS_FORM)?;
+    pub(super) fn decode_comparison(&mut self, instruction: &Instruction) -> Decoded {
+        let result_type = first_type(instruction)?;
+        let compared_type = types(instruction).last().ok_or(UNSUPPORTED_FORM)?;
         match (instruction.opcode(), &instruction.operands[..]) {
-            ("selp", [output, a, b, condition]) => {
-                let inputs = [
-                    self.input(a, first_type)?,
-                    self.input(b, first_type)?,
-                    self.input(condition, Type::Pred)?,
-                ];
-                let function =
-                    ternary(|a: u64, b: u64, p: u64| b ^ (a ^ b) & (p & 1).wrapping_neg());
-                let output = self.output(output)?;
-                self.compute(Formula::new(function, simple(first_type)), output, &inputs);
+            ("selp", _) => self.decode_selection(instruction, ternary(select), Type::Pred)?,
+            ("slct", _) => {
+                self.decode_selection(instruction, select_by_sign(compared_type), compared_type)?
             }
-            ("slct", [output, a, b, c]) => {
-                let inputs = [
-                    self.input(a, first_type)?,
-                    self.input(b, first_type)?,
-                    self.input(c, last_type)?,
-                ];
-                let function = match last_type {
-                    Type::F32 => ternary(|a: u64, b: u64, c: f32| if c >= 0.0 { a } else { b }),
-                    _ => ternary(|a: u64, b: u64, c: i32| if c >= 0 { a } else { b }),
-                };
-                let output = self.output(output)?;
-                self.compute(Formula::new(function, simple(first_type)), output, &inputs);
-            }
-            ("setp", [output, ..])
-                if instruction.operands.len() == 3 && self.output(output).is_ok() =>
-            {
-                self.apply(
-                    test(instruction, last_type, 0).ok_or(THIS_FORM)?,
-                    instruction,
-                    last_type,
-                )?;
+            // The usual form has one output and no predicate to combine with.
+            ("setp", [output, _, _]) if self.output(output).is_ok() => {
+                let formula = comparison(instruction, compared_type, 0)?;
+                self.apply(formula, instruction, compared_type)?;
             }
             ("setp", [outputs, ..]) => {
-                let results = self.both_results(instruction, last_type)?;
+                let results = self.both_results(instruction, compared_type)?;
                 for (output, result) in self.paired_outputs(outputs)?.into_iter().zip(results) {
                     self.compute(Formula::copy(), output, &[result]);
                 }
             }
             ("set", [output, ..]) => {
-                let one = |format: Format| format.narrow(Real::exactly(1.0), Rounding::Nearest);
-                let truth = Format::of(first_type).map_or(u64::MAX, one);
-                let function = match is_pair(last_type) {
-                    true => binary(move |low: u64, high: u64| {
-                        (truth & 0xffff) * (low & 1 | (high & 1) << 16)
-                    }),
-                    false => unary(move |p: bool| if p { truth } else { 0 }),
-                };
-                let (results, output) = (
-                    self.both_results(instruction, last_type)?,
-                    self.output(output)?,
-                );
-                self.compute(Formula::free(function), output, &results);
+                let results = self.both_results(instruction, compared_type)?;
+                let output = self.output(output)?;
+                let formula = Formula::free(set_result(result_type, compared_type));
+                self.compute(formula, output, &results);
             }
-            _ => return Err(THIS_FORM),
+            _ => return Err(UNSUPPORTED_FORM),
         }
         Ok(())
     }
 
-    /// The test and its opposite, or for a packed pair the test of each half, each combined with the last operand.
-    fn both_results(&mut self, instruction: &Instruction, element: Type) -> Decoded<[Slot; 2]> {
-        let inputs = self.inputs(instruction.operands.get(1..3).ok_or(THIS_FORM)?, element)?;
-        let first = self.temporary(test(instruction, element, 0).ok_or(THIS_FORM)?, &inputs);
-        let second = match is_pair(element) {
-            true => self.temporary(
-                Formula::free(test(instruction, element, 16).ok_or(THIS_FORM)?.function),
-                &inputs,
-            ),
-            false => self.temporary(Formula::free(unary(|p: bool| !p)), &[first]),
+    fn decode_selection(
+        &mut self,
+        instruction: &Instruction,
+        function: Lanewise,
+        condition_type: Type,
+    ) -> Decoded {
+        let element = first_type(instruction)?;
+        let [output, a, b, condition] = &instruction.operands[..] else {
+            return Err(UNSUPPORTED_FORM);
         };
-        let Some(other) = instruction.operands.get(3) else {
+        let inputs = [
+            self.input(a, element)?,
+            self.input(b, element)?,
+            self.input(condition, condition_type)?,
+        ];
+        let output = self.output(output)?;
+        self.compute(
+            Formula::new(function, on_integer_pipe(element)),
+            output,
+            &inputs,
+        );
+        Ok(())
+    }
+
+    /// Computes the two results of `setp p|q`: the comparison and its negation or, for a packed
+    /// pair, the comparison of each half. Both are combined with the optional last operand.
+    fn both_results(&mut self, instruction: &Instruction, element: Type) -> Decoded<[Slot; 2]> {
+        let compared = instruction.operands.get(1..3).ok_or(UNSUPPORTED_FORM)?;
+        let inputs = self.inputs(compared, element)?;
+        let first = self.temporary(comparison(instruction, element, 0)?, &inputs);
+        let second = if is_packed_pair(element) {
+            let high_halves = comparison(instruction, element, 16)?;
+            self.temporary(Formula::free(high_halves.function), &inputs)
+        } else {
+            self.temporary(Formula::negated_predicate(), &[first])
+        };
+
+        let Some(predicate) = instruction.operands.get(3) else {
             return Ok([first, second]);
         };
-        let other = self.input(other, Type::Pred)?;
-        let combine = || match () {
-            () if instruction.has("and") => binary(|a: bool, b: bool| a & b),
-            () if instruction.has("or") => binary(|a: bool, b: bool| a | b),
-            () => binary(|a: bool, b: bool| a ^ b),
-        };
-        Ok(
-            [first, second]
-                .map(|result| self.temporary(Formula::free(combine()), &[result, other])),
-        )
+        let predicate = self.input(predicate, Type::Pred)?;
+        let first = self.temporary(boolean_operation(instruction), &[first, predicate]);
+        let second = self.temporary(boolean_operation(instruction), &[second, predicate]);
+        Ok([first, second])
     }
 }

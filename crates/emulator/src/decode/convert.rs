@@ -1,170 +1,177 @@
-//! Moves, packing, and conversions between types.
+//! Decodes `cvt`, which converts between types.
 
 use warpfleet_model::ComputeCapability;
 use warpfleet_ptx::{Instruction, Operand, Type};
 
-use super::float::{Style, is_pair};
-use super::{Decoded, Decoder, Formula, THIS_FORM, has_only, types};
-use crate::lanes::{binary, extend, unary};
-use crate::program::{Algebra, Constant, Cost, Pipe, Saving, Value};
-use crate::rounding::{Format, Real};
+use super::emit::Formula;
+use super::float::FloatMode;
+use super::modifiers::{first_type, has_only, types};
+use super::{Decoded, Decoder, UNSUPPORTED_FORM};
+use crate::ir::{Cost, OpClass, Pipe, Saving};
+use crate::lanes::{Lanewise, binary, extend, integer_value, unary};
+use crate::rounding::{Real, is_packed_pair};
+
+const KNOWN_MODIFIERS: &[&str] = &[
+    "rn", "rz", "rm", "rp", "rni", "rzi", "rmi", "rpi", "ftz", "sat", "relu",
+];
 
 impl Decoder<'_> {
-    pub(super) fn moved(&mut self, instruction: &Instruction) -> Decoded {
-        let element = types(instruction)
-            .next()
-            .filter(|element| element.bytes() <= 8)
-            .ok_or(THIS_FORM)?;
-        let [to, from] = &instruction.operands[..] else {
-            return Err(THIS_FORM);
-        };
-        let (outputs, inputs) = (self.parts(to), self.inputs(&self.parts(from), element)?);
-        let part_bits = 8 * element.bytes() / outputs.len().max(inputs.len()).max(1) as u32;
-        match (&outputs[..], &inputs[..]) {
-            ([output], &[input]) => {
-                let formula = match self.draft.values[input as usize] {
-                    Value::Special(_) => Formula {
-                        cost: Cost::of(Pipe::IssueOnly, 1),
-                        ..Formula::copy()
-                    },
-                    Value::Constant(Constant::BlockSize(_) | Constant::GridSize(_)) => {
-                        Formula::operand()
-                    }
-                    _ => Formula::copy(),
-                };
-                let output = self.output(output)?;
-                self.compute(formula, output, &[input]);
-            }
-            ([output], &[first, ref rest @ ..]) if rest.len() < 4 => {
-                let mut packed = first;
-                for (&part, at) in rest.iter().zip((1..).map(|index| index * part_bits)) {
-                    let append =
-                        binary(move |low: u64, high: u64| low & ((1 << at) - 1) | high << at);
-                    packed = self.temporary(Formula::free(append), &[packed, part]);
-                }
-                let output = self.output(output)?;
-                self.compute(Formula::copy(), output, &[packed]);
-            }
-            (_, &[whole]) if outputs.len() <= 4 => {
-                for (output, at) in outputs.iter().zip((0..).map(|index| index * part_bits)) {
-                    let output = self.output(output)?;
-                    self.compute(
-                        Formula::free(unary(move |bits: u64| bits >> at)),
-                        output,
-                        &[whole],
-                    );
-                }
-            }
-            _ if outputs.len() == inputs.len() => {
-                let copies: Vec<_> = inputs
-                    .iter()
-                    .map(|&input| self.temporary(Formula::copy(), &[input]))
-                    .collect();
-                for (output, copy) in outputs.iter().zip(copies) {
-                    let output = self.output(output)?;
-                    self.compute(Formula::copy(), output, &[copy]);
-                }
-            }
-            _ => return Err(THIS_FORM),
-        }
-        Ok(())
-    }
-
-    pub(super) fn conversion(&mut self, instruction: &Instruction) -> Decoded {
-        let (to, from) = types(instruction)
-            .next()
-            .zip(types(instruction).nth(1))
-            .ok_or(THIS_FORM)?;
-        let is_known =
-            has_only(instruction, "rn rz rm rp rni rzi rmi rpi ftz sat relu") && !is_pair(from);
-        let inputs = if is_pair(to) { 2 } else { 1 };
-        if !is_known
-            || instruction.operands.len() != 1 + inputs
+    pub(super) fn decode_conversion(&mut self, instruction: &Instruction) -> Decoded {
+        let to = first_type(instruction)?;
+        let from = types(instruction).nth(1).ok_or(UNSUPPORTED_FORM)?;
+        let input_count = if is_packed_pair(to) { 2 } else { 1 };
+        if !has_only(instruction, KNOWN_MODIFIERS)
+            || is_packed_pair(from)
+            || instruction.operands.len() != 1 + input_count
             || matches!(instruction.operands[0], Operand::Pair(_))
         {
-            return Err(THIS_FORM);
+            return Err(UNSUPPORTED_FORM);
         }
-        self.apply(conversion(instruction, to, from), instruction, from)
+        self.apply(
+            Conversion { to, from }.formula(instruction),
+            instruction,
+            from,
+        )
     }
 }
 
-fn conversion(instruction: &Instruction, to: Type, from: Type) -> Formula {
-    let style = |element| Format::of(element).map(|format| Style::of(instruction, format));
-    let integer = move |bits| match from.is_signed() {
-        true => i128::from(extend(bits, from) as i64),
-        false => i128::from(extend(bits, from)),
-    };
-    let values = 1i128 << (8 * to.bytes().min(8));
-    let (least, most) = if to.is_signed() {
-        (-values / 2, values / 2 - 1)
-    } else {
-        (0, values - 1)
-    };
-    let function = match (style(to), style(from)) {
-        (None, None) if instruction.has("sat") => {
-            return Formula::new(
-                unary(move |a| integer(a).clamp(least, most) as u64),
-                Cost::of(Pipe::Integer, 1),
-            );
+#[derive(Clone, Copy)]
+struct Conversion {
+    to: Type,
+    from: Type,
+}
+
+impl Conversion {
+    fn formula(self, instruction: &Instruction) -> Formula {
+        let writer = FloatMode::of(instruction, self.to);
+        let reader = FloatMode::of(instruction, self.from);
+        match (writer, reader) {
+            (None, None) if instruction.has("sat") => self.saturate_integer(),
+            (None, None) => self.resize_integer(),
+            (Some(writer), None) => self.on_convert_pipe(self.integer_to_float(writer)),
+            (None, Some(reader)) => self.on_convert_pipe(self.float_to_integer(reader)),
+            (Some(writer), Some(reader)) => self.float_to_float(instruction, writer, reader),
         }
-        (None, None) => {
-            let is_free = to.bytes() <= from.bytes() || (from.bytes() >= 4 && !from.is_signed());
-            let function = match (to.bytes(), from) {
-                (8, Type::S32) => unary(|a: i32| i64::from(a)),
-                (8, Type::U32) | (4, Type::U64 | Type::S64) if to != Type::S32 => unary(|a: u32| a),
-                _ => unary(move |a| extend(extend(a, from), to)),
-            };
-            return Formula::new(function, Cost::of(Pipe::Integer, (!is_free).into()))
-                .being(Algebra::Extend);
+    }
+
+    fn saturate_integer(self) -> Formula {
+        let range = IntegerRange::of(self.to);
+        let function = unary(move |bits| range.saturate(integer_value(bits, self.from)));
+        Formula::new(function, Cost::of(Pipe::Integer, 1))
+    }
+
+    fn resize_integer(self) -> Formula {
+        let Self { to, from } = self;
+        // The conversions in address arithmetic are frequent, so they get functions of their own.
+        let function = match (to.bytes(), from) {
+            (8, Type::S32) => unary(|a: i32| i64::from(a)),
+            (8, Type::U32) | (4, Type::U64 | Type::S64) if to != Type::S32 => unary(|a: u32| a),
+            _ => unary(move |bits| extend(extend(bits, from), to)),
+        };
+
+        let truncates = to.bytes() <= from.bytes();
+        let adds_a_zero_word = from.bytes() >= 4 && !from.is_signed();
+        let cost = if truncates || adds_a_zero_word {
+            Cost::FREE
+        } else {
+            Cost::of(Pipe::Integer, 1)
+        };
+        Formula::new(function, cost).with_class(OpClass::Extend)
+    }
+
+    fn integer_to_float(self, writer: FloatMode) -> Lanewise {
+        let host_can_round = writer.is_default() && self.to == Type::F32;
+        match self.from {
+            Type::S32 if host_can_round => unary(|a: i32| a as f32),
+            Type::U32 if host_can_round => unary(|a: u32| a as f32),
+            from => unary(move |bits| {
+                let exact = integer_value(bits, from);
+                let nearest = exact as f64;
+                let remainder = (exact - nearest as i128) as f64;
+                writer.write(Real { nearest, remainder })
+            }),
         }
-        (Some(style), None) if style.is_plain() && (to, from) == (Type::F32, Type::S32) => {
-            unary(|a: i32| a as f32)
-        }
-        (Some(style), None) if style.is_plain() && (to, from) == (Type::F32, Type::U32) => {
-            unary(|a: u32| a as f32)
-        }
-        (Some(style), None) => unary(move |a| {
-            let nearest = integer(a) as f64;
-            style.write(Real {
-                nearest,
-                remainder: (integer(a) - nearest as i128) as f64,
-            })
-        }),
-        (None, Some(style)) => unary(move |a| match style.read(a) {
-            // The hardware gives the lowest bit pattern with the sign set wherever 64 bits are involved.
-            value if value.is_nan() && (to.bytes() == 8 || from == Type::F64) => {
-                (values / 2) as u64
+    }
+
+    fn float_to_integer(self, reader: FloatMode) -> Lanewise {
+        let range = IntegerRange::of(self.to);
+        // Wherever 64 bits are involved, the hardware turns NaN into the sign bit instead of 0.
+        let involves_64_bits = self.to.bytes() == 8 || self.from == Type::F64;
+        let sign_bit = 1u64 << (8 * self.to.bytes().min(8) - 1);
+        unary(move |bits| {
+            let value = reader.read(bits);
+            if value.is_nan() && involves_64_bits {
+                return sign_bit;
             }
-            value => (style.rounding.to_integer(value) as i128).clamp(least, most) as u64,
-        }),
-        (Some(writer), Some(reader)) if is_pair(to) => {
-            let one = move |a| writer.write(Real::exactly(reader.read(a)));
-            binary(move |high, low| one(high) << 16 | one(low))
+            range.saturate(reader.rounding.to_integer(value) as i128)
+        })
+    }
+
+    fn float_to_float(
+        self,
+        instruction: &Instruction,
+        writer: FloatMode,
+        reader: FloatMode,
+    ) -> Formula {
+        let convert = move |bits| writer.write(Real::exactly(reader.read(bits)));
+        if is_packed_pair(self.to) {
+            return self.on_convert_pipe(binary(move |high, low| {
+                (convert(high) << 16) | convert(low)
+            }));
         }
-        (Some(writer), Some(reader))
-            if instruction
-                .modifiers()
-                .any(|modifier| modifier.ends_with('i')) =>
-        {
-            unary(move |a| writer.write(Real::exactly(reader.rounding.to_integer(reader.read(a)))))
+
+        let rounds_to_integer = instruction
+            .modifiers()
+            .any(|modifier| modifier.ends_with('i'));
+        if rounds_to_integer {
+            return self.on_convert_pipe(unary(move |bits| {
+                let integer = reader.rounding.to_integer(reader.read(bits));
+                writer.write(Real::exactly(integer))
+            }));
         }
-        (Some(writer), Some(reader)) => {
-            let function = unary(move |a| writer.write(Real::exactly(reader.read(a))));
-            if to.bytes() >= from.bytes() && to != Type::F64 {
-                return Formula::new(function, Cost::of(Pipe::Float, 1));
-            }
-            function
+
+        if self.to.bytes() >= self.from.bytes() && self.to != Type::F64 {
+            Formula::new(unary(convert), Cost::of(Pipe::Float, 1))
+        } else {
+            self.on_convert_pipe(unary(convert))
         }
-    };
-    let mut cost = Cost::of(Pipe::Convert, 1);
-    cost.saving = match (to, from) {
-        (Type::F32, _) if from.bytes() <= 4 && !from.is_float() => {
-            Saving::QuickConversion(ComputeCapability::new(8, 6))
+    }
+
+    fn on_convert_pipe(self, function: Lanewise) -> Formula {
+        let Self { to, from } = self;
+        let is_integer_to_f32 = to == Type::F32 && from.bytes() <= 4 && !from.is_float();
+        let is_f32_to_half =
+            from == Type::F32 && to.is_float() && !matches!(to, Type::F32 | Type::F64);
+
+        let mut cost = Cost::of(Pipe::Convert, 1);
+        if is_integer_to_f32 {
+            cost.saving = Saving::QuickConversion(ComputeCapability::new(8, 6));
+        } else if is_f32_to_half {
+            cost.saving = Saving::QuickConversion(ComputeCapability::new(8, 0));
         }
-        (_, Type::F32) if to.is_float() && to != Type::F32 && to != Type::F64 => {
-            Saving::QuickConversion(ComputeCapability::new(8, 0))
+        Formula::new(function, cost)
+    }
+}
+
+/// The values that an integer type can hold.
+#[derive(Clone, Copy)]
+struct IntegerRange {
+    min: i128,
+    max: i128,
+}
+
+impl IntegerRange {
+    fn of(element: Type) -> Self {
+        let count = 1i128 << (8 * element.bytes().min(8));
+        let min = if element.is_signed() { -count / 2 } else { 0 };
+        Self {
+            min,
+            max: min + count - 1,
         }
-        _ => Saving::None,
-    };
-    Formula::new(function, cost)
+    }
+
+    #[inline]
+    fn saturate(self, value: i128) -> u64 {
+        value.clamp(self.min, self.max) as u64
+    }
 }

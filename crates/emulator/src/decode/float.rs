@@ -1,119 +1,129 @@
-//! Floating-point arithmetic. The approximate instructions give the correctly rounded value, not the hardware's bits.
+//! Decodes floating-point arithmetic.
+//!
+//! The approximate instructions give the correctly rounded value, and not the hardware's bits.
 
 use std::num::FpCategory;
 
 use warpfleet_ptx::{Instruction, Type};
 
-use super::{Formula, has_only, types};
+use super::emit::Formula;
+use super::modifiers::{has_any, has_only, types};
+use crate::ir::Pipe::{Add, Double, Float, Integer, Special};
+use crate::ir::{Cost, OpClass};
 use crate::lanes::{Lanewise, binary, ternary, unary};
-use crate::program::Pipe::{Add, Double, Float, Integer, Special};
-use crate::program::{Algebra, Cost};
-use crate::rounding::{Format, Real, Rounding, fused_f32};
+use crate::rounding::{Format, Real, Rounding, fused_multiply_add_f32, is_packed_pair};
 
-/// How an instruction reads its inputs and rounds its result.
+const KNOWN_MODIFIERS: &[&str] = &[
+    "rn", "rz", "rm", "rp", "ftz", "sat", "relu", "approx", "full", "NaN",
+];
+
+/// How an instruction reads its floating-point inputs and rounds its result.
 #[derive(Clone, Copy)]
-pub struct Style {
-    pub format: Format,
+pub struct FloatMode {
+    format: Format,
     pub rounding: Rounding,
-    flushes: bool,
-    /// `.sat` or `.relu`: the result is clamped between 0 and this.
+    flushes_subnormals: bool,
+    /// With `.sat` or `.relu`, the result is clamped between 0 and this value.
     ceiling: Option<f64>,
 }
 
-impl Style {
-    pub fn of(instruction: &Instruction, format: Format) -> Self {
+impl FloatMode {
+    /// Returns `None` unless `element` is a floating-point type.
+    pub fn of(instruction: &Instruction, element: Type) -> Option<Self> {
+        let format = Format::of(element)?;
         let rounding = instruction.modifiers().find_map(|modifier| match modifier {
             "rz" | "rzi" => Some(Rounding::Zero),
             "rm" | "rmi" => Some(Rounding::Down),
             "rp" | "rpi" => Some(Rounding::Up),
             _ => None,
         });
-        let ceiling = instruction
-            .has("sat")
-            .then_some(1.0)
-            .or(instruction.has("relu").then_some(f64::INFINITY));
-        Self {
+        let ceiling = if instruction.has("sat") {
+            Some(1.0)
+        } else if instruction.has("relu") {
+            Some(f64::INFINITY)
+        } else {
+            None
+        };
+        Some(Self {
             format,
             rounding: rounding.unwrap_or(Rounding::Nearest),
-            flushes: instruction.has("ftz"),
+            flushes_subnormals: instruction.has("ftz"),
             ceiling,
-        }
+        })
     }
 
-    pub fn is_plain(self) -> bool {
-        self.rounding == Rounding::Nearest && !self.flushes && self.ceiling.is_none()
+    /// Whether this is IEEE 754's default mode, in which the host's own arithmetic works.
+    pub fn is_default(self) -> bool {
+        self.rounding == Rounding::Nearest && !self.flushes_subnormals && self.ceiling.is_none()
     }
 
     pub fn read(self, bits: u64) -> f64 {
-        if self.flushes {
-            self.format.flush(self.format.widen(bits))
+        let value = self.format.widen(bits);
+        if self.flushes_subnormals {
+            self.format.flush_subnormal(value)
         } else {
-            self.format.widen(bits)
+            value
         }
     }
 
     pub fn write(self, real: Real) -> u64 {
         let bits = self.format.narrow(real, self.rounding);
-        if !self.flushes && self.ceiling.is_none() {
+        if !self.flushes_subnormals && self.ceiling.is_none() {
             return bits;
         }
-        let value = match (self.read(bits), self.ceiling) {
-            (value, Some(ceiling)) if value > 0.0 => value.min(ceiling),
-            (value, Some(ceiling)) if !value.is_nan() || ceiling.is_finite() => 0.0,
-            (value, _) => value,
-        };
+        let value = self.clamp(self.read(bits));
         self.format.narrow(Real::exactly(value), self.rounding)
     }
-}
 
-pub fn is_pair(element: Type) -> bool {
-    matches!(element, Type::F16x2 | Type::Bf16x2)
+    /// `.sat` turns NaN into 0, and `.relu` keeps it.
+    fn clamp(self, value: f64) -> f64 {
+        match self.ceiling {
+            None => value,
+            Some(ceiling) if value > 0.0 => value.min(ceiling),
+            Some(ceiling) if value.is_nan() && ceiling.is_infinite() => value,
+            Some(_) => 0.0,
+        }
+    }
 }
 
 pub fn formula(instruction: &Instruction, element: Type) -> Option<Formula> {
-    let (opcode, style) = (
-        instruction.opcode(),
-        Style::of(instruction, Format::of(element)?),
-    );
+    let opcode = instruction.opcode();
+    let mode = FloatMode::of(instruction, element)?;
     if opcode == "testp" {
-        return classify(instruction, style.format);
+        return category_test(instruction, mode.format);
     }
-    if !has_only(instruction, "rn rz rm rp ftz sat relu approx full NaN")
-        || instruction.operands.len() > arity(opcode) + 1
-    {
-        return None;
-    }
-    // An instruction with two types mixes precisions.
-    if types(instruction).count() > 1 {
-        return None;
-    }
-    let native = if style.is_plain() {
-        native(opcode, element)
-    } else {
-        None
-    };
-    let function = native
-        .or_else(|| sign_bit(opcode, element))
-        .or_else(|| in_software(instruction, style, element))?;
-    // With an explicit rounding mode, a multiply and an add must stay apart.
-    let algebra = match opcode {
-        _ if !has_only(instruction, "ftz") => Algebra::Other,
-        "mul" => Algebra::FloatMultiply,
-        "add" | "sub" => Algebra::FloatAdd,
-        _ => Algebra::Other,
-    };
-    Some(Formula::new(function, cost(instruction, element)).being(algebra))
-}
 
-fn arity(opcode: &str) -> usize {
-    if matches!(opcode, "fma" | "mad") {
+    let max_inputs = if matches!(opcode, "fma" | "mad") {
         3
     } else {
         2
+    };
+    let mixes_precisions = types(instruction).count() > 1;
+    if !has_only(instruction, KNOWN_MODIFIERS)
+        || instruction.operands.len() > 1 + max_inputs
+        || mixes_precisions
+    {
+        return None;
     }
+
+    let function = native_function(opcode, mode, element)
+        .or_else(|| sign_bit_function(opcode, element))
+        .or_else(|| software_function(instruction, mode, element))?;
+    // The assembler must not fuse a multiply and an add that have an explicit rounding mode.
+    let may_fuse = has_only(instruction, &["ftz"]);
+    let class = match opcode {
+        "mul" if may_fuse => OpClass::FloatMultiply,
+        "add" | "sub" if may_fuse => OpClass::FloatAdd,
+        _ => OpClass::Other,
+    };
+    Some(Formula::new(function, cost(instruction, element)).with_class(class))
 }
 
-fn native(opcode: &str, element: Type) -> Option<Lanewise> {
+/// The operations that the host's own arithmetic computes exactly as a GPU does.
+fn native_function(opcode: &str, mode: FloatMode, element: Type) -> Option<Lanewise> {
+    if !mode.is_default() {
+        return None;
+    }
     Some(match (opcode, element) {
         ("add", Type::F32) => binary(|a: f32, b: f32| a + b),
         ("sub", Type::F32) => binary(|a: f32, b: f32| a - b),
@@ -121,7 +131,7 @@ fn native(opcode: &str, element: Type) -> Option<Lanewise> {
         ("div", Type::F32) => binary(|a: f32, b: f32| a / b),
         ("rcp", Type::F32) => unary(f32::recip),
         ("sqrt", Type::F32) => unary(f32::sqrt),
-        ("fma" | "mad", Type::F32) => fused_f32(),
+        ("fma" | "mad", Type::F32) => fused_multiply_add_f32(),
         ("add", Type::F64) => binary(|a: f64, b: f64| a + b),
         ("sub", Type::F64) => binary(|a: f64, b: f64| a - b),
         ("mul", Type::F64) => binary(|a: f64, b: f64| a * b),
@@ -131,8 +141,8 @@ fn native(opcode: &str, element: Type) -> Option<Lanewise> {
     })
 }
 
-fn sign_bit(opcode: &str, element: Type) -> Option<Lanewise> {
-    let sign: u64 = if is_pair(element) {
+fn sign_bit_function(opcode: &str, element: Type) -> Option<Lanewise> {
+    let sign: u64 = if is_packed_pair(element) {
         0x8000_8000
     } else {
         1 << (8 * element.bytes() - 1)
@@ -140,21 +150,25 @@ fn sign_bit(opcode: &str, element: Type) -> Option<Lanewise> {
     match opcode {
         "neg" => Some(unary(move |a: u64| a ^ sign)),
         "abs" => Some(unary(move |a: u64| a & !sign)),
-        "copysign" => Some(binary(move |a: u64, b: u64| a & sign | b & !sign)),
+        "copysign" => Some(binary(move |a: u64, b: u64| (a & sign) | (b & !sign))),
         _ => None,
     }
 }
 
-fn in_software(instruction: &Instruction, style: Style, element: Type) -> Option<Lanewise> {
-    if let Some(directed) = style.rounding.directed(instruction.opcode()) {
-        return Some(in_style(
-            move |a, b, c| Real::exactly(directed(a, b, c)),
-            style,
-            element,
-        ));
+/// Computes in `f64`, and rounds the result in software.
+fn software_function(
+    instruction: &Instruction,
+    mode: FloatMode,
+    element: Type,
+) -> Option<Lanewise> {
+    if let Some(directed) = mode.rounding.directed_operation(instruction.opcode()) {
+        return Some(in_mode(mode, element, move |a, b, c| {
+            Real::exactly(directed(a, b, c))
+        }));
     }
+
     let keeps_nan = instruction.has("NaN");
-    let exact: fn(f64, f64, f64) -> Real = match instruction.opcode() {
+    let operation: fn(f64, f64, f64) -> Real = match instruction.opcode() {
         "add" => |a, b, _| Real::sum(a, b),
         "sub" => |a, b, _| Real::sum(a, -b),
         "mul" => |a, b, _| Real::exactly(a * b),
@@ -162,52 +176,41 @@ fn in_software(instruction: &Instruction, style: Style, element: Type) -> Option
         "fma" | "mad" => |a, b, c| Real::sum(a * b, c),
         "div" => |a, b, _| Real::exactly(a / b),
         "rcp" => |a, _, _| Real::exactly(a.recip()),
-        "sqrt" => |a, _, _| Real::root(a),
+        "sqrt" => |a, _, _| Real::square_root(a),
         "rsqrt" => |a, _, _| Real::exactly(a.sqrt().recip()),
         "sin" => |a, _, _| Real::exactly(libm::sin(a)),
         "cos" => |a, _, _| Real::exactly(libm::cos(a)),
         "tanh" => |a, _, _| Real::exactly(libm::tanh(a)),
         "lg2" => |a, _, _| Real::exactly(libm::log2(a)),
         "ex2" => |a, _, _| Real::exactly(libm::exp2(a)),
-        "min" if keeps_nan => |a, b, _| {
-            Real::exactly(if a.is_nan() || b.is_nan() {
-                f64::NAN
-            } else {
-                least(a, b)
-            })
-        },
-        "max" if keeps_nan => |a, b, _| {
-            Real::exactly(if a.is_nan() || b.is_nan() {
-                f64::NAN
-            } else {
-                -least(-a, -b)
-            })
-        },
-        "min" => |a, b, _| Real::exactly(least(a, b)),
-        "max" => |a, b, _| Real::exactly(-least(-a, -b)),
+        "min" if keeps_nan => |a, b, _| Real::exactly(nan_or(minimum, a, b)),
+        "max" if keeps_nan => |a, b, _| Real::exactly(nan_or(maximum, a, b)),
+        "min" => |a, b, _| Real::exactly(minimum(a, b)),
+        "max" => |a, b, _| Real::exactly(maximum(a, b)),
         _ => return None,
     };
-    Some(in_style(exact, style, element))
+    Some(in_mode(mode, element, operation))
 }
 
-fn in_style(
-    exact: impl Fn(f64, f64, f64) -> Real + Send + Sync + 'static,
-    style: Style,
+/// Applies `operation` to every lane, and to both halves of a packed pair.
+fn in_mode(
+    mode: FloatMode,
     element: Type,
+    operation: impl Fn(f64, f64, f64) -> Real + Send + Sync + 'static,
 ) -> Lanewise {
-    let one = move |a: u64, b: u64, c: u64| {
-        style.write(exact(style.read(a), style.read(b), style.read(c)))
-    };
-    match is_pair(element) {
-        true => ternary(move |a: u64, b: u64, c: u64| {
-            one(a, b, c) | one(a >> 16, b >> 16, c >> 16) << 16
-        }),
-        false => ternary(one),
+    let scalar = move |a, b, c| mode.write(operation(mode.read(a), mode.read(b), mode.read(c)));
+    if !is_packed_pair(element) {
+        return ternary(scalar);
     }
+    ternary(move |a: u64, b: u64, c: u64| {
+        let low = scalar(a, b, c);
+        let high = scalar(a >> 16, b >> 16, c >> 16);
+        (high << 16) | low
+    })
 }
 
-/// Unlike `f64::min`, this orders the two zeros.
-fn least(a: f64, b: f64) -> f64 {
+/// Unlike `f64::min`, this takes -0 to be less than +0.
+fn minimum(a: f64, b: f64) -> f64 {
     if b.is_nan() || a < b || (a == b && a.is_sign_negative()) {
         a
     } else {
@@ -215,7 +218,20 @@ fn least(a: f64, b: f64) -> f64 {
     }
 }
 
-fn classify(instruction: &Instruction, format: Format) -> Option<Formula> {
+fn maximum(a: f64, b: f64) -> f64 {
+    -minimum(-a, -b)
+}
+
+fn nan_or(operation: impl Fn(f64, f64) -> f64, a: f64, b: f64) -> f64 {
+    if a.is_nan() || b.is_nan() {
+        f64::NAN
+    } else {
+        operation(a, b)
+    }
+}
+
+/// Decodes `testp`.
+fn category_test(instruction: &Instruction, format: Format) -> Option<Formula> {
     use FpCategory::{Infinite, Nan, Normal, Subnormal, Zero};
     let accepted: &[FpCategory] = match instruction.modifiers().next()? {
         "finite" => &[Zero, Subnormal, Normal],
@@ -226,50 +242,51 @@ fn classify(instruction: &Instruction, format: Format) -> Option<Formula> {
         "subnormal" => &[Subnormal],
         _ => return None,
     };
-    let category = move |value: f64| {
-        if value != 0.0 && format.flush(value) == 0.0 {
-            Subnormal
-        } else {
-            value.classify()
-        }
-    };
-    Some(Formula::new(
-        unary(move |a: u64| accepted.contains(&category(format.widen(a)))),
-        Cost::of(Integer, 1),
-    ))
+    let function = unary(move |bits| accepted.contains(&category(bits, format)));
+    Some(Formula::new(function, Cost::of(Integer, 1)))
 }
 
-/// Division and roots are an estimate by the special unit, refined by multiply-adds, and a branch for rare cases.
+fn category(bits: u64, format: Format) -> FpCategory {
+    let value = format.widen(bits);
+    // A number that is subnormal in a narrow format is normal as an `f64`.
+    if value != 0.0 && format.flush_subnormal(value) == 0.0 {
+        FpCategory::Subnormal
+    } else {
+        value.classify()
+    }
+}
+
+/// A division or a root starts with an estimate from the special function unit. Multiply-adds then
+/// refine the estimate, and a branch handles the rare cases.
 fn cost(instruction: &Instruction, element: Type) -> Cost {
-    let (estimate, is_approximate) = (
-        Cost::of(Special, 1),
-        instruction.has("approx") || instruction.has("full"),
-    );
+    let estimate = Cost::of(Special, 1);
+    let is_approximate = has_any(instruction, &["approx", "full"]);
+    let flushes = instruction.has("ftz");
     match (instruction.opcode(), element) {
         // These become modifiers of their consumer's operand.
         ("neg" | "abs", _) => Cost::FREE,
         ("copysign", _) => Cost::of(Integer, 1),
-        ("rcp" | "rsqrt", Type::F64) if is_approximate && instruction.has("ftz") => estimate,
+        ("rcp" | "rsqrt", Type::F64) if is_approximate && flushes => estimate,
         ("rcp" | "rsqrt", Type::F64) => estimate
-            .and(Double, 5)
-            .and(Integer, 1)
-            .and(Add, 1)
+            .plus(Double, 5)
+            .plus(Integer, 1)
+            .plus(Add, 1)
             .with_branch(),
         ("div" | "sqrt", Type::F64) => estimate
-            .and(Double, 8)
-            .and(Integer, 2)
-            .and(Add, 3)
+            .plus(Double, 8)
+            .plus(Integer, 2)
+            .plus(Add, 3)
             .with_branch(),
         (_, Type::F64) => Cost::of(Double, 1),
-        ("div", _) if !is_approximate => estimate.and(Special, 1).and(Float, 5).with_branch(),
+        ("div", _) if !is_approximate => estimate.plus(Special, 1).plus(Float, 5).with_branch(),
         ("rcp" | "sqrt", _) if !is_approximate => estimate
-            .and(Float, 4)
-            .and(Integer, 1)
-            .and(Add, 1)
+            .plus(Float, 4)
+            .plus(Integer, 1)
+            .plus(Add, 1)
             .with_branch(),
-        ("div" | "sin" | "cos", _) => estimate.and(Float, 1),
-        ("rcp" | "sqrt" | "rsqrt" | "lg2" | "ex2", Type::F32) if !instruction.has("ftz") => {
-            estimate.and(Float, 2).and(Integer, 1)
+        ("div" | "sin" | "cos", _) => estimate.plus(Float, 1),
+        ("rcp" | "sqrt" | "rsqrt" | "lg2" | "ex2", Type::F32) if !flushes => {
+            estimate.plus(Float, 2).plus(Integer, 1)
         }
         ("rcp" | "sqrt" | "rsqrt" | "lg2" | "ex2" | "tanh", _) => estimate,
         ("min" | "max", _) => Cost::of(Integer, 1),

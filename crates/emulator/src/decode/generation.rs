@@ -1,61 +1,68 @@
-//! The oldest compute capability that has an instruction, after the PTX ISA's notes on targets.
+//! Finds the oldest compute capability that has an instruction, after the PTX ISA's target notes.
 //!
-//! What a compiler picks for a newer target but could as well express for an older one (funnel shifts, read-only loads,
-//! generic addresses, `fma`) needs nothing: the kernel's author did not ask for it.
+//! A compiler picks some instructions for a new target that it could as well express for an old
+//! one: funnel shifts, read-only loads, generic addresses and `fma`. Those require nothing, because
+//! the kernel's author did not ask for them.
 
 use warpfleet_model::ComputeCapability;
 use warpfleet_ptx::{Instruction, Type};
 
-use super::types;
+use super::modifiers::{has_any, types};
 
-pub fn needed_for(instruction: &Instruction) -> ComputeCapability {
-    let uses = |wanted: &[Type]| types(instruction).any(|element| wanted.contains(&element));
-    let (is_half, is_bfloat) = (
-        uses(&[Type::F16, Type::F16x2]),
-        uses(&[Type::Bf16, Type::Bf16x2]),
-    );
-    let (major, minor) = match instruction.opcode() {
-        "tcgen05" => (10, 0),
+pub fn required_capability(instruction: &Instruction) -> ComputeCapability {
+    let is_half = uses_type(instruction, &[Type::F16, Type::F16x2]);
+    let is_bfloat = uses_type(instruction, &[Type::Bf16, Type::Bf16x2]);
+    match instruction.opcode() {
+        "tcgen05" => since(10, 0),
         "wgmma" | "stmatrix" | "elect" | "mapa" | "multimem" | "griddepcontrol" | "setmaxnreg"
-        | "tensormap" => (9, 0),
-        "cp" if instruction.has("bulk") => (9, 0),
-        "cp" | "redux" | "mbarrier" => (8, 0),
-        "atom" | "red" if is_bfloat => (9, 0),
-        _ if is_bfloat => (8, 0),
-        "tanh" | "ldmatrix" | "movmatrix" => (7, 5),
-        "match" | "nanosleep" | "mma" | "wmma" => (7, 0),
-        "dp4a" | "dp2a" => (6, 1),
-        "shfl" => (3, 0),
-        "vote" if instruction.has("ballot") => (2, 0),
-        "vote" => (1, 2),
-        "bar" | "barrier" if instruction.has("red") || instruction.has("arrive") => (2, 0),
-        "atom" | "red" => atomic(instruction),
-        "min" | "max" if is_half => (8, 0),
-        "cvt" if uses(&[Type::F16x2]) => (8, 0),
-        "ld" | "ldu" | "st" | "mov" => (0, 0),
-        opcode if is_half && opcode != "cvt" => (5, 3),
-        _ if uses(&[Type::F64]) => (1, 3),
-        _ => (0, 0),
-    };
-    ComputeCapability::new(major, minor)
+        | "tensormap" => since(9, 0),
+        "cp" if instruction.has("bulk") => since(9, 0),
+        "cp" | "redux" | "mbarrier" => since(8, 0),
+        "atom" | "red" if is_bfloat => since(9, 0),
+        _ if is_bfloat => since(8, 0),
+        "tanh" | "ldmatrix" | "movmatrix" => since(7, 5),
+        "match" | "nanosleep" | "mma" | "wmma" => since(7, 0),
+        "dp4a" | "dp2a" => since(6, 1),
+        "shfl" => since(3, 0),
+        "vote" if instruction.has("ballot") => since(2, 0),
+        "vote" => since(1, 2),
+        "bar" | "barrier" if has_any(instruction, &["red", "arrive"]) => since(2, 0),
+        "atom" | "red" => required_for_atomic(instruction),
+        "min" | "max" if is_half => since(8, 0),
+        "cvt" if uses_type(instruction, &[Type::F16x2]) => since(8, 0),
+        "ld" | "ldu" | "st" | "mov" => since(0, 0),
+        opcode if is_half && opcode != "cvt" => since(5, 3),
+        _ if uses_type(instruction, &[Type::F64]) => since(1, 3),
+        _ => since(0, 0),
+    }
 }
 
-fn atomic(instruction: &Instruction) -> (u32, u32) {
+fn required_for_atomic(instruction: &Instruction) -> ComputeCapability {
     let is_shared = instruction
         .modifiers()
         .any(|modifier| modifier.starts_with("shared"));
     match types(instruction).next() {
-        Some(Type::F16 | Type::B16) => (7, 0),
-        Some(Type::F64 | Type::F16x2) => (6, 0),
-        Some(Type::F32) => (2, 0),
+        Some(Type::F16 | Type::B16) => since(7, 0),
+        Some(Type::F64 | Type::F16x2) => since(6, 0),
+        Some(Type::F32) => since(2, 0),
         Some(element) if element.bytes() == 8 => {
-            match ["add", "cas", "exch"].iter().any(|op| instruction.has(op)) {
-                true if is_shared => (2, 0),
-                true => (1, 2),
-                false => (3, 2),
+            if !has_any(instruction, &["add", "cas", "exch"]) {
+                since(3, 2)
+            } else if is_shared {
+                since(2, 0)
+            } else {
+                since(1, 2)
             }
         }
-        _ if is_shared => (1, 2),
-        _ => (1, 1),
+        _ if is_shared => since(1, 2),
+        _ => since(1, 1),
     }
+}
+
+fn since(major: u32, minor: u32) -> ComputeCapability {
+    ComputeCapability::new(major, minor)
+}
+
+fn uses_type(instruction: &Instruction, wanted: &[Type]) -> bool {
+    types(instruction).any(|element| wanted.contains(&element))
 }

@@ -1,345 +1,188 @@
 //! Turns a kernel's PTX instructions into operations, with device functions inlined.
+//!
+//! `dispatch` walks over the instructions, and hands each to the file for its family. Those files
+//! resolve its `operands` and `emit` its operations.
 
 mod access;
+mod async_copy;
 mod bits;
+mod call;
+mod carry;
 mod collective;
 mod compare;
 mod control;
 mod convert;
+mod dispatch;
+mod emit;
 mod float;
 mod generation;
 mod integer;
+mod modifiers;
+mod moves;
 mod operands;
 mod packed;
+mod variables;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use warpfleet_model::{Reason, ReasonCode};
-use warpfleet_ptx::{Function, Instruction, Module, Symbol, Type};
+use warpfleet_ptx::{Function, Module, Symbol};
 
-pub use operands::parameter_offsets;
+pub use variables::parameter_offsets;
 
-use crate::lanes::{Lanewise, unary};
-use crate::program::{
-    Algebra, Constant, Cost, Edge, Guard, Kind, Op, Origin, Pipe, SharedVariable, Slot, Value, ZERO,
-};
+use crate::ir::{Constant, Cost, Edge, Guard, Kind, Op, Origin, SharedVariable, Slot, Value, ZERO};
+use variables::SharedSymbol;
 
-/// After inlining.
+/// The most operations that a kernel may have after inlining.
 const MAX_OPS: usize = 200_000;
-const MAX_VALUES: usize = 1_000_000;
+const MAX_DECLARATIONS: usize = 1_000_000;
 
-/// Operations in the order of the PTX, on virtual registers.
+/// The label that leads out of the kernel.
+const EXIT_LABEL: usize = 0;
+/// The slot of the carry flag, which `add.cc` writes and `addc` reads.
+const CARRY: Slot = 1;
+
+/// A kernel's operations in the order of the PTX, on virtual registers.
 #[derive(Default)]
-pub struct Draft {
+pub struct DecodedKernel {
     pub ops: Vec<Op>,
     pub values: Vec<Value>,
-    pub shared_bytes: u64,
-    /// In the order of their addresses.
+    pub static_shared_bytes: u64,
+    /// These are sorted by address, and those without an address come last.
     pub shared_variables: Vec<SharedVariable>,
-    pub dynamic_shared_at: u64,
+    pub dynamic_shared_address: u64,
     pub frame_bytes: u64,
     pub local_bytes: u64,
 }
 
-/// The error completes "the emulator lacks".
+/// The error completes the sentence "the emulator lacks ...".
 type Decoded<T = ()> = Result<T, &'static str>;
-const THIS_FORM: &str = "this form of the instruction";
+const UNSUPPORTED_INSTRUCTION: &str = "this instruction";
+const UNSUPPORTED_FORM: &str = "this form of the instruction";
 
 struct Decoder<'m> {
     module: &'m Module,
+    /// The paths of the source files, by their numbers in `.loc` directives.
     files: BTreeMap<u32, Arc<str>>,
-    draft: Draft,
+    kernel: DecodedKernel,
+    /// The slots of the constants and special registers so far, so that each gets only one.
     interned: HashMap<Value, Slot>,
-    /// By the variable's function, where it has one, and its symbol.
-    shared_addresses: HashMap<(Option<&'m str>, Symbol), u64>,
-    /// Until the end, a branch holds an index into these; each is an index into the operations.
+    shared_addresses: HashMap<SharedSymbol<'m>, u64>,
+    /// The operation at which each label stands. Until `resolve_labels`, a branch's target is an
+    /// index into this list.
     labels: Vec<usize>,
     frame: Frame<'m>,
     callers: Vec<Frame<'m>>,
-    /// Of the instruction being decoded.
+    /// The origin and the guard of the instruction that is being decoded.
     origin: Arc<Origin>,
     guard: Option<Guard>,
     /// The current basic block has a `.pragma "nounroll"`.
     stays_rolled: bool,
-    /// Registers and instructions seen, since inlining can multiply those that leave no operation.
-    effort: usize,
+    /// The registers, variables and labels so far. Inlining can multiply them without adding an
+    /// operation, so they have a limit of their own.
+    declarations: usize,
 }
 
 /// One inlined copy of a function.
 struct Frame<'m> {
     function: &'m Function,
-    /// For each register, its first slot; a vector has several in a row.
+    /// The first slot of each register. A vector register has several slots in a row.
     registers: Vec<Slot>,
-    /// Addresses in the thread's frame.
+    /// The addresses of the function's variables in the thread's stack frame.
     addresses: HashMap<Symbol, u64>,
-    top: u64,
+    stack_top: u64,
     first_label: usize,
     return_label: usize,
 }
 
-/// What is needed of an instruction that computes one value from its other operands.
-struct Formula {
-    function: Lanewise,
-    cost: Cost,
-    algebra: Algebra,
-}
-
-impl Formula {
-    fn new(function: Lanewise, cost: Cost) -> Self {
-        Self {
-            function,
-            cost,
-            algebra: Algebra::Other,
-        }
-    }
-
-    fn free(function: Lanewise) -> Self {
-        Self::new(function, Cost::FREE)
-    }
-
-    fn copy() -> Self {
-        Self::free(unary(|bits: u64| bits)).being(Algebra::Copy)
-    }
-
-    /// A copy of a parameter or of a launch's size.
-    fn operand() -> Self {
-        let mut formula = Self::copy();
-        formula.cost.operand_loads = 1;
-        formula
-    }
-
-    fn being(self, algebra: Algebra) -> Self {
-        Self { algebra, ..self }
-    }
-}
-
-const EXIT_LABEL: usize = 0;
-/// The flag of `add.cc` and `addc`.
-const CARRY: Slot = 1;
-
-pub fn kernel(module: &Module, kernel: &Function) -> Result<Draft, Reason> {
-    let unsupported = |text: String| Reason::new(ReasonCode::UnsupportedByEmulator, text);
-    if module.address_bits != 64 {
-        return Err(unsupported(
-            "the emulator runs only PTX with `.address_size 64`".into(),
-        ));
-    }
-    let zero = Value::Constant(Constant::Bits(0));
-    let values = vec![zero, Value::Register { words: 0 }];
-    let mut decoder = Decoder {
-        module,
-        files: module
-            .files
-            .iter()
-            .map(|(&number, path)| (number, path.as_str().into()))
-            .collect(),
-        draft: Draft {
-            values,
-            ..Draft::default()
-        },
-        interned: HashMap::from([(zero, ZERO)]),
-        shared_addresses: HashMap::new(),
-        labels: vec![Edge::EXIT.pc],
-        frame: Frame::new(kernel, 0, EXIT_LABEL),
-        callers: Vec::new(),
-        origin: Arc::default(),
-        guard: None,
-        stays_rolled: false,
-        effort: 0,
-    };
-    decoder.declare();
-    // Every kernel has to exit, and may load its stack pointer and a descriptor of memory.
-    let mut overhead = Cost::of(Pipe::IssueOnly, 1);
-    overhead.operand_loads = 2;
-    decoder.emit(Kind::Nothing, &[], &[], overhead);
-    decoder.body();
-    if decoder.is_too_large() {
-        return Err(unsupported(format!(
-            "with its functions inlined, the kernel has over {MAX_OPS} instructions"
-        )));
-    }
-    decoder.list_unnamed_shared_variables();
-    let Decoder {
-        mut draft, labels, ..
-    } = decoder;
-    for (pc, op) in draft.ops.iter_mut().enumerate() {
-        if let Kind::Branch(branch) = &mut op.kind {
-            branch.taken = Edge::to(labels[branch.taken.pc]);
-            branch.otherwise = if op.guard.is_some() {
-                Edge::to(pc + 1)
-            } else {
-                branch.taken
-            };
-        }
-    }
-    let alignment = module
-        .variables
-        .iter()
-        .filter(|variable| variable.is_extern)
-        .map(|variable| variable.alignment);
-    draft.dynamic_shared_at = operands::align(draft.shared_bytes, alignment.fold(16, u32::max));
-    Ok(draft)
-}
-
 impl<'m> Frame<'m> {
-    fn new(function: &'m Function, top: u64, return_label: usize) -> Self {
+    fn new(function: &'m Function, stack_top: u64, return_label: usize) -> Self {
         Self {
             function,
             registers: Vec::new(),
             addresses: HashMap::new(),
-            top,
+            stack_top,
             first_label: 0,
             return_label,
         }
     }
 }
 
-impl Decoder<'_> {
-    fn is_too_large(&self) -> bool {
-        self.draft.ops.len() > MAX_OPS || self.effort > MAX_VALUES
+/// An instruction that the emulator lacks is no error here. It becomes a `Kind::Unsupported`,
+/// which refuses the kernel only if it can be reached.
+pub fn kernel(module: &Module, kernel: &Function) -> Result<DecodedKernel, Reason> {
+    if module.address_bits != 64 {
+        let text = "the emulator runs only PTX with `.address_size 64`";
+        return Err(Reason::new(ReasonCode::UnsupportedByEmulator, text));
     }
 
-    fn body(&mut self) {
-        let function = self.frame.function;
-        self.frame.first_label = self.labels.len();
-        self.labels
-            .extend(function.labels.iter().map(|_| Edge::EXIT.pc));
-        let mut labels: Vec<_> = function
-            .labels
+    let mut decoder = Decoder::new(module, kernel);
+    decoder.declare_registers_and_variables();
+    decoder.emit_kernel_overhead();
+    decoder.decode_body();
+    if decoder.is_too_large() {
+        let text =
+            format!("with its functions inlined, the kernel has over {MAX_OPS} instructions");
+        return Err(Reason::new(ReasonCode::UnsupportedByEmulator, text));
+    }
+
+    decoder.list_unreferenced_shared_variables();
+    decoder.place_dynamic_shared_memory();
+    decoder.resolve_labels();
+    Ok(decoder.kernel)
+}
+
+impl<'m> Decoder<'m> {
+    fn new(module: &'m Module, kernel: &'m Function) -> Self {
+        let zero = Value::Constant(Constant::Bits(0));
+        let carry = Value::Register { words: 0 };
+        let files = module
+            .files
             .iter()
-            .copied()
-            .zip(self.frame.first_label..)
+            .map(|(&number, path)| (number, path.as_str().into()))
             .collect();
-        labels.sort_unstable();
-        let mut labels = labels.into_iter().peekable();
-        for index in 0..=function.instructions.len() {
-            while let Some((_, label)) = labels.next_if(|&(before, _)| before == index) {
-                self.place(label);
-            }
-            self.stays_rolled |= function.stays_rolled.binary_search(&index).is_ok();
-            match function.instructions.get(index) {
-                _ if self.is_too_large() => return,
-                Some(instruction) => self.instruction(instruction),
-                None => self.free_jump(self.frame.return_label),
-            }
+        Self {
+            module,
+            files,
+            kernel: DecodedKernel {
+                values: vec![zero, carry],
+                ..DecodedKernel::default()
+            },
+            interned: HashMap::from([(zero, ZERO)]),
+            shared_addresses: HashMap::new(),
+            labels: vec![Edge::EXIT.pc],
+            frame: Frame::new(kernel, 0, EXIT_LABEL),
+            callers: Vec::new(),
+            origin: Arc::default(),
+            guard: None,
+            stays_rolled: false,
+            declarations: 0,
         }
     }
 
-    fn instruction(&mut self, instruction: &Instruction) {
-        let source = instruction.inlined_at.or(instruction.source);
-        self.origin = Arc::new(Origin {
-            instruction: instruction.name.chars().take(80).collect(),
-            ptx_line: instruction.line,
-            source: source
-                .and_then(|source| Some((self.files.get(&source.file)?.clone(), source.line))),
-            needs: generation::needed_for(instruction),
-        });
-        self.guard = (instruction.guard).map(|guard| Guard {
-            slot: self.frame.registers[guard.register],
-            is_negated: guard.is_negated,
-        });
-        if let Err(what) = self.dispatch(instruction) {
-            self.emit(Kind::Unsupported(what), &[], &[], Cost::FREE);
-        }
+    fn is_too_large(&self) -> bool {
+        self.kernel.ops.len() > MAX_OPS || self.declarations > MAX_DECLARATIONS
     }
 
-    fn dispatch(&mut self, instruction: &Instruction) -> Decoded {
-        let element = types(instruction).next();
-        match instruction.opcode() {
-            "ld" | "ldu" | "st" | "atom" | "red" => self.access(instruction),
-            "cp" => self.asynchronous_copy(instruction),
-            "cvta" | "isspacep" => self.address_conversion(instruction),
-            "mov" => self.moved(instruction),
-            "cvt" => self.conversion(instruction),
-            "setp" | "set" | "selp" | "slct" => self.comparison(instruction),
-            "shfl" | "vote" | "match" | "redux" | "activemask" | "bar" | "barrier" => {
-                self.collective(instruction)
-            }
-            "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt" | "membar" | "fence"
-            | "nanosleep" | "prefetch" | "prefetchu" | "pmevent" | "griddepcontrol" => {
-                self.control(instruction)
-            }
-            "bfi" | "lop3" => self.four_inputs(instruction),
-            "addc" | "subc" | "madc" => self.with_carry(instruction),
-            _ if instruction.has("u16x2") || instruction.has("s16x2") => self.apply(
-                packed::on_halves(instruction).ok_or(THIS_FORM)?,
-                instruction,
-                Type::B32,
-            ),
-            _ if instruction.has("cc") => self.with_carry(instruction),
-            _ => {
-                let element = element.ok_or("this instruction")?;
-                let formula = match element.is_float() {
-                    true => float::formula(instruction, element),
-                    false => integer::formula(instruction, element)
-                        .or_else(|| bits::formula(instruction, element))
-                        .or_else(|| packed::formula(instruction)),
+    /// Every kernel has to exit, and may load its stack pointer and a memory descriptor.
+    fn emit_kernel_overhead(&mut self) {
+        let mut overhead = Cost::ISSUE;
+        overhead.operand_loads = 2;
+        self.emit_without_operands(Kind::Nop, overhead);
+    }
+
+    fn resolve_labels(&mut self) {
+        for (pc, op) in self.kernel.ops.iter_mut().enumerate() {
+            let is_conditional = op.guard.is_some();
+            if let Some(branch) = op.branch_mut() {
+                branch.taken = Edge::to(self.labels[branch.taken.pc]);
+                branch.not_taken = if is_conditional {
+                    Edge::to(pc + 1)
+                } else {
+                    branch.taken
                 };
-                self.apply(formula.ok_or("this instruction")?, instruction, element)
             }
         }
     }
-
-    /// Emits `formula` on the instruction's own operands, whose literals are of type `element`.
-    fn apply(&mut self, formula: Formula, instruction: &Instruction, element: Type) -> Decoded {
-        let (output, inputs) = instruction
-            .operands
-            .split_first()
-            .filter(|(_, rest)| rest.len() <= 3)
-            .ok_or(THIS_FORM)?;
-        let (output, inputs) = (self.output(output)?, self.inputs(inputs, element)?);
-        self.compute(formula, output, &inputs);
-        Ok(())
-    }
-
-    fn compute(&mut self, formula: Formula, output: Slot, inputs: &[Slot]) {
-        let inputs: [Slot; 3] =
-            std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(ZERO));
-        self.emit(
-            Kind::Compute(formula.function),
-            &[output],
-            &inputs,
-            formula.cost,
-        );
-        if let Some(op) = self.draft.ops.last_mut() {
-            op.algebra = formula.algebra;
-        }
-    }
-
-    /// Computes a value that only the current instruction uses.
-    fn temporary(&mut self, formula: Formula, inputs: &[Slot]) -> Slot {
-        let (output, guard) = (self.register(0), self.guard.take());
-        self.compute(formula, output, inputs);
-        self.guard = guard;
-        output
-    }
-
-    fn emit(&mut self, kind: Kind, outputs: &[Slot], inputs: &[Slot], cost: Cost) {
-        self.draft.ops.push(Op {
-            kind,
-            guard: self.guard,
-            inputs: inputs.iter().copied().collect(),
-            outputs: outputs.iter().copied().collect(),
-            cost,
-            algebra: Algebra::Other,
-            steers: false,
-            is_uniform: false,
-            origin: self.origin.clone(),
-        });
-    }
-}
-
-/// The types among an instruction's modifiers.
-fn types(instruction: &Instruction) -> impl Iterator<Item = Type> {
-    instruction
-        .modifiers()
-        .filter_map(|modifier| modifier.parse().ok())
-}
-
-/// Whether every modifier is a type or one of `known`, so that none is silently ignored.
-fn has_only(instruction: &Instruction, known: &str) -> bool {
-    instruction
-        .modifiers()
-        .all(|modifier| modifier.parse::<Type>().is_ok() || known.split(' ').any(|k| k == modifier))
 }

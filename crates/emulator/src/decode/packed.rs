@@ -1,33 +1,60 @@
-//! Arithmetic on the two halves or four bytes of a word, without selectors or masks.
+//! Decodes arithmetic on the two halves or the four bytes of a word, without selectors or masks.
 
 use warpfleet_ptx::{Instruction, Type};
 
-use super::{Formula, has_only, types};
-use crate::lanes::{binary, ternary};
-use crate::program::{Cost, Pipe};
+use super::emit::Formula;
+use super::modifiers::{has_only, types};
+use crate::ir::{Cost, Pipe};
+use crate::lanes::{Lanewise, binary, ternary};
 
-/// `add`, `min` and `max` on the types `u16x2` and `s16x2`.
-pub fn on_halves(instruction: &Instruction) -> Option<Formula> {
-    let operation =
-        operation(instruction.opcode()).filter(|_| has_only(instruction, "u16x2 s16x2 relu"))?;
-    let (is_signed, least) = (
-        instruction.has("s16x2"),
-        if instruction.has("relu") { 0 } else { i32::MIN },
-    );
-    let function = binary(move |a: u32, b: u32| {
-        let of = |part| {
-            operation(field(a, part, 16, is_signed), field(b, part, 16, is_signed)).max(least)
-        };
-        of(0) & 0xffff | of(1) << 16
-    });
-    Some(Formula::new(function, Cost::of(Pipe::Integer, 1)))
+type Operation = fn(i32, i32) -> i32;
+
+/// How a word divides into integers of equal width.
+#[derive(Clone, Copy)]
+struct Fields {
+    bits: u32,
+    is_signed: bool,
 }
 
-fn operation(name: &str) -> Option<fn(i32, i32) -> i32> {
+impl Fields {
+    fn new(bits: u32, element: Type) -> Self {
+        Self {
+            bits,
+            is_signed: element.is_signed(),
+        }
+    }
+
+    /// Field 0 is in the lowest bits.
+    #[inline]
+    fn get(self, word: u32, index: u32) -> i32 {
+        let at_top = word << (32 - self.bits * (index + 1));
+        if self.is_signed {
+            at_top as i32 >> (32 - self.bits)
+        } else {
+            (at_top >> (32 - self.bits)) as i32
+        }
+    }
+
+    /// A word that has `value` in one field, and zeros in the others.
+    #[inline]
+    fn place(self, value: i32, index: u32) -> i32 {
+        let mask = (1 << self.bits) - 1;
+        (value & mask) << (self.bits * index)
+    }
+
+    #[inline]
+    fn saturate(self, value: i32) -> i32 {
+        let count = 1 << self.bits;
+        let min = if self.is_signed { -count / 2 } else { 0 };
+        value.clamp(min, min + count - 1)
+    }
+}
+
+fn operation(name: &str) -> Option<Operation> {
     Some(match name {
         "add" => |a, b| a + b,
         "sub" => |a, b| a - b,
-        "avrg" => |a, b| (a + b + i32::from(a + b >= 0)) >> 1,
+        "avrg" => average_away_from_zero,
         "absdiff" => |a, b| (a - b).abs(),
         "min" => i32::min,
         "max" => i32::max,
@@ -35,49 +62,88 @@ fn operation(name: &str) -> Option<fn(i32, i32) -> i32> {
     })
 }
 
-/// The SIMD video instructions, such as `vadd4`.
-pub fn formula(instruction: &Instruction) -> Option<Formula> {
-    let opcode = instruction.opcode();
-    let (name, parts) = [('2', 2), ('4', 4)]
-        .into_iter()
-        .find_map(|(end, parts)| Some((opcode.strip_suffix(end)?, parts)))?;
-    let operation = operation(name.strip_prefix('v')?)?;
-    let signs: Vec<_> = types(instruction).map(Type::is_signed).collect();
-    let (&[is_signed, a_is_signed, b_is_signed], true) =
-        (&signs[..], has_only(instruction, "sat add"))
-    else {
+fn average_away_from_zero(a: i32, b: i32) -> i32 {
+    let sum = a + b;
+    if sum >= 0 { (sum + 1) >> 1 } else { sum >> 1 }
+}
+
+/// Decodes `add`, `min` and `max` on the types `u16x2` and `s16x2`.
+pub fn halves_formula(instruction: &Instruction) -> Option<Formula> {
+    if !has_only(instruction, &["u16x2", "s16x2", "relu"]) {
         return None;
+    }
+    let operation = operation(instruction.opcode())?;
+    let halves = Fields {
+        bits: 16,
+        is_signed: instruction.has("s16x2"),
     };
-    let (bits, accumulates): (u32, _) = (32 / parts, instruction.has("add"));
-    let (least, most) = match instruction.has("sat") {
-        true if is_signed => (-1 << (bits - 1), (1 << (bits - 1)) - 1),
-        true => (0, (1 << bits) - 1),
-        false => (i32::MIN, i32::MAX),
-    };
-    let function = ternary(move |a: u32, b: u32, c: i32| {
-        let of = |part| {
-            operation(
-                field(a, part, bits, a_is_signed),
-                field(b, part, bits, b_is_signed),
-            )
-            .clamp(least, most)
-        };
-        match accumulates {
-            true => (0..parts).map(of).fold(c, i32::wrapping_add),
-            false => (0..parts).fold(0, |word, part| {
-                word | (of(part) & ((1 << bits) - 1)) << (bits * part)
-            }),
+    let floor = if instruction.has("relu") { 0 } else { i32::MIN };
+
+    let function = binary(move |a: u32, b: u32| {
+        let mut word = 0;
+        for index in 0..2 {
+            let result = operation(halves.get(a, index), halves.get(b, index));
+            word |= halves.place(result.max(floor), index);
         }
+        word
     });
     Some(Formula::new(function, Cost::of(Pipe::Integer, 1)))
 }
 
-/// One of a word's fields of so many bits, counted from the lowest.
-pub fn field(word: u32, index: u32, bits: u32, is_signed: bool) -> i32 {
-    let top = word << (32 - bits * (index + 1));
-    if is_signed {
-        top as i32 >> (32 - bits)
-    } else {
-        (top >> (32 - bits)) as i32
+/// Decodes the SIMD video instructions, such as `vadd4`.
+pub fn video_formula(instruction: &Instruction) -> Option<Formula> {
+    let opcode = instruction.opcode().strip_prefix('v')?;
+    let name = opcode.strip_suffix(['2', '4'])?;
+    let field_count = if opcode.ends_with('2') { 2 } else { 4 };
+    let operation = operation(name)?;
+    if !has_only(instruction, &["sat", "add"]) {
+        return None;
     }
+
+    let fields: Vec<_> = types(instruction)
+        .map(|element| Fields::new(32 / field_count, element))
+        .collect();
+    let [result_fields, a_fields, b_fields] = fields[..] else {
+        return None;
+    };
+    let saturates = instruction.has("sat");
+    let accumulates = instruction.has("add");
+
+    let function = ternary(move |a: u32, b: u32, c: i32| {
+        let mut word = if accumulates { c } else { 0 };
+        for index in 0..field_count {
+            let mut result = operation(a_fields.get(a, index), b_fields.get(b, index));
+            if saturates {
+                result = result_fields.saturate(result);
+            }
+            if accumulates {
+                word = word.wrapping_add(result);
+            } else {
+                word |= result_fields.place(result, index);
+            }
+        }
+        word
+    });
+    Some(Formula::new(function, Cost::of(Pipe::Integer, 1)))
+}
+
+/// Decodes `dp4a` and `dp2a`. The second multiplies two halves by the low or the high two bytes.
+pub fn dot_product(instruction: &Instruction) -> Option<Lanewise> {
+    let term_count = if instruction.opcode() == "dp4a" { 4 } else { 2 };
+    let first_byte = if term_count == 2 && instruction.has("hi") {
+        2
+    } else {
+        0
+    };
+    let mut types = types(instruction);
+    let a_fields = Fields::new(32 / term_count, types.next()?);
+    let b_fields = Fields::new(8, types.next()?);
+
+    Some(ternary(move |a: u32, b: u32, mut sum: i32| {
+        for term in 0..term_count {
+            let product = a_fields.get(a, term) * b_fields.get(b, first_byte + term);
+            sum = sum.wrapping_add(product);
+        }
+        sum
+    }))
 }

@@ -1,4 +1,5 @@
-//! What an explanation holds. Its texts are whole sentences, or lower-case phrases where that is said.
+//! Defines what an explanation holds. Its texts are whole sentences, except where a field says that
+//! it is a phrase, which starts in lower case.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +7,10 @@ use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Explanation {
-    /// The same as a run's.
+    /// This is the time that running the launch gives.
     pub time_ns: f64,
     pub extrapolated: bool,
-    /// How far the profile was held against measurements.
+    /// Says how far the profile was validated against measurements.
     pub accuracy: String,
     /// The timed calls, whose times add up to the whole.
     pub calls: Vec<CallExplanation>,
@@ -20,18 +21,19 @@ pub struct CallExplanation {
     pub kernel: String,
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    /// With the cost of launching it.
+    /// This includes the cost of launching the call.
     pub time_ns: f64,
-    /// What limits the call.
+    /// Says which resource limits the call.
     pub limit: String,
-    /// Longest first. They overlap, so they do not add up.
+    /// The busiest resource comes first. Resources work at the same time, so their times do not
+    /// add up.
     pub resources: Vec<ResourceTime>,
     pub occupancy: OccupancyReport,
-    /// A run's counters, for this call alone.
+    /// The counters that a run reports, for this call alone.
     pub counters: BTreeMap<String, u64>,
-    /// Costliest first.
+    /// The costliest access comes first.
     pub accesses: Vec<AccessReport>,
-    /// Costliest first.
+    /// The costliest finding comes first.
     pub findings: Vec<Finding>,
     pub races: Vec<SharedRace>,
     pub unused_shared: Vec<UnusedShared>,
@@ -44,38 +46,38 @@ pub struct ResourceTime {
     /// A phrase, such as "DRAM bandwidth".
     pub resource: &'static str,
     pub time_ns: f64,
-    /// Of the call's time.
+    /// The resource's time as a share of the call's time.
     pub share: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct OccupancyReport {
-    /// Resident warps as a share of the most that an SM can hold.
+    /// The resident warps as a share of the most that an SM can hold.
     pub fraction: f64,
-    /// Resident at once.
+    /// The blocks that are resident on one SM at once.
     pub blocks_per_sm: u32,
-    /// Each of "registers", "shared memory", "threads" and "blocks" that allows no more.
+    /// Each of "registers", "shared memory", "threads" and "blocks" that allows no further block.
     pub capped_by: Vec<&'static str>,
     pub registers: u32,
     pub registers_are_estimated: bool,
     pub shared_bytes: u64,
-    /// For each thread, without spills.
+    /// The local memory of each thread, without spills.
     pub local_bytes: u64,
     pub sms_per_cluster: u32,
-    /// The least and the most that a cluster runs over the whole call.
+    /// The fewest and the most blocks that a cluster of SMs runs over the whole call.
     pub blocks_per_cluster: [u64; 2],
-    /// The others end almost at once.
+    /// The blocks that have real work. The other blocks end almost at once.
     pub blocks_with_work: u64,
-    /// The above in words, with what would raise it.
+    /// Puts the figures above into words, and says what would raise the occupancy.
     pub summary: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Place {
-    /// Both are absent from PTX that was made without `-lineinfo`.
+    /// The file and the line are absent if the PTX was compiled without `-lineinfo`.
     pub file: Option<String>,
     pub line: Option<u32>,
-    /// Of the first instruction.
+    /// The PTX line of the first instruction at this place.
     pub ptx_line: usize,
 }
 
@@ -86,11 +88,12 @@ pub struct AccessReport {
     pub place: Place,
     /// A phrase, such as "shared load of `tile`".
     pub what: String,
-    /// By warps.
+    /// A request is one access by one warp.
     pub requests: u64,
-    /// Transactions in global and local memory, passes in shared memory, addresses in constant memory.
+    /// This counts transactions in global and local memory, passes in shared memory, and distinct
+    /// addresses in constant memory.
     pub cost_per_request: f64,
-    /// Of the bytes that pass between the SMs and the memory system.
+    /// The share of all bytes that pass between the SMs and the memory system.
     pub share_of_traffic: f64,
     pub share_of_time: f64,
 }
@@ -104,7 +107,8 @@ pub struct Finding {
     pub what: String,
     /// A phrase, such as "32-way bank conflict".
     pub cause: String,
-    /// For how much of the call's time these instructions keep their busiest resource busy, or are waited for.
+    /// The share of the call's time for which these instructions keep their busiest resource busy,
+    /// or are waited for.
     pub share_of_time: f64,
     /// A phrase, such as "pad each row by one word".
     pub cure: String,
@@ -132,9 +136,9 @@ pub enum FindingKind {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SharedRace {
     pub variable: String,
-    /// The order is that of the emulator; on a GPU it can be either.
+    /// The two accesses, in the order in which the emulator made them. A GPU may use either order.
     pub places: [Place; 2],
-    /// Both are phrases.
+    /// The cause and the cure are phrases.
     pub cause: String,
     pub cure: String,
 }
@@ -142,15 +146,16 @@ pub struct SharedRace {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct UnusedShared {
     pub variable: String,
-    /// Zero if the compiler has dropped it.
+    /// The variable's declared size.
     pub bytes: u64,
-    /// Both are phrases.
+    /// The cause and the cure are phrases.
     pub cause: String,
     pub cure: String,
 }
 
 impl Explanation {
-    /// Whether its shares of the time can be trusted for a GPU that measured `time_ns`.
+    /// Whether the emulated time is near enough to a GPU's `time_ns` that the shares of the time
+    /// can be trusted for that GPU.
     pub fn is_near(&self, time_ns: f64) -> bool {
         (0.67..1.5).contains(&(self.time_ns / time_ns))
     }

@@ -1,143 +1,169 @@
-//! Findings that are not about one access: shuffles, work that every warp repeats, idle lanes and costly arithmetic.
+//! Makes the findings that are not about one access: shuffles, work that every warp repeats,
+//! divergence and costly arithmetic.
 
 use std::collections::BTreeMap;
 
-use super::{Finding, FindingKind, Place, Subject, phrase, rounded};
+use super::wording::{resource_phrase, rounded};
+use super::{CallAnalysis, Finding, FindingKind, Place};
+use crate::ir::{Action, Op, Pipe};
 use crate::lanes::WARP_SIZE;
 use crate::model::{Resource, SmResource, shuffle_cycles};
-use crate::program::{Action, Kind, Op, Pipe};
 
-/// Every kernel has a little of these faults.
-const LEAST_SHARE: f64 = 0.25;
+/// Every kernel has a little of these faults, so they are findings only from this share of the
+/// time.
+const MIN_SHARE: f64 = 0.25;
+const MIN_SHARE_OF_ONE_LINE: f64 = MIN_SHARE / 2.0;
 
-impl Subject<'_> {
+/// The words of a finding.
+#[derive(Clone, Copy)]
+struct Diagnosis<'a> {
+    kind: FindingKind,
+    what: &'a str,
+    cause: &'a str,
+    cure: &'a str,
+}
+
+impl CallAnalysis<'_> {
     pub(super) fn instruction_findings(&self) -> Vec<Finding> {
-        let (repeated, divergence) = (self.repeated_work(), self.divergence());
-        let arithmetic = if repeated.is_some() {
-            Vec::new()
-        } else {
-            self.arithmetic()
+        let repeated_work = self.repeated_work();
+        // If arithmetic is slow because every warp repeats it, only that cause is reported.
+        let arithmetic = match repeated_work {
+            Some(_) => Vec::new(),
+            None => self.costly_arithmetic(),
         };
-        [self.shuffles(), repeated, divergence]
+        [self.shuffles(), repeated_work, self.divergence()]
             .into_iter()
             .flatten()
             .chain(arithmetic)
             .collect()
     }
 
-    fn executed(&self, is_wanted: impl Fn(usize, &Op) -> bool) -> Vec<usize> {
-        let ops = &self.totals.program.ops;
-        (0..ops.len())
-            .filter(|&pc| self.totals.executed[pc] > 0.0 && is_wanted(pc, &ops[pc]))
+    /// The indices of the operations that were executed and that pass `is_wanted`.
+    fn executed_pcs(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<usize> {
+        let executions = &self.totals.executions;
+        (0..executions.len())
+            .filter(|&pc| executions[pc] > 0.0 && is_wanted(pc))
             .collect()
     }
 
-    /// Places it at the costliest of `pcs`.
-    fn finding(
-        &self,
-        kind: FindingKind,
-        pcs: &[usize],
-        what: &str,
-        cause: String,
-        cure: &str,
-    ) -> Option<Finding> {
-        let (resource, share_of_time) = self.busiest(pcs);
-        let cost = |pc: usize| self.shares.time_ns(resource, pc);
+    /// Makes a finding about the operations at `pcs`, and places it at the first of the costliest.
+    /// Returns `None` if there are no such operations, or if they take less than `min_share`.
+    fn finding(&self, diagnosis: Diagnosis, pcs: &[usize], min_share: f64) -> Option<Finding> {
+        let busiest = self.busiest_resource(pcs);
+        if busiest.share < min_share {
+            return None;
+        }
+        let time_ns = |pc| self.attribution.time_ns(busiest.resource, pc);
         let costliest = pcs
             .iter()
+            .copied()
             .rev()
-            .max_by(|&&a, &&b| cost(a).total_cmp(&cost(b)))?;
-        let place = Place::of(&self.totals.program.ops[*costliest]);
+            .max_by(|&a, &b| time_ns(a).total_cmp(&time_ns(b)))?;
         Some(Finding {
-            kind,
-            place,
-            what: what.into(),
-            cause,
-            share_of_time,
-            cure: cure.into(),
+            kind: diagnosis.kind,
+            place: Place::of(self.op(costliest)),
+            what: diagnosis.what.into(),
+            cause: diagnosis.cause.into(),
+            share_of_time: busiest.share,
+            cure: diagnosis.cure.into(),
         })
     }
 
     fn shuffles(&self) -> Option<Finding> {
-        let (ops, hardware) = (&self.totals.program.ops, self.hardware);
-        let pcs = self.executed(|_, op| shuffle_cycles(op, hardware).is_some());
-        let all_cycles = pcs
-            .iter()
-            .filter_map(|&pc| Some(self.totals.executed[pc] * shuffle_cycles(&ops[pc], hardware)?));
-        let cycles = all_cycles.sum::<f64>() / self.totals.shuffles();
-        let rate = |cycles: f64| rounded(WARP_SIZE as f64 / cycles);
-        let (best, shared) = (
-            hardware.shuffle.as_ref()?.cycles,
-            hardware.shared.least_cycles,
-        );
+        let hardware = self.hardware;
+        let best_cycles = hardware.shuffle.as_ref()?.cycles;
+        let pcs = self.executed_pcs(|pc| shuffle_cycles(self.op(pc), hardware).is_some());
+        if self.share_on(Resource::Sm(SmResource::LoadStore), &pcs) < MIN_SHARE {
+            return None;
+        }
+
+        let mut all_cycles = 0.0;
+        for &pc in &pcs {
+            all_cycles += self.totals.executions[pc] * shuffle_cycles(self.op(pc), hardware)?;
+        }
+        let mean_cycles = all_cycles / self.totals.shuffles();
+
         let mut cause = format!(
             "shuffles fill the load/store unit at {} results per clock and SM",
-            rate(cycles)
+            results_per_clock(mean_cycles)
         );
-        let cure = if cycles > 1.25 * best {
+        let cure = if mean_cycles > 1.25 * best_cycles {
             cause += ", since both the lane and the width are in registers";
-            format!("make the width a constant, which gives {}", rate(best))
+            let best_rate = results_per_clock(best_cycles);
+            format!("make the width a constant, which gives {best_rate}")
         } else {
             cause += ", the most that this card gives";
-            let table = rate(shared);
+            let shared_rate = results_per_clock(hardware.shared.least_cycles);
             format!(
-                "shuffle less; more streams or unrolling cannot help, and shared memory uses the same unit at {table}"
+                "shuffle less; more streams or unrolling cannot help, \
+                 and shared memory uses the same unit at {shared_rate}"
             )
         };
-        self.finding(FindingKind::Shuffle, &pcs, "shuffles", cause, &cure)
-            .filter(|_| self.share_on(Resource::Sm(SmResource::LoadStore), &pcs) >= LEAST_SHARE)
+        let diagnosis = Diagnosis {
+            kind: FindingKind::Shuffle,
+            what: "shuffles",
+            cause: &cause,
+            cure: &cure,
+        };
+        self.finding(diagnosis, &pcs, MIN_SHARE)
     }
 
     fn repeated_work(&self) -> Option<Finding> {
-        let is_store = |op: &Op| {
-            op.access()
-                .is_some_and(|access| access.action == Action::Store)
-        };
-        let pcs = self.executed(|pc, op| {
-            let is_work = is_store(op) || (matches!(op.kind, Kind::Compute(_)) && !op.steers);
-            is_work && op.is_uniform && self.seen.warps[pc].count_ones() > 1
+        let pcs = self.executed_pcs(|pc| {
+            let op = self.op(pc);
+            // Every warp has to compute its own addresses and loop counters.
+            let is_avoidable = is_store(op) || (op.is_compute() && !op.steers);
+            is_avoidable && op.is_uniform && self.trace.ops[pc].warp_count() > 1
         });
         let warps = pcs
             .iter()
-            .map(|&pc| self.seen.warps[pc].count_ones())
+            .map(|&pc| self.trace.ops[pc].warp_count())
             .max()?;
+
         let mut cause = format!("each of a block's {warps} warps computes the same value");
-        if pcs.iter().any(|&pc| is_store(&self.totals.program.ops[pc])) {
-            cause += " and stores it; a warp's stores to one address are one store, but every warp makes its own";
+        if pcs.iter().any(|&pc| is_store(self.op(pc))) {
+            cause += " and stores it; a warp's stores to one address are one store, \
+                      but every warp makes its own";
         }
-        let cure = "let one thread or one warp compute it, which cost the same, and store it once";
-        self.finding(
-            FindingKind::RepeatedWork,
-            &pcs,
-            "work common to the block",
-            cause,
-            cure,
-        )
-        .filter(|finding| finding.share_of_time >= LEAST_SHARE)
+        let diagnosis = Diagnosis {
+            kind: FindingKind::RepeatedWork,
+            what: "work common to the block",
+            cause: &cause,
+            cure: "let one thread or one warp compute it, which cost the same, and store it once",
+        };
+        self.finding(diagnosis, &pcs, MIN_SHARE)
     }
 
     fn divergence(&self) -> Option<Finding> {
-        let width = self.step.call.threads_per_block().min(WARP_SIZE as u64);
-        let pcs = self.executed(|pc, op| {
-            let [times, lanes] = self.seen.lanes[pc];
-            op.access().is_none() && !op.is_uniform && 3 * lanes < 2 * width * times
+        let full_warp = self.planned.call.threads_per_block().min(WARP_SIZE as u64);
+        let pcs = self.executed_pcs(|pc| {
+            let op = self.op(pc);
+            let activity = self.trace.ops[pc];
+            let is_under_two_thirds_full = 3 * activity.lanes < 2 * full_warp * activity.executions;
+            op.access().is_none() && !op.is_uniform && is_under_two_thirds_full
         });
-        let [times, lanes] = [0, 1].map(|part| {
-            pcs.iter()
-                .map(|&pc| self.seen.lanes[pc][part] as f64)
-                .sum::<f64>()
-        });
+
+        let mut executions = 0.0;
+        let mut lanes = 0.0;
+        for &pc in &pcs {
+            executions += self.trace.ops[pc].executions as f64;
+            lanes += self.trace.ops[pc].lanes as f64;
+        }
         let cause = format!(
             "divergence: on average {} of a warp's {WARP_SIZE} lanes are active",
-            rounded(lanes / times)
+            rounded(lanes / executions)
         );
-        let cure = "give neighbouring threads the same branch and similar amounts of work";
-        self.finding(FindingKind::Divergence, &pcs, "branches", cause, cure)
-            .filter(|finding| finding.share_of_time >= LEAST_SHARE)
+        let diagnosis = Diagnosis {
+            kind: FindingKind::Divergence,
+            what: "branches",
+            cause: &cause,
+            cure: "give neighbouring threads the same branch and similar amounts of work",
+        };
+        self.finding(diagnosis, &pcs, MIN_SHARE)
     }
 
-    /// The lines that take most of a pipe, or of issue, if that is the limit.
-    fn arithmetic(&self) -> Vec<Finding> {
+    /// If a pipe or instruction issue is the limit, finds the source lines that use most of it.
+    fn costly_arithmetic(&self) -> Vec<Finding> {
         let limit = self.estimate.limit();
         let cure = match limit {
             Resource::Pipe(Pipe::Double) => {
@@ -151,26 +177,31 @@ impl Subject<'_> {
             }
             _ => return Vec::new(),
         };
-        let mut lines = BTreeMap::<_, Vec<_>>::new();
-        for pc in self.executed(|_, op| matches!(op.kind, Kind::Compute(_))) {
-            lines
-                .entry(&self.totals.program.ops[pc].origin.source)
-                .or_default()
-                .push(pc);
+        let cause = format!("the rate of {}", resource_phrase(limit));
+        let diagnosis = Diagnosis {
+            kind: FindingKind::Arithmetic,
+            what: "arithmetic",
+            cause: &cause,
+            cure,
+        };
+
+        let mut pcs_by_line: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for pc in self.executed_pcs(|pc| self.op(pc).is_compute()) {
+            let line = &self.op(pc).origin.source;
+            pcs_by_line.entry(line).or_default().push(pc);
         }
-        let cause = format!("the rate of {}", phrase(limit));
-        let findings = lines.values().map(|pcs| {
-            self.finding(
-                FindingKind::Arithmetic,
-                pcs,
-                "arithmetic",
-                cause.clone(),
-                cure,
-            )
-        });
-        findings
-            .flatten()
-            .filter(|finding| finding.share_of_time >= LEAST_SHARE / 2.0)
+        pcs_by_line
+            .values()
+            .filter_map(|pcs| self.finding(diagnosis, pcs, MIN_SHARE_OF_ONE_LINE))
             .collect()
     }
+}
+
+fn is_store(op: &Op) -> bool {
+    op.access()
+        .is_some_and(|access| access.action == Action::Store)
+}
+
+fn results_per_clock(cycles_per_warp: f64) -> String {
+    rounded(WARP_SIZE as f64 / cycles_per_warp)
 }

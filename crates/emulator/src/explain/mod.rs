@@ -1,240 +1,201 @@
-//! Says where a launch's time comes from, in the terms of its source.
+//! Says where a launch's time comes from, in the terms of its source code.
 
+mod access_findings;
 mod accesses;
 mod explanation;
 mod instructions;
 mod notes;
+mod occupancy;
 mod shared_memory;
+mod wording;
 
-pub use explanation::*;
+use std::slice;
 
+pub use explanation::{
+    AccessReport, CallExplanation, Explanation, Finding, FindingKind, OccupancyReport, Place,
+    ResourceTime, SharedRace, UnusedShared,
+};
+
+use crate::address_space::region_at;
 use crate::execution::Execution;
-use crate::machine::region_at;
-use crate::meter::Sightings;
-use crate::model::{Estimate, Resource, Shares, SmResource, Totals};
-use crate::plan::{Plan, Step};
-use crate::profile::Hardware;
-use crate::program::{Memory, Op, Pipe};
-use crate::{Profile, report};
+use crate::ir::{Memory, Op};
+use crate::meter::Trace;
+use crate::model::{Attribution, BusyTime, Estimate, Resource, Totals};
+use crate::plan::{Plan, PlannedCall};
+use crate::profile::{Hardware, Profile};
+use crate::report;
+use accesses::AccessGroup;
+use wording::{DYNAMIC_SHARED_MEMORY, demangled, resource_name};
 
 /// Findings and resources below this share of the time are left out.
-const LEAST_SHARE: f64 = 0.05;
-const MOST_LISTED: usize = 12;
+const MIN_SHARE: f64 = 0.05;
+/// The busiest resources are listed whatever their share.
+const ALWAYS_LISTED_RESOURCES: usize = 3;
+const MAX_LISTED: usize = 12;
 
-/// All that is known of one call.
-struct Subject<'a> {
-    plan: &'a Plan<'a>,
-    hardware: &'a Hardware,
-    step: &'a Step<'a>,
-    totals: &'a Totals<'a>,
-    seen: &'a Sightings,
-    estimate: &'a Estimate,
-    shares: Shares,
-    time_ns: f64,
-    /// The same without bank conflicts, if it has any.
-    conflict_free_ns: Option<f64>,
-}
-
+/// `conflict_free` estimates each call without its bank conflicts, if any call has some.
 pub fn explanation(
     plan: &Plan,
     execution: &Execution,
-    conflict_free: Option<(&Plan, &Execution)>,
+    conflict_free: Option<&[Estimate]>,
     profile: &Profile,
 ) -> Explanation {
     let estimates = report::estimates(plan, execution);
-    let conflict_free = conflict_free.map(|(plan, execution)| report::estimates(plan, execution));
-    let call = |(index, estimate): (usize, &Estimate)| {
+    let mut calls = Vec::new();
+    for (index, estimate) in estimates.iter().enumerate() {
         let totals = &execution.totals[index];
-        let subject = Subject {
+        let analysis = CallAnalysis {
             plan,
             hardware: plan.hardware,
-            step: &plan.timed_steps()[index],
+            planned: &plan.timed_calls()[index],
             totals,
-            seen: &execution.sightings[index],
+            trace: &execution.traces[index],
             estimate,
-            shares: Shares::of(totals, estimate, plan.hardware),
-            time_ns: estimate.time_ns,
-            conflict_free_ns: conflict_free
-                .as_ref()
-                .map(|estimates| estimates[index].time_ns),
+            attribution: Attribution::of(totals, estimate, plan.hardware),
+            conflict_free_ns: conflict_free.map(|estimates| estimates[index].time_ns),
         };
-        subject.explanation()
-    };
+        calls.push(analysis.explanation());
+    }
     Explanation {
         time_ns: estimates.iter().map(|estimate| estimate.time_ns).sum(),
         extrapolated: execution.is_extrapolated,
         accuracy: profile.accuracy(),
-        calls: estimates.iter().enumerate().map(call).collect(),
+        calls,
     }
 }
 
-impl Subject<'_> {
+/// Everything that is known about one timed call.
+struct CallAnalysis<'a> {
+    plan: &'a Plan<'a>,
+    hardware: &'a Hardware,
+    planned: &'a PlannedCall<'a>,
+    totals: &'a Totals<'a>,
+    trace: &'a Trace,
+    estimate: &'a Estimate,
+    attribution: Attribution,
+    /// The call's time without bank conflicts.
+    conflict_free_ns: Option<f64>,
+}
+
+/// The share of a call's time for which some operations keep a resource busy.
+struct ResourceShare {
+    resource: Resource,
+    share: f64,
+}
+
+impl CallAnalysis<'_> {
     fn explanation(&self) -> CallExplanation {
+        let call = self.planned.call;
         let groups = self.access_groups();
-        let mut accesses: Vec<_> = groups.iter().map(|group| group.report()).collect();
-        accesses.sort_by(|a, b| b.share_of_time.total_cmp(&a.share_of_time));
-        accesses.truncate(MOST_LISTED);
-        let mut findings: Vec<_> = groups.iter().flat_map(|group| group.findings()).collect();
-        findings.extend(self.instruction_findings());
-        findings.retain(|finding| finding.share_of_time >= LEAST_SHARE);
-        findings.sort_by(|a, b| b.share_of_time.total_cmp(&a.share_of_time));
-        findings.truncate(MOST_LISTED);
-        let mut times = self.estimate.times_ns.clone();
-        times.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let resources = times
-            .iter()
-            .enumerate()
-            .filter(|&(rank, time)| rank < 3 || time.1 >= LEAST_SHARE * self.time_ns);
-        let resource = |(_, &(resource, time_ns)): (usize, &(Resource, f64))| ResourceTime {
-            resource: name(resource),
-            time_ns,
-            share: time_ns / self.time_ns,
-        };
+        let mut busy_times = self.estimate.busy_times.clone();
+        busy_times.sort_by(|a, b| b.time_ns.total_cmp(&a.time_ns));
+
         CallExplanation {
-            kernel: demangled(&self.step.call.kernel),
-            grid: self.step.call.grid,
-            block: self.step.call.block,
-            time_ns: self.time_ns,
-            limit: self.limit(&times),
-            resources: resources.map(resource).collect(),
-            occupancy: self.occupancy(),
+            kernel: demangled(&call.kernel),
+            grid: call.grid,
+            block: call.block,
+            time_ns: self.estimate.time_ns,
+            limit: self.describe_limit(&busy_times),
+            resources: self.resource_times(&busy_times),
+            occupancy: self.occupancy_report(),
             counters: report::counters(
-                std::slice::from_ref(self.totals),
-                std::slice::from_ref(self.estimate),
+                slice::from_ref(self.totals),
+                slice::from_ref(self.estimate),
             ),
-            accesses,
-            findings,
+            accesses: costliest_accesses(&groups),
+            findings: self.costliest_findings(&groups),
             races: self.races(),
             unused_shared: self.unused_shared(),
             notes: self.notes(&groups),
         }
     }
 
-    /// The share of the call's time for which the operations at `pcs` use `resource`.
+    fn resource_times(&self, longest_first: &[BusyTime]) -> Vec<ResourceTime> {
+        let mut listed = Vec::new();
+        for (rank, busy) in longest_first.iter().enumerate() {
+            if rank < ALWAYS_LISTED_RESOURCES || busy.time_ns >= MIN_SHARE * self.estimate.time_ns {
+                listed.push(ResourceTime {
+                    resource: resource_name(busy.resource),
+                    time_ns: busy.time_ns,
+                    share: self.share_of_time(busy.time_ns),
+                });
+            }
+        }
+        listed
+    }
+
+    fn costliest_findings(&self, groups: &[AccessGroup]) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = groups.iter().flat_map(AccessGroup::findings).collect();
+        findings.extend(self.instruction_findings());
+        findings.retain(|finding| finding.share_of_time >= MIN_SHARE);
+        findings.sort_by(|a, b| b.share_of_time.total_cmp(&a.share_of_time));
+        findings.truncate(MAX_LISTED);
+        findings
+    }
+
+    fn op(&self, pc: usize) -> &Op {
+        &self.totals.program.ops[pc]
+    }
+
+    fn share_of_time(&self, time_ns: f64) -> f64 {
+        time_ns / self.estimate.time_ns
+    }
+
+    /// The share of the call's time for which the operations at `pcs` keep `resource` busy.
     fn share_on(&self, resource: Resource, pcs: &[usize]) -> f64 {
-        (pcs.iter()
-            .map(|&pc| self.shares.time_ns(resource, pc))
-            .sum::<f64>()
-            / self.time_ns)
-            .min(1.0)
-    }
-
-    /// The resource that they use longest, and that share.
-    fn busiest(&self, pcs: &[usize]) -> (Resource, f64) {
-        let shares = self
-            .estimate
-            .times_ns
+        let time_ns = pcs
             .iter()
-            .map(|&(resource, _)| (resource, self.share_on(resource, pcs)));
-        shares
-            .max_by(|a, b| a.1.total_cmp(&b.1))
-            .unwrap_or((Resource::Launch, 0.0))
+            .map(|&pc| self.attribution.time_ns(resource, pc))
+            .sum();
+        self.share_of_time(time_ns).min(1.0)
     }
 
+    /// The resource that the operations at `pcs` keep busy longest.
+    fn busiest_resource(&self, pcs: &[usize]) -> ResourceShare {
+        let shares = self.estimate.busy_times.iter().map(|busy| ResourceShare {
+            resource: busy.resource,
+            share: self.share_on(busy.resource, pcs),
+        });
+        shares
+            .max_by(|a, b| a.share.total_cmp(&b.share))
+            .unwrap_or(ResourceShare {
+                resource: Resource::Launch,
+                share: 0.0,
+            })
+    }
+
+    /// The name of the buffer or the variable at `address`, for use in a sentence.
     fn name_at(&self, memory: Memory, address: u64) -> Option<String> {
         let program = self.totals.program;
-        match memory {
-            Memory::Shared => Some(
-                match program
-                    .shared_variables
-                    .get(program.shared_variable_at(address))
-                {
-                    Some(variable) => format!("`{}`", demangled(&variable.name)),
-                    None => "dynamic shared memory".into(),
-                },
-            ),
-            Memory::Local => None,
-            _ => self
-                .plan
-                .region_name(region_at(address))
-                .map(|name| format!("`{}`", demangled(name))),
-        }
+        let name = match memory {
+            Memory::Local => return None,
+            Memory::Shared => match program
+                .shared_variables
+                .get(program.shared_variable_at(address))
+            {
+                Some(variable) => &variable.name,
+                None => return Some(DYNAMIC_SHARED_MEMORY.into()),
+            },
+            _ => self.plan.region_name(region_at(address))?,
+        };
+        Some(format!("`{}`", demangled(name)))
     }
 }
 
-fn name(resource: Resource) -> &'static str {
-    match resource {
-        Resource::Sm(SmResource::Issue) => "instruction issue",
-        Resource::Sm(SmResource::LoadStore) => "load/store unit",
-        Resource::Sm(SmResource::ConstantCache) => "constant cache",
-        Resource::Sm(SmResource::LinkOut) => "link from the SMs",
-        Resource::Sm(SmResource::LinkIn) => "link to the SMs",
-        Resource::Sm(SmResource::Translation) => "address translation",
-        Resource::Pipe(Pipe::Float) => "float pipe",
-        Resource::Pipe(Pipe::Double) => "double pipe",
-        Resource::Pipe(Pipe::Integer | Pipe::Add) => "integer pipe",
-        Resource::Pipe(Pipe::Multiply) => "integer multiplier",
-        Resource::Pipe(Pipe::Special) => "special function unit",
-        Resource::Pipe(Pipe::Convert) => "conversion pipe",
-        Resource::Pipe(Pipe::IssueOnly) => "branch unit",
-        Resource::L2 => "L2 bandwidth",
-        Resource::DramBus => "DRAM bandwidth",
-        Resource::DramPages => "DRAM page openings",
-        Resource::AtomicsOnOneLine => "atomics on one line",
-        Resource::BlockDispatch => "block dispatch",
-        Resource::Latency => "latency",
-        Resource::Launch => "launch",
-    }
-}
-
-/// Its name within a sentence.
-fn phrase(resource: Resource) -> String {
-    match resource {
-        Resource::Launch => "the cost of the launch".into(),
-        Resource::DramPages | Resource::AtomicsOnOneLine => {
-            format!("the rate of {}", name(resource))
-        }
-        Resource::Sm(SmResource::Issue | SmResource::Translation) => name(resource).into(),
-        Resource::Sm(_) | Resource::Pipe(_) => format!("the {}", name(resource)),
-        _ => name(resource).into(),
-    }
+fn costliest_accesses(groups: &[AccessGroup]) -> Vec<AccessReport> {
+    let mut accesses: Vec<AccessReport> = groups.iter().map(AccessGroup::report).collect();
+    accesses.sort_by(|a, b| b.share_of_time.total_cmp(&a.share_of_time));
+    accesses.truncate(MAX_LISTED);
+    accesses
 }
 
 impl Place {
     fn of(op: &Op) -> Self {
-        let (file, line) = op
-            .origin
-            .source
-            .as_ref()
-            .map(|(file, line)| (file.to_string(), *line))
-            .unzip();
+        let source = op.origin.source.as_ref();
         Self {
-            file,
-            line,
+            file: source.map(|source| source.file.to_string()),
+            line: source.map(|source| source.line),
             ptx_line: op.origin.ptx_line,
         }
-    }
-}
-
-/// A kernel's or a variable's name as in the source, without the function around a variable.
-fn demangled(name: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new()
-        .no_params()
-        .no_return_type()
-        .hide_expression_literal_types();
-    let symbol = Some(name)
-        .filter(|name| name.starts_with("_Z") && name.len() < 2000)
-        .map(cpp_demangle::Symbol::new);
-    match symbol.and_then(|symbol| symbol.ok()?.demangle(&options).ok()) {
-        Some(local) if name.starts_with("_ZZ") => local.rsplit("::").next().unwrap_or(name).into(),
-        other => other.unwrap_or_else(|| name.into()),
-    }
-}
-
-fn percent(share: f64) -> String {
-    if share < 0.0995 {
-        format!("{:.1}%", 100.0 * share)
-    } else {
-        format!("{:.0}%", 100.0 * share)
-    }
-}
-
-/// With a decimal only where it matters.
-fn rounded(number: f64) -> String {
-    let is_whole = number >= 10.0 || (number - number.round()).abs() < 0.05;
-    if is_whole {
-        format!("{number:.0}")
-    } else {
-        format!("{number:.1}")
     }
 }

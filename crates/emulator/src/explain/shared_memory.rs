@@ -1,86 +1,134 @@
-//! Faults in the use of shared memory that cost correctness or room rather than time.
+//! Reports the faults in the use of shared memory that cost correctness or room, rather than time.
 
 use std::collections::BTreeSet;
 
-use super::{MOST_LISTED, Place, SharedRace, Subject, UnusedShared, demangled};
+use super::wording::{DYNAMIC_SHARED_MEMORY, demangled};
+use super::{CallAnalysis, MAX_LISTED, Place, SharedRace, UnusedShared};
+use crate::ir::{Action, Memory, SourceLine};
 use crate::lanes::WARP_SIZE;
-use crate::program::{Action, Memory};
+use crate::meter::{Race, SitePair, VariableUse};
+use crate::program::Site;
 
-const DYNAMIC: &str = "dynamic shared memory";
+/// Races that agree in this are reported only once.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RaceKey<'a> {
+    variable: usize,
+    /// The two sides are sorted, because their order in time is arbitrary.
+    sides: [RaceSide<'a>; 2],
+}
 
-impl Subject<'_> {
-    /// One for each variable and pair of lines.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RaceSide<'a> {
+    source: Option<&'a SourceLine>,
+    is_load: bool,
+}
+
+impl CallAnalysis<'_> {
     pub(super) fn races(&self) -> Vec<SharedRace> {
-        let (program, mut listed, mut races) = (self.totals.program, BTreeSet::new(), Vec::new());
-        for (sites, race) in &self.seen.races {
-            let index = program.shared_variable_at(race.byte);
-            let [first, second] = sites.map(|site| program.site(site));
-            let mut lines = [first, second]
-                .map(|(op, access)| (&op.origin.source, access.action == Action::Load));
-            lines.sort_unstable();
-            if races.len() == MOST_LISTED || !listed.insert((index, lines)) {
-                continue;
-            }
-            let variable = program.shared_variables.get(index);
-            let byte = race.byte.saturating_sub(
-                variable
-                    .and_then(|found| found.address)
-                    .unwrap_or(program.dynamic_shared_at),
-            );
-            let [did, does] = [first, second].map(|(_, access)| {
-                if access.action == Action::Load {
-                    "reads"
-                } else {
-                    "writes"
-                }
-            });
-            let ([one, other], name) = (
-                race.threads,
-                self.name_at(Memory::Shared, race.byte).unwrap_or_default(),
-            );
-            let cure = match one / WARP_SIZE == other / WARP_SIZE {
-                _ if sites[0] == sites[1] => "let only one thread write it, or use an atomic",
-                true => {
-                    "put `__syncwarp()` or `__syncthreads()` between them; a warp's lanes need not run in step"
-                }
-                false => "put `__syncthreads()` between them",
-            };
-            races.push(SharedRace {
-                variable: variable.map_or(DYNAMIC.into(), |variable| demangled(&variable.name)),
-                places: [first, second].map(|(op, _)| Place::of(op)),
-                cause: format!(
-                    "thread {one} {did} byte {byte} of {name} and thread {other} {does} it, in no fixed order"
-                ),
-                cure: cure.into(),
-            });
-        }
-        races
+        let mut reported = BTreeSet::new();
+        self.trace
+            .races
+            .iter()
+            .filter(|&(&sites, race)| reported.insert(self.race_key(sites, race)))
+            .take(MAX_LISTED)
+            .map(|(&sites, race)| self.describe_race(sites, race))
+            .collect()
     }
 
-    pub(super) fn unused_shared(&self) -> Vec<UnusedShared> {
-        let variables = self.totals.program.shared_variables.iter();
-        let variables = variables.map(|variable| (demangled(&variable.name), variable.bytes));
-        let dynamic = (DYNAMIC.into(), self.step.call.dynamic_shared_bytes.into());
-        let unused = variables.chain([dynamic]).zip(&self.seen.variables);
-        let unused = unused.filter(|((_, bytes), uses)| *bytes > 0 && !uses.is_read);
-        let scope = if self.totals.is_sample() {
-            " in the blocks that were sampled"
-        } else {
-            ""
-        };
-        let report = unused.map(|((variable, bytes), uses)| UnusedShared {
-            variable,
-            bytes,
-            cause: format!(
-                "{}{scope}",
-                if uses.is_written {
-                    "written but never read"
-                } else {
-                    "declared but never used"
-                }
-            ),
-            cure: "remove it, unless it is meant to lower occupancy".into(),
+    fn race_key(&self, sites: SitePair, race: &Race) -> RaceKey<'_> {
+        let program = self.totals.program;
+        let mut sides = [sites.earlier, sites.later].map(|site| {
+            let Site { op, access } = program.site(site);
+            RaceSide {
+                source: op.origin.source.as_ref(),
+                is_load: access.action == Action::Load,
+            }
         });
-        report.take(MOST_LISTED).collect()
+        sides.sort_unstable();
+        RaceKey {
+            variable: program.shared_variable_at(race.address),
+            sides,
+        }
+    }
+
+    fn describe_race(&self, sites: SitePair, race: &Race) -> SharedRace {
+        let program = self.totals.program;
+        let earlier = program.site(sites.earlier);
+        let later = program.site(sites.later);
+        let variable = program
+            .shared_variables
+            .get(program.shared_variable_at(race.address));
+        let variable_start = variable
+            .and_then(|variable| variable.address)
+            .unwrap_or(program.dynamic_shared_address);
+
+        let cause = format!(
+            "thread {} {} byte {} of {} and thread {} {} it, in no fixed order",
+            race.earlier_thread,
+            verb(earlier),
+            race.address.saturating_sub(variable_start),
+            self.name_at(Memory::Shared, race.address)
+                .unwrap_or_default(),
+            race.later_thread,
+            verb(later)
+        );
+        let cure = if sites.earlier == sites.later {
+            "let only one thread write it, or use an atomic"
+        } else if race.earlier_thread / WARP_SIZE == race.later_thread / WARP_SIZE {
+            "put `__syncwarp()` or `__syncthreads()` between them; \
+             a warp's lanes need not run in step"
+        } else {
+            "put `__syncthreads()` between them"
+        };
+        SharedRace {
+            variable: match variable {
+                Some(variable) => demangled(&variable.name),
+                None => DYNAMIC_SHARED_MEMORY.into(),
+            },
+            places: [Place::of(earlier.op), Place::of(later.op)],
+            cause,
+            cure: cure.into(),
+        }
+    }
+
+    /// Lists the shared variables that are never read.
+    pub(super) fn unused_shared(&self) -> Vec<UnusedShared> {
+        let variables = &self.totals.program.shared_variables;
+        let dynamic_bytes = u64::from(self.planned.call.dynamic_shared_bytes);
+        let mut unused = Vec::new();
+        for (index, &usage) in self.trace.shared_variables.iter().enumerate() {
+            let variable = variables.get(index);
+            let name = variable.map_or(DYNAMIC_SHARED_MEMORY, |variable| &variable.name);
+            let bytes = variable.map_or(dynamic_bytes, |variable| variable.bytes);
+            if bytes > 0 && !usage.is_read && unused.len() < MAX_LISTED {
+                unused.push(UnusedShared {
+                    variable: demangled(name),
+                    bytes,
+                    cause: self.describe_disuse(usage),
+                    cure: "remove it, unless it is meant to lower occupancy".into(),
+                });
+            }
+        }
+        unused
+    }
+
+    fn describe_disuse(&self, usage: VariableUse) -> String {
+        let fault = if usage.is_written {
+            "written but never read"
+        } else {
+            "declared but never used"
+        };
+        if self.totals.is_sample() {
+            format!("{fault} in the blocks that were sampled")
+        } else {
+            fault.into()
+        }
+    }
+}
+
+fn verb(site: Site) -> &'static str {
+    match site.access.action {
+        Action::Load => "reads",
+        _ => "writes",
     }
 }

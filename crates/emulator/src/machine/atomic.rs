@@ -1,46 +1,50 @@
-//! What an atomic or a reduction makes of the old value.
+//! Computes the value that an atomic or a reduction leaves in place of the old one.
 
 use warpfleet_ptx::Type;
 
+use crate::ir::Atomic;
 use crate::lanes::extend;
-use crate::program::Atomic;
-use crate::rounding::{Format, Real, Rounding};
+use crate::rounding::{Format, Real, Rounding, is_packed_pair};
 
-/// `second` is the new value of a compare-and-swap.
-pub fn apply(operation: Atomic, element: Type, old: u64, first: u64, second: u64) -> u64 {
-    let (old, first) = (extend(old, element), extend(first, element));
-    let is_less = if element.is_signed() {
-        (old as i64) < first as i64
+/// Only a compare-and-swap uses `swap_value`, which it stores if `old` equals `operand`.
+pub fn apply(operation: Atomic, element: Type, old: u64, operand: u64, swap_value: u64) -> u64 {
+    let old = extend(old, element);
+    let operand = extend(operand, element);
+    let old_is_less = if element.is_signed() {
+        (old as i64) < (operand as i64)
     } else {
-        old < first
+        old < operand
     };
-    match (operation, Format::of(element)) {
-        (Atomic::Add, Some(format)) => {
-            let add = |a, b| {
-                format.narrow(
-                    Real::sum(format.widen(a), format.widen(b)),
-                    Rounding::Nearest,
-                )
-            };
-            let is_pair = matches!(element, Type::F16x2 | Type::Bf16x2);
-            add(old, first)
-                | if is_pair {
-                    add(old >> 16, first >> 16) << 16
-                } else {
-                    0
-                }
-        }
-        (Atomic::Add, None) => old.wrapping_add(first),
-        (Atomic::Min | Atomic::Max, _) if is_less == (operation == Atomic::Min) => old,
-        (Atomic::Min | Atomic::Max | Atomic::Exch, _) => first,
-        (Atomic::And, _) => old & first,
-        (Atomic::Or, _) => old | first,
-        (Atomic::Xor, _) => old ^ first,
-        (Atomic::Inc, _) if old >= first => 0,
-        (Atomic::Inc, _) => old + 1,
-        (Atomic::Dec, _) if old == 0 || old > first => first,
-        (Atomic::Dec, _) => old - 1,
-        (Atomic::Cas, _) if old == first => second,
-        (Atomic::Cas, _) => old,
+    match operation {
+        Atomic::Add => add(element, old, operand),
+        Atomic::Min if old_is_less => old,
+        Atomic::Max if !old_is_less => old,
+        Atomic::Min | Atomic::Max | Atomic::Exch => operand,
+        Atomic::And => old & operand,
+        Atomic::Or => old | operand,
+        Atomic::Xor => old ^ operand,
+        Atomic::Inc if old >= operand => 0,
+        Atomic::Inc => old + 1,
+        Atomic::Dec if old == 0 || old > operand => operand,
+        Atomic::Dec => old - 1,
+        Atomic::Cas if old == operand => swap_value,
+        Atomic::Cas => old,
     }
+}
+
+#[inline]
+fn add(element: Type, a: u64, b: u64) -> u64 {
+    let Some(format) = Format::of(element) else {
+        return a.wrapping_add(b);
+    };
+    let mut sum = add_floats(format, a, b);
+    if is_packed_pair(element) {
+        sum |= add_floats(format, a >> 16, b >> 16) << 16;
+    }
+    sum
+}
+
+fn add_floats(format: Format, a: u64, b: u64) -> u64 {
+    let sum = Real::sum(format.widen(a), format.widen(b));
+    format.narrow(sum, Rounding::Nearest)
 }

@@ -1,176 +1,201 @@
-//! Global and constant memory. Only pages that were written exist; the rest is computed from each buffer's fill.
+//! Holds global and constant memory.
+//!
+//! Only the pages that were written exist. Everything else is computed from each buffer's fill.
 
 use warpfleet_model::{Blobs, Buffer, Contents, Reason, ReasonCode};
 
 use super::words::{extract, insert};
+use crate::address_space::{REGION_SPACING, address_of_region, offset_in_region, region_at};
 
-/// Regions lie this far apart, so that an access beyond one never lands in another.
-const REGION_BITS: u32 = 40;
-/// Small, because a scatter touches one page for each lane.
+/// Pages are small, because a scatter touches one page for each lane.
 const PAGE_BYTES: u64 = 256;
-const PAGES_IN_TABLE: usize = 1024;
+const PAGES_PER_TABLE: usize = 1024;
 const MAX_WRITTEN_BYTES: usize = 1 << 30;
+/// A page table holds this for a page that was never written. No real page has this index.
+const NO_PAGE: usize = 0;
 
 type Page = [u64; PAGE_BYTES as usize / 8];
-/// For each page, its number in `pages`; 0 if it was never written.
-type Table = Box<[u32; PAGES_IN_TABLE]>;
-
-pub fn address_of_region(region: usize) -> u64 {
-    (region as u64 + 1) << REGION_BITS
-}
-
-/// May be out of range.
-pub fn region_at(address: u64) -> usize {
-    ((address >> REGION_BITS) as usize).wrapping_sub(1)
-}
-
-fn offset_at(address: u64) -> u64 {
-    address % (1 << REGION_BITS)
-}
+/// Holds each page's index in `GlobalMemory::pages`.
+type PageTable = [u32; PAGES_PER_TABLE];
 
 /// A buffer, a module's variable or a call's parameters.
 pub struct Region<'a> {
-    pub buffer: &'a Buffer,
+    buffer: &'a Buffer,
     pub bytes: u64,
     element_bytes: u32,
-    contents: Contents<'a>,
-    tables: Vec<Option<Table>>,
-    /// Its contents are not what a GPU would have, since a sample left work undone.
+    fill: Contents<'a>,
+    page_tables: Vec<Option<Box<PageTable>>>,
+    /// The contents are not what a GPU would have, because some values or blocks were skipped.
     pub is_stale: bool,
-    /// By the current call.
+    /// The current call has read the region.
     pub was_read: bool,
+    /// The current call has written the region.
     pub was_written: bool,
 }
 
 pub struct GlobalMemory<'a> {
     pub regions: Vec<Region<'a>>,
     pages: Vec<Page>,
-    table_bytes: usize,
+    page_table_bytes: usize,
     /// How many writes have changed a value.
-    pub changes: u64,
+    pub change_count: u64,
     /// The current call has read something stale, so what it writes is stale too.
     pub has_read_stale: bool,
 }
 
-impl Region<'_> {
-    #[inline]
-    fn page(&self, offset: u64) -> usize {
-        let page = (offset / PAGE_BYTES) as usize;
-        let table = self
-            .tables
-            .get(page / PAGES_IN_TABLE)
-            .and_then(Option::as_ref);
-        table.map_or(0, |table| table[page % PAGES_IN_TABLE] as usize)
-    }
-
-    /// At least `bytes` bytes of the fill, from an aligned offset.
-    #[inline]
-    fn generate(&self, offset: u64, bytes: u32) -> u64 {
-        let size = self.element_bytes;
-        let index = offset >> size.trailing_zeros();
-        if bytes <= size {
-            return extract(self.contents.element(index), offset & u64::from(size - 1));
-        }
-        let parts = 0..bytes >> size.trailing_zeros();
-        parts.fold(0, |word, part| {
-            word | self.contents.element(index + u64::from(part)) << (8 * size * part)
+impl<'a> Region<'a> {
+    fn new(buffer: &'a Buffer, blobs: &'a Blobs) -> Result<Self, Reason> {
+        Ok(Self {
+            buffer,
+            bytes: buffer.bytes().min(REGION_SPACING),
+            element_bytes: buffer.element.bytes() as u32,
+            fill: buffer.contents(blobs)?,
+            page_tables: Vec::new(),
+            is_stale: false,
+            was_read: false,
+            was_written: false,
         })
     }
+
+    #[inline]
+    fn page_at(&self, offset: u64) -> usize {
+        let page = (offset / PAGE_BYTES) as usize;
+        match self.page_tables.get(page / PAGES_PER_TABLE) {
+            Some(Some(table)) => table[page % PAGES_PER_TABLE] as usize,
+            _ => NO_PAGE,
+        }
+    }
+
+    /// Computes at least `bytes` bytes of the fill, from an aligned offset.
+    #[inline]
+    fn read_fill(&self, offset: u64, bytes: u32) -> u64 {
+        // The size of an element is a power of two, so shifts and masks stand in for divisions.
+        let element_shift = self.element_bytes.trailing_zeros();
+        let first = offset >> element_shift;
+        if bytes <= self.element_bytes {
+            let offset_in_element = offset & u64::from(self.element_bytes - 1);
+            return extract(self.fill.element(first), offset_in_element);
+        }
+
+        let mut word = 0;
+        for index in 0..bytes >> element_shift {
+            let element = self.fill.element(first + u64::from(index));
+            word |= element << (8 * self.element_bytes * index);
+        }
+        word
+    }
+}
+
+#[inline]
+fn word_in_page(offset: u64) -> usize {
+    (offset % PAGE_BYTES / 8) as usize
 }
 
 impl<'a> GlobalMemory<'a> {
     pub fn new(buffers: &'a [Buffer], blobs: &'a Blobs) -> Result<Self, Reason> {
-        let region = |buffer: &'a Buffer| {
-            Ok(Region {
-                buffer,
-                bytes: buffer.bytes().min(1 << REGION_BITS),
-                element_bytes: buffer.element.bytes() as u32,
-                contents: buffer.contents(blobs)?,
-                tables: Vec::new(),
-                is_stale: false,
-                was_read: false,
-                was_written: false,
-            })
-        };
-        let regions = buffers.iter().map(region).collect::<Result<_, Reason>>()?;
+        let regions = buffers
+            .iter()
+            .map(|buffer| Region::new(buffer, blobs))
+            .collect::<Result<_, _>>()?;
         Ok(Self {
             regions,
-            pages: vec![[0; _]],
-            table_bytes: 0,
-            changes: 0,
+            // The first page is a dummy, so that no page that is in use has the index `NO_PAGE`.
+            pages: vec![Page::default()],
+            page_table_bytes: 0,
+            change_count: 0,
             has_read_stale: false,
         })
     }
 
+    /// Forgets which regions the previous call has used.
+    pub fn start_call(&mut self) {
+        self.has_read_stale = false;
+        for region in &mut self.regions {
+            region.was_read = false;
+            region.was_written = false;
+        }
+    }
+
+    pub fn region_sizes(&self) -> Vec<u64> {
+        self.regions.iter().map(|region| region.bytes).collect()
+    }
+
     #[inline]
     pub fn holds(&self, address: u64, bytes: u32) -> bool {
+        let end = offset_in_region(address) + u64::from(bytes);
         self.regions
             .get(region_at(address))
-            .is_some_and(|region| offset_at(address) + u64::from(bytes) <= region.bytes)
+            .is_some_and(|region| end <= region.bytes)
     }
 
-    /// Says where an address lies that `holds` refused.
+    /// Says where an illegal address lies, for a message.
     pub fn describe(&self, address: u64) -> String {
         // An address that is nearer to the next region came from a negative index.
-        let nearest = region_at(address.wrapping_add(1 << (REGION_BITS - 1)));
-        match self.regions.get(nearest) {
-            Some(Region { buffer, bytes, .. }) => {
-                let offset = address.wrapping_sub(address_of_region(nearest)) as i64;
-                format!(
-                    "byte {offset} of `{}`, which has {bytes} bytes",
-                    buffer.name
-                )
-            }
-            None => format!("address {address:#x}, which is in no buffer"),
-        }
+        let nearest = region_at(address.wrapping_add(REGION_SPACING / 2));
+        let Some(Region { buffer, bytes, .. }) = self.regions.get(nearest) else {
+            return format!("address {address:#x}, which is in no buffer");
+        };
+        let offset = address.wrapping_sub(address_of_region(nearest)) as i64;
+        format!(
+            "byte {offset} of `{}`, which has {bytes} bytes",
+            buffer.name
+        )
     }
 
-    /// The address must be held and aligned. Bits above the element's are arbitrary.
+    /// The address must be in bounds and aligned. The result's bits above `bytes` are arbitrary.
     #[inline]
     pub fn read(&self, address: u64, bytes: u32) -> u64 {
-        let (region, offset) = (&self.regions[region_at(address)], offset_at(address));
-        match region.page(offset) {
-            0 => region.generate(offset, bytes),
-            page => extract(self.pages[page][(offset % PAGE_BYTES / 8) as usize], offset),
+        let region = &self.regions[region_at(address)];
+        let offset = offset_in_region(address);
+        match region.page_at(offset) {
+            NO_PAGE => region.read_fill(offset, bytes),
+            page => extract(self.pages[page][word_in_page(offset)], offset),
         }
     }
 
-    /// The address must be held and aligned.
+    /// The address must be in bounds and aligned.
     #[inline]
     pub fn write(&mut self, address: u64, bytes: u32, value: u64) {
-        let (region, offset) = (region_at(address), offset_at(address));
-        let page = match self.regions[region].page(offset) {
-            0 => self.make_page(region, offset),
+        let region = region_at(address);
+        let offset = offset_in_region(address);
+        let page = match self.regions[region].page_at(offset) {
+            NO_PAGE => self.add_page(region, offset),
             page => page,
         };
-        let word = &mut self.pages[page][(offset % PAGE_BYTES / 8) as usize];
-        let new = insert(*word, offset, bytes, value);
-        self.changes += u64::from(std::mem::replace(word, new) != new);
+
+        let word = &mut self.pages[page][word_in_page(offset)];
+        let old = *word;
+        *word = insert(old, offset, bytes, value);
+        self.change_count += u64::from(*word != old);
     }
 
-    fn make_page(&mut self, region: usize, offset: u64) -> usize {
-        let (region, page) = (&mut self.regions[region], offset / PAGE_BYTES);
+    /// Creates the page around `offset` from the region's fill, and returns its index.
+    fn add_page(&mut self, region: usize, offset: u64) -> usize {
+        let region = &mut self.regions[region];
+        let page_number = offset / PAGE_BYTES;
+        let page_start = page_number * PAGE_BYTES;
+        let index = self.pages.len();
         self.pages.push(std::array::from_fn(|word| {
-            region.generate(page * PAGE_BYTES + 8 * word as u64, 8)
+            region.read_fill(page_start + 8 * word as u64, 8)
         }));
-        let (table, entry) = (
-            page as usize / PAGES_IN_TABLE,
-            page as usize % PAGES_IN_TABLE,
-        );
-        if region.tables.len() <= table {
-            self.table_bytes += (table + 1 - region.tables.len()) * size_of::<Option<Table>>();
-            region.tables.resize(table + 1, None);
+
+        let table_number = page_number as usize / PAGES_PER_TABLE;
+        if region.page_tables.len() <= table_number {
+            let added = table_number + 1 - region.page_tables.len();
+            self.page_table_bytes += added * size_of::<Option<Box<PageTable>>>();
+            region.page_tables.resize(table_number + 1, None);
         }
-        let table = region.tables[table].get_or_insert_with(|| {
-            self.table_bytes += size_of::<[u32; PAGES_IN_TABLE]>();
-            Box::new([0; _])
+        let table = region.page_tables[table_number].get_or_insert_with(|| {
+            self.page_table_bytes += size_of::<PageTable>();
+            Box::new([NO_PAGE as u32; PAGES_PER_TABLE])
         });
-        table[entry] = self.pages.len() as u32 - 1;
-        self.pages.len() - 1
+        table[page_number as usize % PAGES_PER_TABLE] = index as u32;
+        index
     }
 
+    /// Fails if the written pages take too much of the host's memory.
     pub fn check_size(&self) -> Result<(), Reason> {
-        if size_of_val(&self.pages[..]) + self.table_bytes > MAX_WRITTEN_BYTES {
+        if self.pages.len() * size_of::<Page>() + self.page_table_bytes > MAX_WRITTEN_BYTES {
             let text = format!(
                 "the emulator would have to keep more than {} MiB of output",
                 MAX_WRITTEN_BYTES >> 20
@@ -180,21 +205,20 @@ impl<'a> GlobalMemory<'a> {
         Ok(())
     }
 
-    /// Writes as much of `bytes` as the region holds from `address` on.
-    pub fn write_bytes(&mut self, address: u64, bytes: &[u8]) {
-        for (address, &byte) in (address..).zip(bytes) {
+    /// Writes as much of `bytes` as the region holds from `start` on.
+    pub fn write_bytes(&mut self, start: u64, bytes: &[u8]) {
+        for (address, &byte) in (start..).zip(bytes) {
             if self.holds(address, 1) {
                 self.write(address, 1, byte.into());
             }
         }
     }
 
-    /// A region's first bytes.
-    pub fn bytes(&self, region: usize, count: u64) -> Vec<u8> {
-        let words =
-            (0..count.div_ceil(8)).map(|word| self.read(address_of_region(region) + 8 * word, 8));
-        words
-            .flat_map(u64::to_le_bytes)
+    /// Reads the first `count` bytes of a region.
+    pub fn read_bytes(&self, region: usize, count: u64) -> Vec<u8> {
+        let start = address_of_region(region);
+        (0..count.div_ceil(8))
+            .flat_map(|word| self.read(start + 8 * word, 8).to_le_bytes())
             .take(count as usize)
             .collect()
     }

@@ -1,13 +1,20 @@
 //! Executes a program one block at a time, warp by warp.
+//!
+//! `start` sets up a call and its blocks, `schedule` gives the warps their turns, and `warp` holds
+//! the interpreter's loop. The other files execute one kind of operation each.
 
 mod access;
+mod async_copy;
 mod atomic;
 mod barrier;
+mod bounds;
 mod collective;
+mod convergence;
+mod extrapolation;
 mod global;
 mod paths;
+mod registers;
 mod schedule;
-mod shortcut;
 mod start;
 mod straight;
 mod transfer;
@@ -19,28 +26,18 @@ use std::sync::atomic::AtomicBool;
 
 use warpfleet_model::{Call, Reason, ReasonCode};
 
-pub use global::{GlobalMemory, address_of_region, region_at};
-pub use start::{Addresses, coordinates};
+pub use global::GlobalMemory;
+pub use start::CallRegions;
 
-use crate::lanes::{Mask, Row, WARP_SIZE, lanes_of, true_lanes};
+use crate::ir::Op;
+use crate::lanes::{Mask, Row, WARP_SIZE, first_lane};
 use crate::meter::{Clock, Meter, Time};
-use crate::program::{Memory, Op, Program, Slot};
+use crate::placement::coordinates;
+use crate::program::Program;
 use barrier::Barriers;
 use paths::Paths;
-use straight::Straight;
+use straight::StraightOp;
 use words::Words;
-
-/// Where shared and local memory appear among generic addresses. Both lie below every buffer.
-pub const SHARED_WINDOW: u64 = 0x7e << 32;
-pub const LOCAL_WINDOW: u64 = 0x7f << 32;
-
-pub fn memory_at(generic_address: u64) -> Memory {
-    match generic_address >> 32 << 32 {
-        SHARED_WINDOW => Memory::Shared,
-        LOCAL_WINDOW => Memory::Local,
-        _ => Memory::Global,
-    }
-}
 
 /// Why execution ended early.
 #[derive(Debug)]
@@ -62,149 +59,94 @@ impl From<Reason> for Stop {
 /// How much of a call is executed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fidelity {
-    /// Enough to count: only values that decide a branch or an address are computed, and long loops are extrapolated.
-    Pattern,
-    /// Every value, in the blocks that are sampled.
-    Values,
-    /// Every value of every block.
+    /// Computes only the values that decide a branch or an address, and extrapolates long loops.
+    /// That is enough for the counts.
+    SteeringValues,
+    /// Computes every value, but only in the blocks that are sampled.
+    AllValues,
+    /// Computes every value of every block.
     Full,
 }
 
 impl Fidelity {
     #[inline]
     fn needs_value(self, op: &Op) -> bool {
-        op.steers || self != Self::Pattern
+        op.steers || self != Self::SteeringValues
     }
 }
 
-/// What a call may spend. Work is counted in operations of one warp, and memory accesses count as several.
+/// How much the host may spend on a call.
 #[derive(Clone, Copy)]
-pub struct Allowance<'a> {
+pub struct Budget<'a> {
+    /// Work is counted in operations of one warp, and a memory access counts as several.
     pub work: u64,
     pub fidelity: Fidelity,
     pub cancelled: &'a AtomicBool,
 }
 
-/// The state of one call, reused from block to block.
+/// The state of one call, which is reused from block to block.
 pub struct Machine<'a, 'g> {
     program: &'a Program,
-    straight: Vec<Straight<'a>>,
+    /// This has an entry for each operation.
+    straight: Vec<StraightOp<'a>>,
     call: &'a Call,
-    allowance: Allowance<'a>,
+    budget: Budget<'a>,
     global: &'a mut GlobalMemory<'g>,
     pub meter: Meter<'a>,
-    /// The constants, then each warp's slots.
+    /// The register file: first the constants, and then each warp's own slots.
     rows: Vec<Row>,
-    /// When each row's value is available.
-    ready: Vec<Time>,
+    /// When each row's value becomes available.
+    ready_at: Vec<Time>,
     warps: Vec<Warp>,
     shared: Words,
-    /// The threads' frames, one after another.
+    /// The threads' stack frames, one after another.
     frames: Words,
     barriers: Barriers,
+    /// The coordinates of the current block.
     block: [u32; 3],
+    /// The work that the call has cost so far.
     pub work: u64,
-    /// Those of the iterations that were extrapolated.
+    /// The machine instructions in the loop iterations that were extrapolated.
     pub skipped_instructions: f64,
 }
 
+#[derive(Default)]
 struct Warp {
     paths: Paths,
     clock: Clock,
-    /// Turns taken while some of its lanes polled.
+    /// The iterations of polling loops since diverged lanes last let the others run.
     polls: u32,
 }
 
-/// The lanes that execute an operation.
+/// The lanes of one warp that execute an operation.
 #[derive(Clone, Copy)]
 struct Lanes {
     warp: usize,
     mask: Mask,
 }
 
+impl Lanes {
+    #[inline]
+    fn with_mask(self, mask: Mask) -> Self {
+        Self { mask, ..self }
+    }
+}
+
 impl Machine<'_, '_> {
     #[inline]
-    fn row_of(&self, warp: usize, slot: Slot) -> usize {
-        let slot = slot as usize;
-        if slot < self.program.constants.len() {
-            slot
-        } else {
-            slot + warp * self.program.warp_slots
-        }
-    }
-
-    #[inline]
-    fn read(&self, warp: usize, slot: Slot) -> &Row {
-        &self.rows[self.row_of(warp, slot)]
-    }
-
-    #[inline]
-    fn write(&mut self, lanes: Lanes, slot: Slot, values: &Row, ready: Time) {
-        let row = self.row_of(lanes.warp, slot);
-        let target = &mut self.rows[row];
-        if lanes.mask == self.warps[lanes.warp].paths.live {
-            (*target, self.ready[row]) = (*values, ready);
-        } else {
-            lanes_of(lanes.mask).for_each(|lane| target[lane] = values[lane]);
-            self.ready[row] = self.ready[row].max(ready);
-        }
-    }
-
-    #[inline]
     fn needs_value(&self, op: &Op) -> bool {
-        self.allowance.fidelity.needs_value(op)
+        self.budget.fidelity.needs_value(op)
     }
 
-    /// Notes when the results would be ready, without computing them.
-    #[inline]
-    fn skip_value(&mut self, op: &Op, lanes: Lanes, ready: Time) {
-        // A guard that does not steer was not computed either.
-        let is_whole_warp = op.guard.is_none() && lanes.mask == self.warps[lanes.warp].paths.live;
-        for &slot in &op.outputs {
-            let row = self.row_of(lanes.warp, slot);
-            self.ready[row] = if is_whole_warp {
-                ready
-            } else {
-                self.ready[row].max(ready)
-            };
-        }
-    }
-
-    /// Those of `lanes` that the operation's guard lets through.
-    #[inline]
-    fn guarded(&self, op: &Op, lanes: Lanes) -> Lanes {
-        let Some(guard) = op.guard else { return lanes };
-        let truth = true_lanes(self.read(lanes.warp, guard.slot));
-        Lanes {
-            mask: lanes.mask & if guard.is_negated { !truth } else { truth },
-            ..lanes
-        }
-    }
-
-    #[inline]
-    fn inputs_ready(&self, op: &Op, warp: usize) -> Time {
-        let ready = |slot| self.ready[self.row_of(warp, slot)];
-        let guard = op.guard.map_or(Time::ZERO, |guard| ready(guard.slot));
-        op.inputs
-            .iter()
-            .fold(guard, |time, &slot| time.max(ready(slot)))
-    }
-
-    /// Names the instruction and the first of the lanes.
+    /// Makes a failure that names the instruction, and the thread in the first of `lanes`.
     #[cold]
     fn fault(&self, code: ReasonCode, op: &Op, lanes: Lanes, what: &str) -> Stop {
-        let thread = lanes.warp * WARP_SIZE + lanes.mask.trailing_zeros() as usize;
-        let (thread, block) = (
-            start::coordinates(thread as u64, self.call.block),
-            self.block,
+        let thread_index = lanes.warp * WARP_SIZE + first_lane(lanes.mask);
+        let thread = coordinates(thread_index as u64, self.call.block);
+        let text = format!(
+            "{what}: {}, thread {thread:?} of block {:?}",
+            op.origin, self.block
         );
-        Reason::new(
-            code,
-            format!(
-                "{what}: {}, thread {thread:?} of block {block:?}",
-                op.origin
-            ),
-        )
-        .into()
+        Reason::new(code, text).into()
     }
 }

@@ -1,16 +1,16 @@
-//! The groups into which a warp's lanes have diverged.
+//! Keeps track of the groups, called paths, into which a warp's lanes have diverged.
 
+use crate::ir::Edge;
 use crate::lanes::Mask;
-use crate::program::Edge;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum State {
     Ready,
-    /// At a collective operation whose mask names lanes that are elsewhere.
+    /// The path is at a collective operation whose mask names lanes that are elsewhere.
     AwaitsLanes,
-    /// Those lanes cannot come, so the operation goes ahead without them.
+    /// The awaited lanes cannot come, so the operation goes ahead without them.
     Released,
-    /// The path's position is after the barrier with this number.
+    /// The path waits at the barrier with this number. Its position is just after that barrier.
     AtBarrier(usize),
 }
 
@@ -21,9 +21,15 @@ pub struct Path {
     pub state: State,
 }
 
+impl Path {
+    pub fn is_at_barrier(&self) -> bool {
+        matches!(self.state, State::AtBarrier(_))
+    }
+}
+
 #[derive(Default)]
 pub struct Paths {
-    /// Without the one that is running.
+    /// Every path except the one that is running.
     pub waiting: Vec<Path>,
     /// The lanes that have not exited.
     pub live: Mask,
@@ -36,29 +42,33 @@ impl Paths {
         self.add(Edge::to(0), live, State::Ready);
     }
 
-    /// Lanes that come to the same place in the same state reconverge.
+    pub fn has_exited(&self) -> bool {
+        self.live == 0
+    }
+
+    /// Sets lanes aside. They reconverge with any that wait at the same place in the same state.
     pub fn add(&mut self, at: Edge, mask: Mask, state: State) {
         if mask == 0 || at.pc == Edge::EXIT.pc {
             self.live &= !mask;
-        } else if let Some(index) = self
-            .waiting
-            .iter()
-            .position(|path| path.at == at && path.state == state)
-        {
-            self.waiting[index].mask |= mask;
-        } else {
-            self.waiting.push(Path { at, mask, state });
+            return;
         }
+        for path in &mut self.waiting {
+            if path.at == at && path.state == state {
+                path.mask |= mask;
+                return;
+            }
+        }
+        self.waiting.push(Path { at, mask, state });
     }
 
     /// Removes the runnable path with the lowest rank.
     pub fn take_next(&mut self) -> Option<Path> {
-        let runnable = self
+        let (index, _) = self
             .waiting
             .iter()
             .enumerate()
-            .filter(|(_, path)| matches!(path.state, State::Ready | State::Released));
-        let (index, _) = runnable.min_by_key(|(_, path)| path.at.rank)?;
+            .filter(|(_, path)| matches!(path.state, State::Ready | State::Released))
+            .min_by_key(|(_, path)| path.at.rank)?;
         Some(self.waiting.remove(index))
     }
 
@@ -71,28 +81,37 @@ impl Paths {
         index.map_or(0, |index| self.waiting.remove(index).mask)
     }
 
-    pub fn has_several_ready(&self) -> bool {
+    pub fn awaiting_lanes(&self) -> impl Iterator<Item = &Path> {
         self.waiting
             .iter()
-            .filter(|path| path.state == State::Ready)
-            .count()
-            > 1
+            .filter(|path| path.state == State::AwaitsLanes)
+    }
+
+    pub fn has_several_ready(&self) -> bool {
+        let ready = self
+            .waiting
+            .iter()
+            .filter(|path| path.state == State::Ready);
+        ready.count() > 1
     }
 
     /// The barrier at which every live lane waits, if there is one.
     pub fn barrier(&self) -> Option<usize> {
         let state = self.waiting.first()?.state;
-        match state {
-            State::AtBarrier(number) if self.waiting.iter().all(|path| path.state == state) => {
-                Some(number)
-            }
-            _ => None,
-        }
+        let State::AtBarrier(number) = state else {
+            return None;
+        };
+        let all_wait_there = self.waiting.iter().all(|path| path.state == state);
+        all_wait_there.then_some(number)
     }
-}
 
-impl Path {
-    pub fn is_at_barrier(&self) -> bool {
-        matches!(self.state, State::AtBarrier(_))
+    /// If the first path waits at a barrier, makes it ready, moves it to the back and returns it.
+    pub fn release_from_barrier(&mut self) -> Option<Path> {
+        if !self.waiting.first()?.is_at_barrier() {
+            return None;
+        }
+        let path = self.waiting.remove(0);
+        self.add(path.at, path.mask, State::Ready);
+        Some(path)
     }
 }

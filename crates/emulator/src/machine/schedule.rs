@@ -1,110 +1,125 @@
-//! Gives a block's warps their turns, and notices when none can make progress.
+//! Gives a block's warps their turns, and notices when none of them can make progress.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering;
 
 use warpfleet_model::{Reason, ReasonCode};
 
+use super::paths::Path;
 use super::{Lanes, Machine, Stop};
 
-/// The work in a turn, unless the warp goes to global memory first.
-const TURN: u64 = 4096;
-/// After this much work in one block, and each time that it doubles, the block is watched for an endless loop.
-const FIRST_WATCH: u64 = 1 << 21;
-const WATCHED_ROUNDS: usize = 8;
+/// The work in one turn, unless the warp accesses global memory first.
+const TURN_WORK: u64 = 4096;
+/// A block is checked for an endless loop after this much work, and each time that it doubles.
+const FIRST_LOOP_CHECK_WORK: u64 = 1 << 21;
+const LOOP_CHECK_ROUNDS: usize = 8;
 
 impl Machine<'_, '_> {
+    /// Runs the current block to its end.
     pub(super) fn run_warps(&mut self) -> Result<(), Stop> {
-        let (start, mut next_watch) = (self.work, FIRST_WATCH);
-        while self.round(TURN)? {
-            if self.work - start > next_watch {
-                next_watch *= 2;
-                self.watch()?;
+        let work_before = self.work;
+        let mut next_check = FIRST_LOOP_CHECK_WORK;
+        while self.run_round(TURN_WORK)? {
+            if self.work - work_before > next_check {
+                next_check *= 2;
+                self.check_for_endless_loop()?;
             }
         }
         Ok(())
     }
 
-    /// Returns whether any warp is left.
-    fn round(&mut self, turn: u64) -> Result<bool, Stop> {
+    /// Gives each warp one turn, and returns whether any warp is still live.
+    fn run_round(&mut self, turn_work: u64) -> Result<bool, Stop> {
         let work_before = self.work;
         for warp in 0..self.warps.len() {
-            self.take_turn(warp, turn)?;
-            if self.work > self.allowance.work {
+            self.take_turn(warp, turn_work)?;
+            if self.work > self.budget.work {
                 return Err(Stop::OutOfWork);
             }
         }
-        if self.allowance.cancelled.load(Ordering::Relaxed) {
+
+        if self.budget.cancelled.load(Ordering::Relaxed) {
             return Err(Reason::new(ReasonCode::TimeLimit, "the launch was cancelled").into());
         }
-        if self.warps.iter().all(|warp| warp.paths.live == 0) {
+        if self.warps.iter().all(|warp| warp.paths.has_exited()) {
             return Ok(false);
         }
-        if !self.open_barriers() && self.work == work_before {
+        let any_barrier_opened = self.open_barriers();
+        if !any_barrier_opened && self.work == work_before {
             return Err(self.stuck(ReasonCode::Deadlock, "a barrier can never be met"));
         }
         Ok(true)
     }
 
-    /// Steps in short turns. A block that returns to an earlier state will do so for ever.
-    fn watch(&mut self) -> Result<(), Stop> {
-        let mut states = Vec::new();
-        while states.len() < WATCHED_ROUNDS && self.round(0)? {
-            let state = self.fingerprint();
-            // Diverged lanes that poll give way only now and then, so their state repeats without being final.
+    /// Runs a few of the shortest turns. A block that returns to an earlier state will do so for
+    /// ever.
+    fn check_for_endless_loop(&mut self) -> Result<(), Stop> {
+        let mut earlier_states = Vec::new();
+        while earlier_states.len() < LOOP_CHECK_ROUNDS && self.run_round(0)? {
+            let state = self.hash_state();
+            // Diverged lanes that poll let others run only now and then, so their state can repeat
+            // without being final.
             let may_yield =
                 self.program.polls && self.warps.iter().any(|warp| warp.paths.has_several_ready());
-            if states.contains(&state) && !may_yield {
-                return Err(
-                    match self.program.blocks_interact && self.call.blocks() > 1 {
-                        true => self.stuck(
-                            ReasonCode::UnsupportedByEmulator,
-                            "the emulator cannot wait for a later block",
-                        ),
-                        false => self.stuck(ReasonCode::TimeLimit, "an endless loop"),
-                    },
-                );
+            if earlier_states.contains(&state) && !may_yield {
+                return Err(self.endless_loop());
             }
-            states.push(state);
+            earlier_states.push(state);
         }
         Ok(())
     }
 
-    fn fingerprint(&self) -> u64 {
+    fn hash_state(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (
-            &self.rows,
-            self.shared.all(),
-            self.frames.all(),
-            self.global.changes,
-        )
-            .hash(&mut hasher);
-        self.warps
-            .iter()
-            .flat_map(|warp| &warp.paths.waiting)
-            .for_each(|path| (path.at.pc, path.mask).hash(&mut hasher));
+        self.rows.hash(&mut hasher);
+        self.shared.all().hash(&mut hasher);
+        self.frames.all().hash(&mut hasher);
+        self.global.change_count.hash(&mut hasher);
+        for warp in &self.warps {
+            for path in &warp.paths.waiting {
+                path.at.pc.hash(&mut hasher);
+                path.mask.hash(&mut hasher);
+            }
+        }
         hasher.finish()
     }
 
-    /// Blames a path that can run if there is one, and otherwise one at a barrier.
+    fn endless_loop(&self) -> Stop {
+        if self.program.blocks_interact && self.call.blocks() > 1 {
+            let what = "the emulator cannot wait for a later block";
+            self.stuck(ReasonCode::UnsupportedByEmulator, what)
+        } else {
+            self.stuck(ReasonCode::TimeLimit, "an endless loop")
+        }
+    }
+
+    /// Makes a failure that blames a path that can run, or else one that waits at a barrier.
     fn stuck(&self, code: ReasonCode, what: &str) -> Stop {
-        let paths = self
-            .warps
-            .iter()
-            .enumerate()
-            .flat_map(|(index, warp)| warp.paths.waiting.iter().map(move |path| (index, path)));
-        let Some((warp, path)) = paths.min_by_key(|(_, path)| path.is_at_barrier()) else {
-            return Reason::new(code, what).into();
-        };
-        let op = &self.program.ops[path.at.pc - usize::from(path.is_at_barrier())];
-        self.fault(
-            code,
-            op,
-            Lanes {
-                warp,
-                mask: path.mask,
-            },
-            what,
-        )
+        self.blame_first_path(code, what, |path| !path.is_at_barrier())
+            .or_else(|| self.blame_first_path(code, what, Path::is_at_barrier))
+            .unwrap_or_else(|| Reason::new(code, what).into())
+    }
+
+    fn blame_first_path(
+        &self,
+        code: ReasonCode,
+        what: &str,
+        is_to_blame: fn(&Path) -> bool,
+    ) -> Option<Stop> {
+        for (index, warp) in self.warps.iter().enumerate() {
+            if let Some(path) = warp.paths.waiting.iter().find(|path| is_to_blame(path)) {
+                let pc = if path.is_at_barrier() {
+                    path.at.pc - 1
+                } else {
+                    path.at.pc
+                };
+                let lanes = Lanes {
+                    warp: index,
+                    mask: path.mask,
+                };
+                return Some(self.fault(code, &self.program.ops[pc], lanes, what));
+            }
+        }
+        None
     }
 }

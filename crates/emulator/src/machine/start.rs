@@ -1,90 +1,59 @@
-//! Sets up a call, and each of its blocks.
+//! Sets up the machine for a call, and for each of that call's blocks.
 
 use warpfleet_model::{Call, Reason, ReasonCode};
+use warpfleet_ptx::Type;
 
-use super::{
-    Allowance, Barriers, GlobalMemory, Machine, Paths, Stop, Straight, Warp, Words,
-    address_of_region,
-};
-use crate::lanes::{Mask, WARP_SIZE, extend};
+use super::{Barriers, Budget, GlobalMemory, Machine, Stop, StraightOp, Warp, Words};
+use crate::address_space::address_of_region;
+use crate::ir::{Constant, LaneMask, Special};
+use crate::lanes::{Mask, Row, WARP_SIZE, extend};
 use crate::meter::{BlockRecord, Clock, Meter, Time};
-use crate::program::{Constant, Program, Special};
+use crate::placement::coordinates;
+use crate::program::Program;
 
-/// For one block's registers, and for its frames.
+/// A block's registers may take this much of the host's memory, and so may its stack frames.
 const MAX_STATE_BYTES: u64 = 128 << 20;
 
-/// The regions that a call's constants refer to.
+/// The regions of global memory that a call's constants refer to.
 #[derive(Clone, Copy)]
-pub struct Addresses {
+pub struct CallRegions {
     pub parameters: usize,
-    /// The module's variables follow each other from here.
+    /// The module's variables have consecutive regions, starting with this one.
     pub first_variable: usize,
-}
-
-/// x runs fastest.
-pub fn coordinates(index: u64, sizes: [u32; 3]) -> [u32; 3] {
-    let [x, y, _] = sizes.map(u64::from);
-    [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
 }
 
 impl<'a, 'g> Machine<'a, 'g> {
     /// The device must have admitted the call, which bounds its threads and its shared memory.
     pub fn new(
-        (program, call): (&'a Program, &'a Call),
-        addresses: Addresses,
+        program: &'a Program,
+        call: &'a Call,
+        regions: CallRegions,
         global: &'a mut GlobalMemory<'g>,
         meter: Meter<'a>,
-        allowance: Allowance<'a>,
+        budget: Budget<'a>,
     ) -> Result<Self, Reason> {
-        let warps = (call.threads_per_block() as usize).div_ceil(WARP_SIZE);
-        let row_count = program.constants.len() + warps * program.warp_slots;
+        let warp_count = (call.threads_per_block() as usize).div_ceil(WARP_SIZE);
+        let row_count = program.constants.len() + warp_count * program.slots_per_warp;
+        let register_bytes = (row_count * size_of::<Row>()) as u64;
         let frame_bytes = program.frame_bytes.saturating_mul(call.threads_per_block());
-        if frame_bytes.max((row_count * WARP_SIZE * 8) as u64) > MAX_STATE_BYTES {
+        if register_bytes.max(frame_bytes) > MAX_STATE_BYTES {
             let text = format!(
                 "a block's registers or local memory take more than {} MiB",
                 MAX_STATE_BYTES >> 20
             );
             return Err(Reason::new(ReasonCode::UnsupportedByEmulator, text));
         }
-        let mut rows = vec![[0; WARP_SIZE]; row_count];
-        for (row, &constant) in rows.iter_mut().zip(&program.constants) {
-            row.fill(match constant {
-                Constant::Bits(bits) => bits,
-                Constant::Parameter { at_byte, element } => {
-                    let (address, bytes) =
-                        (address_of_region(addresses.parameters) + at_byte.min(1 << 32), element.bytes());
-                    if !global.holds(address, bytes) || at_byte % u64::from(bytes) != 0 {
-                        let text =
-                            format!("the kernel reads its parameters out of bounds or misaligned, at byte {at_byte}");
-                        return Err(Reason::new(ReasonCode::IllegalAddress, text));
-                    }
-                    extend(global.read(address, bytes), element)
-                }
-                Constant::ParametersAddress => address_of_region(addresses.parameters),
-                Constant::VariableAddress(index) => address_of_region(addresses.first_variable + index),
-                Constant::DynamicSharedAddress => program.dynamic_shared_at,
-                Constant::DynamicSharedBytes => call.dynamic_shared_bytes.into(),
-                Constant::BlockSize(axis) => call.block[axis].into(),
-                Constant::GridSize(axis) => call.grid[axis].into(),
-                Constant::SmCount => meter.hardware.device.sm_count.into(),
-            });
-        }
+
         let mut machine = Self {
             program,
-            straight: Straight::table(program, &meter, allowance.fidelity),
+            straight: StraightOp::table(program, &meter, budget.fidelity),
             call,
-            allowance,
+            budget,
             global,
             meter,
-            rows,
-            ready: vec![Time::ZERO; row_count],
-            warps: (0..warps)
-                .map(|_| Warp {
-                    paths: Paths::default(),
-                    clock: Clock::default(),
-                    polls: 0,
-                })
-                .collect(),
+            rows: vec![[0; WARP_SIZE]; row_count],
+            ready_at: vec![Time::ZERO; row_count],
+            warps: (0..warp_count).map(|_| Warp::default()).collect(),
             shared: Words::new(program.shared_bytes_with(call.dynamic_shared_bytes)),
             frames: Words::new(frame_bytes),
             barriers: Barriers::default(),
@@ -92,68 +61,129 @@ impl<'a, 'g> Machine<'a, 'g> {
             work: 0,
             skipped_instructions: 0.0,
         };
-        machine.set_specials(None);
+        for (row, &constant) in program.constants.iter().enumerate() {
+            machine.rows[row] = [machine.constant_value(constant, regions)?; WARP_SIZE];
+        }
+        machine.set_specials(|machine, special, warp| machine.thread_special(special, warp));
         Ok(machine)
     }
 
     pub fn run_block(&mut self, index: u64) -> Result<BlockRecord, Stop> {
+        self.reset_for_block(index);
+        let work_before = self.work;
+        self.work += self.setup_work();
+        self.run_warps()?;
+
+        let mut end = Time::ZERO;
+        for warp in &self.warps {
+            end = end.max(warp.clock.now());
+        }
+        let end = self.meter.last_arrival(end, self.barriers.last_opened_at);
+        Ok(self.meter.finish_block(end, self.work - work_before))
+    }
+
+    fn reset_for_block(&mut self, index: u64) {
         self.block = coordinates(index, self.call.grid);
-        self.set_specials(Some(index));
+        self.set_specials(|machine, special, _| machine.block_special(special, index));
+
         let threads = self.call.threads_per_block() as usize;
-        for (warp, first_thread) in self.warps.iter_mut().zip((0..).step_by(WARP_SIZE)) {
-            warp.paths
-                .start(Mask::MAX >> (first_thread + WARP_SIZE).saturating_sub(threads));
+        for (number, warp) in self.warps.iter_mut().enumerate() {
+            let unused_lanes = ((number + 1) * WARP_SIZE).saturating_sub(threads);
+            warp.paths.start(Mask::MAX >> unused_lanes);
             warp.clock = Clock::default();
         }
-        self.ready.fill(Time::ZERO);
+        self.ready_at.fill(Time::ZERO);
         self.shared.clear();
         self.frames.clear();
         self.barriers = Barriers::default();
         self.meter.start_block(index);
-
-        let work_before = self.work;
-        // Setting up costs the host time too, and the record costs memory.
-        let program = self.program;
-        let state = self.ready.len() as u64 / 16 + (self.shared.bytes + self.frames.bytes) / 512;
-        self.work += state
-            + (program.ops.len() + 12 * program.sites.len() + 4 * self.global.regions.len()) as u64
-                / 2;
-        self.run_warps()?;
-        let end = self
-            .warps
-            .iter()
-            .fold(Time::ZERO, |end, warp| end.max(warp.clock.now()));
-        let end = self.meter.last_arrival(end, self.barriers.opened_at);
-        Ok(self.meter.finish_block(end, self.work - work_before))
     }
 
-    /// Sets those that follow the block's index, or without one those that are the same in every block.
-    fn set_specials(&mut self, block: Option<u64>) {
-        let (program, sm_count) = (self.program, self.meter.hardware.device.sm_count);
-        for (special, slot) in program.specials.iter().zip(program.constants.len()..) {
+    /// Clearing a block's state costs the host time, and its record costs memory. Both count as
+    /// work.
+    fn setup_work(&self) -> u64 {
+        let clearing =
+            self.ready_at.len() as u64 / 16 + (self.shared.bytes + self.frames.bytes) / 512;
+        let record_size =
+            self.program.ops.len() + 12 * self.program.site_count() + 4 * self.global.regions.len();
+        clearing + record_size as u64 / 2
+    }
+
+    fn constant_value(&self, constant: Constant, regions: CallRegions) -> Result<u64, Reason> {
+        Ok(match constant {
+            Constant::Bits(bits) => bits,
+            Constant::Parameter { at_byte, element } => {
+                self.read_parameter(regions.parameters, at_byte, element)?
+            }
+            Constant::ParametersAddress => address_of_region(regions.parameters),
+            Constant::VariableAddress(index) => address_of_region(regions.first_variable + index),
+            Constant::DynamicSharedAddress => self.program.dynamic_shared_address,
+            Constant::DynamicSharedBytes => self.call.dynamic_shared_bytes.into(),
+            Constant::BlockSize { axis } => self.call.block[axis].into(),
+            Constant::GridSize { axis } => self.call.grid[axis].into(),
+            Constant::SmCount => self.meter.hardware.device.sm_count.into(),
+        })
+    }
+
+    fn read_parameter(&self, region: usize, at_byte: u64, element: Type) -> Result<u64, Reason> {
+        // Limiting the offset keeps a wild one from reaching another region.
+        let address = address_of_region(region) + at_byte.min(1 << 32);
+        let bytes = element.bytes();
+        if !self.global.holds(address, bytes) || !at_byte.is_multiple_of(bytes.into()) {
+            let text = format!(
+                "the kernel reads its parameters out of bounds or misaligned, at byte {at_byte}"
+            );
+            return Err(Reason::new(ReasonCode::IllegalAddress, text));
+        }
+        Ok(extend(self.global.read(address, bytes), element))
+    }
+
+    /// Sets each special register, in each warp, for which `value_in_warp` has a value.
+    fn set_specials(&mut self, value_in_warp: impl Fn(&Self, Special, usize) -> Option<Row>) {
+        let program = self.program;
+        for (index, &special) in program.specials.iter().enumerate() {
             for warp in 0..self.warps.len() {
-                let thread =
-                    |lane: usize| coordinates((warp * WARP_SIZE + lane) as u64, self.call.block);
-                self.rows[slot + warp * program.warp_slots] = match (*special, block) {
-                    (Special::Block(axis), Some(_)) => [self.block[axis].into(); _],
-                    (Special::Sm, Some(index)) => [index % u64::from(sm_count); _],
-                    (Special::Thread(axis), None) => {
-                        std::array::from_fn(|lane| thread(lane)[axis].into())
-                    }
-                    (Special::Lane, None) => std::array::from_fn(|lane| lane as u64),
-                    (Special::Warp, None) => [warp as u64; _],
-                    (Special::LaneMask(wanted), None) => std::array::from_fn(|lane| {
-                        let masks: [Mask; 3] = [(1 << lane) - 1, 1 << lane, !1 << lane];
-                        masks
-                            .into_iter()
-                            .zip(wanted)
-                            .filter(|&(_, is_wanted)| is_wanted)
-                            .map(|(mask, _)| u64::from(mask))
-                            .sum()
-                    }),
-                    _ => continue,
-                };
+                if let Some(value) = value_in_warp(self, special, warp) {
+                    let row = program.constants.len() + warp * program.slots_per_warp + index;
+                    self.rows[row] = value;
+                }
             }
         }
+    }
+
+    /// The value of a special register that is the same in every block.
+    fn thread_special(&self, special: Special, warp: usize) -> Option<Row> {
+        Some(match special {
+            Special::ThreadIndex { axis } => std::array::from_fn(|lane| {
+                let thread = (warp * WARP_SIZE + lane) as u64;
+                coordinates(thread, self.call.block)[axis].into()
+            }),
+            Special::Lane => std::array::from_fn(|lane| lane as u64),
+            Special::Warp => [warp as u64; WARP_SIZE],
+            Special::LaneMask(which) => std::array::from_fn(|lane| lane_mask(which, lane).into()),
+            Special::BlockIndex { .. } | Special::Sm => return None,
+        })
+    }
+
+    /// The value of a special register that depends on the block.
+    fn block_special(&self, special: Special, block_index: u64) -> Option<Row> {
+        let value = match special {
+            Special::BlockIndex { axis } => self.block[axis].into(),
+            Special::Sm => block_index % u64::from(self.meter.hardware.device.sm_count),
+            _ => return None,
+        };
+        Some([value; WARP_SIZE])
+    }
+}
+
+fn lane_mask(which: LaneMask, lane: usize) -> Mask {
+    let own: Mask = 1 << lane;
+    let below = own - 1;
+    match which {
+        LaneMask::Below => below,
+        LaneMask::BelowOrOwn => below | own,
+        LaneMask::Own => own,
+        LaneMask::AboveOrOwn => !below,
+        LaneMask::Above => !(below | own),
     }
 }

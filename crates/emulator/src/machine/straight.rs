@@ -1,117 +1,112 @@
-//! Executes runs of unguarded arithmetic, which most operations are in, from a compact table and without dispatch.
+//! Executes straight-line runs of unguarded arithmetic from a compact table, without dispatching on
+//! each operation's kind. Most operations are in such runs.
 
+use super::registers::{RowMap, copy_lanes};
 use super::{Fidelity, Lanes, Machine};
-use crate::lanes::{Lanewise, Row, WARP_SIZE, lanes_of};
-use crate::meter::{Meter, Pace};
-use crate::program::{Kind, Program, Slot};
+use crate::ir::{Kind, Slot};
+use crate::lanes::{Lanewise, Row, WARP_SIZE};
+use crate::meter::{Meter, OpTiming};
+use crate::program::Program;
 
 #[derive(Clone, Copy, Default)]
-pub struct Straight<'a> {
-    /// Of the run that starts here. Zero for any other operation, whose fields mean nothing.
-    pub length: u32,
+pub struct StraightOp<'a> {
+    /// The length of the run from this operation on. It is zero for an operation that is in no run,
+    /// and the other fields then mean nothing.
+    pub run_length: u32,
     inputs: [Slot; 3],
     output: Slot,
-    pace: Pace,
-    /// Absent if its value is not needed.
+    timing: OpTiming,
+    /// This is `None` if the operation's value is not needed.
     function: Option<&'a Lanewise>,
 }
 
-impl<'a> Straight<'a> {
-    /// One for each operation.
+impl<'a> StraightOp<'a> {
+    /// Makes one entry for each of the program's operations.
     pub fn table(program: &'a Program, meter: &Meter, fidelity: Fidelity) -> Vec<Self> {
-        let (mut table, mut length) = (vec![Self::default(); program.ops.len()], 0);
+        let mut table = vec![Self::default(); program.ops.len()];
+        let mut run_length = 0;
         for (pc, op) in program.ops.iter().enumerate().rev() {
-            let (Kind::Compute(function), None) = (&op.kind, op.guard) else {
-                length = 0;
-                continue;
-            };
-            length += 1;
-            table[pc] = Self {
-                length,
-                inputs: [0, 1, 2].map(|input| op.inputs[input]),
-                output: op.outputs[0],
-                pace: meter.paces[pc],
-                function: fidelity.needs_value(op).then_some(function),
-            };
+            if let Kind::Compute(function) = &op.kind
+                && op.guard.is_none()
+            {
+                run_length += 1;
+                table[pc] = Self {
+                    run_length,
+                    inputs: [op.inputs[0], op.inputs[1], op.inputs[2]],
+                    output: op.outputs[0],
+                    timing: meter.timings[pc],
+                    function: fidelity.needs_value(op).then_some(function),
+                };
+            } else {
+                run_length = 0;
+            }
         }
         table
     }
 }
 
 impl Machine<'_, '_> {
-    /// Returns the operation after the run that starts at `pc`.
+    /// Executes the run that starts at `pc`, and returns the index of the operation after it.
     #[inline]
     pub(super) fn run_straight(&mut self, pc: usize, lanes: Lanes) -> usize {
-        let run = pc..pc + self.straight[pc].length as usize;
-        let (constants, offset) = (
-            self.program.constants.len(),
-            lanes.warp * self.program.warp_slots,
-        );
-        let row = |slot: Slot| {
-            slot as usize
-                + if (slot as usize) < constants {
-                    0
-                } else {
-                    offset
-                }
-        };
-        let (warp, rows, ready) = (
-            &mut self.warps[lanes.warp],
-            &mut self.rows[..],
-            &mut self.ready[..],
-        );
+        let run = pc..pc + self.straight[pc].run_length as usize;
+        let row_map = RowMap::new(self.program, lanes.warp);
+        let warp = &mut self.warps[lanes.warp];
+        let rows = &mut self.rows[..];
+        let ready_at = &mut self.ready_at[..];
         let is_whole_warp = lanes.mask == warp.paths.live;
+
         for op in &self.straight[run.clone()] {
-            let (inputs, output) = (op.inputs.map(row), row(op.output));
-            let done = warp.clock.issue(
-                ready[inputs[0]].max(ready[inputs[1]]).max(ready[inputs[2]]),
-                op.pace,
-            );
-            ready[output] = if is_whole_warp {
+            let [a, b, c] = op.inputs.map(|slot| row_map.row(slot));
+            let output = row_map.row(op.output);
+
+            let inputs_ready_at = ready_at[a].max(ready_at[b]).max(ready_at[c]);
+            let done = warp.clock.issue(inputs_ready_at, op.timing);
+            ready_at[output] = if is_whole_warp {
                 done
             } else {
-                ready[output].max(done)
+                ready_at[output].max(done)
             };
-            match op.function {
-                None => {}
-                Some(function) if is_whole_warp => compute_in_place(function, rows, inputs, output),
-                Some(function) => {
-                    let mut result = [0; WARP_SIZE];
-                    function(
-                        &rows[inputs[0]],
-                        &rows[inputs[1]],
-                        &rows[inputs[2]],
-                        &mut result,
-                    );
-                    let target = &mut rows[output];
-                    lanes_of(lanes.mask).for_each(|lane| target[lane] = result[lane]);
-                }
+
+            let Some(function) = op.function else {
+                continue;
+            };
+            if is_whole_warp {
+                compute_in_place(function, rows, [a, b, c], output);
+            } else {
+                let mut result = [0; WARP_SIZE];
+                function(&rows[a], &rows[b], &rows[c], &mut result);
+                copy_lanes(&result, &mut rows[output], lanes.mask);
             }
         }
+
         self.work += run.len() as u64;
-        self.meter.execute_all(run.clone(), lanes.warp, lanes.mask);
+        self.meter.count_run(run.clone(), lanes.warp, lanes.mask);
         run.end
     }
 }
 
+/// Computes directly into the output's row. That row is copied first only if it is also an input.
 #[inline]
 fn compute_in_place(function: &Lanewise, rows: &mut [Row], inputs: [usize; 3], output: usize) {
     let (before, [target, after @ ..]) = rows.split_at_mut(output) else {
         return;
     };
-    let old;
-    let old = match inputs.contains(&output) {
-        true => {
-            old = *target;
-            &old
-        }
-        false => &[0; WARP_SIZE],
+    let saved;
+    let old_target = if inputs.contains(&output) {
+        saved = *target;
+        &saved
+    } else {
+        &[0; WARP_SIZE]
     };
+
     let [a, b, c] = inputs.map(|row| {
+        // The output's own row is in neither slice, because its index wraps around here.
+        let index_after = row.wrapping_sub(output + 1);
         before
             .get(row)
-            .or_else(|| after.get(row.wrapping_sub(output + 1)))
-            .unwrap_or(old)
+            .or_else(|| after.get(index_after))
+            .unwrap_or(old_target)
     });
     function(a, b, c, target);
 }

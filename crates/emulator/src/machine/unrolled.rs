@@ -1,61 +1,85 @@
-//! Takes lanes through a loop as its unrolled machine code does: those with enough iterations left go first.
+//! Takes lanes through a loop as its unrolled machine code does.
+//!
+//! That code has one stage for each of the `UNROLL_FACTORS`. A lane with too few iterations left
+//! for the current stage waits for a later one.
 
 use super::paths::State;
 use super::{Lanes, Machine};
+use crate::ir::{CountedLoop, Edge, UNROLL_FACTORS};
 use crate::lanes::{Mask, WARP_SIZE};
-use crate::program::{Edge, UNROLLED};
+use crate::program::UnrolledLoop;
 
 /// A running path's place in an unrolled loop.
 #[derive(Default)]
-pub struct Round {
-    /// An index into `UNROLLED`.
+pub struct UnrollPosition {
+    /// An index into `UNROLL_FACTORS`.
     stage: usize,
-    /// Iterations until the machine code branches again.
-    pub left: u32,
+    /// The iterations until the machine code branches again.
+    pub iterations_left: u32,
 }
 
 impl Machine<'_, '_> {
-    /// Called as `lanes` come to the start of a basic block. Sets aside those that have too few iterations left for
-    /// this stage, and returns whether any go on.
+    /// Must be called as `lanes` come to the start of a basic block. If an unrolled loop starts
+    /// there, sets aside the lanes that have to wait for a later stage. Returns whether any go on.
     #[inline]
-    pub(super) fn enter(&mut self, at: Edge, round: &mut Round, lanes: &mut Lanes) -> bool {
-        let Some((again, counted)) = self.program.unrolled_at[at.pc] else {
-            *round = Round::default();
+    pub(super) fn enter_basic_block(
+        &mut self,
+        at: Edge,
+        position: &mut UnrollPosition,
+        lanes: &mut Lanes,
+    ) -> bool {
+        let Some(UnrolledLoop { back_edge, counted }) = self.program.unrolled_loops[at.pc] else {
+            *position = UnrollPosition::default();
             return true;
         };
-        if round.left > 0 && at == again {
+        if position.iterations_left > 0 && at == back_edge {
             return true;
         }
-        round.stage = match at.rank.checked_sub(again.rank) {
-            Some(0) => round.stage,
-            Some(stage @ 1..3) => stage as usize,
+
+        // Lanes that were set aside have the back edge's rank plus the number of their stage.
+        position.stage = match at.rank.checked_sub(back_edge.rank) {
+            Some(0) => position.stage,
+            Some(stage) if stage < UNROLL_FACTORS.len() as u64 => stage as usize,
             _ => 0,
         };
-        round.left = UNROLLED[round.stage];
-        let [counter, step, bound] =
-            [counted.counter, counted.step, counted.bound].map(|slot| self.read(lanes.warp, slot));
-        let unused = 64 - counted.bits;
-        let step = (step[0] << unused) as i64;
-        let (from, to) = if step < 0 {
-            (bound, counter)
-        } else {
-            (counter, bound)
-        };
-        let least = step
-            .unsigned_abs()
-            .saturating_mul(u64::from(round.left - 1));
-        let has_enough =
-            |lane: usize| round.left == 1 || to[lane].wrapping_sub(from[lane]) << unused > least;
-        let enough =
-            (0..WARP_SIZE).fold(0, |mask, lane| mask | Mask::from(has_enough(lane)) << lane);
-        let later = Edge {
-            rank: again.rank + round.stage as u64 + 1,
-            ..again
+        position.iterations_left = UNROLL_FACTORS[position.stage];
+
+        let have_enough = self.lanes_with_iterations(position.iterations_left, counted, lanes.warp);
+        let next_stage = Edge {
+            rank: back_edge.rank + position.stage as u64 + 1,
+            ..back_edge
         };
         self.warps[lanes.warp]
             .paths
-            .add(later, lanes.mask & !enough, State::Ready);
-        lanes.mask &= enough;
+            .add(next_stage, lanes.mask & !have_enough, State::Ready);
+        lanes.mask &= have_enough;
         lanes.mask != 0
+    }
+
+    /// The lanes that have at least `iterations` iterations of the loop left.
+    #[inline]
+    fn lanes_with_iterations(&self, iterations: u32, counted: CountedLoop, warp: usize) -> Mask {
+        if iterations == 1 {
+            return Mask::MAX;
+        }
+        // Shifting to the top makes the arithmetic wrap at the counter's own width. The step of an
+        // unrolled loop is a constant, so any lane's will do.
+        let unused_bits = 64 - counted.bits;
+        let step = (self.read(warp, counted.step)[0] << unused_bits) as i64;
+        let mut low = self.read(warp, counted.counter);
+        let mut high = self.read(warp, counted.bound);
+        if step < 0 {
+            std::mem::swap(&mut low, &mut high);
+        }
+
+        let needed = step
+            .unsigned_abs()
+            .saturating_mul(u64::from(iterations - 1));
+        let mut have_enough = 0;
+        for lane in 0..WARP_SIZE {
+            let distance = high[lane].wrapping_sub(low[lane]) << unused_bits;
+            have_enough |= Mask::from(distance > needed) << lane;
+        }
+        have_enough
     }
 }

@@ -1,20 +1,22 @@
-//! Small memories as 64-bit words. An aligned element never straddles two.
+//! Holds a small memory as 64-bit words. An aligned element never straddles two words.
 
 pub struct Words {
     words: Vec<u64>,
     pub bytes: u64,
 }
 
-/// The element at `address` is in the low bits; those above it are its neighbours'.
+/// Moves the element at `address` into the low bits. The bits above it belong to its neighbours.
 #[inline]
 pub fn extract(word: u64, address: u64) -> u64 {
     word >> (address % 8 * 8)
 }
 
+/// Returns `word` with the element at `address` replaced by `value`.
 #[inline]
 pub fn insert(word: u64, address: u64, bytes: u32, value: u64) -> u64 {
-    let (mask, shift) = (u64::MAX >> (64 - 8 * bytes), address % 8 * 8);
-    word & !(mask << shift) | (value & mask) << shift
+    let mask = u64::MAX >> (64 - 8 * bytes);
+    let shift = address % 8 * 8;
+    (word & !(mask << shift)) | ((value & mask) << shift)
 }
 
 impl Words {

@@ -1,228 +1,194 @@
-//! When a warp would reach each operation if it had the SM to itself.
+//! Tracks when a warp would reach each operation if it had the SM to itself.
 //!
-//! The assembler moves loads and independent arithmetic to the top of their basic block, so an operation starts once
-//! its inputs are there and the block has begun. Basic blocks go in order.
+//! The assembler moves loads and independent arithmetic to the top of their basic block. So an
+//! operation starts as soon as its basic block has begun and its inputs are ready. The basic blocks
+//! themselves run in order.
 
 use std::collections::VecDeque;
-use std::ops::Add;
 
+use super::Time;
+use crate::ir::{Access, Action, Collective, Cost, Kind, Memory, Op, Pipe};
 use crate::profile::Hardware;
-use crate::program::{Access, Action, Collective, Cost, Kind, Memory, Op, Pipe};
 
 /// The hardware tracks only a few groups of asynchronous copies.
 const MAX_COPY_GROUPS: usize = 64;
 
-/// Cycles, kept for each case: whether a block's first touch of a sector hits L2 is known only after all blocks.
+/// The cycles that an operation takes in one warp.
 #[derive(Clone, Copy, Default)]
-pub struct Time {
-    /// As if global memory were as near as L1.
-    pub on_chip: f64,
-    pub if_hits: f64,
-    pub if_misses: f64,
-}
-
-impl Time {
-    pub const ZERO: Self = Self {
-        on_chip: 0.0,
-        if_hits: 0.0,
-        if_misses: 0.0,
-    };
-
-    #[inline]
-    pub fn max(self, other: Self) -> Self {
-        let max = |a: f64, b: f64| if a > b { a } else { b };
-        Self {
-            on_chip: max(self.on_chip, other.on_chip),
-            if_hits: max(self.if_hits, other.if_hits),
-            if_misses: max(self.if_misses, other.if_misses),
-        }
-    }
-
-    pub fn min(self, other: Self) -> Self {
-        let min = |a: f64, b: f64| if a < b { a } else { b };
-        Self {
-            on_chip: min(self.on_chip, other.on_chip),
-            if_hits: min(self.if_hits, other.if_hits),
-            if_misses: min(self.if_misses, other.if_misses),
-        }
-    }
-
-    pub fn at_miss_rate(self, rate: f64) -> f64 {
-        self.if_hits + rate * (self.if_misses - self.if_hits)
-    }
-}
-
-impl Add<f64> for Time {
-    type Output = Self;
-
-    #[inline]
-    fn add(self, cycles: f64) -> Self {
-        Self {
-            on_chip: self.on_chip + cycles,
-            if_hits: self.if_hits + cycles,
-            if_misses: self.if_misses + cycles,
-        }
-    }
-}
-
-/// An operation's cycles in one warp.
-#[derive(Clone, Copy, Default)]
-pub struct Pace {
-    /// Until the warp can issue something independent.
+pub struct OpTiming {
+    /// The cycles until the warp can issue an independent operation.
     issue: f64,
-    /// Until the result can be used; for a memory access, the meter adds that.
+    /// The cycles until the result can be used. For a memory access, the meter finds these instead.
     latency: f64,
     has_branch: bool,
 }
 
-/// The operation's machine instructions on this card.
-pub fn machine_cost(op: &Op, hardware: &Hardware) -> Cost {
-    op.cost.at(hardware.device.compute_capability)
+impl OpTiming {
+    pub fn of(op: &Op, hardware: &Hardware) -> Self {
+        let cost = hardware.cost_of(op);
+        Self {
+            issue: issue_cycles(cost, hardware),
+            latency: latency(op, cost, hardware),
+            has_branch: cost.has_branch,
+        }
+    }
 }
 
-impl Pace {
-    pub fn of(op: &Op, hardware: &Hardware) -> Self {
-        let (cost, sm) = (machine_cost(op, hardware), &hardware.sm);
-        let slow = cost.on(Pipe::Special) + cost.on(Pipe::Convert);
-        let quick = cost.instructions() - slow - cost.on(Pipe::Double) - cost.on(Pipe::IssueOnly);
-        let (slow, branches) = if cost.has_branch {
-            (1.0, sm.branch_latency)
-        } else {
-            (slow, 0.0)
-        };
-        let latency = match (&op.kind, &hardware.shuffle) {
-            (Kind::Branch(_), _) => cost.instructions().ceil().min(2.0) * sm.branch_latency,
-            (Kind::Access(_) | Kind::Barrier(_), _) => 0.0,
-            (Kind::Collective(Collective::Shuffle { .. }), Some(shuffle)) => shuffle.latency,
-            (Kind::Collective(_), _) => (1.0 + slow) * sm.special_latency,
-            _ => {
-                branches
-                    + quick * sm.arithmetic_latency
-                    + slow * sm.special_latency
-                    + cost.on(Pipe::Double) * sm.double_latency
-            }
-        };
-        // A warp has only its own scheduler's part of each pipe.
-        let on_pipes = [Pipe::Float, Pipe::Double, Pipe::Integer, Pipe::Multiply].map(|pipe| {
-            cost.on(pipe)
-                * sm.results_per_clock.cycles_per_instruction(pipe)
-                * sm.issue_per_clock.ceil()
-        });
-        let issue = on_pipes
-            .into_iter()
-            .fold(cost.instructions() * sm.warp_issue_cycles, f64::max);
-        Self {
-            issue,
-            latency,
-            has_branch: cost.has_branch,
+fn issue_cycles(cost: Cost, hardware: &Hardware) -> f64 {
+    let sm = &hardware.sm;
+    // A warp has only its own scheduler's part of each pipe.
+    let schedulers = sm.issue_per_clock.ceil();
+    let mut cycles = cost.instructions() * sm.warp_issue_cycles;
+    for pipe in [Pipe::Float, Pipe::Double, Pipe::Integer, Pipe::Multiply] {
+        let on_whole_pipe = cost.on(pipe) * sm.results_per_clock.cycles_per_instruction(pipe);
+        cycles = cycles.max(on_whole_pipe * schedulers);
+    }
+    cycles
+}
+
+fn latency(op: &Op, cost: Cost, hardware: &Hardware) -> f64 {
+    let sm = &hardware.sm;
+    let doubles = cost.on(Pipe::Double);
+    let mut specials = cost.on(Pipe::Special) + cost.on(Pipe::Convert);
+    let ordinary = cost.instructions() - specials - doubles - cost.on(Pipe::IssueOnly);
+    let mut branch_cycles = 0.0;
+    if cost.has_branch {
+        // A division or a root waits for only one estimate, and then for its branch.
+        specials = 1.0;
+        branch_cycles = sm.branch_latency;
+    }
+
+    match (&op.kind, &hardware.shuffle) {
+        (Kind::Branch(_), _) => cost.instructions().ceil().min(2.0) * sm.branch_latency,
+        (Kind::Access(_) | Kind::Barrier(_), _) => 0.0,
+        (Kind::Collective(Collective::Shuffle { .. }), Some(shuffle)) => shuffle.latency,
+        (Kind::Collective(_), _) => (1.0 + specials) * sm.special_latency,
+        _ => {
+            branch_cycles
+                + ordinary * sm.arithmetic_latency
+                + specials * sm.special_latency
+                + doubles * sm.double_latency
         }
     }
 }
 
 #[derive(Default)]
 pub struct Clock {
-    /// The start of the basic block, the latest start of an operation in it, and the cycles that it takes to issue.
-    floor: Time,
-    latest: Time,
+    /// When the current basic block began.
+    block_start: Time,
+    /// The latest start of any operation in the current basic block.
+    latest_start: Time,
+    /// The cycles that it takes to issue the current basic block so far.
     issue_cycles: f64,
-    /// The latest store to shared memory, and to any other. A load cannot move above one that may alias it.
-    stores: [Time; 2],
-    open_copies: Time,
+    /// A load cannot move above a store that may alias it. These are the latest such stores.
+    last_shared_store: Time,
+    last_other_store: Time,
+    /// When all asynchronous copies so far are done.
+    copies_done: Time,
+    /// When each committed group of copies is done, from the oldest to the newest.
     copy_groups: VecDeque<Time>,
 }
 
 impl Clock {
-    /// Issue overlaps with the latency of arithmetic, but a warp that waits for memory has nothing left to issue.
+    /// Issue overlaps with the latency of arithmetic, but not with that of memory, because a warp
+    /// that waits for memory has nothing left to issue.
     #[inline]
     pub fn now(&self) -> Time {
-        self.latest + (self.floor.on_chip + self.issue_cycles - self.latest.on_chip).max(0.0)
+        let issued_at = self.block_start.on_chip + self.issue_cycles;
+        let still_to_issue = (issued_at - self.latest_start.on_chip).max(0.0);
+        self.latest_start + still_to_issue
     }
 
     /// Returns when the result is ready.
     #[inline]
-    pub fn issue(&mut self, inputs_ready: Time, pace: Pace) -> Time {
-        if pace.issue == 0.0 {
-            return inputs_ready;
+    pub fn issue(&mut self, inputs_ready_at: Time, timing: OpTiming) -> Time {
+        if timing.issue == 0.0 {
+            return inputs_ready_at;
         }
-        let start = inputs_ready.max(self.floor);
-        self.issue_cycles += pace.issue;
-        if pace.has_branch {
-            self.wait_until(start + pace.latency);
-            return self.floor;
+        let start = inputs_ready_at.max(self.block_start);
+        self.issue_cycles += timing.issue;
+        if timing.has_branch {
+            self.wait_until(start + timing.latency);
+            return self.block_start;
         }
-        self.latest = self.latest.max(start);
-        start + pace.latency
+        self.latest_start = self.latest_start.max(start);
+        start + timing.latency
     }
 
     #[inline]
-    pub fn branch(&mut self, inputs_ready: Time, pace: Pace) {
-        self.latest = self.latest.max(inputs_ready);
-        self.delay(pace.issue.max(pace.latency));
+    pub fn branch(&mut self, inputs_ready_at: Time, timing: OpTiming) {
+        self.latest_start = self.latest_start.max(inputs_ready_at);
+        self.delay(timing.issue.max(timing.latency));
     }
 
     /// Returns when the access starts.
     #[inline]
-    pub fn issue_access(&mut self, access: &Access, inputs_ready: Time, pace: Pace) -> Time {
-        let stores = &mut self.stores[usize::from(access.memory != Memory::Shared)];
-        let mut start = inputs_ready.max(self.floor);
+    pub fn issue_access(
+        &mut self,
+        access: &Access,
+        inputs_ready_at: Time,
+        timing: OpTiming,
+    ) -> Time {
+        let last_store = match access.memory {
+            Memory::Shared => &mut self.last_shared_store,
+            _ => &mut self.last_other_store,
+        };
+        let mut start = inputs_ready_at.max(self.block_start);
         if !access.is_read_only {
-            start = start.max(*stores);
+            start = start.max(*last_store);
         }
-        self.latest = self.latest.max(start);
-        self.issue_cycles += pace.issue;
+
+        self.latest_start = self.latest_start.max(start);
+        self.issue_cycles += timing.issue;
         if matches!(access.action, Action::Store | Action::Atomic(_)) {
-            *stores = start + pace.issue;
+            *last_store = start + timing.issue;
         }
         start
     }
 
     #[inline]
     pub fn wait_until(&mut self, time: Time) {
-        self.start_block(self.now().max(time));
+        self.start_basic_block(self.now().max(time));
     }
 
     #[inline]
     pub fn delay(&mut self, cycles: f64) {
-        self.start_block(self.now() + cycles);
+        self.start_basic_block(self.now() + cycles);
     }
 
     #[inline]
-    fn start_block(&mut self, time: Time) {
-        (self.floor, self.latest, self.issue_cycles) = (time, time, 0.0);
+    fn start_basic_block(&mut self, time: Time) {
+        self.block_start = time;
+        self.latest_start = time;
+        self.issue_cycles = 0.0;
     }
 
-    /// What the kernel sees in `%clock`. Nothing moves across the reading.
+    /// Returns what the kernel sees in `%clock`. No operation moves across the reading.
     pub fn read(&mut self) -> f64 {
         self.delay(0.0);
-        self.floor.if_misses
+        self.block_start.if_misses
     }
 
-    /// Lets the time since `before` pass so many more times.
+    /// Lets the time that has passed since `before` pass `times` more times.
     pub fn repeat_since(&mut self, before: Time, times: f64) {
-        let repeat = |now: f64, before: f64| now + (now - before) * times;
-        let Time {
-            on_chip,
-            if_hits,
-            if_misses,
-        } = self.now();
-        self.wait_until(Time {
-            on_chip: repeat(on_chip, before.on_chip),
-            if_hits: repeat(if_hits, before.if_hits),
-            if_misses: repeat(if_misses, before.if_misses),
-        });
+        let end = self
+            .now()
+            .zip_with(before, |now, before| now + (now - before) * times);
+        self.wait_until(end);
     }
 
     pub fn start_copy(&mut self, done: Time) {
-        self.open_copies = self.open_copies.max(done);
+        self.copies_done = self.copies_done.max(done);
     }
 
     pub fn commit_copies(&mut self) {
         self.await_copies(MAX_COPY_GROUPS);
-        self.copy_groups.push_back(self.open_copies);
+        self.copy_groups.push_back(self.copies_done);
     }
 
-    pub fn await_copies(&mut self, allowed_groups: usize) {
-        while self.copy_groups.len() > allowed_groups
+    /// Waits until no more than `pending_groups` groups of copies are under way.
+    pub fn await_copies(&mut self, pending_groups: usize) {
+        while self.copy_groups.len() > pending_groups
             && let Some(done) = self.copy_groups.pop_front()
         {
             self.wait_until(done);

@@ -1,68 +1,92 @@
-//! Applies a profile's rules to the accesses that a block makes, counts the events and tells how long each takes.
+//! Applies a profile's rules to the accesses that a block makes, counts the resulting events, and
+//! tells how long each access takes.
 
 mod bank_memo;
-mod cache;
+mod caches;
 mod clock;
-mod flight;
+mod events;
 mod global;
+mod in_flight;
+mod l2_view;
+mod lru;
+mod on_chip;
 mod probe;
 mod races;
 mod record;
-mod watch;
+mod time;
+mod trace;
+mod traffic;
 
 use std::ops::Range;
 
-use warpfleet_ptx::Type;
+pub use clock::{Clock, OpTiming};
+pub use events::{Event, EventCounts, L2_TICKS_PER_CYCLE, TICKS_PER_CYCLE};
+pub use probe::{FirstRequest, Probe, Touch};
+pub use races::{Race, SitePair};
+pub use record::BlockRecord;
+pub use time::Time;
+pub use trace::{ExampleRequest, Trace, Tracer, VariableUse};
+pub use traffic::{Span, Traffic};
 
-pub use clock::{Clock, Pace, Time, machine_cost};
-pub use probe::{FirstRequest, Probe};
-pub use record::{BlockRecord, Event, L2_TICKS_PER_CYCLE, Span, TICKS_PER_CYCLE, Tally, Traffic};
-pub use watch::{Example, Sightings, Watch};
-
-use crate::lanes::{Mask, Row, WARP_SIZE, lanes_of};
-use crate::machine::address_of_region;
-use crate::model::Placement;
+use crate::ir::{Access, Action, Memory, Op};
+use crate::lanes::{Mask, Row, first_lane};
+use crate::placement::Placement;
 use crate::profile::Hardware;
-use crate::program::{Access, Action, Memory, Op, Program};
-use crate::rules::{Banks, Passes, most_lanes_on_a_bank};
+use crate::program::Program;
 use bank_memo::BankMemo;
-use global::Caches;
+use caches::Caches;
+use races::RaceDetector;
 
-/// One warp's access, with checked addresses.
+/// One warp's access, whose addresses have been checked.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub access: &'a Access,
     pub warp: usize,
-    /// Not empty.
+    /// At least one lane is active.
     pub mask: Mask,
     pub addresses: &'a Row,
     pub start: Time,
-    /// An asynchronous copy needs none.
-    pub needs_registers: bool,
+    /// The request is one half of an asynchronous copy, so its data passes through no register.
+    pub is_async_copy: bool,
 }
 
 impl Request<'_> {
-    /// As part of a wide load, in an earlier iteration.
-    fn was_made_earlier(&self) -> bool {
-        let address = || self.addresses[self.mask.trailing_zeros() as usize];
-        self.access.spans_iterations && !address().is_multiple_of(self.access.machine_bytes.into())
+    #[inline]
+    fn first_address(&self) -> u64 {
+        self.addresses[first_lane(self.mask)]
+    }
+
+    /// The bytes that all active lanes together ask for.
+    #[inline]
+    fn lane_bytes(&self) -> u32 {
+        self.mask.count_ones() * self.access.machine_bytes
+    }
+
+    /// Whether a wide load in an earlier iteration of an unrolled loop has fetched this data.
+    fn was_loaded_earlier(&self) -> bool {
+        self.access.spans_iterations
+            && !self
+                .first_address()
+                .is_multiple_of(self.access.machine_bytes.into())
     }
 }
 
 pub struct Meter<'a> {
     pub hardware: &'a Hardware,
     program: &'a Program,
-    /// For each operation.
-    pub paces: Vec<Pace>,
-    /// For each site: in shared memory, and in L1.
-    bank_memos: Vec<[BankMemo; 2]>,
-    /// Absent for calls that are not timed.
-    caches: Option<Caches>,
     placement: Placement,
-    /// The number of regions, which is also the index that stands for local memory.
+    /// The timing of each operation.
+    pub timings: Vec<OpTiming>,
+    /// For each site, its latest passes over the banks of shared memory, and over those of L1.
+    shared_bank_memos: Vec<BankMemo>,
+    l1_bank_memos: Vec<BankMemo>,
+    /// A call that is not timed has no caches, and its accesses are not counted.
+    caches: Option<Caches<'a>>,
+    /// Local memory counts as one more region, after those of global memory.
     local_region: usize,
+    /// What has been counted for the current block.
     pub record: BlockRecord,
-    pub watch: Option<Box<Watch<'a>>>,
+    pub tracer: Option<Box<Tracer<'a>>>,
     work: u64,
 }
 
@@ -71,40 +95,44 @@ impl<'a> Meter<'a> {
         program: &'a Program,
         hardware: &'a Hardware,
         placement: Placement,
-        region_bytes: &[u64],
+        region_sizes: &[u64],
         is_timed: bool,
     ) -> Self {
         Self {
             hardware,
             program,
-            paces: program
+            placement,
+            timings: program
                 .ops
                 .iter()
-                .map(|op| Pace::of(op, hardware))
+                .map(|op| OpTiming::of(op, hardware))
                 .collect(),
-            caches: is_timed.then(|| Caches::new(hardware, &placement, region_bytes)),
-            placement,
-            bank_memos: vec![Default::default(); program.sites.len()],
-            local_region: region_bytes.len(),
+            shared_bank_memos: vec![BankMemo::default(); program.site_count()],
+            l1_bank_memos: vec![BankMemo::default(); program.site_count()],
+            caches: is_timed.then(|| Caches::new(hardware, placement, region_sizes)),
+            local_region: region_sizes.len(),
             record: BlockRecord::default(),
-            watch: None,
+            tracer: None,
             work: 0,
         }
     }
 
     pub fn start_block(&mut self, index: u64) {
-        let is_probed =
-            self.caches.is_some() && self.placement.probed_blocks().contains(&Some(index));
         self.record = BlockRecord {
-            executed: vec![0; self.program.ops.len()],
-            sites: vec![Tally::default(); self.program.sites.len()],
+            executions: vec![0; self.program.ops.len()],
+            sites: vec![EventCounts::default(); self.program.site_count()],
             regions: vec![Traffic::default(); self.local_region + 1],
-            probe: is_probed.then(Probe::default),
             ..BlockRecord::default()
         };
-        self.watch.iter_mut().for_each(|watch| watch.start_block());
+        if let Some(tracer) = &mut self.tracer {
+            tracer.start_block();
+        }
         if let Some(caches) = &mut self.caches {
-            caches.start_block(&self.placement);
+            caches.start_block();
+            let mut probed_blocks = self.placement.probed_blocks().indices();
+            if probed_blocks.any(|probed| probed == index) {
+                self.record.probe = Some(Probe::default());
+            }
         }
     }
 
@@ -116,186 +144,86 @@ impl<'a> Meter<'a> {
         }
     }
 
+    /// Counts one execution of the operation at `pc`, and returns its timing.
     #[inline]
-    pub fn execute(&mut self, pc: usize, warp: usize, mask: Mask) -> Pace {
-        if let Some(watch) = &mut self.watch {
-            watch.execute(pc, warp, mask);
+    pub fn count_op(&mut self, pc: usize, warp: usize, mask: Mask) -> OpTiming {
+        if let Some(tracer) = &mut self.tracer {
+            tracer.note_op(pc, warp, mask);
         }
-        self.record.executed[pc] += 1;
-        self.paces[pc]
+        self.record.executions[pc] += 1;
+        self.timings[pc]
     }
 
+    /// Counts one execution of each operation in `pcs`.
     #[inline]
-    pub fn execute_all(&mut self, pcs: Range<usize>, warp: usize, mask: Mask) {
-        if let Some(watch) = &mut self.watch {
-            pcs.clone().for_each(|pc| watch.execute(pc, warp, mask));
+    pub fn count_run(&mut self, pcs: Range<usize>, warp: usize, mask: Mask) {
+        if let Some(tracer) = &mut self.tracer {
+            for pc in pcs.clone() {
+                tracer.note_op(pc, warp, mask);
+            }
         }
-        self.record.executed[pcs]
-            .iter_mut()
-            .for_each(|count| *count += 1);
-    }
-
-    /// An access that no lane makes still passes through the load/store unit.
-    pub fn skip(&mut self, op: &Op) {
-        if let Some(access) = op.access().filter(|access| access.machine_bytes > 0) {
-            self.record.sites[access.site][Event::LoadStoreTicks] +=
-                (self.hardware.shared.idle_cycles * TICKS_PER_CYCLE) as u64;
+        for count in &mut self.record.executions[pcs] {
+            *count += 1;
         }
     }
 
-    /// When the last of a block's warps gets to where they meet, if each alone would be there at `time`.
-    /// They last met at `since`.
-    pub fn last_arrival(&self, time: Time, since: Time) -> Time {
-        let dram = &self.hardware.dram;
-        let has_missed = (time.if_misses - time.if_hits) - (since.if_misses - since.if_hits) > 1.0;
-        let spread = dram.latency_spread * flight::slowest_of(self.placement.warps as u32);
-        Time {
-            if_misses: time.if_misses + if has_missed { spread } else { 0.0 },
-            ..time
+    /// An access in which no lane is active still passes through the load/store unit.
+    pub fn count_inactive_op(&mut self, op: &Op) {
+        if let Some(access) = op.access()
+            && access.machine_bytes > 0
+        {
+            self.record.sites[access.site].add_load_store_cycles(self.hardware.shared.idle_cycles);
         }
     }
 
-    pub fn race_detector(&mut self) -> Option<&mut races::Detector<'a>> {
-        self.watch.as_mut()?.detector()
+    /// When the last of a block's warps reaches a barrier or the block's end, if each warp alone
+    /// would be there at `time`. The warps last waited for each other at `last_barrier`.
+    pub fn last_arrival(&self, mut time: Time, last_barrier: Time) -> Time {
+        let has_waited_for_dram = time.miss_penalty() - last_barrier.miss_penalty() > 1.0;
+        if has_waited_for_dram {
+            let warps = self.placement.warps_per_block as u32;
+            time.if_misses += in_flight::extra_latency(warps, self.hardware);
+        }
+        time
     }
 
-    /// What metering has cost the host since the last time, in operations.
+    pub fn race_detector(&mut self) -> Option<&mut RaceDetector<'a>> {
+        self.tracer.as_mut()?.race_detector()
+    }
+
+    /// The work that metering has cost the host since this was last called.
     pub fn take_work(&mut self) -> u64 {
         std::mem::take(&mut self.work)
     }
 
-    /// Returns when the loaded values are ready.
+    /// Counts the request's events, and returns when its loaded values are ready.
     pub fn access(&mut self, request: &Request) -> Time {
-        if let Some(watch) = &mut self.watch {
-            watch.access(request);
+        if let Some(tracer) = &mut self.tracer {
+            tracer.note_access(request);
         }
         let Request { access, start, .. } = *request;
+        if self.caches.is_none() {
+            return start;
+        }
+
+        let is_optimised_away = access.machine_bytes == 0;
         let done = match access.memory {
-            _ if self.caches.is_none() => return start,
-            Memory::Shared if access.machine_bytes == 0 || request.was_made_earlier() => {
+            Memory::Shared if is_optimised_away || request.was_loaded_earlier() => {
                 return start + self.hardware.shared.latency;
             }
-            _ if access.machine_bytes == 0 => return start,
-            Memory::Shared => self.shared(request),
-            Memory::Constant => self.constant(request),
-            Memory::Local => self.local(request),
-            Memory::Global | Memory::Generic => self.global(request, false),
+            _ if is_optimised_away => return start,
+            Memory::Shared => self.shared_access(request),
+            Memory::Constant => self.constant_access(request),
+            Memory::Local => self.local_access(request),
+            Memory::Global | Memory::Generic => self.global_access(request),
         };
-        let tally = &mut self.record.sites[access.site];
-        tally[Event::Requests] += 1;
+
+        let events = &mut self.record.sites[access.site];
+        events[Event::Requests] += 1;
         if access.action != Action::Store {
-            tally[Event::WaitIfHits] += (done.if_hits - start.if_hits) as u64;
-            tally[Event::WaitIfMisses] += (done.if_misses - start.if_misses) as u64;
+            events[Event::WaitIfHits] += (done.if_hits - start.if_hits) as u64;
+            events[Event::WaitIfMisses] += (done.if_misses - start.if_misses) as u64;
         }
         done
-    }
-
-    fn shared(&mut self, request: &Request) -> Time {
-        let Request {
-            access,
-            mask,
-            addresses,
-            ..
-        } = *request;
-        let (shared, tally) = (&self.hardware.shared, &mut self.record.sites[access.site]);
-        let passes = if let Action::Atomic(_) = access.action {
-            let is_native = matches!(access.element, Type::U32 | Type::S32 | Type::B32);
-            tally[Event::AtomicRequests] += 1;
-            let banks = if shared.banks == Banks::Tesla { 16 } else { 32 };
-            // From Ampere on, the lanes that increment one word are counted.
-            if access.is_increment && self.hardware.device.compute_capability.major >= 8 {
-                self.bank_memos[access.site][0]
-                    .passes(shared.banks, request)
-                    .total
-            } else {
-                let lanes = if is_native && access.has_uniform_address {
-                    1
-                } else {
-                    most_lanes_on_a_bank(addresses, mask, banks)
-                };
-                lanes * shared.atomic_passes[usize::from(!is_native)]
-            }
-        } else {
-            let mut passes = self.bank_memos[access.site][0].passes(shared.banks, request);
-            if shared.has_no_conflicts {
-                passes = Passes {
-                    total: passes.total - passes.conflicts,
-                    conflicts: 0,
-                };
-            }
-            let (requests, wavefronts) = match access.action {
-                Action::Store => (Event::SharedStoreRequests, Event::SharedStoreWavefronts),
-                _ => (Event::SharedLoadRequests, Event::SharedLoadWavefronts),
-            };
-            // The hardware does not count an asynchronous copy among the stores.
-            tally[requests] += u64::from(request.needs_registers);
-            tally[wavefronts] += u64::from(request.needs_registers) * u64::from(passes.total);
-            tally[Event::SharedBankConflicts] += u64::from(passes.conflicts);
-            tally[Event::Replays] += u64::from(passes.conflicts);
-            passes.total
-        };
-        tally[Event::Steps] += u64::from(passes);
-        let cycles = (f64::from(passes) * shared.cycles_per_pass).max(shared.least_cycles);
-        tally[Event::LoadStoreTicks] += (cycles * TICKS_PER_CYCLE) as u64;
-        request.start + (shared.latency + cycles - shared.least_cycles)
-    }
-
-    /// The constant cache serves one address at a time.
-    fn constant(&mut self, request: &Request) -> Time {
-        let Request {
-            access,
-            mask,
-            addresses,
-            ..
-        } = *request;
-        let (mut left, mut distinct) = (mask, 0);
-        while let Some(first) = lanes_of(left).next() {
-            left = lanes_of(left)
-                .filter(|&lane| addresses[lane] != addresses[first])
-                .fold(0, |left, lane| left | 1 << lane);
-            distinct += 1;
-        }
-        let tally = &mut self.record.sites[access.site];
-        tally[Event::ConstantLoadRequests] += 1;
-        tally[Event::Steps] += distinct;
-        tally[Event::Replays] += distinct - 1;
-        // An address that is known to be uniform is an operand of the instruction that uses it, or a load for the warp.
-        tally[Event::ConstantAddresses] += if access.has_uniform_address {
-            0
-        } else {
-            distinct
-        };
-        request.start
-            + (self.hardware.shared.latency
-                + (distinct - 1) as f64 * self.hardware.sm.constant_cycles_per_address)
-    }
-
-    /// Local memory is global memory in which a warp's frames are interleaved word by word.
-    fn local(&mut self, request: &Request) -> Time {
-        let event = if request.access.action == Action::Load {
-            Event::LocalLoadRequests
-        } else {
-            Event::LocalStoreRequests
-        };
-        self.record.sites[request.access.site][event] += 1;
-        let start = address_of_region(self.local_region)
-            + (request.warp * WARP_SIZE) as u64 * self.program.frame_bytes;
-        let access = Access {
-            machine_bytes: 4,
-            ..*request.access
-        };
-        (0..u64::from(request.access.bytes.div_ceil(4))).fold(request.start, |done, word| {
-            let address = |lane: usize| {
-                start + ((request.addresses[lane] / 4 + word) * WARP_SIZE as u64 + lane as u64) * 4
-            };
-            done.max(self.global(
-                &Request {
-                    access: &access,
-                    addresses: &std::array::from_fn(address),
-                    ..*request
-                },
-                true,
-            ))
-        })
     }
 }

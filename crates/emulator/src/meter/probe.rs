@@ -1,21 +1,23 @@
-//! The addresses of the first block and its neighbours, from which the model infers what a whole wave touches.
+//! Records the addresses of the first block and of its neighbours. From these, the model infers
+//! what a whole wave of blocks touches.
 
 use std::collections::BTreeMap;
 
+use super::Request;
 use crate::lanes::lanes_of;
-use crate::rules::{Piece, Pieces};
+use crate::rules::{LineRequest, LineRequests};
 
 const MAX_TOUCHES: usize = 4096;
 const MAX_REQUESTS: usize = 4096;
 
 #[derive(Default)]
 pub struct Probe {
-    /// The block's first touches of sectors, thinned by a hash that is the same for every block.
+    /// A sample of the block's first touches of sectors. A hash of the line decides which are kept,
+    /// so every block keeps the same lines.
     touches: Vec<Touch>,
-    /// One in 2 to this power is kept.
+    /// One line in 2^`thinning` is kept.
     thinning: u32,
-    /// For each site and warp, its first request.
-    pub requests: BTreeMap<(usize, usize), FirstRequest>,
+    first_requests: BTreeMap<Requester, FirstRequest>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,66 +27,116 @@ pub struct Touch {
     pub is_write: bool,
 }
 
-pub struct FirstRequest {
-    /// Of its first active lane.
-    pub address: u64,
-    pub pieces: Vec<Piece>,
+/// A block's touches, split by whether another block made them too.
+pub struct Overlap {
+    pub common: Vec<Touch>,
+    pub own: Vec<Touch>,
 }
 
-fn survives(line: u64, thinning: u32) -> bool {
-    line.wrapping_mul(0xd6e8_feb8_6659_fd93).leading_zeros() >= thinning
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Requester {
+    site: usize,
+    warp: usize,
+}
+
+/// The first request that one warp made at one site.
+pub struct FirstRequest {
+    requester: Requester,
+    /// The address of the first active lane.
+    pub address: u64,
+    pub lines: Vec<LineRequest>,
+}
+
+fn is_kept(line: u64, thinning: u32) -> bool {
+    let hash = line.wrapping_mul(0xd6e8_feb8_6659_fd93);
+    hash.leading_zeros() >= thinning
 }
 
 impl Probe {
-    pub fn touch(&mut self, Piece { line, sectors }: Piece, is_write: bool) {
-        if !survives(line, self.thinning) {
+    pub fn note_reads(&mut self, touched: LineRequest) {
+        self.note_touches(touched, false);
+    }
+
+    pub fn note_writes(&mut self, touched: LineRequest) {
+        self.note_touches(touched, true);
+    }
+
+    fn note_touches(&mut self, touched: LineRequest, is_write: bool) {
+        if !is_kept(touched.line, self.thinning) {
             return;
         }
-        self.touches
-            .extend(lanes_of(sectors.into()).map(|sector| Touch {
-                line,
+        for sector in lanes_of(touched.sectors.into()) {
+            self.touches.push(Touch {
+                line: touched.line,
                 sector: sector as u8,
                 is_write,
-            }));
+            });
+        }
         if self.touches.len() > 2 * MAX_TOUCHES {
-            self.touches = self.touches_at(self.thinning);
-            if self.touches.len() > MAX_TOUCHES {
-                self.thinning += 1;
-                self.touches
-                    .retain(|touch| survives(touch.line, self.thinning));
-            }
+            self.shrink();
         }
     }
 
-    pub fn request(&mut self, site: usize, warp: usize, address: u64, pieces: &Pieces) {
-        if self.requests.len() < MAX_REQUESTS {
-            self.requests
-                .entry((site, warp))
-                .or_insert_with(|| FirstRequest {
-                    address,
-                    pieces: pieces.to_vec(),
-                });
+    /// Drops repeated touches, and then half of the lines if there are still too many.
+    fn shrink(&mut self) {
+        self.touches = self.distinct_touches(self.thinning);
+        if self.touches.len() > MAX_TOUCHES {
+            self.thinning += 1;
+            self.touches
+                .retain(|touch| is_kept(touch.line, self.thinning));
         }
     }
 
-    fn touches_at(&self, thinning: u32) -> Vec<Touch> {
-        let mut touches: Vec<_> = self
-            .touches
-            .iter()
-            .copied()
-            .filter(|touch| survives(touch.line, thinning))
-            .collect();
+    pub fn note_request(&mut self, request: &Request, lines: &LineRequests) {
+        if self.first_requests.len() >= MAX_REQUESTS {
+            return;
+        }
+        let requester = Requester {
+            site: request.access.site,
+            warp: request.warp,
+        };
+        self.first_requests
+            .entry(requester)
+            .or_insert_with(|| FirstRequest {
+                requester,
+                address: request.first_address(),
+                lines: lines.to_vec(),
+            });
+    }
+
+    /// Each warp's first request at `site`.
+    pub fn requests_at(&self, site: usize) -> impl Iterator<Item = &FirstRequest> {
+        let start = Requester { site, warp: 0 };
+        let end = Requester {
+            site: site + 1,
+            warp: 0,
+        };
+        self.first_requests
+            .range(start..end)
+            .map(|(_, request)| request)
+    }
+
+    /// This block's request from the same warp and site as another block's `request`.
+    pub fn counterpart(&self, request: &FirstRequest) -> Option<&FirstRequest> {
+        self.first_requests.get(&request.requester)
+    }
+
+    pub fn overlap_with(&self, other: &Self) -> Overlap {
+        let thinning = self.thinning.max(other.thinning);
+        let others = other.distinct_touches(thinning);
+        let (common, own) = self
+            .distinct_touches(thinning)
+            .into_iter()
+            .partition(|touch| others.binary_search(touch).is_ok());
+        Overlap { common, own }
+    }
+
+    /// The touches that are kept at this level of thinning, sorted and without repeats.
+    fn distinct_touches(&self, thinning: u32) -> Vec<Touch> {
+        let mut touches = self.touches.clone();
+        touches.retain(|touch| is_kept(touch.line, thinning));
         touches.sort_unstable();
         touches.dedup();
         touches
-    }
-
-    /// Each of this block's touches, and whether `other` made it too.
-    pub fn shared_with(&self, other: &Self) -> impl Iterator<Item = (Touch, bool)> + use<> {
-        let thinning = self.thinning.max(other.thinning);
-        let others = other.touches_at(thinning);
-        self.touches_at(thinning)
-            .into_iter()
-            .map(move |touch| (touch, others.binary_search(&touch).is_ok()))
     }
 }

@@ -1,193 +1,207 @@
-//! Finds accesses to one byte of shared memory by two threads that nothing orders.
+//! Finds data races: accesses to one byte of shared memory by two threads that nothing orders.
 //!
-//! Each warp has a vector clock, which barriers join. Within a warp, `__syncwarp` and the other collectives order lanes.
+//! Each warp has a vector clock, and a barrier joins the clocks of the warps that meet there.
+//! Within a warp, `__syncwarp` and the other collective operations order the lanes.
 
 use std::collections::BTreeMap;
 
 use super::Request;
+use crate::ir::{Action, BARRIERS_PER_BLOCK, MAX_WARPS_PER_BLOCK, Op};
 use crate::lanes::{WARP_SIZE, lanes_of};
-use crate::program::{Access, Action, Program};
+use crate::program::Program;
 
-/// A block has at most 1,024 threads.
-const MAX_WARPS: usize = 32;
-type Clock = [u32; MAX_WARPS];
+type VectorClock = [u32; MAX_WARPS_PER_BLOCK];
+
+/// The sites of two accesses, in the order in which the emulator executed them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SitePair {
+    pub earlier: usize,
+    pub later: usize,
+}
 
 #[derive(Clone, Copy)]
 pub struct Race {
-    pub byte: u64,
-    /// That of the earlier access first.
-    pub threads: [usize; 2],
+    pub address: u64,
+    pub earlier_thread: usize,
+    pub later_thread: usize,
 }
 
-/// By the sites of the earlier and the later access.
-pub type Races = BTreeMap<[usize; 2], Race>;
-
+/// One thread's access. The fields are narrow, because every cell holds three accesses.
 #[derive(Clone, Copy)]
-struct Use {
+struct ThreadAccess {
     site: u32,
     thread: u16,
-    /// Its warp's own clock, and the number of times that its lanes had met.
+    /// The warp's own entry in its vector clock.
     epoch: u32,
-    meetings: u32,
+    /// How often the warp's lanes had synchronised.
+    lane_syncs: u32,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    write: Option<Use>,
-    /// The latest, and the latest by another thread, of another warp if there is one.
-    reads: [Option<Use>; 2],
-}
-
-pub struct Detector<'a> {
-    program: &'a Program,
-    /// Before Volta, the lanes of a warp run in step.
-    lanes_drift: bool,
-    /// The narrowest access, as a shift.
-    grain: u32,
-    cells: Vec<Cell>,
-    clocks: [Clock; MAX_WARPS],
-    meetings: [u32; MAX_WARPS],
-    barriers: [Clock; 16],
-    pub races: Races,
-}
-
-impl<'a> Detector<'a> {
-    pub fn new(program: &'a Program, shared_bytes: u64, lanes_drift: bool) -> Self {
-        let grain = program
-            .ops
-            .iter()
-            .filter_map(|op| op.access())
-            .map(|access| access.bytes)
-            .fold(4, u32::min)
-            .ilog2();
-        let cells = vec![Cell::default(); (shared_bytes >> grain) as usize + 1];
-        let (clocks, meetings, barriers) = Default::default();
-        Self {
-            program,
-            lanes_drift,
-            grain,
-            cells,
-            clocks,
-            meetings,
-            barriers,
-            races: Races::new(),
-        }
-    }
-
-    pub fn start_block(&mut self) {
-        self.cells.fill(Cell::default());
-        self.clocks =
-            std::array::from_fn(|warp| std::array::from_fn(|other| (other == warp).into()));
-        self.barriers = Default::default();
-    }
-
-    pub fn arrive(&mut self, warp: usize, barrier: usize) {
-        join(&mut self.barriers[barrier], &self.clocks[warp]);
-        self.clocks[warp][warp] += 1;
-    }
-
-    pub fn leave(&mut self, warp: usize, barrier: usize) {
-        join(&mut self.clocks[warp], &self.barriers[barrier]);
-        self.converge(warp);
-    }
-
-    pub fn converge(&mut self, warp: usize) {
-        self.meetings[warp] = self.meetings[warp].wrapping_add(1);
-    }
-
-    pub fn access(&mut self, request: &Request) {
-        let Request {
-            access,
-            warp,
-            mask,
-            addresses,
-            ..
-        } = *request;
-        let (epoch, meetings) = (self.clocks[warp][warp], self.meetings[warp]);
-        for lane in lanes_of(mask) {
-            let now = Use {
-                site: access.site as u32,
-                thread: (warp * WARP_SIZE + lane) as u16,
-                epoch,
-                meetings,
-            };
-            for byte in (addresses[lane]..)
-                .take(access.bytes as usize)
-                .step_by(1 << self.grain)
-            {
-                let Cell { write, reads } = self.cells[(byte >> self.grain) as usize];
-                let reads_that_matter = reads.into_iter().filter(|_| access.action != Action::Load);
-                for earlier in reads_that_matter.chain([write]).flatten() {
-                    if !self.is_ordered(earlier, now) && !self.is_meant(earlier, now) {
-                        let race = Race {
-                            byte,
-                            threads: [earlier.thread.into(), now.thread.into()],
-                        };
-                        self.races
-                            .entry([earlier.site as usize, access.site])
-                            .or_insert(race);
-                    }
-                }
-                self.cells[(byte >> self.grain) as usize] = match access.action {
-                    Action::Load => Cell {
-                        write,
-                        reads: [Some(now), other_reader(reads, now)],
-                    },
-                    _ => Cell {
-                        write: Some(now),
-                        reads,
-                    },
-                };
-            }
-        }
-    }
-
-    fn is_ordered(&self, earlier: Use, now: Use) -> bool {
-        match earlier.warp() == now.warp() {
-            true => {
-                !self.lanes_drift
-                    || earlier.thread == now.thread
-                    || earlier.meetings != now.meetings
-            }
-            false => earlier.epoch <= self.clocks[now.warp()][earlier.warp()],
-        }
-    }
-
-    /// Atomics, polled flags, volatile exchanges within a warp, and stores of a value that every thread has.
-    fn is_meant(&self, earlier: Use, now: Use) -> bool {
-        let [first, second] = [earlier, now].map(|used| self.program.site(used.site as usize));
-        let both = |test: fn(&Access) -> bool| test(first.1) && test(second.1);
-        let are_stores = both(|access| access.action != Action::Load);
-        both(|access| matches!(access.action, Action::Atomic(_)))
-            || (both(|access| access.is_volatile || matches!(access.action, Action::Atomic(_)))
-                && (self.program.polls || are_stores || earlier.warp() == now.warp()))
-            || (earlier.site == now.site && first.0.is_uniform)
-    }
-}
-
-impl Use {
+impl ThreadAccess {
     fn warp(self) -> usize {
         usize::from(self.thread) / WARP_SIZE
     }
 }
 
-fn other_reader([latest, other]: [Option<Use>; 2], now: Use) -> Option<Use> {
-    let by = |test: fn(Use, Use) -> bool| {
-        [latest, other]
-            .into_iter()
-            .flatten()
-            .find(|&read| test(read, now))
-    };
-    let is_recent = |read: &Use| read.epoch >= now.epoch;
-    let in_other_warp = by(|read, now| read.warp() != now.warp());
-    in_other_warp
-        .filter(is_recent)
-        .or(by(|read, now| read.thread != now.thread))
+/// The latest accesses to a few bytes of shared memory.
+#[derive(Clone, Copy, Default)]
+struct ShadowCell {
+    last_write: Option<ThreadAccess>,
+    last_read: Option<ThreadAccess>,
+    /// The latest read by another thread than that of `last_read`, if possible in another warp.
+    other_read: Option<ThreadAccess>,
 }
 
-fn join(clock: &mut Clock, other: &Clock) {
-    clock
-        .iter_mut()
-        .zip(other)
-        .for_each(|(own, &others)| *own = others.max(*own));
+impl ShadowCell {
+    fn add_read(&mut self, new: ThreadAccess) {
+        let reads = [self.last_read, self.other_read].into_iter().flatten();
+        let in_other_warp = reads.clone().find(|read| read.warp() != new.warp());
+        let in_other_thread = reads.clone().find(|read| read.thread != new.thread);
+        self.other_read = match in_other_warp {
+            Some(read) if read.epoch >= new.epoch => Some(read),
+            _ => in_other_thread,
+        };
+        self.last_read = Some(new);
+    }
+}
+
+pub struct RaceDetector<'a> {
+    program: &'a Program,
+    /// Before Volta, the lanes of a warp run in lockstep, and so cannot race with each other.
+    lanes_run_in_lockstep: bool,
+    /// A cell covers 2^`cell_shift` bytes, which is the program's narrowest access or one word.
+    cell_shift: u32,
+    cells: Vec<ShadowCell>,
+    warp_clocks: [VectorClock; MAX_WARPS_PER_BLOCK],
+    barrier_clocks: [VectorClock; BARRIERS_PER_BLOCK],
+    lane_syncs: [u32; MAX_WARPS_PER_BLOCK],
+    /// The first race that was found between each two sites.
+    pub races: BTreeMap<SitePair, Race>,
+}
+
+impl<'a> RaceDetector<'a> {
+    pub fn new(program: &'a Program, shared_bytes: u64, lanes_run_in_lockstep: bool) -> Self {
+        let mut cell_bytes = 4;
+        for access in program.ops.iter().filter_map(Op::access) {
+            cell_bytes = access.bytes.min(cell_bytes);
+        }
+        let cell_shift = cell_bytes.ilog2();
+        Self {
+            program,
+            lanes_run_in_lockstep,
+            cell_shift,
+            cells: vec![ShadowCell::default(); (shared_bytes >> cell_shift) as usize + 1],
+            warp_clocks: Default::default(),
+            barrier_clocks: Default::default(),
+            lane_syncs: Default::default(),
+            races: BTreeMap::new(),
+        }
+    }
+
+    pub fn start_block(&mut self) {
+        self.cells.fill(ShadowCell::default());
+        self.barrier_clocks = Default::default();
+        for (warp, clock) in self.warp_clocks.iter_mut().enumerate() {
+            clock.fill(0);
+            clock[warp] = 1;
+        }
+    }
+
+    pub fn arrive_at_barrier(&mut self, warp: usize, barrier: usize) {
+        join(&mut self.barrier_clocks[barrier], &self.warp_clocks[warp]);
+        self.warp_clocks[warp][warp] += 1;
+    }
+
+    pub fn leave_barrier(&mut self, warp: usize, barrier: usize) {
+        join(&mut self.warp_clocks[warp], &self.barrier_clocks[barrier]);
+        self.synchronise_lanes(warp);
+    }
+
+    pub fn synchronise_lanes(&mut self, warp: usize) {
+        self.lane_syncs[warp] = self.lane_syncs[warp].wrapping_add(1);
+    }
+
+    pub fn note_access(&mut self, request: &Request) {
+        let Request { access, warp, .. } = *request;
+        for lane in lanes_of(request.mask) {
+            let new = ThreadAccess {
+                site: access.site as u32,
+                thread: (warp * WARP_SIZE + lane) as u16,
+                epoch: self.warp_clocks[warp][warp],
+                lane_syncs: self.lane_syncs[warp],
+            };
+            let start = request.addresses[lane];
+            for address in (start..start + u64::from(access.bytes)).step_by(1 << self.cell_shift) {
+                self.access_cell(address, new, access.action);
+            }
+        }
+    }
+
+    #[inline]
+    fn access_cell(&mut self, address: u64, new: ThreadAccess, action: Action) {
+        let index = (address >> self.cell_shift) as usize;
+        let mut cell = self.cells[index];
+        if action == Action::Load {
+            self.check_for_race(cell.last_write, new, address);
+            cell.add_read(new);
+        } else {
+            self.check_for_race(cell.last_read, new, address);
+            self.check_for_race(cell.other_read, new, address);
+            self.check_for_race(cell.last_write, new, address);
+            cell.last_write = Some(new);
+        }
+        self.cells[index] = cell;
+    }
+
+    #[inline]
+    fn check_for_race(&mut self, earlier: Option<ThreadAccess>, later: ThreadAccess, address: u64) {
+        let Some(earlier) = earlier else { return };
+        if self.happens_before(earlier, later) || self.is_intended(earlier, later) {
+            return;
+        }
+        let sites = SitePair {
+            earlier: earlier.site as usize,
+            later: later.site as usize,
+        };
+        self.races.entry(sites).or_insert(Race {
+            address,
+            earlier_thread: earlier.thread.into(),
+            later_thread: later.thread.into(),
+        });
+    }
+
+    fn happens_before(&self, earlier: ThreadAccess, later: ThreadAccess) -> bool {
+        if earlier.warp() != later.warp() {
+            return earlier.epoch <= self.warp_clocks[later.warp()][earlier.warp()];
+        }
+        self.lanes_run_in_lockstep
+            || earlier.thread == later.thread
+            || earlier.lane_syncs != later.lane_syncs
+    }
+
+    /// Some accesses are meant to be unordered: atomics, polled flags, volatile exchanges within a
+    /// warp, and stores of a value that is the same in every thread.
+    fn is_intended(&self, earlier: ThreadAccess, later: ThreadAccess) -> bool {
+        let first = self.program.site(earlier.site as usize);
+        let second = self.program.site(later.site as usize);
+        if earlier.site == later.site && first.op.is_uniform {
+            return true;
+        }
+
+        let both = [first.access, second.access];
+        let are_atomic = both.iter().all(|access| access.action.is_atomic());
+        let are_volatile_or_atomic = both
+            .iter()
+            .all(|access| access.is_volatile || access.action.is_atomic());
+        let are_writes = both.iter().all(|access| access.action != Action::Load);
+        let are_in_one_warp = earlier.warp() == later.warp();
+        are_atomic
+            || (are_volatile_or_atomic && (self.program.polls || are_writes || are_in_one_warp))
+    }
+}
+
+fn join(clock: &mut VectorClock, other: &VectorClock) {
+    for (own, &others) in clock.iter_mut().zip(other) {
+        *own = others.max(*own);
+    }
 }

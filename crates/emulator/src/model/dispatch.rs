@@ -1,52 +1,85 @@
-//! When the last block ends, if each goes in order to the place that is free first.
+//! Finds when the last block ends, if each block in turn goes to the slot that is free first.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// With more rounds than this, the last one's raggedness no longer matters.
-const MOST_ROUNDS: f64 = 32.0;
+/// With more waves than this, it no longer matters how full the last wave is.
+const MAX_SIMULATED_WAVES: f64 = 32.0;
 
-/// `runs` are counts of blocks, which may be fractions, with the time that each of them takes.
-pub fn finish_time(runs: impl Iterator<Item = (f64, f64)> + Clone, places: u64) -> f64 {
-    let (blocks, total, longest) = runs.clone().fold(
-        (0.0, 0.0, 0.0),
-        |(blocks, total, longest): (f64, f64, f64), (count, time)| {
-            (blocks + count, total + count * time, longest.max(time))
-        },
-    );
-    if blocks > MOST_ROUNDS * places as f64 {
-        return longest.max(total / places as f64 + total / blocks / 2.0);
+/// Consecutive blocks that each take the same time.
+#[derive(Clone, Copy)]
+pub struct Batch {
+    /// This is a sample's weight, and so may be a fraction.
+    pub blocks: f64,
+    pub time_each: f64,
+}
+
+impl Batch {
+    pub fn total_time(self) -> f64 {
+        self.blocks * self.time_each
     }
-    // The bits of floats that are not negative sort as the floats do.
-    let mut free_at: BinaryHeap<_> = (0..places).map(|_| Reverse(0)).collect();
-    let mut owed = 0.5;
-    for (count, time) in runs {
-        owed += count;
-        while owed >= 1.0
-            && let Some(mut first) = free_at.peek_mut()
+}
+
+/// `slots` is the number of blocks that can run at once.
+pub fn finish_time(batches: impl Iterator<Item = Batch> + Clone, slots: u64) -> f64 {
+    let mut blocks = 0.0;
+    let mut total_time = 0.0;
+    let mut longest: f64 = 0.0;
+    for batch in batches.clone() {
+        blocks += batch.blocks;
+        total_time += batch.total_time();
+        longest = longest.max(batch.time_each);
+    }
+
+    if blocks > MAX_SIMULATED_WAVES * slots as f64 {
+        let half_a_block = total_time / blocks / 2.0;
+        return longest.max(total_time / slots as f64 + half_a_block);
+    }
+    longest.max(simulate(batches, slots))
+}
+
+fn simulate(batches: impl Iterator<Item = Batch>, slots: u64) -> f64 {
+    // The heap holds the bits of the times, which sort as the times do because none is negative.
+    let mut free_at: BinaryHeap<Reverse<u64>> = (0..slots).map(|_| Reverse(0)).collect();
+    // Starting from a half rounds the fractional counts to the nearest whole block.
+    let mut undispatched = 0.5;
+    for batch in batches {
+        undispatched += batch.blocks;
+        while undispatched >= 1.0
+            && let Some(mut earliest) = free_at.peek_mut()
         {
-            *first = Reverse((f64::from_bits(first.0) + time).to_bits());
-            owed -= 1.0;
+            let Reverse(start_bits) = *earliest;
+            let end = f64::from_bits(start_bits) + batch.time_each;
+            *earliest = Reverse(end.to_bits());
+            undispatched -= 1.0;
         }
     }
     free_at
         .into_iter()
         .map(|Reverse(bits)| f64::from_bits(bits))
-        .fold(longest, f64::max)
+        .fold(0.0, f64::max)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn batch(blocks: f64, time_each: f64) -> Batch {
+        Batch { blocks, time_each }
+    }
+
+    fn on_132_slots(batches: &[Batch]) -> f64 {
+        finish_time(batches.iter().copied(), 132)
+    }
+
     #[test]
     fn one_block_too_many_takes_a_whole_wave() {
-        let time = |runs: &[(f64, f64)]| finish_time(runs.iter().copied(), 132);
+        assert_eq!(on_132_slots(&[batch(132.0, 10.0)]), 10.0);
+        assert_eq!(on_132_slots(&[batch(66.5, 10.0), batch(66.5, 10.0)]), 20.0);
         assert_eq!(
-            [time(&[(132.0, 10.0)]), time(&[(66.5, 10.0), (66.5, 10.0)])],
-            [10.0, 20.0]
+            on_132_slots(&[batch(7.0, 1000.0), batch(249.0, 1.0)]),
+            1000.0
         );
-        assert_eq!(time(&[(7.0, 1000.0), (249.0, 1.0)]), 1000.0);
-        assert_eq!(time(&[(132_000.0, 10.0)]), 10_005.0);
+        assert_eq!(on_132_slots(&[batch(132_000.0, 10.0)]), 10_005.0);
     }
 }

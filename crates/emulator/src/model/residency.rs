@@ -1,84 +1,106 @@
-//! What earlier calls, and the flush before them, have left in L2.
+//! Tracks what earlier calls, and the flush before them, have left in L2.
 
 use warpfleet_model::Cache;
 
 use crate::meter::Span;
 use crate::profile::Hardware;
 
-/// Replacement is not quite by age, so a sweep keeps some hits up to this multiple of the cache's size.
-const LAST_HITS: f64 = 1.3;
+/// Replacement is not quite by age, so a sweep still has some hits up to this multiple of the
+/// cache's size.
+const LAST_HITS_AT: f64 = 1.3;
 
 pub struct Residency {
-    /// Latest first.
-    held: Vec<Held>,
-    /// Writing a buffer is what makes L2 cold, so the cache starts out dirty.
+    /// The most recently used region comes first.
+    regions: Vec<ResidentRegion>,
+    /// L2 is made cold by writing a buffer, so it starts out with this many dirty bytes.
     flushed_bytes: f64,
 }
 
+/// What the latest call to use a region has left of it in L2.
 #[derive(Clone, Copy)]
-pub struct Held {
+pub struct ResidentRegion {
     pub region: usize,
     pub span: Span,
-    /// What the call touched, the room that this takes, and the share of it that is still there.
+    /// The distinct bytes that the call touched.
     pub footprint: f64,
-    pub room: f64,
+    /// The room that the footprint takes in L2.
+    pub occupied_bytes: f64,
+    /// The share of the footprint that is still there.
+    pub surviving_share: f64,
+    pub dirty_bytes: f64,
+}
+
+/// What a call finds of one region in L2 when it starts.
+#[derive(Default)]
+pub struct Warmth {
+    /// The share of the call's footprint that is there already.
     pub share: f64,
     pub dirty_bytes: f64,
 }
 
-/// The share of a line's chance to be there after so many bytes have been swept.
-pub fn surviving(bytes: f64, hardware: &Hardware) -> f64 {
-    let near = hardware.l2.as_ref().map_or(0.0, |l2| l2.near_bytes as f64);
-    let last = LAST_HITS * near.max(hardware.device.l2_bytes as f64);
-    1.0 - ((bytes - near) / (last - near).max(1.0))
-        .clamp(0.0, 1.0)
-        .sqrt()
+/// The chance that a line is still in L2 after a sweep over `swept_bytes` bytes.
+pub fn survival_rate(swept_bytes: f64, hardware: &Hardware) -> f64 {
+    let all_survive = hardware.l2.as_ref().map_or(0.0, |l2| l2.near_bytes as f64);
+    let none_survive = LAST_HITS_AT * all_survive.max(hardware.device.l2_bytes as f64);
+    let overflow = (swept_bytes - all_survive) / (none_survive - all_survive).max(1.0);
+    1.0 - overflow.clamp(0.0, 1.0).sqrt()
 }
 
 impl Residency {
     pub fn new(cache: Cache, hardware: &Hardware) -> Self {
-        let l2 = hardware.l2.as_ref().filter(|_| cache == Cache::Cold);
+        let flushed_bytes = match &hardware.l2 {
+            Some(l2) if cache == Cache::Cold => l2.near_bytes as f64,
+            _ => 0.0,
+        };
         Self {
-            held: Vec::new(),
-            flushed_bytes: l2.map_or(0.0, |l2| l2.near_bytes as f64),
+            regions: Vec::new(),
+            flushed_bytes,
         }
     }
 
-    /// How much of a footprint within `span` is there already, and how many of the region's bytes are dirty.
-    pub fn share_of(&self, region: usize, span: Span, footprint: f64) -> (f64, f64) {
-        let Some(held) = self.held.iter().find(|held| held.region == region) else {
-            return (0.0, 0.0);
+    /// What L2 holds for a call that touches `footprint` bytes of `region`, spread over `span`.
+    pub fn warmth(&self, region: usize, span: Span, footprint: f64) -> Warmth {
+        let Some(resident) = self
+            .regions
+            .iter()
+            .find(|resident| resident.region == region)
+        else {
+            return Warmth::default();
         };
-        let common = held.span.common_bytes(span);
-        let covered =
-            (common / span.bytes()).min(held.footprint * common / held.span.bytes() / footprint);
-        (held.share * covered, held.dirty_bytes)
+        let common_bytes = resident.span.intersection(span).bytes();
+        let resident_common_bytes = resident.footprint * common_bytes / resident.span.bytes();
+        let covered = (common_bytes / span.bytes()).min(resident_common_bytes / footprint);
+        Warmth {
+            share: resident.surviving_share * covered,
+            dirty_bytes: resident.dirty_bytes,
+        }
     }
 
-    /// For each byte that a call reads from DRAM, the bytes of the flush that have to be written back.
+    /// Lets a call that moves `moved_bytes` displace some of the flush's dirty lines. Returns the
+    /// bytes that have to be written back for each byte that the call moves.
     pub fn displace_flush(&mut self, moved_bytes: f64, hardware: &Hardware) -> f64 {
-        let displaced = -self.flushed_bytes
-            * libm::expm1(-moved_bytes / (hardware.device.l2_bytes as f64).max(1.0));
+        let cache_bytes = (hardware.device.l2_bytes as f64).max(1.0);
+        let displaced = -self.flushed_bytes * libm::expm1(-moved_bytes / cache_bytes);
         self.flushed_bytes -= displaced;
         displaced / moved_bytes.max(1.0)
     }
 
-    pub fn update(&mut self, mut touched: Vec<Held>, hardware: &Hardware) {
-        let mut since: f64 = touched.iter().map(|held| held.room).sum();
-        touched
-            .iter_mut()
-            .for_each(|held| held.share = surviving(since, hardware));
-        let earlier = self
-            .held
-            .iter()
-            .filter(|held| touched.iter().all(|other| other.region != held.region));
-        let earlier = Vec::from_iter(earlier.map(|held| {
-            since += held.room;
-            Held {
-                share: held.share.min(surviving(since, hardware)),
-                ..*held
-            }
-        }));
-        self.held = [touched, earlier].concat();
+    /// Puts the regions that a call has touched in front, and ages the others.
+    pub fn update(&mut self, mut touched: Vec<ResidentRegion>, hardware: &Hardware) {
+        let mut swept_bytes: f64 = touched.iter().map(|region| region.occupied_bytes).sum();
+        for region in &mut touched {
+            region.surviving_share = survival_rate(swept_bytes, hardware);
+        }
+
+        self.regions
+            .retain(|old| touched.iter().all(|new| new.region != old.region));
+        for old in &mut self.regions {
+            swept_bytes += old.occupied_bytes;
+            old.surviving_share = old
+                .surviving_share
+                .min(survival_rate(swept_bytes, hardware));
+        }
+        touched.append(&mut self.regions);
+        self.regions = touched;
     }
 }

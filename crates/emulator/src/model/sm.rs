@@ -1,20 +1,51 @@
-//! How long instructions and their events keep each part of an SM busy.
+//! Finds how long instructions and their events keep each resource of an SM busy.
 
 use strum::{EnumCount, VariantArray};
 
 use super::{Resource, SmResource};
-use crate::meter::{Event, TICKS_PER_CYCLE, Tally, machine_cost};
+use crate::ir::{Collective, Kind, Op, Pipe};
+use crate::meter::{Event, EventCounts, TICKS_PER_CYCLE};
 use crate::profile::Hardware;
-use crate::program::{Collective, Kind, Op, Pipe};
 
+/// The busy cycles of each resource that an SM has for itself.
+#[derive(Clone, Copy, Default)]
+pub struct SmCycles {
+    /// These are in the order of `Resource::per_sm`.
+    cycles: [f64; Resource::PER_SM_COUNT],
+}
+
+impl SmCycles {
+    pub fn by_resource(self) -> impl Iterator<Item = (Resource, f64)> {
+        Resource::per_sm().zip(self.cycles)
+    }
+
+    /// Returns `None` for a resource that does not belong to an SM.
+    pub fn get(&self, resource: Resource) -> Option<f64> {
+        let index = Resource::per_sm().position(|own| own == resource)?;
+        Some(self.cycles[index])
+    }
+
+    pub fn of_busiest_resource(&self) -> f64 {
+        self.cycles.into_iter().fold(0.0, f64::max)
+    }
+
+    pub fn add_weighted(&mut self, other: &Self, weight: f64) {
+        for (total, cycles) in self.cycles.iter_mut().zip(other.cycles) {
+            *total += weight * cycles;
+        }
+    }
+}
+
+/// The instructions and the events that an SM has to process.
 #[derive(Default)]
 pub struct SmDemand {
-    pub events: Tally<f64>,
-    by_pipe: [f64; Pipe::COUNT],
-    /// Of the load/store unit.
+    pub events: EventCounts<f64>,
+    instructions_by_pipe: [f64; Pipe::COUNT],
+    /// The cycles for which shuffles and barriers hold the load/store unit.
     exchange_cycles: f64,
 }
 
+/// How long `op` holds the load/store unit, if it is a shuffle and the card has shuffles.
 pub fn shuffle_cycles(op: &Op, hardware: &Hardware) -> Option<f64> {
     let Kind::Collective(Collective::Shuffle {
         has_two_register_operands,
@@ -24,79 +55,92 @@ pub fn shuffle_cycles(op: &Op, hardware: &Hardware) -> Option<f64> {
         return None;
     };
     let shuffle = hardware.shuffle.as_ref()?;
-    Some(if has_two_register_operands {
-        shuffle.two_register_cycles
+    if has_two_register_operands {
+        Some(shuffle.two_register_cycles)
     } else {
-        shuffle.cycles
-    })
+        Some(shuffle.cycles)
+    }
 }
 
 impl SmDemand {
-    pub fn add(&mut self, op: &Op, count: f64, hardware: &Hardware) {
-        let cost = machine_cost(op, hardware);
-        Pipe::VARIANTS
-            .iter()
-            .for_each(|&pipe| self.by_pipe[pipe as usize] += count * cost.on(pipe));
-        let barrier = if matches!(op.kind, Kind::Barrier(_)) {
-            hardware.shared.least_cycles
-        } else {
-            0.0
-        };
-        self.exchange_cycles += count * shuffle_cycles(op, hardware).unwrap_or(barrier);
+    pub fn add_op(&mut self, op: &Op, executions: f64, hardware: &Hardware) {
+        let cost = hardware.cost_of(op);
+        for &pipe in Pipe::VARIANTS {
+            self.instructions_by_pipe[pipe as usize] += executions * cost.on(pipe);
+        }
+        if let Some(cycles) = shuffle_cycles(op, hardware) {
+            self.exchange_cycles += executions * cycles;
+        } else if matches!(op.kind, Kind::Barrier(_)) {
+            self.exchange_cycles += executions * hardware.shared.least_cycles;
+        }
+    }
+
+    pub fn add_spills(&mut self, spills: &EventCounts<f64>) {
+        self.events.add_weighted(spills, 1.0);
+        let instructions = spills[Event::LocalLoadRequests] + spills[Event::LocalStoreRequests];
+        self.instructions_by_pipe[Pipe::IssueOnly as usize] += instructions;
     }
 
     pub fn instructions(&self) -> f64 {
-        self.by_pipe.iter().sum()
+        self.instructions_by_pipe.iter().sum()
     }
 
-    pub fn add_spills(&mut self, spills: &Tally<f64>) {
-        self.events.add_scaled(spills, 1.0);
-        self.by_pipe[Pipe::IssueOnly as usize] +=
-            spills[Event::LocalLoadRequests] + spills[Event::LocalStoreRequests];
-    }
-
-    /// In the order of `Resource::in_an_sm`.
-    pub fn cycles(&self, hardware: &Hardware) -> [f64; Resource::IN_AN_SM] {
-        let (events, sm) = (&self.events, &hardware.sm);
-        let translation_cycles = hardware
-            .translation
-            .as_ref()
-            .map_or(0.0, |translation| translation.miss_cycles);
-        let on =
-            |pipe| self.by_pipe[pipe as usize] * sm.results_per_clock.cycles_per_instruction(pipe);
-        let mut cycles = [0.0; _];
-        for (cycles, resource) in cycles.iter_mut().zip(Resource::in_an_sm()) {
-            *cycles = match resource {
-                Resource::Pipe(Pipe::Add) => 0.0,
-                Resource::Pipe(Pipe::Integer) if hardware.device.compute_capability.major >= 7 => {
-                    on(Pipe::Integer)
-                        .max((on(Pipe::Integer) + on(Pipe::Add) + on(Pipe::Multiply)) / 2.0)
-                }
-                Resource::Pipe(Pipe::Integer) => on(Pipe::Integer) + on(Pipe::Add),
-                Resource::Pipe(pipe) => on(pipe),
-                Resource::Sm(SmResource::Issue) => {
-                    let more = self.by_pipe[Pipe::Double as usize] * (sm.double_issue_slots - 1.0);
-                    (self.instructions() + more) / sm.issue_per_clock
-                        + events[Event::Replays] * sm.replay_cycles
-                }
-                Resource::Sm(SmResource::LoadStore) => {
-                    events[Event::LoadStoreTicks] / TICKS_PER_CYCLE + self.exchange_cycles
-                }
-                Resource::Sm(SmResource::ConstantCache) => {
-                    events[Event::ConstantAddresses] * sm.constant_cycles_per_address
-                }
-                Resource::Sm(SmResource::LinkOut) => {
-                    events[Event::PacketsOut] / hardware.link.packets_out_per_clock
-                }
-                Resource::Sm(SmResource::LinkIn) => {
-                    events[Event::SectorsIn] / hardware.link.sectors_in_per_clock
-                }
-                Resource::Sm(SmResource::Translation) => {
-                    events[Event::TranslationMisses] * translation_cycles
-                }
-                _ => 0.0,
-            };
+    pub fn cycles(&self, hardware: &Hardware) -> SmCycles {
+        let mut result = SmCycles::default();
+        for (cycles, resource) in result.cycles.iter_mut().zip(Resource::per_sm()) {
+            match resource {
+                Resource::Sm(unit) => *cycles = self.unit_cycles(unit, hardware),
+                Resource::Pipe(pipe) => *cycles = self.pipe_cycles(pipe, hardware),
+                _ => {}
+            }
         }
-        cycles
+        result
+    }
+
+    fn unit_cycles(&self, unit: SmResource, hardware: &Hardware) -> f64 {
+        let events = &self.events;
+        let sm = &hardware.sm;
+        match unit {
+            SmResource::Issue => {
+                let doubles = self.instructions_by_pipe[Pipe::Double as usize];
+                let slots = self.instructions() + doubles * (sm.double_issue_slots - 1.0);
+                slots / sm.issue_per_clock + events[Event::Replays] * sm.replay_cycles
+            }
+            SmResource::LoadStore => {
+                events[Event::LoadStoreTicks] / TICKS_PER_CYCLE + self.exchange_cycles
+            }
+            SmResource::ConstantCache => {
+                events[Event::ConstantAddresses] * sm.constant_cycles_per_address
+            }
+            SmResource::LinkOut => events[Event::PacketsOut] / hardware.link.packets_out_per_clock,
+            SmResource::LinkIn => events[Event::SectorsIn] / hardware.link.sectors_in_per_clock,
+            SmResource::Translation => match &hardware.translation {
+                Some(translation) => events[Event::TranslationMisses] * translation.miss_cycles,
+                None => 0.0,
+            },
+        }
+    }
+
+    /// Additions have no pipe of their own, and are charged to the integer pipe.
+    fn pipe_cycles(&self, pipe: Pipe, hardware: &Hardware) -> f64 {
+        match pipe {
+            Pipe::Add => 0.0,
+            Pipe::Integer => {
+                let integer = self.own_cycles(Pipe::Integer, hardware);
+                let with_additions = integer + self.own_cycles(Pipe::Add, hardware);
+                if hardware.device.compute_capability.major < 7 {
+                    return with_additions;
+                }
+                // From Volta on, the additions are balanced between this pipe and the multiplier.
+                let on_both = with_additions + self.own_cycles(Pipe::Multiply, hardware);
+                integer.max(on_both / 2.0)
+            }
+            _ => self.own_cycles(pipe, hardware),
+        }
+    }
+
+    fn own_cycles(&self, pipe: Pipe, hardware: &Hardware) -> f64 {
+        let cycles_each = hardware.sm.results_per_clock.cycles_per_instruction(pipe);
+        self.instructions_by_pipe[pipe as usize] * cycles_each
     }
 }

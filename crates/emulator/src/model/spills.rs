@@ -1,32 +1,51 @@
-//! Spills are in no PTX. Their instructions are taken to be spread over the kernel's code, half as densely in loops.
+//! Estimates the events that register spills cause.
+//!
+//! Spills appear in no PTX. Their instructions are assumed to be spread over the kernel's code, and
+//! to be half as dense in loops.
 
-use super::Placement;
-use crate::meter::{Event, L2_TICKS_PER_CYCLE, TICKS_PER_CYCLE, Tally};
+use crate::lanes::WARP_SIZE;
+use crate::meter::{Event, EventCounts, L2_TICKS_PER_CYCLE, TICKS_PER_CYCLE};
+use crate::placement::Placement;
 use crate::profile::{Hardware, Holds};
 
-/// The events of the spills in a block whose warps each execute `passes` times as many instructions as the code has.
-pub fn events(passes: f64, placement: &Placement, hardware: &Hardware) -> Tally<f64> {
-    let (mut events, l1) = (Tally::<f64>::default(), &hardware.l1);
-    // There are about as many loads as stores, and each slot is stored to about twice.
-    let in_code = f64::from(placement.spilled_bytes) / 4.0;
-    let stores = in_code * passes.min(passes.midpoint(1.0)) * placement.warps as f64;
-    let resident = f64::from(placement.spilled_bytes) / 2.0
-        * (32 * placement.warps * placement.blocks_on_an_sm) as f64;
-    let hit_rate = if l1.holds == Holds::Nothing {
-        0.0
-    } else {
-        (f64::from(l1.bytes) / resident.max(1.0)).min(1.0)
-    };
-    let misses = stores * (1.0 - hit_rate);
+/// A warp spills one word for each lane, which makes one line.
+const SECTORS_PER_SPILL: u64 = 4;
+
+/// The spills' events in one block. Each of the block's warps executes `code_passes` times as many
+/// instructions as the code has.
+pub fn events(code_passes: f64, placement: &Placement, hardware: &Hardware) -> EventCounts<f64> {
+    let stores_in_code = f64::from(placement.spilled_bytes) / 4.0;
+    let executions_each = code_passes.min(code_passes.midpoint(1.0));
+    let stores = stores_in_code * executions_each * placement.warps_per_block as f64;
+    // There are about as many loads as stores.
+    let loads = stores;
+    let misses = loads * (1.0 - l1_hit_rate(placement, hardware));
+    let sectors = SECTORS_PER_SPILL as f64;
+
+    let mut events = EventCounts::default();
     events[Event::LocalStoreRequests] = stores;
-    events[Event::LocalLoadRequests] = stores;
-    events[Event::LoadStoreTicks] = 2.0 * stores * hardware.shared.least_cycles * TICKS_PER_CYCLE;
-    events[Event::PacketsOut] = 5.0 * stores + misses;
-    events[Event::SectorsIn] = 4.0 * misses;
-    events[Event::L2Sectors] = 4.0 * (stores + misses);
+    events[Event::LocalLoadRequests] = loads;
+    events[Event::LoadStoreTicks] =
+        (stores + loads) * hardware.shared.least_cycles * TICKS_PER_CYCLE;
+    events[Event::PacketsOut] = (1.0 + sectors) * stores + misses;
+    events[Event::SectorsIn] = sectors * misses;
+    events[Event::L2Sectors] = sectors * (stores + misses);
     if let Some(l2) = &hardware.l2 {
-        events[Event::L2Ticks] =
-            (stores * l2.store_cycles(4) + misses * l2.load_cycles(4)) * L2_TICKS_PER_CYCLE;
+        let cycles = stores * l2.store_cycles(SECTORS_PER_SPILL)
+            + misses * l2.load_cycles(SECTORS_PER_SPILL);
+        events[Event::L2Ticks] = cycles * L2_TICKS_PER_CYCLE;
     }
     events
+}
+
+fn l1_hit_rate(placement: &Placement, hardware: &Hardware) -> f64 {
+    if hardware.l1.holds == Holds::Nothing {
+        return 0.0;
+    }
+    // The code stores to each spill slot about twice.
+    let bytes_per_thread = f64::from(placement.spilled_bytes) / 2.0;
+    let resident_threads =
+        WARP_SIZE as u64 * placement.warps_per_block * placement.resident_blocks_per_sm;
+    let resident_bytes = bytes_per_thread * resident_threads as f64;
+    (f64::from(hardware.l1.bytes) / resident_bytes.max(1.0)).min(1.0)
 }

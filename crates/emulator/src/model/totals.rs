@@ -1,42 +1,76 @@
-//! Sums the records of blocks, each weighted by the blocks that it stands for.
+//! Sums the records of a call's blocks, each weighted by the number of blocks that it stands for.
 
-use super::sm::SmDemand;
-use super::{Placement, Resource, spills};
-use crate::meter::{BlockRecord, Event, Probe, Tally, Time, Traffic, machine_cost};
+use super::sm::{SmCycles, SmDemand};
+use super::spills;
+use crate::ir::{Collective, Kind, Op};
+use crate::meter::{BlockRecord, Event, EventCounts, Probe, Time, Traffic};
+use crate::placement::Placement;
 use crate::profile::Hardware;
-use crate::program::{Collective, Kind, Op, Program};
+use crate::program::Program;
 
-/// Further blocks are averaged into the last run.
+/// Once there are more runs than this, further blocks are averaged into the last run.
 const MAX_RUNS: usize = 1 << 16;
+/// A block that is busy for less than this share of the busiest block's time has no real work.
+const IDLE_SHARE: f64 = 0.01;
 
-/// Blocks that follow each other and cost the same.
+/// Consecutive blocks that cost the same.
 #[derive(Clone, Copy)]
-pub struct Run {
-    pub count: f64,
-    /// Of the SM's resource that each needs most.
+pub struct BlockRun {
+    pub blocks: f64,
+    /// How long each block keeps busy the resource of its SM that it needs most.
     pub busy_cycles: f64,
+    /// When each block would end if it had its SM to itself.
     pub end: Time,
 }
 
-/// A whole call's counts, by instruction.
+impl BlockRun {
+    /// Adds the blocks of `other`, and takes the weighted mean of the times.
+    fn absorb(&mut self, other: Self) {
+        self.blocks += other.blocks;
+        let blocks = self.blocks;
+        self.busy_cycles += (other.busy_cycles - self.busy_cycles) * other.blocks / blocks;
+        self.end = self.end.zip_with(other.end, |own, others| {
+            own + (others - own) * other.blocks / blocks
+        });
+    }
+}
+
+/// The addresses of block 0 and of its two neighbours in the grid.
+#[derive(Default)]
+pub struct Probes {
+    pub first: Option<Probe>,
+    pub next_column: Option<Probe>,
+    pub next_row: Option<Probe>,
+}
+
+impl Probes {
+    pub fn iter(&self) -> impl Iterator<Item = &Probe> {
+        [&self.first, &self.next_column, &self.next_row]
+            .into_iter()
+            .flatten()
+    }
+}
+
+/// A whole call's counts.
 pub struct Totals<'a> {
     pub program: &'a Program,
     hardware: &'a Hardware,
     pub placement: Placement,
-    /// For each operation, by how many warps.
-    pub executed: Vec<f64>,
-    /// Machine instructions in the records, without their weights.
+    /// For each operation, how often a warp executes it.
+    pub executions: Vec<f64>,
+    /// The machine instructions in the records themselves, without their weights.
     pub recorded_instructions: f64,
-    pub sites: Vec<Tally<f64>>,
-    pub spills: Tally<f64>,
-    /// Machine instructions in the code.
+    /// The events at each access site.
+    pub sites: Vec<EventCounts<f64>>,
+    spills: EventCounts<f64>,
+    /// The machine instructions in the kernel's code.
     code_size: f64,
+    /// The traffic with each region of global memory, and last with local memory.
     pub regions: Vec<Traffic>,
-    pub blocks: Vec<Run>,
-    /// Over all SMs, in the order of `Resource::in_an_sm`.
-    pub sm_cycles: [f64; Resource::IN_AN_SM],
-    /// In the order of `Placement::probed_blocks`.
-    pub probes: [Option<Probe>; 3],
+    pub block_runs: Vec<BlockRun>,
+    /// The busy cycles of all SMs together.
+    pub sm_cycles: SmCycles,
+    pub probes: Probes,
 }
 
 impl<'a> Totals<'a> {
@@ -45,139 +79,127 @@ impl<'a> Totals<'a> {
             program,
             hardware,
             placement,
-            executed: vec![0.0; program.ops.len()],
-            sites: vec![Tally::default(); program.sites.len()],
+            executions: vec![0.0; program.ops.len()],
             recorded_instructions: 0.0,
-            spills: Tally::default(),
+            sites: vec![EventCounts::default(); program.site_count()],
+            spills: EventCounts::default(),
             code_size: program
                 .ops
                 .iter()
-                .map(|op| machine_cost(op, hardware).instructions())
+                .map(|op| hardware.cost_of(op).instructions())
                 .sum(),
             regions: Vec::new(),
-            blocks: Vec::new(),
-            sm_cycles: [0.0; _],
-            probes: [None, None, None],
+            block_runs: Vec::new(),
+            sm_cycles: SmCycles::default(),
+            probes: Probes::default(),
         }
     }
 
-    /// Blocks must come in the order of their indices.
-    pub fn add(&mut self, index: u64, record: BlockRecord, weight: f64) {
-        self.executed
-            .iter_mut()
-            .zip(&record.executed)
-            .for_each(|(total, &count)| *total += weight * count as f64);
-        self.sites
-            .iter_mut()
-            .zip(&record.sites)
-            .for_each(|(total, site)| total.add(site, weight));
-        self.regions
-            .resize(record.regions.len(), Traffic::default());
-        self.regions
-            .iter_mut()
-            .zip(&record.regions)
-            .for_each(|(total, region)| total.add(region, weight));
+    /// Blocks must be added in the order of their indices.
+    pub fn add_block(&mut self, index: u64, record: BlockRecord, weight: f64) {
+        self.add_counts(&record, weight);
 
         let mut demand = self.demand_of(&record);
         self.recorded_instructions += demand.instructions();
         if self.placement.spilled_bytes > 0 {
-            let passes = demand.instructions() / self.placement.warps as f64 / self.code_size;
-            let spills = spills::events(passes, &self.placement, self.hardware);
+            let instructions_per_warp =
+                demand.instructions() / self.placement.warps_per_block as f64;
+            let code_passes = instructions_per_warp / self.code_size;
+            let spills = spills::events(code_passes, &self.placement, self.hardware);
             demand.add_spills(&spills);
-            self.spills.add_scaled(&spills, weight);
+            self.spills.add_weighted(&spills, weight);
         }
         let cycles = demand.cycles(self.hardware);
-        self.sm_cycles
-            .iter_mut()
-            .zip(cycles)
-            .for_each(|(total, cycles)| *total += weight * cycles);
-        let run = Run {
-            count: weight,
-            busy_cycles: cycles.into_iter().fold(0.0, f64::max),
+        self.sm_cycles.add_weighted(&cycles, weight);
+
+        let run = BlockRun {
+            blocks: weight,
+            busy_cycles: cycles.of_busiest_resource(),
             end: record.end,
         };
-        match self.blocks.get_mut(MAX_RUNS) {
+        match self.block_runs.get_mut(MAX_RUNS) {
             Some(last) => last.absorb(run),
-            None => self.blocks.push(run),
+            None => self.block_runs.push(run),
         }
-        if let Some(position) = self
-            .placement
-            .probed_blocks()
-            .iter()
-            .position(|&block| block == Some(index))
-        {
-            self.probes[position] = record.probe;
+
+        let probed = self.placement.probed_blocks();
+        if index == 0 {
+            self.probes.first = record.probe;
+        } else if probed.next_column == Some(index) {
+            self.probes.next_column = record.probe;
+        } else if probed.next_row == Some(index) {
+            self.probes.next_row = record.probe;
         }
     }
 
-    pub fn count(&self, event: Event) -> f64 {
-        self.spills[event] + self.sites.iter().map(|site| site[event]).sum::<f64>()
-    }
-
-    pub fn is_sample(&self) -> bool {
-        self.blocks.iter().any(|run| run.count != 1.0)
-    }
-
-    /// Without those that end almost at once, as in a grid that is larger than its work.
-    pub fn blocks_with_work(&self) -> u64 {
-        let busiest = self
-            .blocks
-            .iter()
-            .map(|run| run.busy_cycles)
-            .fold(0.0, f64::max);
-        self.blocks
-            .iter()
-            .filter(|run| run.busy_cycles >= 0.01 * busiest)
-            .map(|run| run.count)
-            .sum::<f64>()
-            .round() as u64
-    }
-
-    /// Machine instructions, counted once for each warp.
-    pub fn instructions(&self) -> f64 {
-        let spills = self.spills[Event::LocalLoadRequests] + self.spills[Event::LocalStoreRequests];
-        spills + self.over_ops(|op| machine_cost(op, self.hardware).instructions())
-    }
-
-    pub fn shuffles(&self) -> f64 {
-        self.over_ops(|op| matches!(op.kind, Kind::Collective(Collective::Shuffle { .. })).into())
-    }
-
-    fn over_ops(&self, each: impl Fn(&Op) -> f64) -> f64 {
-        self.program
-            .ops
-            .iter()
-            .zip(&self.executed)
-            .map(|(op, count)| count * each(op))
-            .sum()
+    fn add_counts(&mut self, record: &BlockRecord, weight: f64) {
+        for (total, &count) in self.executions.iter_mut().zip(&record.executions) {
+            *total += weight * count as f64;
+        }
+        for (total, events) in self.sites.iter_mut().zip(&record.sites) {
+            total.add_weighted(&events.to_floats(), weight);
+        }
+        self.regions
+            .resize(record.regions.len(), Traffic::default());
+        for (total, traffic) in self.regions.iter_mut().zip(&record.regions) {
+            total.add_block(traffic, weight);
+        }
     }
 
     fn demand_of(&self, record: &BlockRecord) -> SmDemand {
         let mut demand = SmDemand::default();
-        record
-            .sites
-            .iter()
-            .for_each(|site| demand.events.add(site, 1.0));
-        for (op, &count) in self
-            .program
-            .ops
-            .iter()
-            .zip(&record.executed)
-            .filter(|&(_, &count)| count > 0)
-        {
-            demand.add(op, count as f64, self.hardware);
+        for events in &record.sites {
+            demand.events.add_weighted(&events.to_floats(), 1.0);
+        }
+        for (op, &executions) in self.program.ops.iter().zip(&record.executions) {
+            if executions > 0 {
+                demand.add_op(op, executions as f64, self.hardware);
+            }
         }
         demand
     }
-}
 
-impl Run {
-    fn absorb(&mut self, other: Self) {
-        self.count += other.count;
-        let mix = |own: &mut f64, others: f64| *own += (others - *own) * other.count / self.count;
-        mix(&mut self.busy_cycles, other.busy_cycles);
-        mix(&mut self.end.on_chip, other.end.on_chip);
-        mix(&mut self.end.if_hits, other.end.if_hits);
-        mix(&mut self.end.if_misses, other.end.if_misses);
+    /// The total of one event over all sites and spills.
+    pub fn count(&self, event: Event) -> f64 {
+        let at_sites: f64 = self.sites.iter().map(|events| events[event]).sum();
+        self.spills[event] + at_sites
+    }
+
+    pub fn is_sample(&self) -> bool {
+        self.block_runs.iter().any(|run| run.blocks != 1.0)
+    }
+
+    pub fn block_count(&self) -> f64 {
+        self.block_runs.iter().map(|run| run.blocks).sum()
+    }
+
+    /// Leaves out the blocks that end almost at once, as in a grid that is larger than its work.
+    pub fn blocks_with_work(&self) -> u64 {
+        let runs = self.block_runs.iter();
+        let busiest = runs.clone().map(|run| run.busy_cycles).fold(0.0, f64::max);
+        let with_work: f64 = runs
+            .filter(|run| run.busy_cycles >= IDLE_SHARE * busiest)
+            .map(|run| run.blocks)
+            .sum();
+        with_work.round() as u64
+    }
+
+    /// The machine instructions that the call executes, counted once for each warp.
+    pub fn instructions(&self) -> f64 {
+        let spills = self.spills[Event::LocalLoadRequests] + self.spills[Event::LocalStoreRequests];
+        spills + self.sum_over_executions(|op| self.hardware.cost_of(op).instructions())
+    }
+
+    pub fn shuffles(&self) -> f64 {
+        self.sum_over_executions(|op| match op.kind {
+            Kind::Collective(Collective::Shuffle { .. }) => 1.0,
+            _ => 0.0,
+        })
+    }
+
+    fn sum_over_executions(&self, per_execution: impl Fn(&Op) -> f64) -> f64 {
+        let ops = self.program.ops.iter().zip(&self.executions);
+        ops.map(|(op, executions)| executions * per_execution(op))
+            .sum()
     }
 }

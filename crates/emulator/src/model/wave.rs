@@ -1,134 +1,298 @@
-//! What memory sees when a wave of blocks executes one instruction together: pages, partitions and hot spots.
+//! Finds what memory sees when a wave of blocks executes one instruction together: which DRAM pages
+//! it opens, how evenly it loads the partitions, and where its writes contend.
 //!
-//! The wave's addresses are the first block's, shifted for every other block as they are for its two neighbours.
+//! The wave's addresses are the first block's, shifted for every other block as they are for the
+//! first block's two neighbours.
 
 use super::Totals;
+use crate::address_space::region_at;
+use crate::ir::{Access, Action, Memory};
 use crate::lanes::lanes_of;
-use crate::machine::region_at;
-use crate::meter::{Event, FirstRequest, L2_TICKS_PER_CYCLE, Probe, Tally};
+use crate::meter::{Event, FirstRequest, L2_TICKS_PER_CYCLE, Probe};
 use crate::profile::Hardware;
-use crate::program::{Action, Memory};
 use crate::rules::{LINE_BYTES, SECTOR_BYTES};
 
-/// As many as a memory system keeps in flight, and can reorder.
-const MOST_SECTORS: usize = 8192;
-/// Instructions with a smaller share of the traffic are taken to stream.
-const LEAST_SHARE: f64 = 0.002;
+/// A memory system keeps about this many sectors in flight, and can reorder them.
+const MAX_SECTORS: usize = 8192;
+/// An instruction with a smaller share of the traffic than this is assumed to stream.
+const MIN_SHARE: f64 = 0.002;
+/// Addresses are a hot spot if each sector occurs this often on average.
+const HOT_SPOT_REPEATS: usize = 8;
 
-/// One memory instruction's.
+/// How one memory instruction uses DRAM and L2.
 #[derive(Clone, Copy, Debug)]
-pub struct Pattern {
+pub struct AccessPattern {
+    /// This is `None` if no probed block executed the instruction.
     pub region: Option<usize>,
-    /// Its addresses move by the same step from block to block.
+    /// The addresses move by the same step from block to block.
     pub is_regular: bool,
-    /// Sectors that it touches first.
-    pub touches: f64,
-    /// Its part of the bytes that DRAM moves.
-    pub bytes: f64,
-    /// The busiest partition's bytes over the mean; 1 if all are equally busy.
-    pub bus_load: f64,
-    /// The same for the pages that it opens.
-    pub page_load: f64,
+    /// The sectors that the instruction is the first in its block to touch.
+    pub first_touches: f64,
+    /// The instruction's part of the bytes that DRAM moves.
+    dram_bytes: f64,
+    /// The busiest partition's bytes over the mean, which is 1 if all are equally busy.
+    pub byte_imbalance: f64,
+    /// The same ratio for the pages that are opened.
+    page_imbalance: f64,
     pub pages_per_byte: f64,
-    /// What its writes take at the most contended word, or slice of L2.
+    /// The cycles that the writes take at the most contended word, or slice of L2.
     pub serial_cycles: f64,
 }
 
-pub fn patterns(totals: &Totals, hardware: &Hardware) -> Vec<Pattern> {
-    let (all_sectors, page_bytes) = (
-        totals.count(Event::L2Sectors).max(1.0),
-        hardware.dram.page_bytes,
-    );
-    let busy_blocks = totals.placement.wave.min(totals.blocks_with_work());
-    let openings = |pages: f64, lines: f64| pages + (lines - pages) * hardware.dram.open_page_cost;
-    let pattern = |(site, tally): (usize, &Tally<f64>)| {
-        let access = totals.program.site(site).1;
-        let first = totals
-            .probes
-            .iter()
-            .flatten()
-            .find_map(|probe| requests(probe, site).next());
-        let streaming = Pattern {
-            region: first.map(|(_, request)| region_at(request.address)),
-            is_regular: true,
-            touches: tally[Event::FirstTouches],
-            bytes: 0.0,
-            bus_load: 1.0,
-            page_load: 1.0,
-            pages_per_byte: openings(1.0, (page_bytes / LINE_BYTES) as f64) / page_bytes as f64,
-            serial_cycles: 0.0,
+impl AccessPattern {
+    /// The bytes that would take as long if they were spread evenly over the partitions.
+    pub fn effective_bytes(&self) -> f64 {
+        self.dram_bytes * self.byte_imbalance
+    }
+
+    /// The page openings that would take as long if they were spread evenly over the partitions.
+    pub fn effective_page_openings(&self) -> f64 {
+        self.dram_bytes * self.page_imbalance * self.pages_per_byte
+    }
+}
+
+/// The pattern of each access site. `assign_dram_bytes` completes the patterns later.
+pub fn patterns(totals: &Totals, hardware: &Hardware) -> Vec<AccessPattern> {
+    let wave = Wave {
+        totals,
+        hardware,
+        blocks: totals
+            .placement
+            .blocks_per_wave
+            .min(totals.blocks_with_work()),
+        all_l2_sectors: totals.count(Event::L2Sectors).max(1.0),
+    };
+    (0..totals.sites.len())
+        .map(|site| wave.pattern(totals.program.site(site).access))
+        .collect()
+}
+
+struct Wave<'a> {
+    totals: &'a Totals<'a>,
+    hardware: &'a Hardware,
+    blocks: u64,
+    all_l2_sectors: f64,
+}
+
+impl Wave<'_> {
+    fn pattern(&self, access: &Access) -> AccessPattern {
+        let streaming = self.streaming_pattern(access.site);
+        let events = &self.totals.sites[access.site];
+        let is_significant =
+            events[Event::L2Sectors] + events[Event::AtomicSteps] > MIN_SHARE * self.all_l2_sectors;
+        let Some(region) = streaming.region else {
+            return streaming;
         };
-        let matters =
-            tally[Event::L2Sectors] + tally[Event::AtomicSteps] > LEAST_SHARE * all_sectors;
-        if !matters || first.is_none() || access.memory == Memory::Local {
+        if !is_significant || access.memory == Memory::Local {
             return streaming;
         }
-        let shifted = shifted_sectors(totals, site, busy_blocks);
-        let (is_regular, mut sectors) = (
-            shifted.is_some(),
-            shifted.unwrap_or_else(|| probed_sectors(totals, site)),
-        );
+
+        let extrapolated = self.extrapolated_sectors(access.site);
+        let is_regular = extrapolated.is_some();
+        let mut sectors = extrapolated.unwrap_or_else(|| self.probed_sectors(access.site));
         sectors.sort_unstable();
-        let (moved, bytes_each) = match &hardware.l2 {
-            Some(l2) if access.action != Action::Store => (
-                distinct(&sectors, l2.fetch_bytes.into()),
-                l2.fetch_bytes.into(),
-            ),
-            Some(_) => (distinct(&sectors, SECTOR_BYTES), SECTOR_BYTES),
-            None => (sectors.clone(), SECTOR_BYTES),
+
+        let transfer_bytes = match &self.hardware.l2 {
+            Some(l2) if access.action != Action::Store => l2.fetch_bytes.into(),
+            _ => SECTOR_BYTES,
         };
-        // A wave that comes back to the same few places has nothing else to interleave with them.
-        let places = |bytes: u64| {
-            let (distinct, is_one_spot) =
-                (distinct(&sectors, bytes).len() as f64, is_spot(&sectors));
-            let span = streaming
-                .region
-                .and_then(|region| totals.regions.get(region))
-                .map(|seen| seen.span.bytes());
-            if is_one_spot {
-                distinct
-            } else {
-                (span.unwrap_or(0.0) / bytes as f64).ceil().max(distinct)
-            }
+        // Without an L2, every repeat of a sector goes to DRAM again.
+        let transfers = match self.hardware.l2 {
+            Some(_) => distinct_units(&sectors, transfer_bytes),
+            None => sectors.clone(),
         };
-        let on_a_word = tally[Event::AtomicSteps]
-            * hardware.dram.atomic_cycles[usize::from(access.element.is_float())];
-        let on_a_slice = hardware
-            .l2
-            .as_ref()
-            .filter(|_| access.action != Action::Load)
-            .map_or(0.0, |l2| {
-                let places = places(l2.slice_bytes);
-                if places < l2.slices {
-                    tally[Event::L2Ticks] / L2_TICKS_PER_CYCLE * l2.slices / places
-                } else {
-                    0.0
-                }
-            });
-        let pages = distinct(&moved, page_bytes);
-        Pattern {
+        let pages = distinct_units(&transfers, self.hardware.dram.page_bytes);
+        let lines = distinct_units(&transfers, LINE_BYTES);
+        let openings = self.page_openings(pages.len() as f64, lines.len() as f64);
+        AccessPattern {
             is_regular,
-            bus_load: imbalance(&moved, hardware),
-            page_load: imbalance(&pages, hardware),
-            pages_per_byte: openings(
-                pages.len() as f64,
-                distinct(&moved, LINE_BYTES).len() as f64,
-            ) / (moved.len() as u64 * bytes_each) as f64,
-            serial_cycles: on_a_slice.max(on_a_word / places(SECTOR_BYTES)),
+            byte_imbalance: self.imbalance(&transfers),
+            page_imbalance: self.imbalance(&pages),
+            pages_per_byte: openings / (transfers.len() as u64 * transfer_bytes) as f64,
+            serial_cycles: self.serial_cycles(access, region, &sectors),
             ..streaming
         }
-    };
-    totals.sites.iter().enumerate().map(pattern).collect()
+    }
+
+    /// The best case, in which the instruction uses whole pages and all partitions evenly.
+    fn streaming_pattern(&self, site: usize) -> AccessPattern {
+        let page_bytes = self.hardware.dram.page_bytes;
+        let lines_per_page = (page_bytes / LINE_BYTES) as f64;
+        let first_request = self.probed_requests(site).next();
+        AccessPattern {
+            region: first_request.map(|request| region_at(request.address)),
+            is_regular: true,
+            first_touches: self.totals.sites[site][Event::FirstTouches],
+            dram_bytes: 0.0,
+            byte_imbalance: 1.0,
+            page_imbalance: 1.0,
+            pages_per_byte: self.page_openings(1.0, lines_per_page) / page_bytes as f64,
+            serial_cycles: 0.0,
+        }
+    }
+
+    /// Each further line from an open page counts as a part of an opening.
+    fn page_openings(&self, pages: f64, lines: f64) -> f64 {
+        pages + (lines - pages) * self.hardware.dram.open_page_cost
+    }
+
+    /// The busiest partition's load over the mean load.
+    fn imbalance(&self, addresses: &[u64]) -> f64 {
+        let Some(camping) = &self.hardware.dram.camping else {
+            return 1.0;
+        };
+        let mut loads = vec![0.0; camping.partitions as usize];
+        for address in addresses {
+            let partition = address / camping.partition_bytes % camping.partitions;
+            loads[partition as usize] += 1.0;
+        }
+        let busiest = loads.into_iter().fold(0.0, f64::max);
+        let in_lockstep = busiest * camping.partitions as f64 / addresses.len() as f64;
+        1.0 + camping.lockstep * (in_lockstep - 1.0)
+    }
+
+    fn serial_cycles(&self, access: &Access, region: usize, sectors: &[u64]) -> f64 {
+        let events = &self.totals.sites[access.site];
+        let atomic_cycles =
+            events[Event::AtomicSteps] * self.hardware.dram.cycles_per_atomic(access.element);
+        let at_one_word = atomic_cycles / self.units_in_use(region, sectors, SECTOR_BYTES);
+
+        let mut at_one_slice: f64 = 0.0;
+        if let Some(l2) = &self.hardware.l2
+            && access.action != Action::Load
+        {
+            let used_slices = self.units_in_use(region, sectors, l2.slice_bytes);
+            if used_slices < l2.slices {
+                let on_all_slices = events[Event::L2Ticks] / L2_TICKS_PER_CYCLE;
+                at_one_slice = on_all_slices * l2.slices / used_slices;
+            }
+        }
+        at_one_slice.max(at_one_word)
+    }
+
+    /// Over how many aligned units an instruction spreads its accesses. That is normally all that
+    /// the call touches of the region. But a wave that keeps coming back to the same few sectors
+    /// has nothing else to interleave with them.
+    fn units_in_use(&self, region: usize, sectors: &[u64], unit_bytes: u64) -> f64 {
+        let in_wave = distinct_units(sectors, unit_bytes).len() as f64;
+        let distinct_sectors = distinct_units(sectors, SECTOR_BYTES).len();
+        if HOT_SPOT_REPEATS * distinct_sectors <= sectors.len() {
+            return in_wave;
+        }
+        let span_bytes = self
+            .totals
+            .regions
+            .get(region)
+            .map_or(0.0, |traffic| traffic.span.bytes());
+        (span_bytes / unit_bytes as f64).ceil().max(in_wave)
+    }
+
+    fn probed_requests(&self, site: usize) -> impl Iterator<Item = &FirstRequest> {
+        self.totals
+            .probes
+            .iter()
+            .flat_map(move |probe| probe.requests_at(site))
+    }
+
+    fn probed_sectors(&self, site: usize) -> Vec<u64> {
+        let mut sectors = Vec::new();
+        for request in self.probed_requests(site) {
+            push_sectors(request, 0, &mut sectors);
+        }
+        sectors
+    }
+
+    /// The addresses of the sectors that the whole wave touches, or `None` if the addresses do not
+    /// move by regular steps from block to block.
+    fn extrapolated_sectors(&self, site: usize) -> Option<Vec<u64>> {
+        let probes = &self.totals.probes;
+        let first = probes.first.as_ref()?;
+        let per_column = Step::between(first, probes.next_column.as_ref(), site);
+        let per_row = Step::between(first, probes.next_row.as_ref(), site);
+        if per_column == Step::Irregular || per_row == Step::Irregular {
+            return None;
+        }
+
+        let columns = u64::from(self.totals.placement.grid[0]);
+        let mut sectors = Vec::new();
+        for block in 0..self.blocks {
+            if let Some(along_row) = per_column.times(block % columns)
+                && let Some(across_rows) = per_row.times(block / columns)
+            {
+                for request in first.requests_at(site) {
+                    push_sectors(request, along_row.wrapping_add(across_rows), &mut sectors);
+                }
+            }
+            if sectors.len() >= MAX_SECTORS || sectors.is_empty() {
+                break;
+            }
+        }
+        if sectors.is_empty() {
+            None
+        } else {
+            Some(sectors)
+        }
+    }
 }
 
-/// Whether sorted sectors repeat, on average, many times.
-fn is_spot(sectors: &[u64]) -> bool {
-    8 * distinct(sectors, SECTOR_BYTES).len() <= sectors.len()
+/// How an instruction's addresses move from the first block to one of its neighbours.
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    /// Most warps move by this many bytes.
+    Regular(u64),
+    Irregular,
+    /// There is no such neighbour, or it does not execute the instruction.
+    Absent,
 }
 
-/// The starts of the aligned units that sorted addresses fall into.
-fn distinct(addresses: &[u64], unit_bytes: u64) -> Vec<u64> {
-    let mut units: Vec<_> = addresses
+impl Step {
+    fn between(first: &Probe, neighbour: Option<&Probe>, site: usize) -> Self {
+        let Some(neighbour) = neighbour else {
+            return Self::Absent;
+        };
+        let mut steps = Vec::new();
+        for request in first.requests_at(site) {
+            if let Some(counterpart) = neighbour.counterpart(request) {
+                steps.push(counterpart.address.wrapping_sub(request.address));
+            }
+        }
+
+        // A value that is in the majority is also the median.
+        steps.sort_unstable();
+        let Some(&median) = steps.get(steps.len() / 2) else {
+            return Self::Absent;
+        };
+        let agreeing = steps.iter().filter(|&&step| step == median).count();
+        if 2 * agreeing > steps.len() {
+            Self::Regular(median)
+        } else {
+            Self::Irregular
+        }
+    }
+
+    /// The shift of the block that is `count` steps away, if that block executes the instruction.
+    fn times(self, count: u64) -> Option<u64> {
+        match self {
+            _ if count == 0 => Some(0),
+            Self::Regular(bytes) => Some(bytes.wrapping_mul(count)),
+            Self::Irregular | Self::Absent => None,
+        }
+    }
+}
+
+/// Appends the address of each sector of `request`, moved by `shift` bytes.
+fn push_sectors(request: &FirstRequest, shift: u64, sectors: &mut Vec<u64>) {
+    for line in &request.lines {
+        let start = (line.line * LINE_BYTES).wrapping_add(shift);
+        for sector in lanes_of(line.sectors.into()) {
+            sectors.push(start.wrapping_add(sector as u64 * SECTOR_BYTES));
+        }
+    }
+}
+
+/// The starts of the aligned units that the addresses fall into. The addresses must be sorted.
+fn distinct_units(addresses: &[u64], unit_bytes: u64) -> Vec<u64> {
+    let mut units: Vec<u64> = addresses
         .iter()
         .map(|address| address & !(unit_bytes - 1))
         .collect();
@@ -136,110 +300,31 @@ fn distinct(addresses: &[u64], unit_bytes: u64) -> Vec<u64> {
     units
 }
 
-fn imbalance(addresses: &[u64], hardware: &Hardware) -> f64 {
-    let Some(camping) = &hardware.dram.camping else {
-        return 1.0;
-    };
-    let mut loads = vec![0.0; camping.partitions as usize];
-    addresses.iter().for_each(|address| {
-        loads[(address / camping.partition_bytes % camping.partitions) as usize] += 1.0
-    });
-    let in_step =
-        loads.into_iter().fold(0.0, f64::max) * camping.partitions as f64 / addresses.len() as f64;
-    1.0 + camping.lockstep * (in_step - 1.0)
-}
-
-fn requests(probe: &Probe, site: usize) -> impl Iterator<Item = (&(usize, usize), &FirstRequest)> {
-    probe.requests.range((site, 0)..(site + 1, 0))
-}
-
-fn sectors_of(request: &FirstRequest, shift: u64) -> impl Iterator<Item = u64> {
-    request.pieces.iter().flat_map(move |piece| {
-        let start = (piece.line * LINE_BYTES).wrapping_add(shift);
-        lanes_of(piece.sectors.into())
-            .map(move |sector| start.wrapping_add(sector as u64 * SECTOR_BYTES))
-    })
-}
-
-fn probed_sectors(totals: &Totals, site: usize) -> Vec<u64> {
-    let requests = totals
-        .probes
-        .iter()
-        .flatten()
-        .flat_map(|probe| requests(probe, site));
-    requests
-        .flat_map(|(_, request)| sectors_of(request, 0))
-        .collect()
-}
-
-/// Returns nothing unless most warps move by one step to each neighbour that executes the instruction.
-fn shifted_sectors(totals: &Totals, site: usize, blocks: u64) -> Option<Vec<u64>> {
-    let [Some(first), beside, below] = &totals.probes else {
-        return None;
-    };
-    let step = |other: &Option<Probe>| {
-        let step = |(key, request): (_, &FirstRequest)| {
-            Some(
-                other
-                    .as_ref()?
-                    .requests
-                    .get(key)?
-                    .address
-                    .wrapping_sub(request.address),
-            )
-        };
-        let mut steps = Vec::from_iter(requests(first, site).filter_map(step));
-        steps.sort_unstable();
-        let Some(&median) = steps.get(steps.len() / 2) else {
-            return Some(None);
-        };
-        (2 * steps.iter().filter(|&&step| step == median).count() > steps.len())
-            .then_some(Some(median))
-    };
-    let (along, across) = (step(beside)?, step(below)?);
-    let (columns, mut sectors) = (u64::from(totals.placement.grid[0]), Vec::new());
-    for block in 0..blocks {
-        let shift = |steps: u64, step: Option<u64>| {
-            if steps == 0 {
-                Some(0)
-            } else {
-                Some(step?.wrapping_mul(steps))
-            }
-        };
-        if let Some((along, across)) =
-            shift(block % columns, along).zip(shift(block / columns, across))
-        {
-            sectors.extend(
-                requests(first, site)
-                    .flat_map(|(_, request)| sectors_of(request, along.wrapping_add(across))),
-            );
-        }
-        if sectors.len() >= MOST_SECTORS || sectors.is_empty() {
-            break;
-        }
+/// Divides each region's bytes among the instructions that access it, by their first touches. The
+/// bytes of a region that no probed instruction touches are divided among all instructions.
+pub fn assign_dram_bytes(patterns: &mut [AccessPattern], moved_bytes: &[f64]) {
+    // The instructions whose region is unknown are counted as one more region.
+    let unknown = moved_bytes.len();
+    let mut touches_by_region = vec![0.0; unknown + 1];
+    for pattern in patterns.iter() {
+        let region = pattern.region.unwrap_or(unknown).min(unknown);
+        touches_by_region[region] += pattern.first_touches;
     }
-    Some(sectors).filter(|sectors| !sectors.is_empty())
-}
 
-/// Divides each region's bytes among its instructions. Those of a region that no probe saw go to the unseen ones.
-pub fn divide(patterns: &mut [Pattern], moved_bytes: &[f64]) {
-    let unseen = moved_bytes.len();
-    let index = |pattern: &Pattern| pattern.region.map_or(unseen, |region| region.min(unseen));
-    let mut touches = vec![0.0; unseen + 1];
-    patterns
-        .iter()
-        .for_each(|pattern| touches[index(pattern)] += pattern.touches);
-    let left_over: f64 = moved_bytes
-        .iter()
-        .zip(&touches)
-        .filter(|&(_, &sum)| sum == 0.0)
-        .map(|(bytes, _)| bytes)
+    let unclaimed_bytes: f64 = (0..unknown)
+        .filter(|&region| touches_by_region[region] == 0.0)
+        .map(|region| moved_bytes[region])
         .sum();
-    let all_touches = touches.iter().sum::<f64>().max(1.0);
+    let all_touches: f64 = touches_by_region.iter().sum();
+    let unclaimed_per_touch = unclaimed_bytes / all_touches.max(1.0);
+
     for pattern in patterns {
-        let own = moved_bytes
-            .get(index(pattern))
-            .map_or(0.0, |bytes| bytes / touches[index(pattern)].max(1.0));
-        pattern.bytes = pattern.touches * (own + left_over / all_touches);
+        let own_per_touch = match pattern.region {
+            Some(region) if region < unknown => {
+                moved_bytes[region] / touches_by_region[region].max(1.0)
+            }
+            _ => 0.0,
+        };
+        pattern.dram_bytes = pattern.first_touches * (own_per_touch + unclaimed_per_touch);
     }
 }

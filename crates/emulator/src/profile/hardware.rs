@@ -1,19 +1,22 @@
-//! The fields of a profile. Cycles, clocks and latencies are those of the SMs' clock.
+//! Describes the fields of a profile file. Cycles and latencies are counted in the SMs' clock.
 
 use serde::Deserialize;
 use warpfleet_model::Device;
+use warpfleet_ptx::Type;
 
-use crate::program::Pipe;
+use crate::ir::{Cost, Op, Pipe};
+use crate::lanes::WARP_SIZE;
 use crate::rules::{Banks, Coalescing};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hardware {
     pub name: String,
-    /// A built-in profile that gives whatever this one leaves out.
+    /// Names a built-in profile that supplies whatever this one leaves out.
     #[serde(rename = "based_on")]
     _based_on: Option<String>,
-    /// Completes "Its times were held against". Absent if they never were.
+    /// Says which measurements the profile was validated against, if any. The text completes the
+    /// sentence "Its times were held against ...".
     pub held_against: Option<String>,
     pub device: Device,
     pub limits: Limits,
@@ -28,21 +31,40 @@ pub struct Hardware {
     pub launch: LaunchCosts,
 }
 
+impl Hardware {
+    /// The machine instructions that `op` becomes on this card.
+    pub fn cost_of(&self, op: &Op) -> Cost {
+        op.cost.for_generation(self.device.compute_capability)
+    }
+
+    pub fn ns_per_cycle(&self) -> f64 {
+        1000.0 / f64::from(self.device.clock_mhz)
+    }
+
+    pub fn sm_clusters(&self) -> u32 {
+        self.device.sm_count.div_ceil(self.limits.sms_per_cluster)
+    }
+}
+
+/// The limits that decide occupancy.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Limits {
     pub max_blocks_per_sm: u32,
     pub registers_per_sm: u32,
     pub max_registers_per_thread: u32,
+    /// Registers are allocated in multiples of this number.
     pub register_unit: u32,
-    /// Counts of registers per thread at which the unit doubles.
+    /// The counts of registers per thread at which the allocation unit doubles.
     #[serde(default)]
     pub double_unit_at: Vec<u32>,
-    /// Each warp's registers lie in one part. Without parts, registers go to whole blocks.
+    /// The register file has this many parts, and each warp's registers lie in one of them. Without
+    /// parts, registers are allocated to whole blocks.
     pub register_file_parts: Option<u32>,
     pub shared_bytes_per_sm: u32,
+    /// Shared memory is allocated in multiples of this size.
     pub shared_unit_bytes: u32,
-    /// For each block.
+    /// The shared memory that the system reserves for each block.
     pub reserved_shared_bytes: u32,
     pub sms_per_cluster: u32,
 }
@@ -50,25 +72,26 @@ pub struct Limits {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sm {
-    /// Warp instructions.
+    /// The warp instructions that an SM can issue in one cycle.
     pub issue_per_clock: f64,
-    /// Between two independent instructions of one warp.
+    /// The cycles between two independent instructions of one warp.
     pub warp_issue_cycles: f64,
-    /// The turns at issue that an instruction on doubles takes.
+    /// The issue slots that an instruction on doubles takes.
     pub double_issue_slots: f64,
     pub results_per_clock: Pipes,
     pub arithmetic_latency: f64,
     pub double_latency: f64,
     pub special_latency: f64,
     pub branch_latency: f64,
-    /// More for a branch at which the lanes part.
+    /// The extra latency of a branch at which the lanes diverge.
     pub divergence_latency: f64,
     pub barrier_latency: f64,
-    /// How long each extra pass of a memory instruction blocks issue. From Maxwell on, it does not.
+    /// How long each extra pass of a memory instruction blocks issue. This is 0 from Maxwell on.
     pub replay_cycles: f64,
     pub constant_cycles_per_address: f64,
 }
 
+/// The throughput of each of an SM's pipes, in results per cycle.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pipes {
@@ -82,7 +105,7 @@ pub struct Pipes {
 
 impl Pipes {
     pub fn cycles_per_instruction(&self, pipe: Pipe) -> f64 {
-        let results = match pipe {
+        let results_per_cycle = match pipe {
             Pipe::Float => self.float,
             Pipe::Double => self.double,
             Pipe::Integer | Pipe::Add => self.integer,
@@ -91,32 +114,46 @@ impl Pipes {
             Pipe::Convert => self.convert,
             Pipe::IssueOnly => return 0.0,
         };
-        32.0 / results
+        WARP_SIZE as f64 / results_per_cycle
     }
 }
 
+/// Shared memory, and the load/store unit that serves it.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Shared {
     pub banks: Banks,
     pub cycles_per_pass: f64,
-    /// The least that any request holds the load/store unit.
+    /// Every request holds the load/store unit for at least this long.
     pub least_cycles: f64,
-    /// For one that no lane makes.
+    /// A request in which no lane is active holds the load/store unit for this long.
     pub idle_cycles: f64,
     pub latency: f64,
-    /// The passes that an atomic takes for each one of a store: on 32-bit integers, and on other types.
-    pub atomic_passes: [u32; 2],
-    /// No card is like this. It shows what conflicts cost.
+    /// The passes that an atomic takes for each pass of a store: first on 32-bit integers, then on
+    /// other types.
+    atomic_passes: [u32; 2],
+    /// No card is like this. An explanation sets it to find out what bank conflicts cost.
     #[serde(skip)]
     pub has_no_conflicts: bool,
+}
+
+impl Shared {
+    pub fn passes_per_atomic(&self, is_32_bit_integer: bool) -> u32 {
+        let [on_32_bit_integers, on_other_types] = self.atomic_passes;
+        if is_32_bit_integer {
+            on_32_bit_integers
+        } else {
+            on_other_types
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Shuffle {
+    /// A shuffle holds the load/store unit for this long.
     pub cycles: f64,
-    /// With both the lane and the width in registers.
+    /// This replaces `cycles` if both the lane and the width are in registers.
     pub two_register_cycles: f64,
     pub latency: f64,
 }
@@ -127,7 +164,8 @@ pub struct L1 {
     pub coalescing: Coalescing,
     pub bytes: u32,
     pub holds: Holds,
-    /// Shared memory is carved out of the same array, and a store updates a line instead of evicting it.
+    /// Shared memory is carved out of the same array, and a store updates a line instead of
+    /// evicting it.
     pub is_unified: bool,
     pub latency: f64,
     pub lines_per_clock: f64,
@@ -142,7 +180,7 @@ pub enum Holds {
     Everything,
 }
 
-/// Between one SM and the memory system.
+/// The connection between one SM and the memory system.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Link {
@@ -151,6 +189,7 @@ pub struct Link {
     pub sectors_in_per_clock: f64,
 }
 
+/// An SM's cache of address translations (TLB).
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Translation {
@@ -163,32 +202,34 @@ pub struct Translation {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct L2 {
-    /// What fits if every SM reads it. Less than the size where each half of the chip keeps its own copy.
+    /// The bytes that fit if every SM reads them. This is less than the cache's size where each
+    /// half of the chip keeps its own copy.
     pub near_bytes: u64,
     pub latency: f64,
     pub loads_per_clock: f64,
     pub stores_per_clock: f64,
     pub sectors_per_clock: f64,
-    /// Each takes a whole sector, but only one lane for each word.
+    /// One atomic step serves a whole sector, but only one lane for each of its words.
     pub atomics_per_clock: f64,
-    /// These share the rates, and take the addresses in runs of `slice_bytes`.
+    /// The slices share the rates above, and take turns at the addresses in runs of `slice_bytes`.
     pub slices: f64,
     pub slice_bytes: u64,
-    /// What a miss reads from DRAM.
+    /// The bytes that a miss reads from DRAM.
     pub fetch_bytes: u32,
 }
 
 impl L2 {
     pub fn load_cycles(&self, sectors: u64) -> f64 {
-        self.loads_per_clock
-            .recip()
-            .max(sectors as f64 / self.sectors_per_clock)
+        self.request_cycles(self.loads_per_clock, sectors)
     }
 
     pub fn store_cycles(&self, sectors: u64) -> f64 {
-        self.stores_per_clock
-            .recip()
-            .max(sectors as f64 / self.sectors_per_clock)
+        self.request_cycles(self.stores_per_clock, sectors)
+    }
+
+    fn request_cycles(&self, requests_per_clock: f64, sectors: u64) -> f64 {
+        let for_sectors = sectors as f64 / self.sectors_per_clock;
+        requests_per_clock.recip().max(for_sectors)
     }
 }
 
@@ -196,41 +237,54 @@ impl L2 {
 #[serde(deny_unknown_fields)]
 pub struct Dram {
     pub latency: f64,
-    /// What the slowest of several loads takes longer, for each factor of e in their number.
+    /// The slowest of n loads takes longer than one load by this many cycles times ln(n).
     pub latency_spread: f64,
     /// The share of the peak bandwidth that a stream reaches.
     pub efficiency: f64,
-    /// The run of addresses that one opening of a page serves.
+    /// The run of addresses that one opening of a DRAM page serves.
     pub page_bytes: u64,
     pub pages_per_ns: f64,
-    /// What a further line from an open page costs, as a share of an opening.
+    /// The cost of a further line from an open page, as a share of the cost of opening a page.
     pub open_page_cost: f64,
-    /// Between two atomics on one word: of integers, and of floats.
-    pub atomic_cycles: [f64; 2],
+    /// The cycles between two atomics on one word: first for integers, then for floats.
+    atomic_cycles: [f64; 2],
     pub camping: Option<Camping>,
 }
 
-/// For cards that take the partition from the address without hashing it.
+impl Dram {
+    pub fn cycles_per_atomic(&self, element: Type) -> f64 {
+        let [on_integers, on_floats] = self.atomic_cycles;
+        if element.is_float() {
+            on_floats
+        } else {
+            on_integers
+        }
+    }
+}
+
+/// Partition camping, which affects cards that pick a memory partition without hashing the address.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Camping {
     pub partitions: u64,
     pub partition_bytes: u64,
-    /// How much of the imbalance that warps in perfect step would cause remains as they drift apart.
+    /// Warps in perfect lockstep would load the partitions unevenly. This share of that imbalance
+    /// remains as the warps drift apart.
     pub lockstep: f64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LaunchCosts {
-    /// What events measure around a kernel that does next to nothing.
+    /// The time that CUDA events measure around a kernel that does next to nothing.
     pub first_call_ns: f64,
     pub next_call_ns: f64,
-    /// From a block's end to the start of the next in its place.
+    /// The time from a block's end to the start of the block that replaces it.
     pub block_turnover_ns: f64,
     pub blocks_per_ns: f64,
-    /// The exponent of the norm that joins latency with the SM's throughput: 1 adds them, 16 nearly takes the larger.
+    /// The exponent of the p-norm that combines the latency bound with an SM's throughput bound.
+    /// 1 adds the two, and 16 nearly takes the larger.
     pub sm_overlap: f64,
-    /// The same for the throughput of L2 and DRAM.
+    /// The same exponent for the throughput of L2 and DRAM.
     pub memory_overlap: f64,
 }

@@ -1,13 +1,15 @@
-//! A card as the emulator knows it: a TOML file of limits, rules and rates.
+//! Reads a profile: a TOML file with one card's limits, rules and rates.
 
 mod bounds;
 mod hardware;
 
 use std::sync::LazyLock;
 
+use toml::de::DeTable;
+use toml::{Table, Value};
 use warpfleet_model::{BlobId, Device, Target};
 
-pub use hardware::*;
+pub use hardware::{Hardware, Holds, L2};
 
 macro_rules! profile_files {
     ($($name:literal),*) => { [$(include_str!(concat!("../../profiles/", $name, ".toml"))),*] };
@@ -28,9 +30,12 @@ const BUILT_IN: [&str; 12] = profile_files![
     "h200"
 ];
 
+const HASH_DIGITS: usize = 16;
+
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub(crate) hardware: Hardware,
+    /// Identifies the profile's values. Comments and line endings do not change it.
     pub hash: String,
 }
 
@@ -42,23 +47,26 @@ pub struct ProfileError {
 }
 
 impl ProfileError {
-    fn at(text: &str, byte: Option<usize>, message: impl Into<String>) -> Self {
-        let line = byte.map(|byte| {
-            1 + text
-                .bytes()
-                .take(byte)
-                .filter(|&byte| byte == b'\n')
-                .count()
-        });
+    /// An error on the line of `text` that holds the byte at `offset`.
+    fn at(text: &str, offset: Option<usize>, message: impl Into<String>) -> Self {
         Self {
-            line,
+            line: offset.map(|offset| line_number(text, offset)),
             message: message.into(),
         }
     }
+
+    fn from_toml(text: &str, error: &toml::de::Error) -> Self {
+        Self::at(text, error.span().map(|span| span.start), error.message())
+    }
+}
+
+fn line_number(text: &str, offset: usize) -> usize {
+    let before = text.bytes().take(offset);
+    1 + before.filter(|&byte| byte == b'\n').count()
 }
 
 impl Profile {
-    /// Oldest first.
+    /// The built-in profiles, from the oldest card to the newest.
     pub fn built_in() -> Vec<Self> {
         static PARSED: LazyLock<[Profile; 12]> = LazyLock::new(|| {
             BUILT_IN
@@ -69,76 +77,49 @@ impl Profile {
 
     pub fn from_toml(text: &str) -> Result<Self, ProfileError> {
         let text = text.trim_start_matches('\u{feff}');
-        let explain = |error: toml::de::Error| {
-            ProfileError::at(text, error.span().map(|span| span.start), error.message())
-        };
-        let mut values = toml::from_str::<toml::Table>(text).map_err(explain)?;
-        let hardware: Hardware = match values.get("based_on").cloned() {
-            None => toml::from_str(text).map_err(explain)?,
+        let locate = |error| ProfileError::from_toml(text, &error);
+
+        let mut values: Table = toml::from_str(text).map_err(locate)?;
+        let hardware: Hardware = match values.get("based_on") {
+            // Reading the text again, instead of the table, keeps line numbers in the errors.
+            None => toml::from_str(text).map_err(locate)?,
             Some(name) => {
-                let unknown = || {
-                    ProfileError::at(
-                        text,
-                        text.find("based_on"),
-                        format!("{name} is no built-in profile"),
-                    )
+                let Some(base) = inheritable_values(name) else {
+                    let message = format!("{name} is no built-in profile");
+                    return Err(ProfileError::at(text, text.find("based_on"), message));
                 };
-                let mut bases = BUILT_IN
-                    .iter()
-                    .filter_map(|text| toml::from_str::<toml::Table>(text).ok());
-                let mut base = bases
-                    .find(|base| base.get("name") == Some(&name))
-                    .ok_or_else(unknown)?;
-                base.retain(|key, _| key != "name" && key != "held_against");
                 inherit(&mut values, base);
-                values.clone().try_into().map_err(explain)?
+                values.clone().try_into().map_err(locate)?
             }
         };
-        bounds::check(
-            text,
-            toml::de::DeTable::parse(text).map_err(explain)?.get_ref(),
-        )?;
-        // Of the values, so that comments and line endings do not count.
-        values.retain(|key, _| key != "held_against");
-        let values = values.to_string();
+
+        let values_with_spans = DeTable::parse(text).map_err(locate)?;
+        bounds::check(text, values_with_spans.get_ref())?;
         Ok(Self {
             hardware,
-            hash: BlobId::of(values.as_bytes())
-                .to_string()
-                .chars()
-                .take(16)
-                .collect(),
+            hash: hash(values),
         })
     }
 
-    /// The built-in profile that is most like `device`: by generation first, and then by bandwidth and size.
+    /// The built-in profile that is most like `device`: by generation first, and then by bandwidth
+    /// and size.
     pub fn nearest(device: &Device) -> Self {
-        let distance = |profile: &Self| {
-            let (own, ratio) = (profile.device(), |a: f64, b: f64| {
-                libm::log(a.max(1.0) / b.max(1.0)).abs()
-            });
-            let [mine, theirs] = [own, device].map(|device| device.compute_capability);
-            100.0 * f64::from(mine.major.abs_diff(theirs.major))
-                + 10.0 * f64::from((mine.minor == 0) != (theirs.minor == 0))
-                + ratio(own.peak_gb_per_s, device.peak_gb_per_s)
-                + ratio(own.sm_count.into(), device.sm_count.into())
-        };
-        let nearest = Self::built_in()
+        Self::built_in()
             .into_iter()
-            .min_by(|a, b| distance(a).total_cmp(&distance(b)));
-        nearest.expect("there are built-in profiles")
+            .min_by(|a, b| distance(a.device(), device).total_cmp(&distance(b.device(), device)))
+            .expect("there are built-in profiles")
     }
 
-    /// A sentence on how far its times can be trusted.
+    /// A sentence that says how far the profile's times can be trusted.
     pub(crate) fn accuracy(&self) -> String {
+        let name = self.name();
         match &self.hardware.held_against {
-            Some(evidence) => format!(
-                "The times of the `{}` profile were held against {evidence}.",
-                self.name()
-            ),
+            Some(evidence) => {
+                format!("The times of the `{name}` profile were held against {evidence}.")
+            }
             None => format!(
-                "The times of the `{}` profile were never held against measurements; trust its counts and trends more.",
-                self.name()
+                "The times of the `{name}` profile were never held against measurements; \
+                 trust its counts and trends more."
             ),
         }
     }
@@ -156,128 +137,167 @@ impl Profile {
     }
 }
 
-fn inherit(own: &mut toml::Table, base: toml::Table) {
+/// The values of the built-in profile called `name`, without its name and its validation record.
+fn inheritable_values(name: &Value) -> Option<Table> {
+    let mut base = BUILT_IN
+        .iter()
+        .filter_map(|text| toml::from_str::<Table>(text).ok())
+        .find(|base| base.get("name") == Some(name))?;
+    base.retain(|key, _| key != "name" && key != "held_against");
+    Some(base)
+}
+
+/// Adds to `own` each value of `base` that it lacks, at any depth.
+fn inherit(own: &mut Table, base: Table) {
     for (key, value) in base {
         match (own.get_mut(&key), value) {
-            (Some(toml::Value::Table(own)), toml::Value::Table(base)) => inherit(own, base),
+            (Some(Value::Table(own)), Value::Table(base)) => inherit(own, base),
             (Some(_), _) => {}
-            (None, value) => drop(own.insert(key, value)),
+            (None, value) => {
+                own.insert(key, value);
+            }
         }
     }
 }
 
+fn hash(mut values: Table) -> String {
+    values.retain(|key, _| key != "held_against");
+    let digest = BlobId::of(values.to_string().as_bytes()).to_string();
+    digest.chars().take(HASH_DIGITS).collect()
+}
+
+fn distance(a: &Device, b: &Device) -> f64 {
+    let generations_apart = a
+        .compute_capability
+        .major
+        .abs_diff(b.compute_capability.major);
+    let mut distance = 100.0 * f64::from(generations_apart);
+    // Within a generation, the x.0 chip is the data-centre design, and differs from all the others.
+    if (a.compute_capability.minor == 0) != (b.compute_capability.minor == 0) {
+        distance += 10.0;
+    }
+    distance += log_ratio(a.peak_gb_per_s, b.peak_gb_per_s);
+    distance + log_ratio(a.sm_count.into(), b.sm_count.into())
+}
+
+fn log_ratio(a: f64, b: f64) -> f64 {
+    libm::log(a.max(1.0) / b.max(1.0)).abs()
+}
+
 #[cfg(test)]
 mod tests {
+    use insta::assert_snapshot;
+    use warpfleet_model::ComputeCapability;
+
     use super::*;
 
-    fn with(key: &str, line: &str) -> (usize, Result<Profile, ProfileError>) {
-        let mut lines: Vec<_> = BUILT_IN[10].lines().collect();
-        let index = lines.iter().position(|line| line.starts_with(key)).unwrap();
-        lines[index] = line;
-        (index + 1, Profile::from_toml(&lines.join("\n")))
+    const H100: &str = BUILT_IN[10];
+
+    /// The number of the first line of the H100's profile that sets `key`.
+    fn line_of(key: &str) -> usize {
+        1 + H100.lines().position(|line| line.starts_with(key)).unwrap()
+    }
+
+    /// Parses the H100's profile with `replacement` in place of the line that sets `key`.
+    fn h100_with(key: &str, replacement: &str) -> Result<Profile, ProfileError> {
+        let mut lines: Vec<_> = H100.lines().collect();
+        lines[line_of(key) - 1] = replacement;
+        Profile::from_toml(&lines.join("\n"))
+    }
+
+    /// Checks that the replaced line is refused, and returns the message.
+    #[track_caller]
+    fn refusal(key: &str, replacement: &str) -> String {
+        let error = h100_with(key, replacement).unwrap_err();
+        assert_eq!(error.line, Some(line_of(key)), "{error}");
+        error.message
+    }
+
+    fn based_on_h100(rest: &str) -> Result<Profile, ProfileError> {
+        Profile::from_toml(&format!("based_on = 'h100'\n{rest}"))
+    }
+
+    fn nearest(major: u32, minor: u32, sm_count: u32, peak_gb_per_s: f64) -> String {
+        let device = Device {
+            compute_capability: ComputeCapability::new(major, minor),
+            sm_count,
+            peak_gb_per_s,
+            ..Device::default()
+        };
+        Profile::nearest(&device).name().to_owned()
     }
 
     #[test]
     fn the_built_in_profiles_go_from_old_to_new() {
         let profiles = Profile::built_in();
         assert!(profiles.is_sorted_by_key(|profile| profile.device().compute_capability));
-        assert_eq!(
-            [profiles[0].name(), profiles[11].name()],
-            ["geforce-8800-gtx", "h200"]
-        );
+        assert_eq!(profiles[0].name(), "geforce-8800-gtx");
+        assert_eq!(profiles[11].name(), "h200");
     }
 
     #[test]
     fn the_nearest_profile_is_of_the_same_generation() {
-        let nearest = |major, minor, sm_count, peak_gb_per_s| {
-            let compute_capability = warpfleet_model::ComputeCapability::new(major, minor);
-            Profile::nearest(&Device {
-                compute_capability,
-                sm_count,
-                peak_gb_per_s,
-                ..Device::default()
-            })
-            .hardware
-            .name
-        };
-        assert_eq!(
-            [nearest(9, 0, 114, 2039.0), nearest(9, 0, 132, 4814.0)],
-            ["h100", "h200"]
-        );
-        assert_eq!(
-            [nearest(8, 9, 128, 1008.0), nearest(8, 0, 14, 194.0)],
-            ["rtx-3060", "a100"]
-        );
-        assert_eq!(
-            [nearest(7, 5, 68, 616.0), nearest(10, 0, 148, 8000.0)],
-            ["tesla-t4", "h200"]
-        );
+        assert_eq!(nearest(9, 0, 114, 2039.0), "h100");
+        assert_eq!(nearest(9, 0, 132, 4814.0), "h200");
+        assert_eq!(nearest(8, 9, 128, 1008.0), "rtx-3060");
+        assert_eq!(nearest(8, 0, 14, 194.0), "a100");
+        assert_eq!(nearest(7, 5, 68, 616.0), "tesla-t4");
+        assert_eq!(nearest(10, 0, 148, 8000.0), "h200");
     }
 
     #[test]
     fn a_bad_value_is_refused_with_its_line() {
-        for (key, line, cause) in [
-            ("sm_count", "sm_count = 0", "`sm_count` must be from"),
-            (
-                "sm_count",
-                "sm_count = 4000000000",
-                "`sm_count` must be from",
-            ),
-            (
-                "efficiency",
-                "efficiency = nan",
-                "`efficiency` must be from",
-            ),
-            ("efficiency", "eficiency = 0.9", "unknown field `eficiency`"),
-            ("fetch_bytes", "fetch_bytes = 48", "power of two"),
-            ("name", "name = \"My card\"", "lower-case"),
-        ] {
-            let (number, result) = with(key, line);
-            let error = result.unwrap_err();
-            assert!(
-                error.line == Some(number) && error.message.contains(cause),
-                "{line}: {error}"
-            );
-        }
+        assert_snapshot!(refusal("sm_count", "sm_count = 0"), @"`sm_count` must be from 1 to 1024");
+        assert_snapshot!(
+            refusal("sm_count", "sm_count = 4000000000"),
+            @"`sm_count` must be from 1 to 1024"
+        );
+        assert_snapshot!(
+            refusal("efficiency", "efficiency = nan"),
+            @"`efficiency` must be from 0.01 to 1"
+        );
+        assert_snapshot!(
+            refusal("fetch_bytes", "fetch_bytes = 48"),
+            @"`fetch_bytes` must be a power of two"
+        );
+        assert_snapshot!(
+            refusal("name", "name = \"My card\""),
+            @"`name` must be made of lower-case letters, digits and dashes"
+        );
+        assert!(refusal("efficiency", "eficiency = 0.9").contains("unknown field `eficiency`"));
     }
 
     #[test]
-    fn a_profile_can_leave_values_to_a_built_in_one_but_not_its_name_or_its_record() {
-        let based = |rest: &str| Profile::from_toml(&format!("based_on = 'h100'\n{rest}"));
-        let profile = based("name = 'h100-pcie'\n[device]\nsm_count = 114").unwrap();
-        assert_eq!(
-            (profile.device().sm_count, profile.device().clock_mhz),
-            (114, 1980)
-        );
+    fn a_profile_inherits_values_but_not_the_validation_record() {
+        let profile = based_on_h100("name = 'h100-pcie'\n[device]\nsm_count = 114").unwrap();
+        assert_eq!(profile.device().sm_count, 114);
+        assert_eq!(profile.device().clock_mhz, 1980);
         assert!(profile.accuracy().contains("never"));
-        assert!(
-            based("")
-                .unwrap_err()
-                .message
-                .contains("missing field `name`")
+    }
+
+    #[test]
+    fn a_profile_that_inherits_is_checked_like_any_other() {
+        assert_snapshot!(based_on_h100("").unwrap_err(), @"missing field `name`");
+        assert_snapshot!(
+            based_on_h100("name = 'x'\n[device]\nsm_count = 0").unwrap_err(),
+            @"line 4: `sm_count` must be from 1 to 1024"
         );
-        assert!(
-            based("name = 'x'\n[l2]\nlatenzy = 1")
-                .unwrap_err()
-                .message
-                .contains("unknown field `latenzy`")
+        assert_snapshot!(
+            based_on_h100("name = 'My card'").unwrap_err(),
+            @"line 2: `name` must be made of lower-case letters, digits and dashes"
         );
-        assert_eq!(
-            based("name = 'x'\n[device]\nsm_count = 0")
-                .unwrap_err()
-                .line,
-            Some(4)
+        assert_snapshot!(
+            Profile::from_toml("based_on = 'h1'").unwrap_err(),
+            @r#"line 1: "h1" is no built-in profile"#
         );
-        assert_eq!(based("name = 'My card'").unwrap_err().line, Some(2));
-        assert_eq!(
-            Profile::from_toml("based_on = 'h1'").unwrap_err().message,
-            "\"h1\" is no built-in profile"
-        );
+
+        let misspelt = based_on_h100("name = 'x'\n[l2]\nlatenzy = 1").unwrap_err();
+        assert!(misspelt.message.contains("unknown field `latenzy`"));
     }
 
     #[test]
     fn the_hash_follows_values_and_not_comments() {
-        let hash = |line| with("sm_count", line).1.unwrap().hash;
+        let hash = |line| h100_with("sm_count", line).unwrap().hash;
         assert_eq!(
             hash("sm_count = 132"),
             hash("sm_count = 132 # as on the box")

@@ -1,11 +1,14 @@
-//! What the assembler knows of the low bits of values, which decides whether it can widen an access.
+//! Finds what the assembler knows about the low bits of each value, which decides whether it can
+//! widen an access.
 
-use super::{Algebra, Constant, Op, Value};
+use crate::ir::{Constant, Op, OpClass, Value};
 
-/// As many as the widest access needs.
-const MOST_BITS: u32 = 4;
+/// The widest access has 16 bytes, so no more bits than these matter.
+const MAX_BITS: u32 = 4;
+/// Operations follow their inputs except around loops, so the analysis converges in few passes.
+const MAX_PASSES: usize = 16;
 
-/// The lowest `count` bits of a value are those of `value`.
+/// The lowest `count` bits of a value are known to be those of `value`.
 #[derive(Clone, Copy, PartialEq)]
 pub struct LowBits {
     count: u32,
@@ -16,107 +19,89 @@ impl LowBits {
     const UNKNOWN: Self = Self { count: 0, value: 0 };
 
     fn new(count: u32, value: u64) -> Self {
-        let count = count.min(MOST_BITS);
+        let count = count.min(MAX_BITS);
         Self {
             count,
             value: value & ((1 << count) - 1),
         }
     }
 
-    /// Whether the value plus `offset` is certainly a multiple of `bytes`, a power of two.
-    pub fn aligns(self, offset: i64, bytes: u32) -> bool {
-        1 << self.count >= bytes
+    fn exactly(value: u64) -> Self {
+        Self::new(MAX_BITS, value)
+    }
+
+    /// Whether the value plus `offset` is certainly a multiple of `bytes`, which is a power of two.
+    pub fn is_aligned(self, offset: i64, bytes: u32) -> bool {
+        let knows_enough = 1 << self.count >= bytes;
+        knows_enough
             && self
                 .value
                 .wrapping_add_signed(offset)
                 .is_multiple_of(bytes.into())
     }
 
-    fn zeros(self) -> u32 {
+    fn trailing_zeros(self) -> u32 {
         self.value.trailing_zeros().min(self.count)
     }
 
-    fn with(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
+    fn plus(self, other: Self) -> Self {
+        Self::new(self.count.min(other.count), self.value + other.value)
+    }
+
+    fn minus(self, other: Self) -> Self {
         Self::new(
             self.count.min(other.count),
-            operation(self.value, other.value),
+            self.value.wrapping_sub(other.value),
         )
     }
 
     fn times(self, other: Self) -> Self {
-        Self::new(
-            (self.count + other.zeros()).min(other.count + self.zeros()),
-            self.value * other.value,
-        )
+        let count = u32::min(
+            self.count + other.trailing_zeros(),
+            other.count + self.trailing_zeros(),
+        );
+        Self::new(count, self.value * other.value)
     }
 
     fn and(self, other: Self) -> Self {
-        Self::new(
-            self.count
-                .min(other.count)
-                .max(self.zeros())
-                .max(other.zeros()),
-            self.value & other.value,
-        )
+        let known_in_both = self.count.min(other.count);
+        let zero_in_either = self.trailing_zeros().max(other.trailing_zeros());
+        Self::new(known_in_both.max(zero_in_either), self.value & other.value)
     }
 
-    /// Of a value that is one of the two.
-    fn either(self, other: Self) -> Self {
-        Self::new(
-            self.count
-                .min(other.count)
-                .min((self.value ^ other.value).trailing_zeros()),
-            self.value,
-        )
+    /// What is known about a value that may be either of the two.
+    fn merge(self, other: Self) -> Self {
+        let agreeing = (self.value ^ other.value).trailing_zeros();
+        Self::new(self.count.min(other.count).min(agreeing), self.value)
     }
 }
 
-/// For each value, as `ops` alone would set it. `known` has the values that the assembler knows in full.
+/// The low bits of each value, if `ops` were the only operations to write it. `known` holds the
+/// values that the assembler knows in full.
 pub fn low_bits<'a>(
     ops: impl Iterator<Item = &'a Op> + Clone,
     values: &[Value],
     known: &[Option<u64>],
 ) -> Vec<LowBits> {
-    let at_first = |(value, known): (&Value, &Option<u64>)| match (value, known) {
-        (_, &Some(bits)) => Some(LowBits::new(MOST_BITS, bits)),
-        (Value::Constant(Constant::DynamicSharedAddress), _) => Some(LowBits::new(MOST_BITS, 0)),
-        (Value::Register { .. }, _) => None,
-        _ => Some(LowBits::UNKNOWN),
-    };
-    let mut found: Vec<_> = values.iter().zip(known).map(at_first).collect();
-    // Operations follow their inputs except around loops, so few passes are needed.
-    for _ in 0..16 {
+    // A register is `None` until an operation writes it.
+    let mut found: Vec<Option<LowBits>> = values
+        .iter()
+        .zip(known)
+        .map(|(&value, &known)| initial_bits(value, known))
+        .collect();
+
+    for _ in 0..MAX_PASSES {
         let mut has_changed = false;
         for op in ops.clone() {
-            let input = |index: usize| {
-                op.inputs
-                    .get(index)
-                    .and_then(|&slot| found[slot as usize])
-                    .unwrap_or(LowBits::UNKNOWN)
-            };
-            let result = match op.algebra {
-                Algebra::Copy | Algebra::Extend => input(0),
-                Algebra::Add { .. } => input(0).with(input(1), u64::wrapping_add),
-                Algebra::Subtract => input(0).with(input(1), u64::wrapping_sub),
-                Algebra::Multiply | Algebra::WideMultiply => input(0).times(input(1)),
-                Algebra::MultiplyAdd => input(0).times(input(1)).with(input(2), u64::wrapping_add),
-                Algebra::ShiftLeft => match known[op.inputs[1] as usize] {
-                    Some(by) => {
-                        input(0).times(LowBits::new(MOST_BITS, 1 << by.min(MOST_BITS.into())))
-                    }
-                    None => LowBits::new(input(0).zeros(), 0),
-                },
-                Algebra::And => input(0).and(input(1)),
-                _ => LowBits::UNKNOWN,
-            };
-            for &slot in op
-                .outputs
-                .iter()
-                .filter(|&&slot| known[slot as usize].is_none())
-            {
-                let before = found[slot as usize];
-                found[slot as usize] = Some(before.map_or(result, |before| before.either(result)));
-                has_changed |= found[slot as usize] != before;
+            let result = result_bits(op, &found, known);
+            for &slot in &op.outputs {
+                let slot = slot as usize;
+                if known[slot].is_some() {
+                    continue;
+                }
+                let merged = found[slot].map_or(result, |before| before.merge(result));
+                has_changed |= found[slot] != Some(merged);
+                found[slot] = Some(merged);
             }
         }
         if !has_changed {
@@ -127,4 +112,35 @@ pub fn low_bits<'a>(
         }
     }
     vec![LowBits::UNKNOWN; values.len()]
+}
+
+fn initial_bits(value: Value, known: Option<u64>) -> Option<LowBits> {
+    if let Some(bits) = known {
+        return Some(LowBits::exactly(bits));
+    }
+    match value {
+        Value::Constant(Constant::DynamicSharedAddress) => Some(LowBits::exactly(0)),
+        Value::Register { .. } => None,
+        _ => Some(LowBits::UNKNOWN),
+    }
+}
+
+fn result_bits(op: &Op, found: &[Option<LowBits>], known: &[Option<u64>]) -> LowBits {
+    let [a, b, c] = [0, 1, 2].map(|index| {
+        let bits = op.inputs.get(index).and_then(|&slot| found[slot as usize]);
+        bits.unwrap_or(LowBits::UNKNOWN)
+    });
+    match op.class {
+        OpClass::Copy | OpClass::Extend => a,
+        OpClass::Add { .. } => a.plus(b),
+        OpClass::Subtract => a.minus(b),
+        OpClass::Multiply | OpClass::WideMultiply => a.times(b),
+        OpClass::MultiplyAdd => a.times(b).plus(c),
+        OpClass::ShiftLeft => match known[op.inputs[1] as usize] {
+            Some(shift) => a.times(LowBits::exactly(1 << shift.min(MAX_BITS.into()))),
+            None => LowBits::new(a.trailing_zeros(), 0),
+        },
+        OpClass::And => a.and(b),
+        _ => LowBits::UNKNOWN,
+    }
 }

@@ -1,188 +1,204 @@
-//! A kernel made ready to execute: calls inlined, blocks ordered, registers allocated, machine costs attached.
+//! Makes a decoded kernel ready to execute, and estimates what the assembler would make of it.
 //!
-//! A program depends on neither the launch nor the profile, so it is built once for each kernel.
+//! The passes order the basic blocks, adjust each operation's cost for the assembler's
+//! optimisations, and allocate registers. An operation that the assembler would remove only loses
+//! its cost, and is still executed. A program depends on neither the launch nor the profile, so it
+//! is built once for each kernel.
 
 mod alignment;
 mod allocation;
-mod assembler;
-mod branches;
-mod cost;
 mod counted_loops;
 mod flow;
+mod folding;
 mod forwarding;
-mod influence;
-mod op;
+mod fusion;
+mod ordering;
+mod predication;
+mod steering;
 mod uniformity;
 mod unrolling;
+mod vectorisation;
 
 use warpfleet_model::{ComputeCapability, Reason, ReasonCode};
-use warpfleet_ptx::{Function, Module, Variable};
+use warpfleet_ptx::{Function, Module};
 
-pub use cost::{Cost, Pipe, Saving};
-pub use counted_loops::CountedLoop;
-pub use op::*;
-pub use unrolling::UNROLLED;
-
-use crate::decode::{self, Draft};
+use crate::decode;
+use crate::ir::{Access, Constant, CountedLoop, Edge, Kind, Op, SharedVariable, Special, Value};
 
 pub struct Program {
     pub ops: Vec<Op>,
-    /// For each operation that starts an unrolled loop, the edge back to it and how the loop counts.
-    pub unrolled_at: Vec<Option<(Edge, CountedLoop)>>,
-    /// The first slots, which all warps share.
+    /// For each operation, the unrolled loop that starts there.
+    pub unrolled_loops: Vec<Option<UnrolledLoop>>,
+    /// The values of the first slots, which all warps share.
     pub constants: Vec<Constant>,
-    /// The slots after the constants, set when a warp starts.
+    /// The values of the slots after the constants, which each warp has for itself.
     pub specials: Vec<Special>,
-    /// Slots that each warp has for itself, specials included.
-    pub warp_slots: usize,
-    /// The operations that access memory.
-    pub sites: Vec<usize>,
+    /// The number of slots that each warp has for itself, with the special registers.
+    pub slots_per_warp: usize,
+    /// For each access site, the index of its operation.
+    pub site_pcs: Vec<usize>,
     pub estimated_registers: u32,
-    shared_bytes: u64,
+    static_shared_bytes: u64,
     pub shared_variables: Vec<SharedVariable>,
-    /// Where dynamic shared memory starts.
-    pub dynamic_shared_at: u64,
-    /// For each thread: local memory, and the arguments of calls.
+    pub dynamic_shared_address: u64,
+    /// The size of a thread's stack frame, which holds its local memory and the arguments of calls.
     pub frame_bytes: u64,
     pub local_bytes: u64,
     /// Some branch depends on an atomic or a volatile load, so a thread may be waiting for another.
     pub polls: bool,
-    /// And that through global memory, so blocks may depend on each other.
+    /// The program polls global memory, so its blocks may depend on each other.
     pub blocks_interact: bool,
 }
 
-pub struct SharedVariable {
-    /// As in the PTX.
-    pub name: String,
-    /// Absent if no instruction names it.
-    pub address: Option<u64>,
-    pub bytes: u64,
+#[derive(Clone, Copy)]
+pub struct UnrolledLoop {
+    pub back_edge: Edge,
+    pub counted: CountedLoop,
 }
 
-impl SharedVariable {
-    pub fn at(address: Option<u64>, variable: &Variable) -> Self {
-        Self {
-            name: variable.name.clone(),
-            address,
-            bytes: variable.bytes(),
-        }
-    }
+/// An operation that accesses memory, together with its access.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub op: &'a Op,
+    pub access: &'a Access,
 }
 
 impl Program {
     pub fn build(module: &Module, kernel: &Function) -> Result<Self, Reason> {
-        let Draft {
-            ops,
-            values,
-            shared_bytes,
-            shared_variables,
-            dynamic_shared_at,
-            frame_bytes,
-            local_bytes,
-        } = decode::kernel(module, kernel)?;
-        let mut ops = flow::order(ops)?;
-        let known = assembler::fold(&mut ops, &values);
-        branches::predicate(&mut ops);
-        uniformity::mark(&mut ops, &values);
-        branches::bracket(&mut ops);
-        unrolling::find(&mut ops, &values, &known);
-        let influence = influence::trace(&mut ops, values.len());
-        counted_loops::find(&mut ops, values.len());
-        let mut sites = Vec::new();
-        for (pc, access) in ops
-            .iter_mut()
-            .enumerate()
-            .filter_map(|(pc, op)| Some((pc, op.access_mut()?)))
-        {
-            access.site = sites.len();
-            sites.push(pc);
-        }
-        let allocation::Allocation {
-            constants,
-            specials,
-            warp_slots,
-            estimated_registers,
-        } = allocation::allocate(&mut ops, &values);
-        let mut unrolled_at = vec![None; ops.len()];
-        for (pc, branch) in ops
-            .iter()
-            .enumerate()
-            .filter_map(|(pc, op)| Some((pc, op.branch()?)))
-        {
-            let again = [branch.taken, branch.otherwise]
-                .into_iter()
-                .filter(|edge| edge.pc <= pc)
-                .max_by_key(|edge| edge.pc);
-            if let Some((again, counted)) = again.zip(branch.unrolled) {
-                unrolled_at[again.pc] = Some((again, counted));
-            }
-        }
+        let decoded = decode::kernel(module, kernel)?;
+        let values = &decoded.values;
+        let mut ops = ordering::order_blocks(decoded.ops)?;
+
+        estimate_optimisations(&mut ops, values);
+        steering::mark(&mut ops, values.len());
+        let polling = steering::polling(&ops, values.len());
+        counted_loops::mark_extrapolated(&mut ops, values.len());
+        let site_pcs = number_sites(&mut ops);
+        let allocation = allocation::allocate(&mut ops, values);
+
         Ok(Self {
-            unrolled_at,
+            unrolled_loops: unrolled_loops(&ops),
             ops,
-            constants,
-            specials,
-            warp_slots,
-            sites,
-            estimated_registers,
-            shared_bytes,
-            shared_variables,
-            dynamic_shared_at,
-            frame_bytes,
-            local_bytes,
-            polls: influence.polls,
-            blocks_interact: influence.blocks_interact,
+            constants: allocation.constants,
+            specials: allocation.specials,
+            slots_per_warp: allocation.slots_per_warp,
+            site_pcs,
+            estimated_registers: allocation.estimated_registers,
+            static_shared_bytes: decoded.static_shared_bytes,
+            shared_variables: decoded.shared_variables,
+            dynamic_shared_address: decoded.dynamic_shared_address,
+            frame_bytes: decoded.frame_bytes,
+            local_bytes: decoded.local_bytes,
+            polls: polling.in_any_memory,
+            blocks_interact: polling.in_global_memory,
         })
     }
 
-    /// For a kernel that may have only so many registers. The assembler can reorder, or compute again, some values.
+    /// Estimates the spills if a thread may have only `registers` registers. The assembler makes up
+    /// for some shortage by reordering and recomputing values.
     pub fn estimated_spilled_bytes(&self, registers: u32) -> u32 {
-        8 * self
-            .estimated_registers
-            .saturating_sub(registers + registers / 2)
+        let tolerated = registers + registers / 2;
+        8 * self.estimated_registers.saturating_sub(tolerated)
     }
 
-    pub fn site(&self, site: usize) -> (&Op, &Access) {
-        let op = &self.ops[self.sites[site]];
-        (op, op.access().expect("only accesses are listed as sites"))
+    pub fn site_count(&self) -> usize {
+        self.site_pcs.len()
     }
 
-    /// An index into `shared_variables`, or their number for dynamic shared memory.
+    pub fn site(&self, site: usize) -> Site<'_> {
+        let op = &self.ops[self.site_pcs[site]];
+        let access = op.access().expect("only accesses are listed as sites");
+        Site { op, access }
+    }
+
+    /// The index in `shared_variables` of the variable that holds `address`. For an address in
+    /// dynamic shared memory, this is the index after the last variable.
     pub fn shared_variable_at(&self, address: u64) -> usize {
-        if address >= self.shared_bytes {
+        if address >= self.static_shared_bytes {
             return self.shared_variables.len();
         }
-        let starts_by_then =
-            |variable: &SharedVariable| variable.address.is_some_and(|start| start <= address);
-        self.shared_variables
-            .partition_point(starts_by_then)
-            .saturating_sub(1)
+        let starting_earlier = self
+            .shared_variables
+            .partition_point(|variable| variable.address.is_some_and(|start| start <= address));
+        starting_earlier.saturating_sub(1)
     }
 
     /// A block's static and dynamic shared memory together.
     pub fn shared_bytes_with(&self, dynamic_bytes: u32) -> u64 {
         if dynamic_bytes == 0 {
-            self.shared_bytes
+            self.static_shared_bytes
         } else {
-            self.dynamic_shared_at.saturating_add(dynamic_bytes.into())
+            self.dynamic_shared_address
+                .saturating_add(dynamic_bytes.into())
         }
     }
 
     /// Refuses a kernel with a reachable instruction that the card, or else the emulator, lacks.
-    pub fn admit(&self, capability: ComputeCapability) -> Result<(), Reason> {
-        if let Some(Op { origin, .. }) = self.ops.iter().find(|op| op.origin.needs > capability) {
-            let text = format!(
-                "{origin} needs compute capability {}, and this device has {capability}",
-                origin.needs
-            );
-            return Err(Reason::new(ReasonCode::UnsupportedByDevice, text));
+    pub fn check_support(&self, capability: ComputeCapability) -> Result<(), Reason> {
+        for Op { origin, .. } in &self.ops {
+            if origin.required_capability > capability {
+                let text = format!(
+                    "{origin} needs compute capability {}, and this device has {capability}",
+                    origin.required_capability
+                );
+                return Err(Reason::new(ReasonCode::UnsupportedByDevice, text));
+            }
         }
-        self.ops.iter().try_for_each(|op| match &op.kind {
-            Kind::Unsupported(what) => Err(Reason::new(
-                ReasonCode::UnsupportedByEmulator,
-                format!("{}: the emulator lacks {what}", op.origin),
-            )),
-            _ => Ok(()),
-        })
+        for op in &self.ops {
+            if let Kind::Unsupported(what) = op.kind {
+                let text = format!("{}: the emulator lacks {what}", op.origin);
+                return Err(Reason::new(ReasonCode::UnsupportedByEmulator, text));
+            }
+        }
+        Ok(())
     }
+}
+
+/// Adjusts the costs for the assembler's optimisations. Each pass sees the costs that the earlier
+/// ones left, so their order matters.
+fn estimate_optimisations(ops: &mut Vec<Op>, values: &[Value]) {
+    let facts = folding::fold_constants(ops, values);
+    forwarding::promote_local_arrays(ops, &facts.known);
+    forwarding::forward_shared_stores(ops);
+    fusion::share_reciprocals(ops, values.len());
+
+    let low_bits = alignment::low_bits(ops.iter(), values, &facts.known);
+    for block in flow::basic_blocks(ops) {
+        for pc in block.clone() {
+            fusion::fuse(ops, pc, &facts);
+        }
+        vectorisation::merge_shared_accesses(ops, block, &low_bits);
+    }
+
+    predication::predicate_short_branches(ops);
+    uniformity::mark(ops, values);
+    predication::price_remaining_branches(ops);
+    unrolling::mark_unrolled(ops, values, &facts.known);
+}
+
+/// Numbers the accesses, and returns the index of each one's operation.
+fn number_sites(ops: &mut [Op]) -> Vec<usize> {
+    let mut site_pcs = Vec::new();
+    for (pc, op) in ops.iter_mut().enumerate() {
+        if let Some(access) = op.access_mut() {
+            access.site = site_pcs.len();
+            site_pcs.push(pc);
+        }
+    }
+    site_pcs
+}
+
+fn unrolled_loops(ops: &[Op]) -> Vec<Option<UnrolledLoop>> {
+    let mut loops = vec![None; ops.len()];
+    for (pc, op) in ops.iter().enumerate() {
+        let Some(branch) = op.branch() else { continue };
+        let Some(counted) = branch.unrolled_loop else {
+            continue;
+        };
+        let back_edges = branch.edges().into_iter().filter(|edge| edge.pc <= pc);
+        if let Some(back_edge) = back_edges.max_by_key(|edge| edge.pc) {
+            loops[back_edge.pc] = Some(UnrolledLoop { back_edge, counted });
+        }
+    }
+    loops
 }

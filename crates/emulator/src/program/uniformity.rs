@@ -1,34 +1,41 @@
 //! Finds the operations whose operands are the same in every thread of a block.
 //!
-//! Only the flow of data is followed, so a value that diverged branches set to different constants passes too.
+//! Only the flow of data is followed. So a value that diverged branches set to different constants
+//! counts as uniform too.
 
-use super::{Action, Collective, Kind, Memory, Op, Special, Value};
+use crate::ir::{Collective, Kind, Memory, Op, Special, Value};
 
+/// Sets `is_uniform` in every operation, and `has_uniform_address` in every access.
 pub fn mark(ops: &mut [Op], values: &[Value]) {
     let mut readers = vec![Vec::new(); values.len()];
-    for (pc, op) in ops.iter().enumerate() {
-        op.reads().for_each(|slot| readers[slot as usize].push(pc));
+    let mut varying_ops = Vec::new();
+    for (pc, op) in ops.iter_mut().enumerate() {
+        op.is_uniform = true;
+        for slot in op.reads() {
+            readers[slot as usize].push(pc);
+        }
+        if varies_whatever_its_inputs(op) {
+            varying_ops.push(pc);
+        }
     }
-    let varies = |value: &Value| matches!(value, Value::Special(special) if !matches!(special, Special::Block(_) | Special::Sm));
-    let mut pending: Vec<_> = (0..ops.len())
-        .filter(|&pc| varies_by_itself(&ops[pc]))
-        .collect();
-    for (_, readers) in values
-        .iter()
-        .zip(&mut readers)
-        .filter(|(value, _)| varies(value))
-    {
-        pending.append(readers);
+
+    let mut is_varying = vec![false; values.len()];
+    for (slot, value) in values.iter().enumerate() {
+        if varies_within_block(value) {
+            is_varying[slot] = true;
+            varying_ops.append(&mut readers[slot]);
+        }
     }
-    let mut is_varying: Vec<_> = values.iter().map(varies).collect();
-    ops.iter_mut().for_each(|op| op.is_uniform = true);
-    while let Some(pc) = pending.pop() {
+
+    // Appending empties a value's list of readers, so each reader is visited once for that value.
+    while let Some(pc) = varying_ops.pop() {
         ops[pc].is_uniform = false;
         for &slot in &ops[pc].outputs {
             is_varying[slot as usize] = true;
-            pending.append(&mut readers[slot as usize]);
+            varying_ops.append(&mut readers[slot as usize]);
         }
     }
+
     for op in ops {
         if let Kind::Access(access) = &mut op.kind {
             access.has_uniform_address = !is_varying[op.inputs[0] as usize];
@@ -36,12 +43,18 @@ pub fn mark(ops: &mut [Op], values: &[Value]) {
     }
 }
 
-fn varies_by_itself(op: &Op) -> bool {
+fn varies_within_block(value: &Value) -> bool {
+    match value {
+        Value::Special(Special::BlockIndex { .. } | Special::Sm) => false,
+        Value::Special(_) => true,
+        Value::Register { .. } | Value::Constant(_) => false,
+    }
+}
+
+fn varies_whatever_its_inputs(op: &Op) -> bool {
     match &op.kind {
-        Kind::Access(access) => {
-            matches!(access.action, Action::Atomic(_)) || access.memory == Memory::Local
-        }
-        Kind::Collective(collective) => !matches!(collective, Collective::Converge),
+        Kind::Access(access) => access.action.is_atomic() || access.memory == Memory::Local,
+        Kind::Collective(collective) => !matches!(collective, Collective::SyncWarp),
         Kind::ActiveMask | Kind::ReadClock { .. } => true,
         _ => false,
     }

@@ -1,162 +1,212 @@
-//! Finds the loops that the assembler unrolls further, which puts more loads in flight and spreads the cost of counting.
-//!
-//! The sizes are those up to which NVRTC 13.0 was seen to do so.
+//! Finds the loops that the assembler unrolls further than the PTX has them. Unrolling puts more
+//! loads in flight and spreads the cost of counting over several iterations.
 
 use std::ops::Range;
 
 use super::alignment::{LowBits, low_bits};
 use super::flow::basic_blocks;
-use super::{Access, Action, Algebra, CountedLoop, Kind, Memory, Op, Slot, Value};
+use crate::ir::{Action, CountedLoop, Kind, Memory, Op, OpClass, Slot, UNROLL_FACTORS, Value};
 
-/// Iterations that go together: as many as possible, then at most one pair, then the rest.
-pub const UNROLLED: [u32; 3] = [4, 2, 1];
-/// In machine instructions: without and with loads.
-const MOST_UNROLLED: [f64; 2] = [20.0, 45.0];
-const WIDEST: u32 = 16;
+/// NVRTC 13.0 was seen to unroll loops of up to this many machine instructions.
+const MAX_BODY_SIZE: f64 = 20.0;
+const MAX_BODY_SIZE_WITH_LOADS: f64 = 45.0;
+const WIDEST_LOAD_BYTES: u32 = 16;
 
-/// `known` has the values that the assembler knows.
-pub fn find(ops: &mut [Op], values: &[Value], known: &[Option<u64>]) {
-    let (mut loops, mut is_step) = (Vec::new(), vec![false; ops.len()]);
+struct UnrollableLoop {
+    counted: CountedLoop,
+    /// The comparison that decides whether the loop goes on.
+    test_pc: usize,
+}
+
+/// `known` holds the values that the assembler knows.
+pub fn mark_unrolled(ops: &mut [Op], values: &[Value], known: &[Option<u64>]) {
+    let mut unrolled_blocks = Vec::new();
+    let mut is_induction_step = vec![false; ops.len()];
     for block in basic_blocks(ops) {
-        let Some((counted, test)) = shape(ops, &block, known) else {
+        let Some(unrollable) = as_unrollable_loop(ops, &block, known) else {
             continue;
         };
+        let branch_pc = block.end - 1;
         for pc in block.clone() {
-            let op = &mut ops[pc];
-            let advances = matches!(op.algebra, Algebra::Add { .. })
-                && op.outputs[0] == op.inputs[0]
-                && known[op.inputs[1] as usize].is_some();
-            is_step[pc] = advances;
-            if advances || pc == test || pc + 1 == block.end {
-                op.cost = op.cost.shared_by(UNROLLED[0]);
+            is_induction_step[pc] = constant_step(&ops[pc], known).is_some();
+            if is_induction_step[pc] || pc == unrollable.test_pc || pc == branch_pc {
+                ops[pc].cost = ops[pc].cost.amortised_over(UNROLL_FACTORS[0]);
             }
         }
-        if let Kind::Branch(branch) = &mut ops[block.end - 1].kind {
-            branch.unrolled = Some(counted);
+        if let Some(branch) = ops[branch_pc].branch_mut() {
+            branch.unrolled_loop = Some(unrollable.counted);
         }
-        loops.push(block);
+        unrolled_blocks.push(block);
     }
-    let others = ops
-        .iter()
-        .zip(&is_step)
-        .filter(|&(_, is_step)| !is_step)
-        .map(|(op, _)| op);
-    let at_entry = low_bits(others, values, known);
-    loops
-        .into_iter()
-        .for_each(|body| widen_shared_loads(&mut ops[body], &at_entry, known));
+
+    // Without the induction steps, each value has the alignment with which it enters its loop.
+    let other_ops = (0..ops.len())
+        .filter(|&pc| !is_induction_step[pc])
+        .map(|pc| &ops[pc]);
+    let bits_at_entry = low_bits(other_ops, values, known);
+    for block in unrolled_blocks {
+        widen_shared_loads(&mut ops[block], &bits_at_entry, known);
+    }
 }
 
-/// A load that walks through aligned shared memory becomes one wide load for the iterations that go together.
-fn widen_shared_loads(body: &mut [Op], at_entry: &[LowBits], known: &[Option<u64>]) {
-    if body
+/// If `op` adds a constant to a register in place, that constant.
+fn constant_step(op: &Op, known: &[Option<u64>]) -> Option<u64> {
+    if matches!(op.class, OpClass::Add { .. }) && op.outputs[0] == op.inputs[0] {
+        known[op.inputs[1] as usize]
+    } else {
+        None
+    }
+}
+
+/// A load that walks through aligned shared memory becomes one wide load for several iterations.
+fn widen_shared_loads(body: &mut [Op], bits_at_entry: &[LowBits], known: &[Option<u64>]) {
+    let writes_shared_memory = body
         .iter()
         .filter_map(Op::access)
-        .any(|access| access.memory == Memory::Shared && access.action != Action::Load)
-    {
+        .any(|access| access.memory == Memory::Shared && access.action != Action::Load);
+    if writes_shared_memory {
         return;
     }
+
     for pc in 0..body.len() {
-        let is_plain = |access: &&Access| {
-            access.memory == Memory::Shared && !access.is_volatile && body[pc].guard.is_none()
-        };
-        let Some(&Access {
-            machine_bytes: bytes @ (4 | 8),
-            offset,
-            ..
-        }) = body[pc].access().filter(is_plain)
-        else {
+        if !can_be_widened(body, pc, bits_at_entry, known) {
             continue;
-        };
-        let base = body[pc].inputs[0];
-        let writers: Vec<_> = body
-            .iter()
-            .enumerate()
-            .filter(|(_, op)| op.outputs.contains(&base))
-            .collect();
-        let [(at, step)] = writers[..] else { continue };
-        let walks = matches!(step.algebra, Algebra::Add { .. })
-            && step.inputs[0] == base
-            && known[step.inputs[1] as usize] == Some(bytes.into());
-        if walks
-            && at_entry[base as usize].aligns(
-                offset.wrapping_add(if at < pc { bytes.into() } else { 0 }),
-                WIDEST,
-            )
-        {
-            body[pc].cost = body[pc].cost.shared_by(WIDEST / bytes);
-            body[pc].access_mut().into_iter().for_each(|access| {
-                (access.machine_bytes, access.spans_iterations) = (WIDEST, true)
-            });
+        }
+        let op = &mut body[pc];
+        if let Kind::Access(access) = &mut op.kind {
+            op.cost = op
+                .cost
+                .amortised_over(WIDEST_LOAD_BYTES / access.machine_bytes);
+            access.machine_bytes = WIDEST_LOAD_BYTES;
+            access.spans_iterations = true;
         }
     }
 }
 
-/// Also returns where the loop's test is.
-fn shape(ops: &[Op], block: &Range<usize>, known: &[Option<u64>]) -> Option<(CountedLoop, usize)> {
-    let (last, body) = ops[block.clone()].split_last()?;
-    let branch = last
-        .branch()
-        .filter(|branch| [branch.taken.pc, branch.otherwise.pc].contains(&block.start))?;
-    let does = |action, memories: &[Memory]| {
-        body.iter()
-            .filter_map(Op::access)
-            .any(|access| access.action == action && memories.contains(&access.memory))
+/// Whether the operation at `pc` loads consecutive elements in consecutive iterations, from an
+/// address that is aligned for the widest load.
+fn can_be_widened(
+    body: &[Op],
+    pc: usize,
+    bits_at_entry: &[LowBits],
+    known: &[Option<u64>],
+) -> bool {
+    let op = &body[pc];
+    let Some(access) = op.access() else {
+        return false;
     };
-    let loads = does(
-        Action::Load,
-        &[
-            Memory::Global,
-            Memory::Shared,
-            Memory::Local,
-            Memory::Generic,
-        ],
-    );
-    let is_short =
-        body.iter().map(|op| op.cost.size()).sum::<f64>() <= MOST_UNROLLED[usize::from(loads)];
-    let is_plain = |op: &Op| !op.cost.has_branch && !matches!(op.kind, Kind::Barrier(_));
-    if branch.stays_rolled
-        || !is_short
-        || !body.iter().all(is_plain)
-        || does(Action::Store, &[Memory::Global, Memory::Generic])
+    let bytes = access.machine_bytes;
+    if access.memory != Memory::Shared
+        || access.is_volatile
+        || op.guard.is_some()
+        || !matches!(bytes, 4 | 8)
     {
+        return false;
+    }
+
+    let base = op.inputs[0];
+    let writers: Vec<usize> = (0..body.len())
+        .filter(|&other| body[other].writes(base))
+        .collect();
+    let [step_pc] = writers[..] else {
+        return false;
+    };
+    if constant_step(&body[step_pc], known) != Some(bytes.into()) {
+        return false;
+    }
+
+    let mut first_offset = access.offset;
+    if step_pc < pc {
+        first_offset = first_offset.wrapping_add(bytes.into());
+    }
+    bits_at_entry[base as usize].is_aligned(first_offset, WIDEST_LOAD_BYTES)
+}
+
+fn as_unrollable_loop(
+    ops: &[Op],
+    block: &Range<usize>,
+    known: &[Option<u64>],
+) -> Option<UnrollableLoop> {
+    let (last, body) = ops[block.clone()].split_last()?;
+    let branch = last.branch()?;
+    if !branch.leads_to(block.start) || branch.stays_rolled || !is_worth_unrolling(body) {
         return None;
     }
-    let writer = |slot: Slot| body.iter().position(|op| op.outputs.contains(&slot));
-    let test = writer(last.guard?.slot)?;
-    let Algebra::Compare {
+
+    let test = first_writer(body, last.guard?.slot)?;
+    let OpClass::Compare {
         bits,
         is_integer: true,
-    } = body[test].algebra
+    } = body[test].class
     else {
         return None;
     };
-    let [left, right] = [0, 1].map(|input| body[test].inputs[input]);
-    let counted = [(left, right), (right, left)]
-        .into_iter()
-        .find_map(|(compared, bound)| {
-            // The compiler may keep the old and the new count in two registers.
-            let source = |op: &Op| {
-                if op.algebra == Algebra::Copy {
-                    writer(op.inputs[0])
-                } else {
-                    writer(op.outputs[0])
-                }
-            };
-            let add = &body[source(&body[writer(compared)?])?];
-            let (&counter, &step) = (add.inputs.first()?, add.inputs.get(1)?);
-            let counts = add.algebra == Algebra::Add { bits }
-                && source(&body[writer(counter)?]) == writer(add.outputs[0]);
-            (counts
-                && known[step as usize].is_some()
-                && writer(step).is_none()
-                && writer(bound).is_none())
-            .then_some(CountedLoop {
-                counter,
-                step,
-                bound,
-                bits,
-            })
-        })?;
-    Some((counted, block.start + test))
+    let left = body[test].inputs[0];
+    let right = body[test].inputs[1];
+    let counted = counting(body, left, right, bits, known)
+        .or_else(|| counting(body, right, left, bits, known))?;
+    Some(UnrollableLoop {
+        counted,
+        test_pc: block.start + test,
+    })
+}
+
+fn is_worth_unrolling(body: &[Op]) -> bool {
+    let mut size_limit = MAX_BODY_SIZE;
+    for op in body {
+        if op.cost.has_branch || matches!(op.kind, Kind::Barrier(_)) {
+            return false;
+        }
+        let Some(access) = op.access() else { continue };
+        match (access.action, access.memory) {
+            (Action::Store, Memory::Global | Memory::Generic) => return false,
+            (Action::Load, Memory::Constant) => {}
+            (Action::Load, _) => size_limit = MAX_BODY_SIZE_WITH_LOADS,
+            _ => {}
+        }
+    }
+    let size: f64 = body.iter().map(|op| op.cost.code_size()).sum();
+    size <= size_limit
+}
+
+/// Describes the loop, if `compared` is a counter with a constant step and `bound` does not change.
+fn counting(
+    body: &[Op],
+    compared: Slot,
+    bound: Slot,
+    bits: u32,
+    known: &[Option<u64>],
+) -> Option<CountedLoop> {
+    let add = &body[writer_through_copy(body, compared)?];
+    if add.class != (OpClass::Add { bits }) {
+        return None;
+    }
+    let counter = add.inputs[0];
+    let step = add.inputs[1];
+
+    let feeds_itself = writer_through_copy(body, counter) == first_writer(body, add.outputs[0]);
+    let step_is_constant = known[step as usize].is_some() && first_writer(body, step).is_none();
+    let bound_is_fixed = first_writer(body, bound).is_none();
+    (feeds_itself && step_is_constant && bound_is_fixed).then_some(CountedLoop {
+        counter,
+        step,
+        bound,
+        bits,
+    })
+}
+
+fn first_writer(body: &[Op], slot: Slot) -> Option<usize> {
+    body.iter().position(|op| op.writes(slot))
+}
+
+/// Looks through one copy, because the compiler may keep the old and the new count in two
+/// registers.
+fn writer_through_copy(body: &[Op], slot: Slot) -> Option<usize> {
+    let writer = &body[first_writer(body, slot)?];
+    let source = if writer.class == OpClass::Copy {
+        writer.inputs[0]
+    } else {
+        writer.outputs[0]
+    };
+    first_writer(body, source)
 }

@@ -1,34 +1,47 @@
-//! How many passes a warp's access to shared memory takes.
+//! Counts the passes that a warp's access to shared memory takes.
 
 use serde::Deserialize;
 
-use super::parts;
-use crate::lanes::{Mask, Row, WARP_SIZE, lanes_of};
+use super::warp_parts;
+use crate::lanes::{Mask, Row, WARP_SIZE, lanes_of, lanes_where};
 
-/// Named after the first generation with each rule.
+const BANKS: usize = 32;
+const TESLA_BANKS: usize = 16;
+
+/// A rule for bank conflicts, named after the first generation that has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Banks {
-    /// 16 banks, judged by half-warp, with one broadcast word in each pass.
+    /// There are 16 banks. Each half-warp is served apart, and a pass can broadcast one word.
     Tesla,
-    /// 32 banks; 8-byte words go by half-warp, and 16-byte words by quarter with a pass more for each half.
+    /// There are 32 banks. 8-byte accesses are served by half-warp, and 16-byte accesses by
+    /// quarter-warp with an extra pass for each half.
     Fermi,
-    /// 32 banks of 8 bytes.
+    /// There are 32 banks of 8 bytes.
     Kepler,
-    /// 32 banks; wide words go by half-warp or quarter.
+    /// There are 32 banks. Wide accesses are served by half-warp or by quarter-warp.
     Maxwell,
-    /// As Maxwell, but wide words take half the passes where neighbouring lanes share addresses.
+    /// This is Maxwell's rule, but a wide access takes half the passes where neighbouring lanes
+    /// share addresses.
     Volta,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Passes {
     pub total: u32,
-    /// How many of them the same lanes would not need with other addresses.
+    /// The part of the total that the same lanes would not need with other addresses.
     pub conflicts: u32,
 }
 
 impl Banks {
+    pub fn count(self) -> usize {
+        if self == Self::Tesla {
+            TESLA_BANKS
+        } else {
+            BANKS
+        }
+    }
+
     pub fn passes(self, addresses: &Row, mask: Mask, bytes: u32, is_store: bool) -> Passes {
         let words = bytes.div_ceil(4);
         let phases = match self {
@@ -37,93 +50,145 @@ impl Banks {
             Self::Volta if words > 1 && neighbours_share(addresses, mask) => words / 2,
             _ => words,
         };
-        let (mut total, mut least) = (0, 0);
-        for lanes in parts(mask, phases) {
-            // A wide word's other parts lie in the next banks, and conflict just as its first part does.
-            least += if self == Self::Tesla { words } else { 1 };
+
+        let mut total = 0;
+        let mut conflict_free = 0;
+        for lanes in warp_parts(mask, phases) {
+            // The other words of a wide access lie in the next banks, and conflict just as its
+            // first word does. So only the first word is examined.
+            conflict_free += if self == Self::Tesla { words } else { 1 };
             total += match self {
-                Self::Tesla => words * broadcast_passes(addresses, lanes, is_store),
-                // Words i and i + 32 of a 64-word row travel together.
-                Self::Kepler if words == 1 => most_rows_in_a_bank(addresses, lanes, 2, 8),
-                Self::Kepler => most_rows_in_a_bank(addresses, lanes, 3, 8),
-                _ => most_rows_in_a_bank(addresses, lanes, 2, 7),
+                Self::Tesla => words * tesla_passes(addresses, lanes, is_store),
+                Self::Kepler if words == 1 => Layout::KEPLER_NARROW.passes(addresses, lanes),
+                Self::Kepler => Layout::KEPLER_WIDE.passes(addresses, lanes),
+                _ => Layout::STANDARD.passes(addresses, lanes),
             };
         }
         if self == Self::Fermi && words == 4 {
-            total += parts(mask, 2).count() as u32;
+            total += warp_parts(mask, 2).count() as u32;
         }
         Passes {
             total,
-            conflicts: total - least,
+            conflicts: total - conflict_free,
         }
     }
 }
 
+/// Whether the lanes pair up on the same addresses, with partners that are one or two lanes apart.
 fn neighbours_share(addresses: &Row, mask: Mask) -> bool {
-    let shares =
-        |lane: usize, other: usize| mask >> other & 1 == 0 || addresses[lane] == addresses[other];
-    [1, 2]
-        .into_iter()
-        .any(|distance| lanes_of(mask).all(|lane| shares(lane, lane ^ distance)))
+    partners_share(addresses, mask, 1) || partners_share(addresses, mask, 2)
 }
 
-/// The shifts turn an address into its bank and into its row.
 #[inline]
-fn most_rows_in_a_bank(addresses: &Row, mask: Mask, bank_shift: u32, row_shift: u32) -> u32 {
-    let place = |lane: usize| {
-        (
-            (addresses[lane] >> bank_shift) as usize % 32,
-            (addresses[lane] >> row_shift) as u32,
-        )
-    };
-    // Most accesses are free of conflicts: then whichever lane claims a bank last, the others want the same row.
-    let mut claimed = [0; 32];
-    lanes_of(mask)
-        .map(place)
-        .for_each(|(bank, row)| claimed[bank] = row);
-    if lanes_of(mask)
-        .map(place)
-        .all(|(bank, row)| claimed[bank] == row)
-    {
-        return 1;
-    }
-    let (mut counted, mut highest, mut rows) = ([0 as Mask; 32], [0; 32], [0u8; 32]);
-    for lane in lanes_of(mask) {
-        let (bank, row) = place(lane);
-        if row > highest[bank] || !lanes_of(counted[bank]).any(|other| place(other).1 == row) {
-            counted[bank] |= 1 << lane;
-            highest[bank] = highest[bank].max(row);
-            rows[bank] += 1;
-        }
-    }
-    rows.into_iter().max().map_or(0, u32::from)
+fn partners_share(addresses: &Row, mask: Mask, distance: usize) -> bool {
+    lanes_of(mask).all(|lane| {
+        let partner = lane ^ distance;
+        let partner_is_inactive = mask & (1 << partner) == 0;
+        partner_is_inactive || addresses[lane] == addresses[partner]
+    })
 }
 
-/// Each pass serves every lane that wants the first waiting word, and one lane on each other bank.
-fn broadcast_passes(addresses: &Row, mut waiting: Mask, is_store: bool) -> u32 {
-    if lanes_of(waiting)
-        .fold(0u32, |banks, lane| banks | 1 << (addresses[lane] / 4 % 16))
-        .count_ones()
-        == waiting.count_ones()
-    {
+/// How addresses map to banks, and to rows within a bank. A pass reads one row of each bank.
+#[derive(Clone, Copy)]
+struct Layout {
+    bank_shift: u32,
+    row_shift: u32,
+}
+
+impl Layout {
+    const STANDARD: Self = Self {
+        bank_shift: 2,
+        row_shift: 7,
+    };
+    /// Words i and i + 32 of a 64-word row travel together.
+    const KEPLER_NARROW: Self = Self {
+        bank_shift: 2,
+        row_shift: 8,
+    };
+    const KEPLER_WIDE: Self = Self {
+        bank_shift: 3,
+        row_shift: 8,
+    };
+
+    #[inline]
+    fn bank(self, address: u64) -> usize {
+        (address >> self.bank_shift) as usize % BANKS
+    }
+
+    #[inline]
+    fn row(self, address: u64) -> u32 {
+        (address >> self.row_shift) as u32
+    }
+
+    /// The most distinct rows that the lanes want from any one bank.
+    #[inline]
+    fn passes(self, addresses: &Row, mask: Mask) -> u32 {
+        if self.is_conflict_free(addresses, mask) {
+            return 1;
+        }
+
+        let mut counted_lanes: [Mask; BANKS] = [0; BANKS];
+        let mut highest_row = [0; BANKS];
+        let mut distinct_rows = [0u8; BANKS];
+        for lane in lanes_of(mask) {
+            let bank = self.bank(addresses[lane]);
+            let row = self.row(addresses[lane]);
+            // A row above all earlier ones is new, which spares the search for rising addresses.
+            let is_new = row > highest_row[bank]
+                || lanes_of(counted_lanes[bank]).all(|other| self.row(addresses[other]) != row);
+            if is_new {
+                counted_lanes[bank] |= 1 << lane;
+                highest_row[bank] = highest_row[bank].max(row);
+                distinct_rows[bank] += 1;
+            }
+        }
+        distinct_rows.into_iter().max().map_or(0, u32::from)
+    }
+
+    /// A quick test for the usual case: whichever lane claims a bank last, the other lanes on that
+    /// bank want the same row.
+    #[inline]
+    fn is_conflict_free(self, addresses: &Row, mask: Mask) -> bool {
+        let mut claimed_row = [0; BANKS];
+        for lane in lanes_of(mask) {
+            claimed_row[self.bank(addresses[lane])] = self.row(addresses[lane]);
+        }
+        lanes_of(mask)
+            .all(|lane| claimed_row[self.bank(addresses[lane])] == self.row(addresses[lane]))
+    }
+}
+
+/// The passes of one half-warp on the first generation.
+fn tesla_passes(addresses: &Row, mask: Mask, is_store: bool) -> u32 {
+    let mut used_banks = 0;
+    for lane in lanes_of(mask) {
+        used_banks |= tesla_bank_bit(addresses[lane]);
+    }
+    if used_banks.count_ones() == mask.count_ones() {
         return 1;
     }
-    if is_store {
-        // Of the lanes that store to one address, only one does.
-        let repeats = |&lane: &usize| {
-            lanes_of(waiting & ((1 << lane) - 1)).any(|other| addresses[other] == addresses[lane])
-        };
-        let repeated = lanes_of(waiting)
-            .filter(repeats)
-            .fold(0, |mask, lane| mask | 1 << lane);
-        return most_lanes_on_a_bank(addresses, waiting & !repeated, 16);
+    if !is_store {
+        return tesla_load_passes(addresses, mask);
     }
+
+    // Where several lanes store to one address, only one of them takes a pass.
+    let repeats = lanes_where(mask, |lane| {
+        let earlier_lanes = mask & ((1 << lane) - 1);
+        lanes_of(earlier_lanes).any(|other| addresses[other] == addresses[lane])
+    });
+    most_lanes_on_a_bank(addresses, mask & !repeats, TESLA_BANKS)
+}
+
+/// Each pass broadcasts the word that the first waiting lane wants, and serves one lane on each of
+/// the other banks.
+fn tesla_load_passes(addresses: &Row, mut waiting: Mask) -> u32 {
     let mut passes = 0;
     while let Some(first) = lanes_of(waiting).next() {
-        let mut busy_banks = 0u32;
+        let broadcast_word = addresses[first] / 4;
+        let mut busy_banks = 0;
         for lane in lanes_of(waiting) {
-            let bank = 1 << (addresses[lane] / 4 % 16);
-            if addresses[lane] / 4 == addresses[first] / 4 || busy_banks & bank == 0 {
+            let bank = tesla_bank_bit(addresses[lane]);
+            if addresses[lane] / 4 == broadcast_word || busy_banks & bank == 0 {
                 waiting &= !(1 << lane);
                 busy_banks |= bank;
             }
@@ -133,11 +198,19 @@ fn broadcast_passes(addresses: &Row, mut waiting: Mask, is_store: bool) -> u32 {
     passes
 }
 
-/// The passes of an access without broadcast, such as an atomic. `banks` is 16 or 32.
+#[inline]
+fn tesla_bank_bit(address: u64) -> u32 {
+    1 << (address / 4 % TESLA_BANKS as u64)
+}
+
+/// The passes of an access that cannot broadcast, such as an atomic. `banks` must be 16 or 32.
 pub fn most_lanes_on_a_bank(addresses: &Row, mask: Mask, banks: usize) -> u32 {
-    let mut lanes = [0; WARP_SIZE];
-    lanes_of(mask).for_each(|lane| lanes[(addresses[lane] / 4) as usize & (banks - 1)] += 1);
-    lanes.into_iter().max().unwrap_or(0)
+    let mut lanes_by_bank = [0; WARP_SIZE];
+    for lane in lanes_of(mask) {
+        let word = (addresses[lane] / 4) as usize;
+        lanes_by_bank[word & (banks - 1)] += 1;
+    }
+    lanes_by_bank.into_iter().max().unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -145,22 +218,18 @@ mod tests {
     use super::Banks::{Fermi, Kepler, Maxwell, Tesla, Volta};
     use super::*;
 
-    fn load(banks: Banks, bytes: u32, element: impl Fn(u64) -> u64) -> u32 {
-        banks
-            .passes(
-                &std::array::from_fn(|lane| element(lane as u64) * u64::from(bytes)),
-                !0,
-                bytes,
-                false,
-            )
-            .total
+    /// The passes of a load in which each lane reads the element at `index_of(lane)`.
+    fn load(banks: Banks, bytes: u32, index_of: impl Fn(u64) -> u64) -> u32 {
+        let addresses = std::array::from_fn(|lane| index_of(lane as u64) * u64::from(bytes));
+        banks.passes(&addresses, Mask::MAX, bytes, false).total
     }
 
     #[test]
     fn a_stride_takes_its_common_divisor_with_the_banks() {
-        let by_stride = |banks| {
+        fn by_stride(banks: Banks) -> [u32; 9] {
             [0, 1, 2, 3, 8, 16, 32, 33, 64].map(|stride| load(banks, 4, |lane| lane * stride))
-        };
+        }
+
         assert_eq!(by_stride(Tesla), [2, 2, 4, 2, 16, 32, 32, 2, 32]);
         assert_eq!(by_stride(Kepler), [1, 1, 1, 1, 4, 8, 16, 1, 32]);
         for banks in [Fermi, Maxwell, Volta] {
@@ -170,19 +239,14 @@ mod tests {
 
     #[test]
     fn tesla_broadcasts_one_word_in_a_pass() {
+        assert_eq!(load(Tesla, 4, |lane| lane / 4), 8);
+        assert_eq!(load(Fermi, 4, |lane| lane / 4), 1);
+        assert_eq!(load(Tesla, 1, |lane| lane), 8);
+        assert_eq!(load(Fermi, 1, |lane| lane), 1);
+
+        let store_to_one_address = Tesla.passes(&[64; 32], Mask::MAX, 4, true);
         assert_eq!(
-            [
-                load(Tesla, 4, |lane| lane / 4),
-                load(Fermi, 4, |lane| lane / 4)
-            ],
-            [8, 1]
-        );
-        assert_eq!(
-            [load(Tesla, 1, |lane| lane), load(Fermi, 1, |lane| lane)],
-            [8, 1]
-        );
-        assert_eq!(
-            Tesla.passes(&[64; 32], !0, 4, true),
+            store_to_one_address,
             Passes {
                 total: 2,
                 conflicts: 0
@@ -192,22 +256,16 @@ mod tests {
 
     #[test]
     fn wide_words_go_in_phases() {
-        let contiguous = |bytes| {
+        fn contiguous(bytes: u32) -> [u32; 5] {
             [Tesla, Fermi, Kepler, Maxwell, Volta].map(|banks| load(banks, bytes, |lane| lane))
-        };
+        }
+
         assert_eq!(contiguous(8), [8, 2, 1, 2, 2]);
         assert_eq!(contiguous(16), [32, 6, 2, 4, 4]);
-        assert_eq!(
-            [
-                load(Maxwell, 16, |lane| lane / 2),
-                load(Volta, 16, |lane| lane / 2)
-            ],
-            [4, 2]
-        );
-        assert_eq!(
-            [16, 32].map(|stride| load(Maxwell, 8, |lane| lane * stride)),
-            [32, 32]
-        );
+        assert_eq!(load(Maxwell, 16, |lane| lane / 2), 4);
+        assert_eq!(load(Volta, 16, |lane| lane / 2), 2);
+        assert_eq!(load(Maxwell, 8, |lane| lane * 16), 32);
+        assert_eq!(load(Maxwell, 8, |lane| lane * 32), 32);
     }
 
     #[test]

@@ -1,19 +1,19 @@
-//! Each generation's documented rules, as pure functions of addresses and sizes.
+//! Each generation's documented rules for memory accesses, as pure functions of the addresses.
 
 mod banks;
 mod coalescing;
-mod occupancy;
 
 pub use banks::{Banks, Passes, most_lanes_on_a_bank};
-pub use coalescing::{Coalescing, LINE_BYTES, Piece, Pieces, SECTOR_BYTES};
-pub use occupancy::{Cap, Occupancy, Usage};
+pub use coalescing::{Coalescing, LINE_BYTES, LineRequest, LineRequests, SECTOR_BYTES, WHOLE_LINE};
 
-use crate::lanes::Mask;
+use crate::lanes::{Mask, WARP_SIZE};
 
-/// The masks of a warp's halves or quarters that have an active lane.
-fn parts(mask: Mask, count: u32) -> impl Iterator<Item = Mask> {
-    let lanes = 32 / count;
+/// Cuts a warp into `count` equal parts, such as half-warps, and yields the active lanes of each
+/// part that has any.
+fn warp_parts(active: Mask, count: u32) -> impl Iterator<Item = Mask> {
+    let lanes_per_part = WARP_SIZE as u32 / count;
+    let first_part = Mask::MAX >> (Mask::BITS - lanes_per_part);
     (0..count)
-        .map(move |part| mask & (Mask::MAX >> (32 - lanes)) << (part * lanes))
-        .filter(|&part| part != 0)
+        .map(move |part| active & (first_part << (part * lanes_per_part)))
+        .filter(|&lanes| lanes != 0)
 }

@@ -1,139 +1,136 @@
-//! Single instructions against the PTX ISA's definitions, mostly at their edges.
+//! Checks single instructions against the PTX ISA's definitions, mostly at their edge cases.
 
 use crate::harness::results;
 
-fn check(cases: &[(&str, u32)]) {
-    for &(body, expected) in cases {
-        assert_eq!(results(1, body), [expected], "{body}");
-    }
+/// Checks the bits that `body` leaves in `%r0`.
+#[track_caller]
+fn check(body: &str, expected: u32) {
+    assert_eq!(results(1, body), [expected], "{body}");
+}
+
+#[track_caller]
+fn check_signed(body: &str, expected: i32) {
+    check(body, expected as u32);
+}
+
+#[track_caller]
+fn check_float(body: &str, expected: f32) {
+    check(body, expected.to_bits());
+}
+
+/// Checks the high word of what `body` leaves in `%d0`.
+#[track_caller]
+fn check_high_word(body: &str, expected: u32) {
+    check(&format!("{body} mov.b64 {{%r1, %r0}}, %d0;"), expected);
 }
 
 #[test]
 fn integers() {
-    check(&[
-        ("div.s32 %r0, -7, 2;", -3i32 as u32),
-        ("rem.s32 %r0, -7, 2;", -1i32 as u32),
-        ("div.s32 %r0, 0x80000000, -1;", 1 << 31),
-        ("mul.hi.s32 %r0, -2, 3;", u32::MAX),
-        (
-            "mul.hi.u64 %d0, -1, -1; cvt.u32.u64 %r0, %d0;",
-            u32::MAX - 1,
-        ),
-        ("mul.wide.s16 %r0, -300, 300;", -90_000i32 as u32),
-        ("mul24.lo.s32 %r0, 0x1ffffff, 5;", -5i32 as u32),
-        ("add.sat.s32 %r0, 0x7fffffff, 1;", 0x7fff_ffff),
-        ("min.u32 %r0, -1, 1;", 1),
-        ("add.cc.u32 %r1, -1, 1; addc.u32 %r0, 4, 5;", 10),
-        ("sub.cc.u32 %r1, 0, 1; subc.u32 %r0, 9, 5;", 3),
-        (
-            "dp4a.s32.u32 %r0, 0x000002ff, 0x000003ff, 1;",
-            -248i32 as u32,
-        ),
-    ]);
+    check_signed("div.s32 %r0, -7, 2;", -3);
+    check_signed("rem.s32 %r0, -7, 2;", -1);
+    check_signed("div.s32 %r0, 0x80000000, -1;", i32::MIN);
+    check_signed("mul.hi.s32 %r0, -2, 3;", -1);
+    check(
+        "mul.hi.u64 %d0, -1, -1; cvt.u32.u64 %r0, %d0;",
+        u32::MAX - 1,
+    );
+    check_signed("mul.wide.s16 %r0, -300, 300;", -90_000);
+    check_signed("mul24.lo.s32 %r0, 0x1ffffff, 5;", -5);
+    check_signed("add.sat.s32 %r0, 0x7fffffff, 1;", i32::MAX);
+    check("min.u32 %r0, -1, 1;", 1);
+    check("add.cc.u32 %r1, -1, 1; addc.u32 %r0, 4, 5;", 10);
+    check("sub.cc.u32 %r1, 0, 1; subc.u32 %r0, 9, 5;", 3);
+    check_signed("dp4a.s32.u32 %r0, 0x000002ff, 0x000003ff, 1;", -248);
 }
 
 #[test]
 fn bits() {
-    check(&[
-        ("shl.b32 %r0, 1, 32;", 0),
-        ("shr.s32 %r0, -8, 40;", u32::MAX),
-        ("shf.l.wrap.b32 %r0, 0x80000000, 1, 33;", 3),
-        ("bfe.s32 %r0, 0xf00, 8, 4;", u32::MAX),
-        ("bfe.u32 %r0, 0xf0000000, 28, 8;", 15),
-        ("bfi.b32 %r0, 0xff, 0x1001, 4, 4;", 0x10f1),
-        ("bfind.s32 %r0, -9;", 3),
-        ("prmt.b32 %r0, 0x80020100, 0x07060504, 0x7b40;", 0x07ff_0400),
-        ("lop3.b32 %r0, 0xf0, 0xcc, 0xaa, 0x68;", 0x68),
-        ("mov.b64 %d0, {1, 2}; mov.b64 {_, %r0}, %d0;", 2),
-    ]);
+    check("shl.b32 %r0, 1, 32;", 0);
+    check_signed("shr.s32 %r0, -8, 40;", -1);
+    check("shf.l.wrap.b32 %r0, 0x80000000, 1, 33;", 3);
+    check_signed("bfe.s32 %r0, 0xf00, 8, 4;", -1);
+    check("bfe.u32 %r0, 0xf0000000, 28, 8;", 15);
+    check("bfi.b32 %r0, 0xff, 0x1001, 4, 4;", 0x10f1);
+    check("bfind.s32 %r0, -9;", 3);
+    check("prmt.b32 %r0, 0x80020100, 0x07060504, 0x7b40;", 0x07ff_0400);
+    check("lop3.b32 %r0, 0xf0, 0xcc, 0xaa, 0x68;", 0x68);
+    check("mov.b64 %d0, {1, 2}; mov.b64 {_, %r0}, %d0;", 2);
 }
 
 #[test]
 fn floats() {
-    check(&[
-        ("add.rp.f32 %r0, 1.0, 1e-30;", 1f32.next_up().to_bits()),
-        ("add.sat.f32 %r0, 0.75, 0.75;", 1f32.to_bits()),
-        ("mul.ftz.f32 %r0, 0f00000001, 1e30;", 0),
-        ("min.f32 %r0, 0f7fffffff, 2.0;", 2f32.to_bits()),
-        ("max.f32 %r0, 0f80000000, 0f00000000;", 0),
-        ("sqrt.rn.f32 %r0, -1.0;", 0x7fff_ffff),
-        ("ex2.approx.ftz.f32 %r0, 3.0;", 8f32.to_bits()),
-        (
-            "setp.ltu.f32 %p0, 0f7fffffff, 0.0; selp.u32 %r0, 1, 2, %p0;",
-            1,
-        ),
-        (
-            "setp.ne.f64 %p0|%p1, 0d7ff8000000000000, 0.0; selp.u32 %r0, 1, 2, %p1;",
-            1,
-        ),
-        (
-            "cvt.rn.f16x2.f32 %r1, 2.0, 1.5; fma.rn.f16x2 %r0, %r1, %r1, %r1;",
-            0x4600_4380,
-        ),
-    ]);
+    check_float("add.rp.f32 %r0, 1.0, 1e-30;", 1f32.next_up());
+    check_float("add.sat.f32 %r0, 0.75, 0.75;", 1.0);
+    check_float("mul.ftz.f32 %r0, 0f00000001, 1e30;", 0.0);
+    check_float("min.f32 %r0, 0f7fffffff, 2.0;", 2.0);
+    check_float("max.f32 %r0, 0f80000000, 0f00000000;", 0.0);
+    check("sqrt.rn.f32 %r0, -1.0;", 0x7fff_ffff);
+    check_float("ex2.approx.ftz.f32 %r0, 3.0;", 8.0);
+    check(
+        "setp.ltu.f32 %p0, 0f7fffffff, 0.0; selp.u32 %r0, 1, 2, %p0;",
+        1,
+    );
+    check(
+        "setp.ne.f64 %p0|%p1, 0d7ff8000000000000, 0.0; selp.u32 %r0, 1, 2, %p1;",
+        1,
+    );
+    check(
+        "cvt.rn.f16x2.f32 %r1, 2.0, 1.5; fma.rn.f16x2 %r0, %r1, %r1, %r1;",
+        0x4600_4380,
+    );
 }
 
 #[test]
 fn conversions() {
-    check(&[
-        ("cvt.rni.s32.f32 %r0, 2.5;", 2),
-        ("cvt.rmi.s32.f64 %r0, -2.5;", -3i32 as u32),
-        ("cvt.rzi.u32.f32 %r0, -5.0;", 0),
-        ("cvt.rzi.s32.f32 %r0, 1e20;", 0x7fff_ffff),
-        (
-            "cvt.rz.f32.u32 %r0, 0xffffffff;",
-            4_294_967_040f32.to_bits(),
-        ),
-        ("cvt.s32.s8 %r0, 0x180;", -128i32 as u32),
-        ("cvt.sat.u8.s32 %r0, 300;", 255),
-        (
-            "cvt.rn.bf16.f32 %h0, 1.00390625; cvt.f32.bf16 %r0, %h0;",
-            1f32.to_bits(),
-        ),
-        (
-            "st.shared.u16 [tile + 2], 0x80ff; ld.shared.s8 %r0, [tile + 3];",
-            -128i32 as u32,
-        ),
-    ]);
+    check_signed("cvt.rni.s32.f32 %r0, 2.5;", 2);
+    check_signed("cvt.rmi.s32.f64 %r0, -2.5;", -3);
+    check("cvt.rzi.u32.f32 %r0, -5.0;", 0);
+    check_signed("cvt.rzi.s32.f32 %r0, 1e20;", i32::MAX);
+    check_float("cvt.rz.f32.u32 %r0, 0xffffffff;", 4_294_967_040.0);
+    check_signed("cvt.s32.s8 %r0, 0x180;", -128);
+    check("cvt.sat.u8.s32 %r0, 300;", 255);
+    check_float(
+        "cvt.rn.bf16.f32 %h0, 1.00390625; cvt.f32.bf16 %r0, %h0;",
+        1.0,
+    );
+    check_signed(
+        "st.shared.u16 [tile + 2], 0x80ff; ld.shared.s8 %r0, [tile + 3];",
+        -128,
+    );
 }
 
 #[test]
 fn directed_rounding_at_zero_and_at_the_ends_of_the_range() {
-    let high = |double: &str| format!("{double} mov.b64 {{%r1, %r0}}, %d0;");
-    check(&[
-        ("sub.rm.f32 %r0, 1.5, 1.5;", 1 << 31),
-        ("fma.rm.f32 %r0, 2.0, 3.0, -6.0;", 1 << 31),
-        (&high("mul.rz.f64 %d0, 1e300, 1e300;"), 0x7fef_ffff),
-        (&high("div.rm.f64 %d0, 1e300, 1e-300;"), 0x7fef_ffff),
-        ("mul.rp.f64 %d0, 1e-300, 1e-300; cvt.u32.u64 %r0, %d0;", 1),
-    ]);
+    check_float("sub.rm.f32 %r0, 1.5, 1.5;", -0.0);
+    check_float("fma.rm.f32 %r0, 2.0, 3.0, -6.0;", -0.0);
+    check_high_word("mul.rz.f64 %d0, 1e300, 1e300;", 0x7fef_ffff);
+    check_high_word("div.rm.f64 %d0, 1e300, 1e-300;", 0x7fef_ffff);
+    check("mul.rp.f64 %d0, 1e-300, 1e-300; cvt.u32.u64 %r0, %d0;", 1);
 }
 
 #[test]
 fn packed_bytes_and_halves() {
-    check(&[
-        (
-            "vabsdiff4.u32.u32.u32 %r0, 0x01ff0010, 0x0200ff10, 0;",
-            0x01ff_ff00,
-        ),
-        (
-            "vabsdiff4.u32.s32.s32.add %r0, 0x01ff0010, 0x0200ff10, 7;",
-            10,
-        ),
-        (
-            "vadd4.s32.s32.s32.sat %r0, 0x7f80ff01, 0x01ff0101, 0;",
-            0x7f80_0002,
-        ),
-        (
-            "vsub2.u32.u32.u32.sat %r0, 0x00050001, 0x00030002, 0;",
-            0x0002_0000,
-        ),
-        ("add.u16x2 %r0, 0x0001ffff, 0x00020002;", 0x0003_0001),
-        ("min.s16x2.relu %r0, 0x0005ffff, 0x00030002;", 0x0003_0000),
-        ("max.relu.s32 %r0, -3, -4;", 0),
-        (
-            "vavrg2.s32.s32.s32 %r0, 0x0001ffff, 0x0002fffe, 0;",
-            0x0002_fffe,
-        ),
-    ]);
+    check(
+        "vabsdiff4.u32.u32.u32 %r0, 0x01ff0010, 0x0200ff10, 0;",
+        0x01ff_ff00,
+    );
+    check(
+        "vabsdiff4.u32.s32.s32.add %r0, 0x01ff0010, 0x0200ff10, 7;",
+        10,
+    );
+    check(
+        "vadd4.s32.s32.s32.sat %r0, 0x7f80ff01, 0x01ff0101, 0;",
+        0x7f80_0002,
+    );
+    check(
+        "vsub2.u32.u32.u32.sat %r0, 0x00050001, 0x00030002, 0;",
+        0x0002_0000,
+    );
+    check("add.u16x2 %r0, 0x0001ffff, 0x00020002;", 0x0003_0001);
+    check("min.s16x2.relu %r0, 0x0005ffff, 0x00030002;", 0x0003_0000);
+    check("max.relu.s32 %r0, -3, -4;", 0);
+    check(
+        "vavrg2.s32.s32.s32 %r0, 0x0001ffff, 0x0002fffe, 0;",
+        0x0002_fffe,
+    );
 }

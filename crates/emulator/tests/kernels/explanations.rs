@@ -1,217 +1,179 @@
-//! Explanations name the line, the cause and the cure, and flag races and unused shared memory.
+//! Checks that an explanation names the line, the cause and the cure of what makes a kernel slow.
 
+use insta::assert_snapshot;
 use warpfleet_emulator::{CallExplanation, FindingKind};
 
-use crate::harness::{Case, case};
+use crate::harness::{Kernel, kernel};
 
-fn explained(profile: &str, blocks: u32, threads: u32, body: &str) -> CallExplanation {
-    let mut case = case(1, 1, 1 << 26, "");
-    case.launch.timed = vec![case.call(".file 1 \"k.cu\"", blocks, threads, body)];
-    case.explain(profile).expect("it runs").calls.remove(0)
+fn explain(profile: &str, kernel: Kernel) -> CallExplanation {
+    let case = kernel
+        .declarations(".file 1 \"k.cu\"")
+        .buffer_words(1 << 26)
+        .case();
+    case.explain(profile).calls.remove(0)
 }
 
-/// Runs `step` a thousand times on a full device.
-fn kinds(profile: &str, before: &str, step: &str) -> Vec<FindingKind> {
+fn on_full_device(body: &str) -> Kernel<'_> {
+    kernel(body).blocks(1056).threads(256)
+}
+
+/// The findings about a kernel that runs `setup` once and then `step` a thousand times.
+fn findings_of_loop(profile: &str, setup: &str, step: &str) -> String {
     let body = format!(
-        "{before} again: {step} add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 1000; @%p0 bra again;"
+        "   {setup}
+        again:
+            {step}
+            add.u32 %r0, %r0, 1;
+            setp.lt.u32 %p0, %r0, 1000;
+            @%p0 bra again;"
     );
-    explained(profile, 1056, 256, &body)
-        .findings
-        .into_iter()
-        .map(|finding| finding.kind)
-        .collect()
+    findings(&explain(profile, on_full_device(&body)))
+}
+
+fn findings(call: &CallExplanation) -> String {
+    let mut text = String::new();
+    for finding in &call.findings {
+        text += &format!("{:?} in {}\n", finding.kind, finding.what);
+        text += &format!("  cause: {}\n", finding.cause);
+        text += &format!("  cure: {}\n", finding.cure);
+    }
+    text
 }
 
 #[test]
 fn a_bank_conflict_has_its_line_its_share_and_its_cure() {
-    let body = "and.b32 %r1, %t, 31; mov.u32 %r2, tile; mad.lo.u32 %r1, %r1, 128, %r2;
+    let body = "
+            and.b32 %r1, %t, 31;
+            mov.u32 %r2, tile;
+            mad.lo.u32 %r1, %r1, 128, %r2;
         .loc 1 13 1
-        again: ld.volatile.shared.u32 %r3, [%r2];
+        again:
+            ld.volatile.shared.u32 %r3, [%r2];
         .loc 1 14 1
-        ld.volatile.shared.u32 %r3, [%r1]; add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 4000; @%p0 bra again;";
-    let call = explained("h100", 1056, 256, body);
-    let [finding] = &call.findings[..] else {
-        panic!("{:?}", call.findings)
-    };
-    assert_eq!(
-        (finding.place.file.as_deref(), finding.place.line),
-        (Some("k.cu"), Some(14))
-    );
-    assert_eq!(finding.what, "shared load of `tile`");
-    assert_eq!(
-        finding.cause,
-        "32-way bank conflict: lanes are 128 bytes apart"
-    );
-    assert_eq!(finding.cure, "pad each row by one word");
-    assert!(
-        (0.94..0.98).contains(&finding.share_of_time),
-        "{}",
-        finding.share_of_time
-    );
+            ld.volatile.shared.u32 %r3, [%r1];
+            add.u32 %r0, %r0, 1;
+            setp.lt.u32 %p0, %r0, 4000;
+            @%p0 bra again;";
+    let call = explain("h100", on_full_device(body));
+    assert_snapshot!(findings(&call), @r"
+    BankConflict in shared load of `tile`
+      cause: 32-way bank conflict: lanes are 128 bytes apart
+      cure: pad each row by one word
+    ");
+
+    let finding = &call.findings[0];
+    assert_eq!(finding.place.file.as_deref(), Some("k.cu"));
+    assert_eq!(finding.place.line, Some(14));
+    assert!((0.94..0.98).contains(&finding.share_of_time), "{finding:?}");
     assert_eq!(call.resources[0].resource, "load/store unit");
 }
 
 #[test]
-fn each_fault_gets_its_own_kind_of_finding() {
+fn a_strided_load_is_uncoalesced() {
     let strided = "mad.wide.u32 %d0, %i, 512, %in;";
-    assert_eq!(
-        kinds("h100", strided, "ld.global.u32 %r1, [%d0];")[0],
-        FindingKind::Uncoalesced
-    );
-    assert_eq!(
-        kinds("h100", "", "red.global.add.f32 [%out], %t;")[0],
-        FindingKind::AtomicContention
-    );
-    let doubles = "cvt.rn.f64.u32 %d0, %t;";
-    assert_eq!(
-        kinds("tesla-t4", doubles, "fma.rn.f64 %d0, %d0, %d0, %d0;"),
-        [FindingKind::Arithmetic]
-    );
-    let own = ".local .b32 mine[2]; and.b32 %r1, %t, 4; mov.u32 %r2, mine; add.u32 %r1, %r1, %r2;";
-    assert_eq!(
-        kinds("h100", own, "st.local.u32 [%r1], %t;"),
-        [FindingKind::LocalMemory]
-    );
-    let few = "and.b32 %r1, %t, 7; setp.ne.u32 %p1, %r1, 0; @%p1 ret;";
-    assert!(
-        kinds("h100", few, &"mul.lo.u32 %r1, %r1, %t;".repeat(8))
-            .contains(&FindingKind::Divergence)
-    );
-    assert_eq!(
-        kinds("h100", "", &"mul.lo.u32 %r1, %r1, %r1;".repeat(8)),
-        [FindingKind::RepeatedWork]
-    );
+    let findings = findings_of_loop("h100", strided, "ld.global.u32 %r1, [%d0];");
+    assert_snapshot!(findings, @r"
+    Uncoalesced in global load of `in`
+      cause: uncoalesced: lanes are 512 bytes apart, so a request takes 32 transactions and uses 12% of their bytes, and DRAM opens a page for every 64 bytes
+      cure: let neighbouring lanes take neighbouring elements, or pass a tile through shared memory
+    ");
+}
+
+#[test]
+fn atomics_on_one_word_contend() {
+    let findings = findings_of_loop("h100", "", "red.global.add.f32 [%out], %t;");
+    assert_snapshot!(findings, @r"
+    AtomicContention in global atomic on `out`
+      cause: atomics on the same few lines go one after another
+      cure: add within the block first, in shared memory or with shuffles
+    ");
+}
+
+#[test]
+fn doubles_are_costly_on_a_card_with_few_double_units() {
+    let to_double = "cvt.rn.f64.u32 %d0, %t;";
+    let findings = findings_of_loop("tesla-t4", to_double, "fma.rn.f64 %d0, %d0, %d0, %d0;");
+    assert_snapshot!(findings, @r"
+    Arithmetic in arithmetic
+      cause: the rate of the double pipe
+      cure: use floats where they suffice, and write their literals with an `f`
+    ");
+}
+
+#[test]
+fn an_array_with_a_variable_index_is_in_local_memory() {
+    let address = "
+        .local .b32 mine[2];
+        and.b32 %r1, %t, 4;
+        mov.u32 %r2, mine;
+        add.u32 %r1, %r1, %r2;";
+    let findings = findings_of_loop("h100", address, "st.local.u32 [%r1], %t;");
+    assert_snapshot!(findings, @r"
+    LocalMemory in local store
+      cause: an array that is indexed by a variable lives in local memory, which is as far away as global memory
+      cure: index it by constants, as in an unrolled loop, or move it to shared memory
+    ");
+}
+
+#[test]
+fn a_loop_in_few_lanes_is_divergence() {
+    let keep_every_eighth = "and.b32 %r1, %t, 7; setp.ne.u32 %p1, %r1, 0; @%p1 ret;";
+    let step = "mul.lo.u32 %r1, %r1, %t;".repeat(8);
+    let findings = findings_of_loop("h100", keep_every_eighth, &step);
+    assert_snapshot!(findings, @r"
+    Arithmetic in arithmetic
+      cause: the rate of the integer multiplier
+      cure: do less, or use cheaper functions such as `__expf`
+    Divergence in branches
+      cause: divergence: on average 4 of a warp's 32 lanes are active
+      cure: give neighbouring threads the same branch and similar amounts of work
+    ");
+}
+
+#[test]
+fn the_same_arithmetic_in_every_warp_is_repeated_work() {
+    let findings = findings_of_loop("h100", "", &"mul.lo.u32 %r1, %r1, %r1;".repeat(8));
+    assert_snapshot!(findings, @r"
+    RepeatedWork in work common to the block
+      cause: each of a block's 8 warps computes the same value
+      cure: let one thread or one warp compute it, which cost the same, and store it once
+    ");
 }
 
 #[test]
 fn a_lone_chain_of_loads_is_limited_by_latency() {
-    let body = "again: mad.wide.u32 %d0, %r0, 4, %in; ld.global.u32 %r0, [%d0 + 4096];
-        setp.lt.u32 %p0, %r0, 1000000; @%p0 bra again;";
-    let call = explained("a100", 1, 1, body);
-    assert_eq!(
-        (call.resources[0].resource, call.findings[0].kind),
-        ("latency", FindingKind::Latency)
-    );
-    assert!(
-        call.occupancy
-            .summary
-            .contains("107 of the 108 SMs stay idle"),
-        "{}",
-        call.occupancy.summary
-    );
+    let body = "
+        again:
+            mad.wide.u32 %d0, %r0, 4, %in;
+            ld.global.u32 %r0, [%d0 + 4096];
+            setp.lt.u32 %p0, %r0, 1000000;
+            @%p0 bra again;";
+    let call = explain("a100", kernel(body));
+    assert_eq!(call.resources[0].resource, "latency");
+    assert_eq!(call.findings[0].kind, FindingKind::Latency);
+    assert_snapshot!(call.occupancy.summary, @"Occupancy is 50%, capped by blocks: an SM holds 32 blocks of 1 threads. Larger blocks would raise it. 107 of the 108 SMs stay idle.");
 }
 
 #[test]
-fn the_calls_add_up_to_the_time_of_a_run_and_the_profile_says_how_far_it_is_trusted() {
-    let mut case: Case = case(
-        500,
-        128,
-        64_000,
-        "ld.global.u32 %r0, [%from]; st.global.u32 [%to], %r0;",
-    );
+fn the_calls_add_up_to_the_time_of_a_run() {
+    let mut case = kernel("ld.global.u32 %r0, [%from]; st.global.u32 [%to], %r0;")
+        .blocks(500)
+        .threads(128)
+        .buffer_words(64_000)
+        .case();
     case.launch.timed.push(case.launch.timed[0].clone());
-    let explanation = case.explain("tesla-c1060").unwrap();
+
+    let explanation = case.explain("tesla-c1060");
     assert_eq!(explanation.time_ns, case.measure("tesla-c1060").time_ns);
     assert_eq!(
         explanation.time_ns,
         explanation.calls[0].time_ns + explanation.calls[1].time_ns
     );
-    assert!(
-        explanation
-            .accuracy
-            .contains("never held against measurements")
-    );
-    assert!(!case.explain("h100").unwrap().accuracy.contains("never"));
-}
-
-/// `%r1` is the thread's own word, and `%r2` that of the thread `distance` away.
-fn races(profile: &str, distance: u32, body: &str) -> Vec<String> {
-    let words = format!(
-        "mov.u32 %r3, tile; mad.lo.u32 %r1, %t, 4, %r3; xor.b32 %r2, %t, {distance}; mad.lo.u32 %r2, %r2, 4, %r3;"
-    );
-    let call = explained(profile, 40, 128, &format!("{words} {body}"));
-    call.races
-        .into_iter()
-        .map(|race| format!("{}; {}", race.cause, race.cure))
-        .collect()
 }
 
 #[test]
-fn a_missing_barrier_is_a_race() {
-    let (write, read, sync) = (
-        "st.shared.u32 [%r1], %t;",
-        "ld.shared.u32 %r0, [%r2];",
-        "bar.sync 0;",
-    );
-    assert_eq!(
-        races("h100", 32, &[write, read].concat()),
-        [
-            "thread 0 writes byte 0 of `tile` and thread 32 reads it, in no fixed order; \
-          put `__syncthreads()` between them"
-        ]
-    );
-    assert_eq!(races("h100", 32, &[write, sync, read].concat()), [""; 0]);
-    assert_eq!(
-        races("h100", 32, &[write, sync, read, write].concat()).len(),
-        1
-    );
-    assert_eq!(
-        races("h100", 32, &[write, sync, read, sync, write].concat()),
-        [""; 0]
-    );
-    assert_eq!(races("h100", 0, &[write, read, write].concat()), [""; 0]);
-}
-
-#[test]
-fn lanes_of_one_warp_race_only_where_they_can_drift_apart() {
-    let unsynchronised = "st.shared.u32 [%r1], %t; ld.shared.u32 %r0, [%r2];";
-    assert!(races("h100", 1, unsynchronised)[0].contains("__syncwarp"));
-    assert_eq!(races("gtx-480", 1, unsynchronised), [""; 0]);
-    assert_eq!(
-        races(
-            "h100",
-            1,
-            "st.shared.u32 [%r1], %t; bar.warp.sync -1; ld.shared.u32 %r0, [%r2];"
-        ),
-        [""; 0]
-    );
-}
-
-#[test]
-fn what_is_meant_to_be_unordered_is_no_race() {
-    for body in [
-        "red.shared.add.u32 [tile], %t;",
-        "st.shared.u32 [tile], 1;",
-        "add.u32 %r4, %r3, %t; st.shared.u8 [%r4], %t;",
-        "st.shared.u32 [%r1], %t; setp.ge.u32 %p0, %t, 32; @%p0 ret; bar.sync 0; ld.shared.u32 %r0, [%r2];",
-        "setp.lt.u32 %p0, %t, 32; @%p0 st.shared.u32 [%r1], %t; @%p0 bar.arrive 1, 128; @%p0 ret;
-         bar.sync 1, 128; ld.shared.u32 %r0, [tile];",
-    ] {
-        assert_eq!(races("h100", 32, body), [""; 0], "{body}");
-    }
-    assert!(races("h100", 0, "st.shared.u32 [tile], %t;")[0].contains("only one thread"));
-}
-
-#[test]
-fn shared_memory_that_is_never_read_is_flagged() {
-    let unused = |dynamic_bytes, body: &str| {
-        let mut case = case(1, 1, 1, body);
-        case.launch.timed[0].dynamic_shared_bytes = dynamic_bytes;
-        let unused = case.explain("a100").unwrap().calls.remove(0).unused_shared;
-        Vec::from_iter(
-            unused
-                .into_iter()
-                .map(|found| format!("{} {} {}", found.variable, found.bytes, found.cause)),
-        )
-    };
-    assert_eq!(unused(0, ""), ["tile 8192 declared but never used"]);
-    assert_eq!(
-        unused(0, "st.shared.u32 [tile], 1;"),
-        ["tile 8192 written but never read"]
-    );
-    assert_eq!(unused(0, "ld.shared.u32 %r0, [tile + 8188];"), [""; 0]);
-    assert_eq!(
-        unused(64, "ld.shared.u32 %r0, [tile];"),
-        ["dynamic shared memory 64 declared but never used"]
-    );
+fn the_profile_says_how_far_it_can_be_trusted() {
+    let case = kernel("").case();
+    assert_snapshot!(case.explain("tesla-c1060").accuracy, @"The times of the `tesla-c1060` profile were never held against measurements; trust its counts and trends more.");
+    assert!(!case.explain("h100").accuracy.contains("never"));
 }

@@ -1,4 +1,4 @@
-//! Wraps a kernel's body in a module and a launch.
+//! Wraps the body of a kernel, written in PTX, in a module and a launch.
 
 use std::sync::atomic::AtomicBool;
 
@@ -7,12 +7,101 @@ use warpfleet_model::{
     Argument, Blobs, Buffer, Call, ElementType, Fill, Launch, Measurement, Outcome, Reason,
 };
 
-/// A body finds its thread's number in the block in `%t` and in the grid in `%i`, the two buffers in `%out` and `%in`,
-/// and their elements for the thread in `%to` and `%from`. The body starts on line 6.
-const PROLOGUE: &str = ".visible .entry k(.param .u64 out, .param .u64 in) { .reg .pred %p<4>; .reg .b16 %h<4>; \
-    .reg .b32 %t, %i, %r<8>; .reg .b64 %out, %in, %to, %from, %d<4>; .shared .align 16 .b8 tile[8192]; \
-    ld.param.u64 %out, [out]; ld.param.u64 %in, [in]; mov.u32 %t, %tid.x; mov.u32 %r0, %ctaid.x; mov.u32 %r1, %ntid.x; \
-    mad.lo.u32 %i, %r0, %r1, %t; mad.wide.u32 %to, %i, 4, %out; mad.wide.u32 %from, %i, 4, %in; mov.u32 %r0, 0;";
+/// Sets up these registers for a body:
+///
+/// - `%t` and `%i` hold the thread's index in its block and in the grid.
+/// - `%out` and `%in` point to the two buffers.
+/// - `%to` and `%from` point to the thread's own word in those buffers.
+/// - `%r0` is zero.
+///
+/// The prologue is a single line, so that the body starts on line 6 of the module.
+const PROLOGUE: &str = ".visible .entry k(.param .u64 out, .param .u64 in) { \
+    .reg .pred %p<4>; \
+    .reg .b16 %h<4>; \
+    .reg .b32 %t, %i, %r<8>; \
+    .reg .b64 %out, %in, %to, %from, %d<4>; \
+    .shared .align 16 .b8 tile[8192]; \
+    ld.param.u64 %out, [out]; \
+    ld.param.u64 %in, [in]; \
+    mov.u32 %t, %tid.x; \
+    mov.u32 %r0, %ctaid.x; \
+    mov.u32 %r1, %ntid.x; \
+    mad.lo.u32 %i, %r0, %r1, %t; \
+    mad.wide.u32 %to, %i, 4, %out; \
+    mad.wide.u32 %from, %i, 4, %in; \
+    mov.u32 %r0, 0;";
+
+/// A kernel's text and the sizes to launch it with.
+#[derive(Clone, Copy)]
+pub struct Kernel<'a> {
+    declarations: &'a str,
+    body: &'a str,
+    blocks: u32,
+    threads: u32,
+    buffer_words: u64,
+}
+
+/// A kernel that runs as one thread on buffers of one word, until its methods say otherwise.
+pub fn kernel(body: &str) -> Kernel<'_> {
+    Kernel {
+        declarations: "",
+        body,
+        blocks: 1,
+        threads: 1,
+        buffer_words: 1,
+    }
+}
+
+impl<'a> Kernel<'a> {
+    /// The declarations stand before the kernel. Any line break in them moves the body down.
+    pub fn declarations(self, declarations: &'a str) -> Self {
+        Self {
+            declarations,
+            ..self
+        }
+    }
+
+    pub fn blocks(self, blocks: u32) -> Self {
+        Self { blocks, ..self }
+    }
+
+    pub fn threads(self, threads: u32) -> Self {
+        Self { threads, ..self }
+    }
+
+    pub fn buffer_words(self, buffer_words: u64) -> Self {
+        Self {
+            buffer_words,
+            ..self
+        }
+    }
+
+    /// Makes a launch with this kernel as its one timed call. The buffer `out` starts as zeros, and
+    /// each word of `in` holds its own index.
+    pub fn case(self) -> Case {
+        let mut case = Case::default();
+        case.launch.buffers = vec![
+            self.buffer("out", Fill::Constant(0)),
+            self.buffer("in", Fill::Index),
+        ];
+        case.launch.timed = vec![case.add_module(self)];
+        case
+    }
+
+    pub fn measure(self, profile_name: &str) -> Measurement {
+        self.case().measure(profile_name)
+    }
+
+    fn buffer(self, name: &str, fill: Fill) -> Buffer {
+        Buffer {
+            name: name.into(),
+            element: ElementType::U32,
+            length: self.buffer_words,
+            fill,
+            is_symbol: false,
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Case {
@@ -20,51 +109,19 @@ pub struct Case {
     pub blobs: Blobs,
 }
 
-pub fn profile(name: &str) -> Profile {
-    Profile::built_in()
-        .into_iter()
-        .find(|profile| profile.name() == name)
-        .expect("it is built in")
-}
-
-/// One timed call. `out` starts as zeros and `in` holds its indices; both have `length` words.
-pub fn case(blocks: u32, threads: u32, length: u64, body: &str) -> Case {
-    let buffer = |name: &str, fill| Buffer {
-        name: name.into(),
-        element: ElementType::U32,
-        length,
-        fill,
-        is_symbol: false,
-    };
-    let mut case = Case::default();
-    case.launch.buffers = vec![buffer("out", Fill::Constant(0)), buffer("in", Fill::Index)];
-    case.launch.timed = vec![case.call("", blocks, threads, body)];
-    case
-}
-
-/// What each thread of one block leaves in `%r0`.
-pub fn results(threads: u32, body: &str) -> Vec<u32> {
-    case(
-        1,
-        threads,
-        threads.into(),
-        &format!("{body} st.global.u32 [%to], %r0;"),
-    )
-    .output()
-    .expect("it runs")
-}
-
 impl Case {
-    /// `declarations` stand before the kernel, on one line.
-    pub fn call(&mut self, declarations: &str, blocks: u32, threads: u32, body: &str) -> Call {
-        let source = format!(
-            ".version 8.0\n.target sm_90\n.address_size 64\n{declarations}\n{PROLOGUE}\n{body}\n}}"
-        );
+    /// Stores the kernel's module, and returns a call of the kernel on this case's two buffers.
+    pub fn add_module(&mut self, kernel: Kernel) -> Call {
+        let Kernel {
+            declarations, body, ..
+        } = kernel;
+        let header = ".version 8.0\n.target sm_90\n.address_size 64";
+        let source = format!("{header}\n{declarations}\n{PROLOGUE}\n{body}\n}}");
         Call {
             module: self.blobs.insert(source.into_bytes()),
             kernel: "k".into(),
-            grid: [blocks, 1, 1],
-            block: [threads, 1, 1],
+            grid: [kernel.blocks, 1, 1],
+            block: [kernel.threads, 1, 1],
             dynamic_shared_bytes: 0,
             arguments: vec![Argument::buffer(0), Argument::buffer(1)],
             registers: None,
@@ -73,43 +130,51 @@ impl Case {
     }
 
     pub fn run(&self, profile_name: &str) -> Outcome {
-        Emulator::default().run(
-            &self.launch,
-            &self.blobs,
-            &profile(profile_name),
-            &AtomicBool::new(false),
-        )
+        let profile = profile(profile_name);
+        Emulator::default().run(&self.launch, &self.blobs, &profile, &AtomicBool::new(false))
     }
 
     pub fn measure(&self, profile_name: &str) -> Measurement {
-        self.run(profile_name).expect("it runs")
+        self.run(profile_name).expect("the kernel should run")
     }
 
-    pub fn explain(&self, profile_name: &str) -> Result<Explanation, Reason> {
-        Emulator::default().explain(
-            &self.launch,
-            &self.blobs,
-            &profile(profile_name),
-            &AtomicBool::new(false),
-        )
+    pub fn explain(&self, profile_name: &str) -> Explanation {
+        let profile = profile(profile_name);
+        Emulator::default()
+            .explain(&self.launch, &self.blobs, &profile, &AtomicBool::new(false))
+            .expect("the kernel should run")
     }
 
+    /// The words of the buffer `out` after the launch.
     pub fn output(&self) -> Result<Vec<u32>, Reason> {
         let buffers =
             Emulator::default().execute_in_full(&self.launch, &self.blobs, &profile("h100"))?;
-        Ok(buffers[0]
-            .as_chunks()
-            .0
-            .iter()
-            .copied()
-            .map(u32::from_le_bytes)
-            .collect())
+        let (words, _rest) = buffers[0].as_chunks();
+        Ok(words.iter().copied().map(u32::from_le_bytes).collect())
     }
 }
 
-pub fn assert_near(actual: f64, expected: f64, share: f64) {
+pub fn profile(name: &str) -> Profile {
+    Profile::built_in()
+        .into_iter()
+        .find(|profile| profile.name() == name)
+        .expect("the profile should be built in")
+}
+
+/// Runs `body` in one block, and returns what each thread leaves in `%r0`.
+pub fn results(threads: u32, body: &str) -> Vec<u32> {
+    let body = format!("{body} st.global.u32 [%to], %r0;");
+    let case = kernel(&body)
+        .threads(threads)
+        .buffer_words(threads.into())
+        .case();
+    case.output().expect("the kernel should run")
+}
+
+#[track_caller]
+pub fn assert_near(actual: f64, expected: f64, relative_tolerance: f64) {
     assert!(
-        (actual / expected - 1.0).abs() <= share,
-        "{actual} is not within {share} of {expected}"
+        (actual / expected - 1.0).abs() <= relative_tolerance,
+        "{actual} is not within {relative_tolerance} of {expected}"
     );
 }

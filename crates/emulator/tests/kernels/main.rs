@@ -8,4 +8,5 @@ mod explanations;
 mod faults;
 mod harness;
 mod hostile;
+mod shared_memory;
 mod timing;

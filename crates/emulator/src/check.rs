@@ -1,0 +1,81 @@
+//! Verifies a launch's outputs against its expected values and its reference kernel, where
+//! executing everything is cheap enough.
+
+use std::sync::atomic::AtomicBool;
+
+use warpfleet_model::{Check, Reason, ReasonCode};
+
+use crate::execution::{Execution, Goal, execute, execute_within};
+use crate::modules::ModuleCache;
+use crate::plan::Plan;
+
+/// A check runs only if the launch, and then its reference, each cost no more work than this.
+const MAX_CHECK_WORK: u64 = 4_000_000;
+const MAX_CHECKED_BYTES: u64 = 16 << 20;
+
+/// Fails if an output is wrong, and otherwise returns whether the outputs were verified. They stay
+/// unverified if the launch or its reference is too costly, or if the reference cannot run here.
+pub fn verify_outputs(
+    plan: &Plan,
+    timed: &Execution,
+    modules: &ModuleCache,
+    cancelled: &AtomicBool,
+) -> Result<bool, Reason> {
+    let Some(check) = &plan.launch.check else {
+        return Ok(false);
+    };
+    if !is_affordable(check, plan, timed) {
+        return Ok(false);
+    }
+
+    // The timed execution computed only the values that steer, so the launch has to run again.
+    let actual = execute(plan, Goal::Outputs, cancelled)?;
+    for expected in &check.expected {
+        let buffer = &plan.launch.buffers[expected.buffer];
+        let actual_bytes = plan.read_buffer(&actual.memory, expected.buffer);
+        check.compare(buffer, &actual_bytes, expected.bytes(buffer, plan.blobs)?)?;
+    }
+    if check.outputs.is_empty() {
+        return Ok(true);
+    }
+
+    match compare_with_reference(check, plan, &actual, modules, cancelled) {
+        Ok(()) => Ok(true),
+        Err(reason) if reason.code.is_skip() || reason.code == ReasonCode::TimeLimit => Ok(false),
+        Err(reason) => Err(reason),
+    }
+}
+
+fn is_affordable(check: &Check, plan: &Plan, timed: &Execution) -> bool {
+    let with_expected_values = check.expected.iter().map(|expected| &expected.buffer);
+    let checked_buffers = check.outputs.iter().chain(with_expected_values);
+    let checked_bytes: u64 = checked_buffers
+        .map(|&index| plan.launch.buffers[index].bytes())
+        .sum();
+    !timed.is_extrapolated
+        && timed.work <= MAX_CHECK_WORK
+        && (1..=MAX_CHECKED_BYTES).contains(&checked_bytes)
+}
+
+fn compare_with_reference(
+    check: &Check,
+    plan: &Plan,
+    actual: &Execution,
+    modules: &ModuleCache,
+    cancelled: &AtomicBool,
+) -> Result<(), Reason> {
+    let reference = Plan::new(
+        plan.launch,
+        &check.reference,
+        plan.blobs,
+        plan.hardware,
+        modules,
+    )?;
+    let expected = execute_within(MAX_CHECK_WORK, &reference, Goal::Outputs, cancelled)?;
+    for &index in &check.outputs {
+        let actual_bytes = plan.read_buffer(&actual.memory, index);
+        let expected_bytes = reference.read_buffer(&expected.memory, index);
+        check.compare(&plan.launch.buffers[index], &actual_bytes, &expected_bytes)?;
+    }
+    Ok(())
+}

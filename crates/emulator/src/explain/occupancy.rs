@@ -1,0 +1,97 @@
+//! Reports a call's occupancy: what caps it, what would raise it, and how the blocks fill the SMs.
+
+use super::wording::{block_count, percent};
+use super::{CallAnalysis, OccupancyReport};
+use crate::occupancy::Limiter;
+
+impl CallAnalysis<'_> {
+    pub(super) fn occupancy_report(&self) -> OccupancyReport {
+        let planned = self.planned;
+        let occupancy = &planned.occupancy;
+        let blocks = planned.call.blocks();
+        let clusters = u64::from(self.hardware.sm_clusters());
+        let mut report = OccupancyReport {
+            fraction: occupancy.fraction,
+            blocks_per_sm: occupancy.blocks_per_sm,
+            capped_by: occupancy.limiters().map(<&str>::from).collect(),
+            registers: occupancy.registers,
+            registers_are_estimated: planned.call.registers.is_none(),
+            shared_bytes: planned.placement.shared_bytes_per_block,
+            local_bytes: planned.program.local_bytes,
+            sms_per_cluster: self.hardware.limits.sms_per_cluster,
+            blocks_per_cluster: [blocks / clusters, blocks.div_ceil(clusters)],
+            blocks_with_work: self.totals.blocks_with_work(),
+            summary: String::new(),
+        };
+        report.summary = self.summarise(&report);
+        report
+    }
+
+    fn summarise(&self, report: &OccupancyReport) -> String {
+        let call = self.planned.call;
+        let mut sentences = vec![format!(
+            "Occupancy is {}, capped by {}: an SM holds {} of {} threads.",
+            percent(report.fraction),
+            report.capped_by.join(" and "),
+            block_count(report.blocks_per_sm.into()),
+            call.threads_per_block()
+        )];
+        if let Some(advice) = self.how_to_raise_occupancy() {
+            sentences.push(advice);
+        }
+
+        let with_work = report.blocks_with_work;
+        let blocks = call.blocks();
+        if with_work < blocks {
+            sentences.push(format!(
+                "Only {with_work} of the {blocks} blocks have work, so more blocks change nothing."
+            ));
+        }
+
+        let sm_count = u64::from(self.hardware.device.sm_count);
+        if with_work < sm_count {
+            let idle = sm_count - with_work;
+            sentences.push(format!("{idle} of the {sm_count} SMs stay idle."));
+        } else if report.sms_per_cluster > 1 {
+            sentences.push(self.describe_clusters(report));
+        }
+        sentences.join(" ")
+    }
+
+    fn how_to_raise_occupancy(&self) -> Option<String> {
+        let occupancy = &self.planned.occupancy;
+        if occupancy.fraction >= 1.0 {
+            return None;
+        }
+        match occupancy.limiters().next()? {
+            Limiter::Registers => Some(format!(
+                "With {} registers in place of {}, it would hold more.",
+                occupancy.registers_for_another_block?, occupancy.registers
+            )),
+            Limiter::SharedMemory => {
+                Some("With less shared memory for each, it would hold more.".into())
+            }
+            Limiter::Blocks => Some("Larger blocks would raise it.".into()),
+            Limiter::Threads => None,
+        }
+    }
+
+    fn describe_clusters(&self, report: &OccupancyReport) -> String {
+        let [fewest, most] = report.blocks_per_cluster;
+        let blocks = if fewest == most {
+            block_count(most)
+        } else {
+            format!("{fewest} or {most} blocks")
+        };
+        // The first generation's profiler counts the blocks of only one cluster.
+        let remark = match self.hardware.device.compute_capability.major {
+            1 => ", which is what the profiler's `cta_launched` counts",
+            _ => "",
+        };
+        format!(
+            "Each of the {} clusters of {} SMs runs {blocks} in all{remark}.",
+            self.hardware.sm_clusters(),
+            report.sms_per_cluster
+        )
+    }
+}

@@ -1,0 +1,94 @@
+//! Puts resources, symbols and numbers into the words of an explanation.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+use crate::ir::Pipe;
+use crate::model::{Resource, SmResource};
+
+pub const DYNAMIC_SHARED_MEMORY: &str = "dynamic shared memory";
+/// A longer name is shown as it is.
+const MAX_MANGLED_BYTES: usize = 1999;
+
+/// The resource's name in a table.
+pub fn resource_name(resource: Resource) -> &'static str {
+    match resource {
+        Resource::Sm(SmResource::Issue) => "instruction issue",
+        Resource::Sm(SmResource::LoadStore) => "load/store unit",
+        Resource::Sm(SmResource::ConstantCache) => "constant cache",
+        Resource::Sm(SmResource::LinkOut) => "link from the SMs",
+        Resource::Sm(SmResource::LinkIn) => "link to the SMs",
+        Resource::Sm(SmResource::Translation) => "address translation",
+        Resource::Pipe(Pipe::Float) => "float pipe",
+        Resource::Pipe(Pipe::Double) => "double pipe",
+        Resource::Pipe(Pipe::Integer | Pipe::Add) => "integer pipe",
+        Resource::Pipe(Pipe::Multiply) => "integer multiplier",
+        Resource::Pipe(Pipe::Special) => "special function unit",
+        Resource::Pipe(Pipe::Convert) => "conversion pipe",
+        Resource::Pipe(Pipe::IssueOnly) => "branch unit",
+        Resource::L2 => "L2 bandwidth",
+        Resource::DramBus => "DRAM bandwidth",
+        Resource::DramPages => "DRAM page openings",
+        Resource::AtomicsOnOneLine => "atomics on one line",
+        Resource::BlockDispatch => "block dispatch",
+        Resource::Latency => "latency",
+        Resource::Launch => "launch",
+    }
+}
+
+/// The resource's name within a sentence.
+pub fn resource_phrase(resource: Resource) -> String {
+    let name = resource_name(resource);
+    match resource {
+        Resource::Launch => "the cost of the launch".into(),
+        Resource::DramPages | Resource::AtomicsOnOneLine => format!("the rate of {name}"),
+        Resource::Sm(SmResource::Issue | SmResource::Translation) => name.into(),
+        Resource::Sm(_) | Resource::Pipe(_) => format!("the {name}"),
+        _ => name.into(),
+    }
+}
+
+/// A kernel's or a variable's name as it is in the source.
+pub fn demangled(name: &str) -> String {
+    try_demangle(name).unwrap_or_else(|| name.into())
+}
+
+fn try_demangle(name: &str) -> Option<String> {
+    if !name.starts_with("_Z") || name.len() > MAX_MANGLED_BYTES {
+        return None;
+    }
+    let options = DemangleOptions::new()
+        .no_params()
+        .no_return_type()
+        .hide_expression_literal_types();
+    let qualified = Symbol::new(name).ok()?.demangle(&options).ok()?;
+
+    // A variable that is declared in a function is shown without that function's name.
+    let is_local_variable = name.starts_with("_ZZ");
+    if is_local_variable {
+        return qualified.rsplit("::").next().map(String::from);
+    }
+    Some(qualified)
+}
+
+/// Shows a decimal only below 10%.
+pub fn percent(share: f64) -> String {
+    let decimals = if share < 0.0995 { 1 } else { 0 };
+    format!("{:.decimals$}%", 100.0 * share)
+}
+
+/// Shows a decimal only where it matters.
+pub fn rounded(number: f64) -> String {
+    let is_nearly_whole = (number - number.round()).abs() < 0.05;
+    if number >= 10.0 || is_nearly_whole {
+        format!("{number:.0}")
+    } else {
+        format!("{number:.1}")
+    }
+}
+
+pub fn block_count(count: u64) -> String {
+    match count {
+        1 => "1 block".into(),
+        _ => format!("{count} blocks"),
+    }
+}

@@ -1,0 +1,93 @@
+//! Describes an operation that accesses memory.
+
+use warpfleet_ptx::Type;
+
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub action: Action,
+    pub memory: Memory,
+    /// The constant that is added to the address in the operation's first input.
+    pub offset: i64,
+    pub element: Type,
+    /// The bytes that each lane accesses in the PTX.
+    pub bytes: u32,
+    /// The bytes that each lane accesses in machine code. This is more than `bytes` where the
+    /// assembler merges neighbours into this access, and 0 where it removes the access.
+    pub machine_bytes: u32,
+    /// One machine access serves several iterations of a loop, and is made in the first of them.
+    pub spans_iterations: bool,
+    pub is_volatile: bool,
+    pub is_read_only: bool,
+    pub skips_l1: bool,
+    /// The assembler can tell that all lanes of a warp use the same address.
+    pub has_uniform_address: bool,
+    /// The access is an atomic that adds the constant 1.
+    pub is_increment: bool,
+    /// The number of this access among the program's accesses. Events are counted by site.
+    pub site: usize,
+}
+
+impl Access {
+    /// An access without modifiers, which no analysis has looked at yet.
+    pub fn plain(action: Action, memory: Memory, offset: i64, element: Type, bytes: u32) -> Self {
+        Self {
+            action,
+            memory,
+            offset,
+            element,
+            bytes,
+            machine_bytes: bytes,
+            spans_iterations: false,
+            is_volatile: false,
+            is_read_only: false,
+            skips_l1: false,
+            has_uniform_address: false,
+            is_increment: false,
+            site: 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Memory {
+    Generic,
+    Global,
+    Shared,
+    Local,
+    Constant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Load,
+    Store,
+    Atomic(Atomic),
+    /// Copies from global memory to the shared address in the second input. The third input says
+    /// how many bytes to read.
+    CopyToShared {
+        shared_offset: i64,
+    },
+}
+
+impl Action {
+    #[inline]
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::Atomic(_))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Atomic {
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+    Inc,
+    Dec,
+    Exch,
+    Cas,
+}

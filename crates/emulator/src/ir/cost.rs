@@ -1,0 +1,116 @@
+//! Counts the machine instructions that an operation becomes.
+
+use strum::{EnumCount, VariantArray};
+use warpfleet_model::ComputeCapability;
+
+/// The units of an SM that execute machine instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantArray)]
+pub enum Pipe {
+    Float,
+    Double,
+    Integer,
+    /// Executes additions, moves and left shifts. This is the integer pipe, but from Volta on the
+    /// multiplier takes over those that the integer pipe has no time for.
+    Add,
+    Multiply,
+    /// Computes reciprocals, roots and sines, and counts bits.
+    Special,
+    Convert,
+    /// Stands for branches and memory instructions, whose cost beyond issue is counted elsewhere.
+    IssueOnly,
+}
+
+/// A cheaper form of an operation that only some generations have.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Saving {
+    #[default]
+    None,
+    /// From Maxwell on, a three-input add or logic instruction absorbs the operation.
+    ThreeInputs,
+    /// Addresses have 32 bits on the first generation, so a shift and an addition compute one.
+    NarrowAddress,
+    /// The integer pipe makes this conversion, from the given compute capability on.
+    QuickConversion(ComputeCapability),
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Cost {
+    /// A fraction stands for an instruction that an unrolled loop executes once in several
+    /// iterations.
+    instructions: [f32; Pipe::COUNT],
+    pub saving: Saving,
+    /// The parameters and wide literals that Hopper loads, where older cards take them as operands.
+    pub operand_loads: u8,
+    /// The machine code branches around a rare case, and no instruction moves across that branch.
+    pub has_branch: bool,
+}
+
+impl Cost {
+    pub const FREE: Self = Self {
+        instructions: [0.0; Pipe::COUNT],
+        saving: Saving::None,
+        operand_loads: 0,
+        has_branch: false,
+    };
+
+    /// One instruction that occupies no arithmetic pipe.
+    pub const ISSUE: Self = Self::of(Pipe::IssueOnly, 1);
+
+    pub const fn of(pipe: Pipe, instructions: u8) -> Self {
+        Self::FREE.plus(pipe, instructions)
+    }
+
+    pub const fn plus(mut self, pipe: Pipe, instructions: u8) -> Self {
+        self.instructions[pipe as usize] += instructions as f32;
+        self
+    }
+
+    /// Adds a branch, and the two instructions that reconverge the warp after it.
+    pub const fn with_branch(self) -> Self {
+        Self {
+            has_branch: true,
+            ..self.plus(Pipe::IssueOnly, 3)
+        }
+    }
+
+    pub fn amortised_over(self, iterations: u32) -> Self {
+        Self {
+            instructions: self.instructions.map(|count| count / iterations as f32),
+            ..self
+        }
+    }
+
+    /// Applies the saving and the operand loads, if a card of this generation has them.
+    pub fn for_generation(self, capability: ComputeCapability) -> Self {
+        let cost = match self.saving {
+            Saving::ThreeInputs if capability.major >= 5 => Self::FREE,
+            Saving::QuickConversion(since) if capability >= since => Self::of(Pipe::Integer, 1),
+            Saving::NarrowAddress if capability.major == 1 => Self::of(Pipe::Integer, 2),
+            _ => self,
+        };
+        if capability.major >= 9 {
+            cost.plus(Pipe::IssueOnly, self.operand_loads)
+        } else {
+            cost
+        }
+    }
+
+    /// The number of instructions on one pipe.
+    pub fn on(self, pipe: Pipe) -> f64 {
+        self.instructions[pipe as usize].into()
+    }
+
+    pub fn instructions(self) -> f64 {
+        self.instructions.into_iter().map(f64::from).sum()
+    }
+
+    /// The size by which the assembler decides whether to predicate or unroll. A program is built
+    /// once for all cards, so this assumes three-input instructions and ignores other savings.
+    pub fn code_size(self) -> f64 {
+        if self.saving == Saving::ThreeInputs {
+            0.0
+        } else {
+            self.instructions()
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The intermediate representation: the operations that `decode` produces, `program` annotates and
+//! `machine` executes.
+
+mod access;
+mod branch;
+mod cost;
+mod op;
+mod value;
+
+pub use access::{Access, Action, Atomic, Memory};
+pub use branch::{Branch, CountedLoop, Edge, UNROLL_FACTORS};
+pub use cost::{Cost, Pipe, Saving};
+pub use op::{Barrier, Collective, Guard, Kind, Op, OpClass, Origin, ShuffleMode, SourceLine};
+pub use value::{Constant, LaneMask, SharedVariable, Slot, Special, Value, ZERO};
+
+/// A block has at most 1,024 threads.
+pub const MAX_WARPS_PER_BLOCK: usize = 32;
+pub const BARRIERS_PER_BLOCK: usize = 16;

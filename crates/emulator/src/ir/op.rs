@@ -1,0 +1,198 @@
+//! Describes the operations that a warp executes. One PTX instruction becomes one or a few of them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+use warpfleet_model::ComputeCapability;
+use warpfleet_ptx::Type;
+
+use super::{Access, Atomic, Branch, Cost, Slot};
+use crate::lanes::Lanewise;
+
+pub struct Op {
+    pub kind: Kind,
+    pub guard: Option<Guard>,
+    pub inputs: ArrayVec<Slot, 5>,
+    pub outputs: ArrayVec<Slot, 4>,
+    pub cost: Cost,
+    pub class: OpClass,
+    /// An operation steers if its result can decide a branch or an address.
+    pub steers: bool,
+    /// The operands are the same in every thread of a block.
+    pub is_uniform: bool,
+    pub origin: Arc<Origin>,
+}
+
+impl Op {
+    /// The slots of the inputs and of the guard.
+    pub fn reads(&self) -> impl Iterator<Item = Slot> {
+        let guard = self.guard.map(|guard| guard.slot);
+        self.inputs.iter().copied().chain(guard)
+    }
+
+    pub fn writes(&self, slot: Slot) -> bool {
+        self.outputs.contains(&slot)
+    }
+
+    pub fn is_compute(&self) -> bool {
+        matches!(self.kind, Kind::Compute(_))
+    }
+
+    pub fn access(&self) -> Option<&Access> {
+        match &self.kind {
+            Kind::Access(access) => Some(access),
+            _ => None,
+        }
+    }
+
+    pub fn access_mut(&mut self) -> Option<&mut Access> {
+        match &mut self.kind {
+            Kind::Access(access) => Some(access),
+            _ => None,
+        }
+    }
+
+    /// Notes that the machine code makes no access for this operation, and has `replacement`
+    /// instead.
+    pub fn remove_from_machine_code(&mut self, replacement: Cost) {
+        self.cost = replacement;
+        if let Some(access) = self.access_mut() {
+            access.machine_bytes = 0;
+        }
+    }
+
+    pub fn branch(&self) -> Option<&Branch> {
+        match &self.kind {
+            Kind::Branch(branch) => Some(branch),
+            _ => None,
+        }
+    }
+
+    pub fn branch_mut(&mut self) -> Option<&mut Branch> {
+        match &mut self.kind {
+            Kind::Branch(branch) => Some(branch),
+            _ => None,
+        }
+    }
+}
+
+/// The predicate that decides which lanes execute an operation: `@p` or `@!p` in PTX.
+#[derive(Clone, Copy)]
+pub struct Guard {
+    pub slot: Slot,
+    pub is_negated: bool,
+}
+
+pub enum Kind {
+    /// Arithmetic, which always has three inputs and one output.
+    Compute(Lanewise),
+    /// A memory access, whose first input is the address.
+    Access(Access),
+    /// An exchange within a warp, whose first input is the mask of the lanes that take part.
+    Collective(Collective),
+    /// Every basic block ends in a branch.
+    Branch(Branch),
+    /// The inputs are the barrier's number, its count of threads (0 for all) and a predicate to
+    /// reduce.
+    Barrier(Barrier),
+    ActiveMask,
+    ReadClock {
+        in_nanoseconds: bool,
+    },
+    /// Waits for earlier stores to become visible.
+    Fence,
+    CommitCopies,
+    /// Waits until at most this many groups of asynchronous copies are pending.
+    AwaitCopies(usize),
+    /// Has a cost, but no effect.
+    Nop,
+    /// Fails the kernel with this message.
+    Trap(&'static str),
+    /// The text completes the sentence "the emulator lacks ...".
+    Unsupported(&'static str),
+}
+
+/// What a `Kind::Compute` computes, as far as the analyses in `program` need to know.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OpClass {
+    Other,
+    Copy,
+    Add { bits: u32 },
+    Subtract,
+    Multiply,
+    WideMultiply,
+    MultiplyAdd,
+    ShiftLeft,
+    Extend,
+    And,
+    Logic,
+    Compare { bits: u32, is_integer: bool },
+    Divide { bits: u32 },
+    FloatMultiply,
+    FloatAdd,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Barrier {
+    /// `bar.sync`
+    Wait,
+    /// `bar.arrive`
+    Arrive,
+    /// `bar.red.popc`
+    Count,
+    /// `bar.red.and`
+    All,
+    /// `bar.red.or`
+    Any,
+}
+
+#[derive(Clone, Copy)]
+pub enum Collective {
+    Shuffle {
+        mode: ShuffleMode,
+        has_two_register_operands: bool,
+    },
+    All,
+    Any,
+    Uniform,
+    Ballot,
+    MatchAny(Type),
+    MatchAll(Type),
+    Reduce(Atomic, Type),
+    SyncWarp,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ShuffleMode {
+    Up,
+    Down,
+    Butterfly,
+    Index,
+}
+
+/// The PTX instruction that an operation came from.
+#[derive(Default)]
+pub struct Origin {
+    pub instruction: String,
+    pub ptx_line: usize,
+    /// This comes from the instruction's `.loc` directive.
+    pub source: Option<SourceLine>,
+    pub required_capability: ComputeCapability,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SourceLine {
+    pub file: Arc<str>,
+    pub line: u32,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` at PTX line {}", self.instruction, self.ptx_line)?;
+        if let Some(SourceLine { file, line }) = &self.source {
+            write!(f, " ({file}:{line})")?;
+        }
+        Ok(())
+    }
+}

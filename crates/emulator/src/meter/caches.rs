@@ -1,0 +1,214 @@
+//! Follows a coalesced request through L1, passes its misses on to L2, and times it.
+//!
+//! Blocks run one at a time here, so each gets the share of a cache that it would have among the
+//! blocks that are resident with it.
+
+use super::in_flight::{LoadsInFlight, extra_latency};
+use super::l2_view::L2View;
+use super::lru::LruCache;
+use super::record::Counters;
+use super::{Request, Time};
+use crate::address_space::region_at;
+use crate::ir::{Access, Action, MAX_WARPS_PER_BLOCK, Memory};
+use crate::placement::Placement;
+use crate::profile::{Hardware, Holds};
+use crate::rules::{LINE_BYTES, LineRequests};
+
+#[derive(Clone, Copy, Default)]
+struct L1Line {
+    sectors: u8,
+    /// A hit on a line that is still on its way waits until this time.
+    arrives_at: Time,
+}
+
+pub struct Caches<'a> {
+    hardware: &'a Hardware,
+    placement: Placement,
+    /// The current block's share of L1.
+    block_l1: LruCache<L1Line>,
+    /// The whole of L1, for the buffers that fit into it and that an SM's blocks therefore share.
+    /// The executed blocks stand for a sequence of blocks on one SM.
+    sm_l1: LruCache<L1Line>,
+    /// For each region, whether it goes through `sm_l1`.
+    is_shared_in_l1: Vec<bool>,
+    executed_blocks: u64,
+    l2: L2View<'a>,
+    in_flight: [LoadsInFlight; MAX_WARPS_PER_BLOCK],
+}
+
+impl<'a> Caches<'a> {
+    pub fn new(hardware: &'a Hardware, placement: Placement, region_sizes: &[u64]) -> Self {
+        let mut l1_bytes = u64::from(hardware.l1.bytes);
+        if hardware.l1.is_unified {
+            let carve_out = placement.shared_bytes_per_block * placement.resident_blocks_per_sm;
+            l1_bytes = l1_bytes.saturating_sub(carve_out);
+        }
+        let is_shared_in_l1 = region_sizes
+            .iter()
+            .map(|&bytes| bytes <= l1_bytes && placement.total_blocks_per_sm > 1)
+            .collect();
+        Self {
+            hardware,
+            placement,
+            block_l1: LruCache::new(l1_bytes / placement.resident_blocks_per_sm / LINE_BYTES),
+            sm_l1: LruCache::new(l1_bytes / LINE_BYTES),
+            is_shared_in_l1,
+            executed_blocks: 0,
+            l2: L2View::new(hardware, &placement),
+            in_flight: Default::default(),
+        }
+    }
+
+    pub fn start_block(&mut self) {
+        self.block_l1.clear();
+        self.l2.clear();
+        self.in_flight = Default::default();
+
+        // The blocks of an SM's first wave all wait for the same lines. Later blocks find them
+        // there.
+        let position_on_sm = self.executed_blocks % self.placement.total_blocks_per_sm;
+        let is_after_first_wave = position_on_sm >= self.placement.resident_blocks_per_sm;
+        if position_on_sm == 0 {
+            self.sm_l1.clear();
+        } else if is_after_first_wave && self.is_shared_in_l1.contains(&true) {
+            for line in self.sm_l1.values_mut() {
+                line.arrives_at = Time::ZERO;
+            }
+        }
+        self.executed_blocks += 1;
+    }
+
+    /// Reads the lines for a load or an atomic, and returns when the last of them has arrived.
+    pub fn load(
+        &mut self,
+        request: &Request,
+        lines: &LineRequests,
+        uses_l1: bool,
+        counters: &mut Counters,
+    ) -> Time {
+        let region = region_at(request.first_address());
+        let l1 = match self.is_shared_in_l1.get(region) {
+            Some(true) => &mut self.sm_l1,
+            _ => &mut self.block_l1,
+        };
+        let in_flight = &mut self.in_flight[request.warp % MAX_WARPS_PER_BLOCK];
+        let registers = if request.is_async_copy {
+            0
+        } else {
+            request.access.machine_bytes.div_ceil(4)
+        };
+        let start = in_flight.start_load(
+            request.start,
+            registers,
+            self.placement.registers_per_thread,
+        );
+        let arrival = Arrival::new(start, self.hardware);
+        let if_fetched_now = arrival.via_dram(in_flight.chunk_count() + 1);
+
+        let mut done = arrival.via_l1;
+        let mut l1_misses: u32 = 0;
+        let mut first_touched_lines: u32 = 0;
+        for &wanted in lines {
+            let mut uncached = L1Line::default();
+            let in_l1 = if uses_l1 {
+                l1.entry(wanted.line)
+            } else {
+                &mut uncached
+            };
+            let missing = wanted.without(in_l1.sectors);
+            if missing.sectors == 0 {
+                // Warps take turns here. On a GPU, this warp would have fetched the line itself if
+                // it had come first.
+                done = done.max(in_l1.arrives_at.min(if_fetched_now));
+                continue;
+            }
+
+            l1_misses += 1;
+            if request.access.action == Action::Load {
+                self.l2.count_load(missing, counters);
+            }
+            in_l1.sectors |= wanted.sectors;
+            in_l1.arrives_at = arrival.via_l2;
+            let is_first_touch = self.l2.read(missing, counters);
+            if is_first_touch {
+                first_touched_lines += 1;
+                in_flight.add_miss(wanted.line);
+                in_l1.arrives_at = arrival.via_dram(in_flight.chunk_count());
+            }
+            done = done.max(in_l1.arrives_at);
+        }
+
+        if first_touched_lines > 0 {
+            counters.regions[region].waiting_requests += 1.0;
+            counters.regions[region].awaited_lines += f64::from(first_touched_lines);
+        }
+        // The misses leave the SM one after another.
+        let later_misses = f64::from(l1_misses.saturating_sub(1));
+        let done = done + later_misses / self.hardware.link.packets_out_per_clock;
+        in_flight.finish_load(done);
+        done
+    }
+
+    /// Writes the lines for a store or an atomic. Every write goes through to L2.
+    pub fn store(
+        &mut self,
+        access: &Access,
+        lines: &LineRequests,
+        uses_l1: bool,
+        counters: &mut Counters,
+    ) {
+        let l1 = &self.hardware.l1;
+        let allocates_in_l1 = uses_l1 && access.memory == Memory::Local;
+        let updates_l1 = l1.is_unified && access.action == Action::Store;
+        let evicts_from_l1 = l1.holds == Holds::Everything && !updates_l1;
+
+        for &written in lines {
+            if allocates_in_l1 {
+                self.block_l1.entry(written.line).sectors |= written.sectors;
+            } else if evicts_from_l1 {
+                self.block_l1.evict(written.line);
+                self.sm_l1.evict(written.line);
+            }
+            self.l2.count_store(written, access.action, counters);
+            self.l2.write(written, counters);
+        }
+    }
+}
+
+/// When a load's data arrives, by the level that supplies it.
+struct Arrival<'a> {
+    hardware: &'a Hardware,
+    start: Time,
+    via_l1: Time,
+    via_l2: Time,
+}
+
+impl<'a> Arrival<'a> {
+    #[inline]
+    fn new(start: Time, hardware: &'a Hardware) -> Self {
+        let via_l1 = start + hardware.l1.latency;
+        let via_l2 = match &hardware.l2 {
+            Some(l2) => Time {
+                on_chip: via_l1.on_chip,
+                ..start + l2.latency
+            },
+            None => via_l1,
+        };
+        Self {
+            hardware,
+            start,
+            via_l1,
+            via_l2,
+        }
+    }
+
+    /// The arrival of a first touch, while the warp waits for `chunk_count` chunks of DRAM.
+    #[inline]
+    fn via_dram(&self, chunk_count: u32) -> Time {
+        let alone = self.start.if_misses + self.hardware.dram.latency;
+        Time {
+            if_misses: alone + extra_latency(chunk_count, self.hardware),
+            ..self.via_l2
+        }
+    }
+}

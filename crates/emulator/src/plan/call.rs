@@ -1,0 +1,211 @@
+//! Checks one call against its kernel and the device, and prepares it for execution.
+
+use std::sync::Arc;
+
+use warpfleet_model::{Call, Reason, ReasonCode};
+use warpfleet_ptx::Function;
+
+use super::{Plan, bad_launch};
+use crate::address_space::address_of_region;
+use crate::decode::parameter_offsets;
+use crate::lanes::WARP_SIZE;
+use crate::machine::CallRegions;
+use crate::occupancy::{BlockUsage, Occupancy};
+use crate::placement::Placement;
+use crate::profile::Hardware;
+use crate::program::Program;
+
+const MAX_PARAMETER_BYTES: u64 = 32_764;
+
+pub struct PlannedCall<'a> {
+    pub call: &'a Call,
+    pub program: Arc<Program>,
+    pub occupancy: Occupancy,
+    pub placement: Placement,
+    pub regions: CallRegions,
+    pub(super) parameter_bytes: Vec<u8>,
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn add_call(&mut self, call: &'a Call) -> Result<(), Reason> {
+        check_grid(call)?;
+        let Some(module) = self.module_of(call).cloned() else {
+            let text = format!("`{}` is no call of this launch", call.kernel);
+            return Err(bad_launch(text));
+        };
+        let kernel = module.loaded.kernel(&call.kernel)?;
+        let program = module.loaded.program(kernel)?;
+        program.check_support(self.hardware.device.compute_capability)?;
+        check_launch_bounds(call, kernel)?;
+
+        let usage = block_usage(call, kernel, &program, self.hardware);
+        let occupancy = Occupancy::of(usage, self.hardware)?;
+        let spilled_bytes = self.spilled_bytes(call, &program, occupancy.registers);
+        let placement = Placement::of(
+            call,
+            occupancy,
+            usage.shared_bytes,
+            spilled_bytes,
+            self.hardware,
+        );
+        check_cooperative_launch(call, &placement)?;
+
+        let parameter_bytes = self.parameter_bytes(call, kernel)?;
+        let regions = CallRegions {
+            parameters: self.regions.len(),
+            first_variable: module.first_region,
+        };
+        self.add_zeroed_region("the parameters", parameter_bytes.len() as u64);
+        self.calls.push(PlannedCall {
+            call,
+            program,
+            occupancy,
+            placement,
+            regions,
+            parameter_bytes,
+        });
+        Ok(())
+    }
+
+    /// The assembler's report holds only the most that any timed kernel spills. That figure is
+    /// taken for this kernel if it is the only one, or if it seems to be short of registers.
+    fn spilled_bytes(&self, call: &Call, program: &Program, registers: u32) -> u32 {
+        let Some(reported) = self.launch.spilled_bytes else {
+            return program.estimated_spilled_bytes(registers);
+        };
+        let is_only_kernel = self
+            .launch
+            .timed
+            .iter()
+            .all(|other| other.kernel == call.kernel);
+        if is_only_kernel || program.estimated_registers > registers {
+            reported
+        } else {
+            0
+        }
+    }
+
+    /// Lays out the call's arguments as the kernel's parameters, with the buffers' addresses.
+    fn parameter_bytes(&self, call: &Call, kernel: &Function) -> Result<Vec<u8>, Reason> {
+        let name = &kernel.name;
+        if call.arguments.len() != kernel.parameters.len() {
+            return Err(bad_launch(format!(
+                "`{name}` takes {} arguments, not {}",
+                kernel.parameters.len(),
+                call.arguments.len()
+            )));
+        }
+
+        let addresses: Vec<u64> = self
+            .buffer_regions
+            .iter()
+            .copied()
+            .map(address_of_region)
+            .collect();
+        let mut bytes = Vec::new();
+        for (index, offset) in parameter_offsets(kernel).enumerate() {
+            let parameter = &kernel.parameters[index];
+            let argument = &call.arguments[index];
+            if argument.bytes.len() as u64 != parameter.bytes() {
+                return Err(bad_launch(format!(
+                    "`{}` takes {} bytes, not {}",
+                    parameter.name,
+                    parameter.bytes(),
+                    argument.bytes.len()
+                )));
+            }
+            if offset.saturating_add(parameter.bytes()) > MAX_PARAMETER_BYTES {
+                return Err(bad_launch(format!(
+                    "the parameters of `{name}` take more than {MAX_PARAMETER_BYTES} bytes"
+                )));
+            }
+            bytes.resize(offset as usize, 0);
+            bytes.extend(argument.resolve(&addresses));
+        }
+        Ok(bytes)
+    }
+}
+
+fn check_grid(call: &Call) -> Result<(), Reason> {
+    if call.blocks() == 0 || call.threads_per_block() == 0 {
+        let text = format!("`{}` is called with an empty grid or block", call.kernel);
+        return Err(bad_launch(text));
+    }
+    // The count of blocks saturates.
+    if call.blocks() == u64::MAX {
+        let text = "the grid has 2^64 blocks or more";
+        return Err(Reason::new(ReasonCode::GridTooLarge, text));
+    }
+    Ok(())
+}
+
+fn check_launch_bounds(call: &Call, kernel: &Function) -> Result<(), Reason> {
+    let name = &kernel.name;
+    if let Some(required) = kernel.required_block
+        && required != call.block
+    {
+        return Err(bad_launch(format!(
+            "`{name}` was compiled for blocks of {required:?}, not {:?}",
+            call.block
+        )));
+    }
+
+    let threads = call.threads_per_block();
+    if let Some(bound) = max_threads_per_block(kernel)
+        && threads > bound
+    {
+        let text = format!(
+            "{threads} threads in a block are more than the {bound} that `{name}` was compiled for"
+        );
+        return Err(Reason::new(ReasonCode::BlockTooLarge, text));
+    }
+    Ok(())
+}
+
+/// A mere estimate of the registers must not refuse a call, so this needs the true count.
+fn check_cooperative_launch(call: &Call, placement: &Placement) -> Result<(), Reason> {
+    let resident = placement.blocks_per_wave;
+    if call.grouping.cooperative && call.registers.is_some() && resident < call.blocks() {
+        let text =
+            format!("a cooperative launch needs all its blocks resident, and only {resident} fit");
+        return Err(Reason::new(ReasonCode::GridTooLarge, text));
+    }
+    Ok(())
+}
+
+/// The limit that the kernel's launch bounds set, if it has any.
+fn max_threads_per_block(kernel: &Function) -> Option<u64> {
+    let sizes = kernel.max_block.or(kernel.required_block)?;
+    Some(
+        sizes
+            .into_iter()
+            .map(u64::from)
+            .fold(1, u64::saturating_mul),
+    )
+}
+
+fn block_usage(
+    call: &Call,
+    kernel: &Function,
+    program: &Program,
+    hardware: &Hardware,
+) -> BlockUsage {
+    // Launch bounds make the assembler spill rather than use more registers than they allow.
+    let min_blocks = u64::from(kernel.min_blocks_per_sm.unwrap_or(1));
+    let resident_threads = max_threads_per_block(kernel)
+        .unwrap_or(1)
+        .saturating_mul(min_blocks)
+        .max(1);
+    let allowed_registers = (u64::from(hardware.limits.registers_per_sm) / resident_threads) as u32;
+    let estimated_registers = program
+        .estimated_registers
+        .min(allowed_registers)
+        .min(kernel.max_registers.unwrap_or(u32::MAX));
+
+    BlockUsage {
+        warps: call.threads_per_block().div_ceil(WARP_SIZE as u64) as u32,
+        registers_per_thread: call.registers.unwrap_or(estimated_registers),
+        registers_are_estimated: call.registers.is_none(),
+        shared_bytes: program.shared_bytes_with(call.dynamic_shared_bytes),
+    }
+}

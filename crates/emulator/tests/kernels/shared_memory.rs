@@ -1,0 +1,140 @@
+//! Checks that an explanation flags races in shared memory, and shared memory that is never read.
+
+use insta::assert_snapshot;
+
+use crate::harness::kernel;
+
+const WRITE_OWN: &str = "st.shared.u32 [%r1], %t;";
+const READ_PARTNERS: &str = "ld.shared.u32 %r0, [%r2];";
+const SYNC_THREADS: &str = "bar.sync 0;";
+const SYNC_WARP: &str = "bar.warp.sync -1;";
+
+/// How a thread's index differs from its partner's.
+const NEXT_WARP: u32 = 32;
+const NEXT_LANE: u32 = 1;
+const ITSELF: u32 = 0;
+
+/// Describes the races in `steps`, which find the address of `tile` in `%r3`, that of the thread's
+/// own word in `%r1`, and that of its partner's word in `%r2`.
+fn races(profile: &str, partner: u32, steps: &[&str]) -> String {
+    let body = format!(
+        "mov.u32 %r3, tile;
+        mad.lo.u32 %r1, %t, 4, %r3;
+        xor.b32 %r2, %t, {partner};
+        mad.lo.u32 %r2, %r2, 4, %r3;
+        {}",
+        steps.concat()
+    );
+    let case = kernel(&body).blocks(40).threads(128).case();
+    let mut text = String::new();
+    for race in &case.explain(profile).calls[0].races {
+        text += &format!("{}\n  cure: {}\n", race.cause, race.cure);
+    }
+    text
+}
+
+#[track_caller]
+fn assert_no_race(profile: &str, partner: u32, steps: &[&str]) {
+    assert_eq!(races(profile, partner, steps), "");
+}
+
+#[test]
+fn a_missing_barrier_is_a_race() {
+    assert_snapshot!(races("h100", NEXT_WARP, &[WRITE_OWN, READ_PARTNERS]), @r"
+    thread 0 writes byte 0 of `tile` and thread 32 reads it, in no fixed order
+      cure: put `__syncthreads()` between them
+    ");
+    assert_no_race("h100", NEXT_WARP, &[WRITE_OWN, SYNC_THREADS, READ_PARTNERS]);
+    assert_no_race("h100", ITSELF, &[WRITE_OWN, READ_PARTNERS, WRITE_OWN]);
+}
+
+#[test]
+fn a_write_after_a_read_needs_a_barrier_too() {
+    let one_barrier = [WRITE_OWN, SYNC_THREADS, READ_PARTNERS, WRITE_OWN];
+    assert_snapshot!(races("h100", NEXT_WARP, &one_barrier), @r"
+    thread 0 reads byte 128 of `tile` and thread 32 writes it, in no fixed order
+      cure: put `__syncthreads()` between them
+    ");
+
+    let two_barriers = [
+        WRITE_OWN,
+        SYNC_THREADS,
+        READ_PARTNERS,
+        SYNC_THREADS,
+        WRITE_OWN,
+    ];
+    assert_no_race("h100", NEXT_WARP, &two_barriers);
+}
+
+#[test]
+fn lanes_of_one_warp_race_only_where_they_can_drift_apart() {
+    assert_snapshot!(races("h100", NEXT_LANE, &[WRITE_OWN, READ_PARTNERS]), @r"
+    thread 1 writes byte 4 of `tile` and thread 0 reads it, in no fixed order
+      cure: put `__syncwarp()` or `__syncthreads()` between them; a warp's lanes need not run in step
+    ");
+    assert_no_race("gtx-480", NEXT_LANE, &[WRITE_OWN, READ_PARTNERS]);
+    assert_no_race("h100", NEXT_LANE, &[WRITE_OWN, SYNC_WARP, READ_PARTNERS]);
+}
+
+#[test]
+fn what_is_meant_to_be_unordered_is_no_race() {
+    let atomic = "red.shared.add.u32 [tile], %t;";
+    assert_no_race("h100", NEXT_WARP, &[atomic]);
+
+    let same_value = "st.shared.u32 [tile], 1;";
+    assert_no_race("h100", NEXT_WARP, &[same_value]);
+
+    let neighbouring_bytes = "add.u32 %r4, %r3, %t; st.shared.u8 [%r4], %t;";
+    assert_no_race("h100", NEXT_WARP, &[neighbouring_bytes]);
+}
+
+#[test]
+fn exiting_and_arriving_order_accesses_as_waiting_does() {
+    let other_warps_exit = "setp.ge.u32 %p0, %t, 32; @%p0 ret;";
+    let steps = [WRITE_OWN, other_warps_exit, SYNC_THREADS, READ_PARTNERS];
+    assert_no_race("h100", NEXT_WARP, &steps);
+
+    let producer_and_consumers = "
+        setp.lt.u32 %p0, %t, 32;
+        @%p0 st.shared.u32 [%r1], %t;
+        @%p0 bar.arrive 1, 128;
+        @%p0 ret;
+        bar.sync 1, 128;
+        ld.shared.u32 %r0, [tile];";
+    assert_no_race("h100", NEXT_WARP, &[producer_and_consumers]);
+}
+
+#[test]
+fn different_values_stored_to_one_word_are_a_race() {
+    assert_snapshot!(races("h100", ITSELF, &["st.shared.u32 [tile], %t;"]), @r"
+    thread 0 writes byte 0 of `tile` and thread 1 writes it, in no fixed order
+      cure: let only one thread write it, or use an atomic
+    ");
+}
+
+fn unused_shared(dynamic_bytes: u32, body: &str) -> String {
+    let mut case = kernel(body).case();
+    case.launch.timed[0].dynamic_shared_bytes = dynamic_bytes;
+    let mut text = String::new();
+    for unused in &case.explain("a100").calls[0].unused_shared {
+        text += &format!(
+            "{}, {} bytes: {}\n",
+            unused.variable, unused.bytes, unused.cause
+        );
+    }
+    text
+}
+
+#[test]
+fn shared_memory_that_is_never_read_is_flagged() {
+    assert_snapshot!(unused_shared(0, ""), @"tile, 8192 bytes: declared but never used");
+    assert_snapshot!(
+        unused_shared(0, "st.shared.u32 [tile], 1;"),
+        @"tile, 8192 bytes: written but never read"
+    );
+    assert_eq!(unused_shared(0, "ld.shared.u32 %r0, [tile + 8188];"), "");
+    assert_snapshot!(
+        unused_shared(64, "ld.shared.u32 %r0, [tile];"),
+        @"dynamic shared memory, 64 bytes: declared but never used"
+    );
+}
