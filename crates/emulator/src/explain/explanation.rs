@@ -146,7 +146,7 @@ pub struct SharedRace {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct UnusedShared {
     pub variable: String,
-    /// The variable's declared size.
+    /// The variable's declared size, or zero if the compiler has dropped the variable.
     pub bytes: u64,
     /// The cause and the cure are phrases.
     pub cause: String,
