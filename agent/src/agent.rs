@@ -1,30 +1,32 @@
-//! An agent's life: its lanes, its spool and its link, from start to stop.
+//! Starts an agent's lanes, its spool and its link, and stops them in order.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 use warpfleet_proto::{Channel, FEATURES, PROGRAM_FEATURE, v1};
 
-use crate::lane::Intake;
-use crate::link::{Link, Stage};
+use crate::lease::LeaseContext;
+use crate::link::Link;
+use crate::machine::Machine;
 use crate::state_dir::{StateDir, host_name};
-use crate::{Machine, emulation, gpu, host, spool};
+use crate::{emulation, gpu, host, lane, spool};
 
-/// Leases held for each thread or GPU, so that the next is at hand. More would hoard the end of a run.
-const DEPTH_PER_THREAD: usize = 3;
-const DEPTH_PER_GPU: usize = 4;
-const FAREWELL: Duration = Duration::from_secs(5);
+// The agent holds a few leases for each thread and each device, so that the next one is at hand.
+// With more, it would hoard the last cells of a run.
+const LEASES_PER_THREAD: usize = 3;
+const LEASES_PER_DEVICE: usize = 4;
+/// How long a stopping agent tries to deliver its results and to tell the coordinator that it leaves.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Either way, finished results are delivered, or kept for the next start.
+/// The two ways to stop an agent. In both, finished results are delivered or kept for the next start.
 #[derive(Clone, Default)]
 pub struct Stop {
-    /// Finish the cells that have started.
+    /// Lets the cells that have started finish.
     pub drain: CancellationToken,
-    /// Give them up.
+    /// Gives up the cells that have started.
     pub abort: CancellationToken,
 }
 
@@ -32,11 +34,11 @@ pub struct Agent {
     link: Arc<Link>,
     machine: Machine,
     state: StateDir,
-    threads: usize,
+    emulator_threads: usize,
 }
 
 impl Agent {
-    /// By default the emulator gets every core that is not feeding a GPU.
+    /// Without a number of `threads`, the emulator gets every core that is not feeding a GPU.
     pub fn new(
         name: &str,
         machine: Machine,
@@ -44,124 +46,112 @@ impl Agent {
         threads: Option<usize>,
         channel: Channel,
     ) -> Self {
-        let registration = v1::RegisterRequest {
-            agent_id: state.agent_id.to_string(),
-            name: name.into(),
-            host: host_name(),
-            version: env!("CARGO_PKG_VERSION").into(),
-            features: FEATURES
-                .iter()
-                .copied()
-                .chain(machine.programs.as_ref().map(|_| PROGRAM_FEATURE))
-                .map(Into::into)
-                .collect(),
-            targets: machine.targets().iter().map(Into::into).collect(),
-            held_leases: Vec::new(),
-            profile_hashes: machine
-                .profiles
-                .iter()
-                .map(|profile| (profile.target().name, profile.hash.clone()))
-                .collect(),
-            instance: fastrand::u64(..),
-        };
-        let spare_cores = std::thread::available_parallelism()
-            .map_or(1, |cores| cores.get().saturating_sub(machine.gpus.len()));
+        let link = Link::new(channel, registration(name, &machine, &state));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let spare_cores = cores.saturating_sub(machine.gpus.len());
         Self {
-            link: Link::new(channel, registration).into(),
+            link: link.into(),
             machine,
             state,
-            threads: threads.unwrap_or(spare_cores).max(1),
+            emulator_threads: threads.unwrap_or(spare_cores).max(1),
         }
     }
 
-    /// Ends once the running agent has registered.
+    /// The future ends once the running agent has registered.
     pub fn registered(&self) -> impl Future<Output = ()> + use<> {
         let link = self.link.clone();
         async move { link.registered().await }
     }
 
-    /// Ends once the running agent has had no cell for so long.
+    /// The future ends once the running agent has had no cell for as long as `time`.
     pub fn idle(&self, time: Duration) -> impl Future<Output = ()> + use<> {
         let link = self.link.clone();
         async move {
-            while let Some(rest) = time.checked_sub(link.idle_for()) {
-                tokio::time::sleep(rest).await;
+            while let Some(remaining) = time.checked_sub(link.idle_for()) {
+                tokio::time::sleep(remaining).await;
             }
         }
     }
 
-    /// Fails only if the coordinator refuses this agent.
+    /// Works until it is stopped. Fails only if the coordinator refuses this agent.
     pub async fn run(self, stop: Stop) -> Result<(), Status> {
         let Self {
             link,
             machine,
             state,
-            threads,
+            emulator_threads,
         } = self;
-        let ((outcomes, to_keep), (batches, to_deliver)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        for batch in spool::recover(&state.spool) {
-            batch
-                .outcomes
-                .iter()
-                .for_each(|outcome| drop(link.hold(&outcome.lease_id, Stage::Finished)));
-            _ = batches.send(batch);
-        }
-        let (folder, keeper) = (state.spool.clone(), link.clone());
-        tokio::task::spawn_blocking(move || spool::keep_all(&folder, &keeper, to_keep, &batches));
-        let courier = link.clone();
-        let mut delivery =
-            tokio::spawn(async move { spool::deliver_all(&courier, to_deliver).await });
-        let mut lanes = open_lanes(
-            machine,
-            threads,
-            Intake {
-                link: link.clone(),
-                outcomes,
-                draining: stop.drain.clone(),
-                quiet: Arc::default(),
-            },
-        );
+        let spool::Started {
+            spool,
+            mut delivery,
+        } = spool::start(&state.spool, &link);
+        let context = LeaseContext {
+            link: link.clone(),
+            spool,
+            draining: stop.drain.clone(),
+            cpu_lock: Arc::default(),
+        };
+        let mut back_ends = start_back_ends(machine, emulator_threads, context);
 
         let drained = async {
             stop.drain.cancelled().await;
-            while lanes.join_next().await.is_some() {}
+            while back_ends.join_next().await.is_some() {}
         };
-        let ending = tokio::select! {
+        let result = tokio::select! {
             refusal = link.stay_registered() => Err(refusal),
             () = drained => Ok(()),
             () = stop.abort.cancelled() => Ok(()),
         };
+
         stop.drain.cancel();
         link.revoke_all();
-        lanes.join_all().await;
-        let farewell = async {
+        back_ends.join_all().await;
+
+        let shutdown = async {
             _ = (&mut delivery).await;
-            if ending.is_ok() {
-                _ = link
-                    .client()
-                    .leave(v1::LeaveRequest {
-                        agent_id: link.agent_id(),
-                    })
-                    .await;
+            if result.is_ok() {
+                link.leave().await;
             }
         };
-        if tokio::time::timeout(FAREWELL, farewell).await.is_err() {
-            match link.has_trouble() {
-                true => tracing::error!(
-                    "results could be neither delivered nor spooled; their cells will be measured again"
-                ),
-                false => {
-                    tracing::warn!(folder = %state.spool.display(), "results wait there for the next start")
-                }
-            }
-            delivery.abort();
+        if tokio::time::timeout(SHUTDOWN_TIMEOUT, shutdown)
+            .await
+            .is_err()
+        {
+            give_up_delivery(&delivery, &link, &state);
         }
-        ending
+        result
     }
 }
 
-fn open_lanes(machine: Machine, threads: usize, intake: Intake) -> JoinSet<()> {
+fn registration(name: &str, machine: &Machine, state: &StateDir) -> v1::RegisterRequest {
+    let mut features: Vec<String> = FEATURES.iter().map(|&feature| feature.into()).collect();
+    if machine.programs.is_some() {
+        features.push(PROGRAM_FEATURE.into());
+    }
+    let profile_hashes = machine
+        .profiles
+        .iter()
+        .map(|profile| (profile.target().name, profile.hash.clone()))
+        .collect();
+    v1::RegisterRequest {
+        agent_id: state.agent_id.to_string(),
+        name: name.into(),
+        host: host_name(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        features,
+        targets: machine.targets().iter().map(Into::into).collect(),
+        held_leases: Vec::new(),
+        profile_hashes,
+        instance: fastrand::u64(..),
+    }
+}
+
+/// Starts a task and a lane for each GPU, for the host, and for all profiles together.
+fn start_back_ends(
+    machine: Machine,
+    emulator_threads: usize,
+    context: LeaseContext,
+) -> JoinSet<()> {
     let Machine {
         gpus,
         profiles,
@@ -170,29 +160,43 @@ fn open_lanes(machine: Machine, threads: usize, intake: Intake) -> JoinSet<()> {
         host,
         ..
     } = machine;
-    let (mut lanes, first_profile, programs) = (JoinSet::new(), gpus.len(), programs.map(Arc::new));
-    for (index, target) in (0..).zip(gpus) {
-        lanes.spawn(gpu::run_all(
-            intake.open_lane(vec![index], DEPTH_PER_GPU),
-            target,
-            worker.take(),
-            programs.clone(),
-        ));
+    let programs = programs.map(Arc::new);
+    // These are indices into `Machine::targets`.
+    let profile_indices = gpus.len()..gpus.len() + profiles.len();
+    let host_index = profile_indices.end;
+
+    let mut back_ends = JoinSet::new();
+    for (index, target) in gpus.into_iter().enumerate() {
+        let jobs = lane::open(&context, index..index + 1, LEASES_PER_DEVICE);
+        back_ends.spawn(gpu::run_all(jobs, target, worker.take(), programs.clone()));
     }
-    if let Some((target, programs)) = host.zip(programs) {
-        let index = (first_profile + profiles.len()) as u32;
-        lanes.spawn(host::run_all(
-            intake.open_lane(vec![index], DEPTH_PER_GPU),
-            target,
-            programs,
-        ));
+    if let Some(target) = host
+        && let Some(programs) = programs
+    {
+        let jobs = lane::open(&context, host_index..host_index + 1, LEASES_PER_DEVICE);
+        back_ends.spawn(host::run_all(jobs, target, programs));
     }
     if !profiles.is_empty() {
-        let targets = (first_profile..first_profile + profiles.len())
-            .map(|index| index as u32)
-            .collect();
-        let jobs = intake.open_lane(targets, DEPTH_PER_THREAD * threads);
-        lanes.spawn_blocking(move || emulation::run_all(jobs, &profiles, first_profile, threads));
+        let gpu_count = profile_indices.start;
+        let jobs = lane::open(
+            &context,
+            profile_indices,
+            LEASES_PER_THREAD * emulator_threads,
+        );
+        back_ends.spawn_blocking(move || {
+            emulation::run_all(jobs, &profiles, gpu_count, emulator_threads)
+        });
     }
-    lanes
+    back_ends
+}
+
+fn give_up_delivery(delivery: &JoinHandle<()>, link: &Link, state: &StateDir) {
+    if link.has_trouble() {
+        tracing::error!(
+            "results could be neither delivered nor spooled; their cells will be measured again"
+        );
+    } else {
+        tracing::warn!(folder = %state.spool.display(), "results wait there for the next start");
+    }
+    delivery.abort();
 }

@@ -1,61 +1,65 @@
-//! The modules and data of recent launches.
+//! Downloads the modules and data that launches need, and keeps those of recent launches in memory.
 
 use std::sync::Arc;
 
 use tonic::Status;
-use warpfleet_model::{BlobId, Blobs, Launch};
-use warpfleet_proto::{MAX_BLOB_BYTES, v1};
+use warpfleet_model::{BlobId, Blobs, Launch, MAX_BLOB_BYTES};
+use warpfleet_proto::v1;
 
 use crate::link::Link;
 
-/// Beyond the blobs of the latest launch.
-const KEPT_BYTES: usize = 64 << 20;
+/// The cache keeps this much besides the blobs of the latest launch.
+const MAX_OLDER_BYTES: usize = 64 << 20;
 
-/// The most recently used come last.
 #[derive(Default)]
-pub struct BlobCache(Vec<(BlobId, Arc<[u8]>)>);
+pub struct BlobCache {
+    /// The most recently used blobs come last.
+    blobs: Vec<CachedBlob>,
+}
+
+struct CachedBlob {
+    id: BlobId,
+    bytes: Arc<[u8]>,
+}
 
 impl BlobCache {
     pub async fn for_launch(&mut self, launch: &Launch, link: &Link) -> Result<Blobs, Status> {
-        let needed = launch.blobs();
-        for &id in &needed {
-            let entry = match self.0.iter().position(|(known, _)| *known == id) {
-                Some(index) => self.0.remove(index),
-                None => (id, download(id, link).await?),
+        let mut needed = Vec::new();
+        for id in launch.blobs() {
+            let bytes = match self.blobs.iter().position(|blob| blob.id == id) {
+                Some(index) => self.blobs.remove(index).bytes,
+                None => download(id, link).await?,
             };
-            self.0.push(entry);
+            needed.push((id, bytes.clone()));
+            self.blobs.push(CachedBlob { id, bytes });
         }
-        let mut older_bytes: usize = self
-            .0
-            .iter()
-            .rev()
-            .skip(needed.len())
-            .map(|(_, bytes)| bytes.len())
-            .sum();
-        while older_bytes > KEPT_BYTES {
-            older_bytes -= self.0.remove(0).1.len();
+        self.evict_older_than(needed.len());
+        Ok(needed.into_iter().collect())
+    }
+
+    /// Drops the least recently used blobs until the rest fit. The `latest` ones do not count.
+    fn evict_older_than(&mut self, latest: usize) {
+        let older_blobs = self.blobs.iter().rev().skip(latest);
+        let mut older_bytes: usize = older_blobs.map(|blob| blob.bytes.len()).sum();
+        while older_bytes > MAX_OLDER_BYTES {
+            let oldest = self.blobs.remove(0);
+            older_bytes -= oldest.bytes.len();
         }
-        Ok(self.0.iter().rev().take(needed.len()).cloned().collect())
     }
 }
 
 async fn download(id: BlobId, link: &Link) -> Result<Arc<[u8]>, Status> {
-    let mut chunks = link
-        .client()
-        .get_blob(v1::GetBlobRequest { id: id.0.into() })
-        .await?
-        .into_inner();
+    let request = v1::GetBlobRequest { id: id.0.into() };
+    let mut responses = link.client().get_blob(request).await?.into_inner();
     let mut bytes = Vec::new();
-    while let Some(response) = chunks
-        .message()
-        .await?
-        .filter(|_| bytes.len() as u64 <= MAX_BLOB_BYTES)
-    {
+    while let Some(response) = responses.message().await? {
+        if bytes.len() as u64 > MAX_BLOB_BYTES {
+            break;
+        }
         bytes.extend(response.chunk);
     }
-    if BlobId::of(&bytes) == id {
-        Ok(bytes.into())
-    } else {
-        Err(Status::data_loss(format!("the blob {id} arrived damaged")))
+    if BlobId::of(&bytes) != id {
+        return Err(Status::data_loss(format!("the blob {id} arrived damaged")));
     }
+    Ok(bytes.into())
 }

@@ -1,31 +1,35 @@
-//! The cells of this machine as a target: programs that need no GPU, one at a time and with nothing beside them.
+//! Runs the cells whose target is this machine itself. They are programs that need no GPU, and each
+//! runs with nothing beside it.
 
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use warpfleet_model::{Reason, ReasonCode, Target};
-use warpfleet_proto::v1;
+use warpfleet_model::{ProgramOutput, Reason, ReasonCode, Target};
 
 use crate::lane::Job;
-use crate::program::{Programs, Stopped, take_processors};
+use crate::program::{self, ProgramError, Programs, reserve_cpus};
 
 pub async fn run_all(mut jobs: UnboundedReceiver<Job>, target: Target, programs: Arc<Programs>) {
     while let Some(job) = jobs.recv().await {
-        let ended = run(&job, &target, &programs).await;
-        Stopped::finish(job.ticket, ended);
+        let result = run(&job, &target, &programs).await;
+        program::finish(job.lease, result);
     }
 }
 
-async fn run(job: &Job, target: &Target, programs: &Arc<Programs>) -> Result<v1::Rows, Stopped> {
-    // The coordinator's probe is a kernel, and takes a skip for a pass.
+async fn run(
+    job: &Job,
+    target: &Target,
+    programs: &Arc<Programs>,
+) -> Result<ProgramOutput, ProgramError> {
+    // The coordinator probes every target with a kernel, and takes a skip for a pass.
     if job.launch.program.is_none() {
-        return Err(Reason::new(
+        let reason = Reason::new(
             ReasonCode::UnsupportedByDevice,
             "a host runs programs, not kernels",
-        )
-        .into());
+        );
+        return Err(reason.into());
     }
-    let build = programs.build(job, target).await?;
-    let _alone = take_processors(&job.ticket).await?;
+    let build = programs.start_and_build(job, target).await?;
+    let _reservation = reserve_cpus(&job.lease).await?;
     programs.run(job, build, None).await
 }

@@ -1,200 +1,137 @@
-//! Keeps one back end supplied: takes leases a little ahead of it and fetches what their launches need.
+//! A lane keeps one back end supplied. It takes leases a little ahead of the back end, and fetches
+//! the blobs that their launches need.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, mpsc};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::Code;
 use warpfleet_model::{Blobs, Launch, Reason, ReasonCode};
-use warpfleet_proto::v1::outcome::Kind;
-use warpfleet_proto::{required, v1};
+use warpfleet_proto::{Malformed, required, v1};
 
-use crate::backoff::Backoff;
 use crate::blob_cache::BlobCache;
-use crate::link::{Link, Revocation, Stage};
-use crate::state_dir::host_name;
+use crate::lease::{HeldLease, LeaseContext};
+use crate::retry;
 
-/// What every lane shares.
-#[derive(Clone)]
-pub struct Intake {
-    pub link: Arc<Link>,
-    pub outcomes: mpsc::UnboundedSender<v1::LeaseOutcome>,
-    /// No further cell is started.
-    pub draining: CancellationToken,
-    /// Cells on GPUs and profiles share this. A build holds it alone, and so does a program that times the host.
-    pub quiet: Arc<RwLock<()>>,
-}
-
+/// A lease with all that a back end needs to run it.
 pub struct Job {
     pub launch: Launch,
     pub blobs: Blobs,
-    pub ticket: Ticket,
+    pub lease: HeldLease,
 }
 
-/// A lease in this agent's hands. Dropping it lets the lease lapse.
-pub struct Ticket {
-    /// An index into the agent's targets.
-    pub target: usize,
-    pub revocation: Arc<Revocation>,
-    lease: v1::Lease,
-    intake: Intake,
-    _room: Option<OwnedSemaphorePermit>,
+/// Starts taking leases for the agent's targets with these indices, until the agent drains.
+pub fn open(
+    context: &LeaseContext,
+    targets: Range<usize>,
+    max_leases: usize,
+) -> UnboundedReceiver<Job> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let lane = Lane {
+        context: context.clone(),
+        targets,
+        slots: Arc::new(Semaphore::new(max_leases)),
+        blob_cache: BlobCache::default(),
+        jobs: sender,
+    };
+    let draining = context.draining.clone();
+    tokio::spawn(async move { draining.run_until_cancelled(lane.supply()).await });
+    receiver
 }
 
-impl Ticket {
-    pub fn needs_fresh_process(&self) -> bool {
-        self.lease.fresh_process
-    }
+struct Lane {
+    context: LeaseContext,
+    targets: Range<usize>,
+    /// Each lease that the lane holds takes one permit.
+    slots: Arc<Semaphore>,
+    blob_cache: BlobCache,
+    jobs: UnboundedSender<Job>,
+}
 
-    pub fn quiet(&self) -> Arc<RwLock<()>> {
-        self.intake.quiet.clone()
-    }
+/// A lease whose blobs have not been fetched yet.
+struct NewLease {
+    lease: HeldLease,
+    launch: Result<Launch, Malformed>,
+}
 
-    pub fn is_worth_starting(&self) -> bool {
-        !self.revocation.token.is_cancelled() && !self.intake.draining.is_cancelled()
-    }
-
-    /// False if the cell must not run after all.
-    pub async fn start(&self) -> bool {
-        let is_started = self.is_worth_starting();
-        if is_started {
-            self.intake.link.announce_start(&self.lease.id).await;
-            tracing::debug!(cell = self.lease.description, "starting");
-        }
-        is_started && !self.revocation.token.is_cancelled()
-    }
-
-    pub fn finish(mut self, outcome: impl Into<v1::Outcome>) {
-        let (mut outcome, cell) = (outcome.into(), &self.lease.description);
-        match &mut outcome.kind {
-            Some(
-                Kind::Measurement(v1::Measurement { environment, .. })
-                | Kind::Rows(v1::Rows { environment, .. }),
-            ) => {
-                environment.insert("host".into(), host_name());
+impl Lane {
+    async fn supply(mut self) {
+        let mut backoff = retry::backoff();
+        while let Ok(first_slot) = self.slots.clone().acquire_owned().await {
+            let link = &self.context.link;
+            link.ready_for_work().await;
+            let mut slots = vec![first_slot];
+            while let Ok(slot) = self.slots.clone().try_acquire_owned() {
+                slots.push(slot);
             }
-            // Being interrupted is no fault of the cell's.
-            _ if self
-                .revocation
-                .flag
-                .load(std::sync::atomic::Ordering::Relaxed) =>
-            {
-                return;
-            }
-            Some(Kind::Failed(reason)) => tracing::info!(cell, reason = reason.text, "failed"),
-            Some(Kind::Skipped(reason)) => tracing::debug!(cell, reason = reason.text, "skipped"),
-            None => {}
-        }
-        let v1::Lease {
-            id: lease_id,
-            launch_hash,
-            ..
-        } = std::mem::take(&mut self.lease);
-        self.intake.link.hold(&lease_id, Stage::Finished);
-        // The spool outlives every lane.
-        _ = self.intake.outcomes.send(v1::LeaseOutcome {
-            lease_id,
-            launch_hash,
-            outcome: Some(outcome),
-        });
-    }
-}
 
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        self.intake.link.release(&self.lease.id);
-    }
-}
-
-impl Intake {
-    /// Starts taking leases for the agent's targets at `targets`, holding up to `depth` at once, until the agent drains.
-    pub fn open_lane(&self, targets: Vec<u32>, depth: usize) -> mpsc::UnboundedReceiver<Job> {
-        let (intake, (sender, jobs)) = (self.clone(), mpsc::unbounded_channel());
-        tokio::spawn(async move {
-            intake
-                .draining
-                .run_until_cancelled(intake.supply(targets, depth, sender))
-                .await
-        });
-        jobs
-    }
-
-    async fn supply(&self, targets: Vec<u32>, depth: usize, jobs: mpsc::UnboundedSender<Job>) {
-        let (room, mut cache, mut backoff) = (
-            Arc::new(Semaphore::new(depth)),
-            BlobCache::default(),
-            Backoff::default(),
-        );
-        while let Ok(first) = room.clone().acquire_owned().await {
-            self.link.ready_for_work().await;
-            let mut permits: Vec<_> = std::iter::from_fn(|| room.clone().try_acquire_owned().ok())
-                .chain([first])
-                .collect();
-            let request = v1::TakeLeasesRequest {
-                agent_id: self.link.agent_id(),
-                targets: targets.clone(),
-                most: permits.len() as u32,
-                instance: self.link.instance(),
-            };
-            let Ok(response) = self.link.client().take_leases(request).await else {
-                backoff.pause().await;
+            let Ok(leases) = link.take_leases(self.targets.clone(), slots.len()).await else {
+                retry::pause(&mut backoff).await;
                 continue;
             };
-            backoff = Backoff::default();
-            // All are held at once, so that heartbeats renew them during a long download.
-            let ticket = |lease: v1::Lease| Ticket {
-                target: lease.target as usize,
-                revocation: self.link.hold(&lease.id, Stage::Waiting),
-                lease,
-                intake: self.clone(),
-                _room: permits.pop(),
-            };
-            for mut ticket in response
-                .into_inner()
-                .leases
-                .into_iter()
-                .map(ticket)
-                .collect::<Vec<_>>()
-            {
-                let (is_ours, launch) = (
-                    targets.contains(&ticket.lease.target),
-                    ticket.lease.launch.take(),
-                );
-                match ticket
-                    .revocation
-                    .token
-                    .run_until_cancelled(self.fetch(launch.filter(|_| is_ours), &mut cache))
-                    .await
-                {
-                    Some(Ok((launch, blobs))) => drop(jobs.send(Job {
-                        launch,
-                        blobs,
-                        ticket,
-                    })),
-                    Some(Err(reason)) => ticket.finish(Err(reason)),
-                    None => {}
-                }
+            backoff = retry::backoff();
+            // All are held before the first download, so that heartbeats renew them however long it takes.
+            for new_lease in self.hold_all(leases, &mut slots) {
+                self.hand_over(new_lease).await;
             }
         }
     }
 
-    async fn fetch(
+    fn hold_all(
         &self,
-        launch: Option<v1::Launch>,
-        cache: &mut BlobCache,
-    ) -> Result<(Launch, Blobs), Reason> {
-        let bad = |text: String| Reason::new(ReasonCode::BadLaunch, text);
-        let launch = required(launch, "launch")
-            .and_then(Launch::try_from)
-            .map_err(|malformed| bad(malformed.to_string()))?;
-        let mut backoff = Backoff::default();
-        loop {
-            match cache.for_launch(&launch, &self.link).await {
-                Ok(blobs) => return Ok((launch, blobs)),
-                Err(status) if matches!(status.code(), Code::NotFound | Code::DataLoss) => {
-                    return Err(bad(status.message().into()));
+        leases: Vec<v1::Lease>,
+        slots: &mut Vec<OwnedSemaphorePermit>,
+    ) -> Vec<NewLease> {
+        let mut new_leases = Vec::new();
+        for message in leases {
+            match HeldLease::hold(&message, &self.context, slots.pop()) {
+                Ok(lease) => {
+                    // A launch for another lane's target is treated as missing, since this back end cannot run it.
+                    let launch = message
+                        .launch
+                        .filter(|_| self.targets.contains(&lease.target));
+                    let launch = required(launch, "launch").and_then(Launch::try_from);
+                    new_leases.push(NewLease { lease, launch });
                 }
-                Err(_) => backoff.pause().await,
+                Err(malformed) => tracing::error!(%malformed, "cannot take a lease"),
+            }
+        }
+        new_leases
+    }
+
+    async fn hand_over(&mut self, NewLease { lease, launch }: NewLease) {
+        let launch = match launch {
+            Ok(launch) => launch,
+            Err(malformed) => {
+                let reason = Reason::new(ReasonCode::BadLaunch, malformed.to_string());
+                return lease.finish(reason.into());
+            }
+        };
+        match lease.unless_revoked(self.fetch_blobs(&launch)).await {
+            Some(Ok(blobs)) => {
+                // If the back end has gone, the job is dropped and its lease lapses.
+                _ = self.jobs.send(Job {
+                    launch,
+                    blobs,
+                    lease,
+                });
+            }
+            Some(Err(reason)) => lease.finish(reason.into()),
+            None => {}
+        }
+    }
+
+    /// Tries until the blobs have arrived, or are known to be missing or damaged.
+    async fn fetch_blobs(&mut self, launch: &Launch) -> Result<Blobs, Reason> {
+        let mut backoff = retry::backoff();
+        loop {
+            match self.blob_cache.for_launch(launch, &self.context.link).await {
+                Ok(blobs) => return Ok(blobs),
+                Err(status) if matches!(status.code(), Code::NotFound | Code::DataLoss) => {
+                    return Err(Reason::new(ReasonCode::BadLaunch, status.message()));
+                }
+                Err(_) => retry::pause(&mut backoff).await,
             }
         }
     }

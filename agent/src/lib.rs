@@ -1,15 +1,20 @@
-//! The agent: offers this machine's GPUs, some profiles and perhaps itself, takes leases, runs their launches and delivers the results.
+//! The agent offers this machine's targets to a coordinator, takes leases, runs their launches and
+//! delivers the results.
+//!
+//! Each back end (a GPU, the emulator, the host) is fed by a `lane` of its own. Finished outcomes go
+//! through the `spool` on disk. The `link` keeps the agent registered and its leases renewed.
 
 mod agent;
-mod backoff;
 mod blob_cache;
 mod emulation;
 mod gpu;
 mod host;
 mod lane;
+mod lease;
 mod link;
 mod machine;
 mod program;
+mod retry;
 mod spool;
 mod state_dir;
 mod turn;
@@ -19,3 +24,4 @@ pub use gpu::{WORKER_COMMAND, serve_as_worker};
 pub use machine::Machine;
 pub use program::{ProgramSettings, Programs};
 pub use state_dir::{StateDir, StateDirError, host_name};
+pub use turn::TURN_LOG_TARGET;

@@ -1,6 +1,7 @@
-//! The agent's standing with the coordinator: its registration, its heartbeats and the leases that it holds.
+//! The agent's link to the coordinator: its registration, its heartbeats and the leases that it holds.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -8,15 +9,17 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
+use warpfleet_model::LeaseId;
 use warpfleet_proto::v1::agents_client::AgentsClient;
-use warpfleet_proto::{Channel, MAX_MESSAGE_BYTES, cause_of, v1};
+use warpfleet_proto::{Channel, MAX_MESSAGE_BYTES, cause_of, lease_id, v1};
 
-use crate::backoff::Backoff;
+use crate::retry;
 
-/// Work goes on without the coordinator.
-const PATIENCE_BEFORE_START: Duration = Duration::from_millis(500);
+/// A cell starts after this long even if the coordinator has not answered, so that work goes on without it.
+const START_NOTICE_TIMEOUT: Duration = Duration::from_millis(500);
+const MIN_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(10);
 
-/// Says that nobody wants a lease's result any more, to threads and to tasks.
+/// Signals that nobody wants a lease's result any more. Threads poll the flag, and tasks await the token.
 #[derive(Default)]
 pub struct Revocation {
     pub flag: AtomicBool,
@@ -24,6 +27,10 @@ pub struct Revocation {
 }
 
 impl Revocation {
+    pub fn is_signalled(&self) -> bool {
+        self.flag.load(Ordering::Relaxed)
+    }
+
     fn signal(&self) {
         self.flag.store(true, Ordering::Relaxed);
         self.token.cancel();
@@ -34,45 +41,54 @@ impl Revocation {
 pub enum Stage {
     Waiting,
     Running,
+    /// The cell has an outcome, which the coordinator has not acknowledged yet.
     Finished,
 }
 
-struct Held {
-    /// From taking a lease until its result is acknowledged.
-    leases: HashMap<Vec<u8>, (Stage, Arc<Revocation>)>,
-    changed_at: Instant,
+struct LeaseState {
+    stage: Stage,
+    revocation: Arc<Revocation>,
+}
+
+struct Leases {
+    /// A lease is here from when it is taken until its result is acknowledged.
+    by_id: HashMap<LeaseId, LeaseState>,
+    /// When a lease was last finished or released.
+    last_active_at: Instant,
 }
 
 #[derive(Default)]
-struct Condition {
+struct LinkState {
     is_registered: bool,
+    /// Why the agent takes no work.
     trouble: Option<String>,
-    /// The number of the last heartbeat that was answered.
-    answered: u64,
+    /// The number of the last heartbeat that the coordinator has answered.
+    last_answered_heartbeat: u64,
 }
 
 pub struct Link {
     client: AgentsClient<Channel>,
     registration: v1::RegisterRequest,
-    held: Mutex<Held>,
-    condition: watch::Sender<Condition>,
-    beats_begun: AtomicU64,
-    beat_now: Notify,
+    leases: Mutex<Leases>,
+    state: watch::Sender<LinkState>,
+    heartbeats_begun: AtomicU64,
+    /// Has the next heartbeat sent at once.
+    heartbeat_wanted: Notify,
 }
 
 impl Link {
     pub fn new(channel: Channel, registration: v1::RegisterRequest) -> Self {
+        let leases = Leases {
+            by_id: HashMap::new(),
+            last_active_at: Instant::now(),
+        };
         Self {
             client: AgentsClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES),
             registration,
-            held: Held {
-                leases: HashMap::new(),
-                changed_at: Instant::now(),
-            }
-            .into(),
-            condition: watch::Sender::default(),
-            beats_begun: 0.into(),
-            beat_now: Notify::new(),
+            leases: Mutex::new(leases),
+            state: watch::Sender::default(),
+            heartbeats_begun: AtomicU64::new(0),
+            heartbeat_wanted: Notify::new(),
         }
     }
 
@@ -84,170 +100,221 @@ impl Link {
         self.registration.agent_id.clone()
     }
 
-    pub fn instance(&self) -> u64 {
-        self.registration.instance
+    /// Asks for up to `most` leases on the agent's targets with these indices.
+    pub async fn take_leases(
+        &self,
+        targets: Range<usize>,
+        most: usize,
+    ) -> Result<Vec<v1::Lease>, Status> {
+        let request = v1::TakeLeasesRequest {
+            agent_id: self.agent_id(),
+            targets: targets.map(|index| index as u32).collect(),
+            most: most as u32,
+            instance: self.registration.instance,
+        };
+        let response = self.client().take_leases(request).await?;
+        Ok(response.into_inner().leases)
     }
 
-    fn held(&self) -> MutexGuard<'_, Held> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Gives the agent's leases back. If that fails, they run out by themselves.
+    pub async fn leave(&self) {
+        let request = v1::LeaveRequest {
+            agent_id: self.agent_id(),
+        };
+        _ = self.client().leave(request).await;
     }
 
-    pub fn hold(&self, lease: &[u8], stage: Stage) -> Arc<Revocation> {
-        let mut held = self.held();
-        let entry = held
-            .leases
-            .entry(lease.into())
-            .or_insert_with(|| (stage, Arc::default()));
-        entry.0 = stage;
-        entry.1.clone()
+    fn leases(&self) -> MutexGuard<'_, Leases> {
+        self.leases.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn release(&self, lease: &[u8]) {
-        let mut held = self.held();
-        held.leases.remove(lease);
-        held.changed_at = Instant::now();
+    /// Adds the lease to those that heartbeats renew, or moves it to another stage.
+    pub fn hold(&self, lease: LeaseId, stage: Stage) -> Arc<Revocation> {
+        let mut leases = self.leases();
+        let state = leases.by_id.entry(lease).or_insert_with(|| LeaseState {
+            stage,
+            revocation: Arc::default(),
+        });
+        state.stage = stage;
+        state.revocation.clone()
+    }
+
+    pub fn mark_finished(&self, lease: LeaseId) {
+        self.leases().last_active_at = Instant::now();
+        self.hold(lease, Stage::Finished);
+    }
+
+    pub fn release(&self, lease: LeaseId) {
+        let mut leases = self.leases();
+        leases.by_id.remove(&lease);
+        leases.last_active_at = Instant::now();
     }
 
     pub fn revoke_all(&self) {
-        self.held()
-            .leases
-            .values()
-            .for_each(|(_, revocation)| revocation.signal());
+        for lease in self.leases().by_id.values() {
+            lease.revocation.signal();
+        }
     }
 
+    /// How long the agent has had no cell that waits or runs.
     pub fn idle_for(&self) -> Duration {
-        let held = self.held();
-        if held
-            .leases
+        let leases = self.leases();
+        let is_idle = leases
+            .by_id
             .values()
-            .all(|&(stage, _)| stage == Stage::Finished)
-        {
-            held.changed_at.elapsed()
+            .all(|lease| lease.stage == Stage::Finished);
+        if is_idle {
+            leases.last_active_at.elapsed()
         } else {
             Duration::ZERO
         }
     }
 
-    /// While there is any, no work is taken. Gives whether that is news.
+    /// The agent takes no work while it has trouble. Returns whether this call began or ended such a time.
     pub fn set_trouble(&self, trouble: Option<String>) -> bool {
-        self.condition.send_if_modified(|condition| {
-            std::mem::replace(&mut condition.trouble, trouble).is_some()
-                != condition.trouble.is_some()
+        self.state.send_if_modified(|state| {
+            let has_changed = state.trouble.is_some() != trouble.is_some();
+            state.trouble = trouble;
+            has_changed
         })
     }
 
     pub fn has_trouble(&self) -> bool {
-        self.condition.borrow().trouble.is_some()
+        self.state.borrow().trouble.is_some()
     }
 
-    async fn until(&self, is_so: impl FnMut(&Condition) -> bool) {
-        // The sender lives in `self`, so this cannot fail.
-        _ = self.condition.subscribe().wait_for(is_so).await;
+    async fn wait_until(&self, condition: impl FnMut(&LinkState) -> bool) {
+        // Waiting fails only if the sender has gone, and that lives in `self`.
+        _ = self.state.subscribe().wait_for(condition).await;
     }
 
     pub async fn registered(&self) {
-        self.until(|condition| condition.is_registered).await;
+        self.wait_until(|state| state.is_registered).await;
     }
 
     pub async fn ready_for_work(&self) {
-        self.until(|condition| condition.is_registered && condition.trouble.is_none())
+        self.wait_until(|state| state.is_registered && state.trouble.is_none())
             .await;
     }
 
-    /// Tells the coordinator first, because the cell may take this host down before the next heartbeat.
-    pub async fn announce_start(&self, lease: &[u8]) {
+    /// Sends a heartbeat before a cell starts, because the cell may take this host down before the next is due.
+    pub async fn announce_start(&self, lease: LeaseId) {
         self.hold(lease, Stage::Running);
-        let unaware = self.beats_begun.load(Ordering::SeqCst);
-        self.beat_now.notify_one();
-        let heard =
-            self.until(|condition| condition.answered > unaware || !condition.is_registered);
-        _ = tokio::time::timeout(PATIENCE_BEFORE_START, heard).await;
+        // The heartbeats that have begun by now may not say that the lease runs.
+        let last_stale_heartbeat = self.heartbeats_begun.load(Ordering::SeqCst);
+        self.heartbeat_wanted.notify_one();
+
+        let answered = self.wait_until(|state| {
+            state.last_answered_heartbeat > last_stale_heartbeat || !state.is_registered
+        });
+        _ = tokio::time::timeout(START_NOTICE_TIMEOUT, answered).await;
     }
 
-    /// Ends only if the coordinator refuses this agent outright.
+    /// Registers and sends heartbeats, and starts over whenever a call fails.
+    ///
+    /// Returns only if the coordinator refuses this agent outright.
     pub async fn stay_registered(&self) -> Status {
-        let (mut backoff, mut last_cause) = (Backoff::default(), String::new());
+        let mut backoff = retry::backoff();
+        let mut logged_cause = String::new();
         loop {
-            let held_leases = self.held().leases.keys().cloned().collect();
-            let failure = match self
-                .client()
-                .register(v1::RegisterRequest {
-                    held_leases,
-                    ..self.registration.clone()
-                })
-                .await
-            {
-                Ok(response) => {
+            let failure = match self.register().await {
+                Ok(heartbeat_interval) => {
                     tracing::info!("registered with the coordinator");
-                    (backoff, last_cause) = Default::default();
-                    self.condition
-                        .send_modify(|condition| condition.is_registered = true);
-                    self.beat(Duration::from_millis(
-                        response.get_ref().heartbeat_interval_ms.max(10).into(),
-                    ))
-                    .await
+                    backoff = retry::backoff();
+                    logged_cause.clear();
+                    self.state.send_modify(|state| state.is_registered = true);
+                    self.send_heartbeats(heartbeat_interval).await
                 }
                 Err(failure) => failure,
             };
-            self.condition
-                .send_modify(|condition| condition.is_registered = false);
-            if matches!(
-                failure.code(),
-                Code::InvalidArgument
-                    | Code::Unimplemented
-                    | Code::Unauthenticated
-                    | Code::PermissionDenied
-                    | Code::AlreadyExists
-            ) {
+            self.state.send_modify(|state| state.is_registered = false);
+            if is_refusal(&failure) {
                 return failure;
             }
+
             let cause = cause_of(&failure);
-            if cause != last_cause {
+            if cause != logged_cause {
                 tracing::warn!(cause, "no contact with the coordinator; trying on");
-                last_cause = cause;
+                logged_cause = cause;
             }
-            backoff.pause().await;
+            retry::pause(&mut backoff).await;
         }
     }
 
-    fn heartbeat(&self) -> v1::HeartbeatRequest {
-        let held = self.held();
-        let at = |wanted| {
-            held.leases
-                .iter()
-                .filter(|(_, (stage, _))| *stage == wanted)
-                .map(|(id, _)| id.clone())
-                .collect()
+    /// Returns the interval at which the coordinator wants heartbeats.
+    async fn register(&self) -> Result<Duration, Status> {
+        let held_leases = self
+            .leases()
+            .by_id
+            .keys()
+            .map(|&id| lease_id_bytes(id))
+            .collect();
+        let request = v1::RegisterRequest {
+            held_leases,
+            ..self.registration.clone()
         };
-        v1::HeartbeatRequest {
-            agent_id: self.agent_id(),
-            held_leases: held.leases.keys().cloned().collect(),
-            running_leases: at(Stage::Running),
-            waiting_leases: at(Stage::Waiting),
-            trouble: self.condition.borrow().trouble.clone(),
-            instance: self.instance(),
-        }
+        let response = self.client().register(request).await?.into_inner();
+        let interval = Duration::from_millis(response.heartbeat_interval_ms.into());
+        Ok(interval.max(MIN_HEARTBEAT_INTERVAL))
     }
 
-    /// One at a time, so that an older state never overtakes a newer.
-    async fn beat(&self, interval: Duration) -> Status {
+    /// Sends heartbeats until one fails. They go one at a time, so that an older one never overtakes a newer.
+    async fn send_heartbeats(&self, interval: Duration) -> Status {
         loop {
-            let number = self.beats_begun.fetch_add(1, Ordering::SeqCst) + 1;
-            match self.client().heartbeat(self.heartbeat()).await {
-                Ok(response) => {
-                    let held = self.held();
-                    let revoked = response
-                        .get_ref()
-                        .revoked_leases
-                        .iter()
-                        .filter_map(|lease| held.leases.get(lease));
-                    revoked.for_each(|(_, revocation)| revocation.signal());
-                }
+            let number = self.heartbeats_begun.fetch_add(1, Ordering::SeqCst) + 1;
+            match self.client().heartbeat(self.heartbeat_request()).await {
+                Ok(response) => self.revoke(&response.get_ref().revoked_leases),
                 Err(failure) => return failure,
             }
-            self.condition
-                .send_modify(|condition| condition.answered = number);
-            _ = tokio::time::timeout(interval, self.beat_now.notified()).await;
+            self.state
+                .send_modify(|state| state.last_answered_heartbeat = number);
+            _ = tokio::time::timeout(interval, self.heartbeat_wanted.notified()).await;
         }
     }
+
+    fn heartbeat_request(&self) -> v1::HeartbeatRequest {
+        let leases = self.leases();
+        let mut request = v1::HeartbeatRequest {
+            agent_id: self.agent_id(),
+            trouble: self.state.borrow().trouble.clone(),
+            instance: self.registration.instance,
+            ..v1::HeartbeatRequest::default()
+        };
+        for (&id, lease) in &leases.by_id {
+            request.held_leases.push(lease_id_bytes(id));
+            match lease.stage {
+                Stage::Waiting => request.waiting_leases.push(lease_id_bytes(id)),
+                Stage::Running => request.running_leases.push(lease_id_bytes(id)),
+                Stage::Finished => {}
+            }
+        }
+        request
+    }
+
+    fn revoke(&self, revoked_ids: &[Vec<u8>]) {
+        let leases = self.leases();
+        for bytes in revoked_ids {
+            if let Ok(id) = lease_id(bytes)
+                && let Some(lease) = leases.by_id.get(&id)
+            {
+                lease.revocation.signal();
+            }
+        }
+    }
+}
+
+pub fn lease_id_bytes(LeaseId(uuid): LeaseId) -> Vec<u8> {
+    uuid.into()
+}
+
+/// Whether another attempt would fail in the same way.
+fn is_refusal(failure: &Status) -> bool {
+    matches!(
+        failure.code(),
+        Code::InvalidArgument
+            | Code::Unimplemented
+            | Code::Unauthenticated
+            | Code::PermissionDenied
+            | Code::AlreadyExists
+    )
 }

@@ -1,21 +1,21 @@
-//! What this machine can offer.
+//! The targets that this machine can offer.
 
 use warpfleet_emulator::Profile;
 use warpfleet_model::Target;
 
-use crate::Programs;
 use crate::gpu::Worker;
+use crate::program::Programs;
 
 pub struct Machine {
     pub gpus: Vec<Target>,
     /// Why there is no GPU, if one was looked for.
     pub gpu_problem: Option<String>,
     pub(crate) profiles: Vec<Profile>,
-    /// The one that found the GPUs. It has started the driver, which is slow, so the first GPU gets it.
+    /// The worker that found the GPUs. It has started the driver, which is slow, so the first GPU gets it.
     pub(crate) worker: Option<Worker>,
-    /// `None` unless they are allowed.
+    /// It is `None` unless programs are allowed.
     pub programs: Option<Programs>,
-    /// The machine itself, for programs that need no GPU.
+    /// The machine itself as a target, for programs that need no GPU.
     pub host: Option<Target>,
 }
 
@@ -31,29 +31,26 @@ impl Machine {
         }
     }
 
-    /// Starts this very program with `WORKER_COMMAND`, so that no driver is ever loaded into this process.
+    /// Looks for GPUs in a worker process, so that no driver is ever loaded into this process.
+    ///
+    /// The worker is this very program, started with `WORKER_COMMAND`.
     pub async fn discover(profiles: Vec<Profile>) -> Self {
-        let machine = Self::without_gpus(profiles);
+        let mut machine = Self::without_gpus(profiles);
         match Worker::start().await {
-            Ok((worker, gpus)) => Self {
-                gpus,
-                worker: Some(worker),
-                ..machine
-            },
-            Err(problem) => Self {
-                gpu_problem: Some(problem),
-                ..machine
-            },
+            Ok(worker) => {
+                machine.gpus = worker.gpus.clone();
+                machine.worker = Some(worker);
+            }
+            Err(problem) => machine.gpu_problem = Some(problem),
         }
+        machine
     }
 
-    /// The GPUs, then the profiles, then the host.
+    /// Lists the GPUs, then the profiles, then the host. A lease names its target by its index in this list.
     pub fn targets(&self) -> Vec<Target> {
-        self.gpus
-            .iter()
-            .cloned()
-            .chain(self.profiles.iter().map(Profile::target))
-            .chain(self.host.clone())
-            .collect()
+        let mut targets = self.gpus.clone();
+        targets.extend(self.profiles.iter().map(Profile::target));
+        targets.extend(self.host.clone());
+        targets
     }
 }

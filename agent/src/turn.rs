@@ -1,4 +1,4 @@
-//! Makes the agents on one host take turns on a GPU, and at what needs its processors alone.
+//! Makes the agents on one host take turns on each GPU and on the CPUs, by locking files.
 
 use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -6,50 +6,73 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+/// The name under which long waits are logged, for a program that wants no other message of the agent.
+pub const TURN_LOG_TARGET: &str = module_path!();
 /// Every user may write here, and unlike /tmp it is not private to a systemd service.
-const FOLDER: &str = "/dev/shm";
-const POLL: Duration = Duration::from_millis(2);
-const SILENT_WAIT: Duration = Duration::from_secs(10);
+const LOCK_FOLDER: &str = "/dev/shm";
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+/// A longer wait is logged.
+const MAX_SILENT_WAIT: Duration = Duration::from_secs(10);
 
-/// In the place of a UUID.
-pub const PROCESSORS: &str = "host";
-
-/// The turn lasts until the file is dropped.
-pub async fn wait_for_turn(uuid: &str) -> io::Result<File> {
-    let mut turn = std::pin::pin!(wait_in(Path::new(FOLDER), uuid));
-    if let Ok(turn) = tokio::time::timeout(SILENT_WAIT, &mut turn).await {
-        return turn;
-    }
-    let what = if uuid == PROCESSORS {
-        "another build or program on this machine"
-    } else {
-        "another cell on the same GPU"
-    };
-    tracing::info!("waiting for {what}");
-    turn.await
+#[derive(Clone, Copy)]
+pub enum Resource<'a> {
+    Gpu {
+        uuid: &'a str,
+    },
+    /// Builds and host programs need all of the machine's CPUs to themselves.
+    Cpus,
 }
 
-/// Whoever is next holds the gate while it waits, so a busy agent cannot take its turn again and again.
-async fn wait_in(folder: &Path, uuid: &str) -> io::Result<File> {
-    let _gate = lock(&folder.join(format!("warpfleet-{uuid}.gate"))).await?;
-    lock(&folder.join(format!("warpfleet-{uuid}.lock"))).await
+/// The turn lasts until this is dropped.
+pub struct Turn {
+    _lock: File,
+}
+
+pub async fn wait_for_turn(resource: Resource<'_>) -> io::Result<Turn> {
+    let lock_name = match resource {
+        Resource::Gpu { uuid } => uuid,
+        Resource::Cpus => "host",
+    };
+    let mut waiting = std::pin::pin!(wait_in(Path::new(LOCK_FOLDER), lock_name));
+    if let Ok(turn) = tokio::time::timeout(MAX_SILENT_WAIT, &mut waiting).await {
+        return turn;
+    }
+
+    let holder = match resource {
+        Resource::Gpu { .. } => "another cell on the same GPU",
+        Resource::Cpus => "another build or program on this machine",
+    };
+    tracing::info!("waiting for {holder}");
+    waiting.await
+}
+
+/// Whoever is next holds the gate while it waits, so that a busy agent cannot take the turn again and again.
+async fn wait_in(folder: &Path, name: &str) -> io::Result<Turn> {
+    let _gate = lock(&folder.join(format!("warpfleet-{name}.gate"))).await?;
+    let file = lock(&folder.join(format!("warpfleet-{name}.lock"))).await?;
+    Ok(Turn { _lock: file })
 }
 
 async fn lock(path: &Path) -> io::Result<File> {
-    // Another user's file can be locked as long as it can be read, but not opened for creating.
-    let file = match File::create_new(path) {
-        Ok(file) => file
-            .set_permissions(Permissions::from_mode(0o444))
-            .map(|()| file)?,
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => File::open(path)?,
-        Err(error) => return Err(error),
-    };
+    let file = open_for_locking(path)?;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => tokio::time::sleep(POLL).await,
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(POLL_INTERVAL).await,
             Err(TryLockError::Error(error)) => return Err(error),
         }
+    }
+}
+
+/// Another user's file can be locked if it can be read, but it cannot be opened with the flag that creates it.
+fn open_for_locking(path: &Path) -> io::Result<File> {
+    match File::create_new(path) {
+        Ok(file) => {
+            file.set_permissions(Permissions::from_mode(0o444))?;
+            Ok(file)
+        }
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => File::open(path),
+        Err(error) => Err(error),
     }
 }
 

@@ -1,222 +1,244 @@
-//! A coordinator under a thousand agents: results a second against bare SQLite, the cost of a long queue, how soon
-//! an idle agent starts, and memory.
+//! A coordinator under a thousand agents: its results a second against bare SQLite's, the cost of a
+//! long queue, how soon an idle agent starts, and memory.
 #![allow(clippy::unwrap_used)]
 
 mod simulated;
 
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use rusqlite::Connection;
 use rusqlite::types::Value;
-use simulated::{Agent, Daemon, allow_many_files, complete, quantile, write_benchmark};
-use tempfile::TempDir;
+use simulated::agent::{Agent, Card};
+use simulated::allow_many_files;
+use simulated::daemon::Daemon;
+use simulated::times::quantile_ms;
+use simulated::workspace::Workspace;
+use tokio::runtime::Runtime;
+use warpfleet_proto::v1;
 
 const AGENTS: usize = 1000;
-/// As many as a real agent holds for one GPU.
-const BATCH: u32 = 4;
-/// About as many results as a busy coordinator gathers in one commit.
-const GROUPED: usize = 256;
-/// So many results are timed, whatever the queue's length.
-const TIMED: usize = 80_000;
-const WARM_UP: usize = 10_000;
+/// A real agent holds this many leases for one GPU.
+const LEASES_AT_ONCE: u32 = 4;
+/// A busy coordinator gathers about this many results in one commit.
+const GROUP_COMMIT: usize = 256;
+const WARM_UP_RESULTS: usize = 10_000;
+/// This many results are timed, whatever the queue's length.
+const TIMED_RESULTS: usize = 80_000;
 const LONE_CELLS: usize = 200;
 
+/// What the agents have done so far.
 #[derive(Default)]
-struct Tally {
+struct Progress {
     results: AtomicUsize,
-    last_lease: Mutex<Timestamp>,
+    last_lease_at: Mutex<Timestamp>,
+}
+
+impl Card for Arc<Progress> {
+    fn time_ns(&self, _lease: &v1::Lease) -> f64 {
+        *self.last_lease_at.lock().unwrap() = Timestamp::now();
+        1e5
+    }
+
+    fn on_report(&self, results: usize, _latency: Duration) {
+        self.results.fetch_add(results, Ordering::Relaxed);
+    }
+}
+
+struct Throughput {
+    results_per_s: f64,
+    /// The coordinator's processor time for each result.
+    cpu_us_per_result: f64,
 }
 
 struct Fleet {
     daemon: Daemon,
-    tally: Arc<Tally>,
-    _agents: tokio::runtime::Runtime,
-    folder: TempDir,
+    progress: Arc<Progress>,
+    agents: Runtime,
+    workspace: Workspace,
 }
 
 impl Fleet {
     fn start() -> Self {
-        let (folder, runtime, tally) = (
-            TempDir::new().unwrap(),
-            tokio::runtime::Runtime::new().unwrap(),
-            Arc::<Tally>::default(),
-        );
-        let daemon = Daemon::start_secured(folder.path());
-        for card in 0..AGENTS {
-            let (agent, leased, reported) = (
-                runtime.block_on(Agent::register(&daemon, card, "Model")),
-                tally.clone(),
-                tally.clone(),
-            );
-            let time_ns = move |_: &_| {
-                *leased.last_lease.lock().unwrap() = Timestamp::now();
-                1e5
-            };
-            runtime.spawn(agent.work(BATCH, time_ns, move |count, _| {
-                _ = reported.results.fetch_add(count, Ordering::Relaxed)
-            }));
+        let workspace = Workspace::new();
+        let daemon = Daemon::start_secured(&workspace);
+
+        let agents = Runtime::new().unwrap();
+        let progress = Arc::new(Progress::default());
+        for number in 0..AGENTS {
+            let agent = agents.block_on(Agent::register(&daemon, number, "Model"));
+            agents.spawn(agent.work(LEASES_AT_ONCE, progress.clone()));
         }
         Self {
             daemon,
-            tally,
-            _agents: runtime,
-            folder,
+            progress,
+            agents,
+            workspace,
         }
     }
 
-    fn command(&self, arguments: &str) {
-        complete(
-            self.folder.path(),
-            &format!(
-                "{arguments} --credentials admin.toml --coordinator {}",
-                self.daemon.url
-            ),
-        );
+    /// Ends the agents and the coordinator, and returns their files.
+    fn stop(self) -> Workspace {
+        drop(self.agents);
+        drop(self.daemon);
+        self.workspace
     }
 
-    /// With the processor time that the coordinator has had by then.
-    fn once_at(&self, results: usize) -> (Instant, f64) {
-        while self.tally.results.load(Ordering::Relaxed) < results {
+    fn run_as_admin(&self, arguments: &str) {
+        let admin = self.daemon.admin_options();
+        self.workspace.run(&format!("{arguments} {admin}"));
+    }
+
+    fn wait_for_results(&self, count: usize) {
+        while self.progress.results.load(Ordering::Relaxed) < count {
             std::thread::sleep(Duration::from_millis(2));
         }
-        let tasks =
-            std::fs::read_to_string(format!("/proc/{}/stat", self.daemon.process.id())).unwrap();
-        let ticks: f64 = tasks
-            .split(' ')
-            .skip(13)
-            .take(2)
-            .map(|ticks| ticks.parse::<f64>().unwrap())
-            .sum();
-        (
-            Instant::now(),
-            ticks / rustix::param::clock_ticks_per_second() as f64,
-        )
     }
 
-    /// Results a second, and the coordinator's microseconds for each.
-    fn work_off(&self, cells: usize, runs: usize) -> (f64, f64) {
-        write_benchmark(self.folder.path(), "walk", cells / runs / 100, 100);
-        self.command("drain *");
-        (0..runs).for_each(|_| self.command("submit walk.toml"));
-        self.command("drain * --resume");
-        let [(first, spent_before), (last, spent)] =
-            [WARM_UP, WARM_UP + TIMED].map(|results| self.once_at(results));
-        (
-            TIMED as f64 / (last - first).as_secs_f64(),
-            (spent - spent_before) * 1e6 / TIMED as f64,
-        )
+    /// Queues so many cells in so many runs while the agents are drained, and then lets them work.
+    fn throughput(&self, cells: usize, runs: usize) -> Throughput {
+        self.workspace
+            .write_benchmark("walk", cells / runs / 100, 100);
+        self.run_as_admin("drain *");
+        for _ in 0..runs {
+            self.run_as_admin("submit walk.toml");
+        }
+        self.run_as_admin("drain * --resume");
+
+        self.wait_for_results(WARM_UP_RESULTS);
+        let cpu_s_before = self.daemon.cpu_seconds();
+        let started = Instant::now();
+
+        self.wait_for_results(WARM_UP_RESULTS + TIMED_RESULTS);
+        let cpu_s = self.daemon.cpu_seconds() - cpu_s_before;
+        Throughput {
+            results_per_s: TIMED_RESULTS as f64 / started.elapsed().as_secs_f64(),
+            cpu_us_per_result: cpu_s * 1e6 / TIMED_RESULTS as f64,
+        }
     }
 
-    /// Until an agent has each: from the start of `warpfleet submit`, and from before the commit of its run.
-    fn lone_cells(&self) -> [Vec<Duration>; 2] {
-        write_benchmark(self.folder.path(), "lone", 1, 1);
-        let database = rusqlite::Connection::open(self.folder.path().join("fleet.db")).unwrap();
-        let lone = |number| {
-            let started = Timestamp::now();
-            self.command("submit lone.toml");
-            self.once_at(number);
-            let queued: String = database
-                .query_row("SELECT max(submitted_at) FROM runs", [], |row| row.get(0))
-                .unwrap();
-            let until_leased = |time| {
-                self.tally
-                    .last_lease
-                    .lock()
-                    .unwrap()
-                    .duration_since(time)
-                    .unsigned_abs()
-            };
-            (until_leased(started), until_leased(queued.parse().unwrap()))
-        };
-        (1..=LONE_CELLS).map(lone).unzip().into()
+    fn time_until_last_lease(&self, since: Timestamp) -> Duration {
+        let leased_at = *self.progress.last_lease_at.lock().unwrap();
+        leased_at.duration_since(since).unsigned_abs()
     }
 }
 
-/// Writes the fleet's results and samples again, into the same tables on the same disk, so many to a commit.
-fn bare_results_per_second(folder: &Path, per_commit: usize) -> f64 {
-    let source = rusqlite::Connection::open(folder.join("fleet.db")).unwrap();
-    let mut copy =
-        rusqlite::Connection::open(folder.join(format!("bare-{per_commit}.db"))).unwrap();
-    copy.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = OFF",
-    )
-    .unwrap();
-    let tables = ["results", "samples"].map(|table| {
+/// The timed rows of one of the coordinator's tables, ready to be inserted again.
+struct TableCopy {
+    insert: String,
+    rows: Vec<Vec<Value>>,
+}
+
+impl TableCopy {
+    /// Reads a table of `source`, and creates an empty one like it in `destination`.
+    fn prepare(table: &str, source: &Connection, destination: &Connection) -> Self {
+        let find_schema = "SELECT sql FROM sqlite_schema WHERE name = ?";
         let schema: String = source
-            .query_row(
-                "SELECT sql FROM sqlite_schema WHERE name = ?",
-                [table],
-                |row| row.get(0),
-            )
+            .query_row(find_schema, [table], |row| row.get(0))
             .unwrap();
-        copy.execute_batch(&schema).unwrap();
-        let mut statement = source
-            .prepare(&format!("SELECT * FROM {table} LIMIT {TIMED}"))
-            .unwrap();
+        destination.execute_batch(&schema).unwrap();
+
+        let select = format!("SELECT * FROM {table} LIMIT {TIMED_RESULTS}");
+        let mut statement = source.prepare(&select).unwrap();
         let columns = statement.column_count();
-        let rows = statement
-            .query_map([], |row| {
-                (0..columns).map(|column| row.get(column)).collect()
-            })
-            .unwrap();
-        let rows: Vec<Vec<Value>> = rows.map(Result::unwrap).collect();
-        (
-            format!(
-                "INSERT INTO {table} VALUES ({})",
-                vec!["?"; columns].join(", ")
-            ),
+        let names = Vec::from_iter(statement.column_names()).join(", ");
+        let placeholders = vec!["?"; columns].join(", ");
+
+        let mut rows = Vec::new();
+        let mut cursor = statement.query([]).unwrap();
+        while let Some(row) = cursor.next().unwrap() {
+            rows.push((0..columns).map(|column| row.get_unwrap(column)).collect());
+        }
+        Self {
+            insert: format!("INSERT INTO {table} ({names}) VALUES ({placeholders})"),
             rows,
-        )
-    });
+        }
+    }
+}
+
+/// Writes the fleet's results and samples again, into tables like its own on the same disk.
+fn bare_results_per_s(workspace: &Workspace, results_per_commit: usize) -> f64 {
+    let source = workspace.database();
+    let path = workspace.path(&format!("bare-{results_per_commit}.db"));
+    let mut bare = Connection::open(path).unwrap();
+    let settings =
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = OFF";
+    bare.execute_batch(settings).unwrap();
+    let tables = ["results", "samples"].map(|table| TableCopy::prepare(table, &source, &bare));
+
     let started = Instant::now();
-    for first in (0..TIMED).step_by(per_commit) {
-        let transaction = copy.transaction().unwrap();
-        for (insert, rows) in &tables {
-            let mut insert = transaction.prepare_cached(insert).unwrap();
-            rows[first..]
-                .iter()
-                .take(per_commit)
-                .for_each(|row| _ = insert.execute(rusqlite::params_from_iter(row)).unwrap());
+    for first_row in (0..TIMED_RESULTS).step_by(results_per_commit) {
+        let transaction = bare.transaction().unwrap();
+        for table in &tables {
+            let mut insert = transaction.prepare_cached(&table.insert).unwrap();
+            for row in table.rows[first_row..].iter().take(results_per_commit) {
+                insert.execute(rusqlite::params_from_iter(row)).unwrap();
+            }
         }
         transaction.commit().unwrap();
     }
-    TIMED as f64 / started.elapsed().as_secs_f64()
+    TIMED_RESULTS as f64 / started.elapsed().as_secs_f64()
+}
+
+fn print_throughput(cells: usize, runs: usize) {
+    let fleet = Fleet::start();
+    let Throughput {
+        results_per_s,
+        cpu_us_per_result,
+    } = fleet.throughput(cells, runs);
+    let peak_megabytes = fleet.daemon.peak_megabytes();
+
+    let workspace = fleet.stop();
+    let bare_by_report = bare_results_per_s(&workspace, LEASES_AT_ONCE as usize);
+    let bare_by_group = bare_results_per_s(&workspace, GROUP_COMMIT);
+    println!(
+        "| {cells} in {runs} | {results_per_s:.0} | {cpu_us_per_result:.0} \
+         | {bare_by_report:.0} | {bare_by_group:.0} | {peak_megabytes:.0} |"
+    );
+}
+
+/// Submits one cell at a time to an idle fleet, and prints how soon an agent has it.
+fn print_start_latencies() {
+    let fleet = Fleet::start();
+    fleet.workspace.write_benchmark("lone", 1, 1);
+    let database = fleet.workspace.database();
+
+    let mut since_command = Vec::new();
+    let mut since_queued = Vec::new();
+    for cells in 1..=LONE_CELLS {
+        let command_started_at = Timestamp::now();
+        fleet.run_as_admin("submit lone.toml");
+        fleet.wait_for_results(cells);
+        since_command.push(fleet.time_until_last_lease(command_started_at));
+
+        // The coordinator notes this time before it commits the run.
+        let newest = "SELECT max(submitted_at) FROM runs";
+        let queued_at: String = database.query_row(newest, [], |row| row.get(0)).unwrap();
+        since_queued.push(fleet.time_until_last_lease(queued_at.parse().unwrap()));
+    }
+
+    print_latency("`submit` starts", &since_command);
+    print_latency("it is queued", &since_queued);
+}
+
+fn print_latency(since: &str, times: &[Duration]) {
+    let median = quantile_ms(times, 0.5);
+    let most = quantile_ms(times, 1.0);
+    println!("An idle agent has a cell {median:.1} ms after {since}, and {most:.1} ms at most.");
 }
 
 fn main() {
     allow_many_files();
+
     println!(
-        "| Queued | Results/s | Coordinator's µs each | Bare SQLite, {BATCH} a commit | Bare SQLite, {GROUPED} a commit | Peak MB |"
+        "| Queued | Results/s | Coordinator's µs each | Bare SQLite, {LEASES_AT_ONCE} a commit \
+         | Bare SQLite, {GROUP_COMMIT} a commit | Peak MB |"
     );
-    for (cells, runs) in [(100_000, 1), (1_000_000, 1), (1_000_000, 1000)] {
-        let fleet = Fleet::start();
-        let (rate, cost) = fleet.work_off(cells, runs);
-        let (
-            peak,
-            Fleet {
-                folder,
-                daemon,
-                _agents: agents,
-                ..
-            },
-        ) = (fleet.daemon.peak_megabytes(), fleet);
-        drop((agents, daemon));
-        let [each, grouped] = [BATCH as usize, GROUPED]
-            .map(|per_commit| bare_results_per_second(folder.path(), per_commit));
-        println!(
-            "| {cells} in {runs} | {rate:.0} | {cost:.0} | {each:.0} | {grouped:.0} | {peak:.0} |"
-        );
-    }
-    for (since, mut times) in ["`submit` starts", "it is queued"]
-        .into_iter()
-        .zip(Fleet::start().lone_cells())
-    {
-        let [median, most] = [0.5, 1.0].map(|share| quantile(&mut times, share));
-        println!(
-            "An idle agent has a cell {median:.1} ms after {since}, and {most:.1} ms at most."
-        );
-    }
+    print_throughput(100_000, 1);
+    print_throughput(1_000_000, 1);
+    print_throughput(1_000_000, 1000);
+
+    print_start_latencies();
 }

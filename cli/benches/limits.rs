@@ -5,150 +5,160 @@ mod simulated;
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::TcpStream;
-use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use simulated::{Agent, Daemon, allow_many_files, complete, warpfleet, write_benchmark};
-use tempfile::TempDir;
+use simulated::agent::{Agent, SteadyCard};
+use simulated::allow_many_files;
+use simulated::daemon::Daemon;
+use simulated::workspace::Workspace;
+use tokio::runtime::Runtime;
 
-const AGENTS: usize = 10_000;
-const CONNECTIONS: usize = 12_000;
-const RUNS: usize = 1000;
-const LARGEST_RUNS: usize = 10;
+const MAX_AGENTS: usize = 10_000;
+const MAX_CONNECTIONS: usize = 12_000;
+const MAX_RUNS: usize = 1000;
+/// The queue holds this many runs of a million cells each.
+const MAX_LARGEST_RUNS: usize = 10;
+const LEASES_AT_ONCE: u32 = 4;
 
-fn time_of(folder: &Path, arguments: &str) -> Duration {
+fn time_of_refusal(workspace: &Workspace, arguments: &str, words: &str) -> Duration {
     let started = Instant::now();
-    complete(folder, arguments);
-    started.elapsed()
-}
+    let output = workspace.command(arguments).output().unwrap();
 
-fn time_of_refusal(folder: &Path, arguments: &str, words: &str) -> Duration {
-    let started = Instant::now();
-    let output = warpfleet(folder, arguments).output().unwrap();
-    assert!(
-        !output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words),
-        "{output:?}"
-    );
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success(), "{output:?}");
+    assert!(stderr.contains(words), "{output:?}");
     started.elapsed()
 }
 
 /// A refused agent keeps trying, so it is killed once it has logged the cause.
-fn time_of_logged_refusal(folder: &Path, arguments: &str, words: &str) -> Duration {
+fn time_of_logged_refusal(workspace: &Workspace, arguments: &str, words: &str) -> Duration {
     let started = Instant::now();
-    let mut process = warpfleet(folder, arguments)
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut command = workspace.command(arguments);
+    let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
+
     let log = BufReader::new(process.stderr.take().unwrap());
-    assert!(
-        log.lines().any(|line| line.unwrap().contains(words)),
-        "`{arguments}` was not refused"
-    );
+    let is_refused = log.lines().any(|line| line.unwrap().contains(words));
+    assert!(is_refused, "`{arguments}` was not refused");
     let time = started.elapsed();
+
     process.kill().unwrap();
     process.wait().unwrap();
     time
 }
 
-fn agents_and_connections() {
-    let scratch = TempDir::new().unwrap();
-    let folder = scratch.path();
-    let daemon = Daemon::start_secured(folder);
-    let runtime = tokio::runtime::Runtime::new().unwrap();
+fn reach_agent_and_connection_limits() {
+    let workspace = Workspace::new();
+    let daemon = Daemon::start_secured(&workspace);
+    let runtime = Runtime::new().unwrap();
+
+    fill_with_agents(&workspace, &daemon, &runtime);
+    time_commands(&workspace, &daemon);
+    fill_with_connections(&daemon);
+
+    // The coordinator must still answer.
+    workspace.run(&format!("runs {}", daemon.admin_options()));
+}
+
+fn fill_with_agents(workspace: &Workspace, daemon: &Daemon, runtime: &Runtime) {
     let started = Instant::now();
-    for card in 0..AGENTS {
-        let agent = runtime.block_on(Agent::register(&daemon, card, "Model"));
-        runtime.spawn(agent.work(4, |_| 1e5, |_, _| ()));
+    for number in 0..MAX_AGENTS {
+        let agent = runtime.block_on(Agent::register(daemon, number, "Model"));
+        runtime.spawn(agent.work(LEASES_AT_ONCE, SteadyCard));
     }
-    println!(
-        "{AGENTS} agents register in {:.0?}, one after another.",
-        started.elapsed()
-    );
-    let admin = format!("--credentials admin.toml --coordinator {}", daemon.url);
-    let agent = format!(
+    let time = started.elapsed();
+    println!("{MAX_AGENTS} agents register in {time:.0?}, one after another.");
+
+    let one_more = format!(
         "agent --credentials agent.toml --coordinator {} --emulate a100 --state-dir agent",
         daemon.url
     );
-    println!(
-        "One more is refused in {:.2?}.",
-        time_of_logged_refusal(folder, &agent, "a fleet may have 10000 agents")
-    );
-    write_benchmark(folder, "lone", 1, 1);
-    write_benchmark(folder, "walk", 200, 100);
+    let time = time_of_logged_refusal(workspace, &one_more, "a fleet may have 10000 agents");
+    println!("One more is refused in {time:.2?}.");
+}
+
+fn time_commands(workspace: &Workspace, daemon: &Daemon) {
+    let admin = daemon.admin_options();
+    workspace.write_benchmark("lone", 1, 1);
+    workspace.write_benchmark("walk", 200, 100);
     for command in [
         "agents",
         "submit lone.toml --wait",
         "submit walk.toml --wait",
     ] {
-        println!(
-            "Beside them, `{command}` takes {:.2?}.",
-            time_of(folder, &format!("{command} {admin}"))
-        );
+        let time = workspace.run(&format!("{command} {admin}"));
+        println!("Beside them, `{command}` takes {time:.2?}.");
     }
-    let listed = warpfleet(folder, &format!("agents --format csv {admin}"))
-        .stdout(Stdio::piped())
-        .output();
-    let online = String::from_utf8(listed.unwrap().stdout)
-        .unwrap()
-        .matches("online")
-        .count();
-    println!(
-        "{online} are still online, and the coordinator has had {:.0} MB.",
-        daemon.peak_megabytes()
-    );
 
-    let address = daemon.url.strip_prefix("https://").unwrap();
-    let mut silent =
-        Vec::from_iter((AGENTS..CONNECTIONS + 100).map(|_| TcpStream::connect(address).unwrap()));
-    let started = Instant::now();
-    assert_eq!(silent.last_mut().unwrap().read(&mut [0]).unwrap(), 0);
-    println!(
-        "A connection past {CONNECTIONS} is closed in {:.2?}.",
-        started.elapsed()
-    );
-    assert_eq!(
-        silent[CONNECTIONS - AGENTS - 100].read(&mut [0]).unwrap(),
-        0
-    );
-    println!(
-        "The silent ones within the limit are closed after {:.0?}.",
-        started.elapsed()
-    );
-    complete(folder, &format!("runs {admin}"));
+    let mut list_agents = workspace.command(&format!("agents --format csv {admin}"));
+    let output = list_agents.stdout(Stdio::piped()).output().unwrap();
+    let listing = String::from_utf8(output.stdout).unwrap();
+    let online = listing.matches("online").count();
+    let megabytes = daemon.peak_megabytes();
+    println!("{online} are still online, and the coordinator has had {megabytes:.0} MB.");
 }
 
-/// The agent takes no cells, so they all stay queued.
-fn queue(runs: usize, blocks: usize, threads: usize) {
-    let scratch = TempDir::new().unwrap();
-    let folder = scratch.path();
-    let daemon = Daemon::start(folder);
-    let runtime = tokio::runtime::Runtime::new().unwrap();
+/// Opens connections that send nothing, until there are 100 more than the coordinator allows.
+fn fill_with_connections(daemon: &Daemon) {
+    let address = daemon.url.strip_prefix("https://").unwrap();
+    let room = MAX_CONNECTIONS - MAX_AGENTS;
+    let mut connections = Vec::new();
+    for _ in 0..room + 100 {
+        connections.push(TcpStream::connect(address).unwrap());
+    }
+
+    let started = Instant::now();
+    wait_until_closed(connections.last().unwrap());
+    let time = started.elapsed();
+    println!("A connection past {MAX_CONNECTIONS} is closed in {time:.2?}.");
+
+    wait_until_closed(&connections[room - 100]);
+    let time = started.elapsed();
+    println!("The silent ones within the limit are closed after {time:.0?}.");
+}
+
+fn wait_until_closed(mut connection: &TcpStream) {
+    assert_eq!(connection.read(&mut [0]).unwrap(), 0);
+}
+
+/// Fills the queue with so many runs of `blocks * threads` cells each.
+fn reach_queue_limit(runs: usize, blocks: usize, threads: usize) {
+    let workspace = Workspace::new();
+    let daemon = Daemon::start(&workspace);
+    let runtime = Runtime::new().unwrap();
+    // The agent takes no leases, so all cells stay queued.
     let _agent = runtime.block_on(Agent::register(&daemon, 0, "Model"));
-    write_benchmark(folder, "walk", blocks, threads);
-    write_benchmark(folder, "lone", 1, 1);
-    let slowest = (0..runs)
-        .map(|_| time_of(folder, "submit walk.toml"))
-        .max()
-        .unwrap();
-    let refusal = time_of_refusal(folder, "submit lone.toml", "the queue is full");
-    complete(folder, "cancel 1");
-    complete(folder, "submit walk.toml");
-    let peak = daemon.peak_megabytes();
+    workspace.write_benchmark("walk", blocks, threads);
+    workspace.write_benchmark("lone", 1, 1);
+
+    let mut slowest = Duration::ZERO;
+    for _ in 0..runs {
+        slowest = slowest.max(workspace.run("submit walk.toml"));
+    }
+    let refusal = time_of_refusal(&workspace, "submit lone.toml", "the queue is full");
+
+    // A cancelled run must make room for another.
+    workspace.run("cancel 1");
+    workspace.run("submit walk.toml");
+    let megabytes = daemon.peak_megabytes();
+
     drop(daemon);
     let started = Instant::now();
-    let _daemon = Daemon::start(folder);
+    let _daemon = Daemon::start(&workspace);
+    let restart = started.elapsed();
+
+    let cells = blocks * threads;
     println!(
-        "{runs} runs of {} cells: the slowest is queued in {slowest:.2?}, and one more cell is refused in {refusal:.2?}. \
-         They take {peak:.0} MB, and a restart {:.1?}.",
-        blocks * threads,
-        started.elapsed()
+        "{runs} runs of {cells} cells: the slowest is queued in {slowest:.2?}, \
+         and one more cell is refused in {refusal:.2?}. \
+         They take {megabytes:.0} MB, and a restart {restart:.1?}."
     );
 }
 
 fn main() {
     allow_many_files();
-    agents_and_connections();
-    queue(RUNS, 1, 1);
-    queue(LARGEST_RUNS, 10_000, 100);
+
+    reach_agent_and_connection_limits();
+    reach_queue_limit(MAX_RUNS, 1, 1);
+    reach_queue_limit(MAX_LARGEST_RUNS, 10_000, 100);
 }

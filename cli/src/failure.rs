@@ -1,13 +1,18 @@
 //! Why a command did not succeed, and the exit status that says so.
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use tonic::Code;
+use warpfleet_results::difference::AmbiguousPair;
+use warpfleet_store::StoreError;
+
+use crate::console::note;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    /// Nothing was queued.
+    /// The arguments or the files are wrong, so nothing was queued.
     #[error("{0}")]
     BadInput(String),
     #[error("{0}")]
@@ -24,6 +29,11 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn cannot_write(path: &Path, error: &io::Error) -> Self {
+        Self::Failed(format!("cannot write {}: {error}", path.display()))
+    }
+
+    /// Prints the failure, and returns the exit status that goes with it.
     pub fn report(self) -> ExitCode {
         let status = match self {
             Self::BadInput(_) => 2,
@@ -31,8 +41,16 @@ impl Failure {
             Self::Regression(_) => 3,
             Self::OutputClosed => return ExitCode::SUCCESS,
         };
-        crate::note(format!("error: {self}"));
+        note(format!("error: {self}"));
         ExitCode::from(status)
+    }
+}
+
+/// For a command whose exit status must not depend on whether anyone reads its output to the end.
+pub fn ignore_closed_output(printed: Result<(), Failure>) -> Result<(), Failure> {
+    match printed {
+        Err(Failure::OutputClosed) => Ok(()),
+        other => other,
     }
 }
 
@@ -42,13 +60,21 @@ impl From<warpfleet_matrix::Error> for Failure {
     }
 }
 
+impl From<AmbiguousPair> for Failure {
+    fn from(error: AmbiguousPair) -> Self {
+        Self::BadInput(error.to_string())
+    }
+}
+
 impl From<tonic::Status> for Failure {
     fn from(status: tonic::Status) -> Self {
+        // A status that the coordinator itself has sent has no source.
+        let is_from_connection = std::error::Error::source(&status).is_some();
         match status.code() {
             Code::InvalidArgument | Code::NotFound | Code::OutOfRange => {
                 Self::BadInput(status.message().into())
             }
-            _ if std::error::Error::source(&status).is_some() => Self::Failed(format!(
+            _ if is_from_connection => Self::Failed(format!(
                 "no answer from the coordinator: {}; if it uses TLS, its URL starts with https://",
                 warpfleet_proto::cause_of(&status)
             )),
@@ -72,11 +98,11 @@ impl From<warpfleet_proto::Malformed> for Failure {
     }
 }
 
-impl From<warpfleet_coordinator::StoreError> for Failure {
-    fn from(error: warpfleet_coordinator::StoreError) -> Self {
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
         match error {
-            warpfleet_coordinator::StoreError::Foreign(_) => Self::BadInput(error.to_string()),
-            warpfleet_coordinator::StoreError::Unwritable(_) => Self::NoRoom(error.to_string()),
+            StoreError::Foreign(_) => Self::BadInput(error.to_string()),
+            StoreError::Unwritable(_) => Self::NoRoom(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
     }

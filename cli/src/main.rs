@@ -1,76 +1,78 @@
 //! The `warpfleet` command: arguments in, tables out.
+//!
+//! `arguments` parses the command line, and `commands` has a function for each command. A command
+//! finds its coordinator through `context`, calls it through `client`, runs cells through
+//! `execution`, and prints through `output`.
 
 mod arguments;
+mod client;
 mod commands;
-mod connection;
-mod credentials;
-mod destination;
+mod console;
+mod context;
+mod execution;
 mod failure;
 mod git;
 mod output;
-mod private;
-mod profiles;
-mod programs;
-mod signals;
-mod spool;
-mod systemd;
+mod system;
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-use arguments::{Arguments, Command};
-use failure::Failure;
+use crate::arguments::{Arguments, Command};
+use crate::failure::Failure;
+use crate::system::systemd;
 
-/// The system's allocator takes a fifth of a busy coordinator's time.
+/// This is long enough for the store to close its file. Work that was interrupted is not waited for.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The system's allocator would take a fifth of a busy coordinator's time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let ending = match arguments.command {
+    let outcome = match arguments.command {
         Command::GpuWorker => warpfleet_agent::serve_as_worker().map_err(Failure::from),
         _ => run(arguments),
     };
-    ending.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
 }
 
 fn run(arguments: Arguments) -> Result<(), Failure> {
-    let is_daemon = matches!(
-        arguments.command,
-        Command::Coordinator(_) | Command::Agent(_)
-    );
-    let level = if is_daemon {
-        "warn,warpfleet=info"
-    } else {
-        "error,warpfleet_agent::turn=info"
-    };
-    let filter = EnvFilter::try_from_env("WARPFLEET_LOG").unwrap_or_else(|_| level.into());
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .log_internal_errors(false);
-    let logs = logs
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal());
-    if systemd::is_logging_to_journal() {
-        logs.without_time().init()
-    } else {
-        logs.init()
-    }
+    start_logging(&arguments.command);
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .build()?;
-    let ending = runtime.block_on(commands::dispatch(arguments));
-    // Lets the store close its file, without waiting for work that was interrupted.
-    runtime.shutdown_timeout(std::time::Duration::from_secs(2));
-    ending
+    let outcome = runtime.block_on(commands::dispatch(arguments));
+    runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+    outcome
 }
 
-/// Tells the user something on standard error, which may be closed.
-fn note(text: impl AsRef<str>) {
-    _ = writeln!(std::io::stderr(), "{}", output::printable(text.as_ref()));
+fn start_logging(command: &Command) {
+    let default_filter = match command {
+        Command::Coordinator(_) | Command::Agent(_) => "warn,warpfleet=info".into(),
+        _ => format!("error,{}=info", warpfleet_agent::TURN_LOG_TARGET),
+    };
+    let filter = EnvFilter::try_from_env("WARPFLEET_LOG").unwrap_or_else(|_| default_filter.into());
+    let subscriber = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal());
+
+    // The journal puts its own time on each line.
+    if systemd::is_logging_to_journal() {
+        subscriber.without_time().init();
+    } else {
+        subscriber.init();
+    }
 }

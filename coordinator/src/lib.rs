@@ -1,39 +1,30 @@
-//! The coordinator: takes matrices from clients, leases their cells to agents, stores the results, and raises alerts.
+//! The coordinator: takes matrices from clients, leases their cells to agents, stores the results, and
+//! raises alerts.
+//!
+//! Each folder owns its state, and uses only the folders that come after it in this list:
+//!
+//! - `services` speaks gRPC and HTTP, and converts between messages and the model.
+//! - `tracking` turns results into series and alerts, starts runs by the clock, and sends webhooks.
+//! - `fleet` knows the agents and the open runs, and decides who runs which cell.
+//! - `access` says who a caller is and what the caller may do.
+//! - `storage` receives uploads, and frees the room of what has expired.
 
 mod access;
-mod bisection;
+mod alerts;
 mod coordinator;
-mod dashboard;
-mod expiry;
-mod import;
-mod intake;
-mod leasing;
-mod metrics;
-mod probe;
-mod registry;
-mod repeat;
-mod review;
-mod revocation;
-mod scheduler;
-mod schedules;
-mod server;
-mod service;
-mod store;
-mod submission;
+mod error;
+mod fleet;
+mod role;
+mod services;
+mod storage;
+mod tasks;
 mod tls;
-mod upkeep;
-mod uploads;
-mod webhook;
+mod tracking;
 
-pub use coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Role};
-pub use dashboard::report;
-pub use expiry::Retention;
-pub use revocation::NO_SUCH_TOKEN;
-pub use schedules::Calendar;
-pub use server::Port;
-pub use store::backup::back_up;
-pub use store::restore::{Restored, restore};
-pub use store::revocations::revoke_without_room;
-pub use store::{StoreError, daemon_address, is_companion_of_database};
+pub use access::NO_SUCH_TOKEN;
+pub use coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties};
+pub use role::Role;
+pub use services::Port;
+pub use storage::Retention;
 pub use tls::Tls;
-pub use webhook::Webhook;
+pub use tracking::{Calendar, Webhook};

@@ -16,23 +16,19 @@ pub struct Tls {
 }
 
 impl Tls {
-    /// From PEM files. The first may hold a chain, with the server's own certificate first.
+    /// Reads two PEM files. The first may hold a chain that starts with the server's own certificate.
     pub fn load(chain_file: &Path, key_file: &Path) -> Result<Self, String> {
-        let read = |file: &Path| {
-            std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))
-        };
-        let lacks = |file: &Path, what| format!("{} holds no {what} in PEM form", file.display());
         let chain: Vec<_> = CertificateDer::pem_slice_iter(&read(chain_file)?)
             .collect::<Result<_, _>>()
             .unwrap_or_default();
-        let certificate = chain
-            .first()
-            .ok_or_else(|| lacks(chain_file, "certificate"))?
-            .clone();
+        let Some(certificate) = chain.first().cloned() else {
+            return Err(lacks(chain_file, "certificate"));
+        };
         let key = PrivateKeyDer::from_pem_slice(&read(key_file)?)
             .map_err(|_| lacks(key_file, "unencrypted private key"))?;
         check(&certificate)
             .map_err(|fault| format!("cannot serve {}: {fault}", chain_file.display()))?;
+
         let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
@@ -49,37 +45,44 @@ impl Tls {
         })
     }
 
+    /// `protocol` is the name for ALPN, such as `h2`.
     pub(crate) fn acceptor(&self, protocol: &str) -> TlsAcceptor {
         let mut config = self.config.clone();
         config.alpn_protocols = vec![protocol.into()];
         Arc::new(config).into()
     }
 
+    /// Whether the certificate names this host.
     pub(crate) fn is_for(&self, host: &str) -> bool {
-        let pair = ParsedCertificate::try_from(&self.certificate)
-            .ok()
-            .zip(ServerName::try_from(host).ok());
-        pair.is_some_and(|(certificate, name)| {
-            rustls::client::verify_server_name(&certificate, &name).is_ok()
-        })
+        let Ok(certificate) = ParsedCertificate::try_from(&self.certificate) else {
+            return false;
+        };
+        ServerName::try_from(host)
+            .is_ok_and(|name| rustls::client::verify_server_name(&certificate, &name).is_ok())
     }
 }
 
-/// Finds the faults for which every client would refuse it, whatever authority that trusts.
+fn read(file: &Path) -> Result<Vec<u8>, String> {
+    std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))
+}
+
+fn lacks(file: &Path, what: &str) -> String {
+    format!("{} holds no {what} in PEM form", file.display())
+}
+
+/// Finds the faults for which every client would refuse the certificate, whichever authorities it trusts.
 fn check(certificate: &CertificateDer<'_>) -> Result<(), &'static str> {
     let parsed = ParsedCertificate::try_from(certificate)
         .map_err(|_| "it is no X.509 v3 certificate, and so names no host")?;
-    let (roots, algorithms) = (
-        RootCertStore::empty(),
-        provider().signature_verification_algorithms.all,
-    );
-    match rustls::client::verify_server_cert_signed_by_trust_anchor(
+    // With no trusted roots the verification always fails, but it reports these faults first.
+    let verified = rustls::client::verify_server_cert_signed_by_trust_anchor(
         &parsed,
-        &roots,
+        &RootCertStore::empty(),
         &[],
         UnixTime::now(),
-        algorithms,
-    ) {
+        provider().signature_verification_algorithms.all,
+    );
+    match verified {
         Err(Error::InvalidCertificate(CertificateError::ExpiredContext { .. })) => {
             Err("it has expired")
         }

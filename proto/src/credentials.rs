@@ -1,16 +1,17 @@
 //! The caller's side of a connection: whom it trusts, and the token that it shows.
 
+use std::error::Error;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Uri};
+use tonic::{Request, Status};
 
 use crate::KEEPALIVE;
-use crate::local_users::connect_to_own;
+use crate::local_users::OwnUserConnector;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -18,28 +19,35 @@ pub type Channel = InterceptedService<tonic::transport::Channel, Bearer>;
 
 /// Adds the token, if there is one, to each call.
 #[derive(Clone, Default)]
-pub struct Bearer(Option<AsciiMetadataValue>);
+pub struct Bearer {
+    header: Option<AsciiMetadataValue>,
+}
 
 impl Bearer {
+    /// Returns `None` unless the token is one word of printable ASCII.
     pub fn new(token: &str) -> Option<Self> {
-        let is_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-        let mut header: AsciiMetadataValue =
-            format!("Bearer {token}").parse().ok().filter(|_| is_word)?;
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return None;
+        }
+        let mut header: AsciiMetadataValue = format!("Bearer {token}").parse().ok()?;
         header.set_sensitive(true);
-        Some(Self(Some(header)))
+        Some(Self {
+            header: Some(header),
+        })
+    }
+
+    fn has_token(&self) -> bool {
+        self.header.is_some()
     }
 }
 
 impl Interceptor for Bearer {
-    fn call(
-        &mut self,
-        mut request: tonic::Request<()>,
-    ) -> Result<tonic::Request<()>, tonic::Status> {
-        self.0.iter().for_each(|header| {
-            _ = request
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(header) = &self.header {
+            request
                 .metadata_mut()
-                .insert("authorization", header.clone())
-        });
+                .insert("authorization", header.clone());
+        }
         Ok(request)
     }
 }
@@ -47,103 +55,107 @@ impl Interceptor for Bearer {
 #[derive(Clone, Default)]
 pub struct Credentials {
     pub bearer: Bearer,
-    /// As PEM, and trusted in place of the system's authorities.
+    /// A certificate authority in PEM form, which is trusted in place of the system's.
     pub authority: Option<String>,
 }
 
-pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host
-            .trim_matches(['[', ']'])
-            .parse()
-            .is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
-/// The innermost, which is the one that says what happened.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
-}
-
-/// That of the connection if it failed, and otherwise the coordinator's words.
-pub fn cause_of(failure: &tonic::Status) -> String {
-    std::error::Error::source(failure).map_or_else(|| failure.message().into(), root_cause)
-}
-
 impl Credentials {
-    /// A URL without a scheme is plain on loopback, unless there is an authority to trust.
+    /// A URL without a scheme uses TLS, unless its host is loopback and there is no authority to trust.
     pub fn endpoint(&self, url: &str) -> Result<Endpoint, String> {
-        let malformed =
-            || format!("a coordinator's URL is https://HOST:PORT or http://HOST:PORT, not `{url}`");
-        let uri: tonic::transport::Uri = url.trim().parse().map_err(|_| malformed())?;
-        let (host, authority) = uri.host().zip(uri.authority()).ok_or_else(malformed)?;
-        let is_plain = match uri.scheme_str() {
-            Some("http") => true,
-            Some("https") => false,
-            None => is_loopback(host) && self.authority.is_none(),
-            Some(_) => return Err(malformed()),
+        let uri: Uri = url.trim().parse().map_err(|_| describe_malformed(url))?;
+        let address = uri.authority().ok_or_else(|| describe_malformed(url))?;
+        let host = address.host();
+        let uses_tls = match uri.scheme_str() {
+            Some("http") => false,
+            Some("https") => true,
+            None => !is_loopback(host) || self.authority.is_some(),
+            Some(_) => return Err(describe_malformed(url)),
         };
-        if is_plain && self.bearer.0.is_some() && !is_loopback(host) {
+        if !uses_tls && self.bearer.has_token() && !is_loopback(host) {
             return Err(format!(
-                "{url} would carry the token unencrypted; write https://{authority}"
+                "{url} would carry the token unencrypted; write https://{address}"
             ));
         }
-        let endpoint = Endpoint::from_shared(format!(
-            "{}://{authority}",
-            if is_plain { "http" } else { "https" }
-        ));
-        let endpoint = endpoint
-            .map_err(|_| malformed())?
+
+        let scheme = if uses_tls { "https" } else { "http" };
+        let endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))
+            .map_err(|_| describe_malformed(url))?
             .connect_timeout(CONNECT_TIMEOUT)
-            .keep_alive_while_idle(true);
-        let endpoint = endpoint
+            .keep_alive_while_idle(true)
             .http2_keep_alive_interval(KEEPALIVE)
             .keep_alive_timeout(KEEPALIVE);
-        if is_plain {
+        if !uses_tls {
             return Ok(endpoint);
         }
-        let tls = ClientTlsConfig::new()
-            .domain_name(host.trim_matches(['[', ']']))
-            .timeout(CONNECT_TIMEOUT);
-        let tls = match &self.authority {
-            Some(pem) => tls.ca_certificate(Certificate::from_pem(pem)),
-            None => tls.with_native_roots(),
-        };
         endpoint
-            .tls_config(tls)
+            .tls_config(self.tls_config(host))
             .map_err(|error| format!("cannot use TLS for {url}: {}", root_cause(&error)))
     }
 
-    /// It connects with its first call.
+    fn tls_config(&self, host: &str) -> ClientTlsConfig {
+        let config = ClientTlsConfig::new()
+            .domain_name(host.trim_matches(['[', ']']))
+            .timeout(CONNECT_TIMEOUT);
+        match &self.authority {
+            Some(pem) => config.ca_certificate(Certificate::from_pem(pem)),
+            None => config.with_native_roots(),
+        }
+    }
+
+    /// Gives a channel that connects on its first call.
     pub fn connect_lazily(&self, endpoint: &Endpoint) -> Channel {
-        if !self.needs_own_listener(endpoint) {
+        if !self.must_check_listener(endpoint) {
             return self.over(endpoint.connect_lazy());
         }
-        let first_user = Arc::default();
-        let connector = tower::service_fn(move |uri| connect_to_own(uri, Arc::clone(&first_user)));
-        self.over(endpoint.connect_with_connector_lazy(connector))
+        let connector = OwnUserConnector::default();
+        let service = tower::service_fn(move |uri| connector.clone().connect(uri));
+        self.over(endpoint.connect_with_connector_lazy(service))
     }
 
     pub async fn connect(&self, endpoint: &Endpoint) -> Result<Channel, tonic::transport::Error> {
-        if !self.needs_own_listener(endpoint) {
+        if !self.must_check_listener(endpoint) {
             return Ok(self.over(endpoint.connect().await?));
         }
-        let first_user = Arc::default();
-        let connector = tower::service_fn(move |uri| connect_to_own(uri, Arc::clone(&first_user)));
-        Ok(self.over(endpoint.connect_with_connector(connector).await?))
+        let connector = OwnUserConnector::default();
+        let service = tower::service_fn(move |uri| connector.clone().connect(uri));
+        Ok(self.over(endpoint.connect_with_connector(service).await?))
     }
 
-    /// With neither TLS nor a token, nothing else says that the coordinator is the one that was meant.
-    fn needs_own_listener(&self, endpoint: &Endpoint) -> bool {
+    /// With neither TLS nor a token, only the user who listens shows that the coordinator is the one that was meant.
+    fn must_check_listener(&self, endpoint: &Endpoint) -> bool {
         let uri = endpoint.uri();
-        self.bearer.0.is_none()
+        !self.bearer.has_token()
             && uri.scheme_str() == Some("http")
             && uri.host().is_some_and(is_loopback)
     }
 
+    /// Wraps a connection, so that each call on it carries the token.
     pub fn over(&self, transport: tonic::transport::Channel) -> Channel {
         InterceptedService::new(transport, self.bearer.clone())
+    }
+}
+
+fn describe_malformed(url: &str) -> String {
+    format!("a coordinator's URL is https://HOST:PORT or http://HOST:PORT, not `{url}`")
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
+}
+
+/// Gives the innermost of an error's sources, which is the one that says what happened.
+pub fn root_cause(mut error: &(dyn Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+/// Gives the connection's error if the connection failed, and otherwise the coordinator's message.
+pub fn cause_of(failure: &Status) -> String {
+    match failure.source() {
+        Some(connection_error) => root_cause(connection_error),
+        None => failure.message().into(),
     }
 }

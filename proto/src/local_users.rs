@@ -1,4 +1,4 @@
-//! Which user of this machine is at the other end of a loopback connection, by the kernel's table of sockets.
+//! Finds the user at the other end of a loopback connection, in the kernel's table of sockets.
 //!
 //! Without tokens, this is all that a coordinator and its callers know of each other.
 
@@ -9,23 +9,37 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use hyper_util::rt::TokioIo;
-use procfs::net::{TcpNetEntry, TcpState};
+use procfs::net::TcpState;
 use tokio::net::TcpStream;
 use tonic::transport::Uri;
 
 const ROOT: u32 = 0;
 /// The table is read in pieces while it changes, so one reading can miss a socket.
-const READINGS: usize = 3;
+const MAX_READINGS: usize = 3;
 
 pub fn is_own_user_or_root(user: u32) -> bool {
     user == ROOT || user == rustix::process::geteuid().as_raw()
 }
 
-struct Table {
-    read_at: Instant,
-    /// By a socket's own address and its peer's.
-    connected: HashMap<(SocketAddr, SocketAddr), u32>,
-    listening: Vec<(SocketAddr, u32)>,
+/// A connected socket, named by its own address and by its peer's.
+#[derive(PartialEq, Eq, Hash)]
+struct Connection {
+    local: SocketAddr,
+    remote: SocketAddr,
+}
+
+impl Connection {
+    fn new(local: SocketAddr, remote: SocketAddr) -> Self {
+        Self {
+            local: canonical(local),
+            remote: canonical(remote),
+        }
+    }
+}
+
+struct Listener {
+    address: SocketAddr,
+    user: u32,
 }
 
 /// An IPv4 address has a second spelling in an IPv6 socket.
@@ -33,56 +47,80 @@ fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
 }
 
-impl Table {
+struct SocketTable {
+    read_at: Instant,
+    users_by_connection: HashMap<Connection, u32>,
+    listeners: Vec<Listener>,
+}
+
+impl SocketTable {
     fn read() -> io::Result<Self> {
         let mut table = Self {
             read_at: Instant::now(),
-            connected: HashMap::new(),
-            listening: Vec::new(),
+            users_by_connection: HashMap::new(),
+            listeners: Vec::new(),
         };
         let process = procfs::process::Process::myself().map_err(io::Error::other)?;
+        let ipv4_sockets = process.tcp().map_err(io::Error::other)?;
         // A kernel without IPv6 has no second table.
-        let sockets = process
-            .tcp()
-            .map_err(io::Error::other)?
-            .into_iter()
-            .chain(process.tcp6().unwrap_or_default());
-        // A socket that its process has closed has no inode, and shows as root's.
-        for TcpNetEntry {
-            local_address,
-            remote_address,
-            state,
-            uid,
-            ..
-        } in sockets.filter(|it| it.inode != 0)
-        {
-            if state == TcpState::Listen {
-                table.listening.push((canonical(local_address), uid));
+        let ipv6_sockets = process.tcp6().unwrap_or_default();
+
+        for socket in ipv4_sockets.into_iter().chain(ipv6_sockets) {
+            // A socket that its process has closed has no inode, and would pass for root's.
+            if socket.inode == 0 {
+                continue;
+            }
+            if socket.state == TcpState::Listen {
+                table.listeners.push(Listener {
+                    address: canonical(socket.local_address),
+                    user: socket.uid,
+                });
             } else {
-                table
-                    .connected
-                    .insert((canonical(local_address), canonical(remote_address)), uid);
+                let connection = Connection::new(socket.local_address, socket.remote_address);
+                table.users_by_connection.insert(connection, socket.uid);
             }
         }
         Ok(table)
     }
 
-    /// Connections that arrive together share one reading, which takes as long as the machine has sockets.
+    /// Gives a table that was read after `moment`.
+    ///
+    /// Reading is slow on a machine with many sockets, so connections that arrive together share one reading.
     fn read_after(moment: Instant) -> io::Result<Arc<Self>> {
-        static NEWEST: Mutex<Option<Arc<Table>>> = Mutex::new(None);
+        static NEWEST: Mutex<Option<Arc<SocketTable>>> = Mutex::new(None);
         let mut newest = NEWEST.lock().unwrap_or_else(PoisonError::into_inner);
-        match &*newest {
-            Some(table) if table.read_at > moment => Ok(table.clone()),
-            _ => Ok(newest.insert(Self::read()?.into()).clone()),
+        if let Some(table) = &*newest
+            && table.read_at > moment
+        {
+            return Ok(table.clone());
         }
+        let table = Arc::new(Self::read()?);
+        *newest = Some(table.clone());
+        Ok(table)
+    }
+
+    fn user_listening_at(&self, server: SocketAddr) -> Option<u32> {
+        let server = canonical(server);
+        let on_that_address = self
+            .listeners
+            .iter()
+            .find(|listener| listener.address == server);
+        let on_all_addresses = self.listeners.iter().find(|listener| {
+            listener.address.port() == server.port() && listener.address.ip().is_unspecified()
+        });
+        // The kernel, too, prefers a socket with the very address.
+        Some(on_that_address.or(on_all_addresses)?.user)
     }
 }
 
-fn look_up<T>(mut not_before: Instant, find: impl Fn(&Table) -> Option<T>) -> io::Result<T> {
-    for _ in 0..READINGS {
-        let table = Table::read_after(not_before)?;
-        if let Some(found) = find(&table) {
-            return Ok(found);
+fn find_user(
+    mut not_before: Instant,
+    find: impl Fn(&SocketTable) -> Option<u32>,
+) -> io::Result<u32> {
+    for _ in 0..MAX_READINGS {
+        let table = SocketTable::read_after(not_before)?;
+        if let Some(user) = find(&table) {
+            return Ok(user);
         }
         not_before = table.read_at;
     }
@@ -91,57 +129,56 @@ fn look_up<T>(mut not_before: Instant, find: impl Fn(&Table) -> Option<T>) -> io
     ))
 }
 
-/// Blocks.
+/// Finds the user who has connected from `client` to `server`. This call blocks.
 pub fn user_of_client(
     client: SocketAddr,
     server: SocketAddr,
     accepted_at: Instant,
 ) -> io::Result<u32> {
-    look_up(accepted_at, |table| {
-        table
-            .connected
-            .get(&(canonical(client), canonical(server)))
-            .copied()
+    let connection = Connection::new(client, server);
+    find_user(accepted_at, |table| {
+        table.users_by_connection.get(&connection).copied()
     })
 }
 
-/// Blocks.
+/// Finds the user who listens at `server`. This call blocks.
 fn user_of_listener(server: SocketAddr, connected_at: Instant) -> io::Result<u32> {
-    let server = canonical(server);
-    look_up(connected_at, |table| {
-        let on_port = table
-            .listening
-            .iter()
-            .filter(|(address, _)| address.port() == server.port());
-        let matching =
-            on_port.filter(|(address, _)| *address == server || address.ip().is_unspecified());
-        // The kernel prefers a socket with the very address to one that listens on all.
-        matching
-            .min_by_key(|(address, _)| address.ip().is_unspecified())
-            .map(|&(_, user)| user)
-    })
+    find_user(connected_at, |table| table.user_listening_at(server))
 }
 
-/// Connects only to a coordinator of one's own or of root, since any user may listen on a free port, and would then be
-/// sent one's kernels or could give one's agent work. Root may call any user's, but stays with the first that it meets.
-pub(crate) async fn connect_to_own(
-    uri: Uri,
-    first_user: Arc<OnceLock<u32>>,
-) -> io::Result<TokioIo<TcpStream>> {
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    let stream = TcpStream::connect((host, uri.port_u16().unwrap_or(80))).await?;
-    stream.set_nodelay(true)?;
-    let server = stream.peer_addr()?;
-    let connected_at = Instant::now();
-    let user =
-        tokio::task::spawn_blocking(move || user_of_listener(server, connected_at)).await??;
-    let is_root = rustix::process::geteuid().is_root();
-    if is_own_user_or_root(user) || (is_root && *first_user.get_or_init(|| user) == user) {
-        return Ok(TokioIo::new(stream));
+/// Connects only to a coordinator that this process's own user runs, or root.
+///
+/// Any user may listen on a free port, and would then be sent one's kernels, or could give one's
+/// agent work. Root may call any user's coordinator, but stays with the first user that it meets.
+#[derive(Clone, Default)]
+pub(crate) struct OwnUserConnector {
+    first_other_user: Arc<OnceLock<u32>>,
+}
+
+impl OwnUserConnector {
+    pub async fn connect(self, uri: Uri) -> io::Result<TokioIo<TcpStream>> {
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let stream = TcpStream::connect((host, uri.port_u16().unwrap_or(80))).await?;
+        stream.set_nodelay(true)?;
+
+        let server = stream.peer_addr()?;
+        let connected_at = Instant::now();
+        let user =
+            tokio::task::spawn_blocking(move || user_of_listener(server, connected_at)).await??;
+        if !self.trusts(user) {
+            return Err(io::Error::other(format!(
+                "another user of this machine (uid {user}) listens there, and calling another user's coordinator takes a token"
+            )));
+        }
+        Ok(TokioIo::new(stream))
     }
-    Err(io::Error::other(format!(
-        "another user of this machine (uid {user}) listens there, and calling another user's coordinator takes a token"
-    )))
+
+    fn trusts(&self, user: u32) -> bool {
+        if is_own_user_or_root(user) {
+            return true;
+        }
+        rustix::process::geteuid().is_root() && *self.first_other_user.get_or_init(|| user) == user
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The back end for real GPUs, and the binding to NVRTC. All of Warpfleet's unsafe code is in `driver` and `nvrtc`.
+//! The back end for real GPUs. All of its unsafe code is in `driver`.
 //!
 //! A kernel's fault poisons its process, so a `Session` belongs in a process that can be replaced.
 
@@ -14,8 +14,6 @@ mod kernel;
 mod measure;
 mod modules;
 mod monitor;
-#[allow(unsafe_code)]
-pub mod nvrtc;
 mod prepared;
 mod sampler;
 mod session;

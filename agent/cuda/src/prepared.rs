@@ -97,7 +97,7 @@ pub fn in_stage(stage: &str, reason: Reason) -> Reason {
     if reason.code.is_skip() {
         reason
     } else {
-        Reason::new(reason.code, format!("in {stage}: {reason}"))
+        Reason::new(reason.code.clone(), format!("in {stage}: {reason}"))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Runs one launch after another on one GPU, and keeps the context, modules and buffers between them.
 
-use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -113,7 +112,7 @@ impl Session {
         Measurement {
             time_ns: measured.estimate.time_ns,
             checked: launch.check.is_some(),
-            resources,
+            resources: resources.into(),
             environment: self.environment(&measured),
             sampling: Some(Sampling {
                 interval_ns: measured.estimate.interval_ns,
@@ -125,7 +124,7 @@ impl Session {
         }
     }
 
-    fn environment(&self, measured: &Measured) -> BTreeMap<String, String> {
+    fn environment(&self, measured: &Measured) -> warpfleet_model::Environment {
         let reading = &measured.reading;
         let mut environment = Environment::new(&self.gpu, &self.monitor);
         environment.set_if_known("uuid", self.gpu.target.uuid.as_ref());
@@ -138,7 +137,8 @@ impl Session {
         }
         environment.set_if_known("other_processes", reading.other_processes);
         environment.set("attempts", measured.attempts);
-        environment.facts
+        let facts = environment.facts.into_iter();
+        facts.map(|(name, fact)| (name, fact.into())).collect()
     }
 }
 

@@ -1,122 +1,146 @@
-//! One GPU's cells, one at a time, in a worker process that is replaced whenever a kernel poisons it.
+//! Runs one GPU's cells, one at a time, in a worker process that is replaced whenever a kernel poisons it.
+//!
+//! `worker` is the agent's handle on that process, and `serve` is what runs inside it.
 
 mod serve;
 mod worker;
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use serve::serve_as_worker;
 use tokio::sync::mpsc::UnboundedReceiver;
-use warpfleet_model::{Outcome, Reason, ReasonCode, Target};
-use warpfleet_proto::v1;
-pub(crate) use worker::Worker;
+use warpfleet_model::{LeaseOutcome, Outcome, ProgramOutput, Reason, ReasonCode, Target};
 
+pub use self::serve::serve_as_worker;
+pub use self::worker::WORKER_COMMAND;
+pub(crate) use self::worker::Worker;
 use crate::lane::Job;
-use crate::program::{Programs, Stopped};
-use crate::turn::wait_for_turn;
+use crate::lease::HeldLease;
+use crate::program::{self, ProgramError, Programs, unless_cancelled};
+use crate::turn::{Resource, Turn, wait_for_turn};
 
-/// The subcommand under which the program must call `serve_as_worker`.
-pub const WORKER_COMMAND: &str = "gpu-worker";
-/// A context takes up memory and shows to others as a user of the GPU, so an idle one goes.
-const IDLE: Duration = Duration::from_secs(20);
+/// A CUDA context takes up memory, and shows to others as a user of the GPU. So an idle worker is ended.
+const MAX_WORKER_IDLE: Duration = Duration::from_secs(20);
 
+/// Runs until `jobs` ends. `worker` is one that has been started already, if there is one.
 pub(crate) async fn run_all(
     mut jobs: UnboundedReceiver<Job>,
     target: Target,
-    mut worker: Option<Worker>,
+    worker: Option<Worker>,
     programs: Option<Arc<Programs>>,
 ) {
-    let uuid = target.uuid.clone().unwrap_or_default();
+    let mut runner = GpuRunner {
+        uuid: target.uuid.clone().unwrap_or_default(),
+        target,
+        idle_worker: worker,
+        programs,
+    };
     loop {
-        match tokio::time::timeout(IDLE, jobs.recv()).await {
-            Err(_) => worker = None,
+        match tokio::time::timeout(MAX_WORKER_IDLE, jobs.recv()).await {
+            Ok(Some(job)) => runner.run(job).await,
             Ok(None) => return,
-            Ok(Some(job)) if !job.ticket.is_worth_starting() => {}
-            Ok(Some(job)) if job.launch.program.is_some() => {
-                // Its context would take memory from the program.
-                if let Some(kept) = worker.take() {
-                    kept.end().await;
-                }
-                let ended = run_program(&job, &target, &uuid, programs.as_ref()).await;
-                Stopped::finish(job.ticket, ended);
-            }
-            Ok(Some(job)) => {
-                programs
-                    .iter()
-                    .for_each(|programs| programs.note_lease(&job.ticket));
-                if let Some(outcome) = run(&job, &uuid, &mut worker).await {
-                    job.ticket.finish(outcome);
-                }
-            }
+            Err(_timed_out) => runner.idle_worker = None,
         }
     }
 }
 
-async fn run_program(
-    job: &Job,
-    target: &Target,
-    uuid: &str,
-    programs: Option<&Arc<Programs>>,
-) -> Result<v1::Rows, Stopped> {
-    let programs = programs
-        .ok_or_else(|| Reason::new(ReasonCode::BadLaunch, "this agent does not allow programs"))?;
-    let build = programs.build(job, target).await?;
-    let reserved = job.ticket.revocation.token.run_until_cancelled(async {
-        let held = (
-            wait_for_turn(uuid).await.map_err(cannot_reserve)?,
-            job.ticket.quiet().read_owned().await,
-        );
-        Worker::report_on(uuid).await.map(|card| (held, card))
-    });
-    let (_held, card) = reserved.await.ok_or(Stopped::Unwanted)??;
-    programs.run(job, build, Some(card)).await
+struct GpuRunner {
+    target: Target,
+    uuid: String,
+    idle_worker: Option<Worker>,
+    programs: Option<Arc<Programs>>,
 }
 
-fn cannot_reserve(error: std::io::Error) -> Reason {
+impl GpuRunner {
+    async fn run(&mut self, job: Job) {
+        if !job.lease.is_worth_starting() {
+            return;
+        }
+        if job.launch.program.is_some() {
+            // The worker's context would take memory from the program.
+            if let Some(worker) = self.idle_worker.take() {
+                worker.end().await;
+            }
+            let result = self.run_program(&job).await;
+            program::finish(job.lease, result);
+            return;
+        }
+
+        if let Some(programs) = &self.programs {
+            programs.forget_failures_on_new_run(&job.lease);
+        }
+        if let Some(outcome) = self.run_kernel(&job).await {
+            job.lease.finish(LeaseOutcome::Single(outcome));
+        }
+    }
+
+    async fn run_program(&self, job: &Job) -> Result<ProgramOutput, ProgramError> {
+        let Some(programs) = &self.programs else {
+            let reason = Reason::new(ReasonCode::BadLaunch, "this agent does not allow programs");
+            return Err(reason.into());
+        };
+        let build = programs.start_and_build(job, &self.target).await?;
+
+        let _turn = unless_cancelled(&job.lease, self.wait_for_turn()).await??;
+        let _shared_cpus = unless_cancelled(&job.lease, job.lease.share_cpus()).await?;
+        let card = unless_cancelled(&job.lease, Worker::inspect_card(&self.uuid)).await??;
+        programs.run(job, build, Some(card)).await
+    }
+
+    async fn wait_for_turn(&self) -> Result<Turn, Reason> {
+        wait_for_turn(Resource::Gpu { uuid: &self.uuid })
+            .await
+            .map_err(cannot_reserve)
+    }
+
+    /// Returns `None` if the lease is revoked, or if the agent drains before the cell starts.
+    async fn run_kernel(&mut self, job: &Job) -> Option<Outcome> {
+        let lease = &job.lease;
+        let _turn = match lease.unless_revoked(self.wait_for_turn()).await? {
+            Ok(turn) => turn,
+            Err(reason) => return Some(Err(reason)),
+        };
+        let _shared_cpus = lease.unless_revoked(lease.share_cpus()).await?;
+        if !lease.start().await {
+            return None;
+        }
+
+        let mut worker = match self.take_worker(lease).await? {
+            Ok(worker) => worker,
+            Err(problem) => return Some(Err(Reason::new(ReasonCode::DriverError, problem))),
+        };
+        let answer = lease
+            .unless_revoked(worker.run(&self.uuid, &job.launch, &job.blobs))
+            .await;
+        if answer
+            .as_ref()
+            .is_some_and(|answer| answer.is_worker_usable)
+        {
+            self.idle_worker = Some(worker);
+        } else {
+            // The worker's kernel may still be running, so the turn lasts until the process is gone.
+            worker.end().await;
+        }
+        Some(answer?.outcome)
+    }
+
+    /// Takes the idle worker if it suits the lease, or else starts one. Returns `None` if the lease is revoked.
+    async fn take_worker(&mut self, lease: &HeldLease) -> Option<Result<Worker, String>> {
+        if let Some(worker) = self.idle_worker.take() {
+            if worker.is_used() && lease.needs_fresh_process {
+                worker.end().await;
+            } else if worker.is_alive() {
+                return Some(Ok(worker));
+            }
+        }
+        lease.unless_revoked(Worker::start()).await
+    }
+}
+
+fn cannot_reserve(error: io::Error) -> Reason {
     Reason::new(
         ReasonCode::DriverError,
         format!("cannot reserve the GPU: {error}"),
     )
-}
-
-/// `None` if the lease was revoked, or the agent drains.
-async fn run(job: &Job, uuid: &str, kept: &mut Option<Worker>) -> Option<Outcome> {
-    let revoked = &job.ticket.revocation.token;
-    let failed = |text: String| Some(Err(Reason::new(ReasonCode::DriverError, text)));
-    let _turn = match revoked.run_until_cancelled(wait_for_turn(uuid)).await? {
-        Ok(turn) => turn,
-        Err(error) => return Some(Err(cannot_reserve(error))),
-    };
-    let _quiet = revoked
-        .run_until_cancelled(job.ticket.quiet().read_owned())
-        .await?;
-    if !job.ticket.start().await {
-        return None;
-    }
-    if let Some(used) = kept.take_if(|worker| worker.is_used() && job.ticket.needs_fresh_process())
-    {
-        used.end().await;
-    }
-    let mut worker = match kept.take().filter(|worker| worker.is_alive()) {
-        Some(worker) => worker,
-        None => match revoked.run_until_cancelled(Worker::start()).await? {
-            Ok((worker, _)) => worker,
-            Err(problem) => return failed(problem),
-        },
-    };
-    match revoked
-        .run_until_cancelled(worker.run(uuid, &job.launch, &job.blobs))
-        .await
-    {
-        Some((outcome, true)) => {
-            *kept = Some(worker);
-            Some(outcome)
-        }
-        // Its kernel may still be running, so the turn lasts until the process is gone.
-        ended => {
-            worker.end().await;
-            ended.map(|(outcome, _)| outcome)
-        }
-    }
 }

@@ -1,9 +1,11 @@
-//! The agent's handle on a worker process. They talk over a socket in place of its standard input, since kernels print
-//! to the other two streams. Each message has its length before it, in eight bytes.
+//! The agent's handle on a worker process.
+//!
+//! The two talk over a socket that is the worker's standard input, since kernels print to the other
+//! two streams. Each message has its length before it, in eight little-endian bytes.
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, ErrorKind, Read, Seek};
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::time::Duration;
@@ -12,143 +14,163 @@ use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
+use tokio::time::timeout;
+use warpfleet_cuda::Card;
 use warpfleet_model::{BlobId, Blobs, Launch, Outcome, Reason, ReasonCode, Target};
-use warpfleet_proto::{MAX_MESSAGE_BYTES, v1};
+use warpfleet_proto::{MAX_MESSAGE_BYTES, convert_all, v1};
 
-use super::WORKER_COMMAND;
+/// The subcommand under which the program must call `serve_as_worker`.
+pub const WORKER_COMMAND: &str = "gpu-worker";
 
-/// For a driver that hangs, or compiles for very long. The worker watches the kernels' time limit itself.
-const DRIVER_PATIENCE: Duration = Duration::from_secs(300);
-/// A cell's setup, reference, first run and three attempts at a few samples.
-const MOST_LONG_RUNS: u32 = 20;
-const SHOWN_LOG_BYTES: u64 = 1000;
+/// This guards against a driver that hangs, or compiles for very long. The worker itself watches
+/// the kernels' time limit.
+const DRIVER_TIMEOUT: Duration = Duration::from_secs(300);
+/// A cell runs its kernels for up to its time limit no more often than this: for its setup, its
+/// reference, its first run, and three attempts at a few samples.
+const MAX_LONG_RUNS: u32 = 20;
+const MAX_QUOTED_LOG_BYTES: u64 = 1000;
+const MAX_QUOTED_LOG_LINES: usize = 2;
 
 pub struct Worker {
     child: Child,
     socket: UnixStream,
+    /// The worker's standard error since its latest launch began.
     log: File,
-    /// Those of the last task.
+    /// The blobs that the worker has from its latest launch.
     blobs: BTreeSet<BlobId>,
+    /// The GPUs that the worker found when it started.
+    pub gpus: Vec<Target>,
+}
+
+pub struct Answer {
+    pub outcome: Outcome,
+    /// The worker is fit for another launch.
+    pub is_worker_usable: bool,
+}
+
+impl Answer {
+    fn fatal(reason: Reason) -> Self {
+        Self {
+            outcome: Err(reason),
+            is_worker_usable: false,
+        }
+    }
 }
 
 impl Worker {
+    /// Fails with the reason if there is no GPU.
+    pub async fn start() -> Result<Self, String> {
+        let mut worker =
+            Self::spawn().map_err(|error| format!("cannot start the GPU worker: {error}"))?;
+        let greeting: v1::WorkerGreeting = match timeout(DRIVER_TIMEOUT, worker.receive()).await {
+            Ok(Ok(greeting)) => greeting,
+            Ok(Err(_)) => return Err(worker.reap_crashed().await.text),
+            Err(_timed_out) => return Err("the driver hangs while it starts".into()),
+        };
+        worker.gpus = convert_all(greeting.gpus).map_err(|malformed| malformed.to_string())?;
+        if worker.gpus.is_empty() {
+            return Err(greeting.problem);
+        }
+        Ok(worker)
+    }
+
+    /// Reads the card's state in a worker of its own, which has gone by the time that this returns.
+    pub async fn inspect_card(uuid: &str) -> Result<Card, Reason> {
+        let mut worker = Self::start()
+            .await
+            .map_err(|problem| Reason::new(ReasonCode::DriverError, problem))?;
+        let task = v1::WorkerTask {
+            gpu_uuid: uuid.into(),
+            ..v1::WorkerTask::default()
+        };
+        let answer = timeout(DRIVER_TIMEOUT, worker.exchange(task)).await;
+        worker.end().await;
+
+        if let Ok(Ok(answer)) = answer
+            && let Some(report) = answer.card
+        {
+            return Ok(Card {
+                environment: report.environment,
+                visible_name: report.visible_name,
+                minor_number: report.minor_number,
+            });
+        }
+        let text = format!("the driver no longer sees the GPU {uuid}");
+        Err(Reason::new(ReasonCode::DriverError, text))
+    }
+
+    /// Whether the worker has been sent a launch.
     pub fn is_used(&self) -> bool {
         !self.blobs.is_empty()
     }
 
-    /// Fails with the reason if there is no GPU.
-    pub async fn start() -> Result<(Self, Vec<Target>), String> {
-        let mut worker =
-            Self::spawn().map_err(|error| format!("cannot start the GPU worker: {error}"))?;
-        let greeting: v1::WorkerGreeting =
-            match tokio::time::timeout(DRIVER_PATIENCE, worker.receive()).await {
-                Ok(Ok(greeting)) => greeting,
-                Ok(Err(_)) => return Err(worker.crash().await.text),
-                Err(_) => return Err("the driver hangs while it starts".into()),
-            };
-        let gpus: Result<Vec<_>, _> = greeting.gpus.into_iter().map(Target::try_from).collect();
-        match gpus.map_err(|malformed| malformed.to_string())? {
-            gpus if gpus.is_empty() => Err(greeting.problem),
-            gpus => Ok((worker, gpus)),
+    /// An idle worker sends nothing, so a socket that can be read has been closed.
+    pub fn is_alive(&self) -> bool {
+        self.socket
+            .try_read(&mut [0])
+            .is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    }
+
+    pub async fn run(&mut self, uuid: &str, launch: &Launch, blobs: &Blobs) -> Answer {
+        let longest_run = launch.timing.limit + launch.timing.budget;
+        let time_allowed = DRIVER_TIMEOUT + longest_run * MAX_LONG_RUNS;
+        let answer = match timeout(time_allowed, self.request_launch(uuid, launch, blobs)).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(_)) => return Answer::fatal(self.reap_crashed().await),
+            Err(_timed_out) => {
+                let text = format!("the driver hung for {time_allowed:?}");
+                return Answer::fatal(Reason::new(ReasonCode::TimeLimit, text));
+            }
+        };
+
+        let outcome = match outcome_from(answer.outcome) {
+            // A failed assertion's own words are on the worker's standard error.
+            Err(reason) if reason.code == ReasonCode::KernelTrap => Err(self.quote_log_in(reason)),
+            outcome => outcome,
+        };
+        Answer {
+            outcome,
+            is_worker_usable: !answer.poisoned,
         }
     }
 
-    /// From a process of its own, which has gone by the time that this returns.
-    pub async fn report_on(uuid: &str) -> Result<v1::CardReport, Reason> {
-        let failed = |text: String| Reason::new(ReasonCode::DriverError, text);
-        let (mut worker, _) = Self::start().await.map_err(failed)?;
-        let task = v1::WorkerTask {
-            gpu_uuid: uuid.into(),
-            ..Default::default()
-        };
-        let answer = tokio::time::timeout(DRIVER_PATIENCE, worker.exchange(task)).await;
-        worker.end().await;
-        answer
-            .ok()
-            .and_then(|answer| answer.ok()?.card)
-            .ok_or_else(|| failed(format!("the driver no longer sees the GPU {uuid}")))
+    /// Kills the process, and waits until it has gone.
+    pub async fn end(mut self) {
+        _ = timeout(DRIVER_TIMEOUT, self.child.kill()).await;
     }
 
     fn spawn() -> io::Result<Self> {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
+        let (agent_end, worker_end) = std::os::unix::net::UnixStream::pair()?;
+        agent_end.set_nonblocking(true)?;
         let log = tempfile::tempfile()?;
-        // The link in /proc leads to this very binary even after an upgrade has replaced the file.
+        // The link in /proc leads to this very binary, even after an upgrade has replaced its file.
         let program = if cfg!(target_os = "linux") {
             "/proc/self/exe".into()
         } else {
             std::env::current_exe()?
         };
-        let mut command = Command::new(program);
-        command
+
+        let child = Command::new(program)
             .arg0("warpfleet")
             .arg(WORKER_COMMAND)
             .env_remove("WARPFLEET_TOKEN")
-            .stdin(OwnedFd::from(theirs))
+            .stdin(OwnedFd::from(worker_end))
             .stdout(Stdio::null())
-            .stderr(log.try_clone()?);
-        // In a group of its own, Ctrl-C reaches the agent alone, which decides what becomes of the cell.
-        let child = command.process_group(0).kill_on_drop(true).spawn()?;
+            .stderr(log.try_clone()?)
+            // With the worker in a group of its own, Ctrl-C reaches only the agent, which decides what becomes of the cell.
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()?;
         Ok(Self {
             child,
-            socket: UnixStream::from_std(ours)?,
+            socket: UnixStream::from_std(agent_end)?,
             log,
             blobs: BTreeSet::new(),
+            gpus: Vec::new(),
         })
     }
 
-    /// An idle worker says nothing, so anything to read is its end.
-    pub fn is_alive(&self) -> bool {
-        self.socket
-            .try_read(&mut [0])
-            .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
-    }
-
-    async fn receive<M: Message + Default>(&mut self) -> io::Result<M> {
-        let (length, mut bytes) = (self.socket.read_u64_le().await?, Vec::new());
-        (&mut self.socket)
-            .take(length.min(MAX_MESSAGE_BYTES as u64))
-            .read_to_end(&mut bytes)
-            .await?;
-        if bytes.len() as u64 == length {
-            Ok(M::decode(&bytes[..])?)
-        } else {
-            Err(io::ErrorKind::UnexpectedEof.into())
-        }
-    }
-
-    /// Also gives whether the worker is fit for another launch.
-    pub async fn run(&mut self, uuid: &str, launch: &Launch, blobs: &Blobs) -> (Outcome, bool) {
-        let patience =
-            DRIVER_PATIENCE + (launch.timing.limit + launch.timing.budget) * MOST_LONG_RUNS;
-        let answer = match tokio::time::timeout(patience, self.ask(uuid, launch, blobs)).await {
-            Ok(Ok(answer)) => answer,
-            Ok(Err(_)) => return (Err(self.crash().await), false),
-            Err(_) => {
-                return (
-                    Err(Reason::new(
-                        ReasonCode::TimeLimit,
-                        format!("the driver hung for {patience:?}"),
-                    )),
-                    false,
-                );
-            }
-        };
-        let outcome = Outcome::from(answer.outcome.unwrap_or_default());
-        // A failed assertion's own words are on the worker's standard error.
-        (
-            outcome.map_err(|reason| {
-                if reason.code == ReasonCode::KernelTrap {
-                    self.with_log(reason)
-                } else {
-                    reason
-                }
-            }),
-            !answer.poisoned,
-        )
-    }
-
-    async fn ask(
+    async fn request_launch(
         &mut self,
         uuid: &str,
         launch: &Launch,
@@ -156,60 +178,89 @@ impl Worker {
     ) -> io::Result<v1::WorkerAnswer> {
         self.log.set_len(0)?;
         self.log.rewind()?;
+
         let needed = launch.blobs();
-        let new_blobs = needed
-            .difference(&self.blobs)
-            .filter_map(|&id| blobs.get(id).ok())
-            .map(|bytes| bytes.to_vec())
-            .collect();
+        let mut new_blobs = Vec::new();
+        for &id in needed.difference(&self.blobs) {
+            if let Ok(bytes) = blobs.get(id) {
+                new_blobs.push(bytes.to_vec());
+            }
+        }
+        self.blobs = needed;
         let task = v1::WorkerTask {
             gpu_uuid: uuid.into(),
             launch: Some(launch.into()),
             new_blobs,
         };
-        self.blobs = needed;
         self.exchange(task).await
     }
 
     async fn exchange(&mut self, task: v1::WorkerTask) -> io::Result<v1::WorkerAnswer> {
-        let task = task.encode_to_vec();
-        self.socket.write_u64_le(task.len() as u64).await?;
-        self.socket.write_all(&task).await?;
+        let bytes = task.encode_to_vec();
+        self.socket.write_u64_le(bytes.len() as u64).await?;
+        self.socket.write_all(&bytes).await?;
         self.receive().await
     }
 
-    async fn crash(&mut self) -> Reason {
-        _ = self.child.start_kill();
-        let status = self
-            .child
-            .wait()
-            .await
-            .map_or_else(|error| error.to_string(), |status| status.to_string());
-        self.with_log(Reason::new(
-            ReasonCode::WorkerCrashed,
-            format!("the GPU worker died ({status})"),
-        ))
+    async fn receive<M: Message + Default>(&mut self) -> io::Result<M> {
+        let length = self.socket.read_u64_le().await?;
+        let mut bytes = Vec::new();
+        let mut message_reader = (&mut self.socket).take(length.min(MAX_MESSAGE_BYTES as u64));
+        message_reader.read_to_end(&mut bytes).await?;
+        if bytes.len() as u64 != length {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        Ok(M::decode(bytes.as_slice())?)
     }
 
-    fn with_log(&mut self, reason: Reason) -> Reason {
+    /// Makes sure that a worker whose socket has failed is dead, and says how it died.
+    async fn reap_crashed(&mut self) -> Reason {
+        _ = self.child.start_kill();
+        let status = match self.child.wait().await {
+            Ok(status) => status.to_string(),
+            Err(error) => error.to_string(),
+        };
+        let text = format!("the GPU worker died ({status})");
+        self.quote_log_in(Reason::new(ReasonCode::WorkerCrashed, text))
+    }
+
+    /// Appends the first lines of the worker's standard error to the reason's text.
+    fn quote_log_in(&mut self, mut reason: Reason) -> Reason {
         let mut bytes = Vec::new();
-        _ = self
-            .log
-            .rewind()
-            .and_then(|()| (&self.log).take(SHOWN_LOG_BYTES).read_to_end(&mut bytes));
-        match String::from_utf8_lossy(&bytes)
+        if self.log.rewind().is_ok() {
+            _ = (&self.log)
+                .take(MAX_QUOTED_LOG_BYTES)
+                .read_to_end(&mut bytes);
+        }
+        let log = String::from_utf8_lossy(&bytes);
+        let lines: Vec<_> = log
             .lines()
             .filter(|line| !line.trim().is_empty())
-            .take(2)
-            .collect::<Vec<_>>()
-            .join(" ")
-        {
-            log if log.is_empty() => reason,
-            log => Reason::new(reason.code, format!("{reason}: {log}")),
+            .take(MAX_QUOTED_LOG_LINES)
+            .collect();
+        if !lines.is_empty() {
+            reason.text += &format!(": {}", lines.join(" "));
         }
+        reason
     }
+}
 
-    pub async fn end(mut self) {
-        _ = tokio::time::timeout(DRIVER_PATIENCE, self.child.kill()).await;
+fn outcome_from(message: Option<v1::Outcome>) -> Outcome {
+    match Outcome::try_from(message.unwrap_or_default()) {
+        Ok(outcome) => outcome,
+        Err(malformed) => Err(Reason::new(
+            ReasonCode::BadResult,
+            format!("the GPU worker's answer is malformed: {malformed}"),
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_without_an_outcome_is_a_bad_result() {
+        assert_eq!(outcome_from(None).unwrap_err().code, ReasonCode::BadResult);
     }
 }

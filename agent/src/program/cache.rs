@@ -1,7 +1,9 @@
-//! Builds and scratch folders on disk. Each is locked while it is in use, so processes can share them, and what one
-//! leaves behind when it dies is swept up.
+//! Keeps builds and scratch folders on disk.
+//!
+//! Each is locked while it is in use. So several processes can share the cache, and what one leaves
+//! behind when it dies can be swept up.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, DirEntry, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,222 +14,303 @@ use warpfleet_model::BlobId;
 
 use super::usage;
 
-const SCRATCH: &str = "scratch-";
-const BUILD: &str = "build-";
-/// A build's holds its size in bytes, and was modified when the build was last used.
-const LOCK: &str = "lock";
-/// Of a scratch folder. A build keeps the first.
-pub const PARTS: [&str; 3] = ["tree", "tmp", "shm"];
+const SCRATCH_PREFIX: &str = "scratch-";
+const BUILD_PREFIX: &str = "build-";
+/// Each entry has a file of this name. That of a build holds the build's size in bytes, and its
+/// mtime is when the build was last used.
+const LOCK_FILE: &str = "lock";
 
 pub struct Cache {
     folder: PathBuf,
-    pub most_bytes: u64,
+    pub max_bytes: u64,
 }
 
+/// A build or a scratch folder. It is locked against removal for as long as this lives.
 pub struct Entry {
     pub folder: PathBuf,
     lock: File,
-    /// Dropped after the lock, because NFS cannot remove a folder while a file in it is open.
-    removal: Removal,
+    /// This is dropped after the lock, because NFS cannot remove a folder while a file in it is open.
+    removal: RemoveOnDrop,
 }
 
 impl Entry {
-    /// The working folder.
+    /// The sandbox's working folder. It is the only one of the three folders that a build keeps.
     pub fn tree(&self) -> PathBuf {
-        self.folder.join(PARTS[0])
+        self.folder.join("tree")
+    }
+
+    /// The sandbox's /tmp.
+    pub fn tmp(&self) -> PathBuf {
+        self.folder.join("tmp")
+    }
+
+    /// The sandbox's /dev/shm.
+    pub fn shm(&self) -> PathBuf {
+        self.folder.join("shm")
+    }
+
+    /// Takes the standard output of a program that prints its results.
+    pub fn results_file(&self) -> PathBuf {
+        self.folder.join("results")
+    }
+
+    /// Takes everything else that is printed in the sandbox.
+    pub fn log_file(&self) -> PathBuf {
+        self.folder.join("log")
     }
 }
 
-/// Removes a scratch folder when it is dropped.
-struct Removal(Option<PathBuf>);
+struct RemoveOnDrop {
+    /// It is `None` for a build, which stays.
+    folder: Option<PathBuf>,
+}
 
-impl Drop for Removal {
+impl Drop for RemoveOnDrop {
     fn drop(&mut self) {
-        self.0.iter().for_each(|folder| remove(folder));
+        if let Some(folder) = &self.folder {
+            remove(folder);
+        }
     }
 }
 
-/// NFS grants a shared lock only on a file that is open for reading, and an exclusive one only on one open for writing.
-fn lock_options() -> fs::OpenOptions {
-    let mut options = File::options();
-    options.read(true).write(true);
-    options
+/// A lock on the whole cache. It is held between making or finding an entry and locking it, and during a sweep.
+struct Gate {
+    _lock: File,
 }
 
-/// Also what a program has taken the permissions off.
-fn remove(folder: &Path) {
-    if fs::remove_dir_all(folder).is_err_and(|error| error.kind() != ErrorKind::NotFound) {
-        _ = Command::new("chmod")
-            .args(["-Rf", "u+rwx", "--"])
-            .arg(folder)
-            .status();
-        _ = fs::remove_dir_all(folder).inspect_err(
-            |error| tracing::warn!(folder = %folder.display(), %error, "cannot remove it"),
-        );
-    }
+/// A build that no process is using. These sort by the time of their last use.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct IdleBuild {
+    last_used_at: SystemTime,
+    bytes: u64,
+    folder: PathBuf,
+}
+
+#[derive(Default)]
+struct Builds {
+    idle: Vec<IdleBuild>,
+    /// The size of all builds, including those in use.
+    total_bytes: u64,
 }
 
 impl Cache {
-    pub fn open(folder: &Path, most_bytes: u64) -> io::Result<Self> {
+    pub fn open(folder: &Path, max_bytes: u64) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         let cache = Self {
             folder: folder.canonicalize()?,
-            most_bytes,
+            max_bytes,
         };
-        cache.sweep(&cache.gate()?).map(|()| cache)
+        cache.sweep(&cache.lock_gate()?)?;
+        Ok(cache)
     }
 
-    /// Held between making or finding a folder and locking it, and during a sweep.
-    fn gate(&self) -> io::Result<File> {
-        fs::create_dir_all(&self.folder)?;
-        // It holds users' sources.
-        fs::set_permissions(&self.folder, Permissions::from_mode(0o700))?;
-        let gate = File::create(self.folder.join("gate"))?;
-        gate.lock().map(|()| gate)
-    }
-
-    pub fn scratch(&self) -> io::Result<Entry> {
-        let _gate = self.gate()?;
+    pub fn create_scratch(&self) -> io::Result<Entry> {
+        let _gate = self.lock_gate()?;
         let folder = self
             .folder
-            .join(format!("{SCRATCH}{}", uuid::Uuid::new_v4()));
-        PARTS
-            .into_iter()
-            .try_for_each(|part| fs::create_dir_all(folder.join(part)))?;
-        let lock = lock_options().create_new(true).open(folder.join(LOCK))?;
+            .join(format!("{SCRATCH_PREFIX}{}", uuid::Uuid::new_v4()));
+        fs::create_dir_all(&folder)?;
         let entry = Entry {
-            lock,
-            removal: Removal(Some(folder.clone())),
+            lock: lock_options()
+                .create_new(true)
+                .open(folder.join(LOCK_FILE))?,
+            removal: RemoveOnDrop {
+                folder: Some(folder.clone()),
+            },
             folder,
         };
-        entry.lock.lock_shared().map(|()| entry)
+        entry.lock.lock_shared()?;
+
+        for subfolder in [entry.tree(), entry.tmp(), entry.shm()] {
+            fs::create_dir_all(subfolder)?;
+        }
+        Ok(entry)
     }
 
     pub fn find(&self, key: BlobId) -> io::Result<Option<Entry>> {
-        let (_gate, folder) = (self.gate()?, self.folder.join(format!("{BUILD}{key}")));
-        let lock = match lock_options().open(folder.join(LOCK)) {
+        let _gate = self.lock_gate()?;
+        let folder = self.build_folder(key);
+        let lock = match lock_options().open(folder.join(LOCK_FILE)) {
+            Ok(lock) => lock,
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            lock => lock?,
+            Err(error) => return Err(error),
         };
         lock.lock_shared()?;
         lock.set_modified(SystemTime::now())?;
         Ok(Some(Entry {
             folder,
             lock,
-            removal: Removal(None),
+            removal: RemoveOnDrop { folder: None },
         }))
     }
 
-    /// Makes a build of the scratch folder's tree, and room for it.
+    /// Turns a scratch folder into the build with this key, and makes room for it.
     pub fn keep(&self, mut entry: Entry, key: BlobId) -> io::Result<Entry> {
-        PARTS[1..]
-            .iter()
-            .for_each(|part| remove(&entry.folder.join(part)));
+        remove(&entry.tmp());
+        remove(&entry.shm());
         write!(entry.lock, "{}", usage::disk_bytes(&entry.folder)?)?;
         // Half a build must not outlast a power cut, and writing it out later would disturb a timing.
         rustix::fs::syncfs(&entry.lock)?;
-        let (gate, folder) = (self.gate()?, self.folder.join(format!("{BUILD}{key}")));
+
+        let gate = self.lock_gate()?;
+        let folder = self.build_folder(key);
         remove(&folder);
         fs::rename(&entry.folder, &folder)?;
         entry.folder = folder;
-        entry.removal.0 = None;
-        self.sweep(&gate).map(|()| entry)
+        entry.removal.folder = None;
+        self.sweep(&gate)?;
+        Ok(entry)
     }
 
-    /// Removes the scratch folders that nobody holds, and the builds that were used longest ago until the rest fit.
-    fn sweep(&self, _gate: &File) -> io::Result<()> {
-        let (mut idle, mut total_bytes) = (Vec::new(), 0);
-        for found in fs::read_dir(&self.folder)? {
-            let (folder, name) = found.map(|found| {
-                (
-                    found.path(),
-                    found.file_name().to_string_lossy().into_owned(),
-                )
-            })?;
-            let (lock, mut size) = (lock_options().open(folder.join(LOCK)), String::new());
-            let is_idle = lock.as_ref().map_or_else(
-                |error| error.kind() == ErrorKind::NotFound,
-                |lock| lock.try_lock().is_ok(),
-            );
-            match lock {
-                Ok(mut lock) if name.starts_with(BUILD) => {
-                    let bytes: u64 = lock
-                        .read_to_string(&mut size)
-                        .map(|_| size.parse().unwrap_or(self.most_bytes))?;
-                    total_bytes += bytes;
-                    idle.extend(is_idle.then_some((lock.metadata()?.modified()?, bytes, folder)));
-                }
-                lock if is_idle && [SCRATCH, BUILD].iter().any(|kind| name.starts_with(kind)) => {
-                    drop(lock);
+    fn build_folder(&self, key: BlobId) -> PathBuf {
+        self.folder.join(format!("{BUILD_PREFIX}{key}"))
+    }
+
+    fn lock_gate(&self) -> io::Result<Gate> {
+        fs::create_dir_all(&self.folder)?;
+        // The cache holds users' sources, so only its owner may enter it.
+        fs::set_permissions(&self.folder, Permissions::from_mode(0o700))?;
+        let file = File::create(self.folder.join("gate"))?;
+        file.lock()?;
+        Ok(Gate { _lock: file })
+    }
+
+    /// Removes the abandoned folders, and then the least recently used builds until the rest fit.
+    fn sweep(&self, _gate: &Gate) -> io::Result<()> {
+        let mut builds = Builds::default();
+        for dir_entry in fs::read_dir(&self.folder)? {
+            self.count_or_remove(&dir_entry?, &mut builds)?;
+        }
+
+        builds.idle.sort();
+        for build in builds.idle {
+            if builds.total_bytes <= self.max_bytes {
+                break;
+            }
+            // Without its lock file the folder is no build any more, however far its removal gets.
+            fs::remove_file(build.folder.join(LOCK_FILE))?;
+            remove(&build.folder);
+            builds.total_bytes -= build.bytes;
+        }
+        Ok(())
+    }
+
+    /// Adds a build to `builds`, or removes an abandoned folder. What is not the cache's own is left alone.
+    fn count_or_remove(&self, dir_entry: &DirEntry, builds: &mut Builds) -> io::Result<()> {
+        let name = dir_entry.file_name().to_string_lossy().into_owned();
+        let is_build = name.starts_with(BUILD_PREFIX);
+        if !is_build && !name.starts_with(SCRATCH_PREFIX) {
+            return Ok(());
+        }
+        let folder = dir_entry.path();
+        let mut lock = match lock_options().open(folder.join(LOCK_FILE)) {
+            Ok(lock) => lock,
+            Err(error) => {
+                if error.kind() == ErrorKind::NotFound {
                     remove(&folder);
                 }
-                _ => {}
+                return Ok(());
             }
-        }
-        idle.sort();
-        for (_, bytes, folder) in idle {
-            if total_bytes > self.most_bytes {
-                // Without its lock it is no build any more, however far the removal gets.
-                fs::remove_file(folder.join(LOCK))?;
-                remove(&folder);
-                total_bytes -= bytes;
+        };
+
+        let is_idle = lock.try_lock().is_ok();
+        if is_build {
+            let mut stated_size = String::new();
+            lock.read_to_string(&mut stated_size)?;
+            let bytes = stated_size.parse().unwrap_or(self.max_bytes);
+            builds.total_bytes += bytes;
+            if is_idle {
+                builds.idle.push(IdleBuild {
+                    last_used_at: lock.metadata()?.modified()?,
+                    bytes,
+                    folder,
+                });
             }
+        } else if is_idle {
+            // NFS cannot remove a folder while a file in it is open.
+            drop(lock);
+            remove(&folder);
         }
         Ok(())
     }
 }
 
+/// NFS grants a shared lock only on a file that is open for reading, and an exclusive lock only on
+/// one that is open for writing.
+fn lock_options() -> fs::OpenOptions {
+    let mut options = File::options();
+    options.read(true).write(true);
+    options
+}
+
+/// Removes a folder, even if a program has taken the permissions off parts of it.
+fn remove(folder: &Path) {
+    match fs::remove_dir_all(folder) {
+        Ok(()) => return,
+        Err(error) if error.kind() == ErrorKind::NotFound => return,
+        Err(_) => {}
+    }
+    _ = Command::new("chmod")
+        .args(["-Rf", "u+rwx", "--"])
+        .arg(folder)
+        .status();
+    if let Err(error) = fs::remove_dir_all(folder) {
+        tracing::warn!(folder = %folder.display(), %error, "cannot remove it");
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     const MEBIBYTE: u64 = 1 << 20;
+
+    fn key(name: &str) -> BlobId {
+        BlobId::of(name.as_bytes())
+    }
+
+    /// Adds a build of one mebibyte, which no file system can compress.
+    fn add_build(cache: &Cache, name: &str, last_used_at_s: u64) -> Entry {
+        let scratch = cache.create_scratch().unwrap();
+        let contents: Vec<_> = (0..MEBIBYTE).map(|_| fastrand::u8(..)).collect();
+        fs::write(scratch.tree().join("object"), contents).unwrap();
+
+        let entry = cache.keep(scratch, key(name)).unwrap();
+        let last_used_at = SystemTime::UNIX_EPOCH + Duration::from_secs(last_used_at_s);
+        entry.lock.set_modified(last_used_at).unwrap();
+        entry
+    }
 
     #[test]
     fn the_build_that_was_used_longest_ago_goes_unless_it_is_in_use() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::open(folder.path(), 7 * MEBIBYTE / 2).unwrap();
-        let key = |name: &str| BlobId::of(name.as_bytes());
-        let build = |name: &str, used_at_s: u64| {
-            let scratch = cache.scratch().unwrap();
-            fs::write(
-                scratch.tree().join("object"),
-                Vec::from_iter((0..MEBIBYTE).map(|_| fastrand::u8(..))),
-            )
-            .unwrap();
-            let entry = cache.keep(scratch, key(name)).unwrap();
-            entry
-                .lock
-                .set_modified(SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(used_at_s))
-                .unwrap();
-            entry
-        };
-        let _in_use = build("a", 1);
-        drop((build("b", 2), build("c", 3)));
+        let _in_use = add_build(&cache, "a", 1);
+        add_build(&cache, "b", 2);
+        add_build(&cache, "c", 3);
         cache.find(key("b")).unwrap();
-        build("d", 4);
-        assert_eq!(
-            ["a", "b", "c", "d"].map(|name| cache.find(key(name)).unwrap().is_some()),
-            [true, true, false, true]
-        );
+        add_build(&cache, "d", 4);
+
+        let mut kept = vec!["a", "b", "c", "d"];
+        kept.retain(|name| cache.find(key(name)).unwrap().is_some());
+        assert_eq!(kept, ["a", "b", "d"]);
     }
 
     #[test]
     fn a_dead_process_s_scratch_folder_is_swept_up_and_nothing_else_is() {
         let folder = tempfile::tempdir().unwrap();
-        let living = Cache::open(folder.path(), MEBIBYTE)
-            .unwrap()
-            .scratch()
-            .unwrap();
-        let [dead, foreign] = [SCRATCH, "notes"].map(|name| folder.path().join(name));
-        [&dead, &foreign]
-            .into_iter()
-            .try_for_each(fs::create_dir)
-            .unwrap();
+        let cache = Cache::open(folder.path(), MEBIBYTE).unwrap();
+        let in_use = cache.create_scratch().unwrap();
+        let abandoned = folder.path().join(SCRATCH_PREFIX);
+        let foreign = folder.path().join("notes");
+        fs::create_dir(&abandoned).unwrap();
+        fs::create_dir(&foreign).unwrap();
+
         Cache::open(folder.path(), MEBIBYTE).unwrap();
-        assert_eq!(
-            [&living.folder, &dead, &foreign].map(|folder| folder.exists()),
-            [true, false, true]
-        );
+        assert!(in_use.folder.exists());
+        assert!(!abandoned.exists());
+        assert!(foreign.exists());
     }
 }

@@ -1,44 +1,48 @@
-//! Users' programs: fetched and built once, then run in a sandbox for each cell.
+//! Runs users' programs. Each is fetched and built once, and then run in a sandbox for each of its cells.
 
 mod build;
 mod cache;
+mod error;
+mod limits;
 mod output;
 mod sandbox;
-mod stopped;
 mod supervisor;
 mod usage;
 mod working_folder;
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use cache::{Cache, Entry};
-use sandbox::{Access, Sandbox};
-pub(crate) use stopped::Stopped;
-use supervisor::Limits;
 use tokio::sync::OwnedRwLockWriteGuard;
-use warpfleet_model::{BlobId, Program, Reason, ReasonCode, Target};
-use warpfleet_proto::v1;
+use warpfleet_cuda::Card;
+use warpfleet_model::{BlobId, LeaseOutcome, Program, ProgramOutput, Reason, ReasonCode, Target};
 
-use crate::lane::{Job, Ticket};
-use crate::turn::{PROCESSORS, wait_for_turn};
+use self::build::BuildPlan;
+use self::cache::{Cache, Entry};
+pub(crate) use self::error::ProgramError;
+use self::limits::Limits;
+use self::sandbox::{Purpose, Sandbox};
+use self::supervisor::{Stdout, Supervisor};
+use crate::lane::Job;
+use crate::lease::HeldLease;
+use crate::link::Revocation;
+use crate::turn::{Resource, Turn, wait_for_turn};
 
-const TRIAL_LIMIT: Duration = Duration::from_secs(30);
+const SELF_TEST_TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct ProgramSettings {
-    /// For builds and scratch folders. Several processes may share it.
+    /// The folder for builds and scratch folders. Several processes may share it.
     pub cache: PathBuf,
-    /// What programs may read besides the system's own folders.
+    /// The paths that programs may read, besides the system's own folders.
     pub shared: Vec<PathBuf>,
-    /// Hidden even inside those.
+    /// These paths are hidden, even inside the folders that programs may read.
     pub secrets: Vec<PathBuf>,
-    /// Half of the machine's by default.
+    /// The default is half of the machine's memory.
     pub memory_bytes: Option<u64>,
-    /// Of all builds that are kept, and of what one build or command writes.
+    /// Limits all kept builds together, and also what one build or command may write.
     pub disk_bytes: u64,
     pub builds_have_network: bool,
 }
@@ -47,202 +51,248 @@ pub struct Programs {
     sandbox: Sandbox,
     cache: Cache,
     memory_bytes: u64,
-    /// By key. The other cells of a run must not each wait for the same failure.
-    failed_builds: Mutex<HashMap<BlobId, Stopped>>,
+    /// The builds that have failed, by key, so that a run's other cells need not each wait for the same failure.
+    failed_builds: Mutex<HashMap<BlobId, Reason>>,
 }
 
-/// It stays in the cache for as long as this lives.
-pub(crate) struct Build {
+/// A finished build. It stays in the cache for as long as this lives.
+pub(crate) struct BuiltProgram {
     entry: Entry,
     toolchain: Option<String>,
 }
 
-/// Holds off every other cell of this agent, and the builds and host programs of this machine's other agents.
-pub(crate) async fn take_processors(
-    ticket: &Ticket,
-) -> Result<(File, OwnedRwLockWriteGuard<()>), Stopped> {
-    let taken = async {
-        Ok((
-            wait_for_turn(PROCESSORS).await?,
-            ticket.quiet().write_owned().await,
-        ))
-    };
-    ticket
-        .revocation
-        .token
-        .run_until_cancelled(taken)
-        .await
-        .unwrap_or(Err(Stopped::Unwanted))
-}
-
-fn program_of(job: &Job) -> Result<Program, Reason> {
-    job.launch
-        .program
-        .as_deref()
-        .cloned()
-        .ok_or_else(|| Reason::new(ReasonCode::BadLaunch, "this is no program"))
-}
-
-/// A sandbox dies with the thread that started it, so that must not be one of the runtime's own.
-async fn on_a_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Stopped> + Send + 'static,
-) -> Result<T, Stopped> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(std::io::Error::other)?
-}
-
 impl Programs {
-    /// Fails with the reason unless a sandbox can be made here. Blocks for a moment.
+    /// Fails with the reason unless a sandbox can be made on this machine. Blocks for a moment.
     pub fn allow(settings: ProgramSettings) -> Result<Self, String> {
-        let ProgramSettings {
-            cache,
-            shared,
-            mut secrets,
-            memory_bytes,
-            disk_bytes,
-            builds_have_network,
-        } = settings;
-        let opened = Cache::open(&cache, disk_bytes)
-            .map_err(|error| format!("cannot use {}: {error}", cache.display()))?;
-        secrets.push(cache);
+        let cache = Cache::open(&settings.cache, settings.disk_bytes)
+            .map_err(|error| format!("cannot use {}: {error}", settings.cache.display()))?;
+        let mut secrets = settings.secrets;
+        secrets.push(settings.cache);
+
         let programs = Self {
-            sandbox: Sandbox::new(shared, secrets, builds_have_network)?,
-            cache: opened,
-            memory_bytes: memory_bytes.unwrap_or(usage::machine_memory_bytes() / 2),
+            sandbox: Sandbox::new(settings.shared, secrets, settings.builds_have_network)?,
+            cache,
+            memory_bytes: settings
+                .memory_bytes
+                .unwrap_or(usage::machine_memory_bytes() / 2),
             failed_builds: Mutex::default(),
         };
-        programs.try_sandbox().map_err(|stopped| {
-            format!(
+        if let Err(error) = programs.test_sandbox() {
+            return Err(format!(
                 "programs need bubblewrap and user namespaces, and a trial of them failed: {}",
-                stopped.describe()
-            )
-        })?;
+                error.describe()
+            ));
+        }
         Ok(programs)
     }
 
-    fn try_sandbox(&self) -> Result<(), Stopped> {
-        let scratch = self.cache.scratch()?;
-        let command = self
+    fn test_sandbox(&self) -> Result<(), ProgramError> {
+        let scratch = self.cache.create_scratch()?;
+        let arguments = self
             .sandbox
-            .command(&scratch, &Access::Trial, &["true".into()])?;
-        supervisor::run(
-            command,
-            "`true`",
-            ReasonCode::ProgramFailed,
-            &scratch,
-            false,
-            &self.limits(TRIAL_LIMIT),
-            &AtomicBool::new(false),
-        )
+            .arguments(&scratch, &Purpose::SelfTest, &["true".into()])?;
+        let supervisor = Supervisor {
+            name: "`true`",
+            failure_code: ReasonCode::ProgramFailed,
+            scratch: &scratch,
+            stdout: Stdout::Log,
+            limits: &self.limits_from_now(SELF_TEST_TIME_LIMIT),
+            revocation: &Revocation::default(),
+        };
+        supervisor.run(arguments)
     }
 
-    fn limits(&self, time: Duration) -> Limits {
-        Limits::from_now(time, self.memory_bytes, self.cache.most_bytes)
+    fn limits_from_now(&self, time: Duration) -> Limits {
+        Limits::from_now(time, self.memory_bytes, self.cache.max_bytes)
     }
 
-    fn failed_builds(&self) -> MutexGuard<'_, HashMap<BlobId, Stopped>> {
+    fn failed_builds(&self) -> MutexGuard<'_, HashMap<BlobId, Reason>> {
         self.failed_builds
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A new run tries failed builds again, since what they lacked may have been installed.
-    pub(crate) fn note_lease(&self, ticket: &Ticket) {
-        if ticket.needs_fresh_process() {
+    /// A new run tries failed builds again, since what they lacked may have been installed. Its
+    /// first lease is known by asking for a fresh process.
+    pub(crate) fn forget_failures_on_new_run(&self, lease: &HeldLease) {
+        if lease.needs_fresh_process {
             self.failed_builds().clear();
         }
     }
 
-    /// Starts the cell.
-    pub(crate) async fn build(
+    /// Announces the cell's start, and then finds its program in the cache or builds it.
+    pub(crate) async fn start_and_build(
         self: &Arc<Self>,
         job: &Job,
         target: &Target,
-    ) -> Result<Build, Stopped> {
-        self.note_lease(&job.ticket);
-        if !job.ticket.start().await {
-            return Err(Stopped::Unwanted);
+    ) -> Result<BuiltProgram, ProgramError> {
+        self.forget_failures_on_new_run(&job.lease);
+        if !job.lease.start().await {
+            return Err(ProgramError::Cancelled);
         }
-        let (program, blobs, target, this) = (
-            program_of(job)?,
-            job.blobs.clone(),
-            target.clone(),
-            self.clone(),
-        );
-        let recipe = Arc::new(
-            on_a_thread(move || Ok(build::Recipe::new(&this.sandbox, program, blobs, &target)))
-                .await?,
-        );
-        let mut turn = None;
-        loop {
-            let (this, key) = (self.clone(), recipe.key);
-            if let Some(entry) = on_a_thread(move || Ok(this.cache.find(key)?)).await? {
-                return Ok(Build {
-                    entry,
-                    toolchain: recipe.toolchain.clone(),
-                });
-            }
-            if let Some(failure) = self.failed_builds().get(&key) {
-                return Err(failure.clone());
-            }
-            // Another lane may build it while this one waits.
-            if turn.is_some() {
-                break;
-            }
-            turn = Some(take_processors(&job.ticket).await?);
-        }
-        let (this, own, revocation) = (self.clone(), recipe.clone(), job.ticket.revocation.clone());
-        let entry = on_a_thread(move || own.make(&this, &revocation)).await;
-        if let Err(failure @ Stopped::Failed(..)) = &entry {
-            self.failed_builds().insert(recipe.key, failure.clone());
-        }
-        Ok(Build {
-            entry: entry?,
-            toolchain: recipe.toolchain.clone(),
+
+        let program = program_of(job)?;
+        let blobs = job.blobs.clone();
+        let target = target.clone();
+        let plan = self
+            .on_own_thread(move |programs| {
+                Ok(BuildPlan::new(&programs.sandbox, program, blobs, &target))
+            })
+            .await?;
+        Ok(BuiltProgram {
+            toolchain: plan.toolchain.clone(),
+            entry: self.find_or_build(plan, &job.lease).await?,
         })
     }
 
-    /// All of the program's processes have gone by the time that this returns.
+    async fn find_or_build(
+        self: &Arc<Self>,
+        plan: BuildPlan,
+        lease: &HeldLease,
+    ) -> Result<Entry, ProgramError> {
+        let key = plan.key;
+        if let Some(entry) = self.find_build(key).await? {
+            return Ok(entry);
+        }
+        let _reservation = reserve_cpus(lease).await?;
+        // Another lane may have built the program while this one waited.
+        if let Some(entry) = self.find_build(key).await? {
+            return Ok(entry);
+        }
+
+        let revocation = lease.revocation.clone();
+        let result = self
+            .on_own_thread(move |programs| plan.execute(programs, &revocation))
+            .await;
+        if let Err(ProgramError::Failed(reason)) = &result {
+            self.failed_builds().insert(key, reason.clone());
+        }
+        result
+    }
+
+    /// Looks for the build in the cache. Fails if the build has been tried and has failed.
+    async fn find_build(self: &Arc<Self>, key: BlobId) -> Result<Option<Entry>, ProgramError> {
+        let entry = self
+            .on_own_thread(move |programs| Ok(programs.cache.find(key)?))
+            .await?;
+        if entry.is_none()
+            && let Some(reason) = self.failed_builds().get(&key)
+        {
+            return Err(reason.clone().into());
+        }
+        Ok(entry)
+    }
+
+    /// Runs the program's command. All of its processes have gone by the time that this returns.
     pub(crate) async fn run(
         self: &Arc<Self>,
         job: &Job,
-        build: Build,
-        card: Option<v1::CardReport>,
-    ) -> Result<v1::Rows, Stopped> {
-        let (this, program, limit, revocation) = (
-            self.clone(),
-            program_of(job)?,
-            job.launch.timing.limit,
-            job.ticket.revocation.clone(),
-        );
-        on_a_thread(move || {
-            let (scratch, output) = (this.cache.scratch()?, program.output.as_deref());
-            let access = Access::Command {
-                built: &build.entry,
-                output,
-                variables: &program.variables,
-                card: card.as_ref(),
-            };
-            let command = this.sandbox.command(&scratch, &access, &program.command)?;
-            let (code, limits) = (ReasonCode::ProgramFailed, this.limits(limit));
-            supervisor::run(
-                command,
-                "the program",
-                code,
-                &scratch,
-                output.is_none(),
-                &limits,
-                &revocation.flag,
-            )?;
-            let mut environment = card.map(|card| card.environment).unwrap_or_default();
-            environment.extend(
-                build
-                    .toolchain
-                    .map(|toolchain| ("toolchain".into(), toolchain)),
-            );
-            output::rows(&scratch, output, environment)
+        build: BuiltProgram,
+        card: Option<Card>,
+    ) -> Result<ProgramOutput, ProgramError> {
+        let program = program_of(job)?;
+        let time_limit = job.launch.timing.limit;
+        let revocation = job.lease.revocation.clone();
+        self.on_own_thread(move |programs| {
+            programs.run_blocking(&program, &build, card, time_limit, &revocation)
         })
         .await
+    }
+
+    fn run_blocking(
+        &self,
+        program: &Program,
+        build: &BuiltProgram,
+        card: Option<Card>,
+        time_limit: Duration,
+        revocation: &Revocation,
+    ) -> Result<ProgramOutput, ProgramError> {
+        let scratch = self.cache.create_scratch()?;
+        let purpose = Purpose::Run {
+            program,
+            build: &build.entry,
+            card: card.as_ref(),
+        };
+        let arguments = self
+            .sandbox
+            .arguments(&scratch, &purpose, &program.command)?;
+        let supervisor = Supervisor {
+            name: "the program",
+            failure_code: ReasonCode::ProgramFailed,
+            scratch: &scratch,
+            stdout: if program.output.is_none() {
+                Stdout::Results
+            } else {
+                Stdout::Log
+            },
+            limits: &self.limits_from_now(time_limit),
+            revocation,
+        };
+        supervisor.run(arguments)?;
+
+        let mut facts = card.map(|card| card.environment).unwrap_or_default();
+        if let Some(toolchain) = &build.toolchain {
+            facts.insert("toolchain".into(), toolchain.clone());
+        }
+        let environment = facts
+            .into_iter()
+            .map(|(name, fact)| (name, fact.into()))
+            .collect();
+        Ok(output::collect(
+            &scratch,
+            program.output.as_deref(),
+            environment,
+        )?)
+    }
+
+    /// A sandbox dies with the thread that started it, so that thread must not be one of the runtime's workers.
+    async fn on_own_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, ProgramError> + Send + 'static,
+    ) -> Result<T, ProgramError> {
+        let programs = self.clone();
+        tokio::task::spawn_blocking(move || work(&programs))
+            .await
+            .map_err(io::Error::other)?
+    }
+}
+
+/// Holds off every other cell of this agent, and the builds and host programs of this machine's other agents.
+pub(crate) struct CpuReservation {
+    _among_agents: Turn,
+    _among_own_cells: OwnedRwLockWriteGuard<()>,
+}
+
+pub(crate) async fn reserve_cpus(lease: &HeldLease) -> Result<CpuReservation, ProgramError> {
+    Ok(CpuReservation {
+        _among_agents: unless_cancelled(lease, wait_for_turn(Resource::Cpus)).await??,
+        _among_own_cells: unless_cancelled(lease, lease.take_cpus()).await?,
+    })
+}
+
+/// Awaits `future`, but fails with `Cancelled` as soon as the lease is revoked.
+pub(crate) async fn unless_cancelled<T>(
+    lease: &HeldLease,
+    future: impl Future<Output = T>,
+) -> Result<T, ProgramError> {
+    lease
+        .unless_revoked(future)
+        .await
+        .ok_or(ProgramError::Cancelled)
+}
+
+/// Reports how a program's cell has ended, unless it was cancelled.
+pub(crate) fn finish(lease: HeldLease, result: Result<ProgramOutput, ProgramError>) {
+    match result {
+        Ok(output) => lease.finish(LeaseOutcome::Rows(output)),
+        Err(ProgramError::Failed(reason)) => lease.finish(reason.into()),
+        Err(ProgramError::Cancelled) => {}
+    }
+}
+
+fn program_of(job: &Job) -> Result<Program, Reason> {
+    match job.launch.program.as_deref() {
+        Some(program) => Ok(program.clone()),
+        None => Err(Reason::new(ReasonCode::BadLaunch, "this is no program")),
     }
 }

@@ -1,6 +1,5 @@
-//! What a program has left behind: its rows, and its log.
+//! Reads what a program has left behind: its rows, and the end of its log.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -8,122 +7,125 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use prost::Message;
 use warpfleet_importer::{Row, read_output};
-use warpfleet_model::{MAX_ROWS, Measurement, Reason, ReasonCode};
+use warpfleet_model::{
+    Environment, MAX_ROWS, Measurement, ProgramOutput, ProgramRow, Reason, ReasonCode,
+};
 use warpfleet_proto::{MAX_ROWS_BYTES, v1};
 
-use super::Stopped;
 use super::cache::Entry;
 
 pub const MAX_OUTPUT_BYTES: u64 = 64 << 20;
-/// Files beside the sandbox's folders: standard output if the results are there, and all else that it prints.
-pub const STREAMS: [&str; 2] = ["results", "log"];
-const LOG_BYTES: u64 = 4000;
-const LOG_LINES: usize = 30;
-/// For what the agent adds.
+const MAX_LOG_BYTES: u64 = 4000;
+const MAX_LOG_LINES: usize = 30;
+/// Room in the message for what the agent adds to the rows later.
 const SPARE_BYTES: usize = 2048;
 
+/// Gives the last lines that the program has printed, without colours and other control characters.
+pub fn end_of_log(scratch: &Entry) -> String {
+    let tails: Vec<_> = [scratch.results_file(), scratch.log_file()]
+        .iter()
+        .filter_map(|path| tail(path).ok())
+        .collect();
+    let text = anstream::adapter::strip_str(&tails.join("\n")).to_string();
+    let lines: Vec<_> = text
+        .split(['\n', '\r'])
+        .map(str::trim_end)
+        .filter(|line| !line.is_empty())
+        .collect();
+    let first_kept = lines.len().saturating_sub(MAX_LOG_LINES);
+    lines[first_kept..].join("\n")
+}
+
 fn tail(path: &Path) -> io::Result<String> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(
-        file.metadata()?.len().saturating_sub(LOG_BYTES),
-    ))?;
-    file.take(LOG_BYTES).read_to_end(&mut bytes)?;
+    let mut file = File::open(path)?;
+    let start = file.metadata()?.len().saturating_sub(MAX_LOG_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+    let mut bytes = Vec::new();
+    file.take(MAX_LOG_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 
-/// Without colours and other control characters.
-pub fn end_of_log(scratch: &Entry) -> String {
-    let text = Vec::from_iter(
-        STREAMS
-            .into_iter()
-            .flat_map(|name| tail(&scratch.folder.join(name))),
-    )
-    .join("\n");
-    let text = anstream::adapter::strip_str(&text).to_string();
-    let lines = Vec::from_iter(
-        text.split(['\n', '\r'])
-            .map(str::trim_end)
-            .filter(|line| !line.is_empty()),
-    );
-    lines[lines.len().saturating_sub(LOG_LINES)..].join("\n")
+/// Reads the rows from `output_file`, or else from what the program has printed.
+///
+/// None of the program's processes may be left, since they could swap a file after it was checked.
+pub fn collect(
+    scratch: &Entry,
+    output_file: Option<&str>,
+    environment: Environment,
+) -> Result<ProgramOutput, Reason> {
+    read_rows(scratch, output_file)
+        .and_then(|rows| within_limits(rows, environment))
+        .map_err(|text| Reason {
+            code: ReasonCode::BadOutput,
+            text,
+            log: end_of_log(scratch),
+        })
 }
 
-/// The program chose what is there, and this process can read more than it could.
-fn written_file(scratch: &Entry, output: &str) -> Result<PathBuf, String> {
-    let path = scratch
-        .tree()
-        .join(output)
-        .canonicalize()
-        .ok()
-        .filter(|path| path.starts_with(scratch.tree()) && path.is_file());
-    path.ok_or_else(|| format!("the program wrote no plain file {output}"))
+fn read_rows(scratch: &Entry, output_file: Option<&str>) -> Result<Vec<Row>, String> {
+    let path = match output_file {
+        Some(name) => written_file(scratch, name)?,
+        None => scratch.results_file(),
+    };
+    let name = output_file.unwrap_or("what the program printed");
+    let bytes = read_within_limit(&path).map_err(|error| format!("cannot read {name}: {error}"))?;
+    if bytes.is_empty() && output_file.is_none() {
+        return Err(
+            "the program printed nothing; if it writes a file, name that as `output`".into(),
+        );
+    }
+    read_output(&bytes).map_err(|error| format!("cannot read {name}: {error}"))
 }
 
-fn read(scratch: &Entry, output: Option<&str>) -> Result<Vec<Row>, String> {
-    let path = output.map_or_else(
-        || Ok(scratch.folder.join(STREAMS[0])),
-        |output| written_file(scratch, output),
-    )?;
-    let (name, mut bytes) = (output.unwrap_or("what the program printed"), Vec::new());
-    let unreadable = |why: &dyn std::fmt::Display| format!("cannot read {name}: {why}");
-    File::open(path)
-        .and_then(|file| file.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| unreadable(&error))?;
-    match bytes.len() as u64 {
-        0 if output.is_none() => {
-            Err("the program printed nothing; if it writes a file, name that as `output`".into())
-        }
-        ..=MAX_OUTPUT_BYTES => read_output(&bytes).map_err(|error| unreadable(&error)),
-        _ => Err(unreadable(&format!(
-            "it has over {}",
-            ByteSize(MAX_OUTPUT_BYTES)
-        ))),
+/// Refuses a link that leads out of the working folder. The program chose what is there, and this
+/// process can read more than the program could.
+fn written_file(scratch: &Entry, name: &str) -> Result<PathBuf, String> {
+    match scratch.tree().join(name).canonicalize() {
+        Ok(path) if path.starts_with(scratch.tree()) && path.is_file() => Ok(path),
+        _ => Err(format!("the program wrote no plain file {name}")),
     }
 }
 
-/// None of the program's processes may be left.
-pub fn rows(
-    scratch: &Entry,
-    output: Option<&str>,
-    environment: BTreeMap<String, String>,
-) -> Result<v1::Rows, Stopped> {
-    let bad = |text| {
-        Stopped::Failed(
-            Reason::new(ReasonCode::BadOutput, text),
-            end_of_log(scratch),
-        )
-    };
-    let row = |Row {
-                   name,
-                   axes,
-                   method,
-                   time_ns,
-               }| v1::rows::Row {
-        name,
-        axes_json: serde_json::Value::from(axes).to_string(),
-        method,
-        outcome: Some(
-            time_ns
-                .map(|time_ns| Measurement {
-                    time_ns,
-                    ..Measurement::default()
-                })
-                .into(),
-        ),
-    };
-    let rows = v1::Rows {
-        rows: read(scratch, output)
-            .map_err(bad)?
-            .into_iter()
-            .map(row)
-            .collect(),
-        environment,
-    };
-    match rows.rows.len() > MAX_ROWS || rows.encoded_len() + SPARE_BYTES > MAX_ROWS_BYTES {
-        true => Err(bad(format!(
-            "a cell may have {MAX_ROWS} rows in {}; split it with an axis",
-            ByteSize(MAX_ROWS_BYTES as u64)
-        ))),
-        false => Ok(rows),
+fn read_within_limit(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?
+        .take(MAX_OUTPUT_BYTES + 1)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_OUTPUT_BYTES {
+        return Err(io::Error::other(format!(
+            "it has over {}",
+            ByteSize(MAX_OUTPUT_BYTES)
+        )));
+    }
+    Ok(bytes)
+}
+
+/// Refuses rows that the coordinator would not take, while the user can still be told why.
+fn within_limits(rows: Vec<Row>, environment: Environment) -> Result<ProgramOutput, String> {
+    if rows.len() <= MAX_ROWS {
+        let output = ProgramOutput {
+            rows: rows.into_iter().map(program_row).collect(),
+            environment,
+        };
+        let message_bytes = v1::Rows::from(output.clone()).encoded_len();
+        if message_bytes + SPARE_BYTES <= MAX_ROWS_BYTES {
+            return Ok(output);
+        }
+    }
+    Err(format!(
+        "a cell may have {MAX_ROWS} rows in {}; split it with an axis",
+        ByteSize(MAX_ROWS_BYTES as u64)
+    ))
+}
+
+fn program_row(row: Row) -> ProgramRow {
+    ProgramRow {
+        name: row.name,
+        axes: row.axes,
+        method: row.method,
+        outcome: row.time_ns.map(|time_ns| Measurement {
+            time_ns,
+            ..Measurement::default()
+        }),
     }
 }

@@ -1,24 +1,59 @@
 //! What a build or a program can see, as arguments to bubblewrap. All that is not listed here is hidden.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::io;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
-use warpfleet_model::ComputeCapability;
-use warpfleet_proto::v1;
+use warpfleet_cuda::Card;
+use warpfleet_model::{ComputeCapability, Program};
 
-use super::cache::{Entry, PARTS};
+use super::cache::Entry;
 use super::working_folder;
 
-/// Of /etc, only what compilers, loaders and certificates need: the rest can hold secrets.
-const SYSTEM: &str = "/usr /opt /bin /sbin /lib /lib32 /lib64 /sys /nix/store \
-    /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/os-release /etc/localtime \
-    /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts /etc/resolv.conf /etc/nvcc.profile /etc/OpenCL \
-    /etc/ssl/certs /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/ca-trust";
-/// They say where this machine's tools are.
-const INHERITED: [&str; 7] = [
-    "PATH",
+const ISOLATION_OPTIONS: [&str; 10] = [
+    "--unshare-all",
+    "--unshare-user",
+    "--cap-drop",
+    "ALL",
+    "--new-session",
+    "--die-with-parent",
+    "--proc",
+    "/proc",
+    "--dev",
+    "/dev",
+];
+/// Of /etc, these have only what compilers, loaders and certificates need, since the rest can hold secrets.
+const SYSTEM_PATHS: &[&str] = &[
+    "/usr",
+    "/opt",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/sys",
+    "/nix/store",
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+    "/etc/ld.so.conf",
+    "/etc/ld.so.conf.d",
+    "/etc/os-release",
+    "/etc/localtime",
+    "/etc/passwd",
+    "/etc/group",
+    "/etc/nsswitch.conf",
+    "/etc/hosts",
+    "/etc/resolv.conf",
+    "/etc/nvcc.profile",
+    "/etc/OpenCL",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+    "/etc/pki/tls/certs",
+    "/etc/pki/ca-trust",
+];
+/// These variables are passed on as they are, since they say where this machine's tools are.
+const TOOL_VARIABLES: [&str; 6] = [
     "LD_LIBRARY_PATH",
     "LIBRARY_PATH",
     "CPATH",
@@ -26,7 +61,7 @@ const INHERITED: [&str; 7] = [
     "CMAKE_PREFIX_PATH",
     "PYTHONPATH",
 ];
-const PROXIES: [&str; 6] = [
+const PROXY_VARIABLES: [&str; 6] = [
     "http_proxy",
     "https_proxy",
     "no_proxy",
@@ -34,9 +69,11 @@ const PROXIES: [&str; 6] = [
     "HTTPS_PROXY",
     "NO_PROXY",
 ];
-const LAST_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/cuda/bin";
-/// The same in a build and in its command, since builds write their folder into what they make.
-const WORK: &str = "/work";
+/// These folders end the sandbox's `PATH`.
+const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/cuda/bin";
+/// A build and its command see the same working folder, since builds write its path into what they make.
+const WORKING_FOLDER: &str = "/work";
+/// The files in /dev that the driver needs for any card.
 const DRIVER_DEVICES: [&str; 5] = [
     "nvidiactl",
     "nvidia-uvm",
@@ -46,242 +83,295 @@ const DRIVER_DEVICES: [&str; 5] = [
 ];
 
 pub struct Sandbox {
-    shared: Vec<PathBuf>,
+    shared_paths: Vec<PathBuf>,
     secrets: Vec<PathBuf>,
-    inherited: BTreeMap<&'static str, OsString>,
+    inherited_variables: BTreeMap<&'static str, OsString>,
     builds_have_network: bool,
 }
 
-pub enum Access<'a> {
-    Trial,
+/// What a sandbox is for, which decides what else it can see.
+pub enum Purpose<'a> {
+    /// Finding out whether sandboxes work on this machine.
+    SelfTest,
+    /// A step of a build, for a GPU of this architecture or for the host.
     Build(Option<ComputeCapability>),
-    Command {
-        built: &'a Entry,
-        output: Option<&'a str>,
-        variables: &'a BTreeMap<String, String>,
-        card: Option<&'a v1::CardReport>,
+    Run {
+        program: &'a Program,
+        build: &'a Entry,
+        card: Option<&'a Card>,
     },
 }
 
-#[derive(Default)]
-struct Arguments(Vec<OsString>);
-
-impl Arguments {
-    fn add(&mut self, option: &str, values: &[&dyn AsRef<std::ffi::OsStr>]) {
-        self.0.push(option.into());
-        self.0
-            .extend(values.iter().map(|value| value.as_ref().to_owned()));
-    }
+/// A path that is shared with the sandbox.
+struct Mount<'a> {
+    /// Where the sandbox sees it.
+    inside: &'a Path,
+    /// Its canonical path on this machine.
+    real: PathBuf,
 }
 
 impl Sandbox {
     pub fn new(
-        extra: Vec<PathBuf>,
+        extra_paths: Vec<PathBuf>,
         secrets: Vec<PathBuf>,
         builds_have_network: bool,
     ) -> Result<Self, String> {
-        let mut shared = Vec::from_iter(SYSTEM.split_whitespace().map(PathBuf::from));
-        for path in extra {
-            let refusal = |why: &dyn ToString| {
-                format!(
-                    "cannot share {} with programs: {}",
-                    path.display(),
-                    why.to_string()
-                )
-            };
-            let real = path.canonicalize().map_err(|error| refusal(&error))?;
-            if secrets
-                .iter()
-                .flat_map(|secret| secret.canonicalize())
-                .any(|secret| real.starts_with(secret))
+        let mut shared_paths: Vec<_> = SYSTEM_PATHS.iter().map(PathBuf::from).collect();
+        for path in extra_paths {
+            let real = check_shareable(&path, &secrets).map_err(|cause| {
+                format!("cannot share {} with programs: {cause}", path.display())
+            })?;
+            // A path that leads through a link is shared under both of its names.
+            if let Ok(as_given) = std::path::absolute(&path)
+                && as_given != real
+                && !as_given.iter().any(|part| part == "..")
             {
-                return Err(refusal(&"it holds this agent's own files"));
+                shared_paths.push(as_given);
             }
-            if [WORK, "/tmp", "/proc", "/dev"]
-                .iter()
-                .any(|own| Path::new(own).starts_with(&real))
-            {
-                return Err(refusal(
-                    &"the sandbox has a folder of its own there; name one inside it",
-                ));
-            }
-            let named = std::path::absolute(&path)
-                .ok()
-                .filter(|named| !named.iter().any(|part| part == ".."));
-            shared.extend(
-                named
-                    .filter(|named| *named != real)
-                    .into_iter()
-                    .chain([real]),
-            );
+            shared_paths.push(real);
         }
-        let mut inherited = BTreeMap::from_iter(
-            INHERITED
-                .into_iter()
-                .filter_map(|name| Some((name, std::env::var_os(name)?))),
-        );
-        // So that this process finds the compilers that a build will.
-        let path = inherited.remove("PATH").unwrap_or_default();
-        let visible = std::env::split_paths(&path)
-            .filter(|folder| shared.iter().any(|shared| folder.starts_with(shared)));
-        inherited.extend(
-            std::env::join_paths(visible.chain(std::env::split_paths(LAST_PATH)))
-                .map(|path| ("PATH", path)),
-        );
         Ok(Self {
-            shared,
+            inherited_variables: inherited_variables(&shared_paths),
+            shared_paths,
             secrets,
-            inherited,
             builds_have_network,
         })
     }
 
-    pub fn inherited(&self) -> &BTreeMap<&'static str, OsString> {
-        &self.inherited
+    /// The variables that every sandbox gets from this process.
+    pub fn inherited_variables(&self) -> &BTreeMap<&'static str, OsString> {
+        &self.inherited_variables
     }
 
-    /// The program's variables are arguments too, since in bubblewrap's own environment they would act outside.
-    pub fn command(
+    /// Gives bubblewrap's arguments for running `command` in `scratch`. For a program's run, this
+    /// also fills the working folder from its build.
+    pub fn arguments(
         &self,
         scratch: &Entry,
-        access: &Access<'_>,
-        words: &[String],
+        purpose: &Purpose<'_>,
+        command: &[String],
     ) -> io::Result<Vec<OsString>> {
-        let mut all = Arguments::default();
-        all.0.extend(
-            "--unshare-all --unshare-user --cap-drop ALL --new-session --die-with-parent --proc /proc --dev /dev"
-                .split(' ')
-                .map(Into::into),
-        );
-        for (part, place) in PARTS.into_iter().zip([WORK, "/tmp", "/dev/shm"]) {
-            all.add("--bind", &[&scratch.folder.join(part), &place]);
+        let mut arguments = Arguments::default();
+        arguments.extend(ISOLATION_OPTIONS);
+        arguments.mount("--bind", scratch.tree(), WORKING_FOLDER);
+        arguments.mount("--bind", scratch.tmp(), "/tmp");
+        arguments.mount("--bind", scratch.shm(), "/dev/shm");
+
+        let mounts = self.existing_mounts();
+        add_shared_paths(&mut arguments, &mounts);
+        self.hide_secrets(&mut arguments, &mounts);
+
+        for (name, value) in &self.inherited_variables {
+            arguments.set_variable(name, value);
         }
-        self.share(&mut all);
-        let own = [("HOME", "/tmp"), ("LANG", "C.UTF-8")]
-            .map(|(name, value)| (name, OsString::from(value)));
-        self.inherited
-            .clone()
-            .into_iter()
-            .chain(own)
-            .for_each(|(name, value)| all.add("--setenv", &[&name, &value]));
-        match access {
-            Access::Trial => {}
-            Access::Build(architecture) => self.for_build(&mut all, *architecture),
-            Access::Command {
-                built,
-                output,
-                variables,
+        arguments.set_variable("HOME", "/tmp");
+        arguments.set_variable("LANG", "C.UTF-8");
+
+        match *purpose {
+            Purpose::SelfTest => {}
+            Purpose::Build(architecture) => self.add_for_build(&mut arguments, architecture),
+            Purpose::Run {
+                program,
+                build,
                 card,
             } => {
-                for large in working_folder::fill(&scratch.tree(), &built.tree(), *output)? {
-                    all.add(
-                        "--ro-bind",
-                        &[&built.tree().join(&large), &Path::new(WORK).join(&large)],
-                    );
-                }
-                variables
-                    .iter()
-                    .for_each(|(name, value)| all.add("--setenv", &[name, value]));
-                all.add(
-                    "--setenv",
-                    &[
-                        &"CUDA_VISIBLE_DEVICES",
-                        &card.map_or("", |card| &card.visible_name),
-                    ],
-                );
-                card.map(devices)
-                    .transpose()?
-                    .iter()
-                    .flatten()
-                    .for_each(|device| all.add("--dev-bind-try", &[device, device]));
+                add_for_program(&mut arguments, scratch, program, build)?;
+                add_card(&mut arguments, card)?;
             }
         }
-        // These two are in memory that nothing would count.
-        all.0.extend(
-            [
-                "--remount-ro",
-                "/dev",
-                "--remount-ro",
-                "/",
-                "--chdir",
-                WORK,
-                "--",
-            ]
-            .map(Into::into),
-        );
-        all.0.extend(words.iter().map(Into::into));
-        Ok(all.0)
+
+        // These two folders are in memory that no limit would count.
+        arguments.extend(["--remount-ro", "/dev", "--remount-ro", "/"]);
+        arguments.extend(["--chdir", WORKING_FOLDER, "--"]);
+        arguments.extend(command);
+        Ok(arguments.words)
     }
 
-    fn share(&self, all: &mut Arguments) {
-        let shared = Vec::from_iter(
-            self.shared
+    fn existing_mounts(&self) -> Vec<Mount<'_>> {
+        let mut mounts = Vec::new();
+        for path in &self.shared_paths {
+            if let Ok(real) = path.canonicalize() {
+                mounts.push(Mount { inside: path, real });
+            }
+        }
+        mounts
+    }
+
+    /// Covers each secret with something empty, in every place where a mount would show it.
+    fn hide_secrets(&self, arguments: &mut Arguments, mounts: &[Mount<'_>]) {
+        let secrets = canonical_paths(&self.secrets);
+        for secret in &secrets {
+            if secrets
                 .iter()
-                .filter_map(|path| Some((path, path.canonicalize().ok()?))),
-        );
-        let is_inside_another = |path: &PathBuf| {
-            shared
-                .iter()
-                .any(|&(other, _)| other != path && path.starts_with(other))
-        };
-        shared
-            .iter()
-            .filter(|(path, _)| !is_inside_another(path))
-            .for_each(|(path, real)| all.add("--ro-bind", &[real, path]));
-        let secrets = Vec::from_iter(self.secrets.iter().flat_map(|secret| secret.canonicalize()));
-        for secret in secrets.iter().filter(|&secret| {
-            !secrets
-                .iter()
-                .any(|other| other != secret && secret.starts_with(other))
-        }) {
-            for place in shared
-                .iter()
-                .filter_map(|(path, real)| Some(path.join(secret.strip_prefix(real).ok()?)))
+                .any(|other| is_strictly_inside(secret, other))
             {
+                continue;
+            }
+            for mount in mounts {
+                let Ok(relative) = secret.strip_prefix(&mount.real) else {
+                    continue;
+                };
+                let place = mount.inside.join(relative);
                 if secret.is_dir() {
-                    all.add("--tmpfs", &[&place]);
-                    all.add("--remount-ro", &[&place]);
+                    arguments.option("--tmpfs", &place);
+                    arguments.option("--remount-ro", &place);
                 } else {
-                    all.add("--ro-bind", &[&"/dev/null", &place]);
+                    arguments.mount("--ro-bind", "/dev/null", &place);
                 }
             }
         }
     }
 
-    fn for_build(&self, all: &mut Arguments, architecture: Option<ComputeCapability>) {
-        // A build sees no GPU, so CMake and PyTorch cannot ask one.
+    fn add_for_build(&self, arguments: &mut Arguments, architecture: Option<ComputeCapability>) {
+        // A build sees no GPU, so CMake and PyTorch cannot ask one for its architecture.
         if let Some(architecture) = architecture {
-            all.add(
-                "--setenv",
-                &[&"CUDAARCHS", &architecture.number().to_string()],
-            );
-            all.add(
-                "--setenv",
-                &[&"TORCH_CUDA_ARCH_LIST", &architecture.to_string()],
-            );
+            arguments.set_variable("CUDAARCHS", architecture.number().to_string());
+            arguments.set_variable("TORCH_CUDA_ARCH_LIST", architecture.to_string());
         }
         if self.builds_have_network {
-            all.add("--share-net", &[]);
-            let proxies = PROXIES
-                .into_iter()
-                .filter_map(|name| Some((name, std::env::var_os(name)?)));
-            proxies.for_each(|(name, value)| all.add("--setenv", &[&name, &value]));
+            arguments.extend(["--share-net"]);
+            for name in PROXY_VARIABLES {
+                if let Some(value) = env::var_os(name) {
+                    arguments.set_variable(name, value);
+                }
+            }
         }
     }
 }
 
-/// Where the driver does not say which file is the card's, CUDA_VISIBLE_DEVICES alone hides the others.
-fn devices(card: &v1::CardReport) -> io::Result<Vec<PathBuf>> {
-    let is_wanted = |name: &str| match name
-        .strip_prefix("nvidia")
-        .and_then(|number| number.parse::<u32>().ok())
+/// Gives the canonical path, or says why it must not be shared.
+fn check_shareable(path: &Path, secrets: &[PathBuf]) -> Result<PathBuf, String> {
+    let real = path.canonicalize().map_err(|error| error.to_string())?;
+    if canonical_paths(secrets)
+        .iter()
+        .any(|secret| real.starts_with(secret))
     {
-        Some(number) => card.minor_number.is_none_or(|own| own == number),
-        None => DRIVER_DEVICES.contains(&name),
+        return Err("it holds this agent's own files".into());
+    }
+    let own_folders = [WORKING_FOLDER, "/tmp", "/proc", "/dev"];
+    if own_folders
+        .iter()
+        .any(|folder| Path::new(folder).starts_with(&real))
+    {
+        return Err("the sandbox has a folder of its own there; name one inside it".into());
+    }
+    Ok(real)
+}
+
+fn inherited_variables(shared_paths: &[PathBuf]) -> BTreeMap<&'static str, OsString> {
+    let mut variables = BTreeMap::new();
+    for name in TOOL_VARIABLES {
+        if let Some(value) = env::var_os(name) {
+            variables.insert(name, value);
+        }
+    }
+
+    // `PATH` keeps only the folders that a sandbox can see. With it, this process finds the same compilers as a build.
+    let own_path = env::var_os("PATH").unwrap_or_default();
+    let mut folders: Vec<_> = env::split_paths(&own_path).collect();
+    folders.retain(|folder| shared_paths.iter().any(|shared| folder.starts_with(shared)));
+    folders.extend(env::split_paths(FALLBACK_PATH));
+    if let Ok(path) = env::join_paths(folders) {
+        variables.insert("PATH", path);
+    }
+    variables
+}
+
+fn add_shared_paths(arguments: &mut Arguments, mounts: &[Mount<'_>]) {
+    for mount in mounts {
+        let is_covered = mounts
+            .iter()
+            .any(|other| is_strictly_inside(mount.inside, other.inside));
+        if !is_covered {
+            arguments.mount("--ro-bind", &mount.real, mount.inside);
+        }
+    }
+}
+
+fn add_for_program(
+    arguments: &mut Arguments,
+    scratch: &Entry,
+    program: &Program,
+    build: &Entry,
+) -> io::Result<()> {
+    let large_files =
+        working_folder::fill(&scratch.tree(), &build.tree(), program.output.as_deref())?;
+    for file in large_files {
+        arguments.mount(
+            "--ro-bind",
+            build.tree().join(&file),
+            Path::new(WORKING_FOLDER).join(&file),
+        );
+    }
+    // The program's variables are arguments, because in bubblewrap's own environment they would act outside the sandbox.
+    for (name, value) in &program.variables {
+        arguments.set_variable(name, value);
+    }
+    Ok(())
+}
+
+fn add_card(arguments: &mut Arguments, card: Option<&Card>) -> io::Result<()> {
+    let Some(card) = card else {
+        arguments.set_variable("CUDA_VISIBLE_DEVICES", "");
+        return Ok(());
     };
-    let all = Path::new("/dev").read_dir()?.flatten();
-    Ok(all
-        .filter(|entry| entry.file_name().to_str().is_some_and(is_wanted))
-        .map(|entry| entry.path())
-        .collect())
+    arguments.set_variable("CUDA_VISIBLE_DEVICES", &card.visible_name);
+    for entry in Path::new("/dev").read_dir()?.flatten() {
+        if entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| needs_device(card, name))
+        {
+            arguments.mount("--dev-bind-try", entry.path(), entry.path());
+        }
+    }
+    Ok(())
+}
+
+/// Where the driver does not say which file is the card's, CUDA_VISIBLE_DEVICES alone hides the other cards.
+fn needs_device(card: &Card, file_name: &str) -> bool {
+    if let Some(digits) = file_name.strip_prefix("nvidia")
+        && let Ok(number) = digits.parse::<u32>()
+    {
+        return card.minor_number.is_none_or(|own| own == number);
+    }
+    DRIVER_DEVICES.contains(&file_name)
+}
+
+/// Leaves out the paths that do not exist.
+fn canonical_paths(paths: &[PathBuf]) -> Vec<PathBuf> {
+    paths
+        .iter()
+        .filter_map(|path| path.canonicalize().ok())
+        .collect()
+}
+
+fn is_strictly_inside(path: &Path, folder: &Path) -> bool {
+    path != folder && path.starts_with(folder)
+}
+
+/// Bubblewrap's command line. Its mounts are made in this order, so later ones cover earlier ones.
+#[derive(Default)]
+struct Arguments {
+    words: Vec<OsString>,
+}
+
+impl Arguments {
+    fn extend(&mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+        for word in words {
+            self.words.push(word.as_ref().into());
+        }
+    }
+
+    fn option(&mut self, option: &str, value: impl AsRef<OsStr>) {
+        self.extend([option.as_ref(), value.as_ref()]);
+    }
+
+    fn mount(&mut self, option: &str, outside: impl AsRef<OsStr>, inside: impl AsRef<OsStr>) {
+        self.extend([option.as_ref(), outside.as_ref(), inside.as_ref()]);
+    }
+
+    fn set_variable(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.extend(["--setenv".as_ref(), name.as_ref(), value.as_ref()]);
+    }
 }

@@ -1,12 +1,12 @@
-//! Runs one sandbox to its end, or to a limit. Nothing of it is left afterwards.
+//! Runs one sandbox until it ends or passes a limit. None of its processes is left afterwards.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -15,270 +15,292 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{
     Pid, PidfdFlags, Resource, Rlimit, Signal, pidfd_open, pidfd_send_signal, prlimit,
 };
+use serde::Deserialize;
 use warpfleet_model::{Reason, ReasonCode};
 
 use super::cache::Entry;
-use super::output::{self, MAX_OUTPUT_BYTES, STREAMS};
-use super::{Stopped, usage};
+use super::limits::Limits;
+use super::output::{self, MAX_OUTPUT_BYTES};
+use super::{ProgramError, usage};
+use crate::link::Revocation;
 
-const TICK: Duration = Duration::from_millis(100);
-/// Measuring the scratch folder takes no more than one part in so many of the time.
-const DISK_CHECK_SHARE: u32 = 200;
-const MAX_PROCESSES: usize = 2048;
-/// So long a sandbox may be starting or ending, and its processes out of sight.
-const MOST_BLIND: Duration = Duration::from_secs(60);
-/// For a driver that is slow to let go of a killed process.
-const END_PATIENCE: Duration = Duration::from_secs(300);
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// Measuring a large scratch folder is slow, so the next check waits this many times as long as the last one took.
+const DISK_CHECK_SPACING: u32 = 200;
+const MAX_DISK_CHECK_INTERVAL: Duration = Duration::from_secs(60);
+/// A sandbox's processes cannot be listed while it starts or ends. That may last this long.
+const MAX_TIME_UNLISTED: Duration = Duration::from_secs(60);
+/// A driver can be slow to let go of a killed process.
+const KILL_TIMEOUT: Duration = Duration::from_secs(300);
 
-pub struct Limits {
-    started: Instant,
-    time: Duration,
-    memory_bytes: u64,
-    pub disk_bytes: u64,
+/// Where a sandbox's standard output goes.
+#[derive(Clone, Copy)]
+pub enum Stdout {
+    Results,
+    Log,
 }
 
-impl Limits {
-    pub fn from_now(time: Duration, memory_bytes: u64, disk_bytes: u64) -> Self {
-        Self {
-            started: Instant::now(),
-            time,
-            memory_bytes,
-            disk_bytes,
-        }
-    }
+pub struct Supervisor<'a> {
+    /// Names the command in reasons, such as "the program".
+    pub name: &'a str,
+    /// The code of the reason if the command itself ends badly.
+    pub failure_code: ReasonCode,
+    pub scratch: &'a Entry,
+    pub stdout: Stdout,
+    pub limits: &'a Limits,
+    pub revocation: &'a Revocation,
+}
 
-    pub fn check_time(&self, what: &str) -> Result<(), Reason> {
-        match self.started.elapsed() > self.time {
-            true => Err(Reason::new(
-                ReasonCode::TimeLimit,
-                format!("{what} ran past the time limit of {:?}", self.time),
-            )),
-            false => Ok(()),
-        }
-    }
+impl Supervisor<'_> {
+    /// Runs bubblewrap with these arguments, and blocks until the sandbox is gone.
+    pub fn run(&self, arguments: Vec<OsString>) -> Result<(), ProgramError> {
+        let streams = Streams::open(self.scratch, self.stdout)?;
+        let mut sandbox = RunningSandbox::start(arguments, &streams, self.limits)?;
+        let result = self.watch(&mut sandbox, &streams);
+        // The log is read only once no process is left that could add to it.
+        drop(sandbox);
 
-    pub fn check_disk(&self, what: &str, scratch: &Entry) -> Result<(), Reason> {
-        let text = match usage::disk_bytes(&scratch.folder) {
-            Ok(bytes) if bytes < self.disk_bytes => return Ok(()),
-            Ok(_) => format!(
-                "{what} wrote more than the agent's --program-disk of {}",
-                ByteSize(self.disk_bytes)
-            ),
-            Err(error) => format!(
-                "{what} made a folder whose size cannot be told: {}",
-                error.kind()
-            ),
+        let log = output::end_of_log(self.scratch);
+        let reason = match result {
+            Ok(status) if status.success() => return Ok(()),
+            Ok(status) => self.reason_for_exit(status, &log),
+            Err(ProgramError::Failed(reason)) => reason,
+            Err(ProgramError::Cancelled) => return Err(ProgramError::Cancelled),
         };
-        Err(Reason::new(ReasonCode::OutputLimit, text))
+        Err(ProgramError::Failed(Reason { log, ..reason }))
     }
 
-    fn check_memory(&self, what: &str, processes: &[std::path::PathBuf]) -> Result<(), Reason> {
-        let text = if processes.len() > MAX_PROCESSES {
-            format!("{what} had over {MAX_PROCESSES} processes")
-        } else if usage::exceeds_memory(processes, self.memory_bytes) {
+    fn watch(
+        &self,
+        sandbox: &mut RunningSandbox,
+        streams: &Streams,
+    ) -> Result<ExitStatus, ProgramError> {
+        let mut last_listed_at = Instant::now();
+        let mut next_disk_check = Instant::now();
+        while let Some(init) = &sandbox.init
+            && !init.ends_within(CHECK_INTERVAL)
+        {
+            if self.revocation.is_signalled() {
+                return Err(ProgramError::Cancelled);
+            }
+            self.limits.check_time(self.name)?;
+            streams.check_size(self.name)?;
+
+            match usage::processes(init.pid) {
+                Ok(processes) => {
+                    self.limits.check_memory(self.name, &processes)?;
+                    last_listed_at = Instant::now();
+                }
+                Err(error) if last_listed_at.elapsed() > MAX_TIME_UNLISTED => {
+                    return Err(error.into());
+                }
+                Err(_) => {}
+            }
+
+            if next_disk_check <= Instant::now() {
+                let began_at = Instant::now();
+                self.limits.check_disk(self.name, self.scratch)?;
+                let interval = began_at.elapsed() * DISK_CHECK_SPACING;
+                next_disk_check = began_at + interval.min(MAX_DISK_CHECK_INTERVAL);
+            }
+        }
+
+        streams.check_size(self.name)?;
+        self.limits.check_disk(self.name, self.scratch)?;
+        Ok(sandbox.bubblewrap.wait()?)
+    }
+
+    fn reason_for_exit(&self, status: ExitStatus, log: &str) -> Reason {
+        let name = self.name;
+        let last_line = log.lines().last().unwrap_or_default();
+        let text = if last_line.starts_with("bwrap: execvp") {
             format!(
-                "{what} took more than the agent's --program-memory of {}",
-                ByteSize(self.memory_bytes)
+                "{name} cannot be started; it sees its `source`, /usr, /opt and the agent's --program-path, and no link that leads elsewhere"
             )
         } else {
-            return Ok(());
+            format!("{name} {}", describe_exit(status))
         };
-        Err(Reason::new(ReasonCode::MemoryLimit, text))
+        Reason::new(self.failure_code.clone(), text)
     }
 }
 
-fn check_streams(what: &str, streams: &[File; 2]) -> Result<(), Reason> {
-    match streams
-        .iter()
-        .flat_map(File::metadata)
-        .any(|metadata| metadata.len() > MAX_OUTPUT_BYTES)
-    {
-        true => Err(Reason::new(
-            ReasonCode::OutputLimit,
-            format!("{what} printed over {}", ByteSize(MAX_OUTPUT_BYTES)),
-        )),
-        false => Ok(()),
+/// Bubblewrap reports a signal as shells do, with a status of 128 plus the signal's number.
+fn describe_exit(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code @ 129..=159) => {
+            // The standard library writes a signal as in `signal: 11 (SIGSEGV)`.
+            let signal = ExitStatus::from_raw(code - 128).to_string();
+            format!("was ended by {}", signal.replace("signal:", "signal"))
+        }
+        Some(code) => format!("ended with status {code}"),
+        None => format!("was ended from outside ({status})"),
     }
 }
 
-/// Whether the process ended within that time.
-fn has_ended(process: &OwnedFd, time: Duration) -> bool {
-    let time = time.try_into().ok();
-    rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(process, PollFlags::IN)], time.as_ref()))
-        .is_ok_and(|ready| ready > 0)
+/// The files that take what the sandbox prints.
+struct Streams {
+    stdout: File,
+    stderr: File,
 }
 
-struct Running {
+impl Streams {
+    fn open(scratch: &Entry, stdout: Stdout) -> io::Result<Self> {
+        let stdout_path = match stdout {
+            Stdout::Results => scratch.results_file(),
+            Stdout::Log => scratch.log_file(),
+        };
+        Ok(Self {
+            stdout: open_for_appending(&stdout_path)?,
+            stderr: open_for_appending(&scratch.log_file())?,
+        })
+    }
+
+    fn check_size(&self, name: &str) -> Result<(), Reason> {
+        for stream in [&self.stdout, &self.stderr] {
+            if stream
+                .metadata()
+                .is_ok_and(|metadata| metadata.len() > MAX_OUTPUT_BYTES)
+            {
+                let text = format!("{name} printed over {}", ByteSize(MAX_OUTPUT_BYTES));
+                return Err(Reason::new(ReasonCode::OutputLimit, text));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn open_for_appending(path: &Path) -> io::Result<File> {
+    File::options().create(true).append(true).open(path)
+}
+
+/// Dropping this kills the sandbox, and waits until it has gone.
+struct RunningSandbox {
     bubblewrap: Child,
-    /// The first process inside. The kernel ends all the others before it counts as ended.
-    first: Option<(Pid, OwnedFd)>,
+    /// It is `None` if bubblewrap failed before it made the sandbox. Its status and its log then say why.
+    init: Option<InitProcess>,
 }
 
-impl Drop for Running {
+impl RunningSandbox {
+    /// Bubblewrap names the sandbox's first process on one pipe. It then waits for a byte on
+    /// another, which is sent once that process has its limits.
+    fn start(arguments: Vec<OsString>, streams: &Streams, limits: &Limits) -> io::Result<Self> {
+        let (info_reader, info_writer) = io::pipe()?;
+        // Closing this writer would also start the command. It is declared before `sandbox`, so that
+        // after an error the sandbox is killed first.
+        let (start_reader, mut start_writer) = io::pipe()?;
+        let mut sandbox = Self {
+            bubblewrap: spawn_bubblewrap(arguments, streams, info_writer, start_reader)?,
+            init: None,
+        };
+
+        let Some(pid) = read_init_pid(info_reader) else {
+            return Ok(sandbox);
+        };
+        let init = sandbox.init.insert(InitProcess {
+            pid,
+            pidfd: pidfd_open(pid, PidfdFlags::empty())?,
+        });
+        init.restrict(limits);
+        _ = start_writer.write_all(&[1]);
+        Ok(sandbox)
+    }
+}
+
+impl Drop for RunningSandbox {
     fn drop(&mut self) {
-        if let Some((_, first)) = &self.first {
-            _ = pidfd_send_signal(first, Signal::KILL);
-            has_ended(first, END_PATIENCE);
+        if let Some(init) = &self.init {
+            _ = pidfd_send_signal(&init.pidfd, Signal::KILL);
+            init.ends_within(KILL_TIMEOUT);
         }
         _ = self.bubblewrap.kill();
         _ = self.bubblewrap.wait();
     }
 }
 
-impl Running {
-    fn start(
-        arguments: Vec<OsString>,
-        [out, errors]: &[File; 2],
-        limits: &Limits,
-    ) -> io::Result<Self> {
-        let ((info, info_end), (gate_end, mut gate)) = (io::pipe()?, io::pipe()?);
-        let mut command = Command::new("bwrap");
-        command
-            .args(["--info-fd", "3", "--block-fd", "4"])
-            .args(arguments)
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        // In a group of its own, Ctrl-C reaches the agent alone, which decides what becomes of the cell.
-        command
-            .stdin(Stdio::null())
-            .stdout(out.try_clone()?)
-            .stderr(errors.try_clone()?)
-            .process_group(0);
-        let ends =
-            [(info_end.into(), 3), (gate_end.into(), 4)].map(|(parent_fd, child_fd)| FdMapping {
-                parent_fd,
-                child_fd,
-            });
-        let bubblewrap = command
-            .fd_mappings(ends.into())
-            .map_err(io::Error::other)?
-            .spawn();
-        let bubblewrap =
-            bubblewrap.map_err(|error| io::Error::other(format!("cannot start bwrap: {error}")))?;
-        drop(command);
-        let mut running = Self {
-            bubblewrap,
-            first: None,
-        };
-        let info = serde_json::Deserializer::from_reader(info)
-            .into_iter::<serde_json::Value>()
-            .next();
-        // Without this it has failed, and its status and its log say so.
-        let Some(first) =
-            info.and_then(|info| Pid::from_raw(info.ok()?["child-pid"].as_i64()? as i32))
-        else {
-            return Ok(running);
-        };
-        running.first = Some((first, pidfd_open(first, PidfdFlags::empty())?));
-        for (resource, most) in [(Resource::Core, 0), (Resource::Fsize, limits.disk_bytes)] {
-            // A lower limit that this process has already stays.
-            _ = prlimit(
-                Some(first),
-                resource,
-                Rlimit {
-                    current: Some(most),
-                    maximum: Some(most),
-                },
-            );
-        }
-        // If memory runs out between two looks, the kernel is to take the program and not the agent.
-        _ = std::fs::write(format!("/proc/{first}/oom_score_adj"), "1000");
-        _ = gate.write_all(&[1]);
-        Ok(running)
-    }
-
-    fn watch(
-        &mut self,
-        what: &str,
-        scratch: &Entry,
-        streams: &[File; 2],
-        limits: &Limits,
-        is_revoked: &AtomicBool,
-    ) -> Result<ExitStatus, Stopped> {
-        let (mut seen_at, mut disk_due) = (Instant::now(), Instant::now());
-        while let Some((first, handle)) = &self.first
-            && !has_ended(handle, TICK)
-        {
-            if is_revoked.load(Ordering::Relaxed) {
-                return Err(Stopped::Unwanted);
-            }
-            limits
-                .check_time(what)
-                .and_then(|()| check_streams(what, streams))?;
-            match usage::processes(*first) {
-                Ok(processes) => {
-                    seen_at = limits
-                        .check_memory(what, &processes)
-                        .map(|()| Instant::now())?
-                }
-                Err(error) if seen_at.elapsed() > MOST_BLIND => return Err(error.into()),
-                Err(_) => {}
-            }
-            if disk_due <= Instant::now() {
-                let began = Instant::now();
-                limits.check_disk(what, scratch)?;
-                disk_due = began + (began.elapsed() * DISK_CHECK_SHARE).min(MOST_BLIND);
-            }
-        }
-        check_streams(what, streams).and_then(|()| limits.check_disk(what, scratch))?;
-        Ok(self.bubblewrap.wait()?)
-    }
-}
-
-/// Bubblewrap passes a signal on as shells do.
-fn describe(status: ExitStatus) -> String {
-    match status.code() {
-        Some(signal @ 129..=159) => format!(
-            "was ended by {}",
-            <ExitStatus as std::os::unix::process::ExitStatusExt>::from_raw(signal - 128)
-        )
-        .replace("signal:", "signal"),
-        Some(code) => format!("ended with status {code}"),
-        None => format!("was ended from outside ({status})"),
-    }
-}
-
-/// Fails with `code` if it ends badly. `what` names it in reasons.
-pub fn run(
+/// This process's copies of the two pipe ends are closed by the time that this returns, so reading
+/// the info ends when bubblewrap does.
+fn spawn_bubblewrap(
     arguments: Vec<OsString>,
-    what: &str,
-    code: ReasonCode,
-    scratch: &Entry,
-    prints_results: bool,
-    limits: &Limits,
-    is_revoked: &AtomicBool,
-) -> Result<(), Stopped> {
-    let open = |name: &str| {
-        File::options()
-            .create(true)
-            .append(true)
-            .open(scratch.folder.join(name))
-    };
-    let streams = [
-        open(STREAMS[usize::from(!prints_results)])?,
-        open(STREAMS[1])?,
+    streams: &Streams,
+    info_writer: PipeWriter,
+    start_reader: PipeReader,
+) -> io::Result<Child> {
+    let mut command = Command::new("bwrap");
+    command
+        .args(["--info-fd", "3", "--block-fd", "4"])
+        .args(arguments);
+    command.env_clear();
+    if let Some(path) = std::env::var_os("PATH") {
+        command.env("PATH", path);
+    }
+    command
+        .stdin(Stdio::null())
+        .stdout(streams.stdout.try_clone()?)
+        .stderr(streams.stderr.try_clone()?);
+    // With the sandbox in a group of its own, Ctrl-C reaches only the agent, which decides what becomes of the cell.
+    command.process_group(0);
+
+    let pipe_ends = vec![
+        FdMapping {
+            parent_fd: info_writer.into(),
+            child_fd: 3,
+        },
+        FdMapping {
+            parent_fd: start_reader.into(),
+            child_fd: 4,
+        },
     ];
-    let ended = Running::start(arguments, &streams, limits)?
-        .watch(what, scratch, &streams, limits, is_revoked);
-    let log = output::end_of_log(scratch);
-    let reason = match ended {
-        Ok(status) if status.success() => return Ok(()),
-        Ok(_)
-            if log
-                .lines()
-                .last()
-                .is_some_and(|line| line.starts_with("bwrap: execvp")) =>
-        {
-            Reason::new(
-                code,
-                format!(
-                    "{what} cannot be started; it sees its `source`, /usr, /opt and the agent's --program-path, and no link that leads elsewhere"
-                ),
-            )
-        }
-        Ok(status) => Reason::new(code, format!("{what} {}", describe(status))),
-        Err(Stopped::Failed(reason, _)) => reason,
-        Err(unwanted) => return Err(unwanted),
-    };
-    Err(Stopped::Failed(reason, log))
+    command.fd_mappings(pipe_ends).map_err(io::Error::other)?;
+    command
+        .spawn()
+        .map_err(|error| io::Error::other(format!("cannot start bwrap: {error}")))
+}
+
+/// The JSON object that bubblewrap writes to its `--info-fd`.
+#[derive(Deserialize)]
+struct SandboxInfo {
+    #[serde(rename = "child-pid")]
+    child_pid: i32,
+}
+
+/// Reads one JSON value, without waiting for the pipe to be closed.
+fn read_init_pid(info_reader: PipeReader) -> Option<Pid> {
+    let mut deserializer = serde_json::Deserializer::from_reader(info_reader);
+    let info = SandboxInfo::deserialize(&mut deserializer).ok()?;
+    Pid::from_raw(info.child_pid)
+}
+
+/// The first process inside the sandbox. The kernel ends all the others before this one counts as ended.
+struct InitProcess {
+    pid: Pid,
+    pidfd: OwnedFd,
+}
+
+impl InitProcess {
+    /// Sets the limits that the kernel enforces. The sandbox's other processes inherit them.
+    fn restrict(&self, limits: &Limits) {
+        self.lower_limit(Resource::Core, 0);
+        self.lower_limit(Resource::Fsize, limits.disk_bytes);
+        // If memory runs out between two checks, the kernel should kill the program and not the agent.
+        _ = fs::write(format!("/proc/{}/oom_score_adj", self.pid), "1000");
+    }
+
+    fn lower_limit(&self, resource: Resource, limit: u64) {
+        let limit = Rlimit {
+            current: Some(limit),
+            maximum: Some(limit),
+        };
+        // This fails if the process has a lower limit already, which then stays.
+        _ = prlimit(Some(self.pid), resource, limit);
+    }
+
+    /// Waits for the process to end, but no longer than `time`, and returns whether it has ended.
+    fn ends_within(&self, time: Duration) -> bool {
+        let timeout = time.try_into().ok();
+        let ready_count = rustix::io::retry_on_intr(|| {
+            let mut watched = [PollFd::new(&self.pidfd, PollFlags::IN)];
+            poll(&mut watched, timeout.as_ref())
+        });
+        ready_count.is_ok_and(|count| count > 0)
+    }
 }

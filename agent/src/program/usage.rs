@@ -1,4 +1,4 @@
-//! What a sandbox takes of the machine.
+//! Measures the disk space, the processes and the memory that a sandbox takes.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::Pid;
 
-/// An empty file takes an inode, which a disk can run out of too.
-const LEAST_FILE_BYTES: u64 = 4096;
+/// Every file counts as this large at least, since it takes an inode, which a disk can run out of too.
+const MIN_FILE_BYTES: u64 = 4096;
+/// The unit in which `stat` counts a file's blocks.
+const BLOCK_BYTES: u64 = 512;
 
 pub fn machine_memory_bytes() -> u64 {
     let system = rustix::system::sysinfo();
@@ -17,72 +19,81 @@ pub fn machine_memory_bytes() -> u64 {
 
 /// Fails on a folder that cannot be read, since that could hide anything.
 pub fn disk_bytes(folder: &Path) -> io::Result<u64> {
-    walkdir::WalkDir::new(folder)
-        .into_iter()
-        .try_fold(0, |sum, entry| {
-            match entry.and_then(|entry| entry.metadata()) {
-                Ok(metadata) => Ok(sum + (metadata.blocks() * 512).max(LEAST_FILE_BYTES)),
-                Err(error)
-                    if error.io_error().is_some_and(|error| {
-                        matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-                    }) =>
-                {
-                    Ok(sum)
-                }
-                Err(error) => Err(error.into()),
-            }
-        })
+    let mut total = 0;
+    for entry in walkdir::WalkDir::new(folder) {
+        match entry.and_then(|entry| entry.metadata()) {
+            Ok(metadata) => total += (metadata.blocks() * BLOCK_BYTES).max(MIN_FILE_BYTES),
+            Err(error) if was_removed_meanwhile(&error) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(total)
 }
 
-/// Their folders in the sandbox's own /proc, which lists no others.
-pub fn processes(first: Pid) -> io::Result<Vec<PathBuf>> {
-    let folder = PathBuf::from(format!("/proc/{first}/root/proc"));
-    // Until the sandbox is set up, that is this machine's.
-    if fs::metadata(&folder)?.dev() == fs::metadata("/proc")?.dev() {
+fn was_removed_meanwhile(error: &walkdir::Error) -> bool {
+    let kind = error.io_error().map(io::Error::kind);
+    matches!(kind, Some(ErrorKind::NotFound | ErrorKind::NotADirectory))
+}
+
+/// Lists the folders of the sandbox's processes in its own /proc, which shows no other processes.
+pub fn processes(init: Pid) -> io::Result<Vec<PathBuf>> {
+    let sandbox_proc = PathBuf::from(format!("/proc/{init}/root/proc"));
+    // Until the sandbox is set up, that path leads to this machine's /proc.
+    if fs::metadata(&sandbox_proc)?.dev() == fs::metadata("/proc")?.dev() {
         return Ok(Vec::new());
     }
-    let is_process = |entry: &fs::DirEntry| {
-        entry
-            .file_name()
-            .as_encoded_bytes()
-            .iter()
-            .all(u8::is_ascii_digit)
-    };
-    Ok(folder
-        .read_dir()?
-        .flatten()
-        .filter(is_process)
-        .map(|entry| entry.path())
-        .collect())
+
+    let mut processes = Vec::new();
+    for entry in sandbox_proc.read_dir()?.flatten() {
+        let name = entry.file_name();
+        if name.as_encoded_bytes().iter().all(u8::is_ascii_digit) {
+            processes.push(entry.path());
+        }
+    }
+    Ok(processes)
 }
 
-/// The sum of some of the file's `Name: 12 kB` lines.
-fn bytes_in(file: PathBuf, names: [&str; 3]) -> Option<u64> {
-    let text = String::from_utf8_lossy(&fs::read(file).ok()?).into_owned();
-    let wanted = text
-        .lines()
-        .filter_map(|line| line.split_once(':'))
-        .filter(|(name, _)| names.contains(name));
-    wanted
-        .map(|(_, figure)| Some(figure.split_whitespace().next()?.parse::<u64>().ok()? << 10))
-        .sum()
+/// Counts the memory that no file backs. Address space is no measure, since CUDA reserves it by the terabyte.
+pub fn exceeds_memory(processes: &[PathBuf], max_bytes: u64) -> bool {
+    let resident_total: u64 = processes
+        .iter()
+        .map(|process| resident_bytes(process))
+        .sum();
+    if resident_total <= max_bytes {
+        return false;
+    }
+    let proportional_total: u64 = processes
+        .iter()
+        .map(|process| proportional_bytes(process))
+        .sum();
+    proportional_total > max_bytes
 }
 
-/// Of the memory that no file backs. CUDA reserves address space by the terabyte, so that is no measure.
-pub fn exceeds_memory(processes: &[PathBuf], most_bytes: u64) -> bool {
-    let quick = |process: &PathBuf| {
-        bytes_in(process.join("status"), ["RssAnon", "RssShmem", "VmSwap"]).unwrap_or(0)
-    };
-    // This counts a page that processes share once, but it stalls them.
-    let exact = |process: &PathBuf| {
-        let shares = bytes_in(
-            process.join("smaps_rollup"),
-            ["Pss_Anon", "Pss_Shmem", "SwapPss"],
-        );
-        shares
-            .filter(|&bytes| bytes > 0)
-            .unwrap_or_else(|| quick(process))
-    };
-    processes.iter().map(quick).sum::<u64>() > most_bytes
-        && processes.iter().map(exact).sum::<u64>() > most_bytes
+/// This is quick to read, but counts a shared page once for each process that has it.
+fn resident_bytes(process: &Path) -> u64 {
+    sum_of_fields(&process.join("status"), &["RssAnon", "RssShmem", "VmSwap"]).unwrap_or(0)
+}
+
+/// This divides a shared page among its processes, but reading it stalls them.
+fn proportional_bytes(process: &Path) -> u64 {
+    let file = process.join("smaps_rollup");
+    match sum_of_fields(&file, &["Pss_Anon", "Pss_Shmem", "SwapPss"]) {
+        Some(0) | None => resident_bytes(process),
+        Some(bytes) => bytes,
+    }
+}
+
+/// Adds up the named lines of a file in /proc, each of the form `Name: 12 kB`, in bytes.
+fn sum_of_fields(file: &Path, names: &[&str]) -> Option<u64> {
+    let contents = fs::read(file).ok()?;
+    let mut total = 0;
+    for line in String::from_utf8_lossy(&contents).lines() {
+        if let Some((name, value)) = line.split_once(':')
+            && names.contains(&name)
+        {
+            let kibibytes: u64 = value.split_whitespace().next()?.parse().ok()?;
+            total += kibibytes << 10;
+        }
+    }
+    Some(total)
 }

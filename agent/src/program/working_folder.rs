@@ -1,69 +1,88 @@
-//! A command's own copy of a build, since other cells share the build and so none may change it.
+//! Gives a command its own copy of a build. Other cells share the build, so none may change it.
 
 use std::cmp::Reverse;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-/// Files from this size on are mounted in place of being copied, as far as mounts stay cheap.
-const LARGE_BYTES: u64 = 8 << 20;
-const MOST_MOUNTS: usize = 64;
+/// Files of this size or more are mounted instead of being copied.
+const LARGE_FILE_BYTES: u64 = 8 << 20;
+/// Beyond this number, mounts are no longer cheap.
+const MAX_MOUNTS: usize = 64;
 
-/// Leaves out an old `output`. Gives the large files, by their paths inside, which are for the caller to mount.
-pub fn fill(folder: &Path, built: &Path, output: Option<&str>) -> io::Result<Vec<PathBuf>> {
-    let (old_output, mut files) = (
-        output.and_then(|output| built.join(output).canonicalize().ok()),
-        Vec::new(),
-    );
-    for entry in walkdir::WalkDir::new(built).min_depth(1) {
-        let entry = entry?;
-        let (inside, kind) = (
-            entry.path().strip_prefix(built).map_err(io::Error::other)?,
-            entry.file_type(),
-        );
-        if kind.is_dir() {
-            fs::create_dir(folder.join(inside))?;
-        } else if kind.is_symlink() {
-            std::os::unix::fs::symlink(entry.path().read_link()?, folder.join(inside))?;
-        } else if kind.is_file() && old_output.as_deref() != Some(entry.path()) {
-            files.push((inside.to_owned(), entry.metadata()?));
-        }
-    }
-    files.sort_by_key(|(_, metadata)| Reverse(metadata.len()));
-    let large = files
-        .partition_point(|(_, metadata)| metadata.len() >= LARGE_BYTES)
-        .min(MOST_MOUNTS);
-    for (inside, metadata) in files.split_off(large) {
-        let named = |error: io::Error| {
-            io::Error::new(
-                error.kind(),
-                format!("cannot copy {}: {error}", inside.display()),
-            )
-        };
-        fs::copy(built.join(&inside), folder.join(&inside)).map_err(named)?;
-        // Or make and Python would take the build for outdated.
-        File::open(folder.join(&inside))?.set_modified(metadata.modified()?)?;
-    }
-    make_way(
-        folder,
-        Path::new(output.unwrap_or_default())
-            .parent()
-            .unwrap_or(Path::new("")),
-    )?;
-    Ok(files.into_iter().map(|(inside, _)| inside).collect())
+struct BuiltFile {
+    /// The path from the top of the build.
+    path: PathBuf,
+    metadata: Metadata,
 }
 
-/// Git keeps no empty folder. A link is not followed, since it could lead out.
-fn make_way(folder: &Path, inside: &Path) -> io::Result<()> {
-    let mut place = folder.to_owned();
-    for part in inside
-        .iter()
-        .take_while(|&part| part != ".." && part != "/")
-    {
-        place.push(part);
-        match place.symlink_metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => fs::create_dir(&place)?,
+/// Copies the build into `folder`, except for its large files and for an old `output` file.
+///
+/// Returns the large files, which the caller must mount, by their paths from the top of the build.
+pub fn fill(folder: &Path, build: &Path, output: Option<&str>) -> io::Result<Vec<PathBuf>> {
+    let old_output = output.and_then(|output| build.join(output).canonicalize().ok());
+    let mut files = copy_folders_and_links(folder, build, old_output.as_deref())?;
+
+    files.sort_by_key(|file| Reverse(file.metadata.len()));
+    let large_count = files.partition_point(|file| file.metadata.len() >= LARGE_FILE_BYTES);
+    let (mounted, copied) = files.split_at(large_count.min(MAX_MOUNTS));
+    for file in copied {
+        copy_file(file, build, folder)?;
+    }
+
+    // Git keeps no empty folder, so the one that the output goes into may be missing.
+    if let Some(output_folder) = output.and_then(|output| Path::new(output).parent()) {
+        create_folders_inside(folder, output_folder)?;
+    }
+    Ok(mounted.iter().map(|file| file.path.clone()).collect())
+}
+
+/// Returns the plain files that are still to be copied, which are all but the `excluded` one.
+fn copy_folders_and_links(
+    folder: &Path,
+    build: &Path,
+    excluded: Option<&Path>,
+) -> io::Result<Vec<BuiltFile>> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(build).min_depth(1) {
+        let entry = entry?;
+        let path = entry.path().strip_prefix(build).map_err(io::Error::other)?;
+        let file_type = entry.file_type();
+        if file_type.is_dir() {
+            fs::create_dir(folder.join(path))?;
+        } else if file_type.is_symlink() {
+            std::os::unix::fs::symlink(entry.path().read_link()?, folder.join(path))?;
+        } else if file_type.is_file() && excluded != Some(entry.path()) {
+            files.push(BuiltFile {
+                path: path.into(),
+                metadata: entry.metadata()?,
+            });
+        }
+    }
+    Ok(files)
+}
+
+fn copy_file(file: &BuiltFile, build: &Path, folder: &Path) -> io::Result<()> {
+    let copy = folder.join(&file.path);
+    if let Err(error) = fs::copy(build.join(&file.path), &copy) {
+        let text = format!("cannot copy {}: {error}", file.path.display());
+        return Err(io::Error::new(error.kind(), text));
+    }
+    // With new mtimes, make and Python would take the build for outdated.
+    File::open(copy)?.set_modified(file.metadata.modified()?)
+}
+
+/// Creates the folders along `path`. It stops at a link or at `..`, since those could lead out of `root`.
+fn create_folders_inside(root: &Path, path: &Path) -> io::Result<()> {
+    let mut folder = root.to_owned();
+    for part in path {
+        if part == ".." || part == "/" {
+            break;
+        }
+        folder.push(part);
+        match folder.symlink_metadata() {
             Ok(metadata) if metadata.is_dir() => {}
+            Err(error) if error.kind() == ErrorKind::NotFound => fs::create_dir(&folder)?,
             _ => break,
         }
     }

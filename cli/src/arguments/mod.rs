@@ -1,5 +1,6 @@
-//! The command line. The doc comments here are its help.
+//! The command line. In this folder, the doc comments of clap's types and fields are the `--help` text.
 
+mod matrix;
 mod operations;
 mod programs;
 mod slurm;
@@ -8,23 +9,21 @@ mod values;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-pub use operations::{Agent, Coordinator, Serving, Setup, TokenAction};
-pub use programs::Programs;
-pub use slurm::Slurm;
-pub use tracking::{
-    AlertAction, Alerts, Between, Bisect, Compare, Import, ScheduleAction, ScheduleName,
-    SeriesFilter, Timing,
+use clap::{Args, Parser, Subcommand};
+use warpfleet_model::RunId;
+
+pub use self::matrix::{Matrix, Profiles, Show, Submission, Tags, Terms};
+pub use self::operations::{Agent, Coordinator, Serving, Setup, TokenAction};
+pub use self::programs::Programs;
+pub use self::slurm::Slurm;
+pub use self::tracking::{
+    AlertAction, Alerts, Bisect, Compare, Import, ScheduleAction, ScheduleName, SeriesFilter,
+    Timing, Triage,
 };
-use values::{address, label, time_up_to_a_week};
-use warpfleet_matrix::{Metric, Request};
-
-use crate::credentials::CredentialsFile;
+use self::values::address;
+pub use self::values::{Between, DEFAULT_ADDRESS};
 use crate::output::Format;
-
-pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7460";
 
 /// Times CUDA kernels on a fleet of real GPUs and on emulated ones.
 #[derive(Parser)]
@@ -57,9 +56,6 @@ pub struct Global {
     /// The PEM certificate authority to trust in place of the system's [env: WARPFLEET_CA_FILE]
     #[arg(long, global = true, value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
-    /// What those three come to.
-    #[arg(skip)]
-    pub credentials: CredentialsFile,
     /// How to print the output
     #[arg(
         long,
@@ -112,14 +108,14 @@ pub enum Command {
     /// Print the cells of a run that have ended
     Results {
         /// The newest if left out
-        run: Option<i64>,
+        run: Option<RunId>,
         #[command(flatten)]
         show: Show,
     },
     /// Say how far a run has come, and what it waits for
     Status {
         /// The newest if left out
-        run: Option<i64>,
+        run: Option<RunId>,
     },
     /// List runs, newest first
     Runs {
@@ -127,7 +123,7 @@ pub enum Command {
         limit: usize,
     },
     /// End a run; its finished cells stay
-    Cancel { run: i64 },
+    Cancel { run: RunId },
     /// Compare two runs, two targets or axis values of one run, or the working tree and a git revision
     #[command(
         after_help = "Examples:\n  warpfleet compare 11 12\n  warpfleet compare 12 --between variant=tiled,padded\n  warpfleet compare nightly.toml --against origin/main --format markdown"
@@ -162,7 +158,7 @@ pub enum Command {
     /// Write a run as one HTML file that needs nothing else
     Report {
         /// The newest if left out
-        run: Option<i64>,
+        run: Option<RunId>,
         /// Or - for standard output [default: run-RUN.html]
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
@@ -219,82 +215,4 @@ pub enum Command {
     Slurm(Slurm),
     #[command(hide = true, name = warpfleet_agent::WORKER_COMMAND)]
     GpuWorker,
-}
-
-#[derive(Args)]
-pub struct Matrix {
-    /// A matrix, a benchmark file or a built-in's name
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<String>,
-    /// In place of the files' targets, such as 'gpu:*' or emulated:gtx-480
-    #[arg(long = "target", value_name = "PATTERN", value_delimiter = ',')]
-    targets: Vec<String>,
-    /// Other values for an axis, in every benchmark that has it
-    #[arg(long = "axis", value_name = "NAME=V1,V2")]
-    axes: Vec<String>,
-    #[command(flatten)]
-    pub profiles: Profiles,
-}
-
-impl Matrix {
-    pub fn request(&self) -> Request {
-        Request {
-            roots: self.files.clone(),
-            targets: self.targets.clone(),
-            axes: self.axes.clone(),
-        }
-    }
-}
-
-#[derive(Args)]
-pub struct Submission {
-    #[command(flatten)]
-    pub matrix: Matrix,
-    #[command(flatten)]
-    pub tags: Tags,
-    #[command(flatten)]
-    pub show: Show,
-}
-
-#[derive(Args, Default)]
-pub struct Tags {
-    /// Stored with the run
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
-    pub labels: Vec<(String, String)>,
-    /// Mark the run as part of its benchmarks' history, not as an experiment
-    #[arg(long)]
-    pub track: bool,
-    #[command(flatten)]
-    pub terms: Terms,
-}
-
-#[derive(Args, Default)]
-pub struct Terms {
-    /// On a fleet, higher goes first [default: normal, and low for a schedule]
-    #[arg(long, ignore_case = true)]
-    pub priority: Option<Priority>,
-    /// How long cells wait while no agent of the fleet can take them, before they fail [default: 2h]
-    #[arg(long, value_name = "TIME", value_parser = time_up_to_a_week)]
-    pub deadline: Option<Duration>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Priority {
-    Low,
-    Normal,
-    High,
-}
-
-#[derive(Args)]
-pub struct Show {
-    /// The figures in the tables, in place of each benchmark's own choice, such as time,gb_per_s,registers
-    #[arg(long = "show", value_name = "METRIC", value_delimiter = ',', value_parser = Metric::named)]
-    pub metrics: Vec<Metric>,
-}
-
-#[derive(Args, Default)]
-pub struct Profiles {
-    /// A GPU profile of your own, for this machine to emulate
-    #[arg(long = "profile", value_name = "FILE")]
-    pub profile_files: Vec<String>,
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::Profiles;
-use super::values::time_up_to_a_week;
+use super::values::time_with_unit;
+use super::{Profiles, Programs};
 
 #[derive(Args)]
 #[command(
@@ -40,13 +40,5 @@ pub struct Slurm {
     #[arg(last = true, value_name = "SBATCH_OPTION")]
     pub sbatch_options: Vec<OsString>,
     #[command(flatten)]
-    pub programs: super::Programs,
-}
-
-/// A bare 90 is minutes to Slurm, and seconds to the other commands.
-fn time_with_unit(text: &str) -> Result<Duration, &'static str> {
-    let time = time_up_to_a_week(text)
-        .ok()
-        .filter(|time| time.as_secs() > 0 && text.contains(char::is_alphabetic));
-    time.ok_or("write a time from 1s to 168h with its unit, such as 30m or 4h")
+    pub programs: Programs,
 }

@@ -1,13 +1,14 @@
-//! The commands about history: schedules, alerts, series and comparisons.
+//! The options of the commands about history: schedules, alerts, series and comparisons.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use warpfleet_importer::DateOrder;
+use warpfleet_model::AlertId;
 
-use super::values::{label, share, time_up_to_a_week};
-use super::{Matrix, Profiles, Programs};
+use super::values::{Between, between, label, share, time_up_to_a_week};
+use super::{Matrix, Profiles, Programs, Terms};
 
 #[derive(Subcommand)]
 pub enum ScheduleAction {
@@ -24,7 +25,7 @@ pub enum ScheduleAction {
         #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
         labels: Vec<(String, String)>,
         #[command(flatten)]
-        terms: super::Terms,
+        terms: Terms,
     },
     /// List the schedules, with the commit and age of each one's matrix
     List,
@@ -81,7 +82,7 @@ pub enum AlertAction {
     /// List alerts, newest first
     List,
     /// Print an alert's cause, evidence, cells and events
-    Show { alert: i64 },
+    Show { alert: AlertId },
     /// Say that someone is on it; it still closes on recovery
     #[command(alias = "ack")]
     Acknowledge(Triage),
@@ -95,7 +96,7 @@ pub enum AlertAction {
 
 #[derive(Args)]
 pub struct Triage {
-    pub alert: i64,
+    pub alert: AlertId,
     /// Kept with the alert, and sent to the webhooks
     #[arg(
         long,
@@ -180,7 +181,7 @@ pub struct Compare {
 
 #[derive(Args)]
 pub struct Bisect {
-    pub alert: i64,
+    pub alert: AlertId,
     /// A revision that was fast [default: the alert's]
     #[arg(long, value_name = "REVISION")]
     pub good: Option<String>,
@@ -194,23 +195,4 @@ pub struct Bisect {
     pub profiles: Profiles,
     #[command(flatten)]
     pub programs: Programs,
-}
-
-#[derive(Clone)]
-pub struct Between {
-    pub name: String,
-    pub values: [String; 2],
-}
-
-fn between(text: &str) -> Result<Between, &'static str> {
-    let (name, values) = text.split_once('=').unwrap_or_default();
-    match values.split(',').map(str::trim).collect::<Vec<_>>()[..] {
-        [a, b] if a != b && ![name.trim(), a, b].contains(&"") => Ok(Between {
-            name: name.trim().into(),
-            values: [a.into(), b.into()],
-        }),
-        _ => Err(
-            "write two different values, such as variant=tiled,padded or target=emulated:a100,emulated:h100",
-        ),
-    }
 }

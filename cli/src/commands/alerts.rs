@@ -1,100 +1,49 @@
-//! `alerts`: list, show and triage.
+//! `alerts`: lists, shows and triages alerts.
 
-use serde_json::json;
-use warpfleet_proto::{Channel, required, v1};
+use warpfleet_model::{Alert, AlertState};
 
-use crate::arguments::{AlertAction, Alerts, Global};
-use crate::connection::{self, History};
+use crate::arguments::{AlertAction, Alerts, Triage};
+use crate::client::Client;
+use crate::context::Context;
 use crate::failure::Failure;
-use crate::output::{Listing, print_alert};
+use crate::output::{Column, Field, Format, Listing, print_alert};
 
-const COLUMNS: &[&str] = &["id", "state", "raised_at", "project", "summary"];
-
-pub async fn alerts(global: &Global, Alerts { action, all }: Alerts) -> Result<(), Failure> {
-    let mut client = global.history().await?;
-    let (state, triage) = match action.unwrap_or(AlertAction::List) {
-        AlertAction::List => {
-            let records = list(
-                &mut client,
-                v1::ListAlertsRequest {
-                    all,
-                    ..Default::default()
-                },
-            )
-            .await?;
-            let if_empty = if all {
-                "No alerts. Only scheduled and --track runs raise them."
-            } else {
-                "No open alerts."
-            };
-            let records = records.iter().map(|alert| json!(alert)).collect();
-            return Ok(Listing {
-                name: "alerts",
-                columns: COLUMNS,
-                records,
-                if_empty,
-            }
-            .print(global.format)?);
+pub async fn alerts(context: &Context, options: Alerts) -> Result<(), Failure> {
+    let client = context.client().await?;
+    let alert = match options.action.unwrap_or(AlertAction::List) {
+        AlertAction::List => return list(&client, options.all, context.format).await,
+        AlertAction::Show { alert } => client.alert(alert).await?,
+        AlertAction::Acknowledge(triage) => {
+            set_state(&client, triage, AlertState::Acknowledged).await?
         }
-        AlertAction::Show { alert } => {
-            let alert = required(
-                client
-                    .get_alert(v1::GetAlertRequest { alert })
-                    .await?
-                    .into_inner()
-                    .alert,
-                "alert",
-            )?;
-            return Ok(print_alert(&alert, global.format)?);
-        }
-        AlertAction::Acknowledge(triage) => ("acknowledged", triage),
-        AlertAction::Accept(triage) => ("accepted", triage),
-        AlertAction::Dismiss(triage) => ("dismissed", triage),
-        AlertAction::Reopen(triage) => ("open", triage),
+        AlertAction::Accept(triage) => set_state(&client, triage, AlertState::Accepted).await?,
+        AlertAction::Dismiss(triage) => set_state(&client, triage, AlertState::Dismissed).await?,
+        AlertAction::Reopen(triage) => set_state(&client, triage, AlertState::Open).await?,
     };
-    let request = v1::TriageAlertRequest {
-        alert: triage.alert,
-        state: state.into(),
-        note: triage.note,
-    };
-    Ok(print_alert(
-        &required(
-            client.triage_alert(request).await?.into_inner().alert,
-            "alert",
-        )?,
-        global.format,
-    )?)
+    Ok(print_alert(&alert, context.format)?)
 }
 
-async fn list(
-    client: &mut History,
-    request: v1::ListAlertsRequest,
-) -> Result<Vec<v1::Alert>, Failure> {
-    let mut alerts = Vec::<v1::Alert>::new();
-    loop {
-        let before = alerts.last().map(|alert| alert.id);
-        match client
-            .list_alerts(v1::ListAlertsRequest { before, ..request })
-            .await?
-            .into_inner()
-            .alerts
-        {
-            page if page.is_empty() => return Ok(alerts),
-            page => alerts.extend(page),
-        }
-    }
+async fn set_state(client: &Client, triage: Triage, state: AlertState) -> Result<Alert, Failure> {
+    client.triage_alert(triage.alert, state, triage.note).await
 }
 
-/// Those that the run raised, extended or closed, oldest first.
-pub async fn of_run(channel: Channel, run: i64) -> Result<Vec<v1::Alert>, Failure> {
-    let request = v1::ListAlertsRequest {
-        all: true,
-        run: Some(run),
-        before: None,
+async fn list(client: &Client, with_closed: bool, format: Format) -> Result<(), Failure> {
+    let listing = Listing::<Alert> {
+        name: "alerts",
+        columns: vec![
+            Column::new("id", |alert| Field::number(alert.id)),
+            Column::new("state", |alert| Field::text(alert.state)),
+            Column::named("raised", "raised_at", |alert| {
+                Field::TimeOfDay(alert.raised_at)
+            }),
+            Column::new("project", |alert| Field::text(&alert.project)),
+            Column::new("summary", |alert| Field::text(&alert.summary)),
+        ],
+        if_empty: if with_closed {
+            "No alerts. Only scheduled and --track runs raise them."
+        } else {
+            "No open alerts."
+        },
     };
-    Ok(list(&mut connection::history(channel), request)
-        .await?
-        .into_iter()
-        .rev()
-        .collect())
+    Ok(listing.print(&client.alerts(with_closed).await?, format)?)
 }

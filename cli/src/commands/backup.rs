@@ -1,18 +1,16 @@
-//! `backup` and `restore`.
+//! `backup` and `restore`, which copy the database file.
 
 use std::path::Path;
 
-use warpfleet_coordinator::Restored;
-
-use crate::arguments::Global;
-use crate::destination::require_outside_database;
+use super::destination::require_outside_database;
+use crate::console::note;
+use crate::context::Context;
 use crate::failure::Failure;
-use crate::note;
 
-pub fn back_up(global: &Global, file: &Path) -> Result<(), Failure> {
-    let database = global.own_database("backup")?;
-    require_outside_database(global, file)?;
-    warpfleet_coordinator::back_up(&database, file)?;
+pub fn back_up(context: &Context, file: &Path) -> Result<(), Failure> {
+    let database = context.local_database("backup")?;
+    require_outside_database(context, file)?;
+    warpfleet_store::backup::back_up(&database, file)?;
     note(format!(
         "Copied {} to {}.",
         database.display(),
@@ -21,32 +19,30 @@ pub fn back_up(global: &Global, file: &Path) -> Result<(), Failure> {
     Ok(())
 }
 
-pub fn restore(global: &Global, file: &Path) -> Result<(), Failure> {
-    let database = global.own_database("restore")?;
-    let Restored {
-        replaced,
-        is_continued,
-        valid_tokens,
-    } = warpfleet_coordinator::restore(file, &database)?;
-    let kept = replaced
-        .map(|path| format!(" What was there is now {}.", path.display()))
-        .unwrap_or_default();
-    note(format!("Restored {}.{kept}", database.display()));
-    if !is_continued {
+pub fn restore(context: &Context, file: &Path) -> Result<(), Failure> {
+    let database = context.local_database("restore")?;
+    let restored = warpfleet_store::restore::restore(file, &database)?;
+
+    let mut summary = format!("Restored {}.", database.display());
+    if let Some(path) = &restored.replaced {
+        summary += &format!(" What was there is now {}.", path.display());
+    }
+    note(summary);
+
+    if !restored.is_continued {
         note(
             "What happened after the backup is unknown, so new runs, alerts and series get much higher numbers.",
         );
     }
-    if !valid_tokens.is_empty() {
-        let doubt = if is_continued {
-            ""
-        } else {
-            " Revoke any that should not be."
-        };
-        note(format!(
-            "These tokens are valid: {}.{doubt}",
-            valid_tokens.join(", ")
-        ));
+    if !restored.valid_tokens.is_empty() {
+        let mut tokens = format!(
+            "These tokens are valid: {}.",
+            restored.valid_tokens.join(", ")
+        );
+        if !restored.is_continued {
+            tokens += " Revoke any that should not be.";
+        }
+        note(tokens);
     }
     Ok(())
 }

@@ -1,62 +1,76 @@
-//! `dashboard` and `report`: results as web pages.
+//! `dashboard` and `report`, which show results as web pages.
 
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Role};
+use warpfleet_coordinator::{Coordinator, DEFAULT_LEASE_TIMEOUT, Duties, Role};
+use warpfleet_model::RunId;
 
-use super::{alerts, daemons, runs};
-use crate::arguments::{Global, Serving};
+use super::{destination, ports};
+use crate::arguments::Serving;
+use crate::console::note;
+use crate::context::Context;
+use crate::execution::explainer::EmulatorExplainer;
 use crate::failure::Failure;
-use crate::signals::Interrupts;
-use crate::{connection, destination, note, output};
+use crate::output;
+use crate::system::signals::Interrupts;
 
-pub async fn serve(global: &Global, address: SocketAddr, serving: Serving) -> Result<(), Failure> {
-    if let Some(url) = global.named_coordinator() {
+pub async fn serve(
+    context: &Context,
+    address: SocketAddr,
+    serving: Serving,
+) -> Result<(), Failure> {
+    if let Some(url) = context.named_coordinator() {
         return Err(Failure::BadInput(format!(
             "`dashboard` serves a database file, named by --db; the coordinator at {url} serves its own with --http"
         )));
     }
-    let (mut interrupts, database) = (Interrupts::catch()?, global.existing_database()?);
-    let port = daemons::bind(address, &serving).await?;
+    let mut interrupts = Interrupts::catch()?;
+    let database = context.existing_database()?;
+
+    let port = ports::bind(address, &serving).await?;
     let coordinator = Coordinator::open(&database, Role::Reader, DEFAULT_LEASE_TIMEOUT).await?;
-    daemons::require_tokens(&coordinator, &port).await?;
+    ports::require_tokens(&coordinator, &port).await?;
     note(format!(
         "The dashboard of {} is at {}/ until Ctrl-C.",
         database.display(),
         port.url()
     ));
+
+    let dashboard = coordinator.clone().serve_dashboard(
+        port,
+        serving.http_hosts,
+        context.credentials.for_grpc()?,
+        Arc::new(EmulatorExplainer),
+    );
     tokio::select! {
-        () = coordinator.work(Default::default()) => Ok(()),
-        () = coordinator.clone().serve_dashboard(port, serving.http_hosts, global.credentials.credentials()?) => Ok(()),
+        () = coordinator.work(Duties::default()) => Ok(()),
+        () = dashboard => Ok(()),
         () = interrupts.next() => Ok(()),
     }
 }
 
 pub async fn report(
-    global: &Global,
-    run: Option<i64>,
+    context: &Context,
+    run: Option<RunId>,
     path: Option<PathBuf>,
 ) -> Result<(), Failure> {
-    let channel = global.channel().await?;
-    let results = runs::fetch(
-        &mut connection::client(channel.clone()),
-        run,
-        &mut Default::default(),
-    )
-    .await?;
+    let client = context.client().await?;
+    let results = client.results(run).await?;
     let alerts = if results.run.tracked {
-        alerts::of_run(channel, results.run.id).await?
+        client.alerts_of_run(results.run.id).await?
     } else {
         Vec::new()
     };
-    let page = warpfleet_coordinator::report(&results, &alerts);
+    let page = warpfleet_dashboard::report(&results, &alerts);
+
     let path = path.unwrap_or_else(|| format!("run-{}.html", results.run.id).into());
     if path.as_os_str() == "-" {
-        return Ok(output::print(|out| out.write_all(page.as_bytes()))?);
+        return Ok(output::print_verbatim(&page)?);
     }
-    destination::HTML.write(global, &path, |file| file.write_all(page.as_bytes()))?;
+    destination::HTML.write(context, &path, |file| file.write_all(page.as_bytes()))?;
     note(format!("Wrote {}.", path.display()));
     Ok(())
 }

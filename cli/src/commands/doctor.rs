@@ -1,121 +1,169 @@
-//! `doctor`: what this machine can run, and how to get what it lacks.
+//! `doctor`: says what this machine can run, and how to get what it lacks.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 use warpfleet_agent::Machine;
+use warpfleet_compiler::{HEADER_SETS, INSTALL_ADVICE, Toolchain};
 use warpfleet_emulator::Profile;
-use warpfleet_matrix::number::counted;
-use warpfleet_submitter::{HEADER_SETS, INSTALL_ADVICE, Toolchain};
+use warpfleet_wording::counted;
 
-use super::fleet;
-use crate::arguments::{Global, Programs};
-use crate::connection;
+use crate::arguments::Programs;
+use crate::context::Context;
+use crate::execution::programs;
 use crate::failure::Failure;
-use crate::output::Listing;
+use crate::output::{Column, Field, Listing};
 
-fn finding(part: &str, state: Result<String, String>) -> Value {
-    let status = if state.is_ok() { "ok" } else { "missing" };
-    json!({"part": part, "status": status, "detail": state.unwrap_or_else(|advice| advice)})
+#[derive(Serialize)]
+struct Finding {
+    part: &'static str,
+    status: Status,
+    /// What the part offers, or what to do about its absence.
+    detail: String,
 }
 
-pub async fn doctor(global: &Global) -> Result<(), Failure> {
-    let profiles = counted(Profile::built_in().len(), "profile");
-    let mut records = vec![finding(
-        "emulator",
-        Ok(format!(
-            "{profiles}; runs built-ins and PTX with nothing else installed"
-        )),
-    )];
-    let mut machine = Machine::discover(Vec::new()).await;
-    records.extend(
-        machine
-            .gpu_problem
-            .iter()
-            .map(|problem| finding("GPU", Err(format!("{problem}, so only profiles run here")))),
-    );
-    records.extend(machine.gpus.iter().map(|gpu| {
-        let (device, uuid) = (&gpu.device, gpu.uuid.as_deref().unwrap_or_default());
-        finding(
-            "GPU",
-            Ok(format!(
-                "{}, compute capability {}, {} MiB, {uuid}",
-                gpu.name,
-                device.compute_capability,
-                device.memory_bytes >> 20
-            )),
-        )
-    }));
-    records.extend(compilers());
-    let sandbox = Programs::default()
-        .equip_for_command(global, &mut machine)
-        .map_err(|failure| failure.to_string());
-    records.push(finding(
-        "sandbox",
-        sandbox.map(|()| "bubblewrap; runs programs with --allow-programs".into()),
-    ));
-    records.push(match global.fleet_url() {
-        Some(url) => {
-            let targets = async {
-                fleet::known_targets(&mut connection::client(global.connect(&url).await?)).await
-            };
-            let state = targets
-                .await
-                .map(|targets| format!("{url}, with {}", counted(targets.len(), "target")));
-            finding("coordinator", state.map_err(|failure| failure.to_string()))
+#[derive(Clone, Copy, strum::Display, Serialize)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    Missing,
+}
+
+impl Finding {
+    fn ok(part: &'static str, detail: impl ToString) -> Self {
+        Self {
+            part,
+            status: Status::Ok,
+            detail: detail.to_string(),
         }
-        None => finding(
-            "database",
-            database(global)
-                .await
-                .map_err(|failure| failure.to_string()),
-        ),
-    });
-    Ok(Listing {
-        name: "findings",
-        columns: &["part", "status", "detail"],
-        records,
-        if_empty: "",
     }
-    .print(global.format)?)
+
+    fn missing(part: &'static str, advice: impl ToString) -> Self {
+        Self {
+            part,
+            status: Status::Missing,
+            detail: advice.to_string(),
+        }
+    }
 }
 
-fn compilers() -> Vec<Value> {
+pub async fn doctor(context: &Context) -> Result<(), Failure> {
+    let mut machine = Machine::discover(Vec::new()).await;
+    let mut findings = vec![emulator()];
+    findings.extend(gpus(&machine));
+    findings.extend(compilers());
+    findings.push(sandbox(context, &mut machine));
+    findings.push(match context.fleet_url() {
+        Some(url) => coordinator(context, &url).await,
+        None => database(context).await,
+    });
+
+    let listing = Listing::<Finding> {
+        name: "findings",
+        columns: vec![
+            Column::new("part", |finding| Field::text(finding.part)),
+            Column::new("status", |finding| Field::text(finding.status)),
+            Column::new("detail", |finding| Field::text(&finding.detail)),
+        ],
+        if_empty: "",
+    };
+    Ok(listing.print(&findings, context.format)?)
+}
+
+fn emulator() -> Finding {
+    let profiles = counted(Profile::built_in().len(), "profile");
+    let detail = format!("{profiles}; runs built-ins and PTX with nothing else installed");
+    Finding::ok("emulator", detail)
+}
+
+fn gpus(machine: &Machine) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(problem) = &machine.gpu_problem {
+        findings.push(Finding::missing(
+            "GPU",
+            format!("{problem}, so only profiles run here"),
+        ));
+    }
+    for gpu in &machine.gpus {
+        let detail = format!(
+            "{}, compute capability {}, {} MiB, {}",
+            gpu.name,
+            gpu.device.compute_capability,
+            gpu.device.memory_bytes >> 20,
+            gpu.uuid.as_deref().unwrap_or_default()
+        );
+        findings.push(Finding::ok("GPU", detail));
+    }
+    findings
+}
+
+fn compilers() -> Vec<Finding> {
     let toolchain = match Toolchain::find() {
         Ok(toolchain) => toolchain,
-        Err(problem) => return vec![finding("NVRTC", Err(problem))],
+        Err(problem) => return vec![Finding::missing("NVRTC", problem)],
     };
-    let headers = match HEADER_SETS
-        .into_iter()
-        .filter(|header| !toolchain.has_header(header))
-        .collect::<Vec<_>>()
-    {
-        missing if missing.is_empty() => {
-            Ok("half precision, cooperative groups, CUB and tensor cores".into())
-        }
-        missing => Err(format!(
-            "NVRTC lacks {}: {INSTALL_ADVICE}",
-            missing.join(", ")
-        )),
+    let nvrtc = match toolchain.describe_nvrtc() {
+        Some(description) => Finding::ok("NVRTC", description),
+        None => Finding::missing("NVRTC", format!("compiles .cu files: {INSTALL_ADVICE}")),
     };
-    let no_nvcc = "only for .cu files with host code in them; it comes with the CUDA toolkit";
-    vec![
-        finding(
-            "NVRTC",
-            toolchain
-                .describe_nvrtc()
-                .ok_or_else(|| format!("compiles .cu files: {INSTALL_ADVICE}")),
-        ),
-        finding("CUDA headers", headers),
-        finding(
+    let nvcc = match toolchain.describe_nvcc() {
+        Some(description) => Finding::ok("nvcc", description),
+        None => Finding::missing(
             "nvcc",
-            toolchain.describe_nvcc().ok_or_else(|| no_nvcc.into()),
+            "only for .cu files with host code in them; it comes with the CUDA toolkit",
         ),
-    ]
+    };
+    vec![nvrtc, headers(&toolchain), nvcc]
 }
 
-async fn database(global: &Global) -> Result<String, Failure> {
-    let path = global.database()?;
-    if !path.exists() {
-        return Ok(format!("{} will be made by the first run", path.display()));
+fn headers(toolchain: &Toolchain) -> Finding {
+    let missing: Vec<&str> = HEADER_SETS
+        .into_iter()
+        .filter(|header| !toolchain.has_header(header))
+        .collect();
+    if missing.is_empty() {
+        return Finding::ok(
+            "CUDA headers",
+            "half precision, cooperative groups, CUB and tensor cores",
+        );
     }
-    global.client().await.map(|_| path.display().to_string())
+    let advice = format!("NVRTC lacks {}: {INSTALL_ADVICE}", missing.join(", "));
+    Finding::missing("CUDA headers", advice)
+}
+
+fn sandbox(context: &Context, machine: &mut Machine) -> Finding {
+    match programs::enable_for_command(context, &Programs::default(), machine) {
+        Ok(()) => Finding::ok("sandbox", "bubblewrap; runs programs with --allow-programs"),
+        Err(failure) => Finding::missing("sandbox", failure),
+    }
+}
+
+async fn coordinator(context: &Context, url: &str) -> Finding {
+    let targets = match context.connect(url).await {
+        Ok(client) => client.targets().await,
+        Err(failure) => Err(failure),
+    };
+    match targets {
+        Ok(targets) => Finding::ok(
+            "coordinator",
+            format!("{url}, with {}", counted(targets.len(), "target")),
+        ),
+        Err(failure) => Finding::missing("coordinator", failure),
+    }
+}
+
+async fn database(context: &Context) -> Finding {
+    let path = match context.database() {
+        Ok(path) => path,
+        Err(failure) => return Finding::missing("database", failure),
+    };
+    if !path.exists() {
+        return Finding::ok(
+            "database",
+            format!("{} will be made by the first run", path.display()),
+        );
+    }
+    match context.client().await {
+        Ok(_) => Finding::ok("database", path.display()),
+        Err(failure) => Finding::missing("database", failure),
+    }
 }

@@ -3,163 +3,203 @@
 use std::sync::atomic::AtomicBool;
 
 use rayon::prelude::*;
-use warpfleet_emulator::{Emulator, Explanation, Profile, UnusedShared};
-use warpfleet_matrix::{Request, Resolved};
-use warpfleet_model::Target;
+use warpfleet_compiler::DroppedShared;
+use warpfleet_emulator::{Emulator, Profile};
+use warpfleet_matrix::{Plan, Request, Resolved};
+use warpfleet_model::explanation::{CallExplanation, UnusedShared};
+use warpfleet_model::{Blobs, Target};
 use warpfleet_results::Results;
-use warpfleet_submitter::{Draft, DroppedShared, Prepared};
+use warpfleet_submitter::{Draft, Prepared};
 
-use super::site::Site;
-use super::{run, runs};
-use crate::arguments::{Global, Matrix, Tags};
+use crate::arguments::{Matrix, Profiles, Tags};
+use crate::console::note;
+use crate::context::Context;
+use crate::execution::progress::require_done;
+use crate::execution::{Session, Site, profiles};
 use crate::failure::Failure;
-use crate::output::{self, Explained};
-use crate::{connection, note};
+use crate::output::{self, ExplainedCell};
 
 const PROFILE_WITHOUT_A_GPU: &str = "h100";
 
-pub async fn explain(global: &Global, matrix: &Matrix) -> Result<(), Failure> {
+pub async fn explain(context: &Context, matrix: &Matrix) -> Result<(), Failure> {
     let draft = Draft::load(matrix.request())?;
     if draft.plan.has_programs() {
         return Err(Failure::BadInput(
             "`explain` takes kernels, and one of these benchmarks is a program".into(),
         ));
     }
-    let site = match draft.plan.may_use_gpus() {
-        true => Site::chosen(global, true, &Default::default()).await?,
-        false => Site::machine(false, &Default::default()).await?,
+
+    // The site supplies only GPUs. Profiles are always emulated here, even if the site is a fleet.
+    let may_use_gpus = draft.plan.may_use_gpus();
+    let site = if may_use_gpus {
+        Site::choose(context, may_use_gpus, &Profiles::default()).await?
+    } else {
+        Site::machine(may_use_gpus, &Profiles::default()).await?
     };
-    let mut targets: Vec<_> = site
-        .targets()
-        .into_iter()
-        .filter(|target| !target.is_emulated() && !target.is_host())
-        .collect();
-    let profiles = match draft.plan.names_targets() {
-        true => matrix.profiles.all()?,
-        false if targets.is_empty() && matrix.profiles.profile_files.is_empty() => matrix
-            .profiles
-            .with_built_ins(&[PROFILE_WITHOUT_A_GPU.into()])?,
-        false => matrix.profiles.with_built_ins(&[])?,
-    };
+    let mut targets = site.targets();
+    targets.retain(|target| !target.is_emulated() && !target.is_host());
+    let profiles = choose_profiles(&draft.plan, &matrix.profiles, &targets)?;
     targets.extend(profiles.iter().map(Profile::target));
 
     let prepared = site.prepare_for(draft.for_explaining(), &targets)?;
-    let measured = measure(global, site, matrix, &prepared).await?;
-    let cells = prepared
-        .list
-        .iter()
-        .map(|&cell| prepared.resolve(cell))
-        .collect::<Result<Vec<_>, _>>()?;
-    let (emulator, blobs, targets) = (
-        Emulator::default(),
-        &prepared.blobs,
-        &prepared.cells.targets,
-    );
-    let dropped = prepared.dropped_shared();
-    let explain = |Resolved {
-                       benchmark,
-                       axes,
-                       target,
-                       launch,
-                       ..
-                   }| {
-        let target: &Target = &targets[target];
-        let own = profiles
-            .iter()
-            .find(|profile| profile.target().name == target.name);
-        let profile = own
-            .cloned()
-            .unwrap_or_else(|| Profile::nearest(&target.device));
-        let explanation = launch
-            .and_then(|launch| emulator.explain(&launch, blobs, &profile, &AtomicBool::new(false)));
-        Explained {
-            explanation: explanation.map(|explanation| with_dropped(explanation, &dropped)),
-            measured: measured
-                .as_ref()
-                .and_then(|results| results.outcome_of(&benchmark, &axes, target))
-                .cloned(),
-            profile: profile.name().into(),
-            target: target.name.clone(),
-            benchmark,
-            axes,
-        }
-    };
-    let explained: Vec<_> =
-        tokio::task::block_in_place(|| cells.into_par_iter().map(explain).collect());
-    output::print_explanations(&explained, global.format)?;
-    match explained.iter().filter(|cell| cell.has_failed()).count() {
-        0 if explained.iter().all(|cell| cell.explanation.is_err()) => {
-            Err(Failure::Failed("every cell was skipped".into()))
-        }
-        0 => Ok(()),
-        failed => Err(Failure::Failed(format!(
-            "{failed} of {} cells failed",
-            explained.len()
-        ))),
+    let measured = measure_on_gpus(context, site, matrix, &prepared).await?;
+    let explained = explain_cells(&prepared, &profiles, measured.as_ref())?;
+    output::print_explanations(&explained, context.format)?;
+    judge(&explained)
+}
+
+/// If the files name no targets, the GPUs and the user's own profiles are taken, or else one built-in profile.
+fn choose_profiles(
+    plan: &Plan,
+    options: &Profiles,
+    gpus: &[Target],
+) -> Result<Vec<Profile>, Failure> {
+    if plan.names_targets() {
+        profiles::all(options)
+    } else if gpus.is_empty() && options.profile_files.is_empty() {
+        profiles::matching(options, &[PROFILE_WITHOUT_A_GPU.into()])
+    } else {
+        profiles::matching(options, &[])
     }
 }
 
-fn with_dropped(mut explanation: Explanation, dropped: &[DroppedShared]) -> Explanation {
-    for call in &mut explanation.calls {
-        for shared in dropped {
-            let files = call
-                .accesses
-                .iter()
-                .filter_map(|access| access.place.file.as_deref());
-            if shared.belongs_to(&call.kernel, files)
-                && call
-                    .unused_shared
-                    .iter()
-                    .all(|known| known.variable != shared.variable)
-            {
-                let cause = if shared.is_written {
-                    "written but never read"
-                } else {
-                    "declared but never used"
-                };
-                call.unused_shared.push(UnusedShared {
-                    variable: shared.variable.clone(),
-                    bytes: 0,
-                    cause: format!(
-                        "{cause}, at {}:{}",
-                        shared.at.file,
-                        shared.at.line.unwrap_or(1)
-                    ),
-                    cure: "the compiler has dropped it, so use it or remove it".into(),
-                });
-            }
-        }
-    }
-    explanation
-}
-
-async fn measure(
-    global: &Global,
+/// Returns `None` if no cell is on a real GPU.
+async fn measure_on_gpus(
+    context: &Context,
     site: Site,
     matrix: &Matrix,
     prepared: &Prepared,
 ) -> Result<Option<Results>, Failure> {
-    let gpus = prepared
+    let gpus: Vec<String> = prepared
         .cells
         .targets
         .iter()
-        .filter(|target| !target.is_emulated());
-    let targets: Vec<_> = gpus.map(|target| target.name.clone()).collect();
-    if targets.is_empty() {
+        .filter(|target| !target.is_emulated())
+        .map(|target| target.name.clone())
+        .collect();
+    if gpus.is_empty() {
         return Ok(None);
     }
+
     let draft = Draft::load(Request {
-        targets,
+        targets: gpus,
         ..matrix.request()
     })?;
-    let (channel, run) = run::carry_out(global, site, draft, &Tags::default()).await?;
-    let results = runs::fetch(
-        &mut connection::client(channel),
-        Some(run),
-        &mut Default::default(),
-    )
-    .await?;
-    run::require_done(&results.run)?;
+    let (run, client) = Session::run_once(context, site, draft, &Tags::default()).await?;
+    let results = client.results(Some(run)).await?;
+    require_done(&results.run)?;
     note(format!("The measured times are run {run}."));
     Ok(Some(results))
+}
+
+fn explain_cells(
+    prepared: &Prepared,
+    profiles: &[Profile],
+    measured: Option<&Results>,
+) -> Result<Vec<ExplainedCell>, Failure> {
+    let mut cells = Vec::new();
+    for &cell in &prepared.list {
+        cells.push(prepared.resolve(cell)?);
+    }
+
+    let explainer = CellExplainer {
+        emulator: Emulator::default(),
+        blobs: &prepared.blobs,
+        targets: &prepared.cells.targets,
+        profiles,
+        dropped_variables: prepared.dropped_shared(),
+        measured,
+    };
+    Ok(tokio::task::block_in_place(|| {
+        cells
+            .into_par_iter()
+            .map(|cell| explainer.explain(cell))
+            .collect()
+    }))
+}
+
+/// What the threads that explain cells have in common.
+struct CellExplainer<'a> {
+    emulator: Emulator,
+    blobs: &'a Blobs,
+    targets: &'a [Target],
+    profiles: &'a [Profile],
+    /// The variables in shared memory that the compiler has removed, which the emulator therefore cannot see.
+    dropped_variables: Vec<DroppedShared>,
+    measured: Option<&'a Results>,
+}
+
+impl CellExplainer<'_> {
+    fn explain(&self, cell: Resolved) -> ExplainedCell {
+        let target = &self.targets[cell.target];
+        let profile = profiles::own_or_nearest(self.profiles, target);
+
+        let never_stop = AtomicBool::new(false);
+        let mut explanation = cell.launch.and_then(|launch| {
+            self.emulator
+                .explain(&launch, self.blobs, &profile, &never_stop)
+        });
+        if let Ok(explanation) = &mut explanation {
+            for call in &mut explanation.calls {
+                self.add_dropped_variables(call);
+            }
+        }
+
+        let measured = self
+            .measured
+            .and_then(|results| results.outcome_of(&cell.benchmark, &cell.axes, target));
+        ExplainedCell {
+            benchmark: cell.benchmark,
+            axes: cell.axes,
+            target: target.name.clone(),
+            profile: profile.name().into(),
+            explanation,
+            measured: measured.cloned(),
+        }
+    }
+
+    fn add_dropped_variables(&self, call: &mut CallExplanation) {
+        for dropped in &self.dropped_variables {
+            let files = call
+                .accesses
+                .iter()
+                .filter_map(|access| access.place.file.as_deref());
+            let is_known = call
+                .unused_shared
+                .iter()
+                .any(|known| known.variable == dropped.variable);
+            if !is_known && dropped.belongs_to(&call.kernel, files) {
+                call.unused_shared.push(as_unused(dropped));
+            }
+        }
+    }
+}
+
+fn as_unused(dropped: &DroppedShared) -> UnusedShared {
+    let cause = if dropped.is_written {
+        "written but never read"
+    } else {
+        "declared but never used"
+    };
+    let line = dropped.at.line.unwrap_or(1);
+    UnusedShared {
+        variable: dropped.variable.clone(),
+        bytes: 0,
+        cause: format!("{cause}, at {}:{line}", dropped.at.file),
+        cure: "the compiler has dropped it, so use it or remove it".into(),
+    }
+}
+
+fn judge(cells: &[ExplainedCell]) -> Result<(), Failure> {
+    let failed = cells.iter().filter(|cell| cell.has_failed()).count();
+    if failed > 0 {
+        return Err(Failure::Failed(format!(
+            "{failed} of {} cells failed",
+            cells.len()
+        )));
+    }
+    if cells.iter().all(|cell| cell.explanation.is_err()) {
+        return Err(Failure::Failed("every cell was skipped".into()));
+    }
+    Ok(())
 }

@@ -1,246 +1,182 @@
-//! `import`: results that were measured elsewhere.
+//! `import`: adds results that were measured elsewhere to the series.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::io;
 
 use jiff::Timestamp;
-use prost::Message;
-use serde_json::{Value, json};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use jiff::tz::TimeZone;
+use serde::Serialize;
 use warpfleet_coordinator::Role;
 use warpfleet_importer::{MAX_FILE_BYTES, Options, Record};
-use warpfleet_model::BlobId;
-use warpfleet_proto::{MAX_IMPORT_BYTES, v1};
+use warpfleet_model::{BlobId, Method};
 
-use crate::arguments::{Global, Import};
-use crate::connection::{self, History};
+use crate::arguments::Import;
+use crate::client::{Client, ImportCounts, ImportSpool, ImportedRecord, RowOrder, SpooledFile};
+use crate::console::note;
+use crate::context::Context;
 use crate::failure::Failure;
-use crate::note;
-use crate::output::Listing;
-use crate::spool::{Place, Spool};
+use crate::output::{Column, Field, Listing};
 
-const RECORDS_AT_ONCE: usize = 1000;
-/// Columns of `history`'s own CSV that it works out anew.
-const DERIVED: [&str; 4] = ["emulated", "change", "run", "disturbed"];
+/// `history` works out these columns of its CSV anew each time, so they do not become labels.
+const DERIVED_COLUMNS: [&str; 4] = ["emulated", "change", "run", "disturbed"];
 
-fn options(arguments: &Import) -> Result<Options, String> {
-    let zone = |name: &String| {
-        jiff::tz::TimeZone::get(name)
-            .map_err(|_| format!("`{name}` is no time zone; write one such as Europe/Berlin"))
+#[derive(Serialize)]
+struct FileRecord<'a> {
+    file: &'a str,
+    #[serde(flatten)]
+    counts: ImportCounts,
+}
+
+/// Every file is read before any is stored, so that a bad file leaves the database as it was.
+pub async fn import(context: &Context, arguments: &Import) -> Result<(), Failure> {
+    let options = importer_options(arguments).map_err(Failure::BadInput)?;
+    let project = arguments.project.as_deref();
+    let mut spool = ImportSpool::new();
+    let mut files = Vec::new();
+    for path in &arguments.files {
+        files.push(tokio::task::block_in_place(|| {
+            read_file(path, &options, project, &mut spool)
+        })?);
+    }
+
+    let client = match context.fleet_url() {
+        Some(url) => context.connect(&url).await?,
+        None => Client::in_process(&context.database()?, Role::Reader).await?,
     };
-    let options = Options {
+    let mut records = Vec::new();
+    for (path, file) in arguments.files.iter().zip(files) {
+        let counts = client.import(&spool, file).await?;
+        records.push(FileRecord { file: path, counts });
+    }
+
+    let listing = Listing::<FileRecord<'_>> {
+        name: "imports",
+        columns: vec![
+            Column::new("file", |row| Field::text(row.file)),
+            Column::new("added", |row| Field::number(row.counts.added)),
+            Column::named("already known", "already_known", |row| {
+                Field::number(row.counts.already_known)
+            }),
+            Column::new("series", |row| Field::number(row.counts.series)),
+        ],
+        if_empty: "",
+    };
+    Ok(listing.print(&records, context.format)?)
+}
+
+fn importer_options(arguments: &Import) -> Result<Options, String> {
+    let mut options = Options {
         time: None,
         target: arguments.target.clone(),
         commit: arguments.commit.clone(),
-        time_zone: arguments.time_zone.as_ref().map(zone).transpose()?,
+        time_zone: arguments.time_zone.as_deref().map(time_zone).transpose()?,
         date_order: arguments.date_order,
         decimal: arguments.decimal,
     };
-    let time = arguments
-        .time
-        .as_ref()
-        .map(|time| warpfleet_importer::parse_time(time, &options))
-        .transpose();
-    Ok(Options {
-        time: time.map_err(|error| format!("--time: {error}"))?,
-        ..options
-    })
-}
-
-/// What tells the cards of one model apart. Of a file that `history` wrote, only the labels that were its own stay.
-fn take_source(labels: &mut BTreeMap<String, String>, method: &str) -> String {
-    if labels.contains_key("emulated") && labels.contains_key("disturbed") {
-        let source = Vec::from_iter(
-            ["source", "card_alert"]
-                .iter()
-                .filter_map(|&name| labels.remove(name)),
-        )
-        .join("#");
-        labels.retain(|name, _| !DERIVED.contains(&name.as_str()));
-        return source;
+    // How `--time` is read depends on the other options.
+    if let Some(text) = &arguments.time {
+        let time = warpfleet_importer::parse_time(text, &options);
+        options.time = Some(time.map_err(|error| format!("--time: {error}"))?);
     }
-    let names: &[_] = if method.starts_with("nvbench") {
-        &["device"]
-    } else {
-        &["uuid", "gpu_uuid", "gpu uuid"]
-    };
-    names
-        .iter()
-        .find_map(|&name| labels.get(name))
-        .cloned()
-        .unwrap_or_default()
+    Ok(options)
 }
 
-fn record_message(
-    record: Record,
-    project: Option<&String>,
-    file_hash: BlobId,
-) -> v1::ImportedRecord {
-    let Record {
-        benchmark,
-        axes,
-        target,
-        method,
-        time,
-        time_ns,
-        commit,
-        mut labels,
-    } = record;
-    let disturbed = labels
-        .get("disturbed")
-        .is_some_and(|text| text.eq_ignore_ascii_case("true"));
-    let source = take_source(&mut labels, &method);
-    let own_project = labels.remove("project");
-    v1::ImportedRecord {
-        project: project.cloned().or(own_project).unwrap_or_default(),
-        benchmark,
-        axes_json: Value::from(axes).to_string(),
-        target,
-        method,
-        at: time.map(|time| time.to_string()),
-        time_ns,
-        commit,
-        source,
-        disturbed,
-        labels,
-        file_hash: if time.is_none() {
-            file_hash.0.into()
-        } else {
-            Vec::new()
-        },
-    }
+fn time_zone(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(name)
+        .map_err(|_| format!("`{name}` is no time zone; write one such as Europe/Berlin"))
 }
 
-/// Whether a file's dates mostly rise or mostly fall from row to row.
-#[derive(Default)]
-struct Direction {
-    last: Option<Timestamp>,
-    rises: usize,
-    falls: usize,
-}
-
-impl Direction {
-    fn follow(&mut self, time: Option<Timestamp>) {
-        match time.zip(self.last).map(|(time, last)| time.cmp(&last)) {
-            Some(Ordering::Greater) => self.rises += 1,
-            Some(Ordering::Less) => self.falls += 1,
-            _ => {}
-        }
-        self.last = time;
-    }
-}
-
-/// A file whose records have been checked and wait in the spool.
-struct SpooledFile {
-    batches: Vec<Place>,
-    starts_with_newest: bool,
-}
-
-fn read(
+fn read_file(
     path: &str,
     options: &Options,
-    project: Option<&String>,
-    spool: &mut Spool<v1::ImportRequest>,
+    project: Option<&str>,
+    spool: &mut ImportSpool,
 ) -> Result<SpooledFile, Failure> {
     let bytes = warpfleet_submitter::read_bytes(path, MAX_FILE_BYTES).map_err(Failure::BadInput)?;
-    let hash = BlobId::of(&bytes);
-    let mut direction = Direction::default();
-    let mut batch = v1::ImportRequest::default();
-    let mut batches: Vec<io::Result<Place>> = Vec::new();
-    let mut record_bytes = 0;
+    let file_hash = BlobId::of(&bytes);
+
+    let mut writer = spool.start_file();
+    let mut trend = DateTrend::default();
     let notes = warpfleet_importer::read(&bytes, options, &mut |record| {
-        if batch.records.len() == RECORDS_AT_ONCE {
-            batches.push(spool.push(&batch));
-            batch.records.clear();
-        }
-        direction.follow(record.time);
-        record_bytes += batch
-            .records
-            .push_mut(record_message(record, project, hash))
-            .encoded_len();
-        if record_bytes > MAX_IMPORT_BYTES {
-            return Err(format!(
-                "one file may have {} MiB of records; split it",
-                MAX_IMPORT_BYTES >> 20
-            ));
-        }
-        Ok(())
+        trend.observe(record.time);
+        writer.push(interpret_labels(record, project, file_hash))
     });
     for text in notes.map_err(|error| Failure::BadInput(format!("{path}: {error}")))? {
         note(format!("{path}: {text}"));
     }
-    batches.push(spool.push(&batch));
-    Ok(SpooledFile {
-        batches: batches.into_iter().collect::<Result<_, _>>()?,
-        starts_with_newest: direction.falls > direction.rises,
-    })
+    Ok(writer.finish(trend.row_order())?)
 }
 
-async fn send(
-    client: &mut History,
-    spool: &Spool<v1::ImportRequest>,
-    mut file: SpooledFile,
-) -> Result<v1::ImportResponse, Failure> {
-    // Rows of one day keep their order, which in a file that starts with the newest is the reverse.
-    if file.starts_with_newest {
-        file.batches.reverse();
+/// Finds the record's project, its card and whether it was disturbed among its labels.
+fn interpret_labels(
+    mut record: Record,
+    project: Option<&str>,
+    file_hash: BlobId,
+) -> ImportedRecord {
+    let labels = &mut record.labels;
+    let is_disturbed = labels
+        .get("disturbed")
+        .is_some_and(|text| text.eq_ignore_ascii_case("true"));
+
+    let is_from_history_command =
+        labels.contains_key("emulated") && labels.contains_key("disturbed");
+    let source = if is_from_history_command {
+        labels.retain(|name, _| !DERIVED_COLUMNS.contains(&name.as_str()));
+        take_exported_source(labels)
+    } else {
+        card_among(labels, &record.method)
+    };
+
+    let own_project = labels.remove("project").unwrap_or_default();
+    ImportedRecord {
+        record,
+        project: project.map_or(own_project, String::from),
+        source,
+        is_disturbed,
+        file_hash,
     }
-    let (sender, receiver) = mpsc::channel(1);
-    let feed = async move {
-        for (index, &place) in file.batches.iter().enumerate() {
-            let mut batch = spool.get(place)?;
-            if file.starts_with_newest {
-                batch.records.reverse();
-            }
-            batch.is_last = index + 1 == file.batches.len();
-            if sender.send(batch).await.is_err() {
-                // The call has ended, and its answer says why.
-                break;
-            }
+}
+
+/// A card that an alert has blamed counts as another source, so the alert is part of the source's name.
+fn take_exported_source(labels: &mut BTreeMap<String, String>) -> String {
+    let mut parts = Vec::new();
+    parts.extend(labels.remove("source"));
+    parts.extend(labels.remove("card_alert"));
+    parts.join("#")
+}
+
+fn card_among(labels: &BTreeMap<String, String>, method: &Method) -> String {
+    let names: &[&str] = if method.name().starts_with("nvbench") {
+        &["device"]
+    } else {
+        &["uuid", "gpu_uuid", "gpu uuid"]
+    };
+    let card = names.iter().find_map(|&name| labels.get(name));
+    card.cloned().unwrap_or_default()
+}
+
+/// Finds out whether a file's dates mostly rise or mostly fall from row to row.
+#[derive(Default)]
+struct DateTrend {
+    previous: Option<Timestamp>,
+    rises: usize,
+    falls: usize,
+}
+
+impl DateTrend {
+    fn observe(&mut self, time: Option<Timestamp>) {
+        match (self.previous, time) {
+            (Some(previous), Some(time)) if time > previous => self.rises += 1,
+            (Some(previous), Some(time)) if time < previous => self.falls += 1,
+            _ => {}
         }
-        Ok::<_, Failure>(())
-    };
-    let call = async {
-        Ok(client
-            .import(ReceiverStream::new(receiver))
-            .await?
-            .into_inner())
-    };
-    tokio::try_join!(feed, call).map(|((), response)| response)
-}
+        self.previous = time;
+    }
 
-/// Every file is read before any is stored.
-pub async fn import(global: &Global, arguments: &Import) -> Result<(), Failure> {
-    let options = options(arguments).map_err(Failure::BadInput)?;
-    let mut spool = Spool::new();
-    let files = arguments
-        .files
-        .iter()
-        .map(|path| read(path, &options, arguments.project.as_ref(), &mut spool));
-    let files = tokio::task::block_in_place(|| files.collect::<Result<Vec<_>, _>>())?;
-    let mut client = connection::history(match global.fleet_url() {
-        Some(url) => global.connect(&url).await?,
-        None => connection::start_inside(&global.database()?, Role::Reader).await?,
-    });
-    let mut records = Vec::new();
-    for (path, file) in arguments.files.iter().zip(files) {
-        let v1::ImportResponse {
-            added,
-            already_known,
-            series,
-        } = send(&mut client, &spool, file).await?;
-        records.push(
-            json!({"file": path, "added": added, "already_known": already_known, "series": series}),
-        );
+    fn row_order(&self) -> RowOrder {
+        if self.falls > self.rises {
+            RowOrder::NewestFirst
+        } else {
+            RowOrder::OldestFirst
+        }
     }
-    let columns = &["file", "added", "already_known", "series"];
-    Ok(Listing {
-        name: "imports",
-        columns,
-        records,
-        if_empty: "",
-    }
-    .print(global.format)?)
 }

@@ -1,39 +1,31 @@
-//! `init`.
+//! `init`: writes a first benchmark file for a kernel.
 
-use std::io::{ErrorKind, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use crate::arguments::Global;
-use crate::destination::require_outside_database;
+use super::destination::require_outside_database;
+use crate::console::note;
+use crate::context::Context;
 use crate::failure::Failure;
-use crate::{note, output};
+use crate::output;
 
 pub fn init(
-    global: &Global,
+    context: &Context,
     source: &str,
     kernel: Option<&str>,
     destination: Option<PathBuf>,
 ) -> Result<(), Failure> {
     let path = destination.unwrap_or_else(|| Path::new(source).with_extension("toml"));
-    let (source_path, folder) = (
-        std::path::absolute(source)?,
-        std::path::absolute(&path)?.with_file_name(""),
-    );
-    let from_folder = pathdiff::diff_paths(&source_path, folder).unwrap_or(source_path);
-    let starter = warpfleet_submitter::starter(source, &from_folder.to_string_lossy(), kernel)?;
+    let relative_source = as_seen_from(&path, source)?;
+    let starter = warpfleet_submitter::starter(source, &relative_source.to_string_lossy(), kernel)?;
     if path == Path::new("-") {
-        return Ok(output::print(|out| out.write_all(starter.text.as_bytes()))?);
+        return Ok(output::print_verbatim(&starter.text)?);
     }
-    require_outside_database(global, &path)?;
-    let written = std::fs::File::create_new(&path)
-        .and_then(|mut file| file.write_all(starter.text.as_bytes()));
+
+    require_outside_database(context, &path)?;
+    write_new_file(&path, &starter.text)?;
     let path = path.display();
-    written.map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists => Failure::BadInput(format!(
-            "{path} exists already; --output names another file"
-        )),
-        _ => Failure::Failed(format!("cannot write {path}: {error}")),
-    })?;
     note(format!(
         "Wrote {path} for `{}`. Check its sizes, then: warpfleet run {path}",
         starter.kernel
@@ -45,4 +37,22 @@ pub fn init(
         ));
     }
     Ok(())
+}
+
+/// The path of the source, relative to the folder of the benchmark file.
+fn as_seen_from(benchmark_file: &Path, source: &str) -> io::Result<PathBuf> {
+    let source = std::path::absolute(source)?;
+    let folder = std::path::absolute(benchmark_file)?.with_file_name("");
+    Ok(pathdiff::diff_paths(&source, folder).unwrap_or(source))
+}
+
+fn write_new_file(path: &Path, text: &str) -> Result<(), Failure> {
+    let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => Failure::BadInput(format!(
+            "{} exists already; --output names another file",
+            path.display()
+        )),
+        _ => Failure::cannot_write(path, &error),
+    })
 }

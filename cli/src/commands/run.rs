@@ -1,169 +1,115 @@
-//! `run` and `submit`. They differ only in where the coordinator is.
+//! `run` and `submit`, which start a run. They differ in where the coordinator is, and in who owns the run.
 
-use warpfleet_matrix::number::counted;
-use warpfleet_proto::{Channel, required, v1};
+use warpfleet_model::{Run, RunId, RunState};
 use warpfleet_submitter::Draft;
+use warpfleet_wording::counted;
 
-use super::site::{self, Site};
-use super::{alerts, progress, runs};
-use crate::arguments::{Global, Programs, Submission, Tags};
-use crate::connection;
-use crate::failure::Failure;
-use crate::note;
-use crate::output::{Format, alert_text};
-use crate::signals::Interrupts;
+use super::{results, runs};
+use crate::arguments::{Programs, Show, Submission};
+use crate::client::Client;
+use crate::console::note;
+use crate::context::Context;
+use crate::execution::progress::{self, describe_waiting, require_done};
+use crate::execution::submit::start_run;
+use crate::execution::{Session, Site};
+use crate::failure::{Failure, ignore_closed_output};
+use crate::output::{Format, alert_headline};
+use crate::system::signals::Interrupts;
 
 pub async fn run(
-    global: &Global,
+    context: &Context,
     options: &Submission,
     programs: &Programs,
 ) -> Result<(), Failure> {
     let draft = Draft::load(options.matrix.request())?;
-    let site = Site::chosen(global, draft.plan.may_use_gpus(), &options.matrix.profiles).await?;
-    let site = site.equipped(global, &draft.plan, programs)?;
-    let (channel, run) = carry_out(global, site, draft, &options.tags).await?;
-    conclude(channel, run, global.format, options).await
-}
+    let mut site =
+        Site::choose(context, draft.plan.may_use_gpus(), &options.matrix.profiles).await?;
+    site.enable_programs(context, &draft.plan, programs)?;
 
-/// Returns the run's number once it has ended, or was interrupted.
-pub async fn carry_out(
-    global: &Global,
-    site: Site,
-    draft: Draft,
-    tags: &Tags,
-) -> Result<(Channel, i64), Failure> {
-    let prepared = site.prepare(draft)?;
-    let mut session = site.open(global).await?;
-    let run = session.run(prepared, tags).await;
-    Ok((session.close().await?, run?))
+    let (run, client) = Session::run_once(context, site, draft, &options.tags).await?;
+    print_and_judge(&client, run, context.format, &options.show).await
 }
 
 pub async fn submit(
-    global: &Global,
+    context: &Context,
     options: &Submission,
     wait: bool,
     key: Option<String>,
 ) -> Result<(), Failure> {
     let draft = Draft::load(options.matrix.request())?;
-    let (site, channel) =
-        Site::fleet(global, &global.daemon_url()?, &options.matrix.profiles).await?;
-    let mut client = connection::client(channel.clone());
-    let run = site::send(&mut client, site.prepare(draft)?, &options.tags, key).await?;
+    let (prepared, client) =
+        Site::prepare_for_daemon(context, draft, &options.matrix.profiles).await?;
+    let run = start_run(&client, prepared, &options.tags, key).await?;
     if !wait {
-        let status = client
-            .get_run(v1::GetRunRequest {
-                run: Some(run.id),
-                wait_ms: 0,
-            })
-            .await?
-            .into_inner();
-        if run.state == "running" {
-            note(format!(
-                "Queued {}. `warpfleet status {}` follows the run.",
-                counted(run.cells as usize, "cell"),
-                run.id
-            ));
-        }
-        if run.state == "cancelled" {
-            return require_done(&run);
-        }
-        status
-            .waiting
-            .iter()
-            .for_each(|waiting| note(progress::describe(waiting)));
-        return runs::print_submitted(&run, global.format);
+        return announce(&client, &run, context.format).await;
     }
-    follow(&channel, run.id).await?;
-    conclude(channel, run.id, global.format, options).await
+    follow(&client, run.id).await?;
+    print_and_judge(&client, run.id, context.format, &options.show).await
 }
 
-/// Ctrl-C stops the waiting, not the run.
-pub async fn follow(channel: &Channel, run: i64) -> Result<v1::Run, Failure> {
-    let ended = progress::wait(
-        &mut connection::client(channel.clone()),
-        run,
-        &mut Interrupts::catch()?,
-    )
-    .await?;
-    ended.ok_or_else(|| {
-        Failure::Failed(format!(
+/// Tells of a run that the command does not wait for. With a key, it may be an old run that has ended.
+async fn announce(client: &Client, run: &Run, format: Format) -> Result<(), Failure> {
+    let details = client.run_details(Some(run.id)).await?;
+    match run.state {
+        RunState::Running => note(format!(
+            "Queued {}. `warpfleet status {}` follows the run.",
+            counted(run.cells as usize, "cell"),
+            run.id
+        )),
+        RunState::Cancelled => return require_done(run),
+        RunState::Done | RunState::Interrupted => {}
+    }
+    for waiting in &details.waiting {
+        note(describe_waiting(waiting));
+    }
+    Ok(runs::print_submitted(run, format)?)
+}
+
+/// Waits for a run that belongs to a daemon. Ctrl-C stops the waiting, but not the run.
+pub async fn follow(client: &Client, run: RunId) -> Result<Run, Failure> {
+    let mut interrupts = Interrupts::catch()?;
+    match progress::wait(client, run, &mut interrupts).await? {
+        Some(ended) => Ok(ended),
+        None => Err(Failure::Failed(format!(
             "interrupted; run {run} goes on until `warpfleet cancel {run}`"
-        ))
-    })
+        ))),
+    }
 }
 
-/// Prints the results of a run that has ended, and judges it.
-async fn conclude(
-    channel: Channel,
-    id: i64,
+async fn print_and_judge(
+    client: &Client,
+    run: RunId,
     format: Format,
-    options: &Submission,
+    show: &Show,
 ) -> Result<(), Failure> {
-    let mut client = connection::client(channel.clone());
-    match runs::results(&mut client, Some(id), format, &options.show).await {
-        Ok(()) | Err(Failure::OutputClosed) => {}
-        Err(failure) => return Err(failure),
-    }
-    judge(
-        channel,
-        required(
-            client
-                .get_run(v1::GetRunRequest {
-                    run: Some(id),
-                    wait_ms: 0,
-                })
-                .await?
-                .into_inner()
-                .run,
-            "run",
-        )?,
-    )
-    .await
+    ignore_closed_output(results::print(client, Some(run), format, show).await)?;
+    let details = client.run_details(Some(run)).await?;
+    judge(client, &details.run).await
 }
 
 /// Tells of the run's alerts, and fails if the run did.
-pub async fn judge(channel: Channel, run: v1::Run) -> Result<(), Failure> {
+pub async fn judge(client: &Client, run: &Run) -> Result<(), Failure> {
     if run.tracked {
-        alerts::of_run(channel, run.id)
-            .await?
-            .iter()
-            .for_each(|alert| note(alert_text(alert)));
+        for alert in client.alerts_of_run(run.id).await? {
+            note(alert_headline(&alert));
+        }
     }
-    require_done(&run)?;
-    match run {
-        v1::Run {
-            id,
-            awaits_review: true,
-            ..
-        } => Err(Failure::Failed(format!(
-            "interrupted; run {id} has all of its results, and its alerts will be raised with the next tracked run"
-        ))),
-        v1::Run {
-            cells,
-            failed: failed @ 1..,
-            ..
-        } => Err(Failure::Failed(format!("{failed} of {cells} cells failed"))),
-        v1::Run { ok: 0, .. } => Err(Failure::Failed("every cell was skipped".into())),
-        _ => Ok(()),
-    }
-}
 
-pub fn require_done(run: &v1::Run) -> Result<(), Failure> {
-    let v1::Run {
-        id,
-        state,
-        cells,
-        ok,
-        skipped,
-        failed,
-        ..
-    } = run;
-    match state.as_str() {
-        "done" => Ok(()),
-        "running" => Err(Failure::Failed(format!("run {id} is still running"))),
-        state => Err(Failure::Failed(format!(
-            "run {id} was {state}; {} of its {cells} cells had ended, and are kept",
-            ok + skipped + failed
-        ))),
+    require_done(run)?;
+    if run.awaits_review {
+        return Err(Failure::Failed(format!(
+            "interrupted; run {} has all of its results, and its alerts will be raised with the next tracked run",
+            run.id
+        )));
     }
+    if run.failed > 0 {
+        return Err(Failure::Failed(format!(
+            "{} of {} cells failed",
+            run.failed, run.cells
+        )));
+    }
+    if run.ok == 0 {
+        return Err(Failure::Failed("every cell was skipped".into()));
+    }
+    Ok(())
 }

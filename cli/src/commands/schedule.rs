@@ -1,45 +1,21 @@
-//! `schedule`: matrices that run by the clock.
+//! `schedule`: manages the matrices that run by the clock.
 
+use jiff::Timestamp;
 use warpfleet_coordinator::Calendar;
-use warpfleet_proto::v1::schedules_client::SchedulesClient;
-use warpfleet_proto::{required, v1};
-use warpfleet_results::records::{adoption_command, schedule_record};
+use warpfleet_model::Schedule;
+use warpfleet_results::records::ScheduleRecord;
 use warpfleet_submitter::Draft;
 
-use super::site::{self, Site};
 use super::{run, runs};
-use crate::arguments::{Global, Matrix, ScheduleAction, ScheduleName, Tags, Timing};
+use crate::arguments::{Matrix, ScheduleAction, ScheduleName, Tags, Timing};
+use crate::console::note;
+use crate::context::Context;
+use crate::execution::Site;
+use crate::execution::submit::upload;
 use crate::failure::Failure;
-use crate::output::Listing;
-use crate::{connection, note};
+use crate::output::{Column, Field, Listing};
 
-const COLUMNS: &[&str] = &[
-    "name",
-    "state",
-    "cron",
-    "time_zone",
-    "next_at",
-    "commit",
-    "age",
-    "last_run",
-    "last_state",
-    "project",
-    "author",
-];
-
-pub async fn schedule(global: &Global, action: Option<ScheduleAction>) -> Result<(), Failure> {
-    let client = async || global.channel().await.map(SchedulesClient::new);
-    let pause = async |ScheduleName { name, project }, paused| {
-        let answer = client()
-            .await?
-            .pause_schedule(v1::PauseScheduleRequest {
-                name,
-                paused,
-                project,
-            })
-            .await?;
-        Ok::<_, Failure>(vec![required(answer.into_inner().schedule, "schedule")?])
-    };
+pub async fn schedule(context: &Context, action: Option<ScheduleAction>) -> Result<(), Failure> {
     let schedules = match action.unwrap_or(ScheduleAction::List) {
         ScheduleAction::Add {
             matrix,
@@ -48,146 +24,119 @@ pub async fn schedule(global: &Global, action: Option<ScheduleAction>) -> Result
             labels,
             terms,
         } => {
-            vec![
-                add(
-                    global,
-                    &matrix,
-                    name,
-                    timing,
-                    Tags {
-                        labels,
-                        track: true,
-                        terms,
-                    },
-                )
-                .await?,
-            ]
+            let tags = Tags {
+                labels,
+                track: true,
+                terms,
+            };
+            vec![add(context, &matrix, name, timing, &tags).await?]
         }
-        ScheduleAction::List => {
-            client()
-                .await?
-                .list_schedules(v1::ListSchedulesRequest {})
-                .await?
-                .into_inner()
-                .schedules
+        ScheduleAction::List => context.client().await?.schedules().await?,
+        ScheduleAction::Pause(name) => vec![context.client().await?.set_paused(name, true).await?],
+        ScheduleAction::Resume(name) => {
+            vec![context.client().await?.set_paused(name, false).await?]
         }
-        ScheduleAction::Pause(schedule) => pause(schedule, true).await?,
-        ScheduleAction::Resume(schedule) => pause(schedule, false).await?,
-        ScheduleAction::Trigger { schedule, wait } => return trigger(global, schedule, wait).await,
-        ScheduleAction::Adopt(ScheduleName { name, project }) => {
-            let mut client = SchedulesClient::new(global.connect(&global.daemon_url()?).await?);
-            let answer = client
-                .adopt_schedule(v1::AdoptScheduleRequest { name, project })
-                .await?;
-            vec![required(answer.into_inner().schedule, "schedule")?]
+        ScheduleAction::Trigger { schedule, wait } => {
+            return trigger(context, schedule, wait).await;
         }
-        ScheduleAction::Remove(ScheduleName { name, project }) => {
-            let mut client = client().await?;
-            client
-                .remove_schedule(v1::RemoveScheduleRequest { name, project })
-                .await?;
-            client
-                .list_schedules(v1::ListSchedulesRequest {})
-                .await?
-                .into_inner()
-                .schedules
+        ScheduleAction::Adopt(name) => {
+            let client = context.connect_to_daemon().await?;
+            vec![client.adopt_schedule(name).await?]
+        }
+        ScheduleAction::Remove(name) => {
+            let client = context.client().await?;
+            client.remove_schedule(name).await?;
+            client.schedules().await?
         }
     };
-    if !schedules.is_empty() && global.fleet_url().is_none() {
-        note("warning: no coordinator serves this database, so no schedule runs");
-    }
-    for schedule in &schedules {
-        if let Some(why) = &schedule.stopped {
-            note(format!(
-                "The schedule {} has stopped: {why}. `{}` starts it again.",
-                schedule.name,
-                adoption_command(schedule)
-            ));
-        }
-    }
-    let if_empty = "No schedules. Try `warpfleet schedule add nightly.toml --cron '0 2 * * *'`.";
-    Ok(Listing {
-        name: "schedules",
-        columns: COLUMNS,
-        records: schedules.iter().map(schedule_record).collect(),
-        if_empty,
-    }
-    .print(global.format)?)
+    warn_if_not_running(context, &schedules);
+
+    let now = Timestamp::now().into();
+    let records: Vec<ScheduleRecord<'_>> = schedules
+        .iter()
+        .map(|schedule| ScheduleRecord::new(schedule, now))
+        .collect();
+    Ok(listing().print(&records, context.format)?)
 }
 
 async fn add(
-    global: &Global,
+    context: &Context,
     matrix: &Matrix,
     name: Option<String>,
-    Timing {
-        cron,
-        time_zone,
-        timeout,
-    }: Timing,
-    tags: Tags,
-) -> Result<v1::Schedule, Failure> {
-    // Before the compiler takes its time.
-    Calendar::new(
-        cron.as_deref().unwrap_or("@daily"),
-        time_zone.as_deref().unwrap_or("UTC"),
-    )
-    .map_err(Failure::BadInput)?;
+    timing: Timing,
+    tags: &Tags,
+) -> Result<Schedule, Failure> {
+    // The coordinator validates the timing too, but only after the compiler has taken its time.
+    let cron = timing.cron.as_deref().unwrap_or("@daily");
+    let time_zone = timing.time_zone.as_deref().unwrap_or("UTC");
+    Calendar::new(cron, time_zone).map_err(Failure::BadInput)?;
+
     let draft = Draft::load(matrix.request())?;
     let name = name.unwrap_or_else(|| draft.plan.name.clone());
-    let (site, channel) = Site::fleet(global, &global.daemon_url()?, &matrix.profiles).await?;
-    let submission = Some(
-        site::upload(
-            &mut connection::client(channel.clone()),
-            site.prepare(draft)?,
-            &tags,
-        )
-        .await?,
-    );
-    let timeout_s = timeout.map(|timeout| timeout.as_secs() as u32);
-    let request = v1::PutScheduleRequest {
-        name,
-        cron,
-        time_zone,
-        timeout_s,
-        submission,
-    };
-    let mut client = SchedulesClient::new(channel);
-    let added = required(
-        client.put_schedule(request).await?.into_inner().schedule,
-        "schedule",
-    )?;
-    // Whoever has renamed a project would otherwise not see that the old schedule goes on.
-    let all = client
-        .list_schedules(v1::ListSchedulesRequest {})
-        .await?
-        .into_inner()
-        .schedules;
-    for other in all
-        .iter()
-        .filter(|other| other.name == added.name && other.project != added.project)
-    {
-        note(format!(
-            "The project '{}' has a schedule {} too, which stays as it is.",
-            other.project, other.name
-        ));
+    let (prepared, client) = Site::prepare_for_daemon(context, draft, &matrix.profiles).await?;
+    let submission = upload(&client, prepared, tags).await?;
+    let added = client.put_schedule(name, timing, submission).await?;
+
+    // Someone who has renamed a project would otherwise not see that the old schedule goes on.
+    for other in client.schedules().await? {
+        if other.name == added.name && other.project != added.project {
+            note(format!(
+                "The project '{}' has a schedule {} too, which stays as it is.",
+                other.project, other.name
+            ));
+        }
     }
     Ok(added)
 }
 
-async fn trigger(
-    global: &Global,
-    ScheduleName { name, project }: ScheduleName,
-    wait: bool,
-) -> Result<(), Failure> {
-    let channel = global.connect(&global.daemon_url()?).await?;
-    let answer = SchedulesClient::new(channel.clone())
-        .trigger_schedule(v1::TriggerScheduleRequest { name, project })
-        .await?;
-    let started = required(answer.into_inner().run, "run")?;
+async fn trigger(context: &Context, schedule: ScheduleName, wait: bool) -> Result<(), Failure> {
+    let client = context.connect_to_daemon().await?;
+    let started = client.trigger_schedule(schedule).await?;
     if !wait {
-        return runs::print_submitted(&started, global.format);
+        return Ok(runs::print_submitted(&started, context.format)?);
     }
-    let ended = run::follow(&channel, started.id).await?;
-    runs::print_submitted(&ended, global.format)?;
-    run::judge(channel, ended).await
+    let ended = run::follow(&client, started.id).await?;
+    runs::print_submitted(&ended, context.format)?;
+    run::judge(&client, &ended).await
+}
+
+fn warn_if_not_running(context: &Context, schedules: &[Schedule]) {
+    if !schedules.is_empty() && context.fleet_url().is_none() {
+        note("warning: no coordinator serves this database, so no schedule runs");
+    }
+    for schedule in schedules {
+        if let Some(reason) = &schedule.stopped {
+            note(format!(
+                "The schedule {} has stopped: {reason}. `{}` starts it again.",
+                schedule.name,
+                schedule.adoption_command()
+            ));
+        }
+    }
+}
+
+fn listing<'a>() -> Listing<'static, ScheduleRecord<'a>> {
+    Listing {
+        name: "schedules",
+        columns: vec![
+            Column::new("name", |row| Field::text(row.name)),
+            Column::new("state", |row| Field::text(row.state)),
+            Column::new("cron", |row| Field::text(row.cron)),
+            Column::named("time zone", "time_zone", |row| Field::text(row.time_zone)),
+            Column::named("next", "next_at", |row| {
+                Field::optional(row.next_at, Field::TimeOfDay)
+            }),
+            Column::new("commit", |row| Field::revision(row.revision)),
+            Column::new("age", |row| Field::text(&row.age)),
+            Column::named("last run", "last_run", |row| {
+                Field::optional(row.last_run, Field::number)
+            }),
+            Column::named("last state", "last_state", |row| {
+                Field::optional(row.last_state, Field::text)
+            }),
+            Column::new("project", |row| Field::text(row.project)),
+            Column::new("author", |row| Field::optional(row.author, Field::text)),
+        ],
+        if_empty: "No schedules. Try `warpfleet schedule add nightly.toml --cron '0 2 * * *'`.",
+    }
 }

@@ -1,43 +1,22 @@
-//! `token`: who may call.
+//! `token`: makes, lists and revokes the tokens that let callers in.
 
 use std::path::Path;
 
-use serde_json::json;
+use serde::Serialize;
+use strum::VariantNames;
 use warpfleet_coordinator::{NO_SUCH_TOKEN, Role};
-use warpfleet_proto::v1::tokens_client::TokensClient;
-use warpfleet_proto::{Channel, required, v1};
-use warpfleet_results::records::adoption_command;
+use warpfleet_model::{Token, TokenRole};
+use warpfleet_wording::not_among;
 
-use crate::arguments::{Global, TokenAction};
-use crate::credentials::{CredentialsFile, write_secret};
-use crate::destination::require_outside_database;
+use super::destination::require_outside_database;
+use crate::arguments::TokenAction;
+use crate::client::{Client, CreatedToken, TokenRequest};
+use crate::console::note;
+use crate::context::{Context, CredentialsFile, write_secret};
 use crate::failure::Failure;
-use crate::output::{self, Format, Listing};
-use crate::{connection, note};
+use crate::output::{self, Column, Field, Format, Listing};
 
-const COLUMNS: &[&str] = &[
-    "name",
-    "role",
-    "allow_programs",
-    "created_at",
-    "revoked_at",
-    "expires_at",
-    "author",
-];
-
-/// Whoever can write the file needs no token, which is the way back in when all are lost.
-async fn client(global: &Global, may_make_file: bool) -> Result<TokensClient<Channel>, Failure> {
-    let channel = match global.named_coordinator() {
-        Some(url) => global.connect(&url).await?,
-        None if may_make_file => {
-            connection::start_inside(&global.database()?, Role::Reader).await?
-        }
-        None => connection::start_inside(&global.existing_database()?, Role::Reader).await?,
-    };
-    Ok(TokensClient::new(channel))
-}
-
-pub async fn token(global: &Global, action: Option<TokenAction>) -> Result<(), Failure> {
+pub async fn token(context: &Context, action: Option<TokenAction>) -> Result<(), Failure> {
     match action.unwrap_or(TokenAction::List) {
         TokenAction::Create {
             name,
@@ -46,127 +25,178 @@ pub async fn token(global: &Global, action: Option<TokenAction>) -> Result<(), F
             expires,
             output,
         } => {
-            let lifetime_s = expires.map(|lifetime| lifetime.as_secs());
-            let request = v1::CreateTokenRequest {
+            let request = TokenRequest {
                 name,
-                role,
+                role: parse_role(&role)?,
                 allow_programs,
-                lifetime_s,
+                lifetime: expires,
             };
-            create(
-                global,
-                &mut client(global, true).await?,
-                request,
-                output.as_deref(),
-            )
-            .await
+            create(context, request, output.as_deref()).await
         }
-        TokenAction::List => {
-            let answer = client(global, false)
-                .await?
-                .list_tokens(v1::ListTokensRequest {})
-                .await?;
-            print(global, &answer.into_inner().tokens)
-        }
-        TokenAction::Revoke { name } => revoke(global, name).await,
+        TokenAction::List => print_tokens(&connect(context).await?.tokens().await?, context.format),
+        TokenAction::Revoke { name } => revoke(context, name).await,
     }
 }
 
-fn print(global: &Global, tokens: &[v1::Token]) -> Result<(), Failure> {
-    let records = tokens.iter().map(|token| json!(token)).collect();
-    let if_empty = "No tokens, so only the coordinator's own user and root are let in. `warpfleet token create` makes one.";
-    Ok(Listing {
-        name: "tokens",
-        columns: COLUMNS,
-        records,
-        if_empty,
-    }
-    .print(global.format)?)
+fn parse_role(text: &str) -> Result<TokenRole, Failure> {
+    text.trim()
+        .parse()
+        .map_err(|_| Failure::BadInput(not_among("role", text, TokenRole::VARIANTS)))
 }
 
-async fn revoke(global: &Global, name: String) -> Result<(), Failure> {
-    let mut client = match client(global, false).await {
-        Err(Failure::NoRoom(_)) => {
-            if !warpfleet_coordinator::revoke_without_room(&global.database()?, &name)? {
-                return Err(Failure::BadInput(NO_SUCH_TOKEN.into()));
-            }
-            note(
-                "Revoked. The disk is full, so an alert will name the token's schedules once there is room.",
-            );
-            return Ok(());
-        }
-        client => client?,
-    };
-    let v1::RevokeTokenResponse {
-        token,
-        schedules,
-        runs,
-    } = client
-        .revoke_token(v1::RevokeTokenRequest { name })
-        .await?
-        .into_inner();
-    for schedule in &schedules {
-        let command = adoption_command(schedule);
-        note(format!(
-            "Its schedule {} has stopped. With another token, `{command}` starts it again.",
-            schedule.name
-        ));
+/// Unless a coordinator is named, this opens the file itself, even if a daemon serves it.
+///
+/// Whoever can write the file therefore needs no token, which is the way back in when all tokens are lost.
+async fn connect(context: &Context) -> Result<Client, Failure> {
+    match context.named_coordinator() {
+        Some(url) => context.connect(&url).await,
+        None => Client::in_process(&context.existing_database()?, Role::Reader).await,
     }
-    runs.iter()
-        .for_each(|run| note(format!("Its run {run} is cancelled.")));
-    print(global, &[required(token, "token")?])
 }
 
 async fn create(
-    global: &Global,
-    client: &mut TokensClient<Channel>,
-    request: v1::CreateTokenRequest,
-    path: Option<&Path>,
+    context: &Context,
+    request: TokenRequest,
+    file: Option<&Path>,
 ) -> Result<(), Failure> {
-    let place = match global.named_coordinator() {
-        Some(url) => url,
-        None => global.database()?.display().to_string(),
+    // This connects as `connect` does, but makes the database if it is missing.
+    let client;
+    let fleet;
+    if let Some(url) = context.named_coordinator() {
+        client = context.connect(&url).await?;
+        fleet = url;
+    } else {
+        let database = context.database()?;
+        client = Client::in_process(&database, Role::Reader).await?;
+        fleet = database.display().to_string();
+    }
+
+    let Some(path) = file else {
+        let created = client.create_token(request).await?;
+        note(format!("This token for {fleet} is shown only once."));
+        return print_secret(&created, context.format);
     };
-    // A token that could not be written down would be of no use.
-    if let Some(path) = path {
-        require_outside_database(global, path)?;
-        write_secret(path, "")?;
-        std::fs::remove_file(path)?;
+    require_writable(context, path)?;
+    let created = client.create_token(request).await?;
+    write_credentials(context, created.secret, path, &fleet)?;
+    if context.format == Format::Json {
+        output::print_json(&created.token)?;
     }
-    let v1::CreateTokenResponse { token, secret } =
-        client.create_token(request).await?.into_inner();
-    let mut record = json!(required(token, "token")?);
-    if let Some(path) = path {
-        let coordinator = global
+    Ok(())
+}
+
+/// This is tried before a token is made, since a token that could not be written down would be of no use.
+fn require_writable(context: &Context, path: &Path) -> Result<(), Failure> {
+    require_outside_database(context, path)?;
+    write_secret(path, "")?;
+    Ok(std::fs::remove_file(path)?)
+}
+
+/// `fleet` is the URL or the database that the token is for.
+fn write_credentials(
+    context: &Context,
+    secret: String,
+    path: &Path,
+    fleet: &str,
+) -> Result<(), Failure> {
+    let credentials = CredentialsFile {
+        coordinator: context
             .named_coordinator()
-            .or(global.credentials.coordinator.clone());
-        let rest = if coordinator.is_some() {
-            ""
-        } else {
-            " --coordinator URL`, and with TLS `--ca-file ca.crt"
-        };
-        write_secret(
-            path,
-            &CredentialsFile {
-                coordinator,
-                token: Some(secret),
-                ca: global.credentials.ca.clone(),
-            }
-            .text()?,
-        )?;
-        note(format!(
-            "Wrote {0}, for {place}. Its holder needs `--credentials {0}{rest}`.",
-            path.display()
-        ));
-        if global.format == Format::Json {
-            output::print_json(&record)?;
+            .or(context.credentials.coordinator.clone()),
+        token: Some(secret),
+        ca: context.credentials.ca.clone(),
+    };
+    credentials.write(path)?;
+
+    let path = path.display();
+    let needed = match credentials.coordinator {
+        Some(_) => format!("`--credentials {path}`"),
+        None => {
+            format!("`--credentials {path} --coordinator URL`, and with TLS `--ca-file ca.crt`")
         }
-        return Ok(());
+    };
+    note(format!(
+        "Wrote {path}, for {fleet}. Its holder needs {needed}."
+    ));
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct TokenWithSecret<'a> {
+    #[serde(flatten)]
+    description: &'a Token,
+    #[serde(rename = "token")]
+    secret: &'a str,
+}
+
+fn print_secret(created: &CreatedToken, format: Format) -> Result<(), Failure> {
+    if format == Format::Json {
+        output::print_json(&TokenWithSecret {
+            description: &created.token,
+            secret: &created.secret,
+        })?;
+    } else {
+        output::print(|out| writeln!(out, "{}", created.secret))?;
     }
-    note(format!("This token for {place} is shown only once."));
-    if global.format == Format::Json {
-        record["token"] = secret.into();
-        return Ok(output::print_json(&record)?);
+    Ok(())
+}
+
+async fn revoke(context: &Context, name: String) -> Result<(), Failure> {
+    let client = match connect(context).await {
+        Ok(client) => client,
+        Err(Failure::NoRoom(_)) => return revoke_on_full_disk(context, &name),
+        Err(failure) => return Err(failure),
+    };
+
+    let revocation = client.revoke_token(name).await?;
+    for schedule in &revocation.stopped_schedules {
+        note(format!(
+            "Its schedule {} has stopped. With another token, `{}` starts it again.",
+            schedule.name,
+            schedule.adoption_command()
+        ));
     }
-    Ok(output::print(|out| writeln!(out, "{secret}"))?)
+    for run in &revocation.cancelled_runs {
+        note(format!("Its run {run} is cancelled."));
+    }
+    print_tokens(&[revocation.token], context.format)
+}
+
+fn revoke_on_full_disk(context: &Context, name: &str) -> Result<(), Failure> {
+    let has_found_token =
+        warpfleet_store::revocations::revoke_without_room(&context.database()?, name)?;
+    if !has_found_token {
+        return Err(Failure::BadInput(NO_SUCH_TOKEN.into()));
+    }
+    note(
+        "Revoked. The disk is full, so an alert will name the token's schedules once there is room.",
+    );
+    Ok(())
+}
+
+fn print_tokens(tokens: &[Token], format: Format) -> Result<(), Failure> {
+    let listing = Listing::<Token> {
+        name: "tokens",
+        columns: vec![
+            Column::new("name", |token| Field::text(&token.name)),
+            Column::new("role", |token| Field::text(token.role)),
+            Column::named("allow programs", "allow_programs", |token| {
+                Field::Flag(token.allow_programs)
+            }),
+            Column::named("created", "created_at", |token| {
+                Field::TimeOfDay(token.created_at)
+            }),
+            Column::named("revoked", "revoked_at", |token| {
+                Field::optional(token.revoked_at, Field::TimeOfDay)
+            }),
+            Column::named("expires", "expires_at", |token| {
+                Field::optional(token.expires_at, Field::TimeOfDay)
+            }),
+            Column::new("author", |token| {
+                Field::optional(token.author.as_ref(), Field::text)
+            }),
+        ],
+        if_empty: "No tokens, so only the coordinator's own user and root are let in. `warpfleet token create` makes one.",
+    };
+    Ok(listing.print(tokens, format)?)
 }

@@ -1,17 +1,22 @@
-//! A revision's files outside the checkout.
+//! Writes a revision's files into a temporary folder, so that they can be run beside the working tree's.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use tempfile::TempDir;
 use warpfleet_matrix::{Error, Request, built_in};
 use warpfleet_submitter::Draft;
 
-use super::{checkout_of, commit_of, first_file, first_listed, git, output};
+use super::checkout::{checkout_of, first_file, first_listed, real_file};
+use super::{commit_of, output_of};
 use crate::failure::Failure;
+use crate::system::folders::temporary_folder;
 
-/// A revision's files, in a folder that goes with this value.
+/// An entry of `git ls-tree` for a submodule starts with this mode and type.
+const SUBMODULE_ENTRY: &str = "160000 commit ";
+
+/// A revision's files, in a folder that is removed when this value is dropped.
 pub struct Export {
     pub commit: String,
     checkout: PathBuf,
@@ -19,27 +24,30 @@ pub struct Export {
 }
 
 impl Export {
-    /// From the checkout that holds the first of the files.
+    /// Exports a revision of the checkout that holds the first of the files.
     pub fn new(roots: &[String], revision: &str) -> Result<Self, Failure> {
-        let file = first_file(roots)
-            .ok_or_else(|| Failure::BadInput("--against needs a file in a git checkout".into()))?;
+        let Some(file) = first_file(roots) else {
+            return Err(Failure::BadInput(
+                "--against needs a file in a git checkout".into(),
+            ));
+        };
         let checkout = checkout_of(&file).map_err(|error| {
             Failure::BadInput(format!(
                 "--against needs {} to be in a git checkout: {error}",
                 file.display()
             ))
         })?;
-        let commit = commit_of(&checkout, revision).ok_or_else(|| {
-            Failure::BadInput(format!(
+        let Some(commit) = commit_of(&checkout, revision) else {
+            return Err(Failure::BadInput(format!(
                 "git knows no revision `{revision}` here; a shallow clone must fetch it first"
-            ))
-        })?;
+            )));
+        };
         Self::of_commit(checkout, commit)
     }
 
     pub(super) fn of_commit(checkout: PathBuf, commit: String) -> Result<Self, Failure> {
-        let folder = crate::private::temporary_folder()?;
-        write_out(&checkout, &[], &commit, folder.path())
+        let folder = temporary_folder()?;
+        write_commit(&checkout, Layout::Checkout, &commit, folder.path())
             .map_err(|error| Failure::Failed(format!("cannot read {commit}: {error}")))?;
         Ok(Self {
             commit,
@@ -48,112 +56,167 @@ impl Export {
         })
     }
 
-    /// What `root` was at the revision: itself if it is a built-in or lies outside, and `None` if it did not exist.
+    /// The exported version of a root, or `None` if the revision lacks it.
+    ///
+    /// A built-in and a file outside the checkout stand for themselves.
     pub fn counterpart(&self, root: &str) -> Option<String> {
-        let path = Path::new(root)
-            .canonicalize()
-            .ok()
-            .filter(|path| path.is_file());
-        match path
-            .as_deref()
-            .and_then(|path| path.strip_prefix(&self.checkout).ok())
+        if let Some(file) = real_file(root)
+            && let Ok(inside) = file.strip_prefix(&self.checkout)
         {
-            None => Some(root.into()),
-            Some(inside) => Some(self.folder.path().join(inside))
-                .filter(|path| path.exists())
-                .map(|path| path.to_string_lossy().into()),
+            let exported = self.folder.path().join(inside);
+            return exported.exists().then(|| exported.to_string_lossy().into());
         }
+        Some(root.into())
     }
 
-    /// The same for one of `paths_in_checkout`.
+    /// Does what `counterpart` does, for a path that `paths_in_checkout` gave.
     pub fn locate(&self, path: &str) -> Option<String> {
-        let inside = Some(self.folder.path().join(path)).filter(|path| path.is_file());
-        built_in::path(path)
-            .map(|_| path.into())
-            .or(inside.map(|path| path.to_string_lossy().into()))
+        if built_in::path(path).is_some() {
+            return Some(path.into());
+        }
+        let exported = self.folder.path().join(path);
+        exported
+            .is_file()
+            .then(|| exported.to_string_lossy().into())
     }
 
     pub fn load(&self, request: Request) -> Result<Draft, Error> {
         Ok(Draft::load(request)?.exported_to(self.folder.path()))
     }
 
-    /// Fails if one of `files` is the working tree's, where the revision's own was meant.
-    pub fn require_own(&self, files: &BTreeSet<PathBuf>) -> Result<(), String> {
-        first_listed(&self.checkout, &["--recurse-submodules"], files).map_or(Ok(()), |file| {
-            Err(format!(
+    /// Fails if one of `files` is in the working tree, where the revision's own version was meant.
+    pub fn forbid_working_tree(&self, files: &BTreeSet<PathBuf>) -> Result<(), String> {
+        match first_listed(&self.checkout, &["--recurse-submodules"], files) {
+            None => Ok(()),
+            Some(file) => Err(format!(
                 "{} would be read from the working tree; name it by a relative path from a file in the checkout",
                 file.display()
-            ))
-        })
+            )),
+        }
     }
 
-    /// With paths as git writes them.
-    pub fn explain(&self, text: &str, revision: &str) -> String {
-        format!("at {revision}: {}", self.without_folder(text))
+    /// Turns a message about the exported files into a failure that names the revision.
+    pub fn bad_input(&self, message: &str, revision: &str) -> Failure {
+        Failure::BadInput(format!("at {revision}: {}", self.without_folder(message)))
     }
 
-    pub fn without_folder(&self, text: &str) -> String {
-        text.replace(&format!("{}/", self.folder.path().display()), "")
+    /// Shortens the paths in a message to those that git would write.
+    pub fn without_folder(&self, message: &str) -> String {
+        message.replace(&format!("{}/", self.folder.path().display()), "")
     }
 }
 
-/// Through an index of its own, and with its submodules. `options` are git's, for a repository without a checkout.
-fn write_out(
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Layout {
+    Checkout,
+    /// The folder is a git directory without a working tree.
+    GitDirectory,
+}
+
+/// Reads a repository through a temporary index, so that the repository's own index stays as it is.
+struct Reader<'a> {
+    repository: &'a Path,
+    layout: Layout,
+    index_folder: TempDir,
+}
+
+/// Writes a commit's files into `folder`, with those of its submodules.
+fn write_commit(
     repository: &Path,
-    options: &[&str],
+    layout: Layout,
     commit: &str,
     folder: &Path,
 ) -> Result<(), String> {
-    let scratch = crate::private::temporary_folder().map_err(|error| error.to_string())?;
-    let ask = |arguments: &[&dyn AsRef<OsStr>]| {
-        output(
-            git(repository)
-                .env("GIT_INDEX_FILE", scratch.path().join("index"))
-                .args(options)
-                .args(arguments),
-        )
+    let reader = Reader {
+        repository,
+        layout,
+        index_folder: temporary_folder().map_err(|error| error.to_string())?,
     };
-    ask(&[&"read-tree", &"--no-sparse-checkout", &commit])?;
-    ask(&[&"checkout-index", &"--all", &"--prefix", &folder.join("")])?;
-    // Git keeps the repository of a submodule that has moved or gone, under its name.
-    let kept = |path: &str| {
-        let paths = ask(&[
-            &"config",
-            &"-z",
-            &"--blob",
-            &format!("{commit}:.gitmodules"),
-            &"--get-regexp",
-            &"path$",
-        ])
-        .ok()?;
-        let (key, _) = paths
-            .split('\0')
-            .filter_map(|entry| entry.split_once('\n'))
-            .find(|(_, own)| *own == path)?;
-        let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
-        let place = ask(&[&"rev-parse", &"--git-path", &format!("modules/{name}")]).ok()?;
-        Some(repository.join(place)).filter(|place| place.is_dir() && !name.contains(".."))
-    };
-    let entries = ask(&[&"ls-tree", &"-r", &"-z", &commit])?;
-    for (own, path) in entries
-        .split('\0')
-        .filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'))
-    {
-        let (place, inside) = (repository.join(path), folder.join(path));
-        let written = if place.join(".git").exists() {
-            write_out(&place, &[], own, &inside)
-        } else if place
-            .read_dir()
-            .is_ok_and(|mut entries| entries.next().is_none())
+    reader.git(&["read-tree", "--no-sparse-checkout", commit])?;
+    // The prefix must end with a slash, which joining an empty path adds.
+    let prefix = folder.join("");
+    output_of(
+        reader
+            .command()
+            .args(["checkout-index", "--all", "--prefix"])
+            .arg(prefix),
+    )?;
+
+    for entry in reader.git(&["ls-tree", "-r", "-z", commit])?.split('\0') {
+        if let Some(submodule) = entry.strip_prefix(SUBMODULE_ENTRY)
+            && let Some((submodule_commit, path)) = submodule.split_once('\t')
         {
-            // The working tree does without it too.
-            Ok(())
-        } else if let Some(place) = kept(path) {
-            write_out(&place, &["--git-dir=.", "--work-tree=."], own, &inside)
-        } else {
-            Err("it was never checked out here".into())
-        };
-        written.map_err(|why| format!("its submodule {path}: {why}"))?;
+            reader
+                .write_submodule(commit, path, submodule_commit, &folder.join(path))
+                .map_err(|problem| format!("its submodule {path}: {problem}"))?;
+        }
     }
     Ok(())
+}
+
+impl Reader<'_> {
+    fn command(&self) -> Command {
+        let mut command = warpfleet_git::command(self.repository);
+        command.env("GIT_INDEX_FILE", self.index_folder.path().join("index"));
+        if self.layout == Layout::GitDirectory {
+            command.args(["--git-dir=.", "--work-tree=."]);
+        }
+        command
+    }
+
+    fn git(&self, arguments: &[&str]) -> Result<String, String> {
+        output_of(self.command().args(arguments))
+    }
+
+    fn write_submodule(
+        &self,
+        parent_commit: &str,
+        path: &str,
+        commit: &str,
+        folder: &Path,
+    ) -> Result<(), String> {
+        let checkout = self.repository.join(path);
+        if checkout.join(".git").exists() {
+            return write_commit(&checkout, Layout::Checkout, commit, folder);
+        }
+        if is_empty_folder(&checkout) {
+            // The working tree does without this submodule too.
+            return Ok(());
+        }
+        match self.kept_git_directory(parent_commit, path) {
+            Some(directory) => write_commit(&directory, Layout::GitDirectory, commit, folder),
+            None => Err("it was never checked out here".into()),
+        }
+    }
+
+    /// Git keeps the repository of a submodule that has moved or gone, under the submodule's name.
+    fn kept_git_directory(&self, commit: &str, path: &str) -> Option<PathBuf> {
+        let name = self.submodule_name(commit, path)?;
+        if name.contains("..") {
+            return None;
+        }
+        let relative = self
+            .git(&["rev-parse", "--git-path", &format!("modules/{name}")])
+            .ok()?;
+        let directory = self.repository.join(relative);
+        directory.is_dir().then_some(directory)
+    }
+
+    fn submodule_name(&self, commit: &str, path: &str) -> Option<String> {
+        let file = format!("{commit}:.gitmodules");
+        let settings = self
+            .git(&["config", "-z", "--blob", &file, "--get-regexp", "path$"])
+            .ok()?;
+        let (key, _) = settings
+            .split('\0')
+            .filter_map(|setting| setting.split_once('\n'))
+            .find(|&(_, value)| value == path)?;
+        let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
+        Some(name.into())
+    }
+}
+
+fn is_empty_folder(path: &Path) -> bool {
+    path.read_dir()
+        .is_ok_and(|mut entries| entries.next().is_none())
 }

@@ -1,34 +1,37 @@
-//! The commits that a bisection goes through.
+//! Lists the commits that a bisection goes through.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use super::{Export, checkout_of, commit_of, git, output};
+use super::checkout::checkout_of;
+use super::{Export, commit_of, git};
 use crate::failure::Failure;
+use crate::system::folders::temporary_folder;
 
 pub struct History {
     repository: PathBuf,
-    /// Holds it, if it is a clone of our own.
+    /// The folder of the repository, if we have cloned it ourselves.
     clone: Option<TempDir>,
 }
 
 impl History {
-    pub fn here() -> Result<Self, Failure> {
-        let outside = |why| {
+    /// The history of the checkout that the command runs in.
+    pub fn of_current_folder() -> Result<Self, Failure> {
+        let repository = checkout_of(&std::env::current_dir()?).map_err(|problem| {
             Failure::BadInput(format!(
-                "run `bisect` in a checkout of the benchmark's repository: {why}"
+                "run `bisect` in a checkout of the benchmark's repository: {problem}"
             ))
-        };
+        })?;
         Ok(Self {
-            repository: checkout_of(&std::env::current_dir()?).map_err(outside)?,
+            repository,
             clone: None,
         })
     }
 
     pub async fn of_url(url: &str) -> Result<Self, Failure> {
-        let clone = crate::private::temporary_folder()?;
+        let clone = temporary_folder()?;
         warpfleet_git::clone_history(url, clone.path())
             .await
             .map_err(Failure::Failed)?;
@@ -38,36 +41,34 @@ impl History {
         })
     }
 
-    fn ask(&self, arguments: &[&str]) -> Result<String, Failure> {
-        output(git(&self.repository).args(arguments)).map_err(Failure::Failed)
+    fn git(&self, arguments: &[&str]) -> Result<String, Failure> {
+        git(&self.repository, arguments).map_err(Failure::Failed)
     }
 
     pub fn commit(&self, revision: &str) -> Result<String, Failure> {
-        let advice = if self.clone.is_some() {
-            "if its branch was rewritten, give --good and --bad"
+        if let Some(commit) = commit_of(&self.repository, revision) {
+            return Ok(commit);
+        }
+        Err(Failure::BadInput(if self.clone.is_some() {
+            format!(
+                "the program's repository has no revision `{revision}`; if its branch was rewritten, give --good and --bad"
+            )
         } else {
-            "fetch it first"
-        };
-        let place = if self.clone.is_some() {
-            "the program's repository"
-        } else {
-            "this checkout"
-        };
-        commit_of(&self.repository, revision).ok_or_else(|| {
-            Failure::BadInput(format!("{place} has no revision `{revision}`; {advice}"))
-        })
+            format!("this checkout has no revision `{revision}`; fetch it first")
+        }))
     }
 
-    pub fn leads_to(&self, earlier: &str, later: &str) -> bool {
-        earlier != later
-            && self
-                .ask(&["merge-base", "--is-ancestor", earlier, later])
-                .is_ok()
+    /// A commit counts as its own ancestor.
+    pub fn is_ancestor(&self, earlier: &str, later: &str) -> bool {
+        self.git(&["merge-base", "--is-ancestor", earlier, later])
+            .is_ok()
     }
 
-    /// From `earlier` to `later`, each a parent of the next, through first parents wherever those lead there.
-    pub fn line(&self, earlier: &str, later: &str) -> Result<Vec<String>, Failure> {
-        let listed = self.ask(&[
+    /// The commits from `earlier` to `later`, each a parent of the next.
+    ///
+    /// The path follows first parents wherever those lead back to `earlier`.
+    pub fn path(&self, earlier: &str, later: &str) -> Result<Vec<String>, Failure> {
+        let listed = self.git(&[
             "rev-list",
             "--ancestry-path",
             "--parents",
@@ -76,59 +77,72 @@ impl History {
             earlier,
             "--",
         ])?;
-        let parents =
-            HashMap::<_, _>::from_iter(listed.lines().filter_map(|line| line.split_once(' ')));
-        let is_on_the_way = |parent: &&str| *parent == earlier || parents.contains_key(parent);
-        let back = std::iter::successors(Some(later), |commit| {
-            parents.get(commit)?.split(' ').find(is_on_the_way)
-        });
-        Ok(Vec::from_iter(back)
-            .into_iter()
-            .rev()
-            .map(Into::into)
-            .collect())
+        // Each line has a commit and then its parents.
+        let parents_of: HashMap<&str, &str> = listed
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .collect();
+
+        let mut path = Vec::new();
+        let mut next = Some(later);
+        while let Some(commit) = next {
+            path.push(commit.to_owned());
+            let Some(parents) = parents_of.get(commit) else {
+                break;
+            };
+            next = parents
+                .split(' ')
+                .find(|&parent| parent == earlier || parents_of.contains_key(parent));
+        }
+        path.reverse();
+        Ok(path)
     }
 
-    /// For each branch that `commit` merges into `parent`, the line to its tip from the last commit that it shares with
-    /// that, or else from its root.
+    /// The path of each branch that `commit` merges into `parent`.
+    ///
+    /// A branch starts at the last commit that it shares with `parent`, or else at its root.
     pub fn merged_branches(&self, commit: &str, parent: &str) -> Result<Vec<Vec<String>>, Failure> {
-        let tips = self.ask(&["rev-parse", &format!("{commit}^@")])?;
-        let branch = |tip: &str| {
-            let start = self.ask(&["merge-base", parent, tip]);
-            self.line(
-                &start.or_else(|_| {
-                    self.ask(&["rev-list", "--first-parent", "--max-parents=0", tip, "--"])
-                })?,
-                tip,
-            )
-        };
-        tips.lines()
-            .filter(|&tip| tip != parent)
-            .map(branch)
-            .collect()
+        let all_parents = self.git(&["rev-parse", &format!("{commit}^@")])?;
+        let mut branches = Vec::new();
+        for tip in all_parents.lines().filter(|&tip| tip != parent) {
+            let start = match self.git(&["merge-base", parent, tip]) {
+                Ok(shared_commit) => shared_commit,
+                Err(_) => {
+                    self.git(&["rev-list", "--first-parent", "--max-parents=0", tip, "--"])?
+                }
+            };
+            branches.push(self.path(&start, tip)?);
+        }
+        Ok(branches)
     }
 
-    /// What the file at `path` in the commit `known` is called in `commit`, if that is something else.
-    pub fn other_name(&self, path: &str, known: &str, commit: &str) -> Option<String> {
-        let options = [
+    /// The path in `commit` of the file that is at `path` in `known_commit`, if the file was renamed.
+    pub fn renamed_path(&self, path: &str, known_commit: &str, commit: &str) -> Option<String> {
+        let arguments = [
             "diff-tree",
             "-r",
             "-z",
             "--find-renames",
             "--diff-filter=R",
             "--name-status",
-            known,
+            known_commit,
             commit,
         ];
-        let listed = self.ask(&options).ok()?;
-        Vec::from_iter(listed.split('\0'))
-            .chunks_exact(3)
-            .find(|entry| entry[1] == path)
-            .map(|entry| entry[2].into())
+        let listed = self.git(&arguments).ok()?;
+        let fields: Vec<&str> = listed.split('\0').collect();
+        for rename in fields.chunks_exact(3) {
+            if let &[_status, from, to] = rename
+                && from == path
+            {
+                return Some(to.into());
+            }
+        }
+        None
     }
 
+    /// The first line of the commit's message.
     pub fn subject(&self, commit: &str) -> Result<String, Failure> {
-        self.ask(&[
+        self.git(&[
             "log",
             "--max-count=1",
             "--no-show-signature",

@@ -1,85 +1,100 @@
-//! One alert in full.
+//! Prints one alert in full.
 
 use std::io;
 
-use serde_json::json;
-use warpfleet_proto::v1;
+use serde::Serialize;
+use warpfleet_model::{Alert, AlertCell, AlertEvent, BeforeAfter};
 
-use super::{Format, Listing, local_time, print, print_json};
+use super::column::local_time;
+use super::{Column, Field, Format, Listing, print, print_json};
 
-const CELL_COLUMNS: &[&str] = &[
-    "benchmark",
-    "axes",
-    "target",
-    "before_ns",
-    "after_ns",
-    "change",
-    "best_before",
-    "best_after",
-    "confirmed",
-    "recovered",
-];
+#[derive(Serialize)]
+struct CellRecord<'a> {
+    #[serde(flatten)]
+    cell: &'a AlertCell,
+    change: Option<f64>,
+}
 
-pub fn alert_text(alert: &v1::Alert) -> String {
+pub fn alert_headline(alert: &Alert) -> String {
     format!("Alert {} ({}): {}", alert.id, alert.state, alert.summary)
 }
 
-pub fn print_alert(alert: &v1::Alert, format: Format) -> io::Result<()> {
-    let record = |cell: &v1::AlertCell| {
-        let mut record = json!(cell);
-        record["change"] = json!(
-            cell.before_ns
-                .zip(cell.after_ns)
-                .map(|(before_ns, after_ns)| after_ns / before_ns - 1.0)
-        );
-        record
-    };
-    let cells = Listing {
-        name: "cells",
-        columns: CELL_COLUMNS,
-        records: alert.cells.iter().map(record).collect(),
-        if_empty: "",
-    };
-    let list = |lines: Vec<String>| {
-        print(|out| {
-            lines
-                .iter()
-                .try_for_each(|line| writeln!(out, "{}", format.item(line)))
-        })
-    };
+pub fn print_alert(alert: &Alert, format: Format) -> io::Result<()> {
     match format {
-        Format::Json => return print_json(&json!(alert)),
-        Format::Csv => return cells.print(format),
-        _ => print(|out| writeln!(out, "{}\n", format.prose(&alert_text(alert))))?,
+        Format::Json => print_json(alert),
+        Format::Csv => print_cells(alert, format),
+        Format::Table | Format::Markdown => print_for_people(alert, format),
     }
-    list(
-        alert
-            .evidence
-            .iter()
-            .cloned()
-            .chain(alert.reach())
-            .collect(),
-    )?;
+}
+
+fn print_for_people(alert: &Alert, format: Format) -> io::Result<()> {
+    print(|out| writeln!(out, "{}\n", format.prose(&alert_headline(alert))))?;
+    print_list(&alert.evidence, format)?;
+    print_list(&alert.target_sentences(), format)?;
+
     if !alert.cells.is_empty() {
         print(|out| writeln!(out))?;
-        cells.print(format)?;
+        print_cells(alert, format)?;
     }
+
     print(|out| writeln!(out))?;
-    let event = |v1::AlertEvent {
-                     at,
-                     event,
-                     note,
-                     author,
-                 }: &v1::AlertEvent| {
-        let by = author
-            .as_ref()
-            .map(|author| format!(" by {author}"))
-            .unwrap_or_default();
-        format!(
-            "{} {event}{by}{}{note}",
-            local_time(at),
-            if note.is_empty() { "" } else { ": " }
-        )
+    let events: Vec<String> = alert.events.iter().map(describe_event).collect();
+    print_list(&events, format)
+}
+
+fn print_list(items: &[String], format: Format) -> io::Result<()> {
+    print(|out| {
+        for item in items {
+            writeln!(out, "{}", format.list_item(item))?;
+        }
+        Ok(())
+    })
+}
+
+fn print_cells(alert: &Alert, format: Format) -> io::Result<()> {
+    let mut records = Vec::new();
+    for cell in &alert.cells {
+        let change = cell.times_ns().map(BeforeAfter::relative_change);
+        records.push(CellRecord { cell, change });
+    }
+    let listing = Listing {
+        name: "cells",
+        columns: cell_columns(),
+        if_empty: "",
     };
-    list(alert.events.iter().map(event).collect())
+    listing.print(&records, format)
+}
+
+fn cell_columns<'a>() -> Vec<Column<CellRecord<'a>>> {
+    vec![
+        Column::new("benchmark", |row| Field::text(&row.cell.benchmark)),
+        Column::new("axes", |row| Field::text(&row.cell.axes)),
+        Column::new("target", |row| Field::text(&row.cell.target)),
+        Column::named("before", "before_ns", |row| {
+            Field::optional(row.cell.before_ns, Field::DurationNs)
+        }),
+        Column::named("after", "after_ns", |row| {
+            Field::optional(row.cell.after_ns, Field::DurationNs)
+        }),
+        Column::new("change", |row| Field::optional(row.change, Field::Share)),
+        Column::named("best before", "best_before", |row| {
+            Field::optional(row.cell.best_before.as_ref(), Field::text)
+        }),
+        Column::named("best after", "best_after", |row| {
+            Field::optional(row.cell.best_after.as_ref(), Field::text)
+        }),
+        Column::new("confirmed", |row| Field::Flag(row.cell.confirmed)),
+        Column::new("recovered", |row| Field::Flag(row.cell.recovered)),
+    ]
+}
+
+fn describe_event(event: &AlertEvent) -> String {
+    let mut text = format!("{} {}", local_time(event.at), event.kind);
+    if let Some(author) = &event.author {
+        text += &format!(" by {author}");
+    }
+    if !event.note.is_empty() {
+        text += &format!(": {}", event.note);
+    }
+    text
 }

@@ -1,138 +1,180 @@
-//! What `compare` found, for people and for programs.
+//! Prints what `compare` found.
 
 use std::io::{self, Write};
 
-use serde_json::{Map, Value, json};
+use indexmap::IndexMap;
+use serde::Serialize;
 use strum::VariantArray;
-use warpfleet_matrix::number::{counted, duration};
+use warpfleet_model::{BeforeAfter, RunId};
 use warpfleet_results::csv;
-use warpfleet_results::difference::wording::{
-    Varying, change, label, record, remarks, summary, times_ns, varying, words,
-};
-use warpfleet_results::difference::{Difference, Differences, Verdict};
-use warpfleet_results::stream::{JsonArray, Records};
+use warpfleet_results::difference::wording::{self, CellLabels};
+use warpfleet_results::difference::{Difference, Differences, Side, Verdict};
+use warpfleet_results::records::DifferenceRecord;
+use warpfleet_results::stream::{JsonArray, Records, Visit};
+use warpfleet_wording::counted;
 
-use super::{Format, print, print_json, table};
+use super::{Column, Field, Format, listing, print, print_json};
 
 /// GitHub refuses a comment of over 65,536 characters.
-const MOST_ROWS: usize = 100;
+const MAX_TABLE_ROWS: usize = 100;
 
-#[derive(serde::Serialize)]
-struct JsonReport<'a> {
-    before: Value,
-    after: Value,
+pub fn print_differences(differences: &Differences<'_>, format: Format) -> io::Result<()> {
+    let records: Records<'_, _> = &|visit| visit_records(differences, visit);
+    let summary = format.prose(&wording::summary(differences));
+    match format {
+        Format::Json => print_json(&JsonReport::new(differences, records)),
+        Format::Csv => {
+            print(|out| csv::write_records(out, records, &["benchmark", "target", "verdict"]))
+        }
+        _ if differences.cells.is_empty() => print(|out| writeln!(out, "{summary}")),
+        Format::Table => print(|out| {
+            write_table(
+                out,
+                format,
+                &CellLabels::new(differences),
+                &differences.cells,
+            )?;
+            writeln!(out, "\n{summary}")
+        }),
+        Format::Markdown => print(|out| write_markdown(out, differences, &summary)),
+    }
+}
+
+fn visit_records<'a>(
+    differences: &Differences<'a>,
+    visit: Visit<'_, DifferenceRecord<'a>>,
+) -> io::Result<()> {
+    for difference in &differences.cells {
+        let metric_changes = difference.pair.metric_changes();
+        visit(&DifferenceRecord::new(
+            differences,
+            difference,
+            &metric_changes,
+        ))?;
+    }
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct JsonReport<'a, 'd> {
+    before: SideRecord<'d>,
+    after: SideRecord<'d>,
     compared: usize,
-    verdicts: Map<String, Value>,
-    cells: JsonArray<'a>,
+    verdicts: IndexMap<String, usize>,
+    cells: JsonArray<'a, DifferenceRecord<'d>>,
+}
+
+#[derive(Serialize)]
+struct SideRecord<'a> {
+    name: &'a str,
+    run: RunId,
+}
+
+impl<'a, 'd> JsonReport<'a, 'd> {
+    fn new(differences: &Differences<'d>, records: Records<'a, DifferenceRecord<'d>>) -> Self {
+        let mut verdicts = IndexMap::new();
+        for &verdict in Verdict::VARIANTS {
+            verdicts.insert(verdict.to_string(), differences.count(verdict));
+        }
+        Self {
+            before: SideRecord::new(&differences.sides.before),
+            after: SideRecord::new(&differences.sides.after),
+            compared: differences.compared(),
+            verdicts,
+            cells: JsonArray(records),
+        }
+    }
+}
+
+impl<'a> SideRecord<'a> {
+    fn new(side: &'a Side<'_>) -> Self {
+        Self {
+            name: &side.name,
+            run: side.results.run.id,
+        }
+    }
+}
+
+/// The cells that are as before are folded away, so that a comment shows the news alone.
+fn write_markdown(
+    out: &mut dyn Write,
+    differences: &Differences<'_>,
+    summary: &str,
+) -> io::Result<()> {
+    let labels = CellLabels::new(differences);
+    let cells = &differences.cells;
+    let (news, unchanged) =
+        cells.split_at(cells.partition_point(|cell| cell.verdict < Verdict::NoTime));
+
+    writeln!(out, "**{summary}**\n")?;
+    if !news.is_empty() {
+        write_table(out, Format::Markdown, &labels, news)?;
+    }
+    if !unchanged.is_empty() {
+        let count = counted(unchanged.len(), "cell");
+        writeln!(out, "\n<details><summary>{count} as before</summary>\n")?;
+        write_table(out, Format::Markdown, &labels, unchanged)?;
+        writeln!(out, "\n</details>")?;
+    }
+    Ok(())
+}
+
+struct Row {
+    verdict: Verdict,
+    label: String,
+    target: String,
+    times_ns: BeforeAfter<Option<f64>>,
+    change: String,
+    remarks: String,
+}
+
+fn columns() -> Vec<Column<Row>> {
+    vec![
+        Column::new("verdict", |row| Field::Text(wording::words(row.verdict))),
+        Column::new("cell", |row| Field::text(&row.label)),
+        Column::new("target", |row| Field::text(&row.target)),
+        Column::new("before", |row| {
+            Field::optional(row.times_ns.before, Field::DurationNs)
+        }),
+        Column::new("after", |row| {
+            Field::optional(row.times_ns.after, Field::DurationNs)
+        }),
+        Column::new("change", |row| Field::number(&row.change)),
+        Column::new("remarks", |row| Field::text(&row.remarks)),
+    ]
 }
 
 fn write_table(
     out: &mut dyn Write,
     format: Format,
-    varying: &Varying<'_>,
-    cells: &[&Difference<'_>],
+    labels: &CellLabels<'_>,
+    cells: &[Difference<'_>],
 ) -> io::Result<()> {
-    let rows = cells.iter().take(MOST_ROWS).map(|cell| {
-        let [before, after] =
-            times_ns(cell).map(|time_ns| time_ns.map(duration).unwrap_or_default());
-        [
-            words(cell.verdict),
-            label(cell, varying),
-            cell.pair.target.clone(),
-            before,
-            after,
-            change(cell),
-            remarks(cell, &cell.pair.moved()),
-        ]
-    });
-    let (rows, titles) = (
-        Vec::from_iter(rows),
-        [
-            "verdict", "cell", "target", "before", "after", "change", "remarks",
-        ],
-    );
-    let used: Vec<_> = (0..titles.len())
-        .filter(|&column| rows.iter().any(|row| !row[column].is_empty()))
-        .collect();
-    let headings: Vec<_> = used
-        .iter()
-        .map(|&column| (titles[column].to_owned(), (3..6).contains(&column)))
-        .collect();
-    table::write(
+    let mut rows = Vec::new();
+    for cell in cells.iter().take(MAX_TABLE_ROWS) {
+        rows.push(Row {
+            verdict: cell.verdict,
+            label: labels.label(&cell.pair),
+            target: cell.pair.target.clone(),
+            times_ns: cell.times_ns(),
+            change: wording::change(cell),
+            remarks: wording::remarks(cell, &cell.pair.metric_changes()),
+        });
+    }
+    listing::write_table(
         out,
         format,
-        &headings,
-        rows.iter()
-            .map(|row| used.iter().map(|&column| row[column].clone()).collect())
-            .collect(),
+        &columns(),
+        &|visit| rows.iter().try_for_each(visit),
+        "",
     )?;
-    if cells.len() > MOST_ROWS {
-        writeln!(
-            out,
-            "\n{}",
-            format.prose(&format!(
-                "And {} more; `--format csv` lists all.",
-                cells.len() - MOST_ROWS
-            ))
-        )?;
+
+    if cells.len() > MAX_TABLE_ROWS {
+        let rest = format!(
+            "And {} more; `--format csv` lists all.",
+            cells.len() - MAX_TABLE_ROWS
+        );
+        writeln!(out, "\n{}", format.prose(&rest))?;
     }
     Ok(())
-}
-
-pub fn print_differences(differences: &Differences<'_>, format: Format) -> io::Result<()> {
-    let records: Records<'_> = &|visit| {
-        differences
-            .cells
-            .iter()
-            .try_for_each(|cell| visit(&record(differences, cell, &cell.pair.moved())))
-    };
-    let (summary, all) = (
-        format.prose(&summary(differences)),
-        Vec::from_iter(&differences.cells),
-    );
-    let varying = varying(differences);
-    match format {
-        Format::Json => {
-            let [before, after] = differences
-                .sides
-                .each_ref()
-                .map(|side| json!({"name": side.name, "run": side.results.run.id}));
-            let counts = Verdict::VARIANTS
-                .iter()
-                .map(|&verdict| (verdict.to_string(), differences.count(verdict).into()));
-            let compared = differences.compared();
-            print_json(&JsonReport {
-                before,
-                after,
-                compared,
-                verdicts: counts.collect(),
-                cells: JsonArray(records),
-            })
-        }
-        Format::Csv => {
-            print(|out| csv::write_records(out, records, &["benchmark", "target", "verdict"]))
-        }
-        _ if all.is_empty() => print(|out| writeln!(out, "{summary}")),
-        Format::Table => print(|out| {
-            write_table(out, format, &varying, &all).and_then(|()| writeln!(out, "\n{summary}"))
-        }),
-        Format::Markdown => print(|out| {
-            let (news, same) =
-                all.split_at(all.partition_point(|cell| cell.verdict < Verdict::NoTime));
-            writeln!(out, "**{summary}**\n")?;
-            if !news.is_empty() {
-                write_table(out, format, &varying, news)?;
-            }
-            if !same.is_empty() {
-                writeln!(
-                    out,
-                    "\n<details><summary>{} as before</summary>\n",
-                    counted(same.len(), "cell")
-                )?;
-                write_table(out, format, &varying, same)?;
-                writeln!(out, "\n</details>")?;
-            }
-            Ok(())
-        }),
-    }
 }

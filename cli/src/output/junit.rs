@@ -1,4 +1,4 @@
-//! What `compare` found, as JUnit XML. Every text passes through `xml_text`.
+//! Writes what `compare` found as JUnit XML. Every text must pass through `xml_text`.
 
 use std::io::{self, Write};
 
@@ -6,7 +6,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite, X
 use warpfleet_results::difference::wording::{change, remarks, summary, words};
 use warpfleet_results::difference::{Difference, Differences, Verdict};
 
-/// The production `Char` of XML 1.0. No escape makes another character legal.
+/// This is the production `Char` of XML 1.0. No escape makes another character legal.
 fn is_xml_character(character: char) -> bool {
     matches!(character, '\t' | '\n' | '\r' | ' '..='\u{d7ff}' | '\u{e000}'..='\u{fffd}' | '\u{10000}'..)
 }
@@ -24,54 +24,63 @@ fn xml_text(text: &str) -> XmlString {
     XmlString::new(legal)
 }
 
-fn test_case(differences: &Differences<'_>, cell: &Difference<'_>) -> TestCase {
-    let mut status = match cell.verdict {
-        Verdict::NewlyFails | Verdict::NewlySkipped => {
-            TestCaseStatus::non_success(NonSuccessKind::Error)
-        }
-        Verdict::Slower => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        _ if cell.estimate.is_none() => TestCaseStatus::skipped(),
-        _ => TestCaseStatus::success(),
-    };
-    let parts = [
-        words(cell.verdict),
-        change(cell),
-        remarks(cell, &cell.pair.moved()),
-    ];
-    let message = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(", ");
-    // A reason may quote a program's coloured output, whose escape sequences `XmlString` removes whole.
-    let message = xml_text(XmlString::new(message).as_str());
-    status.set_message(message.clone());
-    let class = if cell.pair.target.is_empty() {
-        &differences.sides[1].name
-    } else {
-        &cell.pair.target
-    };
-    let mut case = TestCase::new(xml_text(&cell.pair.describe()), status);
-    case.set_classname(xml_text(class)).set_system_out(message);
-    case
-}
-
 pub fn write_junit(mut out: impl Write, differences: &Differences<'_>) -> io::Result<()> {
     let mut suite = TestSuite::new(xml_text(&summary(differences)));
     suite.test_cases.reserve_exact(differences.cells.len() + 1);
-    suite.add_test_cases(
-        differences
-            .cells
-            .iter()
-            .map(|cell| test_case(differences, cell)),
-    );
-    if differences.compared() == 0 {
-        suite.add_test_case(TestCase::new(
-            "a cell was compared",
-            TestCaseStatus::non_success(NonSuccessKind::Error),
-        ));
+    for difference in &differences.cells {
+        suite.add_test_case(test_case(differences, difference));
     }
+    if differences.compared() == 0 {
+        let error = TestCaseStatus::non_success(NonSuccessKind::Error);
+        suite.add_test_case(TestCase::new("a cell was compared", error));
+    }
+
     Report::new("warpfleet compare")
         .add_test_suite(suite)
         .serialize(&mut out)
         .map_err(io::Error::other)?;
     out.flush()
+}
+
+fn test_case(differences: &Differences<'_>, difference: &Difference<'_>) -> TestCase {
+    let pair = &difference.pair;
+    let message = message_of(difference);
+    let mut status = status_of(difference);
+    status.set_message(message.clone());
+
+    // When two targets are compared, the pair has no target, and the later side's name is one.
+    let class = if pair.target.is_empty() {
+        &differences.sides.after.name
+    } else {
+        &pair.target
+    };
+    let mut case = TestCase::new(xml_text(&pair.describe()), status);
+    case.set_classname(xml_text(class)).set_system_out(message);
+    case
+}
+
+fn status_of(difference: &Difference<'_>) -> TestCaseStatus {
+    match difference.verdict {
+        Verdict::NewlyFails | Verdict::NewlySkipped => {
+            TestCaseStatus::non_success(NonSuccessKind::Error)
+        }
+        Verdict::Slower => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        _ if difference.estimate.is_none() => TestCaseStatus::skipped(),
+        _ => TestCaseStatus::success(),
+    }
+}
+
+fn message_of(difference: &Difference<'_>) -> XmlString {
+    let mut parts = vec![
+        words(difference.verdict),
+        change(difference),
+        remarks(difference, &difference.pair.metric_changes()),
+    ];
+    parts.retain(|part| !part.is_empty());
+
+    // A reason may quote a program's coloured output, whose escape sequences `XmlString` removes whole.
+    let without_colours = XmlString::new(parts.join(", "));
+    xml_text(without_colours.as_str())
 }
 
 #[cfg(test)]

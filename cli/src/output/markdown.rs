@@ -1,108 +1,49 @@
-//! Markdown, as for a pull request's comment.
+//! Escapes text for Markdown, as in a comment on a pull request.
 
 use std::io::{self, Write};
 
-use super::comparison::Comparison;
-use super::printable;
+use crate::console::printable;
+
+const SPECIAL_CHARACTERS: &str = "\\`*[]<>|~&$#@!";
 
 pub fn escape(text: &str) -> String {
-    let (mut escaped, mut before) = (String::new(), ' ');
+    let mut escaped = String::new();
+    let mut previous = ' ';
     for character in printable(text).chars() {
         // An underscore inside a word starts no emphasis.
-        if "\\`*[]<>|~&$#@!".contains(character) || (character == '_' && !before.is_alphanumeric())
-        {
+        let starts_emphasis = character == '_' && !previous.is_alphanumeric();
+        if starts_emphasis || SPECIAL_CHARACTERS.contains(character) {
             escaped.push('\\');
         }
         escaped.push(if character == '\n' { ' ' } else { character });
-        before = character;
+        previous = character;
     }
     escaped
 }
 
-/// The same, but what stands between backticks stays code, in which nothing has a meaning.
+/// Escapes text, but keeps what stands between backticks as code, in which no character is special.
 pub fn prose(text: &str) -> String {
-    let parts: Vec<_> = text.split('`').collect();
-    if parts.len().is_multiple_of(2) || text.contains("``") || text.contains('\n') {
+    let are_backticks_paired = text.matches('`').count().is_multiple_of(2);
+    if !are_backticks_paired || text.contains("``") || text.contains('\n') {
         return escape(text);
     }
-    let part = |(index, part): (usize, &&str)| {
-        if index % 2 == 0 {
-            escape(part)
-        } else {
-            format!("`{}`", printable(part))
-        }
-    };
-    parts.iter().enumerate().map(part).collect()
-}
 
-/// Each heading says whether its column is of numbers.
-pub fn write_table(
-    out: &mut dyn Write,
-    headings: &[(String, bool)],
-    rows: impl Iterator<Item = Vec<String>>,
-) -> io::Result<()> {
-    write_row(
-        out,
-        &Vec::from_iter(headings.iter().map(|(heading, _)| heading.clone())),
-    )?;
-    let alignments = headings
-        .iter()
-        .map(|&(_, is_number)| if is_number { "--:" } else { "---" }.into());
-    write_row(out, &Vec::from_iter(alignments))?;
-    rows.into_iter().try_for_each(|row| write_row(out, &row))
+    let mut escaped = String::new();
+    let mut is_code = false;
+    for part in text.split('`') {
+        if is_code {
+            escaped += &format!("`{}`", printable(part));
+        } else {
+            escaped += &escape(part);
+        }
+        is_code = !is_code;
+    }
+    escaped
 }
 
 pub fn write_row(out: &mut dyn Write, cells: &[String]) -> io::Result<()> {
-    writeln!(
-        out,
-        "| {} |",
-        Vec::from_iter(cells.iter().map(|cell| escape(cell))).join(" | ")
-    )
-}
-
-pub fn write_comparison(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
-    writeln!(out, "### {}\n", escape(&comparison.name))?;
-    for paragraph in [&comparison.description, &comparison.fixed.join(", ")]
-        .into_iter()
-        .filter(|text| !text.is_empty())
-    {
-        writeln!(out, "{}\n", escape(paragraph))?;
-    }
-    let columns = comparison
-        .columns
-        .iter()
-        .map(|column| (format!("{} ({})", column.model, column.kind), true));
-    let headings: Vec<_> = comparison
-        .axes
-        .iter()
-        .map(|axis| (axis.clone(), false))
-        .chain(columns)
-        .collect();
-    for section in &comparison.sections {
-        writeln!(out, "**{}**\n", escape(&section.title))?;
-        write_table(
-            out,
-            &headings,
-            section
-                .rows
-                .iter()
-                .map(|(key, texts)| [&key[..], texts].concat()),
-        )?;
-        writeln!(out)?;
-    }
-    for note in &comparison.notes {
-        writeln!(
-            out,
-            "- {}{}",
-            escape(&note.text),
-            if note.log.is_empty() { "" } else { "\n" }
-        )?;
-        // Indented code, which no line of its own can close.
-        note.log
-            .lines()
-            .try_for_each(|line| writeln!(out, "      {}", printable(line)))?;
-    }
-    writeln!(out)
+    let escaped: Vec<String> = cells.iter().map(|cell| escape(cell)).collect();
+    writeln!(out, "| {} |", escaped.join(" | "))
 }
 
 #[cfg(test)]

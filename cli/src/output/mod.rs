@@ -1,7 +1,7 @@
-//! What goes to standard output, in four formats. Users' text stays text in each.
+//! What goes to standard output, in four formats. Text from users is escaped in each, so that it stays text.
 
 mod alert;
-mod comparison;
+mod column;
 mod differences;
 mod explanation;
 mod junit;
@@ -13,13 +13,13 @@ mod terminal;
 
 use std::io::{self, BufWriter, Write};
 
-pub use alert::{alert_text, print_alert};
-pub use differences::print_differences;
-pub use explanation::{Explained, print_explanations};
-pub use junit::write_junit;
-pub use listing::{Listing, StreamedListing, local_time};
-pub use results::print_results;
-pub use terminal::printable;
+pub use self::alert::{alert_headline, print_alert};
+pub use self::column::{Column, Field};
+pub use self::differences::print_differences;
+pub use self::explanation::{ExplainedCell, print_explanations};
+pub use self::junit::write_junit;
+pub use self::listing::Listing;
+pub use self::results::print_result_tables;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -33,7 +33,12 @@ pub enum Format {
 }
 
 impl Format {
-    /// A sentence beside a table.
+    /// Whether the output is tables and sentences, and not data for a program.
+    pub fn is_for_people(self) -> bool {
+        matches!(self, Self::Table | Self::Markdown)
+    }
+
+    /// Lays out a sentence that stands beside a table.
     pub fn prose(self, text: &str) -> String {
         if self == Self::Markdown {
             markdown::prose(text)
@@ -42,8 +47,7 @@ impl Format {
         }
     }
 
-    /// An item of a list.
-    fn item(self, text: &str) -> String {
+    fn list_item(self, text: &str) -> String {
         if self == Self::Markdown {
             format!("- {}", markdown::prose(text))
         } else {
@@ -52,10 +56,21 @@ impl Format {
     }
 }
 
+/// Hands buffered standard output to `write`, and flushes it afterwards.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock());
     write(&mut out)?;
     out.flush()
+}
+
+/// Prints the text as it is, with nothing escaped or added.
+pub fn print_verbatim(text: &str) -> io::Result<()> {
+    print(|out| out.write_all(text.as_bytes()))
+}
+
+/// Prints a sentence below a table, with an empty line between them.
+pub fn print_footnote(text: &str, format: Format) -> io::Result<()> {
+    print(|out| writeln!(out, "\n{}", format.prose(text)))
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {

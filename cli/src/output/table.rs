@@ -1,35 +1,45 @@
-//! Rows of text under headings, for a terminal or in Markdown.
+//! Lays out rows of text under titles, for a terminal or in Markdown.
 //!
-//! A long table is laid out a batch of rows at a time. A column's width depends only on the lengths of the words in its
-//! texts, so every batch is laid out together with an example of each such pattern, and all batches line up.
+//! A long table is laid out one batch of rows at a time. A column's width depends only on the lengths
+//! of the words in its texts. So each batch is laid out together with an example of every pattern of
+//! word lengths, and then all batches line up.
 
 use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, presets};
 use indexmap::IndexSet;
 
-use super::{Format, markdown, printable, terminal};
+use super::{Format, markdown, terminal};
+use crate::console::printable;
 
+/// A column whose texts have at most this many bytes never wraps, because a broken name cannot be copied.
 const LONGEST_NAME: usize = 30;
 const BATCH_ROWS: usize = 2000;
 
-pub struct Column {
+pub struct ColumnLayout {
     title: String,
-    pub is_of_numbers: bool,
-    /// Its texts, with `x` for each character of a word in plain ASCII.
+    pub is_right_aligned: bool,
+    /// The column's texts, with an `x` for each character of a word that is plain ASCII.
     patterns: IndexSet<String>,
 }
 
-impl Column {
-    pub fn new(title: String, is_of_numbers: bool) -> Self {
+impl ColumnLayout {
+    pub fn for_text(title: &str) -> Self {
         Self {
-            title,
-            is_of_numbers,
+            title: title.into(),
+            is_right_aligned: false,
             patterns: IndexSet::new(),
         }
     }
 
-    /// Must be called with each of the column's texts before the table is started.
+    pub fn for_numbers(title: &str) -> Self {
+        Self {
+            is_right_aligned: true,
+            ..Self::for_text(title)
+        }
+    }
+
+    /// For a terminal, this must be called with each of the column's texts before the table is started.
     pub fn make_room_for(&mut self, text: &str) {
         let mut pattern = String::with_capacity(text.len());
         for (index, word) in text.split(' ').enumerate() {
@@ -48,46 +58,60 @@ impl Column {
     pub fn has_text(&self) -> bool {
         self.patterns.iter().any(|pattern| !pattern.is_empty())
     }
+
+    fn example(&self, row: usize) -> String {
+        self.patterns
+            .get_index(row)
+            .map(|pattern| printable(pattern))
+            .unwrap_or_default()
+    }
+
+    fn apply_to(&self, column: &mut comfy_table::Column) {
+        if self
+            .patterns
+            .iter()
+            .all(|pattern| pattern.len() <= LONGEST_NAME)
+        {
+            column.set_constraint(ColumnConstraint::ContentWidth);
+        }
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if self.is_right_aligned {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
+    }
 }
 
 pub struct TableWriter<'a> {
     out: &'a mut dyn Write,
     format: Format,
-    columns: &'a [Column],
+    columns: &'a [ColumnLayout],
     batch: Vec<Vec<String>>,
-    /// How many rows it takes to show each column's patterns.
+    /// How many rows it takes to show all patterns of each column.
     example_rows: usize,
-    has_heading: bool,
+    has_written_titles: bool,
 }
 
 impl<'a> TableWriter<'a> {
     pub fn start(
         out: &'a mut dyn Write,
         format: Format,
-        columns: &'a [Column],
+        columns: &'a [ColumnLayout],
     ) -> io::Result<Self> {
-        let has_heading = format == Format::Markdown;
-        if has_heading {
-            let headings = Vec::from_iter(
-                columns
-                    .iter()
-                    .map(|column| (column.title.clone(), column.is_of_numbers)),
-            );
-            markdown::write_table(out, &headings, std::iter::empty())?;
-        }
-        let example_rows = columns
-            .iter()
-            .map(|column| column.patterns.len())
-            .max()
-            .unwrap_or(0);
-        Ok(Self {
+        let pattern_counts = columns.iter().map(|column| column.patterns.len());
+        let mut writer = Self {
             out,
             format,
             columns,
             batch: Vec::new(),
-            example_rows,
-            has_heading,
-        })
+            example_rows: pattern_counts.max().unwrap_or(0),
+            has_written_titles: false,
+        };
+        if format == Format::Markdown {
+            writer.write_markdown_header()?;
+        }
+        Ok(writer)
     }
 
     pub fn push(&mut self, row: Vec<String>) -> io::Result<()> {
@@ -96,93 +120,94 @@ impl<'a> TableWriter<'a> {
         }
         self.batch.push(row);
         if self.batch.len() >= BATCH_ROWS.max(self.example_rows) {
-            self.write_batch()
-        } else {
-            Ok(())
+            self.write_batch()?;
         }
+        Ok(())
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        if self.has_heading && self.batch.is_empty() {
-            Ok(())
-        } else {
-            self.write_batch()
+        if self.has_written_titles && self.batch.is_empty() {
+            return Ok(());
         }
+        self.write_batch()
+    }
+
+    fn titles(&self) -> Vec<String> {
+        self.columns
+            .iter()
+            .map(|column| column.title.clone())
+            .collect()
+    }
+
+    fn write_markdown_header(&mut self) -> io::Result<()> {
+        let mut alignments = Vec::new();
+        for column in self.columns {
+            let alignment = if column.is_right_aligned {
+                "--:"
+            } else {
+                "---"
+            };
+            alignments.push(alignment.to_owned());
+        }
+        let titles = self.titles();
+        self.has_written_titles = true;
+        markdown::write_row(self.out, &titles)?;
+        markdown::write_row(self.out, &alignments)
     }
 
     fn write_batch(&mut self) -> io::Result<()> {
-        // The titles count towards the widths like any other text, so they are an example and a row.
-        let titles = Vec::from_iter(self.columns.iter().map(|column| column.title.clone()));
-        let mut table = self.table_of_examples(&titles);
+        let mut table = self.table_of_examples();
         let example_lines = table.lines().count();
-        if !self.has_heading {
-            table.add_row(titles);
-            self.has_heading = true;
+
+        // The examples' header is cut off with them, so the first batch has the titles again, as a row.
+        if !self.has_written_titles {
+            table.add_row(self.titles());
+            self.has_written_titles = true;
         }
-        table.add_rows(
-            self.batch
-                .drain(..)
-                .map(|row| row.into_iter().map(|text| printable(&text))),
-        );
-        table
-            .lines()
-            .skip(example_lines)
-            .try_for_each(|line| writeln!(self.out, "{}", line.trim_end()))
+        for row in self.batch.drain(..) {
+            table.add_row(row.iter().map(|text| printable(text)));
+        }
+
+        for line in table.lines().skip(example_lines) {
+            writeln!(self.out, "{}", line.trim_end())?;
+        }
+        Ok(())
     }
 
-    fn table_of_examples(&self, titles: &[String]) -> Table {
+    fn table_of_examples(&self) -> Table {
         let mut table = Table::new();
         table
             .load_preset(presets::NOTHING)
-            .set_content_arrangement(ContentArrangement::Dynamic);
-        table.set_width(terminal::width() as u16).set_header(titles);
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(terminal::width() as u16)
+            .set_header(self.titles());
         for row in 0..self.example_rows {
-            let patterns = self
-                .columns
-                .iter()
-                .map(|column| column.patterns.get_index(row));
-            table.add_row(patterns.map(|pattern| printable(pattern.map_or("", String::as_str))));
+            table.add_row(self.columns.iter().map(|column| column.example(row)));
         }
-        for (layout, column) in table.column_iter_mut().zip(self.columns) {
-            // A name that is broken across lines cannot be copied, so only long texts wrap.
-            if column
-                .patterns
-                .iter()
-                .all(|pattern| pattern.len() <= LONGEST_NAME)
-            {
-                layout.set_constraint(ColumnConstraint::ContentWidth);
-            }
-            layout.set_padding((0, 2));
-            layout.set_cell_alignment(if column.is_of_numbers {
-                CellAlignment::Right
-            } else {
-                CellAlignment::Left
-            });
+        for (layout, column) in self.columns.iter().zip(table.column_iter_mut()) {
+            layout.apply_to(column);
         }
         table
     }
 }
 
-/// Each heading says whether its column is of numbers.
+/// Writes a table whose rows are all in memory.
 pub fn write(
     out: &mut dyn Write,
     format: Format,
-    headings: &[(String, bool)],
+    mut columns: Vec<ColumnLayout>,
     rows: Vec<Vec<String>>,
 ) -> io::Result<()> {
-    let mut columns = Vec::from_iter(
-        headings
-            .iter()
-            .map(|(title, is_of_numbers)| Column::new(title.clone(), *is_of_numbers)),
-    );
     for row in &rows {
-        columns
-            .iter_mut()
-            .zip(row)
-            .for_each(|(column, text)| column.make_room_for(text));
+        for (column, text) in columns.iter_mut().zip(row) {
+            column.make_room_for(text);
+        }
     }
+
     let mut table = TableWriter::start(out, format, &columns)?;
-    rows.into_iter().try_for_each(|row| table.push(row))?;
+    for row in rows {
+        table.push(row)?;
+    }
     table.finish()
 }
 
@@ -190,10 +215,9 @@ pub fn write(
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_table_of_several_batches_looks_as_if_it_were_laid_out_at_once() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let words = [
+    /// The texts grow from row to row, so the widest ones are in the last batches.
+    fn rows_of_three_batches() -> Vec<Vec<String>> {
+        let vocabulary = [
             "a",
             "tile=128",
             "µs",
@@ -202,42 +226,48 @@ mod tests {
             "a-name-that-is-rather-long",
             "",
         ];
+        let mut random = fastrand::Rng::with_seed(1);
         let mut rows = Vec::new();
         for number in 0..2 * BATCH_ROWS + 1 {
-            // The texts grow, so the widest are in the last batches.
-            let text =
-                Vec::from_iter((0..=number / 700).map(|_| words[random.usize(..words.len())]))
-                    .join(" ");
+            let words: Vec<&str> = (0..=number / 700)
+                .map(|_| vocabulary[random.usize(..vocabulary.len())])
+                .collect();
+            let text = words.join(" ");
             rows.push(vec![
                 text.clone(),
                 number.pow(2).to_string(),
                 text.repeat(2),
             ]);
         }
-        let headings = [
-            ("first".to_owned(), false),
-            ("square".to_owned(), true),
-            ("second text".to_owned(), false),
-        ];
+        rows
+    }
+
+    #[test]
+    fn a_table_of_several_batches_looks_as_if_it_were_laid_out_at_once() {
+        let rows = rows_of_three_batches();
 
         let mut whole = Table::new();
         whole
             .load_preset(presets::NOTHING)
-            .set_content_arrangement(ContentArrangement::Dynamic);
-        whole
+            .set_content_arrangement(ContentArrangement::Dynamic)
             .set_width(terminal::width() as u16)
-            .set_header(headings.iter().map(|(title, _)| title));
-        whole
-            .add_rows(rows.clone())
-            .column_iter_mut()
-            .for_each(|column| _ = column.set_padding((0, 2)));
+            .set_header(["first", "square", "second text"])
+            .add_rows(rows.clone());
+        for column in whole.column_iter_mut() {
+            column.set_padding((0, 2));
+        }
         let numbers = whole.column_mut(1).unwrap();
         numbers
             .set_constraint(ColumnConstraint::ContentWidth)
             .set_cell_alignment(CellAlignment::Right);
 
+        let columns = vec![
+            ColumnLayout::for_text("first"),
+            ColumnLayout::for_numbers("square"),
+            ColumnLayout::for_text("second text"),
+        ];
         let mut out = Vec::new();
-        write(&mut out, Format::Table, &headings, rows).unwrap();
+        write(&mut out, Format::Table, columns, rows).unwrap();
         assert!(String::from_utf8(out).unwrap() == whole.trim_fmt() + "\n");
     }
 }

@@ -1,6 +1,8 @@
 //! From a kernel file as people keep it to a result, with each compiler present or missing.
 
-use crate::*;
+use std::ffi::OsStr;
+
+use crate::harness::*;
 
 const WITH_HOST_CODE: &str = r#"#include <stdio.h>
 #include <vector>
@@ -19,7 +21,16 @@ int main() {
 }
 "#;
 
-fn home() -> Home {
+const TILED_BENCHMARK: &str = "name = 'k'
+source = 'k.cu'
+kernel = 'k'
+grid = [1]
+block = [1]
+include = ['inc']
+defines = { TILE = 'tile' }
+axes = { tile = [8, 16] }";
+
+fn home_with_host_code() -> Home {
     let home = Home::new()
         .with("scale.cu", WITH_HOST_CODE)
         .with("factor.h", "#define FACTOR 2");
@@ -27,44 +38,48 @@ fn home() -> Home {
     home
 }
 
-fn run_with(home: &Home, variable: &str, value: impl AsRef<std::ffi::OsStr>) -> Ended {
-    let arguments =
-        "run scale.toml --target emulated:a100 --axis T=double --axis n=1000 --format json";
-    Process::start(home.command(arguments).env(variable, value)).end()
+fn run_with_variable(home: &Home, name: &str, value: impl AsRef<OsStr>) -> Ended {
+    let run = "run scale.toml --target emulated:a100 --axis T=double --axis n=1000 --format json";
+    run_to_end(home.command(run).env(name, value))
+}
+
+fn home_with_header(header: &str) -> Home {
+    Home::new()
+        .with("k.toml", TILED_BENCHMARK)
+        .with("k.cu", "#include \"k.h\"\n__global__ void k() {}")
+        .with("inc/k.h", header)
 }
 
 #[test]
 fn init_overwrites_nothing_and_a_missing_nvrtc_comes_with_advice() {
-    let home = home();
+    let home = home_with_host_code();
+
     home.run("init scale.cu")
         .expect(2, "scale.toml exists already");
-    run_with(&home, "WARPFLEET_NVRTC", home.path(""))
+    run_with_variable(&home, "WARPFLEET_NVRTC", home.folder())
         .expect(2, "pip install nvidia-cuda-nvrtc-cu12");
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn without_nvcc_the_message_lists_the_host_code() {
-    let listed = "scale.cu:1: #include <stdio.h>\n  scale.cu:2: #include <vector>\n  scale.cu:11: void report(";
-    run_with(&home(), "WARPFLEET_NVCC", "none")
+    let home = home_with_host_code();
+
+    let refused = run_with_variable(&home, "WARPFLEET_NVCC", "none");
+
+    let listed = "scale.cu:1: #include <stdio.h>\n  \
+                  scale.cu:2: #include <vector>\n  \
+                  scale.cu:11: void report(";
+    refused
         .expect(2, listed)
         .expect(2, "\n  scale.cu:13: int main() {\n");
-}
-
-fn home_with_tiles(header: &str) -> Home {
-    let file =
-        "name = 'k'\nsource = 'k.cu'\nkernel = 'k'\ngrid = [1]\nblock = [1]\ninclude = ['inc']
-                defines = { TILE = 'tile' }\naxes = { tile = [8, 16] }";
-    Home::new()
-        .with("k.toml", file)
-        .with("k.cu", "#include \"k.h\"\n__global__ void k() {}")
-        .with("inc/k.h", header)
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn an_error_names_a_cell_that_has_it() {
-    let home = home_with_tiles("#if TILE == 16\n#error no\n#endif");
+    let home = home_with_header("#if TILE == 16\n#error no\n#endif");
+
     home.run("run k.toml --target emulated:a100")
         .expect(2, "in the cell k tile=16");
 }
@@ -72,32 +87,26 @@ fn an_error_names_a_cell_that_has_it() {
 #[test]
 #[ignore = "needs NVRTC"]
 fn a_header_in_the_current_folder_is_not_taken_for_the_revision_s() {
-    let home = home_with_tiles("");
+    let home = home_with_header("");
     home.commit();
+
     let mut compare = home.command("compare ../k.toml --against HEAD --target emulated:a100");
-    Process::start(compare.current_dir(home.path("inc")))
-        .end()
-        .expect(0, "");
+    run_to_end(compare.current_dir(home.path("inc"))).success();
 }
 
 #[test]
 #[ignore = "needs WARPFLEET_TEST_NVCC, the path of an nvcc"]
 fn with_nvcc_host_code_is_no_obstacle() {
-    let run = run_with(
-        &home(),
-        "WARPFLEET_NVCC",
-        std::env::var_os("WARPFLEET_TEST_NVCC").unwrap(),
-    )
-    .expect(0, "")
-    .json();
+    let home = home_with_host_code();
+    let nvcc = std::env::var_os("WARPFLEET_TEST_NVCC").unwrap();
+
+    let run = run_with_variable(&home, "WARPFLEET_NVCC", nvcc)
+        .success()
+        .json();
+
     let result = &results(&run)[0];
-    assert!(
-        result["environment"]["compiler"]
-            .as_str()
-            .unwrap()
-            .starts_with("nvcc 1"),
-        "{result}"
-    );
+    let compiler = string(&result["environment"]["compiler"]);
+    assert!(compiler.starts_with("nvcc 1"), "{result}");
     assert_eq!(
         result["counters"]["global_load_transactions"],
         1000 * 8 / 32
@@ -107,16 +116,14 @@ fn with_nvcc_host_code_is_no_obstacle() {
 #[test]
 #[ignore = "needs WARPFLEET_NVRTC_11_8, an NVRTC with no headers beside it"]
 fn a_missing_header_of_cudas_comes_with_advice() {
-    let home = home().with("scale.cu", "\n#include <cuda_fp16.h>");
-    let mut command = home.command("check scale.toml --target emulated:a100");
-    command
-        .env(
-            "WARPFLEET_NVRTC",
-            std::env::var_os("WARPFLEET_NVRTC_11_8").unwrap(),
-        )
+    let home = home_with_host_code().with("scale.cu", "\n#include <cuda_fp16.h>");
+    let bare_nvrtc = std::env::var_os("WARPFLEET_NVRTC_11_8").unwrap();
+    let mut check = home.command("check scale.toml --target emulated:a100");
+    check
+        .env("WARPFLEET_NVRTC", bare_nvrtc)
         .env("WARPFLEET_NVCC", "none");
-    Process::start(&mut command).end().expect(
-        2,
-        "scale.cu:2: CUDA's header <cuda_fp16.h> is not installed. To get it:\n  pip install",
-    );
+
+    let advice =
+        "scale.cu:2: CUDA's header <cuda_fp16.h> is not installed. To get it:\n  pip install";
+    run_to_end(&mut check).expect(2, advice);
 }

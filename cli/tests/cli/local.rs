@@ -1,87 +1,96 @@
 //! `warpfleet run`, and the commands that read its database.
 
-use serde_json::json;
+use rustix::process::Signal;
+use serde_json::{Value, json};
 
-use crate::*;
+use crate::harness::*;
 
 const TOUR: &str = include_str!("../../../examples/tour.toml");
-const ONE_STORE: &str = ".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry k(.param .u64 p) {\n\
-                    .reg .b64 %a;\nld.param.u64 %a, [p];\nst.global.u32 [%a+4], 1;\nret;\n}";
+const GTX_480_PROFILE: &str = include_str!("../../../crates/emulator/profiles/gtx-480.toml");
 
-fn one_store(name: &str, lengths: &str) -> Home {
-    let text = format!(
-        "name = {name:?}\nsource = 'k.ptx'\nkernel = 'k'\ngrid = 1\nblock = 'threads'\n\
-         args = [{{ name = 'p', type = 'u32', length = 'n' }}]\n[axes]\nn = {lengths}\nthreads = [1]"
+/// A kernel that stores to the second element of its buffer.
+const ONE_STORE: &str = ".version 7.0
+.target sm_52
+.address_size 64
+.visible .entry k(.param .u64 p) {
+.reg .b64 %a;
+ld.param.u64 %a, [p];
+st.global.u32 [%a+4], 1;
+ret;
+}";
+
+/// Has `k.toml`, whose axes are the buffer's length `n` and the block's `threads`.
+fn home_with_one_store(benchmark_name: &str) -> Home {
+    let benchmark = format!(
+        "name = {benchmark_name:?}
+        source = 'k.ptx'
+        kernel = 'k'
+        grid = 1
+        block = 'threads'
+        args = [{{ name = 'p', type = 'u32', length = 'n' }}]
+        [axes]
+        n = [2]
+        threads = [1]"
     );
-    Home::new().with("k.ptx", ONE_STORE).with("k.toml", &text)
+    Home::new()
+        .with("k.ptx", ONE_STORE)
+        .with("k.toml", &benchmark)
 }
 
 #[test]
 fn json_has_the_documented_fields_and_results_gives_it_again() {
     let home = Home::new();
-    let run = home.json(&format!(
-        "run {QUICK} --target emulated:gtx-480 --label why=test"
-    ));
-    assert_eq!(
-        (&run["run"], &run["state"], &run["labels"]),
-        (&json!(1), &json!("done"), &json!({"why": "test"}))
-    );
+    let command = format!("run {QUICK} --target emulated:gtx-480");
+
+    let run = home.json(&format!("{command} --label why=test"));
+    assert_eq!(run["run"], 1);
+    assert_eq!(run["state"], "done");
+    assert_eq!(run["labels"], json!({"why": "test"}));
+
     let worst = &results(&run)[1];
-    for (field, expected) in [
-        ("benchmark", json!("bank-conflicts")),
-        (
-            "axes",
-            json!({"fmas": 0, "degree": 32, "access": "load", "access_bytes": 4, "blocks": 2, "accesses": 64}),
-        ),
-        ("target", json!("emulated:gtx-480")),
-        ("status", json!("ok")),
-        ("reason", json!(null)),
-        ("reason_code", json!(null)),
-        ("method", json!("cold")),
-        ("checked", json!(true)),
-        ("extrapolated", json!(false)),
-    ] {
-        assert_eq!(worst.get(field), Some(&expected), "{field}");
-    }
-    // 2 blocks of 8 warps, 64 accesses each, 32 passes for each access.
-    assert_eq!(
-        (
-            &worst["counters"]["shared_load_wavefronts"],
-            &worst["counters"]["global_store_requests"]
-        ),
-        (&json!(32768), &json!(16))
-    );
-    let [best_ns, worst_ns] = [0, 1].map(|index| results(&run)[index]["time_ns"].as_f64().unwrap());
+    assert_eq!(worst["benchmark"], "bank-conflicts");
+    let axes = json!({
+        "fmas": 0, "degree": 32, "access": "load", "access_bytes": 4, "blocks": 2, "accesses": 64
+    });
+    assert_eq!(worst["axes"], axes);
+    assert_eq!(worst["target"], "emulated:gtx-480");
+    assert_eq!(worst["status"], "ok");
+    assert_eq!(worst.get("reason"), Some(&Value::Null));
+    assert_eq!(worst.get("reason_code"), Some(&Value::Null));
+    assert_eq!(worst["method"], "cold");
+    assert_eq!(worst["checked"], true);
+    assert_eq!(worst["extrapolated"], false);
+
+    // Two blocks have 8 warps each. A warp makes 64 accesses, and each access takes 32 passes.
+    assert_eq!(worst["counters"]["shared_load_wavefronts"], 32768);
+    assert_eq!(worst["counters"]["global_store_requests"], 16);
+
+    let best_ns = number(&results(&run)[0]["time_ns"]);
+    let worst_ns = number(&worst["time_ns"]);
     assert_eq!(worst["metrics"]["slowdown"], worst_ns / best_ns);
     assert_eq!(
         worst["metrics"]["giga_operations_per_s"],
         32768.0 / worst_ns
     );
-    assert_eq!(home.json("results 1"), run);
-    assert_eq!(
-        column(
-            &home.json(&format!("run {QUICK} --target emulated:gtx-480")),
-            "time_ns"
-        ),
-        column(&run, "time_ns")
-    );
-    assert_eq!(
-        home.json("runs")["runs"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|run| &run["run"])
-            .collect::<Vec<_>>(),
-        [2, 1]
-    );
 
-    let database = rusqlite::Connection::open(home.path("warpfleet/warpfleet.db")).unwrap();
-    let query =
-        "SELECT time_ns, emulated FROM all_results WHERE run = 1 AND axes ->> 'degree' = 32";
-    assert_eq!(
-        database.query_row(query, [], |row| row.try_into()),
-        Ok((worst_ns, true))
-    );
+    assert_eq!(home.json("results 1"), run);
+    let second_run = home.json(&command);
+    assert_eq!(column(&second_run, "time_ns"), column(&run, "time_ns"));
+    let runs = &home.json("runs")["runs"];
+    assert_eq!(pick(runs, &["run"]), json!([[2], [1]]));
+
+    let worst_row = "FROM all_results WHERE run = 1 AND axes ->> 'degree' = 32";
+    let stored_ns: f64 = home.query(&format!("SELECT time_ns {worst_row}"));
+    assert_eq!(stored_ns, worst_ns);
+    assert!(home.query::<bool>(&format!("SELECT emulated {worst_row}")));
+}
+
+/// Asserts that the newest run's tables fit a terminal, and into how many bands they are split.
+#[track_caller]
+fn assert_bands_at_width(home: &Home, columns: usize, bands: usize) {
+    let tables = run_to_end(home.command("results").env("COLUMNS", columns.to_string())).stdout;
+    assert_fits_width(&tables, columns);
+    assert_eq!(tables.matches("─ emulated ─").count(), bands, "{tables}");
 }
 
 #[test]
@@ -89,157 +98,145 @@ fn the_tour_runs_every_built_in_on_every_profile_and_its_tables_fit() {
     let home = Home::new().with("tour.toml", TOUR);
     assert_eq!(home.json("check tour.toml")["cells"], 228);
     assert!(!home.path("warpfleet").exists());
-    let tables = home
-        .run("run tour.toml --axis rows=64 --axis columns=50 --axis accesses=64 --axis queries=4")
-        .expect(0, "")
-        .stdout;
-    assert!(
-        tables.ends_with("Run 1 (tour), done: 222 ok, 6 skipped and 0 failed of 228 cells.\n"),
-        "{tables}"
-    );
-    for (width, bands) in [(80, 10), (140, 5)] {
-        let tables = Process::start(home.command("results").env("COLUMNS", width.to_string()))
-            .end()
-            .stdout;
-        assert!(
-            tables.lines().all(|line| line.chars().count() <= width),
-            "{tables}"
-        );
-        assert_eq!(tables.matches("─ emulated ─").count(), bands, "{tables}");
+
+    let small_sizes = "--axis rows=64 --axis columns=50 --axis accesses=64 --axis queries=4";
+    let tables = home.succeed(&format!("run tour.toml {small_sizes}")).stdout;
+
+    let last_line = "Run 1 (tour), done: 222 ok, 6 skipped and 0 failed of 228 cells.\n";
+    assert!(tables.ends_with(last_line), "{tables}");
+    assert_bands_at_width(&home, 80, 10);
+    assert_bands_at_width(&home, 140, 5);
+
+    let run = home.json("results");
+    let mut skipped_cells = Vec::new();
+    for result in results(&run) {
+        if result["status"] == "skipped" {
+            assert_eq!(result["reason_code"], "unsupported_by_device");
+            assert_eq!(result["time_ns"], Value::Null);
+            skipped_cells.push(fields(result, &["benchmark", "target"]));
+        }
     }
-    let skipped: Vec<_> = results(&home.json("results"))
-        .iter()
-        .filter(|result| result["status"] == "skipped")
-        .cloned()
-        .collect();
-    assert!(
-        skipped
-            .iter()
-            .all(|result| result["reason_code"] == "unsupported_by_device"
-                && result["time_ns"].is_null())
-    );
-    assert!(skipped.iter().any(
-        |result| result["target"] == "emulated:tesla-c1060" && result["benchmark"] == "shuffle"
-    ));
+    assert!(skipped_cells.contains(&json!(["shuffle", "emulated:tesla-c1060"])));
+}
+
+#[track_caller]
+fn assert_bad_input(home: &Home, arguments: &str, words: &str) {
+    assert_eq!(home.run(arguments).expect(2, words).stdout, "");
 }
 
 #[test]
 fn the_exit_status_tells_skipped_from_failed_from_bad_input() {
-    let home = one_store("k", "[2]");
-    let codes = |options: &str, status, said| {
-        column(
-            &home
-                .run(&format!(
-                    "run k.toml --target emulated:tesla-c1060 --format json {options}"
-                ))
-                .expect(status, said)
-                .json(),
-            "reason_code",
-        )
-    };
+    let home = &home_with_one_store("k");
+    let run = "run k.toml --target emulated:tesla-c1060";
+
+    let one_skipped = home.json(&format!("{run} --axis threads=1,1024"));
     assert_eq!(
-        codes("--axis threads=1,1024", 0, ""),
-        [json!(null), json!("block_too_large")]
+        column(&one_skipped, "reason_code"),
+        [Value::Null, json!("block_too_large")]
     );
+
+    let all_skipped = home
+        .run_as_json(&format!("{run} --axis n=1e10"))
+        .expect(1, "every cell was skipped")
+        .json();
+    assert_eq!(column(&all_skipped, "reason_code"), ["buffers_too_large"]);
+
+    let one_failed = home
+        .run_as_json(&format!("{run} --axis n=1,2"))
+        .expect(1, "1 of 2 cells failed")
+        .json();
     assert_eq!(
-        codes("--axis n=1e10", 1, "every cell was skipped"),
-        ["buffers_too_large"]
+        column(&one_failed, "reason_code"),
+        [json!("illegal_address"), Value::Null]
     );
-    assert_eq!(
-        codes("--axis n=1,2", 1, "1 of 2 cells failed"),
-        [json!("illegal_address"), json!(null)]
+
+    assert_bad_input(
+        home,
+        "run k.toml --axis n=0",
+        "error: k.toml:6: a buffer's length",
     );
-    for (arguments, said) in [
-        (
-            "run k.toml --axis n=0",
-            "error: k.toml:6: a buffer's length",
-        ),
-        (
-            "run k.toml --target gpu:no-such-card",
-            "known: emulated:geforce-8800-gtx",
-        ),
-        ("run k.toml --label nothing", "KEY=VALUE"),
-        ("run k.toml --db k.toml", "not a Warpfleet database"),
-        ("results 9", "there is no run 9"),
-        ("results --db none.db", "there is no database"),
-        ("agent --emulate gtx-48", "did you mean `gtx-480`?"),
-        ("coordinator --listen 0.0.0.0:0", "takes TLS and tokens"),
-    ] {
-        assert_eq!(home.run(arguments).expect(2, said).stdout, "");
-    }
+    assert_bad_input(
+        home,
+        "run k.toml --target gpu:no-such-card",
+        "known: emulated:geforce-8800-gtx",
+    );
+    assert_bad_input(home, "run k.toml --label nothing", "KEY=VALUE");
+    assert_bad_input(home, "run k.toml --db k.toml", "not a Warpfleet database");
+    assert_bad_input(home, "results 9", "there is no run 9");
+    assert_bad_input(home, "results --db none.db", "there is no database");
+    assert_bad_input(home, "agent --emulate gtx-48", "did you mean `gtx-480`?");
+    assert_bad_input(
+        home,
+        "coordinator --listen 0.0.0.0:0",
+        "takes TLS and tokens",
+    );
     assert_eq!(home.json("status")["run"], 3);
 }
 
 #[test]
 fn users_text_stays_text() {
-    let home = one_store("=SUM(A1)|<b>", "[2]");
-    home.run("run k.toml --target emulated:a100 --label note=@x\u{1b}[2J")
-        .expect(0, "");
+    let home = home_with_one_store("=SUM(A1)|<b>");
+    home.succeed("run k.toml --target emulated:a100 --label note=@x\u{1b}[2J");
+
     let csv = home.run("results --format csv").stdout;
-    assert!(
-        csv.starts_with("run,time,benchmark,axis.n,axis.threads,target,emulated,status,time_ns,"),
-        "{csv}"
-    );
-    assert!(
-        csv.contains(",'=SUM(A1)|<b>,2,1,emulated:a100,true,ok,"),
-        "{csv}"
-    );
+    let first_columns = "run,time,benchmark,axis.n,axis.threads,target,emulated,status,time_ns,";
+    assert!(csv.starts_with(first_columns), "{csv}");
+    assert_says(csv, ",'=SUM(A1)|<b>,2,1,emulated:a100,true,ok,");
+
     let markdown = home.run("results --format markdown").stdout;
     assert!(
-        markdown.starts_with("### =SUM(A1)\\|\\<b\\>\n")
-            && markdown.contains("| a100 (emulated) |\n| --: |"),
+        markdown.starts_with("### =SUM(A1)\\|\\<b\\>\n"),
         "{markdown}"
     );
-    assert!(!home.run("runs").stdout.contains('\u{1b}'));
+    assert_says(markdown, "| a100 (emulated) |\n| --: |");
+
+    assert_lacks(home.run("runs").stdout, "\u{1b}");
+}
+
+#[track_caller]
+fn assert_every_format_says(home: &Home, command: &str, word: &str) {
+    for format in ["table", "json", "csv", "markdown"] {
+        let listing = home.succeed(&format!("{command} --format {format}")).stdout;
+        assert_says(&listing, word);
+        if format == "table" {
+            assert_fits_width(&listing, 80);
+        }
+    }
 }
 
 #[test]
 fn every_listing_has_every_format() {
     let home = Home::new();
-    home.run(&format!("run {QUICK} --target emulated:a100"))
-        .expect(0, "");
-    for (command, word) in [
-        ("runs", "done"),
-        ("status", "done"),
-        ("targets", "emulated:h200"),
-        ("benchmarks", "uniform-work"),
-        ("check pitch", "144"),
-        ("doctor", "emulator"),
-    ] {
-        for format in ["table", "json", "csv", "markdown"] {
-            let listing = home
-                .run(&format!("{command} --format {format}"))
-                .expect(0, "")
-                .stdout;
-            assert!(listing.contains(word), "{listing}");
-            assert!(
-                format != "table" || listing.lines().all(|line| line.chars().count() <= 80),
-                "{listing}"
-            );
-        }
-    }
+    home.succeed(&format!("run {QUICK} --target emulated:a100"));
+
+    assert_every_format_says(&home, "runs", "done");
+    assert_every_format_says(&home, "status", "done");
+    assert_every_format_says(&home, "targets", "emulated:h200");
+    assert_every_format_says(&home, "benchmarks", "uniform-work");
+    assert_every_format_says(&home, "check pitch", "144");
+    assert_every_format_says(&home, "doctor", "emulator");
+
     assert_eq!(home.json("agents"), json!({"agents": []}));
-    assert!(
-        home.run("benchmarks Pitch")
-            .stdout
-            .starts_with("name = \"pitch\"")
-    );
+    let built_in = home.run("benchmarks Pitch").stdout;
+    assert!(built_in.starts_with("name = \"pitch\""), "{built_in}");
     assert!(home.json("schema")["definitions"]["benchmark"]["properties"]["grid"].is_object());
 }
 
 #[test]
 fn a_profile_of_ones_own_is_a_target() {
-    let stock = include_str!("../../../crates/emulator/profiles/gtx-480.toml");
+    let renamed = GTX_480_PROFILE.replacen("\"gtx-480\"", "\"mine\"", 1);
     let home = Home::new()
-        .with("same.toml", stock)
-        .with("mine.toml", &stock.replacen("\"gtx-480\"", "\"mine\"", 1));
-    let times = column(
-        &home.json(&format!(
-            "run {QUICK} --profile mine.toml --target emulated:mine,emulated:gtx-480"
-        )),
-        "time_ns",
-    );
-    assert!(times.len() == 4 && times[0] == times[1]);
+        .with("same.toml", GTX_480_PROFILE)
+        .with("mine.toml", &renamed);
+
+    let targets = "emulated:mine,emulated:gtx-480";
+    let run = home.json(&format!(
+        "run {QUICK} --profile mine.toml --target {targets}"
+    ));
+
+    let times = column(&run, "time_ns");
+    assert_eq!(times.len(), 4);
+    assert_eq!(times[0], times[1]);
     home.run("targets --profile same.toml")
         .expect(2, "same.toml: another profile is called `gtx-480`");
 }
@@ -247,53 +244,56 @@ fn a_profile_of_ones_own_is_a_target() {
 #[test]
 fn eight_runs_at_once_share_a_new_database() {
     let home = Home::new();
-    let runs: Vec<_> = (0..8)
-        .map(|_| home.start(&format!("run {QUICK} --db new/shared.db --format json")))
-        .collect();
-    let runs: Vec<_> = runs
-        .into_iter()
-        .map(|run| run.end().expect(0, "").json())
-        .collect();
-    assert!(runs.iter().all(|run| column(run, "status") == ["ok"; 24]));
-    let mut ids: Vec<_> = runs
-        .iter()
-        .map(|run| run["run"].as_u64().unwrap())
-        .collect();
+    let mut processes = Vec::new();
+    for _ in 0..8 {
+        processes.push(home.start(&format!("run {QUICK} --db new/shared.db --format json")));
+    }
+
+    let mut ids = Vec::new();
+    for process in processes {
+        let run = process.end().success().json();
+        assert_eq!(column(&run, "status"), ["ok"; 24]);
+        ids.push(run["run"].as_u64().unwrap());
+    }
     ids.sort();
     assert_eq!(ids, [1, 2, 3, 4, 5, 6, 7, 8]);
+}
+
+/// Starts a slow run that gets this id, stops it in the middle, and asserts that its results stay.
+fn assert_stopping_keeps_results(home: &Home, id: u32, stop: impl FnOnce(&Process)) {
+    let process = home.start("run slow.toml --target emulated:a100 --format json");
+    let status = home.poll(&format!("status {id}"), |status| {
+        status["ok"].as_u64() > Some(1)
+    });
+    let finished_cells = status["ok"].as_u64().unwrap();
+
+    stop(&process);
+
+    let run = process.end().expect(1, "was cancelled").json();
+    assert!(results(&run).len() as u64 >= finished_cells);
+    for result in results(&run) {
+        assert_eq!(result["status"], "ok");
+    }
+    assert_eq!(home.json(&format!("results {id}")), run);
 }
 
 #[test]
 fn ctrl_c_and_cancel_keep_the_finished_cells() {
     let home = Home::new().with("slow.toml", SLOW);
-    for (id, by_signal) in [(1, true), (2, false)] {
-        let run = home.start("run slow.toml --target emulated:a100 --format json");
-        let seen = home.until(&format!("status {id}"), |status| {
-            status["ok"].as_u64() > Some(1)
-        })["ok"]
-            .as_u64()
-            .unwrap();
-        if by_signal {
-            run.signal(Signal::INT)
-        } else {
-            drop(home.json(&format!("cancel {id}")))
-        }
-        let printed = run.end().expect(1, "was cancelled").json();
-        assert!(
-            results(&printed).len() as u64 >= seen
-                && column(&printed, "status")
-                    .iter()
-                    .all(|status| status == "ok")
-        );
-        assert_eq!(home.json(&format!("results {id}")), printed);
-    }
+
+    assert_stopping_keeps_results(&home, 1, |process| process.signal(Signal::INT));
+    assert_stopping_keeps_results(&home, 2, |_| {
+        home.json("cancel 2");
+    });
 }
 
 #[test]
 fn a_run_whose_process_was_killed_shows_as_interrupted() {
     let home = Home::new().with("slow.toml", SLOW);
-    let run = home.start("run slow.toml --target emulated:a100");
-    home.until("status", |status| status["ok"].as_u64() > Some(0));
-    drop(run);
-    home.until("status", |status| status["state"] == "interrupted");
+    let process = home.start("run slow.toml --target emulated:a100");
+    home.wait_for_a_result();
+
+    drop(process);
+
+    home.poll("status", |status| status["state"] == "interrupted");
 }

@@ -1,85 +1,87 @@
 //! Looking after a fleet: draining, priorities, deadlines, keys, samples and metrics.
 
 use std::os::unix::net::UnixDatagram;
+use std::time::Duration;
 
 use serde_json::json;
 
-use crate::dashboard::Site;
-use crate::fleet::{MEDIUM, assert_whole};
-use crate::pretend_gpu::{PretendGpu, home_with_walk, unpadded};
-use crate::*;
+use crate::harness::*;
 
 #[test]
 fn a_drained_agent_finishes_its_cell_and_stays_drained_through_restarts() {
     let home = Home::new();
-    let (coordinator, url) = home.coordinator(ANY_PORT, "");
-    let agent = home.agent(&url, "node-1", "--emulate a100");
+    let coordinator = home.coordinator();
+    let agent = home.agent(&coordinator.url, "node-1", "--emulate a100");
     home.json(&format!("submit {MEDIUM}"));
-    home.until("status", |status| status["ok"].as_u64() > Some(0));
+    home.wait_for_a_result();
+
     home.run("drain other")
         .expect(2, "no agent is called `other`");
-    assert_eq!(
-        pick(
-            &home.json("drain node-* --wait")["agents"],
-            &["state", "leases"]
-        ),
-        json!([["drained", 0]])
-    );
-    drop((agent, coordinator));
+    let drained = &home.json("drain node-* --wait")["agents"];
+    assert_eq!(pick(drained, &["state", "leases"]), json!([["drained", 0]]));
 
-    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
-    let _agent = home.agent(&url, "node-1", "--emulate a100");
-    assert_eq!(
-        home.json("status")["waiting"][0]["reason"],
-        "its agents are drained (node-1)"
-    );
+    drop(agent);
+    drop(coordinator);
+    let coordinator = home.coordinator();
+    let _agent = home.agent(&coordinator.url, "node-1", "--emulate a100");
+    let waiting = &home.json("status")["waiting"][0];
+    assert_eq!(waiting["reason"], "its agents are drained (node-1)");
+
     home.json("drain node-1 --resume");
-    home.until("status", |status| status["state"] == "done");
-    assert_whole(&home.json("results"), 24);
+    home.wait_until_done();
+    assert_complete(&home.json("results"), 24);
 }
 
 #[test]
 fn a_pull_request_does_not_wait_behind_the_nightly() {
     let home = home_with_walk().with("slow.toml", SLOW);
-    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
-    let _agent = home.agent(&url, "only", "--emulate a100");
+    let coordinator = home.coordinator();
+    let _agent = home.agent(&coordinator.url, "only", "--emulate a100");
     home.json("schedule add slow.toml --name nightly --cron @yearly");
     home.json("schedule trigger nightly");
     home.json("submit slow.toml");
-    assert_whole(&home.json("submit walk.toml --wait"), 2);
-    assert_eq!(
-        pick(&home.json("runs")["runs"], &["state"]),
-        json!([["done"], ["running"], ["running"]])
-    );
+
+    let short_run = home.json("submit walk.toml --wait");
+
+    assert_complete(&short_run, 2);
+    let states = pick(&home.json("runs")["runs"], &["state"]);
+    assert_eq!(states, json!([["done"], ["running"], ["running"]]));
 }
 
 #[test]
 fn an_idle_agent_leaves_and_cells_fail_at_their_deadline() {
     let home = home_with_walk();
-    let (coordinator, url) = home.coordinator("127.0.0.80:0", "");
-    home.agent(&url, "brief", "--emulate a100 --leave-when-idle 2s")
-        .end()
-        .expect(0, "");
+    let coordinator = home.coordinator_at("127.0.0.80:0", "");
+    let url = coordinator.url.clone();
+    let agent = home.agent(&url, "brief", "--emulate a100 --leave-when-idle 2s");
+    agent.end().success();
+
     let run = home
-        .run("submit walk.toml --wait --deadline 1s --format json")
+        .run_as_json("submit walk.toml --wait --deadline 1s")
         .expect(1, "2 of 2 cells failed")
         .json();
     assert_eq!(column(&run, "reason_code"), ["target_away"; 2]);
     assert_says(&results(&run)[0]["reason"], "its agents are away (brief)");
+
     drop(coordinator);
     home.run(&format!("agent --coordinator {url} --leave-when-idle 1s"))
         .expect(1, "never reached");
 }
 
+fn profile_with_clock(clock_mhz: u32) -> String {
+    format!("name = 'mine'\nbased_on = 'a100'\ndevice.clock_mhz = {clock_mhz}")
+}
+
 #[test]
 fn two_profiles_cannot_share_a_name() {
-    let profile =
-        |clock_mhz| format!("name = 'mine'\nbased_on = 'a100'\ndevice.clock_mhz = {clock_mhz}");
     let home = Home::new()
-        .with("slow.toml", &profile(500))
-        .with("fast.toml", &profile(2000));
-    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
-    let _alike = ["first", "second"].map(|name| home.agent(&url, name, "--profile slow.toml"));
+        .with("slow.toml", &profile_with_clock(500))
+        .with("fast.toml", &profile_with_clock(2000));
+    let coordinator = home.coordinator();
+    let url = &coordinator.url;
+    let _first = home.agent(url, "first", "--profile slow.toml");
+    let _second = home.agent(url, "second", "--profile slow.toml");
+
     home.run(&format!("agent --coordinator {url} --profile fast.toml"))
         .expect(2, "another profile for emulated:mine");
 }
@@ -87,21 +89,21 @@ fn two_profiles_cannot_share_a_name() {
 #[test]
 fn a_repeated_submit_starts_no_second_run() {
     let home = home_with_walk();
-    let (_coordinator, url) = home.coordinator(ANY_PORT, "");
-    let _agent = home.agent(&url, "only", "--emulate a100");
-    let together = [(); 4].map(|()| home.start("submit walk.toml --key abc"));
-    assert_eq!(
-        together.map(|submit| submit.end().expect(0, "").stdout),
-        ["1\n"; 4]
-    );
-    assert_whole(
-        &home
-            .run("submit walk.toml --key abc --wait --format json")
-            .expect(0, "has this key already")
-            .json(),
-        2,
-    );
-    home.write("walk.ptx", &unpadded());
+    let coordinator = home.coordinator();
+    let _agent = home.agent(&coordinator.url, "only", "--emulate a100");
+
+    let mut simultaneous_submits = Vec::new();
+    for _ in 0..4 {
+        simultaneous_submits.push(home.start("submit walk.toml --key abc"));
+    }
+    for submit in simultaneous_submits {
+        assert_eq!(submit.end().success().stdout, "1\n");
+    }
+
+    let repeated = home.run_as_json("submit walk.toml --key abc --wait");
+    assert_complete(&repeated.expect(0, "has this key already").json(), 2);
+
+    home.remove_padding();
     home.run("submit walk.toml --key abc")
         .expect(2, "run 1 has this key, but other files");
     assert_eq!(home.json("submit walk.toml")["run"], 2);
@@ -112,8 +114,8 @@ fn a_database_from_a_newer_release_is_refused_untouched() {
     let home = Home::new();
     home.json("runs");
     home.sql("PRAGMA user_version = 99");
-    let bytes = || std::fs::read(home.path("warpfleet/warpfleet.db")).unwrap();
-    let before = bytes();
+    let bytes_before = home.read_bytes(DATABASE);
+
     for command in [
         "runs",
         "backup copy.db",
@@ -122,35 +124,39 @@ fn a_database_from_a_newer_release_is_refused_untouched() {
     ] {
         home.run(command).expect(1, "written by a newer Warpfleet");
     }
-    assert!(bytes() == before);
+
+    assert!(home.read_bytes(DATABASE) == bytes_before);
 }
 
 #[test]
 fn old_samples_go_and_their_summaries_stay() {
     let home = home_with_walk();
     home.json("run walk.toml --target emulated:a100");
-    home.sql("INSERT INTO samples SELECT id, '[1, 2]' FROM results; UPDATE results SET ended_at = '2020-01-01T00:00:00.000Z' WHERE cell = 0");
+    home.sql("INSERT INTO samples (result_id, samples_ns) SELECT id, '[1, 2]' FROM results");
+    home.sql("UPDATE results SET ended_at = '2020-01-01T00:00:00.000Z' WHERE cell = 0");
     let before = home.json("results");
     home.run("coordinator --keep-samples 90").expect(2, "90d");
-    let _coordinator = home.coordinator(ANY_PORT, "");
-    let after = home.until("results", |run| {
+
+    let _coordinator = home.coordinator();
+    let after = home.poll("results", |run| {
         results(run)[0]["samples_ns"] != json!([1.0, 2.0])
     });
-    assert_eq!(
-        (column(&after, "time_ns"), &results(&after)[1]),
-        (column(&before, "time_ns"), &results(&before)[1])
-    );
+
+    assert_eq!(column(&after, "time_ns"), column(&before, "time_ns"));
+    assert_eq!(results(&after)[1], results(&before)[1]);
 }
 
 #[test]
 fn metrics_follow_the_fleet_and_keep_names_as_text() {
     let home = home_with_walk();
-    let (site, url) = Site::of_coordinator(&home);
-    let _card = PretendGpu::start(&url, "Real", 1);
+    let site = Site::of_coordinator(&home);
+    let _card = PretendGpu::start(&home.coordinator_url(), "Real", 1);
+
     home.json("submit walk.toml --wait");
     home.json("drain node-1");
     home.json("submit walk.toml");
     home.json("schedule add walk.toml --cron @yearly --name a\"b\\");
+
     for line in [
         "agents{state=\"drained\"} 1\n",
         "results_total{status=\"ok\"} 2\n",
@@ -158,29 +164,36 @@ fn metrics_follow_the_fleet_and_keep_names_as_text() {
         "schedule_due_timestamp_seconds{schedule=\"a\\\"b\\\\\",project=\"\"} ",
         "database_writable 1\n",
     ] {
-        assert_says(site.page("/metrics"), &format!("\nwarpfleet_{line}"));
+        assert_says(site.metrics(), &format!("\nwarpfleet_{line}"));
     }
+}
+
+/// Starts a daemon as systemd does, and asserts that it says it is ready and then that it is alive.
+fn start_and_expect_notifications(home: &Home, arguments: &str, socket_name: &str) -> Process {
+    let socket = UnixDatagram::bind(home.path(socket_name)).unwrap();
+    socket
+        .set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
+
+    let mut command = home.command(arguments);
+    command
+        .env("NOTIFY_SOCKET", home.path(socket_name))
+        .env("WATCHDOG_USEC", "40000");
+    let daemon = Process::start(&mut command);
+
+    for expected in ["READY=1\n", "WATCHDOG=1\n", "WATCHDOG=1\n"] {
+        let mut message = [0; 64];
+        let length = socket.recv(&mut message).unwrap();
+        assert_eq!(&message[..length], expected.as_bytes());
+    }
+    daemon
 }
 
 #[test]
 fn the_daemons_tell_systemd_that_they_are_ready_and_alive() {
     let home = Home::new();
-    let start = |arguments: &str, socket: &str| {
-        let (listener, mut bytes) = (UnixDatagram::bind(home.path(socket)).unwrap(), [0; 64]);
-        let process = Process::start(
-            home.command(arguments)
-                .env("NOTIFY_SOCKET", home.path(socket))
-                .env("WATCHDOG_USEC", "40000"),
-        );
-        listener
-            .set_read_timeout(Some(Duration::from_secs(60)))
-            .unwrap();
-        for expected in ["READY=1\n", "WATCHDOG=1\n", "WATCHDOG=1\n"] {
-            let count = listener.recv(&mut bytes).unwrap();
-            assert_eq!(&bytes[..count], expected.as_bytes());
-        }
-        process
-    };
-    let _coordinator = start(&format!("coordinator --listen {ANY_PORT}"), "first");
-    start("agent", "second");
+    let serve = format!("coordinator --listen {ANY_PORT}");
+
+    let _coordinator = start_and_expect_notifications(&home, &serve, "first");
+    let _agent = start_and_expect_notifications(&home, "agent", "second");
 }

@@ -23,12 +23,13 @@ pub fn measurement(plan: &Plan, execution: &Execution, profile: &Profile) -> Mea
     Measurement {
         time_ns: estimates.iter().map(|estimate| estimate.time_ns).sum(),
         extrapolated: execution.is_extrapolated,
-        counters: counters(&execution.totals, &estimates),
-        resources,
+        counters: counters(&execution.totals, &estimates).into(),
+        resources: resources.into(),
         environment: with_owned_keys([
-            ("model_version", MODEL_VERSION.to_string()),
-            ("profile_hash", profile.hash.clone()),
-        ]),
+            ("model_version", MODEL_VERSION.to_string().into()),
+            ("profile_hash", profile.hash.as_str().into()),
+        ])
+        .into(),
         ..Measurement::default()
     }
 }

@@ -1,12 +1,12 @@
-//! Passes on a file's records, and gathers its notes. Every record passes the limits and gets its target's spelling here.
+//! Receives the records from the reader of any format, checks them against the limits, and passes them on.
 
-use indexmap::IndexMap;
-use warpfleet_model::MAX_ROWS;
+use warpfleet_model::{Cache, MAX_ROWS, Method};
 
 use crate::limits::{self, MAX_RECORDS, MAX_RECORDS_BYTES};
+use crate::note::{Note, Notes};
 use crate::{Error, Options, Record, Row, Sink, target};
 
-// A flag fills a gap and never overrides the file, which is easy to expect otherwise.
+// An option fills a gap and never overrides the file. Users may expect otherwise, so they are told.
 const OWN_TIME: Note = Note {
     noun: "result",
     remark: "kept the file's own time, not --time",
@@ -24,156 +24,158 @@ const UNKNOWN_TARGET: Note = Note {
     remark: "had a target without gpu:, emulated: or host:, whose series no run continues",
 };
 
-/// That of Warpfleet's own runs, so that they continue the imported series.
-const DEFAULT_METHOD: &str = "cold";
-
 pub(crate) struct Collector<'a> {
-    /// Of a CSV's rows that name none.
-    pub default_method: &'static str,
-    /// The rows without a time, if they are wanted.
-    pub gaps: Option<Vec<Row>>,
+    pub notes: Notes,
     options: &'a Options,
+    /// The value of `--target`, normalized.
     given_target: Option<String>,
     sink: Sink<'a>,
+    /// Receives the rows of a program's output that have no time. An import has no use for such rows.
+    untimed_rows: Option<&'a mut Vec<Row>>,
     record_count: usize,
-    /// The records that `hold` has taken.
-    held: Vec<Record>,
-    /// Of the records that stay in memory: those that are held, and all of a program's.
-    kept_bytes: usize,
-    counts: IndexMap<Note, usize>,
-}
-
-/// Reads as "3 rows" and then `remark`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Note {
-    pub noun: &'static str,
-    pub remark: &'static str,
+    held_records: Vec<Record>,
+    /// The size of the records that stay in memory: those that are held, and all of a program's.
+    bytes_in_memory: usize,
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(options: &'a Options, sink: Sink<'a>) -> Result<Self, Error> {
-        let given_target = options.target.as_deref().map(target::canonical).transpose();
+    pub fn for_import(options: &'a Options, sink: Sink<'a>) -> Result<Self, Error> {
+        let given_target = options.target.as_deref().map(target::normalize).transpose();
         let given_target =
             given_target.map_err(|problem| Error::in_file(format!("--target: {problem}")))?;
         Ok(Self {
-            default_method: DEFAULT_METHOD,
-            gaps: None,
+            notes: Notes::default(),
             options,
             given_target,
             sink,
+            untimed_rows: None,
             record_count: 0,
-            held: Vec::new(),
-            kept_bytes: 0,
-            counts: IndexMap::new(),
+            held_records: Vec::new(),
+            bytes_in_memory: 0,
         })
     }
 
-    /// Then the caller knows the time of day, and a row that lacks a time fails alone.
-    pub fn is_for_program(&self) -> bool {
-        self.gaps.is_some()
+    pub fn for_program(
+        options: &'a Options,
+        sink: Sink<'a>,
+        untimed_rows: &'a mut Vec<Row>,
+    ) -> Result<Self, Error> {
+        let mut collector = Self::for_import(options, sink)?;
+        collector.untimed_rows = Some(untimed_rows);
+        Ok(collector)
     }
 
+    /// In a program's output, dates are not read, since the caller knows when the program ran. A row
+    /// without a time there fails alone, and does not fail the file.
+    pub fn is_for_program(&self) -> bool {
+        self.untimed_rows.is_some()
+    }
+
+    /// The method of a CSV row that names none.
+    pub fn default_method(&self) -> Method {
+        if self.is_for_program() {
+            Method::Program
+        } else {
+            // This is the default of Warpfleet's own runs, so that they continue the imported series.
+            Method::Kernel(Cache::Cold)
+        }
+    }
+
+    /// Passes the record on to the sink.
     pub fn push(&mut self, mut record: Record) -> Result<(), String> {
-        self.admit(&mut record, self.is_for_program())?;
+        normalize_and_check(&mut record)?;
+        if self.is_for_program() {
+            self.bytes_in_memory += limits::bytes_in_memory(&record);
+        }
+        self.count(&record)?;
         (self.sink)(record)
     }
 
     /// Keeps the record until the file ends, because repeats may yet change its time. Returns its index.
     pub fn hold(&mut self, mut record: Record) -> Result<usize, String> {
-        self.admit(&mut record, true)?;
-        self.held.push(record);
-        Ok(self.held.len() - 1)
+        normalize_and_check(&mut record)?;
+        self.bytes_in_memory += limits::bytes_in_memory(&record);
+        self.count(&record)?;
+        self.held_records.push(record);
+        Ok(self.held_records.len() - 1)
     }
 
-    fn admit(&mut self, record: &mut Record, stays_in_memory: bool) -> Result<(), String> {
-        // A label is free text, which a spreadsheet lets run over several lines.
-        for value in record
-            .labels
-            .values_mut()
-            .filter(|value| value.contains(['\r', '\n', '\t']))
-        {
-            *value = value.split_whitespace().collect::<Vec<_>>().join(" ");
-        }
-        record.target = target::canonical(&record.target)?;
-        limits::check_record(record)?;
-        if stays_in_memory {
-            self.kept_bytes += limits::bytes_in_memory(record);
-        }
-        if self.record_count == MAX_RECORDS || self.kept_bytes > MAX_RECORDS_BYTES {
+    pub fn set_held_time_ns(&mut self, index: usize, time_ns: f64) {
+        self.held_records[index].time_ns = time_ns;
+    }
+
+    /// Counts the record towards the limits of the file, and towards the notes that apply to it.
+    fn count(&mut self, record: &Record) -> Result<(), String> {
+        if self.record_count == MAX_RECORDS || self.bytes_in_memory > MAX_RECORDS_BYTES {
             return Err(format!(
                 "one file cannot hold more than {} results like this; split it",
                 self.record_count
             ));
         }
         self.record_count += 1;
-        let notes = [
-            (
-                OWN_TIME,
-                self.options.time.is_some() && record.time != self.options.time,
-            ),
-            (
-                OWN_TARGET,
-                self.given_target
-                    .as_ref()
-                    .is_some_and(|given| *given != record.target),
-            ),
-            (
-                OWN_COMMIT,
-                self.options.commit.is_some() && record.commit != self.options.commit,
-            ),
-            (UNKNOWN_TARGET, !target::is_of_known_kind(&record.target)),
-        ];
-        notes
-            .into_iter()
-            .filter(|&(_, applies)| applies)
-            .for_each(|(note, _)| self.note(note));
+
+        if self.options.time.is_some() && record.time != self.options.time {
+            self.notes.add(OWN_TIME);
+        }
+        if let Some(given_target) = &self.given_target
+            && record.target != *given_target
+        {
+            self.notes.add(OWN_TARGET);
+        }
+        if self.options.commit.is_some() && record.commit != self.options.commit {
+            self.notes.add(OWN_COMMIT);
+        }
+        if !target::is_of_known_kind(&record.target) {
+            self.notes.add(UNKNOWN_TARGET);
+        }
         Ok(())
     }
 
-    /// For a row without a time, which is read only if such rows are wanted.
+    /// Notes a row that has no time. `read_row` is called only for a program's output, so a fault in
+    /// such a row cannot fail an import.
     pub fn leave_out(
         &mut self,
         note: Note,
-        row: impl FnOnce() -> Result<Row, String>,
+        read_row: impl FnOnce() -> Result<Row, String>,
     ) -> Result<(), String> {
-        self.note(note);
-        let Some(gaps) = &mut self.gaps else {
+        self.notes.add(note);
+        let Some(untimed_rows) = &mut self.untimed_rows else {
             return Ok(());
         };
-        let row = gaps.push_mut(row()?);
+
+        let row = read_row()?;
         limits::check_series(&row.name, &row.axes, &row.method)?;
-        limits::check_count("rows without a time", gaps.len(), MAX_ROWS)
-    }
-
-    /// For a held record whose repeats came after it.
-    pub fn set_time_ns(&mut self, index: usize, time_ns: f64) {
-        self.held[index].time_ns = time_ns;
-    }
-
-    pub fn note(&mut self, note: Note) {
-        *self.counts.entry(note).or_default() += 1;
+        untimed_rows.push(row);
+        limits::check_count("rows without a time", untimed_rows.len(), MAX_ROWS)
     }
 
     /// Passes on the records that were held, and returns the notes.
     pub fn finish(self) -> Result<Vec<String>, Error> {
-        self.held
-            .into_iter()
-            .try_for_each(self.sink)
-            .map_err(Error::in_file)?;
-        let spell =
-            |(Note { noun, remark }, count)| format!("{count} {noun}{} {remark}", plural(count));
-        let notes: Vec<_> = self.counts.into_iter().map(spell).collect();
-        match (self.record_count == 0, notes.is_empty()) {
-            (true, true) => Err(Error::in_file("the file holds no results")),
-            (true, false) => Err(Error::in_file(format!(
-                "the file holds no results ({})",
-                notes.join("; ")
-            ))),
-            (false, _) => Ok(notes),
+        for record in self.held_records {
+            (self.sink)(record).map_err(Error::in_file)?;
         }
+
+        let notes = self.notes.to_sentences();
+        let has_untimed_rows = self.untimed_rows.is_some_and(|rows| !rows.is_empty());
+        if self.record_count > 0 || has_untimed_rows {
+            return Ok(notes);
+        }
+
+        let mut message = String::from("the file holds no results");
+        if !notes.is_empty() {
+            message += &format!(" ({})", notes.join("; "));
+        }
+        Err(Error::in_file(message))
     }
 }
 
-fn plural(count: usize) -> &'static str {
-    if count == 1 { "" } else { "s" }
+fn normalize_and_check(record: &mut Record) -> Result<(), String> {
+    // A label is free text, which a spreadsheet lets run over several lines.
+    for value in record.labels.values_mut() {
+        if value.contains(['\r', '\n', '\t']) {
+            *value = value.split_whitespace().collect::<Vec<_>>().join(" ");
+        }
+    }
+    record.target = target::normalize(&record.target)?;
+    limits::check_record(record)
 }

@@ -1,4 +1,4 @@
-//! What the user can say about a file that the file does not.
+//! What the user can say about a file that the file does not say itself.
 
 use std::str::FromStr;
 
@@ -8,31 +8,33 @@ use jiff::tz::TimeZone;
 use crate::error::quoted;
 use crate::limits;
 
-/// The flags of `warpfleet import` that have the same names.
+/// The options of `warpfleet import` that have the same names.
+///
+/// `time`, `target` and `commit` are used only where the file has none.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Used where the file has none, like `target` and `commit`.
     pub time: Option<Timestamp>,
     pub target: Option<String>,
     pub commit: Option<String>,
-    /// For times without a zone; UTC by default.
+    /// The zone of times that state none. The default is UTC.
     pub time_zone: Option<TimeZone>,
     pub date_order: Option<DateOrder>,
-    /// '.' or ','.
+    /// The decimal mark, which is '.' or ','.
     pub decimal: Option<char>,
 }
 
 impl Options {
     pub(crate) fn check(&self) -> Result<(), String> {
-        if self.decimal.is_some_and(|mark| !matches!(mark, '.' | ',')) {
+        if !matches!(self.decimal, None | Some('.' | ',')) {
             return Err("--decimal takes '.' or ','".into());
         }
-        self.target
-            .iter()
-            .try_for_each(|target| limits::check_name("--target", target))?;
-        self.commit
-            .iter()
-            .try_for_each(|commit| limits::check_name("--commit", commit))
+        if let Some(target) = &self.target {
+            limits::check_name("--target", target)?;
+        }
+        if let Some(commit) = &self.commit {
+            limits::check_name("--commit", commit)?;
+        }
+        Ok(())
     }
 }
 

@@ -1,78 +1,44 @@
-//! The output of one run of a program: a row for each series, those without a time too.
+//! Reads the output of one run of a program into a row for each series, including those without a time.
 
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use serde_json::{Map, Value};
-use warpfleet_model::{PROGRAM_METHOD, Reason, ReasonCode};
+use warpfleet_model::{AxesKey, Method};
 
 use crate::collector::Collector;
-use crate::error::{excerpt, quoted};
-use crate::json::median;
-use crate::{DateOrder, Error, Options, Record, axis};
+use crate::error::quoted;
+use crate::median::median;
+use crate::{DateOrder, Error, Options, Record, Row, format};
 
-/// Stands in where a file names none. The caller knows where and when the program ran.
+/// Stands in where the output names no target. The caller knows where and when the program ran.
 const ANY_TARGET: &str = "host:any";
-/// Columns that number the repeats of a series.
-const OF_REPEATS: [&str; 6] = ["rep", "repeat", "repetition", "iteration", "run", "trial"];
+/// Columns with these names number the repeats of a series.
+const REPEAT_COLUMNS: [&str; 6] = ["rep", "repeat", "repetition", "iteration", "run", "trial"];
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Row {
-    pub name: String,
-    pub axes: Map<String, Value>,
-    pub method: String,
-    pub time_ns: Result<f64, Reason>,
+#[derive(PartialEq, Eq, Hash)]
+struct SeriesKey {
+    name: String,
+    axes: AxesKey,
+    method: Method,
 }
 
-/// Why a row has no time, in the program's own words if it has any.
-pub(crate) fn lack(is_failure: bool, said: Option<&str>) -> Result<f64, Reason> {
-    let (code, otherwise) = match is_failure {
-        true => (ReasonCode::ProgramFailed, "the program has no time for it"),
-        false => (ReasonCode::SkippedByProgram, "the program skipped it"),
-    };
-    let said = said.map(str::trim).filter(|said| !said.is_empty());
-    Err(Reason::new(
-        code,
-        said.map_or(otherwise.into(), |said| {
-            format!("the program says: {}", excerpt(said, 300))
-        }),
-    ))
+/// Identifies one repeat of a series.
+#[derive(PartialEq, Eq, Hash)]
+struct RepeatKey<'a> {
+    benchmark: &'a str,
+    axes: AxesKey,
+    method: &'a Method,
+    repeat_numbers: [Option<&'a String>; REPEAT_COLUMNS.len()],
 }
 
-/// A column that tells the rows of one series apart is most likely an axis, and their median would be of no row's work.
-fn require_repeats_alike(records: &[Record]) -> Result<(), Error> {
-    let mut firsts = HashMap::new();
-    for record in records {
-        let repeat = OF_REPEATS.map(|name| record.labels.get(name));
-        let first = *firsts
-            .entry((
-                &record.benchmark,
-                axis::key(&record.axes),
-                &record.method,
-                repeat,
-            ))
-            .or_insert(record);
-        let differs = |name: &&String| {
-            *name != "status" && first.labels.get(*name) != record.labels.get(*name)
-        };
-        if let Some(name) = first
-            .labels
-            .keys()
-            .chain(record.labels.keys())
-            .find(differs)
-        {
-            return Err(Error::in_file(format!(
-                "the rows of {} have the same axes but differ in {}; make that an axis (in a CSV, axis.NAME), or number them in a column `rep` if they are repeats",
-                quoted(&record.benchmark),
-                quoted(name)
-            )));
-        }
-    }
-    Ok(())
+/// The rows of one series so far.
+struct Repeats {
+    first_row: Row,
+    times_ns: Vec<f64>,
 }
 
-/// Rows of one series give their median. Those without a time come last. Never empty.
+/// Returns at least one row. The repeats of a series give their median, and rows without a time come last.
 pub fn read_output(bytes: &[u8]) -> Result<Vec<Row>, Error> {
     let options = Options {
         time: Some(Timestamp::UNIX_EPOCH),
@@ -82,56 +48,106 @@ pub fn read_output(bytes: &[u8]) -> Result<Vec<Row>, Error> {
         ..Options::default()
     };
     let mut records = Vec::new();
-    let mut keep = |record| {
+    let mut untimed_rows = Vec::new();
+    let mut sink = |record| {
         records.push(record);
         Ok(())
     };
-    let mut collector = Collector::new(&options, &mut keep)?;
-    (collector.default_method, collector.gaps) = (PROGRAM_METHOD, Some(Vec::new()));
-    crate::collect(bytes, &options, &mut collector)?;
-    let gaps = collector.gaps.take().unwrap_or_default();
-    if let Err(nothing) = collector.finish()
-        && gaps.is_empty()
+    let mut collector = Collector::for_program(&options, &mut sink, &mut untimed_rows)?;
+    format::read_any(bytes, &options, &mut collector)?;
+    collector.finish()?;
+
+    check_single_target(&records)?;
+    check_repeats_are_alike(&records)?;
+
+    let timed_rows = records.into_iter().map(|record| Row {
+        name: record.benchmark,
+        axes: record.axes,
+        method: record.method,
+        time_ns: Ok(record.time_ns),
+    });
+    Ok(merge_repeats(timed_rows.chain(untimed_rows)))
+}
+
+fn check_single_target(records: &[Record]) -> Result<(), Error> {
+    let mut targets: BTreeSet<&str> = records
+        .iter()
+        .map(|record| record.target.as_str())
+        .collect();
+    targets.remove(ANY_TARGET);
+
+    if let Some(first) = targets.pop_first()
+        && let Some(second) = targets.pop_first()
     {
-        return Err(nothing);
-    }
-    let targets = BTreeSet::from_iter(
-        records
-            .iter()
-            .map(|record| &record.target)
-            .filter(|&target| target != ANY_TARGET),
-    );
-    if let [first, second, ..] = Vec::from_iter(targets)[..] {
         return Err(Error::in_file(format!(
             "it has rows for both {} and {}",
             quoted(first),
             quoted(second)
         )));
     }
-    require_repeats_alike(&records)?;
-    let timed = records.into_iter().map(|record| Row {
-        name: record.benchmark,
-        axes: record.axes,
-        method: record.method,
-        time_ns: Ok(record.time_ns),
-    });
-    let mut series = IndexMap::new();
-    for row in timed.chain(gaps) {
-        let (key, time_ns) = (
-            (row.name.clone(), axis::key(&row.axes), row.method.clone()),
-            row.time_ns.clone(),
-        );
-        let (first, times_ns) = series.entry(key).or_insert((row, Vec::new()));
-        match time_ns {
-            Ok(time_ns) => times_ns.push(time_ns),
-            // What failed in one repetition cannot be trusted in the others.
-            Err(reason) if !reason.code.is_skip() => first.time_ns = Err(reason),
-            Err(_) => {}
+    Ok(())
+}
+
+/// A column that tells the rows of one series apart is most likely meant as an axis. The median of
+/// those rows would then mix different work.
+fn check_repeats_are_alike(records: &[Record]) -> Result<(), Error> {
+    let mut first_records = HashMap::new();
+    for record in records {
+        let key = RepeatKey {
+            benchmark: &record.benchmark,
+            axes: record.axes.key(),
+            method: &record.method,
+            repeat_numbers: REPEAT_COLUMNS.map(|name| record.labels.get(name)),
+        };
+        let first = *first_records.entry(key).or_insert(record);
+
+        if let Some(label) = first_different_label(first, record) {
+            return Err(Error::in_file(format!(
+                "the rows of {} have the same axes but differ in {}; make that an axis \
+                 (in a CSV, axis.NAME), or number them in a column `rep` if they are repeats",
+                quoted(&record.benchmark),
+                quoted(label)
+            )));
         }
     }
-    let row = |(row, mut times_ns): (Row, Vec<f64>)| Row {
-        time_ns: row.time_ns.map(|_| median(&mut times_ns)),
-        ..row
-    };
-    Ok(series.into_values().map(row).collect())
+    Ok(())
+}
+
+fn first_different_label<'a>(first: &'a Record, second: &'a Record) -> Option<&'a String> {
+    let mut names = first.labels.keys().chain(second.labels.keys());
+    names.find(|&name| name != "status" && first.labels.get(name) != second.labels.get(name))
+}
+
+/// The rows with a time must come before those without.
+fn merge_repeats(rows: impl Iterator<Item = Row>) -> Vec<Row> {
+    let mut series = IndexMap::new();
+    for row in rows {
+        let key = SeriesKey {
+            name: row.name.clone(),
+            axes: row.axes.key(),
+            method: row.method.clone(),
+        };
+        let time_ns = row.time_ns.clone();
+        let repeats = series.entry(key).or_insert(Repeats {
+            first_row: row,
+            times_ns: Vec::new(),
+        });
+
+        match time_ns {
+            Ok(time_ns) => repeats.times_ns.push(time_ns),
+            Err(reason) if reason.code.is_skip() => {}
+            // What failed in one repeat cannot be trusted in the others.
+            Err(reason) => repeats.first_row.time_ns = Err(reason),
+        }
+    }
+    series.into_values().map(Repeats::into_row).collect()
+}
+
+impl Repeats {
+    fn into_row(mut self) -> Row {
+        if self.first_row.time_ns.is_ok() {
+            self.first_row.time_ns = Ok(median(&mut self.times_ns));
+        }
+        self.first_row
+    }
 }

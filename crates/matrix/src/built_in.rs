@@ -1,18 +1,32 @@
-//! The built-in benchmarks: ordinary benchmark files, their sources and their PTX, carried in the binary.
+//! The built-in benchmarks are ordinary benchmark files, which the binary carries with their sources and PTX.
 
 use crate::document::is_same_key;
 
-/// No real path starts like this.
+/// The paths of built-in files start with this, as no real path does.
 const FOLDER: &str = "<built-in>/";
+
+struct File {
+    name: &'static str,
+    text: &'static str,
+}
+
+macro_rules! embedded_file {
+    ($benchmark:literal, $extension:literal) => {
+        File {
+            name: concat!($benchmark, $extension),
+            text: include_str!(concat!("../benchmarks/", $benchmark, $extension)),
+        }
+    };
+}
 
 macro_rules! built_ins {
     ($($name:literal),* $(,)?) => {
         pub const NAMES: &[&str] = &[$($name),*];
 
-        const FILES: &[(&str, &str)] = &[$(
-            (concat!($name, ".toml"), include_str!(concat!("../benchmarks/", $name, ".toml"))),
-            (concat!($name, ".cu"), include_str!(concat!("../benchmarks/", $name, ".cu"))),
-            (concat!($name, ".ptx"), include_str!(concat!("../benchmarks/", $name, ".ptx"))),
+        const FILES: &[File] = &[$(
+            embedded_file!($name, ".toml"),
+            embedded_file!($name, ".cu"),
+            embedded_file!($name, ".ptx"),
         )*];
     };
 }
@@ -29,17 +43,13 @@ built_ins![
 
 /// The path of the benchmark file of the built-in `name`.
 pub fn path(name: &str) -> Option<String> {
-    NAMES
-        .iter()
-        .find(|known| is_same_key(known, name.trim()))
-        .map(|name| format!("{FOLDER}{name}.toml"))
+    let name = NAMES.iter().find(|known| is_same_key(known, name.trim()))?;
+    Some(format!("{FOLDER}{name}.toml"))
 }
 
 /// The text of the built-in file at `path`.
 pub fn file(path: &str) -> Option<&'static str> {
     let name = path.strip_prefix(FOLDER)?;
-    FILES
-        .iter()
-        .find(|(known, _)| *known == name)
-        .map(|&(_, text)| text)
+    let file = FILES.iter().find(|file| file.name == name)?;
+    Some(file.text)
 }

@@ -1,19 +1,41 @@
-//! A TOML file as a tree whose every value knows its line.
+//! A TOML file as a tree in which every value knows its key and its line.
+//!
+//! The files are read from this tree and not through serde, because serde loses the lines inside an
+//! untagged enum or a flattened struct, and most keys take a scalar, a list or a table in several places.
+//! Serde's errors also do not know the key that holds a bad value, and it cannot accept a key in any letter case.
 
 use std::sync::Arc;
 
-use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use warpfleet_wording::not_among;
 
-use crate::error::{Error, Location, Result, not_among};
+use crate::error::{Error, Location, Result};
 use crate::value::Value;
 
 pub const MAX_DOCUMENT_BYTES: usize = 1 << 20;
+const MAX_NAME_BYTES: usize = 200;
 
 pub(crate) struct Document<'a> {
     path: Arc<str>,
+    lines: LineIndex,
+    root: DeValue<'a>,
+}
+
+struct LineIndex {
     line_starts: Vec<usize>,
-    root: Spanned<DeValue<'a>>,
+}
+
+impl LineIndex {
+    fn new(text: &str) -> Self {
+        let mut line_starts = vec![0];
+        line_starts.extend(text.match_indices('\n').map(|(offset, _)| offset + 1));
+        Self { line_starts }
+    }
+
+    /// Lines are counted from 1.
+    fn line_at(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|&start| start <= offset)
+    }
 }
 
 impl<'a> Document<'a> {
@@ -25,57 +47,53 @@ impl<'a> Document<'a> {
             );
             return Err(Location::new(path, None).error(message));
         }
-        let line_starts: Vec<_> = [0]
-            .into_iter()
-            .chain(text.match_indices('\n').map(|(at, _)| at + 1))
-            .collect();
-        let root = DeTable::parse(text).map_err(|error| {
-            let line = error
-                .span()
-                .map(|span| line_starts.partition_point(|&start| start <= span.start));
-            Location::new(path, line).error(format!("not valid TOML: {}", error.message()))
-        })?;
-        if root.get_ref().is_empty() {
+
+        let lines = LineIndex::new(text);
+        let table = match DeTable::parse(text) {
+            Ok(table) => table.into_inner(),
+            Err(error) => {
+                let line = error.span().map(|span| lines.line_at(span.start));
+                let message = format!("not valid TOML: {}", error.message());
+                return Err(Location::new(path, line).error(message));
+            }
+        };
+        if table.is_empty() {
             return Err(
                 Location::new(path, Some(1)).error("the file is empty, or holds only comments")
             );
         }
-        let root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
         Ok(Self {
             path: path.into(),
-            line_starts,
-            root,
+            lines,
+            root: DeValue::Table(table),
         })
     }
 
     pub fn root(&self) -> Node<'_> {
         Node {
             document: self,
-            value: self.root.get_ref(),
+            value: &self.root,
             offset: 0,
             key: "the file",
         }
     }
 }
 
+/// One value in a document.
 #[derive(Clone, Copy)]
 pub(crate) struct Node<'a> {
     document: &'a Document<'a>,
     value: &'a DeValue<'a>,
     offset: usize,
-    /// The key that holds this value, or the list that holds it.
+    /// The key of this value, or of the list that holds it.
     pub key: &'a str,
 }
 
 impl<'a> Node<'a> {
     pub fn at(self) -> Location {
-        let line = self
-            .document
-            .line_starts
-            .partition_point(|&start| start <= self.offset);
         Location {
             file: self.document.path.clone(),
-            line: Some(line),
+            line: Some(self.document.lines.line_at(self.offset)),
         }
     }
 
@@ -103,15 +121,13 @@ impl<'a> Node<'a> {
         self.as_text().ok_or_else(|| self.must_be("text in quotes"))
     }
 
-    /// Text that stands in tables and names a series, so it is one short line.
+    /// Reads text that will stand in tables and name a series, and so must be one short line.
     pub fn name(self) -> Result<String> {
         let text = self.text()?.trim();
-        let is_fit = (1..=200).contains(&text.len()) && !text.contains(char::is_control);
-        if is_fit {
-            Ok(text.into())
-        } else {
-            Err(self.must_be("one line of 1 to 200 characters"))
+        if text.is_empty() || text.len() > MAX_NAME_BYTES || text.contains(char::is_control) {
+            return Err(self.must_be(&format!("one line of 1 to {MAX_NAME_BYTES} characters")));
         }
+        Ok(text.into())
     }
 
     pub fn flag(self) -> Result<bool> {
@@ -120,7 +136,7 @@ impl<'a> Node<'a> {
             .ok_or_else(|| self.must_be("true or false"))
     }
 
-    /// A number, a boolean or text, exactly as written.
+    /// Reads a number, a boolean or text, with the type that it has in TOML.
     pub fn value(self) -> Result<Value> {
         let value = match self.value {
             DeValue::String(text) => Some(Value::Text(text.as_ref().into())),
@@ -139,99 +155,104 @@ impl<'a> Node<'a> {
         })
     }
 
-    pub fn number(self) -> Result<f64> {
-        self.value()?
-            .into_axis_value()
-            .to_real()
-            .map_err(|_| self.must_be("a number"))
-    }
-
-    /// A list's items. One value alone counts as a list of one.
-    pub fn items(self) -> Vec<Node<'a>> {
-        match self.value.as_array() {
-            Some(items) => items
-                .iter()
-                .map(|item| Node {
-                    value: item.get_ref(),
-                    offset: item.span().start,
-                    ..self
-                })
-                .collect(),
-            None => vec![self],
+    /// Like `value`, but a number or a boolean may stand in quotes.
+    pub fn unquoted_value(self) -> Result<Value> {
+        match self.as_text() {
+            Some(text) => Ok(Value::parse(text)),
+            None => self.value(),
         }
     }
 
-    pub fn items_up_to(self, most: usize) -> Result<Vec<Node<'a>>> {
-        self.limited(self.items(), most)
+    /// The items of a list. One value alone counts as a list of one.
+    pub fn items(self) -> Vec<Node<'a>> {
+        let Some(items) = self.value.as_array() else {
+            return vec![self];
+        };
+        items
+            .iter()
+            .map(|item| Node {
+                value: item.get_ref(),
+                offset: item.span().start,
+                ..self
+            })
+            .collect()
     }
 
-    /// A table's values, whatever their keys, in the file's order.
-    pub fn entries(self, most: usize) -> Result<Vec<Node<'a>>> {
-        let table = self
-            .value
-            .as_table()
-            .ok_or_else(|| self.must_be("a table, such as { name = value }"))?;
-        let node = |(key, value): (
-            &'a Spanned<toml::de::DeString<'a>>,
-            &'a Spanned<DeValue<'a>>,
-        )| Node {
+    pub fn items_up_to(self, limit: usize) -> Result<Vec<Node<'a>>> {
+        let items = self.items();
+        self.check_count(items.len(), limit)?;
+        Ok(items)
+    }
+
+    /// The values of a table in the file's order, whatever their keys are.
+    fn entries_up_to(self, limit: usize) -> Result<Vec<Node<'a>>> {
+        let Some(table) = self.value.as_table() else {
+            return Err(self.must_be("a table, such as { name = value }"));
+        };
+        self.check_count(table.len(), limit)?;
+
+        let entries = table.iter().map(|(key, value)| Node {
             document: self.document,
             value: value.get_ref(),
             offset: key.span().start,
             key: key.get_ref(),
-        };
-        self.limited(table.iter().map(node).collect(), most)
+        });
+        Ok(entries.collect())
     }
 
-    fn limited(self, nodes: Vec<Node<'a>>, most: usize) -> Result<Vec<Node<'a>>> {
-        match nodes.len() {
-            count if count > most => Err(self.error(format!(
-                "`{}` has {count} entries; the limit is {most}",
+    fn check_count(self, count: usize, limit: usize) -> Result<()> {
+        if count > limit {
+            return Err(self.error(format!(
+                "`{}` has {count} entries; the limit is {limit}",
                 self.key
-            ))),
-            _ => Ok(nodes),
+            )));
         }
+        Ok(())
     }
 
-    /// A table whose keys are among `known`, in any letter case.
+    /// Reads a table whose keys must be in one of the `known` lists.
     pub fn fields(self, known: &[&[&str]]) -> Result<Fields<'a>> {
-        let entries = self.entries(usize::MAX)?;
         let known = known.concat();
-        for (index, entry) in entries.iter().enumerate() {
+        let mut fields = Fields {
+            table: self,
+            entries: Vec::new(),
+        };
+        for entry in self.entries_up_to(usize::MAX)? {
             if !known.iter().any(|key| is_same_key(key, entry.key)) {
                 return Err(entry.error(not_among("key", entry.key, &known)));
             }
-            if entries[..index]
-                .iter()
-                .any(|earlier| is_same_key(earlier.key, entry.key))
-            {
+            if fields.has(entry.key) {
                 return Err(entry.error(format!("`{}` is given twice", entry.key)));
             }
+            fields.entries.push(entry);
         }
-        Ok(Fields {
-            table: self,
-            entries,
-        })
+        Ok(fields)
     }
 
     pub fn has_key(self, key: &str) -> bool {
-        self.value
-            .as_table()
-            .is_some_and(|table| table.keys().any(|other| is_same_key(key, other.get_ref())))
+        let Some(table) = self.value.as_table() else {
+            return false;
+        };
+        table.keys().any(|own| is_same_key(key, own.get_ref()))
     }
 }
 
-pub(crate) fn is_same_key(a: &str, b: &str) -> bool {
-    let plain = |byte: u8| {
-        if byte == b'-' {
-            b'_'
-        } else {
-            byte.to_ascii_lowercase()
-        }
-    };
-    a.bytes().map(plain).eq(b.bytes().map(plain))
+/// Keys are accepted in any letter case, and with hyphens in place of underscores.
+pub(crate) fn is_same_key(first: &str, second: &str) -> bool {
+    first
+        .bytes()
+        .map(normalize_key_byte)
+        .eq(second.bytes().map(normalize_key_byte))
 }
 
+fn normalize_key_byte(byte: u8) -> u8 {
+    match byte {
+        b'-' => b'_',
+        _ => byte.to_ascii_lowercase(),
+    }
+}
+
+/// A table whose keys are all known.
 pub(crate) struct Fields<'a> {
     pub table: Node<'a>,
     entries: Vec<Node<'a>>,
@@ -245,9 +266,12 @@ impl<'a> Fields<'a> {
             .find(|entry| is_same_key(key, entry.key))
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
     pub fn require(&self, key: &str) -> Result<Node<'a>> {
-        self.get(key)
-            .ok_or_else(|| self.table.error(format!("the key `{key}` is missing")))
+        self.get(key).ok_or_else(|| missing_key(self.table, key))
     }
 
     pub fn optional<T>(
@@ -258,54 +282,36 @@ impl<'a> Fields<'a> {
         self.get(key).map(read).transpose()
     }
 
-    /// The items of the list under `key`; none if it is absent.
+    /// Reads each item of the list under `key`. An absent list counts as empty.
     pub fn list<T>(
         &self,
         key: &str,
-        most: usize,
+        limit: usize,
         read: impl FnMut(Node<'a>) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.optional(key, |node| node.items_up_to(most))?
-            .unwrap_or_default()
-            .into_iter()
-            .map(read)
-            .collect()
+        match self.get(key) {
+            Some(node) => node.items_up_to(limit)?.into_iter().map(read).collect(),
+            None => Ok(Vec::new()),
+        }
     }
 
-    /// The values of the table under `key`; none if it is absent.
-    pub fn table<T>(
-        &self,
-        key: &str,
-        most: usize,
-        read: impl FnMut(Node<'a>) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        self.optional(key, |node| node.entries(most))?
-            .unwrap_or_default()
-            .into_iter()
-            .map(read)
-            .collect()
+    /// The values of the table under `key`. An absent table counts as empty.
+    pub fn entries_of(&self, key: &str, limit: usize) -> Result<Vec<Node<'a>>> {
+        match self.get(key) {
+            Some(node) => node.entries_up_to(limit),
+            None => Ok(Vec::new()),
+        }
     }
 
-    /// Refuses keys that have no effect here, since ignoring them would time something else than was meant.
-    pub fn forbid(&self, keys: &[&str], because: &str) -> Result<()> {
+    /// Refuses keys that have no effect here, since ignoring them would time something other than was meant.
+    pub fn forbid(&self, keys: &[&str], circumstance: &str) -> Result<()> {
         match keys.iter().find_map(|key| self.get(key)) {
-            Some(node) => Err(node.error(format!("`{}` has no meaning {because}", node.key))),
+            Some(node) => Err(node.error(format!("`{}` has no meaning {circumstance}", node.key))),
             None => Ok(()),
         }
     }
 }
 
-/// `path`, as written in the file `from`.
-pub(crate) fn path_from(from: &str, path: &str) -> String {
-    let path = path.replace('\\', "/");
-    let path = path.trim_start_matches("./");
-    match from.rsplit_once('/') {
-        Some((folder, _)) if !path.starts_with('/') => format!("{folder}/{path}"),
-        _ => path.into(),
-    }
-}
-
-pub(crate) fn has_extension(path: &str, extension: &str) -> bool {
-    path.rsplit_once('.')
-        .is_some_and(|(_, found)| found.eq_ignore_ascii_case(extension))
+pub(crate) fn missing_key(table: Node<'_>, key: &str) -> Error {
+    table.error(format!("the key `{key}` is missing"))
 }

@@ -1,7 +1,8 @@
-//! Files to cells to launches, with no I/O: the caller supplies the files' text and the modules' interfaces.
+//! Turns matrix and benchmark files into cells, and cells into launches.
 //!
-//! `Plan::load` reads the files, `Plan::place` chooses targets and gives the `Cells`, and `Cells::resolve` turns one
-//! cell into a launch.
+//! `Plan::load` reads the files, `Plan::place` chooses targets and gives the `Cells`, and `Cells::resolve`
+//! turns one cell into a launch. This crate does no I/O: the caller supplies the files' text, and supplies
+//! compiled modules and data through `Artifacts`.
 
 mod artifacts;
 mod axis;
@@ -11,22 +12,23 @@ mod cells;
 mod document;
 mod error;
 mod expression;
-mod identity;
-mod metric;
-pub mod number;
+mod paths;
 mod plan;
 mod resolve;
 mod schema;
+mod submitted;
 mod targets;
+mod type_names;
 mod value;
 
-pub use artifacts::{Artifacts, Build, DataFile, Origin, Unavailable};
-pub use benchmark::{DEFAULT_THRESHOLD, Presentation, element_type};
-pub use cells::{Cell, Cells, MAX_CELLS, Resolved};
+pub use artifacts::{Artifacts, Unavailable};
+pub use axis::{AxisListing, MAX_CELLS};
+pub use benchmark::ProgramOrigin;
+pub use cells::{Cell, Cells, Resolved};
 pub use document::MAX_DOCUMENT_BYTES;
-pub use error::{Error, Location, closest, not_among};
-pub use identity::{AxisFilter, Lineage, axes_key, contradiction, covers, describe_cell};
-pub use metric::{METRICS, Metric, MetricSource, Moved, moved_metrics};
-pub use plan::{Narrowing, Plan, Request};
+pub use error::{Error, Location};
+pub use plan::{Plan, Request};
 pub use schema::json_schema;
+pub use submitted::SubmittedMatrix;
 pub use targets::matches_target;
+pub use type_names::element_type;

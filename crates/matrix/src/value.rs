@@ -1,118 +1,104 @@
-//! The values of axes and expressions.
+//! The value of an expression, or of an axis while expressions read it.
 
 use std::fmt;
 use std::sync::Arc;
 
+use warpfleet_model::AxisValue;
+
+/// Unlike an `AxisValue`, it is cheap to clone, which evaluation does for every name that it reads.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
-    /// From `i64::MIN` to `u64::MAX`, so that every argument type's whole range can be written.
+    /// It lies between `i64::MIN` and `u64::MAX`, so that the whole range of every argument type can be written.
     Integer(i128),
-    /// Finite.
+    /// It is always finite.
     Real(f64),
     Bool(bool),
     Text(Arc<str>),
 }
 
 impl Value {
-    pub fn integer(value: i128) -> Option<Self> {
-        (i64::MIN.into()..=u64::MAX.into())
-            .contains(&value)
-            .then_some(Self::Integer(value))
+    /// Returns `None` if the integer is out of range.
+    pub fn integer(integer: i128) -> Option<Self> {
+        let range = i128::from(i64::MIN)..=i128::from(u64::MAX);
+        range.contains(&integer).then_some(Self::Integer(integer))
     }
 
-    pub fn real(value: f64) -> Option<Self> {
-        value.is_finite().then_some(Self::Real(value))
+    /// Returns `None` unless the number is finite.
+    pub fn real(real: f64) -> Option<Self> {
+        real.is_finite().then_some(Self::Real(real))
     }
 
-    /// Reads a number as TOML and C write it.
-    pub fn parse_number(text: &str) -> Option<Self> {
-        let text = text.replace('_', "");
-        if let Some(digits) = text.strip_prefix("0x").or(text.strip_prefix("0X")) {
-            return u64::from_str_radix(digits, 16)
-                .ok()
-                .map(|value| Self::Integer(value.into()));
-        }
-        match text.parse() {
-            Ok(value) => Self::integer(value),
-            Err(_) => text.parse().ok().and_then(Self::real),
-        }
+    /// Reads text as the value of an axis, so that text which spells a number or a boolean becomes one.
+    pub fn parse(text: &str) -> Self {
+        AxisValue::parse_as_spelt(text).into()
     }
 
-    /// Text that spells a number or a boolean becomes one. Labels such as "007" and "4_4" stay text.
-    pub fn into_axis_value(self) -> Self {
-        let Self::Text(text) = &self else { return self };
-        let text = text.trim();
-        let digits = text.trim_start_matches(['-', '+']).as_bytes();
-        let is_padded = matches!(digits, [b'0', b'0'..=b'9', ..]);
-        let is_grouped = text
-            .split('.')
-            .next()
-            .is_some_and(|whole| whole.split('_').skip(1).all(|group| group.len() == 3));
-        match text.to_ascii_lowercase().as_str() {
-            "true" => Self::Bool(true),
-            "false" => Self::Bool(false),
-            _ => Self::parse_number(text)
-                .filter(|_| !is_padded && is_grouped)
-                .unwrap_or_else(|| Self::Text(text.into())),
-        }
-    }
-
-    /// The one spelling of this value: a whole real is an integer.
-    pub fn canonical(&self) -> Self {
+    /// Turns a whole real into an integer.
+    pub fn normalized(&self) -> Self {
         match self {
-            Self::Real(value) if value.fract() == 0.0 => {
-                Self::integer(*value as i128).unwrap_or(Self::Real(*value))
-            }
+            Self::Real(_) => self.to_axis_value().into(),
             _ => self.clone(),
         }
     }
 
+    pub fn is_real(&self) -> bool {
+        matches!(self, Self::Real(_))
+    }
+
     pub fn to_integer(&self) -> Result<i128, String> {
         match *self {
-            Self::Integer(value) => Ok(value),
+            Self::Integer(integer) => Ok(integer),
             Self::Bool(flag) => Ok(flag.into()),
-            Self::Real(value) if value.fract() != 0.0 => {
-                Err(format!("{self} is not a whole number"))
-            }
-            Self::Real(value) => Self::integer(value as i128)
-                .map(|_| value as i128)
-                .ok_or("overflow".into()),
-            Self::Text(_) => Err(self.not_a_number()),
+            Self::Real(real) if real.fract() != 0.0 => Err(format!("{self} is not a whole number")),
+            Self::Real(real) => match Self::integer(real as i128) {
+                Some(_) => Ok(real as i128),
+                None => Err("overflow".into()),
+            },
+            Self::Text(_) => Err(format!("'{self}' is text, not a number")),
         }
     }
 
     pub fn to_real(&self) -> Result<f64, String> {
         match *self {
-            Self::Real(value) => Ok(value),
-            _ => self.to_integer().map(|value| value as f64),
+            Self::Real(real) => Ok(real),
+            _ => Ok(self.to_integer()? as f64),
         }
     }
 
     pub fn is_true(&self) -> Result<bool, String> {
-        self.to_real().map(|value| value != 0.0)
+        Ok(self.to_real()? != 0.0)
     }
 
-    fn not_a_number(&self) -> String {
-        format!("'{self}' is text, not a number")
+    /// The value as results carry it, where a whole real is an integer.
+    pub fn to_axis_value(&self) -> AxisValue {
+        match self {
+            Self::Integer(integer) => AxisValue::Integer(*integer),
+            Self::Real(real) => AxisValue::Real(*real).normalized(),
+            Self::Bool(flag) => AxisValue::Bool(*flag),
+            Self::Text(text) => AxisValue::Text(text.to_string()),
+        }
     }
+}
 
-    pub fn to_json(&self) -> serde_json::Value {
-        match self.canonical() {
-            Self::Integer(value) => i64::try_from(value).map_or((value as u64).into(), Into::into),
-            Self::Real(value) => value.into(),
-            Self::Bool(flag) => flag.into(),
-            Self::Text(text) => text.as_ref().into(),
+impl From<AxisValue> for Value {
+    fn from(value: AxisValue) -> Self {
+        match value {
+            AxisValue::Integer(integer) => Self::Integer(integer),
+            AxisValue::Real(real) => Self::Real(real),
+            AxisValue::Bool(flag) => Self::Bool(flag),
+            AxisValue::Text(text) => Self::Text(text.into()),
+            AxisValue::Other(json) => Self::Text(json.to_string().into()),
         }
     }
 }
 
 impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.canonical() {
-            Self::Integer(value) => value.fmt(f),
-            Self::Real(value) => write!(f, "{value:?}"),
-            Self::Bool(flag) => flag.fmt(f),
-            Self::Text(text) => text.fmt(f),
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.normalized() {
+            Self::Integer(integer) => integer.fmt(formatter),
+            Self::Real(real) => write!(formatter, "{real:?}"),
+            Self::Bool(flag) => flag.fmt(formatter),
+            Self::Text(text) => text.fmt(formatter),
         }
     }
 }

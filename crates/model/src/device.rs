@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Launch, Reason, ReasonCode};
+use crate::{Buffer, Call, Grouping, Launch, Reason, ReasonCode};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
@@ -19,15 +19,15 @@ impl ComputeCapability {
         Self { major, minor }
     }
 
-    /// As in `sm_86`.
+    /// Gives 86 for compute capability 8.6, as in `sm_86`.
     pub fn number(self) -> u32 {
         self.major.saturating_mul(10).saturating_add(self.minor)
     }
 }
 
 impl fmt::Display for ComputeCapability {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}.{}", self.major, self.minor)
     }
 }
 
@@ -46,86 +46,105 @@ pub struct Device {
     pub pitch_alignment: u32,
     pub max_threads_per_block: u32,
     pub max_threads_per_sm: u32,
-    /// Static and dynamic together, after opting in where the device allows that.
+    /// The limit for static and dynamic shared memory together, after opting in where the device allows that.
     pub max_shared_bytes_per_block: u32,
     pub max_grid: [u32; 3],
 }
 
-/// The same on every generation.
+/// The limit on a block's z dimension is the same on every generation.
 const MAX_BLOCK_DEPTH: u32 = 64;
+const FIRST_WITH_COOPERATIVE_LAUNCH: ComputeCapability = ComputeCapability::new(6, 0);
+const FIRST_WITH_CLUSTERS: ComputeCapability = ComputeCapability::new(9, 0);
+const MEBIBYTE: u64 = 1 << 20;
 
 impl Device {
     /// Refuses a launch that this device cannot hold, as far as that shows without looking at its kernels.
     pub fn admit(&self, launch: &Launch) -> Result<(), Reason> {
-        launch.calls().try_for_each(|call| self.admit_call(call))?;
-        let bytes = launch
-            .buffers
-            .iter()
-            .fold(0u64, |bytes, buffer| bytes.saturating_add(buffer.bytes()));
-        if bytes > self.memory_bytes {
-            let (needed, held) = (bytes.div_ceil(1 << 20), self.memory_bytes >> 20);
-            let text = format!("the buffers need {needed} MiB, and this device has {held} MiB");
-            return Err(Reason::new(ReasonCode::BuffersTooLarge, text));
+        for call in launch.calls() {
+            self.admit_block(call)?;
+            self.admit_grid(call)?;
+            self.admit_grouping(call.grouping)?;
+            self.admit_shared_memory(call)?;
         }
-        Ok(())
+        self.admit_buffers(&launch.buffers)
     }
 
-    fn admit_call(&self, call: &Call) -> Result<(), Reason> {
-        let within = |code, what: &str, asked: u64, limit: u32| match asked > limit.into() {
-            true => Err(Reason::new(
-                code,
-                format!("{asked} {what} are more than this device's limit of {limit}"),
-            )),
-            false => Ok(()),
-        };
-        within(
+    fn admit_block(&self, call: &Call) -> Result<(), Reason> {
+        let [_, _, depth] = call.block;
+        check_limit(
             ReasonCode::BlockTooLarge,
             "threads in a block",
             call.threads_per_block(),
             self.max_threads_per_block,
         )?;
-        within(
+        check_limit(
             ReasonCode::BlockTooLarge,
             "threads along z",
-            call.block[2].into(),
+            depth.into(),
             MAX_BLOCK_DEPTH,
-        )?;
-        for ((asked, limit), axis) in call
-            .grid
-            .into_iter()
-            .zip(self.max_grid)
-            .zip(["x", "y", "z"])
-        {
-            within(
+        )
+    }
+
+    fn admit_grid(&self, call: &Call) -> Result<(), Reason> {
+        let names = ["blocks along x", "blocks along y", "blocks along z"];
+        for (dimension, name) in names.into_iter().enumerate() {
+            let blocks = call.grid[dimension].into();
+            check_limit(
                 ReasonCode::GridTooLarge,
-                &format!("blocks along {axis}"),
-                asked.into(),
-                limit,
+                name,
+                blocks,
+                self.max_grid[dimension],
             )?;
         }
-        for (is_used, what, first) in [
-            (
-                call.grouping.cooperative,
-                "a cooperative launch",
-                ComputeCapability::new(6, 0),
-            ),
-            (
-                call.grouping.cluster.is_some(),
-                "a cluster launch",
-                ComputeCapability::new(9, 0),
-            ),
-        ] {
-            if is_used && self.compute_capability < first {
-                let text = format!("{what} needs compute capability {first}");
-                return Err(Reason::new(ReasonCode::UnsupportedByDevice, text));
-            }
+        Ok(())
+    }
+
+    fn admit_grouping(&self, grouping: Grouping) -> Result<(), Reason> {
+        if grouping.cooperative {
+            self.require("a cooperative launch", FIRST_WITH_COOPERATIVE_LAUNCH)?;
         }
-        let shared_bytes = call.dynamic_shared_bytes.into();
-        within(
+        if grouping.cluster.is_some() {
+            self.require("a cluster launch", FIRST_WITH_CLUSTERS)?;
+        }
+        Ok(())
+    }
+
+    fn require(&self, feature: &str, needed: ComputeCapability) -> Result<(), Reason> {
+        if self.compute_capability >= needed {
+            return Ok(());
+        }
+        let text = format!("{feature} needs compute capability {needed}");
+        Err(Reason::new(ReasonCode::UnsupportedByDevice, text))
+    }
+
+    fn admit_shared_memory(&self, call: &Call) -> Result<(), Reason> {
+        check_limit(
             ReasonCode::TooMuchSharedMemory,
             "bytes of shared memory",
-            shared_bytes,
+            call.dynamic_shared_bytes.into(),
             self.max_shared_bytes_per_block,
         )
     }
+
+    fn admit_buffers(&self, buffers: &[Buffer]) -> Result<(), Reason> {
+        let bytes = buffers
+            .iter()
+            .map(Buffer::bytes)
+            .fold(0, u64::saturating_add);
+        if bytes <= self.memory_bytes {
+            return Ok(());
+        }
+        let needed = bytes.div_ceil(MEBIBYTE);
+        let available = self.memory_bytes / MEBIBYTE;
+        let text = format!("the buffers need {needed} MiB, and this device has {available} MiB");
+        Err(Reason::new(ReasonCode::BuffersTooLarge, text))
+    }
+}
+
+fn check_limit(code: ReasonCode, what: &str, count: u64, limit: u32) -> Result<(), Reason> {
+    if count <= limit.into() {
+        return Ok(());
+    }
+    let text = format!("{count} {what} are more than this device's limit of {limit}");
+    Err(Reason::new(code, text))
 }

@@ -1,29 +1,47 @@
-//! What a back end is given (a launch, for a device) and what it gives back (an outcome).
+//! The types that every part of Warpfleet shares, from a submission to an alert. This crate does no I/O.
 //!
-//! Both back ends and the coordinator share these types, so a fill or a limit means the same everywhere.
+//! Values are converted to and from these types only at the edges: at gRPC in `warpfleet-proto`, at
+//! SQL in `warpfleet-store`, and to JSON by `Serialize`.
 
-mod blob;
-mod buffer;
-mod check;
+#![forbid(unsafe_code)]
+
+mod alert;
+mod axes;
 mod device;
-mod element;
-mod formula;
-mod interface;
+pub mod explanation;
+mod fleet;
+mod ids;
 mod launch;
+mod method;
+mod metric;
+mod named_values;
 mod outcome;
-mod program;
+mod reason;
+mod result;
+mod run;
+mod schedule;
+mod series;
+mod submission;
 mod target;
+mod time;
+mod token;
 
-pub use blob::{BlobId, Blobs};
-pub use buffer::{Buffer, Contents, Fill};
-pub use check::{Check, Expected, POISON_BYTE, Tolerance};
-pub use device::{ComputeCapability, Device};
-pub use element::{ElementType, bits_from};
-pub use formula::{Formula, Operation};
-pub use interface::{
-    Assembled, KernelSignature, ModuleInterface, Parameter, ParameterKind, Symbol,
-};
-pub use launch::{Argument, Cache, Call, Grouping, Launch, Pointer, Timing};
-pub use outcome::{Measurement, Outcome, Reason, ReasonCode, Sampling};
-pub use program::{MAX_ROWS, PROGRAM_METHOD, Program, Source, is_commit};
-pub use target::{EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target};
+pub use alert::*;
+pub use axes::*;
+pub use device::*;
+pub use fleet::*;
+pub use ids::*;
+pub use launch::*;
+pub use method::*;
+pub use metric::*;
+pub use named_values::*;
+pub use outcome::*;
+pub use reason::*;
+pub use result::*;
+pub use run::*;
+pub use schedule::*;
+pub use series::*;
+pub use submission::*;
+pub use target::*;
+pub use time::*;
+pub use token::*;

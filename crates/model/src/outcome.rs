@@ -1,28 +1,80 @@
-//! How a launch ended.
+//! How a launch ended: with a measurement, or with a reason why there is none.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use strum::{Display, EnumString, VariantArray};
+use serde::Serialize;
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+
+use crate::{Axes, Method, Metric, NamedValues, Reason};
 
 pub type Outcome = Result<Measurement, Reason>;
 
+/// Facts that may explain a change in time, such as `driver` or `model_version`.
+pub type Environment = NamedValues<Arc<str>>;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+    Serialize,
+)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum ResultStatus {
+    Ok,
+    /// The target cannot run the cell.
+    Skipped,
+    Failed,
+}
+
+impl ResultStatus {
+    pub fn of(outcome: &Outcome) -> Self {
+        match outcome {
+            Ok(_) => Self::Ok,
+            Err(reason) => reason.status(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurement {
-    /// One run of the timed calls, as CUDA events see it.
+    /// The time of one run of the timed calls, as CUDA events see it.
     pub time_ns: f64,
-    /// Empty for emulated results, which have no noise.
+    /// An emulated result has no noise, and so has no samples.
     pub samples_ns: Vec<f64>,
+    /// The kernel's output was compared with a reference, and was right.
     pub checked: bool,
     /// Only a sample of the work was executed.
     pub extrapolated: bool,
-    /// Events in the whole launch, such as `global_load_requests`.
-    pub counters: BTreeMap<String, u64>,
+    /// Counts of events in the whole launch, such as `global_load_requests`.
+    pub counters: NamedValues<u64>,
     /// What the kernel takes of the device, such as `registers` and `occupancy`.
-    pub resources: BTreeMap<String, f64>,
-    /// What may explain a change, such as `driver` or `model_version`.
-    pub environment: BTreeMap<String, String>,
-    /// `None` for emulated results.
+    pub resources: NamedValues<f64>,
+    pub environment: Environment,
+    /// Only a kernel that was timed on a real GPU has this.
     pub sampling: Option<Sampling>,
+}
+
+impl Measurement {
+    /// The value of a counter or a resource, if it was recorded. A derived metric never is.
+    pub fn recorded(&self, metric: Metric) -> Option<f64> {
+        match metric {
+            Metric::Counter(_) => self.counters.get(metric.name()).map(|&count| count as f64),
+            Metric::Resource(_) => self.resources.get(metric.name()).copied(),
+            Metric::Derived(_) => None,
+        }
+    }
+
+    pub fn disturbance(&self) -> Option<&str> {
+        self.sampling.as_ref()?.disturbance.as_deref()
+    }
 }
 
 /// How far a measured time can be trusted.
@@ -30,110 +82,66 @@ pub struct Measurement {
 pub struct Sampling {
     /// Half the width of the 95% confidence interval.
     pub interval_ns: f64,
-    /// Otherwise the budget ended first.
+    /// It is false if the time budget ran out before the interval was narrow enough.
     pub precision_met: bool,
     /// What disturbed every attempt, if anything did.
     pub disturbance: Option<String>,
 }
 
-/// Why a cell has no time.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{text}")]
-pub struct Reason {
-    pub code: ReasonCode,
-    pub text: String,
+/// What an agent reports for a lease.
+#[derive(Clone, Debug, PartialEq)]
+pub enum LeaseOutcome {
+    /// The outcome of a kernel, or of a program that put out no rows.
+    Single(Outcome),
+    Rows(ProgramOutput),
 }
 
-impl Reason {
-    pub fn new(code: ReasonCode, text: impl Into<String>) -> Self {
-        Self {
-            code,
-            text: text.into(),
+/// The results that one run of a program put out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProgramOutput {
+    pub rows: Vec<ProgramRow>,
+    /// It holds for all of the rows.
+    pub environment: Environment,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProgramRow {
+    pub name: String,
+    pub axes: Axes,
+    pub method: Method,
+    pub outcome: Outcome,
+}
+
+impl LeaseOutcome {
+    /// A program has failed if any of its rows has, and is skipped if all of them are.
+    pub fn status(&self) -> ResultStatus {
+        match self {
+            Self::Single(outcome) => ResultStatus::of(outcome),
+            Self::Rows(output) if output.has(ResultStatus::Failed) => ResultStatus::Failed,
+            Self::Rows(output) if output.has(ResultStatus::Ok) => ResultStatus::Ok,
+            Self::Rows(_) => ResultStatus::Skipped,
+        }
+    }
+
+    /// Why the cell as a whole has no time, if it has none.
+    pub fn reason(&self) -> Option<&Reason> {
+        match self {
+            Self::Single(outcome) => outcome.as_ref().err(),
+            Self::Rows(_) => None,
         }
     }
 }
 
-/// The snake-case names are public and stable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray)]
-#[strum(serialize_all = "snake_case")]
-pub enum ReasonCode {
-    BlockTooLarge,
-    GridTooLarge,
-    BuffersTooLarge,
-    TooMuchSharedMemory,
-    TooManyRegisters,
-    /// The device lacks an instruction or a feature that the kernel uses.
-    UnsupportedByDevice,
-    /// The device could do it, but the emulator cannot, or not within its bounds.
-    UnsupportedByEmulator,
-    /// The target joined the fleet after a schedule was uploaded.
-    NotCompiled,
-    /// A cell cannot be measured again, because its data has expired or the token that sent its program has ended.
-    NotRepeatable,
-    /// A program left one of its rows out on purpose.
-    SkippedByProgram,
-
-    WrongOutput,
-    /// Out of bounds or misaligned.
-    IllegalAddress,
-    /// A trap or a failed assertion.
-    KernelTrap,
-    /// A barrier that can never be met.
-    Deadlock,
-    TimeLimit,
-    AllocationFailed,
-    BadModule,
-    /// The launch contradicts itself or its module.
-    BadLaunch,
-    DriverError,
-    /// The process or thread that ran the cell died.
-    WorkerCrashed,
-    /// The agent reported numbers that no launch can have given.
-    BadResult,
-    /// The agent died or was cut off while the cell ran.
-    AgentLost,
-    /// No agent could take the cell before its run's deadline.
-    TargetAway,
-
-    FetchFailed,
-    BuildFailed,
-    /// It crashed, ended with a status other than 0, or says so of a row.
-    ProgramFailed,
-    /// The program's results cannot be read.
-    BadOutput,
-    /// Or it had too many processes.
-    MemoryLimit,
-    /// It printed or wrote too much.
-    OutputLimit,
+impl From<Reason> for LeaseOutcome {
+    fn from(reason: Reason) -> Self {
+        Self::Single(Err(reason))
+    }
 }
 
-impl ReasonCode {
-    /// Whether the machine may be to blame, so that another attempt can go better.
-    pub fn is_breakdown(self) -> bool {
-        matches!(
-            self,
-            Self::AllocationFailed
-                | Self::DriverError
-                | Self::WorkerCrashed
-                | Self::BadResult
-                | Self::AgentLost
-        )
-    }
-
-    /// Whether the target cannot run the cell, as against the cell having gone wrong.
-    pub fn is_skip(self) -> bool {
-        matches!(
-            self,
-            Self::BlockTooLarge
-                | Self::GridTooLarge
-                | Self::BuffersTooLarge
-                | Self::TooMuchSharedMemory
-                | Self::TooManyRegisters
-                | Self::UnsupportedByDevice
-                | Self::UnsupportedByEmulator
-                | Self::NotCompiled
-                | Self::NotRepeatable
-                | Self::SkippedByProgram
-        )
+impl ProgramOutput {
+    fn has(&self, status: ResultStatus) -> bool {
+        self.rows
+            .iter()
+            .any(|row| ResultStatus::of(&row.outcome) == status)
     }
 }

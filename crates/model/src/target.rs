@@ -8,6 +8,38 @@ pub const EMULATED_PREFIX: &str = "emulated:";
 pub const GPU_PREFIX: &str = "gpu:";
 pub const HOST_PREFIX: &str = "host:";
 
+/// What kind of device a target's name stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TargetKind {
+    Emulated,
+    Gpu,
+    Host,
+    /// An imported history may name its targets in any way.
+    Unknown,
+}
+
+impl TargetKind {
+    pub fn of(target_name: &str) -> Self {
+        if target_name.starts_with(EMULATED_PREFIX) {
+            Self::Emulated
+        } else if target_name.starts_with(GPU_PREFIX) {
+            Self::Gpu
+        } else if target_name.starts_with(HOST_PREFIX) {
+            Self::Host
+        } else {
+            Self::Unknown
+        }
+    }
+}
+
+/// A target by name alone: one that an agent offers, or one that cells wait for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TargetKey {
+    pub target: String,
+    /// The UUID of one card. Cells without one may run on any card of the model.
+    pub uuid: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     /// Such as `emulated:gtx-480` or `gpu:a100-sxm4-80gb`.
@@ -53,12 +85,19 @@ impl Target {
         }
     }
 
+    pub fn key(&self) -> TargetKey {
+        TargetKey {
+            target: self.name.clone(),
+            uuid: self.uuid.clone(),
+        }
+    }
+
     pub fn is_host(&self) -> bool {
-        self.name.starts_with(HOST_PREFIX)
+        TargetKind::of(&self.name) == TargetKind::Host
     }
 
     pub fn is_emulated(&self) -> bool {
-        self.name.starts_with(EMULATED_PREFIX)
+        TargetKind::of(&self.name) == TargetKind::Emulated
     }
 
     /// Sorts oldest first.

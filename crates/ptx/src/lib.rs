@@ -8,6 +8,7 @@
 
 mod body;
 mod declaration;
+mod demangle;
 mod error;
 mod expression;
 mod initializer;
@@ -23,6 +24,7 @@ mod tokens;
 mod top_level;
 mod types;
 
+pub use demangle::cpp_name;
 pub use error::ParseError;
 pub use instruction::{Guard, Instruction, Operand, SourceLine, Symbol};
 pub use module::{Function, Module, Register, Relocation, Variable};

@@ -1,92 +1,52 @@
-//! What the results of a run have in common, held once: their axes, and the names and texts in their maps.
+//! Lets results share what they have in common, so that hundreds of thousands of them fit into memory.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use warpfleet_model::{Axes, CellResult};
 
-/// A map that shares its names with all others that have the same ones.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct NamedValues<V> {
-    /// Sorted.
-    names: Arc<[String]>,
-    values: Box<[V]>,
-}
-
-impl<V> NamedValues<V> {
-    pub fn get(&self, name: &str) -> Option<&V> {
-        self.names
-            .binary_search_by(|own| own.as_str().cmp(name))
-            .ok()
-            .map(|index| &self.values[index])
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &V)> {
-        self.names.iter().map(String::as_str).zip(&self.values)
-    }
-
-    pub fn to_map<U>(&self, convert: impl Fn(&V) -> U) -> BTreeMap<String, U> {
-        self.iter()
-            .map(|(name, value)| (name.into(), convert(value)))
-            .collect()
-    }
-
-    pub fn to_json(&self, convert: impl Fn(&V) -> Value) -> Value {
-        self.iter()
-            .map(|(name, value)| (name, convert(value)))
-            .collect()
-    }
-}
-
-/// Needed only while results are added. Runs that are read with one pool share with each other too.
+/// Holds one copy of each set of axes, each list of names and each text of an environment.
+///
+/// A pool is needed only while results are added. Runs that are read with one pool share with each other too.
 #[derive(Default)]
 pub struct Pool {
-    /// By their JSON.
-    axes: HashMap<String, Arc<Map<String, Value>>>,
+    /// The key is the axes' JSON, because `==` on axes ignores their order and tables do not.
+    axes: HashMap<String, Arc<Axes>>,
     names: HashSet<Arc<[String]>>,
     texts: HashSet<Arc<str>>,
 }
 
 impl Pool {
-    /// Returns `None` unless the text is a JSON object.
-    pub(crate) fn axes(&mut self, json: String) -> Option<Arc<Map<String, Value>>> {
-        if let Some(known) = self.axes.get(&json) {
-            return Some(known.clone());
-        }
-        let parsed: Map<String, Value> = serde_json::from_str(&json).ok()?;
-        // The parser's map has room to spare.
-        let mut axes = Map::with_capacity(parsed.len());
-        axes.extend(parsed);
-        Some(self.axes.entry(json).or_insert(Arc::new(axes)).clone())
-    }
+    /// Replaces the result's own copies by those of the pool.
+    pub(crate) fn share(&mut self, result: &mut CellResult) {
+        result.axes = self.shared_axes(&result.axes);
 
-    pub(crate) fn numbers<V>(&mut self, map: BTreeMap<String, V>) -> NamedValues<V> {
-        let (names, values): (Vec<_>, Vec<_>) = map.into_iter().unzip();
-        NamedValues {
-            names: shared(&mut self.names, names.as_slice()),
-            values: values.into(),
+        let Ok(measurement) = &mut result.outcome else {
+            return;
+        };
+        measurement.counters.share_names(&mut self.names);
+        measurement.resources.share_names(&mut self.names);
+        measurement.environment.share_names(&mut self.names);
+        for text in measurement.environment.values_mut() {
+            *text = self.shared_text(text);
         }
     }
 
-    pub(crate) fn texts(&mut self, map: BTreeMap<String, String>) -> NamedValues<Arc<str>> {
-        let NamedValues { names, values } = self.numbers(map);
-        NamedValues {
-            names,
-            values: values
-                .iter()
-                .map(|text| shared(&mut self.texts, text.as_str()))
-                .collect(),
-        }
+    fn shared_axes(&mut self, axes: &Axes) -> Arc<Axes> {
+        let shared = self.axes.entry(axes.to_json()).or_insert_with(|| {
+            // A map that was parsed has room to spare.
+            let mut compact = axes.clone();
+            compact.shrink_to_fit();
+            Arc::new(compact)
+        });
+        shared.clone()
     }
-}
 
-fn shared<T: ?Sized + Eq + std::hash::Hash>(known: &mut HashSet<Arc<T>>, value: &T) -> Arc<T>
-where
-    for<'a> Arc<T>: From<&'a T>,
-{
-    known.get(value).cloned().unwrap_or_else(|| {
-        let new = Arc::from(value);
-        known.insert(Arc::clone(&new));
-        new
-    })
+    fn shared_text(&mut self, text: &Arc<str>) -> Arc<str> {
+        if let Some(known) = self.texts.get(text) {
+            return known.clone();
+        }
+        self.texts.insert(text.clone());
+        text.clone()
+    }
 }

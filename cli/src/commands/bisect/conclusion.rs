@@ -1,121 +1,145 @@
-//! What a finding means for its alert.
+//! Says what a bisection's finding means for its alert.
 
-use warpfleet_matrix::number::{duration, short_commit, signed_percent};
-use warpfleet_results::difference::Estimate;
+use warpfleet_model::BeforeAfter;
+use warpfleet_wording::{duration, short_commit, signed_percent};
 
-use super::search::{Finding, Step};
+use super::finding::Finding;
 use super::subject::Subject;
 use crate::failure::Failure;
 
-const MOST_NAMED: usize = 20;
-/// A change that is less than this share of another has had company.
-const MOST_OF_IT: f64 = 0.8;
-/// Of the alert's slowdown, for a commit to be blamed for it, and to take the place of one that is.
-const LEAST_SHARES: [f64; 2] = [0.25, 0.5];
-const MERGE: &str = "A merge stands for its branch too, which does not show the slowdown by itself where it can be measured.";
+const MAX_NAMED_COMMITS: usize = 20;
+/// If a change is less than this share of a larger one, the larger one has other causes too.
+const NEARLY_ALL: f64 = 0.8;
+/// A commit is blamed for the alert if it has this share of the alert's slowdown.
+const SHARE_TO_BLAME: f64 = 0.25;
+/// It needs this share in order to replace a commit that an earlier bisection has blamed.
+const SHARE_TO_REPLACE: f64 = 0.5;
+const MERGE_CAVEAT: &str = "A merge stands for its branch too, which does not show the slowdown by itself where it can be measured.";
 
 pub struct Conclusion {
-    pub blamed: Option<String>,
-    pub sentence: String,
+    pub blamed_commit: Option<String>,
+    pub summary: String,
 }
 
-fn share(part: f64, whole: f64) -> f64 {
-    part.ln_1p() / whole.ln_1p()
+impl Conclusion {
+    pub fn new(subject: &Subject, finding: &Finding) -> Result<Self, Failure> {
+        let sole_commit = finding.suspects.sole_commit();
+        let mut sentences = vec![match sole_commit {
+            Some(commit) => describe_commit(subject, finding, commit)?,
+            None => describe_candidates(&finding.suspects.commits),
+        }];
+        if finding.has_merge {
+            sentences.push(MERGE_CAVEAT.into());
+        }
+        if sole_commit.is_some() {
+            sentences.extend(other_causes(subject, finding));
+        }
+
+        let blamed_commit = sole_commit.filter(|_| explains_alert(subject, finding));
+        Ok(Self {
+            blamed_commit: blamed_commit.map(String::from),
+            summary: sentences.join(" "),
+        })
+    }
 }
 
-fn among(commits: &[String]) -> String {
-    let names = Vec::from_iter(
-        commits
-            .iter()
-            .take(MOST_NAMED)
-            .map(|commit| short_commit(commit)),
-    )
-    .join(", ");
-    let more = if commits.len() > MOST_NAMED {
+fn describe_commit(subject: &Subject, finding: &Finding, commit: &str) -> Result<String, Failure> {
+    let suspects = &finding.suspects;
+    let times_ns = suspects.slowdown.times_ns;
+    Ok(format!(
+        "Commit {} ({}) takes {} from {} to {} ({}).",
+        short_commit(commit),
+        subject.history.subject(commit)?,
+        subject.describe(),
+        describe_time(times_ns.before, finding.steps.best_at(&suspects.parent)),
+        describe_time(times_ns.after, finding.steps.best_at(commit)),
+        signed_percent(suspects.slowdown.change())
+    ))
+}
+
+fn describe_time(time_ns: f64, best_configuration: Option<&str>) -> String {
+    match best_configuration {
+        Some(best) => format!("{} at {best}", duration(time_ns)),
+        None => duration(time_ns),
+    }
+}
+
+fn describe_candidates(commits: &[String]) -> String {
+    let named: Vec<&str> = commits
+        .iter()
+        .take(MAX_NAMED_COMMITS)
+        .map(|commit| short_commit(commit))
+        .collect();
+    let more = if commits.len() > named.len() {
         " and more"
     } else {
         ""
     };
     format!(
-        "It is one of {} commits, of which only the first can be measured: {names}{more}.",
-        commits.len()
+        "It is one of {} commits, of which only the first can be measured: {}{more}.",
+        commits.len(),
+        named.join(", ")
     )
 }
 
-impl Conclusion {
-    pub fn new(
-        subject: &Subject,
-        finding: &Finding,
-        whole: &Estimate,
-        steps: &[Step],
-    ) -> Result<Self, Failure> {
-        let Finding {
-            parent,
-            commits,
-            step,
-            has_merge,
-        } = finding;
-        let merge = has_merge.then(|| MERGE.to_owned());
-        let [commit] = &commits[..] else {
-            return Ok(Self {
-                blamed: None,
-                sentence: Vec::from_iter([among(commits)].into_iter().chain(merge)).join(" "),
-            });
-        };
-        let (alert, cell) = (&subject.alert, &subject.cell);
-        let [before, after] =
-            [(parent, step.times_ns[0]), (commit, step.times_ns[1])].map(|(commit, time_ns)| {
-                let best = steps
-                    .iter()
-                    .find(|step| step.commit == *commit)
-                    .and_then(|step| step.best.as_ref());
-                duration(time_ns) + &best.map(|best| format!(" at {best}")).unwrap_or_default()
-            });
-        let mut parts = vec![format!(
-            "Commit {} ({}) takes {} from {before} to {after} ({}).",
-            short_commit(commit),
-            subject.history.subject(commit)?,
-            subject.describe(),
-            signed_percent(step.change())
-        )];
-        parts.extend(merge);
-        // By the intervals, so that noise is not taken for another cause.
-        if share(step.interval[1], whole.interval[0]) < MOST_OF_IT {
-            parts.push(format!(
-                "With the range's other commits it is {}.",
-                signed_percent(whole.change())
-            ));
-        }
-        let alerted = cell
-            .before_ns
-            .zip(cell.after_ns)
-            .map_or(whole.change(), |(before, after)| after / before - 1.0);
-        if share(whole.interval[1], alerted) < MOST_OF_IT {
-            parts.push(format!(
-                "The alert's {} has other causes than this range too.",
-                signed_percent(alerted)
-            ));
-        }
-        if let Some(other) = alert
-            .cells
-            .iter()
-            .find(|other| other.benchmark != cell.benchmark)
-        {
-            parts.push(format!(
-                "Its other benchmarks were not measured: --benchmark names one, such as {}.",
-                other.benchmark
-            ));
-        }
-        // The alert's summary is about its first cell.
-        let is_to_blame = alert
-            .cells
-            .first()
-            .is_some_and(|first| first.series == cell.series)
-            && share(step.change(), alerted)
-                >= LEAST_SHARES[usize::from(alert.bisected_commit.is_some())];
-        Ok(Self {
-            blamed: is_to_blame.then(|| commit.clone()),
-            sentence: parts.join(" "),
-        })
+/// Says what the commit leaves unexplained. The bounds of the intervals are used, so that noise is not taken for a cause.
+fn other_causes(subject: &Subject, finding: &Finding) -> Vec<String> {
+    let total = &finding.total_slowdown;
+    let mut sentences = Vec::new();
+    if share(finding.suspects.slowdown.high, total.low) < NEARLY_ALL {
+        let change = signed_percent(total.change());
+        sentences.push(format!("With the range's other commits it is {change}."));
     }
+
+    let alerted = alerted_change(subject, finding);
+    if share(total.high, alerted) < NEARLY_ALL {
+        let change = signed_percent(alerted);
+        sentences.push(format!(
+            "The alert's {change} has other causes than this range too."
+        ));
+    }
+
+    let cells = &subject.alert.cells;
+    if let Some(other) = cells
+        .iter()
+        .find(|cell| cell.benchmark != subject.cell.benchmark)
+    {
+        sentences.push(format!(
+            "Its other benchmarks were not measured: --benchmark names one, such as {}.",
+            other.benchmark
+        ));
+    }
+    sentences
+}
+
+fn explains_alert(subject: &Subject, finding: &Finding) -> bool {
+    let alert = &subject.alert;
+    // The alert's summary is about its first cell, so only a bisection of that cell can amend it.
+    let is_first_cell = alert
+        .cells
+        .first()
+        .is_some_and(|first| first.series == subject.cell.series);
+    let least_share = match alert.bisected_commit {
+        Some(_) => SHARE_TO_REPLACE,
+        None => SHARE_TO_BLAME,
+    };
+    let own_share = share(
+        finding.suspects.slowdown.change(),
+        alerted_change(subject, finding),
+    );
+    is_first_cell && own_share >= least_share
+}
+
+/// The change that the alert reports for the cell. If it has none, that of the whole range stands in.
+fn alerted_change(subject: &Subject, finding: &Finding) -> f64 {
+    let times_ns = subject.cell.times_ns();
+    times_ns.map_or(
+        finding.total_slowdown.change(),
+        BeforeAfter::relative_change,
+    )
+}
+
+/// One change as a share of another. Slowdowns multiply, so their logarithms are compared.
+fn share(part: f64, whole: f64) -> f64 {
+    part.ln_1p() / whole.ln_1p()
 }

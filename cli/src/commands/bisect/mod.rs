@@ -1,147 +1,128 @@
-//! `bisect`: from an alert's range of commits to the one that is to blame.
+//! `bisect`: narrows an alert's range of commits down to the one that is to blame.
 
-mod bench;
 mod conclusion;
+mod finding;
+mod measurer;
+mod report;
 mod search;
+mod steps;
 mod subject;
 
-use bench::Bench;
-use conclusion::Conclusion;
-use search::{Finding, Search, Step};
-use serde_json::json;
-use subject::Subject;
-use warpfleet_matrix::number::{counted, short_commit};
-use warpfleet_proto::v1;
+use warpfleet_model::{Alert, AlertCause, BeforeAfter};
+use warpfleet_wording::{counted, short_commit};
 
-use super::site::Site;
-use crate::arguments::{Bisect, Global};
+use self::conclusion::Conclusion;
+use self::measurer::Measurer;
+use self::search::Search;
+use self::subject::Subject;
+use crate::arguments::Bisect;
+use crate::console::note;
+use crate::context::Context;
+use crate::execution::{Session, Site};
 use crate::failure::Failure;
-use crate::output::{self, Format, Listing};
-use crate::{connection, note};
 
-fn range(subject: &Subject, options: &Bisect) -> Result<[String; 2], Failure> {
+pub async fn bisect(context: &Context, options: &Bisect) -> Result<(), Failure> {
+    let client = context.client().await?;
+    let bisection = client
+        .bisection(options.alert, options.benchmark.clone())
+        .await?;
+    require_code_as_possible_cause(&bisection.alert, options)?;
+
+    let mut subject = Subject::new(bisection).await?;
+    let range = commit_range(&subject, options)?;
+    let site = choose_site(context, &subject, options).await?;
+    subject.choose_target(site.targets())?;
+    let commits = subject.history.path(&range.before, &range.after)?.len() - 1;
+    note(format!(
+        "Bisecting {} in {}.",
+        subject.describe(),
+        counted(commits, "commit")
+    ));
+
+    let mut session = Session::open(context, site).await?;
+    let finding = Search::new(Measurer::new(&subject, &mut session))
+        .run(range)
+        .await;
+    let client = session.close().await?;
+    let finding = finding?;
+
+    // The finding is printed even if it cannot be recorded.
+    let Conclusion {
+        blamed_commit,
+        summary,
+    } = Conclusion::new(&subject, &finding)?;
+    let recorded = client
+        .record_bisection(options.alert, blamed_commit, summary.clone())
+        .await;
+    report::print(options.alert, &finding, &summary, context.format)?;
+    recorded?;
+
+    if finding.suspects.sole_commit().is_none() {
+        return Err(Failure::Failed(
+            "commits that cannot be measured hide the one that is to blame".into(),
+        ));
+    }
+    Ok(())
+}
+
+fn require_code_as_possible_cause(alert: &Alert, options: &Bisect) -> Result<(), Failure> {
+    let has_own_range = options.good.is_some() || options.bad.is_some();
+    match &alert.cause {
+        Some(cause @ (AlertCause::Environment | AlertCause::Gpu)) if !has_own_range => {
+            Err(Failure::BadInput(format!(
+                "the cause of alert {} is the {cause}, not a commit; --good and --bad search all the same",
+                alert.id
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The commit that was fast, and a later one that is slow.
+fn commit_range(subject: &Subject, options: &Bisect) -> Result<BeforeAfter<String>, Failure> {
     let alert = &subject.alert;
-    let (Some(good), Some(bad)) = (
-        options.good.as_ref().or(alert.commit_before.as_ref()),
-        options.bad.as_ref().or(alert.commit_after.as_ref()),
-    ) else {
+    let revisions = BeforeAfter {
+        before: options.good.as_ref().or(alert.commit_before.as_ref()),
+        after: options.bad.as_ref().or(alert.commit_after.as_ref()),
+    };
+    let Some(revisions) = revisions.both() else {
         return Err(Failure::BadInput(format!(
             "alert {} has no range of commits; give one with --good and --bad",
             alert.id
         )));
     };
-    let [good, bad] = [subject.history.commit(good)?, subject.history.commit(bad)?];
-    let [earlier, later] = [&good, &bad].map(|commit| short_commit(commit));
-    match subject.history.leads_to(&good, &bad) {
-        true => Ok([good.clone(), bad.clone()]),
-        false if good == bad => Err(Failure::BadInput(format!(
-            "it was fast and is slow at the same commit, {later}, so no commit is to blame"
-        ))),
-        false => Err(Failure::BadInput(format!(
-            "{earlier} is no ancestor of {later}; give a range with --good and --bad"
-        ))),
-    }
-}
 
-pub async fn bisect(global: &Global, options: &Bisect) -> Result<(), Failure> {
-    let request = v1::GetBisectionRequest {
-        alert: options.alert,
-        benchmark: options.benchmark.clone(),
-    };
-    let answer = global
-        .history()
-        .await?
-        .get_bisection(request)
-        .await?
-        .into_inner();
-    let cause = answer
-        .alert
-        .as_ref()
-        .and_then(|alert| alert.cause.as_deref());
-    if let (Some(cause @ ("environment" | "gpu")), None) =
-        (cause, options.good.as_ref().or(options.bad.as_ref()))
-    {
+    let good = subject.history.commit(revisions.before)?;
+    let bad = subject.history.commit(revisions.after)?;
+    if good == bad {
         return Err(Failure::BadInput(format!(
-            "the cause of alert {} is the {cause}, not a commit; --good and --bad search all the same",
-            options.alert
+            "it was fast and is slow at the same commit, {}, so no commit is to blame",
+            short_commit(&bad)
         )));
     }
-    let mut subject = Subject::new(answer).await?;
-    let [good, bad] = range(&subject, options)?;
-    let plan = subject.stored_draft()?.plan;
-    let site = match global.fleet_url() {
-        Some(url) => Site::fleet(global, &url, &options.profiles).await?.0,
-        None => Site::machine(plan.may_use_gpus(), &options.profiles)
-            .await?
-            .equipped(global, &plan, &options.programs)?,
-    };
-    subject.choose_target(site.targets())?;
-    let count = subject.history.line(&good, &bad)?.len() - 1;
-    note(format!(
-        "Bisecting {} in {}.",
-        subject.describe(),
-        counted(count, "commit")
-    ));
-
-    let mut session = site.open(global).await?;
-    let mut search = Search::new(Bench::new(&subject, &mut session));
-    let found = search.run([good, bad]).await;
-    let steps = search.steps;
-    let (channel, (finding, whole)) = (session.close().await?, found?);
-    let Conclusion { blamed, sentence } = Conclusion::new(&subject, &finding, &whole, &steps)?;
-    let request = v1::RecordBisectionRequest {
-        alert: options.alert,
-        commit: blamed,
-        note: sentence.clone(),
-    };
-    let recorded = connection::history(channel).record_bisection(request).await;
-    print(global.format, options.alert, &finding, &steps, &sentence)?;
-    recorded?;
-    match finding.commits.len() {
-        1 => Ok(()),
-        _ => Err(Failure::Failed(
-            "commits that cannot be measured hide the one that is to blame".into(),
-        )),
+    if !subject.history.is_ancestor(&good, &bad) {
+        return Err(Failure::BadInput(format!(
+            "{} is no ancestor of {}; give a range with --good and --bad",
+            short_commit(&good),
+            short_commit(&bad)
+        )));
     }
+    Ok(BeforeAfter {
+        before: good,
+        after: bad,
+    })
 }
 
-fn print(
-    format: Format,
-    alert: i64,
-    finding: &Finding,
-    steps: &[Step],
-    sentence: &str,
-) -> std::io::Result<()> {
-    let record = |Step {
-                      commit,
-                      verdict,
-                      time_ns,
-                      best,
-                      rounds,
-                      reason,
-                  }: &Step| json!({"commit": commit, "verdict": verdict.to_string(), "time_ns": time_ns, "best": best, "rounds": rounds, "reason": reason});
-    let records = Vec::from_iter(steps.iter().map(record));
-    if format == Format::Json {
-        let candidates = &finding.commits;
-        let (commit, step) = (candidates.len() == 1)
-            .then(|| (&candidates[0], finding.step))
-            .unzip();
-        let [before_ns, after_ns] = [0, 1].map(|side| step.map(|step| step.times_ns[side]));
-        return output::print_json(&json!({
-            "alert": alert, "commit": commit, "candidates": candidates, "before_ns": before_ns, "after_ns": after_ns,
-            "change": step.map(|step| step.change()), "summary": sentence, "steps": records,
-        }));
-    }
-    Listing {
-        name: "steps",
-        columns: &["commit", "verdict", "time_ns", "best", "rounds", "reason"],
-        records,
-        if_empty: "",
-    }
-    .print(format)?;
-    if format == Format::Csv {
-        Ok(())
-    } else {
-        output::print(|out| writeln!(out, "\n{}", format.prose(sentence)))
-    }
+async fn choose_site(
+    context: &Context,
+    subject: &Subject,
+    options: &Bisect,
+) -> Result<Site, Failure> {
+    let plan = subject.stored_draft()?.plan;
+    let mut site = match context.fleet_url() {
+        Some(url) => Site::fleet_at(context, &url, &options.profiles).await?,
+        None => Site::machine(plan.may_use_gpus(), &options.profiles).await?,
+    };
+    site.enable_programs(context, &plan, &options.programs)?;
+    Ok(site)
 }

@@ -1,350 +1,388 @@
-//! Halves a line of commits until one is left. The ends are measured first, and the answer against its parent last.
+//! Halves a path of commits until one is left.
 //!
-//! A merged branch is a line of its own with its own ends, since it lacks what has happened beside it.
+//! The ends of the path are measured first, and the answer is checked against its parent last. A
+//! merged branch is searched as a path with ends of its own, since it lacks what has happened beside it.
 
 use std::collections::HashSet;
 
-use warpfleet_matrix::number::{duration, short_commit, signed_percent};
+use warpfleet_model::BeforeAfter;
 use warpfleet_results::difference::Estimate;
+use warpfleet_wording::{duration, short_commit, signed_percent};
 
-use super::bench::{Bench, Trial};
+use super::finding::{Finding, Suspects};
+use super::measurer::{Comparison, Measurer, Trial, TrialOutcome};
+use super::steps::{Judgement, Steps, Verdict};
 use crate::failure::Failure;
-use crate::note;
 
-/// A step that is so many times the whole slowdown may have been undone.
+/// If one commit's slowdown is this many times that of the whole path, a later commit may have undone it.
 const OVERSHOOT: f64 = 1.25;
-/// Of a merge's step, which its branch must show by itself to be searched.
-const BRANCH_SHARE: f64 = 0.5;
-/// At either end of a branch, for one that can be measured.
-const MOST_TRIED: usize = 8;
+/// A branch is searched only if it shows this share of its merge's slowdown by itself.
+const LEAST_BRANCH_SHARE: f64 = 0.5;
+/// At each end of a branch, this many commits are tried in order to find one that can be measured.
+const MAX_TRIES_AT_BRANCH_END: usize = 8;
 
-#[derive(Clone, Copy, PartialEq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Verdict {
-    Good,
-    Bad,
-    Skipped,
+struct MeasuredCommit {
+    commit: String,
+    trial: Trial,
 }
 
-pub struct Step {
-    pub commit: String,
-    pub verdict: Verdict,
-    pub time_ns: Option<f64>,
-    /// The values of the tuning axes that won.
-    pub best: Option<String>,
-    /// Beside the ends of the range.
-    pub rounds: Option<u32>,
-    pub reason: Option<String>,
+struct JudgedTrial {
+    trial: Trial,
+    judgement: Judgement,
 }
 
-pub struct Finding {
-    /// The last that is fast.
-    pub parent: String,
-    /// The first is slow, and any others, which lie between it and `parent`, cannot be measured.
-    pub commits: Vec<String>,
-    /// From `parent` to the first of them.
-    pub step: Estimate,
-    /// One of them is a merge, whose branch could not be shown to have the step.
-    pub has_merge: bool,
-}
-
-struct Line {
-    /// The first is good and the last is bad.
+/// Commits of which each is a parent of the next. The first is good, and the last is bad.
+struct CommitPath {
     commits: Vec<String>,
-    ends: [Trial; 2],
-    whole: Estimate,
-    /// Commits with the same launches share a trial.
-    judged: Vec<(Trial, Verdict, f64)>,
+    ends: BeforeAfter<Trial>,
+    /// The change from the first commit to the last.
+    slowdown: Estimate,
+    /// Commits with the same launches share a trial, and so share its verdict.
+    judged: Vec<JudgedTrial>,
 }
 
 pub struct Search<'a> {
-    bench: Bench<'a>,
-    pub steps: Vec<Step>,
+    measurer: Measurer<'a>,
+    steps: Steps,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(bench: Bench<'a>) -> Self {
+    pub fn new(measurer: Measurer<'a>) -> Self {
         Self {
-            bench,
-            steps: Vec::new(),
+            measurer,
+            steps: Steps::default(),
         }
     }
 
-    fn record(
-        &mut self,
-        commit: &str,
-        verdict: Verdict,
-        (trial, time_ns): (&Trial, f64),
-        rounds: Option<u32>,
-    ) {
-        note(format!(
-            "{} is {verdict}: {}",
-            short_commit(commit),
-            duration(time_ns)
-        ));
-        let best = Some(trial.best.clone()).filter(|best| !best.is_empty());
-        self.steps.push(Step {
-            commit: commit.into(),
-            verdict,
-            time_ns: Some(time_ns),
-            best,
-            rounds,
-            reason: None,
-        });
-    }
-
-    fn has_step(&self, commit: &str, verdict: Verdict) -> bool {
-        self.steps
-            .iter()
-            .any(|step| step.commit == commit && step.verdict == verdict)
-    }
-
-    fn skip(&mut self, commit: &str, why: &str) {
-        if self.has_step(commit, Verdict::Skipped) {
-            return;
+    pub async fn run(mut self, range: BeforeAfter<String>) -> Result<Finding, Failure> {
+        let ends = self.measure_ends(&range.before, &range.after).await?;
+        let comparison = self.compare_ends(&ends).await?;
+        let total_slowdown = comparison.estimate;
+        let least_change = self.measurer.subject.threshold / 2.0;
+        if total_slowdown.low <= 0.0 || total_slowdown.change() < least_change {
+            return Err(no_slowdown(&range, &total_slowdown));
         }
-        let (verdict, reason) = (Verdict::Skipped, why.lines().next().unwrap_or_default());
-        note(format!("{} is {verdict}: {reason}", short_commit(commit)));
-        let reason = Some(reason.into());
-        self.steps.push(Step {
-            commit: commit.into(),
-            verdict,
-            time_ns: None,
-            best: None,
-            rounds: None,
-            reason,
-        });
-    }
 
-    async fn end_of_range(&mut self, commit: &str, option: &str) -> Result<Trial, Failure> {
-        let lacking = |why| {
-            Failure::Failed(format!(
-                "{} cannot be measured: {why}\n  {option} names another commit",
-                short_commit(commit)
-            ))
-        };
-        self.bench.trial(commit).await?.map_err(lacking)
-    }
-
-    /// Also gives the change over the whole range.
-    pub async fn run(&mut self, range: [String; 2]) -> Result<(Finding, Estimate), Failure> {
-        let ends = [
-            self.end_of_range(&range[0], "--good").await?,
-            self.end_of_range(&range[1], "--bad").await?,
-        ];
-        let (whole, rounds) = self.bench.contrast(&ends.each_ref()).await?;
-        if whole.interval[0] <= 0.0 || whole.change() < self.bench.subject.threshold / 2.0 {
-            let ([before, after], [good, bad]) = (
-                whole.times_ns.map(duration),
-                range.each_ref().map(|commit| short_commit(commit)),
-            );
-            return Err(Failure::Failed(format!(
-                "the slowdown does not show between these commits: {good} takes {before} and {bad} {after} ({})",
-                signed_percent(whole.change())
-            )));
-        }
-        let mut line = self.line(range, ends, whole, rounds)?;
+        let mut path = self.start_path(ends, comparison)?;
         loop {
-            let mut finding = self.along(line).await?;
-            let mut branches = Vec::new();
-            for (commit, parent) in finding
-                .commits
-                .iter()
-                .zip(finding.commits[1..].iter().chain([&finding.parent]))
-            {
-                branches.extend(self.bench.subject.history.merged_branches(commit, parent)?);
-            }
-            finding.has_merge = !branches.is_empty();
-            match self.guilty_branch(branches, &finding.step).await? {
-                Some(branch) => line = branch,
-                None => return Ok((finding, whole)),
-            }
-        }
-    }
-
-    fn line(
-        &mut self,
-        range: [String; 2],
-        ends: [Trial; 2],
-        whole: Estimate,
-        rounds: Option<u32>,
-    ) -> Result<Line, Failure> {
-        let mut judged = Vec::new();
-        for (side, verdict) in [Verdict::Good, Verdict::Bad].into_iter().enumerate() {
-            judged.push((ends[side].clone(), verdict, whole.times_ns[side]));
-            self.record(
-                &range[side],
-                verdict,
-                (&ends[side], whole.times_ns[side]),
-                rounds,
-            );
-        }
-        let commits = self.bench.subject.history.line(&range[0], &range[1])?;
-        match commits.len() {
-            ..2 => Err(Failure::Failed(format!(
-                "git shows no way from {} to {}",
-                range[0], range[1]
-            ))),
-            _ => Ok(Line {
-                commits,
-                ends,
-                whole,
-                judged,
-            }),
-        }
-    }
-
-    async fn along(&mut self, mut line: Line) -> Result<Finding, Failure> {
-        let (mut first, last) = (0, line.commits.len() - 1);
-        loop {
-            let [good, bad] = self
-                .halve(&mut line, [first, last], |verdict, _| {
-                    verdict == Verdict::Bad
-                })
-                .await?;
-            let step = self
-                .step_of(&line.commits[good], &line.commits[bad])
-                .await?;
-            if step.change().ln_1p() > OVERSHOOT * line.whole.change().ln_1p() {
-                let between_ns = (step.times_ns[1] * line.whole.times_ns[1]).sqrt();
-                let [_, eased] = self
-                    .halve(&mut line, [bad, last], |_, time_ns| time_ns < between_ns)
-                    .await?;
-                if self
-                    .judge(&mut line, eased)
-                    .await?
-                    .is_some_and(|(verdict, _)| verdict == Verdict::Good)
-                {
-                    first = eased;
-                    continue;
+            let suspects = self.search_path(path).await?;
+            let branches = self.merged_branches(&suspects)?;
+            match self.guilty_branch(&branches, &suspects.slowdown).await? {
+                Some(branch) => path = branch,
+                None => {
+                    return Ok(Finding {
+                        suspects,
+                        has_merge: !branches.is_empty(),
+                        total_slowdown,
+                        steps: self.steps,
+                    });
                 }
             }
-            let commits = line.commits[good + 1..=bad].iter().rev().cloned().collect();
-            return Ok(Finding {
-                parent: line.commits[good].clone(),
-                commits,
-                step,
-                has_merge: false,
+        }
+    }
+
+    async fn measure_ends(
+        &mut self,
+        good: &str,
+        bad: &str,
+    ) -> Result<BeforeAfter<MeasuredCommit>, Failure> {
+        Ok(BeforeAfter {
+            before: self.measure_end(good, "--good").await?,
+            after: self.measure_end(bad, "--bad").await?,
+        })
+    }
+
+    /// An end cannot be skipped. `option` is the one with which the user can name another.
+    async fn measure_end(&mut self, commit: &str, option: &str) -> Result<MeasuredCommit, Failure> {
+        match self.measurer.trial(commit).await? {
+            Ok(trial) => Ok(MeasuredCommit {
+                commit: commit.into(),
+                trial,
+            }),
+            Err(reason) => Err(Failure::Failed(format!(
+                "{} cannot be measured: {reason}\n  {option} names another commit",
+                short_commit(commit)
+            ))),
+        }
+    }
+
+    async fn compare_ends(
+        &mut self,
+        ends: &BeforeAfter<MeasuredCommit>,
+    ) -> Result<Comparison, Failure> {
+        self.measurer
+            .compare(&[&ends.before.trial], &ends.after.trial)
+            .await
+    }
+
+    /// Records the two ends as good and bad, and lists the commits between them.
+    fn start_path(
+        &mut self,
+        ends: BeforeAfter<MeasuredCommit>,
+        comparison: Comparison,
+    ) -> Result<CommitPath, Failure> {
+        let times_ns = comparison.estimate.times_ns;
+        let judged = vec![
+            self.record_end(
+                &ends.before,
+                Verdict::Good,
+                times_ns.before,
+                comparison.rounds,
+            ),
+            self.record_end(&ends.after, Verdict::Bad, times_ns.after, comparison.rounds),
+        ];
+
+        let good = &ends.before.commit;
+        let bad = &ends.after.commit;
+        let commits = self.measurer.subject.history.path(good, bad)?;
+        if commits.len() < 2 {
+            return Err(Failure::Failed(format!(
+                "git shows no way from {good} to {bad}"
+            )));
+        }
+        Ok(CommitPath {
+            commits,
+            ends: ends.map(|end| end.trial),
+            slowdown: comparison.estimate,
+            judged,
+        })
+    }
+
+    fn record_end(
+        &mut self,
+        end: &MeasuredCommit,
+        verdict: Verdict,
+        time_ns: f64,
+        rounds: Option<u32>,
+    ) -> JudgedTrial {
+        let judgement = Judgement { verdict, time_ns };
+        self.steps
+            .record(&end.commit, &end.trial, judgement, rounds);
+        JudgedTrial {
+            trial: end.trial.clone(),
+            judgement,
+        }
+    }
+
+    async fn search_path(&mut self, mut path: CommitPath) -> Result<Suspects, Failure> {
+        let mut first = 0;
+        loop {
+            let turn = self
+                .find_turn(&mut path, first, |judgement| {
+                    judgement.verdict == Verdict::Bad
+                })
+                .await?;
+            let parent = path.commits[turn.before].clone();
+            let slowdown = self.confirm(&parent, &path.commits[turn.after]).await?;
+
+            if let Some(recovery) = self.find_recovery(&mut path, turn.after, &slowdown).await? {
+                first = recovery;
+                continue;
+            }
+            let oldest_first = &path.commits[turn.before + 1..=turn.after];
+            return Ok(Suspects {
+                parent,
+                commits: oldest_first.iter().rev().cloned().collect(),
+                slowdown,
             });
         }
     }
 
-    /// The places on the line between which `is_past` becomes true. Only skipped commits lie between them.
-    async fn halve(
+    /// If the slowdown at position `slow` was undone later, returns the position of the good commit that undid it.
+    async fn find_recovery(
         &mut self,
-        line: &mut Line,
-        [mut before, mut past]: [usize; 2],
-        is_past: impl Fn(Verdict, f64) -> bool,
-    ) -> Result<[usize; 2], Failure> {
-        let mut skipped = HashSet::new();
-        while let Some(next) = (before + 1..past)
-            .filter(|place| !skipped.contains(place))
-            .min_by_key(|place| (2 * place).abs_diff(before + past))
-        {
-            match self.judge(line, next).await? {
-                Some((verdict, time_ns)) if is_past(verdict, time_ns) => past = next,
-                Some(_) => before = next,
-                None => _ = skipped.insert(next),
-            }
+        path: &mut CommitPath,
+        slow: usize,
+        slowdown: &Estimate,
+    ) -> Result<Option<usize>, Failure> {
+        if slowdown.change().ln_1p() <= OVERSHOOT * path.slowdown.change().ln_1p() {
+            return Ok(None);
         }
-        Ok([before, past])
+        let halfway_ns = (slowdown.times_ns.after * path.slowdown.times_ns.after).sqrt();
+        let turn = self
+            .find_turn(path, slow, |judgement| judgement.time_ns < halfway_ns)
+            .await?;
+        let judgement = self.judge(path, turn.after).await?;
+        let is_good = judgement.is_some_and(|judgement| judgement.verdict == Verdict::Good);
+        Ok(is_good.then_some(turn.after))
     }
 
-    /// By the end that it is nearer to. Where that stays unclear, either half holds a part of the slowdown.
+    /// Bisects from position `first` to the path's end, for the two positions between which `has_turned` becomes true.
+    ///
+    /// Only commits that had to be skipped lie between those two.
+    async fn find_turn(
+        &mut self,
+        path: &mut CommitPath,
+        first: usize,
+        has_turned: impl Fn(Judgement) -> bool,
+    ) -> Result<BeforeAfter<usize>, Failure> {
+        let mut bounds = BeforeAfter {
+            before: first,
+            after: path.commits.len() - 1,
+        };
+        let mut skipped = HashSet::new();
+        while let Some(position) = nearest_to_middle(bounds, &skipped) {
+            match self.judge(path, position).await? {
+                Some(judgement) if has_turned(judgement) => bounds.after = position,
+                Some(_) => bounds.before = position,
+                None => {
+                    skipped.insert(position);
+                }
+            }
+        }
+        Ok(bounds)
+    }
+
+    /// Gives a commit the verdict of the end that its time is nearer to. Returns `None` if it must be skipped.
+    ///
+    /// If it stays unclear which end is nearer, either half of the path holds a part of the slowdown.
     async fn judge(
         &mut self,
-        line: &mut Line,
-        place: usize,
-    ) -> Result<Option<(Verdict, f64)>, Failure> {
-        let (commit, [good, bad]) = (&line.commits[place], &line.ends);
-        // The best of the other configurations would look like the slowdown.
-        let whole = |trial: Trial| match trial
-            .failures
-            .iter()
-            .find(|&it| !good.failures.contains(it) && !bad.failures.contains(it))
-        {
-            Some(broken) => Err(format!("{broken} fails (run {})", trial.run)),
-            None => Ok(trial),
-        };
-        let trial = match self.bench.trial(commit).await?.and_then(whole) {
+        path: &mut CommitPath,
+        position: usize,
+    ) -> Result<Option<Judgement>, Failure> {
+        let commit = &path.commits[position];
+        let outcome = self.measurer.trial(commit).await?;
+        let trial = match outcome.and_then(|trial| reject_new_failures(trial, &path.ends)) {
             Ok(trial) => trial,
-            Err(why) => {
-                self.skip(commit, &why);
+            Err(reason) => {
+                self.steps.record_skip(commit, &reason);
                 return Ok(None);
             }
         };
-        if let Some(&(_, verdict, time_ns)) = line.judged.iter().find(|(known, ..)| *known == trial)
-        {
-            if !self.has_step(commit, verdict) {
-                self.record(commit, verdict, (&trial, time_ns), None);
+
+        if let Some(known) = path.judged.iter().find(|known| known.trial == trial) {
+            if !self.steps.contains(commit, known.judgement.verdict) {
+                self.steps.record(commit, &trial, known.judgement, None);
             }
-            return Ok(Some((verdict, time_ns)));
+            return Ok(Some(known.judgement));
         }
-        let (estimate, rounds) = self.bench.contrast(&[good, bad, &trial]).await?;
-        let (verdict, time_ns) = (
-            if estimate.change() > 0.0 {
+
+        let ends = [&path.ends.before, &path.ends.after];
+        let Comparison { estimate, rounds } = self.measurer.compare(&ends, &trial).await?;
+        let judgement = Judgement {
+            verdict: if estimate.change() > 0.0 {
                 Verdict::Bad
             } else {
                 Verdict::Good
             },
-            estimate.times_ns[1],
-        );
-        self.record(commit, verdict, (&trial, time_ns), rounds);
-        line.judged.push((trial, verdict, time_ns));
-        Ok(Some((verdict, time_ns)))
+            time_ns: estimate.times_ns.after,
+        };
+        self.steps.record(commit, &trial, judgement, rounds);
+        path.judged.push(JudgedTrial { trial, judgement });
+        Ok(Some(judgement))
     }
 
-    /// One wrong turn would lead to an innocent commit, which is no slower than its parent.
-    async fn step_of(&mut self, parent: &str, commit: &str) -> Result<Estimate, Failure> {
-        let both = [
-            self.end_of_range(parent, "--good").await?,
-            self.end_of_range(commit, "--bad").await?,
-        ];
-        match self.bench.contrast(&both.each_ref()).await?.0 {
-            step if step.interval[0] > 0.0 => Ok(step),
-            step => Err(Failure::Failed(format!(
-                "the search ended at {}, but that is not clearly slower than its parent ({}); the times are too noisy, or the slowdown is spread over many commits",
-                short_commit(commit),
-                signed_percent(step.change())
-            ))),
+    /// Measures a commit against its parent. One wrong turn would lead to an innocent commit, which is no slower.
+    async fn confirm(&mut self, parent: &str, commit: &str) -> Result<Estimate, Failure> {
+        let both = self.measure_ends(parent, commit).await?;
+        let slowdown = self.compare_ends(&both).await?.estimate;
+        if slowdown.low > 0.0 {
+            return Ok(slowdown);
         }
+        Err(Failure::Failed(format!(
+            "the search ended at {}, but that is not clearly slower than its parent ({}); the times are too noisy, or the slowdown is spread over many commits",
+            short_commit(commit),
+            signed_percent(slowdown.change())
+        )))
     }
 
-    async fn first_measured(
-        &mut self,
-        commits: impl Iterator<Item = &String>,
-    ) -> Result<Option<(String, Trial)>, Failure> {
-        for commit in commits.take(MOST_TRIED) {
-            match self.bench.trial(commit).await? {
-                Ok(trial) => return Ok(Some((commit.clone(), trial))),
-                Err(why) => self.skip(commit, &why),
-            }
+    fn merged_branches(&self, suspects: &Suspects) -> Result<Vec<Vec<String>>, Failure> {
+        let history = &self.measurer.subject.history;
+        let mut branches = Vec::new();
+        for (index, commit) in suspects.commits.iter().enumerate() {
+            let parent = suspects.commits.get(index + 1).unwrap_or(&suspects.parent);
+            branches.extend(history.merged_branches(commit, parent)?);
         }
-        Ok(None)
+        Ok(branches)
     }
 
-    /// The first that brought the step with it.
+    /// Returns the first of the branches that shows the merge's slowdown by itself.
     async fn guilty_branch(
         &mut self,
-        branches: Vec<Vec<String>>,
-        step: &Estimate,
-    ) -> Result<Option<Line>, Failure> {
+        branches: &[Vec<String>],
+        merge_slowdown: &Estimate,
+    ) -> Result<Option<CommitPath>, Failure> {
         for branch in branches {
-            let Some((first, base)) = self.first_measured(branch.iter()).await? else {
+            let Some(base) = self.first_measurable(branch.iter()).await? else {
                 continue;
             };
-            let later = branch.iter().rev().take_while(|&commit| *commit != first);
-            let Some((last, tip)) = self.first_measured(later).await? else {
+            let back_from_tip = branch
+                .iter()
+                .rev()
+                .take_while(|&commit| *commit != base.commit);
+            let Some(tip) = self.first_measurable(back_from_tip).await? else {
                 continue;
             };
-            let (own, rounds) = self.bench.contrast(&[&base, &tip]).await?;
-            // What it adds may be a time or a factor, and the branch may start from another time than the merge.
-            let added_ns = |estimate: &Estimate| estimate.times_ns[1] - estimate.times_ns[0];
-            let share = (own.change() / step.change()).max(added_ns(&own) / added_ns(step));
-            if own.interval[0] > 0.0 && share >= BRANCH_SHARE {
-                return self.line([first, last], [base, tip], own, rounds).map(Some);
+
+            let ends = BeforeAfter {
+                before: base,
+                after: tip,
+            };
+            let comparison = self.compare_ends(&ends).await?;
+            if accounts_for(&comparison.estimate, merge_slowdown) {
+                return Ok(Some(self.start_path(ends, comparison)?));
             }
         }
         Ok(None)
     }
+
+    async fn first_measurable(
+        &mut self,
+        commits: impl Iterator<Item = &String>,
+    ) -> Result<Option<MeasuredCommit>, Failure> {
+        for commit in commits.take(MAX_TRIES_AT_BRANCH_END) {
+            match self.measurer.trial(commit).await? {
+                Ok(trial) => {
+                    let commit = commit.clone();
+                    return Ok(Some(MeasuredCommit { commit, trial }));
+                }
+                Err(reason) => self.steps.record_skip(commit, &reason),
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn no_slowdown(range: &BeforeAfter<String>, estimate: &Estimate) -> Failure {
+    Failure::Failed(format!(
+        "the slowdown does not show between these commits: {} takes {} and {} {} ({})",
+        short_commit(&range.before),
+        duration(estimate.times_ns.before),
+        short_commit(&range.after),
+        duration(estimate.times_ns.after),
+        signed_percent(estimate.change())
+    ))
+}
+
+fn nearest_to_middle(bounds: BeforeAfter<usize>, skipped: &HashSet<usize>) -> Option<usize> {
+    (bounds.before + 1..bounds.after)
+        .filter(|position| !skipped.contains(position))
+        .min_by_key(|position| (2 * position).abs_diff(bounds.before + bounds.after))
+}
+
+/// If a configuration fails here and at neither end, the best of the others would look like the slowdown.
+fn reject_new_failures(trial: Trial, ends: &BeforeAfter<Trial>) -> TrialOutcome {
+    for configuration in &trial.failed_configurations {
+        let fails_at_an_end = ends.before.failed_configurations.contains(configuration)
+            || ends.after.failed_configurations.contains(configuration);
+        if !fails_at_an_end {
+            return Err(format!("{configuration} fails (run {})", trial.cell.run));
+        }
+    }
+    Ok(trial)
+}
+
+/// Whether a branch's own slowdown is enough to explain that of its merge.
+///
+/// A branch may start from another time than the merge does, and what it adds may be a factor or a
+/// fixed time. So the larger of the two shares counts.
+fn accounts_for(branch: &Estimate, merge: &Estimate) -> bool {
+    let share_of_factor = branch.change() / merge.change();
+    let share_of_time = added_ns(branch) / added_ns(merge);
+    branch.low > 0.0 && share_of_factor.max(share_of_time) >= LEAST_BRANCH_SHARE
+}
+
+fn added_ns(estimate: &Estimate) -> f64 {
+    estimate.times_ns.after - estimate.times_ns.before
 }

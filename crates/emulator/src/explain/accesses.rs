@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AccessReport, CallAnalysis, Place};
+use super::{AccessReport, CallAnalysis, Place, place_of};
 use crate::ir::{Access, Action, SourceLine};
 use crate::meter::{Event, EventCounts, ExampleRequest};
 use crate::model::Resource;
@@ -89,7 +89,7 @@ impl AccessGroup<'_> {
     }
 
     pub fn place(&self) -> Place {
-        Place::of(self.call.op(self.pcs[0]))
+        place_of(self.call.op(self.pcs[0]))
     }
 
     pub fn requests(&self) -> f64 {

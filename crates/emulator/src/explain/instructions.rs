@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::wording::{resource_phrase, rounded};
-use super::{CallAnalysis, Finding, FindingKind, Place};
+use super::{CallAnalysis, Finding, FindingKind, place_of};
 use crate::ir::{Action, Op, Pipe};
 use crate::lanes::WARP_SIZE;
 use crate::model::{Resource, SmResource, shuffle_cycles};
@@ -61,7 +61,7 @@ impl CallAnalysis<'_> {
             .max_by(|&a, &b| time_ns(a).total_cmp(&time_ns(b)))?;
         Some(Finding {
             kind: diagnosis.kind,
-            place: Place::of(self.op(costliest)),
+            place: place_of(self.op(costliest)),
             what: diagnosis.what.into(),
             cause: diagnosis.cause.into(),
             share_of_time: busiest.share,

@@ -2,7 +2,6 @@
 
 mod access_findings;
 mod accesses;
-mod explanation;
 mod instructions;
 mod notes;
 mod occupancy;
@@ -11,7 +10,7 @@ mod wording;
 
 use std::slice;
 
-pub use explanation::{
+pub use warpfleet_model::explanation::{
     AccessReport, CallExplanation, Explanation, Finding, FindingKind, OccupancyReport, Place,
     ResourceTime, SharedRace, UnusedShared,
 };
@@ -189,13 +188,11 @@ fn costliest_accesses(groups: &[AccessGroup]) -> Vec<AccessReport> {
     accesses
 }
 
-impl Place {
-    fn of(op: &Op) -> Self {
-        let source = op.origin.source.as_ref();
-        Self {
-            file: source.map(|source| source.file.to_string()),
-            line: source.map(|source| source.line),
-            ptx_line: op.origin.ptx_line,
-        }
+fn place_of(op: &Op) -> Place {
+    let source = op.origin.source.as_ref();
+    Place {
+        file: source.map(|source| source.file.to_string()),
+        line: source.map(|source| source.line),
+        ptx_line: op.origin.ptx_line,
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::wording::{DYNAMIC_SHARED_MEMORY, demangled};
-use super::{CallAnalysis, MAX_LISTED, Place, SharedRace, UnusedShared};
+use super::{CallAnalysis, MAX_LISTED, SharedRace, UnusedShared, place_of};
 use crate::ir::{Action, Memory, SourceLine};
 use crate::lanes::WARP_SIZE;
 use crate::meter::{Race, SitePair, VariableUse};
@@ -85,7 +85,7 @@ impl CallAnalysis<'_> {
                 Some(variable) => demangled(&variable.name),
                 None => DYNAMIC_SHARED_MEMORY.into(),
             },
-            places: [Place::of(earlier.op), Place::of(later.op)],
+            places: [place_of(earlier.op), place_of(later.op)],
             cause,
             cure: cure.into(),
         }

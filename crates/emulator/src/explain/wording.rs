@@ -1,13 +1,9 @@
 //! Puts resources, symbols and numbers into the words of an explanation.
 
-use cpp_demangle::{DemangleOptions, Symbol};
-
 use crate::ir::Pipe;
 use crate::model::{Resource, SmResource};
 
 pub const DYNAMIC_SHARED_MEMORY: &str = "dynamic shared memory";
-/// A longer name is shown as it is.
-const MAX_MANGLED_BYTES: usize = 1999;
 
 /// The resource's name in a table.
 pub fn resource_name(resource: Resource) -> &'static str {
@@ -49,25 +45,14 @@ pub fn resource_phrase(resource: Resource) -> String {
 
 /// A kernel's or a variable's name as it is in the source.
 pub fn demangled(name: &str) -> String {
-    try_demangle(name).unwrap_or_else(|| name.into())
-}
-
-fn try_demangle(name: &str) -> Option<String> {
-    if !name.starts_with("_Z") || name.len() > MAX_MANGLED_BYTES {
-        return None;
-    }
-    let options = DemangleOptions::new()
-        .no_params()
-        .no_return_type()
-        .hide_expression_literal_types();
-    let qualified = Symbol::new(name).ok()?.demangle(&options).ok()?;
+    let qualified = warpfleet_ptx::cpp_name(name);
 
     // A variable that is declared in a function is shown without that function's name.
     let is_local_variable = name.starts_with("_ZZ");
-    if is_local_variable {
-        return qualified.rsplit("::").next().map(String::from);
+    match qualified.rsplit_once("::") {
+        Some((_function, variable)) if is_local_variable => variable.into(),
+        _ => qualified,
     }
-    Some(qualified)
 }
 
 /// Shows a decimal only below 10%.

@@ -95,14 +95,14 @@ impl Machine<'_, '_> {
 
     /// Makes a failure that blames a path that can run, or else one that waits at a barrier.
     fn stuck(&self, code: ReasonCode, what: &str) -> Stop {
-        self.blame_first_path(code, what, |path| !path.is_at_barrier())
-            .or_else(|| self.blame_first_path(code, what, Path::is_at_barrier))
+        self.blame_first_path(&code, what, |path| !path.is_at_barrier())
+            .or_else(|| self.blame_first_path(&code, what, Path::is_at_barrier))
             .unwrap_or_else(|| Reason::new(code, what).into())
     }
 
     fn blame_first_path(
         &self,
-        code: ReasonCode,
+        code: &ReasonCode,
         what: &str,
         is_to_blame: fn(&Path) -> bool,
     ) -> Option<Stop> {
@@ -117,7 +117,7 @@ impl Machine<'_, '_> {
                     warp: index,
                     mask: path.mask,
                 };
-                return Some(self.fault(code, &self.program.ops[pc], lanes, what));
+                return Some(self.fault(code.clone(), &self.program.ops[pc], lanes, what));
             }
         }
         None

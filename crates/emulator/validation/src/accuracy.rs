@@ -1,185 +1,249 @@
-//! The accuracy table: emulated times and counters against measured and published ones.
+//! The accuracy tables, which compare emulated times and counters with measured and published ones.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt;
 
-use warpfleet_emulator::Emulator;
+use warpfleet_emulator::{Emulator, Profile};
+use warpfleet_model::Measurement;
 
-use crate::cells::{Cell, Set, profile};
-use crate::{Result, in_parallel, measured, published};
+use crate::cells::{Set, load_profile};
+use crate::measured::{self, CARD};
+use crate::{Result, map_in_parallel, published};
 
-/// The card in `measured/`, and its profile.
-pub const CARD: &str = "h100";
-pub const REQUESTS: [&str; 2] = ["global_load_requests", "global_store_requests"];
-pub const TRANSACTIONS: [&str; 2] = ["global_load_transactions", "global_store_transactions"];
-pub const WAVEFRONTS: [&str; 2] = ["shared_load_wavefronts", "shared_store_wavefronts"];
+const TIME_NS: &str = "time_ns";
 
-/// One cell's figures by name, each as it really was and as emulated.
-pub struct Pair {
-    pub cell: String,
-    pub figures: BTreeMap<String, [f64; 2]>,
+// Each column of a table is about the sum of some figures.
+pub const TIME: &[&str] = &[TIME_NS];
+pub const REQUESTS: &[&str] = &["global_load_requests", "global_store_requests"];
+pub const TRANSACTIONS: &[&str] = &["global_load_transactions", "global_store_transactions"];
+pub const WAVEFRONTS: &[&str] = &["shared_load_wavefronts", "shared_store_wavefronts"];
+const INSTRUCTIONS: &[&str] = &["instructions"];
+
+/// One figure, as it really was and as it was emulated.
+#[derive(Clone, Copy, Default)]
+pub struct Comparison {
+    pub real: f64,
+    pub emulated: f64,
 }
 
-/// Errors as shares of the real figure.
+impl Comparison {
+    /// The error as a share of the real figure, or of the emulated one if the real one is zero.
+    fn relative_error(self) -> Option<f64> {
+        let difference = (self.emulated - self.real).abs();
+        if self.real > 0.0 {
+            Some(difference / self.real)
+        } else if self.emulated > 0.0 {
+            Some(difference / self.emulated)
+        } else {
+            None
+        }
+    }
+}
+
+pub struct ComparedCell {
+    pub name: String,
+    pub figures: BTreeMap<String, Comparison>,
+}
+
+impl ComparedCell {
+    fn sum_of(&self, figure_names: &[&str]) -> Comparison {
+        let mut sum = Comparison::default();
+        for &name in figure_names {
+            if let Some(figure) = self.figures.get(name) {
+                sum.real += figure.real;
+                sum.emulated += figure.emulated;
+            }
+        }
+        sum
+    }
+}
+
+/// A summary of some cells' relative errors.
 #[derive(Clone, Copy)]
 pub struct Errors {
-    pub count: usize,
+    count: usize,
     pub mean: f64,
-    pub worst: f64,
+    worst: f64,
 }
 
 impl Errors {
-    /// Of the sum of the figures called `names`. A cell in which that is zero on both sides does not count.
-    pub fn of(pairs: &[Pair], names: &[&str]) -> Self {
-        let error = |pair: &Pair| {
-            let sum = |side: usize| {
-                names
-                    .iter()
-                    .filter_map(|&name| Some(pair.figures.get(name)?[side]))
-                    .sum::<f64>()
-            };
-            let (real, emulated) = (sum(0), sum(1));
-            (real + emulated > 0.0)
-                .then(|| (emulated - real).abs() / if real > 0.0 { real } else { emulated })
-        };
-        let errors: Vec<_> = pairs.iter().filter_map(error).collect();
-        let mean = errors.iter().sum::<f64>() / errors.len().max(1) as f64;
+    /// The errors in the sum of these figures. A cell does not count if that sum is zero on both sides.
+    pub fn of(cells: &[ComparedCell], figure_names: &[&str]) -> Self {
+        let errors: Vec<_> = cells
+            .iter()
+            .filter_map(|cell| cell.sum_of(figure_names).relative_error())
+            .collect();
         Self {
             count: errors.len(),
-            mean,
-            worst: errors.into_iter().fold(0.0, f64::max),
-        }
-    }
-
-    fn shown(self) -> String {
-        match self.count {
-            0 => "none".into(),
-            _ => format!("{:.1}% ({:.0}%)", 100.0 * self.mean, 100.0 * self.worst),
+            mean: errors.iter().sum::<f64>() / errors.len().max(1) as f64,
+            worst: errors.iter().copied().fold(0.0, f64::max),
         }
     }
 }
 
-/// Each cell of `set` against its time and its counters on the card.
-pub fn against_measured(set: Set) -> Result<Vec<Pair>> {
-    let (profile, emulator, real) = (
-        profile(CARD)?,
-        Emulator::default(),
-        measured::figures(CARD, set)?,
-    );
-    in_parallel(&set.cells(&profile)?, |cell: &Cell| {
-        let real = real
-            .get(&cell.name())
-            .ok_or_else(|| format!("{} was not measured", cell.name()))?;
-        let measurement = cell.emulate(&emulator, &profile)?;
-        let counters = measurement
-            .counters
-            .into_iter()
-            .map(|(name, count)| (name, count as f64));
-        let emulated = counters.chain([("time_ns".into(), measurement.time_ns)]);
-        let figures = emulated
-            .filter_map(|(name, emulated)| Some((name.clone(), [*real.get(&name)?, emulated])));
-        Ok(Pair {
-            cell: cell.name(),
-            figures: figures.collect(),
-        })
-    })
+impl fmt::Display for Errors {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.count == 0 {
+            return formatter.write_str("none");
+        }
+        let mean_percent = 100.0 * self.mean;
+        let worst_percent = 100.0 * self.worst;
+        write!(formatter, "{mean_percent:.1}% ({worst_percent:.0}%)")
+    }
 }
 
-/// One card's published figures, apart from those that became constants.
-pub struct Card {
-    pub profile: String,
-    pub pairs: Vec<Pair>,
-    pub constants: usize,
+/// The cells of one set, each compared with its time and its counters on the measured card.
+pub struct ComparedSet {
+    pub set: Set,
+    pub cells: Vec<ComparedCell>,
 }
 
-pub fn against_published() -> Result<Vec<Card>> {
-    let (figures, emulator) = (published::figures()?, Emulator::default());
-    let card = |figures: &[published::Figure]| {
-        let (constants, others): (Vec<_>, Vec<_>) =
-            figures.iter().partition(|figure| figure.is_constant());
-        let pairs = in_parallel(&others, |figure| {
-            let (profile, cell) = figure.cell()?;
-            let times = [
-                figure.time_ns(&profile, &cell)?,
-                cell.emulate(&emulator, &profile)?.time_ns,
-            ];
-            Ok(Pair {
-                cell: cell.name(),
-                figures: [("time_ns".into(), times)].into(),
-            })
-        })?;
-        Ok(Card {
-            profile: figures[0].profile.clone(),
-            pairs,
-            constants: constants.len(),
+pub fn compare_with_measured(set: Set) -> Result<ComparedSet> {
+    let profile = load_profile(CARD)?;
+    let emulator = Emulator::default();
+    let measured = measured::figures_by_cell(set)?;
+
+    let cells = map_in_parallel(&set.cells(&profile)?, |cell| {
+        let name = cell.name();
+        let real = measured
+            .get(&name)
+            .ok_or_else(|| format!("{name} was not measured"))?;
+        let emulated = cell.emulate(&emulator, &profile)?;
+        Ok(ComparedCell {
+            name,
+            figures: compare_figures(real, &emulated),
         })
-    };
+    })?;
+    Ok(ComparedSet { set, cells })
+}
+
+/// Pairs up the figures that were both measured and emulated.
+fn compare_figures(
+    real_figures: &measured::Figures,
+    emulated: &Measurement,
+) -> BTreeMap<String, Comparison> {
+    let counters = emulated
+        .counters
+        .iter()
+        .map(|(name, &count)| (name, count as f64));
+
+    let mut figures = BTreeMap::new();
+    for (name, emulated) in counters.chain([(TIME_NS, emulated.time_ns)]) {
+        if let Some(&real) = real_figures.get(name) {
+            figures.insert(name.to_owned(), Comparison { real, emulated });
+        }
+    }
     figures
+}
+
+/// The published figures of one card, each compared with its emulated time.
+pub struct ComparedCard {
+    pub profile: String,
+    pub cells: Vec<ComparedCell>,
+    /// How many figures are left out, because they became constants of the profile.
+    constants: usize,
+}
+
+pub fn compare_with_published() -> Result<Vec<ComparedCard>> {
+    let emulator = Emulator::default();
+    published::figures()?
         .chunk_by(|a, b| a.profile == b.profile)
-        .map(card)
+        .map(|figures| compare_card(&emulator, figures))
         .collect()
 }
 
+fn compare_card(emulator: &Emulator, figures: &[published::Figure]) -> Result<ComparedCard> {
+    let profile_name = &figures[0].profile;
+    let profile = load_profile(profile_name)?;
+    let checks: Vec<_> = figures
+        .iter()
+        .filter(|figure| !figure.is_constant())
+        .collect();
+
+    Ok(ComparedCard {
+        profile: profile_name.clone(),
+        cells: map_in_parallel(&checks, |figure| compare_time(emulator, &profile, figure))?,
+        constants: figures.len() - checks.len(),
+    })
+}
+
+fn compare_time(
+    emulator: &Emulator,
+    profile: &Profile,
+    figure: &published::Figure,
+) -> Result<ComparedCell> {
+    let cell = figure.cell(profile)?;
+    let time = Comparison {
+        real: figure.time_ns(profile, &cell)?,
+        emulated: cell.emulate(emulator, profile)?.time_ns,
+    };
+    Ok(ComparedCell {
+        name: cell.name(),
+        figures: [(TIME_NS.into(), time)].into(),
+    })
+}
+
+/// Every comparison. Its tables are in Markdown, as docs/emulator.md has them.
 pub struct Accuracy {
-    pub sets: Vec<(Set, Vec<Pair>)>,
-    pub cards: Vec<Card>,
+    pub sets: Vec<ComparedSet>,
+    cards: Vec<ComparedCard>,
 }
 
 impl Accuracy {
-    pub fn find() -> Result<Self> {
-        let sets = Set::TIMED
-            .into_iter()
-            .map(|set| Ok((set, against_measured(set)?)))
-            .collect::<Result<_>>()?;
+    pub fn compute() -> Result<Self> {
+        let mut sets = Vec::new();
+        for set in Set::TIMED {
+            sets.push(compare_with_measured(set)?);
+        }
         Ok(Self {
             sets,
-            cards: against_published()?,
+            cards: compare_with_published()?,
         })
     }
 
-    /// Two tables in Markdown, as docs/emulator.md has them.
-    pub fn tables(&self) -> Result<[String; 2]> {
-        let mut measured =
-            "| Kernels | Cells | Time | Global requests | Global transactions | Shared wavefronts | Instructions |\n\
-                            |---|--:|--:|--:|--:|--:|--:|\n"
-                .to_owned();
-        for (set, pairs) in &self.sets {
-            let columns: [&[&str]; 5] = [
-                &["time_ns"],
-                &REQUESTS,
-                &TRANSACTIONS,
-                &WAVEFRONTS,
-                &["instructions"],
-            ];
-            let errors = columns.map(|names| Errors::of(pairs, names).shown());
-            writeln!(
-                measured,
-                "| `{set}` | {} | {} |",
-                pairs.len(),
-                errors.join(" | ")
-            )?;
+    pub fn measured_table(&self) -> String {
+        let mut table = String::from(
+            "| Kernels | Cells | Time | Global requests | Global transactions \
+             | Shared wavefronts | Instructions |\n\
+             |---|--:|--:|--:|--:|--:|--:|\n",
+        );
+        for ComparedSet { set, cells } in &self.sets {
+            table += &format!("| `{set}` | {} |", cells.len());
+            for column in [TIME, REQUESTS, TRANSACTIONS, WAVEFRONTS, INSTRUCTIONS] {
+                table += &format!(" {} |", Errors::of(cells, column));
+            }
+            table += "\n";
         }
-        let mut published =
-            "| Profile | Experiments | Rows | Time | Rows that became constants |\n|---|---|--:|--:|--:|\n".to_owned();
-        for Card {
-            profile,
-            pairs,
-            constants,
-        } in self.cards.iter().filter(|card| !card.pairs.is_empty())
-        {
-            let mut experiments: Vec<_> = pairs
-                .iter()
-                .filter_map(|pair| pair.cell.split(' ').next())
-                .collect();
-            experiments.dedup();
-            let (experiments, errors) = (experiments.join(", "), Errors::of(pairs, &["time_ns"]));
-            writeln!(
-                published,
-                "| `{profile}` | {experiments} | {} | {} | {constants} |",
-                errors.count,
-                errors.shown()
-            )?;
-        }
-        Ok([measured, published])
+        table
     }
+
+    pub fn published_table(&self) -> String {
+        let mut table = String::from(
+            "| Profile | Experiments | Rows | Time | Rows that became constants |\n\
+             |---|---|--:|--:|--:|\n",
+        );
+        for card in &self.cards {
+            if card.cells.is_empty() {
+                continue;
+            }
+
+            let profile = &card.profile;
+            let experiments = benchmark_names(&card.cells).join(", ");
+            let errors = Errors::of(&card.cells, TIME);
+            let rows = errors.count;
+            let constants = card.constants;
+            table +=
+                &format!("| `{profile}` | {experiments} | {rows} | {errors} | {constants} |\n");
+        }
+        table
+    }
+}
+
+fn benchmark_names(cells: &[ComparedCell]) -> Vec<&str> {
+    let mut names: Vec<_> = cells
+        .iter()
+        .filter_map(|cell| cell.name.split(' ').next())
+        .collect();
+    names.dedup();
+    names
 }

@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use serde_json::Value;
 use strum::{Display, EnumString};
 use warpfleet_emulator::{Emulator, Profile};
 use warpfleet_matrix::Request;
-use warpfleet_model::{Blobs, Launch, Measurement};
+use warpfleet_model::{Axes, Blobs, Buffer, Launch, Measurement};
 use warpfleet_submitter::Draft;
 
 use crate::Result;
+
+const MAX_SMALL_BYTES: u64 = 1 << 20;
+const MAX_SMALL_THREADS: u64 = 1 << 15;
 
 /// Kernels that were measured together and serve one purpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
@@ -19,7 +21,7 @@ use crate::Result;
 pub enum Set {
     /// Everyday kernels that the model was not fitted to.
     HeldOut,
-    /// Everyday kernels that it was fitted to.
+    /// Everyday kernels that the model was fitted to.
     Tuned,
     /// Sweeps that isolate one mechanism each, from which constants were read.
     Mechanisms,
@@ -28,9 +30,30 @@ pub enum Set {
     Instructions,
 }
 
-pub struct Cell {
+impl Set {
+    /// The sets whose times were measured.
+    pub const TIMED: [Self; 4] = [Self::HeldOut, Self::Tuned, Self::BuiltIn, Self::Mechanisms];
+
+    pub(crate) fn cells(self, profile: &Profile) -> Result<Vec<Cell>> {
+        let mut files = Vec::new();
+        for entry in data_path(&format!("kernels/{self}")).read_dir()? {
+            let file = entry?.path();
+            if file
+                .extension()
+                .is_some_and(|extension| extension == "toml")
+            {
+                files.push(file);
+            }
+        }
+        files.sort();
+
+        load_cells(&files, "", profile)
+    }
+}
+
+pub(crate) struct Cell {
     pub benchmark: String,
-    /// Such as `n=64 threads=128`.
+    /// The axes as the CSV files spell them, such as `n=64 threads=128`.
     pub axes: String,
     pub launch: Launch,
     pub bytes: Option<f64>,
@@ -38,76 +61,80 @@ pub struct Cell {
     pub blobs: Arc<Blobs>,
 }
 
-/// A path in this crate's folder. `WARPFLEET_VALIDATION` names the folder on a machine that did not build the program.
-pub fn path(name: &str) -> PathBuf {
-    let folder =
-        std::env::var_os("WARPFLEET_VALIDATION").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
-    Path::new(&folder).join(name)
+impl Cell {
+    pub fn name(&self) -> String {
+        cell_name(&self.benchmark, &self.axes)
+    }
+
+    pub fn emulate(&self, emulator: &Emulator, profile: &Profile) -> Result<Measurement> {
+        let cancelled = AtomicBool::new(false);
+        emulator
+            .run(&self.launch, &self.blobs, profile, &cancelled)
+            .map_err(|reason| format!("{} on {}: {reason}", self.name(), profile.name()).into())
+    }
+
+    /// Whether executing every thread is quick.
+    pub fn is_small(&self) -> bool {
+        let bytes: u64 = self.launch.buffers.iter().map(Buffer::bytes).sum();
+        let mut thread_counts = self
+            .launch
+            .timed
+            .iter()
+            .map(|call| call.blocks() * call.threads_per_block());
+        bytes <= MAX_SMALL_BYTES && thread_counts.all(|threads| threads <= MAX_SMALL_THREADS)
+    }
 }
 
-/// A built-in profile, or one of their siblings for which there are published figures.
-pub fn profile(name: &str) -> Result<Profile> {
-    match Profile::built_in()
-        .into_iter()
-        .find(|profile| profile.name() == name)
-    {
-        Some(profile) => Ok(profile),
-        None => {
-            let file = path(&format!("../profiles/siblings/{name}.toml"));
-            let text = std::fs::read_to_string(file)
-                .map_err(|_| format!("there is no profile `{name}`"))?;
-            Ok(Profile::from_toml(&text)?)
+/// The name by which a cell is matched with its measurements.
+pub(crate) fn cell_name(benchmark: &str, axes: &str) -> String {
+    format!("{benchmark} {axes}")
+}
+
+/// A path in this crate's folder.
+///
+/// On a machine that did not build the program, `WARPFLEET_VALIDATION` names that folder.
+pub(crate) fn data_path(name: &str) -> PathBuf {
+    match std::env::var_os("WARPFLEET_VALIDATION") {
+        Some(folder) => Path::new(&folder).join(name),
+        None => Path::new(env!("CARGO_MANIFEST_DIR")).join(name),
+    }
+}
+
+/// Finds a built-in profile, or one of their siblings for which there are published figures.
+pub(crate) fn load_profile(name: &str) -> Result<Profile> {
+    for profile in Profile::built_in() {
+        if profile.name() == name {
+            return Ok(profile);
         }
     }
+
+    let file = data_path(&format!("../profiles/siblings/{name}.toml"));
+    let text =
+        std::fs::read_to_string(file).map_err(|_| format!("there is no profile `{name}`"))?;
+    Ok(Profile::from_toml(&text)?)
 }
 
-impl Set {
-    pub const TIMED: [Self; 4] = [Self::HeldOut, Self::Tuned, Self::BuiltIn, Self::Mechanisms];
-
-    pub fn cells(self, profile: &Profile) -> Result<Vec<Cell>> {
-        let entries = path(&format!("kernels/{self}")).read_dir()?;
-        let mut files = entries
-            .map(|entry| Ok(entry?.path()))
-            .collect::<Result<Vec<_>>>()?;
-        files.retain(|file| {
-            file.extension()
-                .is_some_and(|extension| extension == "toml")
-        });
-        files.sort();
-        cells(
-            files
-                .iter()
-                .map(|file| file.display().to_string())
-                .collect(),
-            "",
-            profile,
-        )
-    }
-}
-
-/// `roots` are files or built-ins' names, and `axes` is such as `n=64,128 threads=32`.
-pub fn cells(roots: Vec<String>, axes: &str, profile: &Profile) -> Result<Vec<Cell>> {
+/// Compiles some benchmarks, and returns their cells without their checks.
+///
+/// `axes` replaces values in the files, and is written as `n=64,128 threads=32`.
+pub(crate) fn load_cells(files: &[PathBuf], axes: &str, profile: &Profile) -> Result<Vec<Cell>> {
     let request = Request {
-        roots,
+        roots: files
+            .iter()
+            .map(|file| file.display().to_string())
+            .collect(),
         targets: Vec::new(),
         axes: axes.split_whitespace().map(String::from).collect(),
     };
     let prepared = Draft::load(request)?.prepare(&[profile.target()], &|_| ())?;
     let blobs = Arc::new(prepared.blobs.clone());
-    let cell = |&cell| {
+
+    let mut cells = Vec::new();
+    for &cell in &prepared.list {
         let resolved = prepared.resolve(cell)?;
-        let spelt = |(name, value): (&String, &Value)| match value {
-            Value::String(text) => format!("{name}={text}"),
-            _ => format!("{name}={value}"),
-        };
-        Ok(Cell {
+        cells.push(Cell {
             benchmark: resolved.benchmark,
-            axes: resolved
-                .axes
-                .iter()
-                .map(spelt)
-                .collect::<Vec<_>>()
-                .join(" "),
+            axes: spell_axes(&resolved.axes),
             launch: Launch {
                 check: None,
                 ..resolved.launch?
@@ -115,34 +142,15 @@ pub fn cells(roots: Vec<String>, axes: &str, profile: &Profile) -> Result<Vec<Ce
             bytes: resolved.bytes,
             operations: resolved.operations,
             blobs: blobs.clone(),
-        })
-    };
-    prepared.list.iter().map(cell).collect()
+        });
+    }
+    Ok(cells)
 }
 
-impl Cell {
-    pub fn name(&self) -> String {
-        format!("{} {}", self.benchmark, self.axes)
-    }
-
-    pub fn emulate(&self, emulator: &Emulator, profile: &Profile) -> Result<Measurement> {
-        let outcome = emulator.run(&self.launch, &self.blobs, profile, &AtomicBool::new(false));
-        Ok(outcome.map_err(|reason| format!("{} on {}: {reason}", self.name(), profile.name()))?)
-    }
-
-    /// Whether executing every thread is quick.
-    pub fn is_small(&self) -> bool {
-        let bytes: u64 = self
-            .launch
-            .buffers
-            .iter()
-            .map(|buffer| buffer.bytes())
-            .sum();
-        bytes <= 1 << 20
-            && self
-                .launch
-                .timed
-                .iter()
-                .all(|call| call.blocks() * call.threads_per_block() <= 1 << 15)
-    }
+fn spell_axes(axes: &Axes) -> String {
+    let pairs: Vec<_> = axes
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    pairs.join(" ")
 }

@@ -3,80 +3,145 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde_json::{Value, json};
-use warpfleet_model::{BlobId, Blobs, Buffer, Call};
+use serde::Serialize;
+use warpfleet_model::{Argument, BlobId, Blobs, Buffer, Call};
 
-use crate::accuracy::CARD;
-use crate::cells::{Cell, Set, profile};
-use crate::{Result, in_parallel};
+use crate::cells::{Cell, Set, load_profile};
+use crate::measured::CARD;
+use crate::{Result, map_in_parallel};
 
-/// Makes `launches.json` in `folder`, and a file for each module and each distinct buffer.
+/// Writes `launches.json` into a folder, and a file for each module and each distinct buffer.
 pub fn export(set: Set, folder: &Path) -> Result<()> {
-    let cells = set.cells(&profile(CARD)?)?;
-    let (mut launches, mut buffers) = (Vec::new(), BTreeMap::new());
-    for cell in &cells {
+    let cells = set.cells(&load_profile(CARD)?)?;
+
+    write_modules(&cells, folder)?;
+    write_buffers(&cells, folder)?;
+
+    let launches: Vec<_> = cells.iter().map(LaunchJson::new).collect();
+    let json = serde_json::to_string(&launches)?;
+    Ok(std::fs::write(folder.join("launches.json"), json)?)
+}
+
+fn write_modules(cells: &[Cell], folder: &Path) -> Result<()> {
+    for cell in cells {
         for call in cell.launch.calls() {
-            std::fs::write(
-                folder.join(call.module.to_string()),
-                cell.blobs.get(call.module)?,
-            )?;
+            let module = cell.blobs.get(call.module)?;
+            std::fs::write(folder.join(call.module.to_string()), module)?;
         }
-        buffers.extend(
-            cell.launch
-                .buffers
-                .iter()
-                .map(|buffer| (file_name(buffer), (buffer, &*cell.blobs))),
-        );
-        launches.push(launch(cell));
     }
-    let write = |(name, (buffer, blobs)): &(String, (&Buffer, &Blobs))| {
-        let mut bytes = vec![0; buffer.bytes() as usize];
-        buffer.contents(blobs)?.read(0, &mut bytes);
-        Ok(std::fs::write(folder.join(name), bytes)?)
-    };
-    in_parallel(&Vec::from_iter(buffers), write)?;
-    Ok(std::fs::write(
-        folder.join("launches.json"),
-        Value::from(launches).to_string(),
-    )?)
+    Ok(())
 }
 
+struct BufferSource<'a> {
+    buffer: &'a Buffer,
+    blobs: &'a Blobs,
+}
+
+fn write_buffers(cells: &[Cell], folder: &Path) -> Result<()> {
+    let mut by_file = BTreeMap::new();
+    for cell in cells {
+        for buffer in &cell.launch.buffers {
+            let blobs = &cell.blobs;
+            by_file.insert(file_name(buffer), BufferSource { buffer, blobs });
+        }
+    }
+
+    map_in_parallel(&Vec::from_iter(by_file), |(file, source)| {
+        let mut bytes = vec![0; source.buffer.bytes() as usize];
+        source.buffer.contents(source.blobs)?.read(0, &mut bytes);
+        Ok(std::fs::write(folder.join(file), bytes)?)
+    })?;
+    Ok(())
+}
+
+/// Buffers with the same contents get the same name, and so share a file.
 fn file_name(buffer: &Buffer) -> String {
-    BlobId::of(format!("{:?}", (buffer.element, buffer.length, &buffer.fill)).as_bytes())
-        .to_string()
+    let description = format!("{:?}", (buffer.element, buffer.length, &buffer.fill));
+    BlobId::of(description.as_bytes()).to_string()
 }
 
-fn launch(cell: &Cell) -> Value {
-    let buffer = |buffer: &Buffer| {
-        let element = buffer.element.to_string();
-        json!({"name": buffer.name, "type": element, "file": file_name(buffer), "is_symbol": buffer.is_symbol})
-    };
-    json!({
-        "benchmark": cell.benchmark,
-        "axes": cell.axes,
-        "is_small": cell.is_small(),
-        "buffers": Vec::from_iter(cell.launch.buffers.iter().map(buffer)),
-        "setup": Vec::from_iter(cell.launch.setup.iter().map(call)),
-        "timed": Vec::from_iter(cell.launch.timed.iter().map(call)),
-    })
+#[derive(Serialize)]
+struct LaunchJson<'a> {
+    benchmark: &'a str,
+    axes: &'a str,
+    is_small: bool,
+    buffers: Vec<BufferJson<'a>>,
+    setup: Vec<CallJson<'a>>,
+    timed: Vec<CallJson<'a>>,
 }
 
-fn call(call: &Call) -> Value {
-    let arguments = call.arguments.iter().map(|argument| {
-        let pointers = Vec::from_iter(
-            argument
+impl<'a> LaunchJson<'a> {
+    fn new(cell: &'a Cell) -> Self {
+        Self {
+            benchmark: &cell.benchmark,
+            axes: &cell.axes,
+            is_small: cell.is_small(),
+            buffers: cell.launch.buffers.iter().map(BufferJson::new).collect(),
+            setup: cell.launch.setup.iter().map(CallJson::new).collect(),
+            timed: cell.launch.timed.iter().map(CallJson::new).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct BufferJson<'a> {
+    name: &'a str,
+    #[serde(rename = "type")]
+    element: String,
+    file: String,
+    is_symbol: bool,
+}
+
+impl<'a> BufferJson<'a> {
+    fn new(buffer: &'a Buffer) -> Self {
+        Self {
+            name: &buffer.name,
+            element: buffer.element.to_string(),
+            file: file_name(buffer),
+            is_symbol: buffer.is_symbol,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct CallJson<'a> {
+    module: String,
+    kernel: &'a str,
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+    arguments: Vec<ArgumentJson<'a>>,
+}
+
+impl<'a> CallJson<'a> {
+    fn new(call: &'a Call) -> Self {
+        Self {
+            module: call.module.to_string(),
+            kernel: &call.kernel,
+            grid: call.grid,
+            block: call.block,
+            shared_bytes: call.dynamic_shared_bytes,
+            arguments: call.arguments.iter().map(ArgumentJson::new).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct ArgumentJson<'a> {
+    bytes: &'a [u8],
+    /// The script reads each pointer as a pair of its offset in `bytes` and its buffer's index.
+    pointers: Vec<[usize; 2]>,
+}
+
+impl<'a> ArgumentJson<'a> {
+    fn new(argument: &'a Argument) -> Self {
+        Self {
+            bytes: &argument.bytes,
+            pointers: argument
                 .pointers
                 .iter()
-                .map(|pointer| [pointer.at_byte, pointer.buffer]),
-        );
-        json!({"bytes": argument.bytes, "pointers": pointers})
-    });
-    json!({
-        "module": call.module.to_string(),
-        "kernel": call.kernel,
-        "grid": call.grid,
-        "block": call.block,
-        "shared_bytes": call.dynamic_shared_bytes,
-        "arguments": Vec::from_iter(arguments),
-    })
+                .map(|pointer| [pointer.at_byte, pointer.buffer])
+                .collect(),
+        }
+    }
 }

@@ -1,22 +1,23 @@
-//! Holds the emulator against kernels that were measured on real GPUs, and against published experiments.
+//! Compares the emulator with kernels that were measured on real GPUs, and with published experiments.
 
 #![forbid(unsafe_code)]
 
 pub mod accuracy;
 pub mod cells;
 pub mod export;
-pub mod measured;
+mod measured;
 pub mod outputs;
-pub mod published;
+mod published;
 pub mod speed;
 
 use rayon::prelude::*;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-fn in_parallel<T: Sync, R: Send>(
+/// Maps items on all cores, and keeps their order.
+fn map_in_parallel<T: Sync, R: Send>(
     items: &[T],
-    each: impl Fn(&T) -> Result<R> + Sync + Send,
+    map: impl Fn(&T) -> Result<R> + Sync + Send,
 ) -> Result<Vec<R>> {
-    items.par_iter().map(each).collect()
+    items.par_iter().map(map).collect()
 }

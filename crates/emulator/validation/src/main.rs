@@ -1,9 +1,12 @@
 //! Prints how accurate and how fast the emulator is.
 
+use std::io::Stdout;
 use std::path::PathBuf;
 
 use clap::Parser;
-use warpfleet_validation::accuracy::{Accuracy, Pair, against_measured, against_published};
+use warpfleet_validation::accuracy::{
+    Accuracy, ComparedCell, compare_with_measured, compare_with_published,
+};
 use warpfleet_validation::cells::Set;
 use warpfleet_validation::{Result, export, outputs, speed};
 
@@ -25,46 +28,67 @@ enum Command {
     Export { set: Set, folder: PathBuf },
 }
 
-fn print_cells(groups: Vec<(String, Vec<Pair>)>) -> Result<()> {
-    let mut out = csv::Writer::from_writer(std::io::stdout());
-    out.write_record(["group", "cell", "figure", "real", "emulated"])?;
-    for (group, pairs) in &groups {
-        for Pair { cell, figures } in pairs {
-            figures.iter().try_for_each(|(name, [real, emulated])| {
-                out.serialize((group, cell, name, real, emulated))
-            })?;
-        }
-    }
-    Ok(out.flush()?)
-}
-
 fn main() -> Result<()> {
     match Command::parse() {
-        Command::Accuracy => print!("{}", Accuracy::find()?.tables()?.join("\n")),
-        Command::Cells { set: Some(set) } => {
-            print_cells(vec![(set.to_string(), against_measured(set)?)])?
-        }
-        Command::Cells { set: None } => {
-            print_cells(
-                against_published()?
-                    .into_iter()
-                    .map(|card| (card.profile, card.pairs))
-                    .collect(),
-            )?;
-        }
-        Command::Outputs => match outputs::compare()? {
-            (compared, differences) if differences.is_empty() => {
-                println!("All {compared} outputs agree.")
-            }
-            (_, differences) => {
-                differences
-                    .iter()
-                    .for_each(|difference| println!("{difference}"));
-                std::process::exit(1);
-            }
-        },
+        Command::Accuracy => print_accuracy()?,
+        Command::Cells { set: Some(set) } => print_measured_cells(set)?,
+        Command::Cells { set: None } => print_published_cells()?,
+        Command::Outputs => print_output_comparison()?,
         Command::Speed => print!("{}", speed::table()?),
         Command::Export { set, folder } => export::export(set, &folder)?,
     }
     Ok(())
+}
+
+fn print_accuracy() -> Result<()> {
+    let accuracy = Accuracy::compute()?;
+    println!("{}", accuracy.measured_table());
+    print!("{}", accuracy.published_table());
+    Ok(())
+}
+
+fn print_measured_cells(set: Set) -> Result<()> {
+    let compared = compare_with_measured(set)?;
+
+    let mut csv = start_csv()?;
+    write_cells(&mut csv, &set.to_string(), &compared.cells)?;
+    Ok(csv.flush()?)
+}
+
+fn print_published_cells() -> Result<()> {
+    let cards = compare_with_published()?;
+
+    let mut csv = start_csv()?;
+    for card in &cards {
+        write_cells(&mut csv, &card.profile, &card.cells)?;
+    }
+    Ok(csv.flush()?)
+}
+
+fn start_csv() -> Result<csv::Writer<Stdout>> {
+    let mut csv = csv::Writer::from_writer(std::io::stdout());
+    csv.write_record(["group", "cell", "figure", "real", "emulated"])?;
+    Ok(csv)
+}
+
+fn write_cells(csv: &mut csv::Writer<Stdout>, group: &str, cells: &[ComparedCell]) -> Result<()> {
+    for cell in cells {
+        for (name, figure) in &cell.figures {
+            csv.serialize((group, &cell.name, name, figure.real, figure.emulated))?;
+        }
+    }
+    Ok(())
+}
+
+fn print_output_comparison() -> Result<()> {
+    let comparison = outputs::compare()?;
+    if comparison.differences.is_empty() {
+        println!("All {} outputs agree.", comparison.compared_buffers);
+        return Ok(());
+    }
+
+    for difference in &comparison.differences {
+        println!("{difference}");
+    }
+    std::process::exit(1)
 }

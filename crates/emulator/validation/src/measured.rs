@@ -2,35 +2,54 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
 use crate::Result;
-use crate::cells::{Set, path};
+use crate::cells::{Set, cell_name, data_path};
 
-/// One row of a file, by column.
-pub type Row = BTreeMap<String, String>;
+/// The name of the measured card's folder, and of its profile.
+pub const CARD: &str = "h100";
 
-/// The rows of `file`, each under its cell's name. A file that was not measured has none.
-pub fn rows(card: &str, set: Set, file: &str) -> Result<Vec<(String, Row)>> {
-    let file = path(&format!("measured/{card}/{set}/{file}.csv"));
-    if !file.exists() {
-        return Ok(Vec::new());
-    }
-    let named = |row: csv::Result<Row>| {
-        Ok(row.map(|row| (format!("{} {}", row["benchmark"], row["axes"]), row))?)
-    };
-    csv::Reader::from_path(file)?
-        .into_deserialize()
-        .map(named)
-        .collect()
+/// A cell's time and its counters, by name.
+pub type Figures = BTreeMap<String, f64>;
+
+/// The checksum of one buffer, after a small cell had run.
+#[derive(Deserialize)]
+pub struct Output {
+    pub benchmark: String,
+    pub axes: String,
+    pub buffer: String,
+    pub digest: f64,
 }
 
-/// For each cell, its time and its counters.
-pub fn figures(card: &str, set: Set) -> Result<BTreeMap<String, BTreeMap<String, f64>>> {
-    let mut cells = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for (name, row) in [rows(card, set, "times")?, rows(card, set, "counters")?].concat() {
-        let numbers = row
-            .into_iter()
-            .filter_map(|(column, text)| Some((column, text.parse().ok()?)));
-        cells.entry(name).or_default().extend(numbers);
+pub fn outputs(set: Set) -> Result<Vec<Output>> {
+    read_rows(set, "outputs")
+}
+
+pub fn figures_by_cell(set: Set) -> Result<BTreeMap<String, Figures>> {
+    let mut cells = BTreeMap::<String, Figures>::new();
+    for file in ["times", "counters"] {
+        for row in read_rows::<BTreeMap<String, String>>(set, file)? {
+            let name = cell_name(&row["benchmark"], &row["axes"]);
+            let figures = cells.entry(name).or_default();
+            for (column, text) in row {
+                if let Ok(number) = text.parse() {
+                    figures.insert(column, number);
+                }
+            }
+        }
     }
     Ok(cells)
+}
+
+/// A set lacks the file of whatever was not measured for it, and then has no such rows.
+fn read_rows<Row: DeserializeOwned>(set: Set, file: &str) -> Result<Vec<Row>> {
+    let path = data_path(&format!("measured/{CARD}/{set}/{file}.csv"));
+    if !path.exists() {
+        return Ok(Vec::new());
+    }
+
+    let rows = csv::Reader::from_path(path)?.into_deserialize();
+    Ok(rows.collect::<csv::Result<_>>()?)
 }

@@ -4,22 +4,22 @@ use serde::Deserialize;
 use warpfleet_emulator::Profile;
 
 use crate::Result;
-use crate::cells::{Cell, cells, path, profile};
+use crate::cells::{Cell, data_path, load_cells};
 
 #[derive(Deserialize)]
 pub struct Figure {
     pub profile: String,
     benchmark: String,
     axes: String,
-    pub value: f64,
+    value: f64,
     unit: Unit,
-    /// `constant` if a profile's constant was taken from it or fitted to it, so that it proves nothing.
-    r#use: String,
+    #[serde(rename = "use")]
+    usage: Usage,
 }
 
 #[derive(Clone, Copy, Deserialize)]
 enum Unit {
-    /// For each of the cell's operations.
+    /// The figure is the cycles that each of the cell's operations takes.
     #[serde(rename = "cycles")]
     Cycles,
     #[serde(rename = "GB/s")]
@@ -28,37 +28,40 @@ enum Unit {
     Milliseconds,
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Usage {
+    /// A profile's constant was taken from the figure or fitted to it, so agreement proves nothing.
+    Constant,
+    #[serde(other)]
+    Check,
+}
+
 pub fn figures() -> Result<Vec<Figure>> {
-    Ok(csv::Reader::from_path(path("measured/published.csv"))?
-        .into_deserialize()
-        .collect::<csv::Result<_>>()?)
+    let rows = csv::Reader::from_path(data_path("measured/published.csv"))?.into_deserialize();
+    Ok(rows.collect::<csv::Result<_>>()?)
 }
 
 impl Figure {
     pub fn is_constant(&self) -> bool {
-        self.r#use == "constant"
+        self.usage == Usage::Constant
     }
 
-    pub fn cell(&self) -> Result<(Profile, Cell)> {
-        let (profile, file) = (
-            profile(&self.profile)?,
-            path(&format!("kernels/published/{}.toml", self.benchmark)),
-        );
-        let cell = cells(vec![file.display().to_string()], &self.axes, &profile)?
-            .pop()
-            .ok_or("there is no such cell")?;
-        Ok((profile, cell))
+    pub fn cell(&self, profile: &Profile) -> Result<Cell> {
+        let file = data_path(&format!("kernels/published/{}.toml", self.benchmark));
+        let mut cells = load_cells(&[file], &self.axes, profile)?;
+        Ok(cells.pop().ok_or("there is no such cell")?)
     }
 
-    /// The time of the cell's launch that the figure stands for.
+    /// Converts the figure to the time of its cell's launch.
     pub fn time_ns(&self, profile: &Profile, cell: &Cell) -> Result<f64> {
-        Ok(match self.unit {
+        match self.unit {
             Unit::Cycles => {
-                self.value * cell.operations.ok_or("it has no operations")? * 1e3
-                    / f64::from(profile.device().clock_mhz)
+                let cycles = self.value * cell.operations.ok_or("it has no operations")?;
+                Ok(cycles * 1e3 / f64::from(profile.device().clock_mhz))
             }
-            Unit::Bandwidth => cell.bytes.ok_or("it has no bytes")? / self.value,
-            Unit::Milliseconds => self.value * 1e6,
-        })
+            Unit::Bandwidth => Ok(cell.bytes.ok_or("it has no bytes")? / self.value),
+            Unit::Milliseconds => Ok(self.value * 1e6),
+        }
     }
 }

@@ -1,37 +1,37 @@
 //! The emulator is as accurate as its page says, and computes what a GPU did.
 
-use warpfleet_validation::accuracy::{Accuracy, Errors, REQUESTS, TRANSACTIONS, WAVEFRONTS};
+use warpfleet_validation::accuracy::{Accuracy, Errors, REQUESTS, TIME, TRANSACTIONS, WAVEFRONTS};
 use warpfleet_validation::cells::Set;
 use warpfleet_validation::outputs;
+
+const EMULATOR_PAGE: &str = include_str!("../../../../docs/emulator.md");
 
 #[test]
 #[ignore = "needs NVRTC 12.9"]
 fn the_documented_tables_are_current_and_the_held_out_kernels_within_their_aims() {
-    let accuracy = Accuracy::find().unwrap();
-    for table in accuracy.tables().unwrap() {
+    let accuracy = Accuracy::compute().unwrap();
+
+    for table in [accuracy.measured_table(), accuracy.published_table()] {
         assert!(
-            include_str!("../../../../docs/emulator.md").contains(&table),
+            EMULATOR_PAGE.contains(&table),
             "docs/emulator.md should now have:\n{table}"
         );
     }
-    let (_, held_out) = accuracy
-        .sets
-        .iter()
-        .find(|(set, _)| *set == Set::HeldOut)
-        .unwrap();
-    for (figures, aim) in [
-        (&["time_ns"][..], 0.15),
-        (&REQUESTS, 0.02),
-        (&TRANSACTIONS, 0.02),
-        (&WAVEFRONTS, 0.1),
-    ] {
-        assert!(Errors::of(held_out, figures).mean <= aim, "{figures:?}");
-    }
+
+    let mut sets = accuracy.sets.iter();
+    let held_out = sets.find(|compared| compared.set == Set::HeldOut).unwrap();
+    assert!(Errors::of(&held_out.cells, TIME).mean <= 0.15);
+    assert!(Errors::of(&held_out.cells, REQUESTS).mean <= 0.02);
+    assert!(Errors::of(&held_out.cells, TRANSACTIONS).mean <= 0.02);
+    assert!(Errors::of(&held_out.cells, WAVEFRONTS).mean <= 0.1);
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn outputs_are_those_of_a_gpu() {
-    let (compared, differences) = outputs::compare().unwrap();
-    assert!(compared > 100 && differences.is_empty(), "{differences:#?}");
+    let comparison = outputs::compare().unwrap();
+
+    assert!(comparison.compared_buffers > 100);
+    let differences = comparison.differences;
+    assert!(differences.is_empty(), "{differences:#?}");
 }

@@ -1,166 +1,197 @@
-//! Learns how a history CSV writes numbers and dates from the cells that can be read in one way only.
+//! Detects how a history CSV writes numbers and dates, from the cells that can be read in one way only.
 
-use serde_json::Value;
+use warpfleet_model::AxisValue;
 
-use super::header::{Column, Header};
-use super::{number, rows};
+use super::header::Header;
+use super::number::{self, Number};
+use super::rows;
 use crate::error::{line_at, quoted};
-use crate::{DateOrder, Error, Options, axis, time};
+use crate::{DateOrder, Error, Options, limits, time};
+
+const UNKNOWN_MARK: &str = "depends on the decimal mark; pass --decimal . or --decimal ,";
 
 pub(super) struct Locale {
     pub date_order: Option<DateOrder>,
-    decimal: Option<char>,
+    decimal_mark: Option<char>,
     is_comma_separated: bool,
-    /// Otherwise an axis value such as "128,128" may well be text.
+    /// Unless the file is known to group thousands, an axis value such as "128,128" may well be text.
     groups_thousands: bool,
-    /// Written by `warpfleet history` or `results`, in which only text holds a comma.
-    is_export: bool,
-    /// Then there are no options to point to.
+    /// The file is as `warpfleet history` or `results` wrote it, so only text holds a comma.
+    is_unchanged_export: bool,
+    /// A program's output is read without options, so its messages must not suggest any.
     is_for_program: bool,
 }
 
-/// What the rows so far have shown, and the first that did.
-struct Evidence<T>(Option<(T, usize, String)>);
+/// The first cell that showed one of the file's conventions.
+struct Evidence<T> {
+    convention: T,
+    quoted_cell: String,
+    offset: usize,
+}
 
-impl<T: Copy + PartialEq> Evidence<T> {
-    fn add(
-        &mut self,
-        shown: Option<T>,
-        cell: &str,
-        offset: usize,
-        text: &str,
-        what: &str,
-    ) -> Result<(), String> {
-        match (shown, &self.0) {
-            (Some(shown), None) => self.0 = Some((shown, offset, quoted(cell))),
-            (Some(shown), Some((known, offset, first))) if shown != *known => {
-                let line = line_at(text, *offset);
+/// Finds out one convention of a file, and requires all cells to agree on it.
+struct Detector<'a, T> {
+    file: &'a str,
+    what: &'static str,
+    first: Option<Evidence<T>>,
+}
+
+impl<'a, T: PartialEq> Detector<'a, T> {
+    fn new(file: &'a str, what: &'static str) -> Self {
+        Self {
+            file,
+            what,
+            first: None,
+        }
+    }
+
+    fn add(&mut self, convention: T, cell: &str, offset: usize) -> Result<(), String> {
+        match &self.first {
+            None => {
+                self.first = Some(Evidence {
+                    convention,
+                    quoted_cell: quoted(cell),
+                    offset,
+                })
+            }
+            Some(first) if first.convention == convention => {}
+            Some(first) => {
                 return Err(format!(
-                    "{} and {first} on line {line} differ in their {what}; make them agree",
-                    quoted(cell)
+                    "{} and {} on line {} differ in their {}; make them agree",
+                    quoted(cell),
+                    first.quoted_cell,
+                    line_at(self.file, first.offset),
+                    self.what
                 ));
             }
-            _ => (),
         }
         Ok(())
     }
 
-    fn shown(self) -> Option<T> {
-        self.0.map(|(shown, ..)| shown)
+    fn finish(self) -> Option<T> {
+        self.first.map(|first| first.convention)
     }
 }
 
 impl Locale {
-    pub fn learn(
+    pub fn detect(
         text: &str,
         header: &Header,
         options: &Options,
         is_for_program: bool,
     ) -> Result<Self, Error> {
-        let (time, time_ns) = (
-            header.position(&Column::Time),
-            header.position(&Column::TimeNs),
-        );
-        let (mut order, mut decimal, mut groups_thousands) =
-            (Evidence(None), Evidence(None), false);
+        let mut order_detector = Detector::new(text, "order of day and month");
+        let mut mark_detector = Detector::new(text, "decimal mark");
+        let mut groups_thousands = options.decimal.is_some();
         rows::for_each(text, header, |row| {
-            let (time, time_ns) = (row.cell(time), without_unit(row.cell(time_ns)));
-            if options.date_order.is_none() {
-                order.add(
-                    time::order_shown_by(time),
-                    time,
-                    row.offset,
-                    text,
-                    "order of day and month",
-                )?;
+            let time = row.cell(header.positions.time);
+            if options.date_order.is_none()
+                && let Some(order) = time::order_shown_by(time)
+            {
+                order_detector.add(order, time, row.offset)?;
             }
-            if options.decimal.is_none() {
-                let mark = number::mark_shown_by(time_ns);
-                let number = mark.and_then(|mark| number::parse(time_ns, mark));
-                groups_thousands |= number.is_some_and(|number| number.is_grouped);
-                decimal.add(mark, time_ns, row.offset, text, "decimal mark")?;
+
+            let time_ns = without_unit(row.cell(header.positions.time_ns));
+            if options.decimal.is_none()
+                && let Some(mark) = number::mark_shown_by(time_ns)
+            {
+                groups_thousands |=
+                    Number::parse(time_ns, mark).is_some_and(|number| number.is_grouped);
+                mark_detector.add(mark, time_ns, row.offset)?;
             }
             Ok(())
         })?;
+
+        let decimal_mark = options.decimal.or(mark_detector.finish());
+        let is_comma_separated = header.separator == b',';
+        let is_export = header.positions.method.is_some() && header.positions.run.is_some();
+        let has_plain_numbers = decimal_mark != Some(',') && !groups_thousands;
         Ok(Self {
-            date_order: options.date_order.or(order.shown()),
-            decimal: options.decimal.or(decimal.shown()),
-            is_comma_separated: header.separator == b',',
-            groups_thousands: groups_thousands || options.decimal.is_some(),
-            is_export: header.position(&Column::Method).is_some() && header.label("run").is_some(),
+            date_order: options.date_order.or(order_detector.finish()),
+            decimal_mark,
+            is_comma_separated,
+            groups_thousands,
+            is_unchanged_export: is_export && is_comma_separated && has_plain_numbers,
             is_for_program,
         })
     }
 
-    /// The mark for this cell, unless it matters and nothing tells it.
-    fn decimal_for(&self, cell: &str) -> Option<char> {
+    /// The decimal mark to read this cell with. It is `None` if the mark matters and nothing tells it.
+    fn decimal_mark_for(&self, cell: &str) -> Option<char> {
+        if self.decimal_mark.is_some() {
+            return self.decimal_mark;
+        }
         // Where commas separate the cells, a point is the format's own decimal mark.
-        let is_plain =
-            !cell.contains(',') && (self.is_comma_separated || number::parse(cell, ',').is_none());
-        self.decimal
-            .or((is_plain || !cell.contains(['.', ','])).then_some('.'))
+        let point_may_group =
+            !self.is_comma_separated && cell.contains('.') && Number::parse(cell, ',').is_some();
+        if cell.contains(',') || point_may_group {
+            return None;
+        }
+        Some('.')
     }
 
     pub fn time_ns(&self, cell: &str) -> Result<f64, String> {
-        let digits = without_unit(cell);
-        let readings = ['.', ','].map(|mark| number::parse(digits, mark));
-        let problem = match (self.decimal_for(digits), readings) {
-            (_, [None, None]) => "is not a number of nanoseconds".into(),
-            (Some('.'), [Some(number), _]) | (Some(','), [_, Some(number)]) => {
-                match number.plain.parse::<f64>() {
-                    Ok(time_ns) if time_ns.is_finite() && time_ns > 0.0 => return Ok(time_ns),
-                    _ => "must be finite and above zero".into(),
-                }
-            }
-            (Some(mark), _) if self.is_for_program => {
-                format!("is not a number with '{mark}' as the decimal mark")
-            }
-            (Some(mark), _) => {
-                format!("is not a number with '{mark}' as the decimal mark (--decimal)")
-            }
-            (None, _) => "depends on the decimal mark; pass --decimal . or --decimal ,".into(),
-        };
-        Err(format!("the time_ns {} {problem}", quoted(cell)))
+        self.parse_time_ns(without_unit(cell))
+            .map_err(|problem| format!("the time_ns {} {problem}", quoted(cell)))
     }
 
-    pub fn axis_value(&self, name: &str, cell: &str) -> Result<Value, String> {
-        let as_written = axis::value(cell);
-        if self.is_export
-            && self.is_comma_separated
-            && self.decimal != Some(',')
-            && !self.groups_thousands
-        {
-            return Ok(as_written);
+    fn parse_time_ns(&self, text: &str) -> Result<f64, String> {
+        let mark = self.decimal_mark_for(text);
+        if let Some(number) = mark.and_then(|mark| Number::parse(text, mark)) {
+            return match number.plain.parse() {
+                Ok(time_ns) if limits::is_valid_time(time_ns) => Ok(time_ns),
+                _ => Err("must be finite and above zero".into()),
+            };
         }
-        let unclear = |problem| {
-            Err(format!(
+
+        if !number::is_number(text) {
+            return Err("is not a number of nanoseconds".into());
+        }
+        let mark = mark.ok_or(UNKNOWN_MARK)?;
+        let hint = if self.is_for_program {
+            ""
+        } else {
+            " (--decimal)"
+        };
+        Err(format!(
+            "is not a number with '{mark}' as the decimal mark{hint}"
+        ))
+    }
+
+    pub fn axis_value(&self, name: &str, cell: &str) -> Result<AxisValue, String> {
+        let number = self.parse_axis_number(cell).map_err(|problem| {
+            format!(
                 "the value {} of axis {} {problem}",
                 quoted(cell),
                 quoted(name)
-            ))
+            )
+        })?;
+        Ok(number.unwrap_or_else(|| AxisValue::parse(cell)))
+    }
+
+    /// Returns `None` if the cell is to be read as it is written.
+    fn parse_axis_number(&self, cell: &str) -> Result<Option<AxisValue>, String> {
+        if self.is_unchanged_export {
+            return Ok(None);
+        }
+        let mark = match self.decimal_mark_for(cell) {
+            Some(mark) => mark,
+            None if number::is_number(cell) => return Err(UNKNOWN_MARK.into()),
+            None => return Ok(None),
         };
-        let Some(decimal) = self.decimal_for(cell) else {
-            let is_text = ['.', ',']
-                .iter()
-                .all(|&mark| number::parse(cell, mark).is_none());
-            return if is_text {
-                Ok(as_written)
-            } else {
-                unclear("depends on the decimal mark; pass --decimal . or --decimal ,".into())
-            };
+        let Some(number) = Number::parse(cell, mark) else {
+            return Ok(None);
         };
-        match number::parse(cell, decimal) {
-            Some(number)
-                if number.is_grouped && !self.groups_thousands && cell.contains(['.', ',']) =>
-            {
-                unclear(format!(
-                    "may hold a thousands separator; pass --decimal {decimal} if it does, or else write it another way"
-                ))
-            }
-            Some(number) => Ok(Some(axis::value(&number.plain))
-                .filter(Value::is_number)
-                .unwrap_or(as_written)),
-            None => Ok(as_written),
+
+        if number.is_grouped && !self.groups_thousands && cell.contains(['.', ',']) {
+            return Err(format!(
+                "may hold a thousands separator; pass --decimal {mark} if it does, or else write it another way"
+            ));
+        }
+        match AxisValue::parse(&number.plain) {
+            // A label such as "007" is no number for an axis.
+            AxisValue::Text(_) => Ok(None),
+            value => Ok(Some(value)),
         }
     }
 }

@@ -1,5 +1,6 @@
-//! Reads the history CSV: one record for each row.
+//! Reads the history CSV, in which each row gives one record.
 
+mod cell;
 mod header;
 mod locale;
 mod lookalikes;
@@ -8,23 +9,23 @@ mod rows;
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
-use warpfleet_model::{Reason, ReasonCode};
+use warpfleet_model::{Axes, Method, Reason, ReasonCode};
 
 use self::header::{Column, Header};
 use self::locale::Locale;
 use self::lookalikes::Lookalikes;
-use self::rows::Row;
-use crate::collector::{Collector, Note};
+use self::rows::CsvRow;
+use crate::collector::Collector;
 use crate::error::quoted;
-use crate::output::lack;
-use crate::{Error, Options, Record, time};
+use crate::note::Note;
+use crate::record::{failure_reason, skip_reason};
+use crate::{Error, Options, Record, Row, limits, time};
 
 const NOT_MEASURED: Note = Note {
     noun: "row",
     remark: "left out: skipped or failed",
 };
-const ODD_STATUS: Note = Note {
+const UNKNOWN_STATUS: Note = Note {
     noun: "row",
     remark: "kept, whose status is none of ok, skipped and failed",
 };
@@ -41,136 +42,160 @@ const ROUNDED: Note = Note {
     remark: "in short scientific notation, which a spreadsheet may have rounded",
 };
 
+/// What is known about the whole file while its rows are read.
+struct Reader<'a> {
+    header: &'a Header,
+    locale: Locale,
+    options: &'a Options,
+    default_method: Method,
+}
+
 pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> Result<(), Error> {
     let header = Header::find(text, options, collector)?;
-    let locale = Locale::learn(text, &header, options, collector.is_for_program())?;
+    let reader = Reader {
+        header: &header,
+        locale: Locale::detect(text, &header, options, collector.is_for_program())?,
+        options,
+        default_method: collector.default_method(),
+    };
+
     let mut lookalikes = Lookalikes::default();
     rows::for_each(text, &header, |row| {
-        if let Some(time_ns) = lack_in(row, &header, collector)? {
-            let method = collector.default_method;
-            return collector.leave_out(NOT_MEASURED, || {
-                let (name, axes, method) = series(row, &header, &locale, method)?;
-                Ok(crate::Row {
-                    name,
-                    axes,
-                    method,
-                    time_ns,
-                })
-            });
+        if let Some(reason) = reader.reason_for_no_time(row, collector) {
+            return collector.leave_out(NOT_MEASURED, || reader.untimed_row(row, reason));
         }
-        let record = record(row, &header, &locale, options, collector)?;
-        lookalikes.check(&record, collector);
+        let record = reader.record(row, collector)?;
+        lookalikes.check(&record, &mut collector.notes);
         collector.push(record)
     })
 }
 
-/// Why the row has no time to keep, if it has none.
-fn lack_in(
-    row: &Row,
-    header: &Header,
-    collector: &mut Collector,
-) -> Result<Option<Result<f64, Reason>>, String> {
-    let (status, reason) = (
-        row.cell(header.label("status")),
-        row.cell(header.label("reason")),
-    );
-    match status.to_lowercase().as_str() {
-        "skipped" | "skip" => return Ok(Some(lack(false, Some(reason)))),
-        "failed" | "fail" | "failure" | "error" => return Ok(Some(lack(true, Some(reason)))),
-        "" | "ok" | "passed" | "pass" | "success" => {}
-        _ if collector.is_for_program() => {
-            let text = format!(
-                "its status {} is none of ok, skipped and failed",
-                quoted(status)
-            );
-            return Ok(Some(Err(Reason::new(ReasonCode::ProgramFailed, text))));
+impl Reader<'_> {
+    /// Returns `None` if the row is to be read as a result.
+    fn reason_for_no_time(&self, row: &CsvRow, collector: &mut Collector) -> Option<Reason> {
+        let positions = &self.header.positions;
+        let status = row.cell(positions.status);
+        let message = Some(row.cell(positions.reason));
+        match status.to_lowercase().as_str() {
+            "skipped" | "skip" => return Some(skip_reason(message)),
+            "failed" | "fail" | "failure" | "error" => return Some(failure_reason(message)),
+            "" | "ok" | "passed" | "pass" | "success" => {}
+            _ if collector.is_for_program() => {
+                let text = format!(
+                    "its status {} is none of ok, skipped and failed",
+                    quoted(status)
+                );
+                return Some(Reason::new(ReasonCode::ProgramFailed, text));
+            }
+            _ => collector.notes.add(UNKNOWN_STATUS),
         }
-        _ => collector.note(ODD_STATUS),
+
+        if collector.is_for_program() && means_no_time(row.cell(positions.time_ns)) {
+            return Some(failure_reason(message));
+        }
+        None
     }
-    let time_ns = row.cell(header.position(&Column::TimeNs));
-    let is_no_time = time_ns.is_empty()
+
+    fn untimed_row(&self, row: &CsvRow, reason: Reason) -> Result<Row, String> {
+        Ok(Row {
+            name: row.cell(self.header.positions.benchmark).into(),
+            axes: self.axes(row)?,
+            method: self.method(row),
+            time_ns: Err(reason),
+        })
+    }
+
+    fn axes(&self, row: &CsvRow) -> Result<Axes, String> {
+        let mut axes = Axes::default();
+        for (index, column) in self.header.columns.iter().enumerate() {
+            let Column::Axis(name) = column else {
+                continue;
+            };
+            let cell = row.cell(Some(index));
+            if !cell.is_empty() {
+                axes.insert(name.clone(), self.locale.axis_value(name, cell)?);
+            }
+        }
+        Ok(axes)
+    }
+
+    fn method(&self, row: &CsvRow) -> Method {
+        match row.cell(self.header.positions.method) {
+            "" => self.default_method.clone(),
+            name => Method::from(name.to_lowercase().as_str()),
+        }
+    }
+
+    fn record(&self, row: &CsvRow, collector: &mut Collector) -> Result<Record, String> {
+        // The options give the defaults, and the cells replace them. Every header has `time_ns`.
+        let mut record = Record {
+            benchmark: row.cell(self.header.positions.benchmark).into(),
+            axes: self.axes(row)?,
+            target: self.options.target.clone().unwrap_or_default(),
+            method: self.method(row),
+            time: self.options.time,
+            time_ns: f64::NAN,
+            commit: self.options.commit.clone(),
+            labels: BTreeMap::new(),
+        };
+        for (index, column) in self.header.columns.iter().enumerate() {
+            if *column == Column::Time && collector.is_for_program() {
+                continue;
+            }
+            match row.cell(Some(index)) {
+                "" => self.check_empty_cell(column, collector)?,
+                cell => self.read_cell(column, cell, &mut record, collector)?,
+            }
+        }
+        Ok(record)
+    }
+
+    fn check_empty_cell(&self, column: &Column, collector: &mut Collector) -> Result<(), String> {
+        match column {
+            Column::Time if self.options.time.is_some() => collector.notes.add(GIVEN_TIME),
+            Column::Time => return Err("the time is empty; fill it in or pass --time".into()),
+            Column::Target if self.options.target.is_some() => collector.notes.add(GIVEN_TARGET),
+            Column::Target => return Err("the target is empty; fill it in or pass --target".into()),
+            Column::TimeNs => return Err("time_ns is empty; fill it in or remove the row".into()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn read_cell(
+        &self,
+        column: &Column,
+        cell: &str,
+        record: &mut Record,
+        collector: &mut Collector,
+    ) -> Result<(), String> {
+        // A spreadsheet takes a commit such as 1234e56 for a number too.
+        let needs_every_digit = matches!(column, Column::TimeNs | Column::Axis(_) | Column::Commit);
+        if needs_every_digit && number::looks_rounded(cell) {
+            collector.notes.add(ROUNDED);
+        }
+
+        match column {
+            Column::Time => {
+                let order = self.locale.date_order;
+                record.time = Some(time::read(cell, order, self.options, &mut collector.notes)?);
+            }
+            Column::Target => record.target = cell.into(),
+            Column::TimeNs => record.time_ns = self.locale.time_ns(cell)?,
+            Column::Commit => record.commit = Some(cell.into()),
+            Column::Label(name) => {
+                record.labels.insert(name.clone(), cell.into());
+            }
+            Column::Benchmark | Column::Method | Column::Axis(_) | Column::Unnamed => {}
+        }
+        Ok(())
+    }
+}
+
+/// Programs write nothing, zero or NaN for a row that they could not time.
+fn means_no_time(time_ns: &str) -> bool {
+    time_ns.is_empty()
         || time_ns
-            .parse::<f64>()
-            .is_ok_and(|it| !it.is_finite() || it <= 0.0);
-    Ok((is_no_time && collector.is_for_program()).then(|| lack(true, Some(reason))))
-}
-
-/// The row's benchmark, axes and method.
-fn series(
-    row: &Row,
-    header: &Header,
-    locale: &Locale,
-    default_method: &str,
-) -> Result<(String, Map<String, Value>, String), String> {
-    let mut axes = Map::new();
-    for (index, column) in header.columns.iter().enumerate() {
-        if let (Column::Axis(name), cell) = (column, row.cell(Some(index)))
-            && !cell.is_empty()
-        {
-            axes.insert(name.clone(), locale.axis_value(name, cell)?);
-        }
-    }
-    let [benchmark, method] =
-        [Column::Benchmark, Column::Method].map(|column| row.cell(header.position(&column)));
-    Ok((
-        benchmark.into(),
-        axes,
-        if method.is_empty() {
-            default_method.into()
-        } else {
-            method.to_lowercase()
-        },
-    ))
-}
-
-fn record(
-    row: &Row,
-    header: &Header,
-    locale: &Locale,
-    options: &Options,
-    collector: &mut Collector,
-) -> Result<Record, String> {
-    let (benchmark, axes, method) = series(row, header, locale, collector.default_method)?;
-    let mut record = Record {
-        benchmark,
-        axes,
-        target: options.target.clone().unwrap_or_default(),
-        method,
-        time: options.time,
-        time_ns: f64::NAN,
-        commit: options.commit.clone(),
-        labels: BTreeMap::new(),
-    };
-    for (index, column) in header.columns.iter().enumerate() {
-        let cell = row.cell(Some(index));
-        if matches!(column, Column::TimeNs | Column::Axis(_) | Column::Commit)
-            && number::looks_rounded(cell)
-        {
-            collector.note(ROUNDED);
-        }
-        match (column, cell) {
-            (Column::Time, _) if collector.is_for_program() => (),
-            (Column::Time, "") if options.time.is_some() => collector.note(GIVEN_TIME),
-            (Column::Time, "") => return Err("the time is empty; fill it in or pass --time".into()),
-            (Column::Target, "") if options.target.is_some() => collector.note(GIVEN_TARGET),
-            (Column::Target, "") => {
-                return Err("the target is empty; fill it in or pass --target".into());
-            }
-            (Column::TimeNs, "") => {
-                return Err("time_ns is empty; fill it in or remove the row".into());
-            }
-            (Column::Unnamed | Column::Benchmark | Column::Method | Column::Axis(_), _)
-            | (_, "") => (),
-            (Column::Time, _) => {
-                record.time = Some(time::read(cell, locale.date_order, options, &mut |note| {
-                    collector.note(note)
-                })?);
-            }
-            (Column::Target, _) => record.target = cell.into(),
-            (Column::TimeNs, _) => record.time_ns = locale.time_ns(cell)?,
-            (Column::Commit, _) => record.commit = Some(cell.into()),
-            (Column::Label(name), _) => drop(record.labels.insert(name.clone(), cell.into())),
-        }
-    }
-    Ok(record)
+            .parse()
+            .is_ok_and(|time| !limits::is_valid_time(time))
 }

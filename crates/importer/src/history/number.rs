@@ -1,65 +1,90 @@
-//! Numbers as spreadsheets write them, with either decimal mark and with thousands separators.
+//! Reads numbers as spreadsheets write them, with either decimal mark and with thousands separators.
 
-const NEUTRAL_SEPARATORS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}'];
+/// Besides the point and the comma, locales use several kinds of spaces and apostrophes.
+const THOUSANDS_SEPARATORS: [char; 9] = [
+    '.', ',', '_', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}',
+];
+const MINUS_SIGNS: [char; 2] = ['-', '\u{2212}'];
 
-#[derive(Debug, PartialEq)]
 pub(super) struct Number {
-    /// As Rust would parse it. Text keeps every digit of a large integer.
+    /// The number as Rust would parse it. Text keeps every digit of a large integer.
     pub plain: String,
+    /// The number was written with thousands separators.
     pub is_grouped: bool,
 }
 
-/// `None` unless the text is a number when `decimal` is the mark.
-pub(super) fn parse(text: &str, decimal: char) -> Option<Number> {
-    // Most cells of a large file are as plain as this.
-    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Some(Number {
-            plain: text.into(),
-            is_grouped: false,
-        });
+impl Number {
+    /// Returns `None` unless the text is a number with this decimal mark.
+    pub fn parse(text: &str, decimal_mark: char) -> Option<Self> {
+        // Most cells of a large file are as plain as this.
+        if !text.is_empty() && is_digits(text) {
+            return Some(Self {
+                plain: text.into(),
+                is_grouped: false,
+            });
+        }
+
+        let sign = if text.starts_with(MINUS_SIGNS) {
+            "-"
+        } else {
+            ""
+        };
+        let unsigned = text
+            .strip_prefix(MINUS_SIGNS)
+            .or(text.strip_prefix('+'))
+            .unwrap_or(text);
+        let exponent_start = unsigned.find(['e', 'E']).unwrap_or(unsigned.len());
+        let (mantissa, exponent) = unsigned.split_at(exponent_start);
+        let (whole, fraction) = mantissa.split_once(decimal_mark).unwrap_or((mantissa, ""));
+
+        let is_grouped = !is_digits(whole);
+        if is_grouped && !(exponent.is_empty() && has_valid_groups(whole)) {
+            return None;
+        }
+
+        let whole = whole.replace(THOUSANDS_SEPARATORS, "");
+        let point = if fraction.is_empty() { "" } else { "." };
+        let plain = [sign, &whole, point, fraction, exponent].concat();
+        plain.parse::<f64>().ok()?;
+        Some(Self { plain, is_grouped })
     }
-    let unsigned = text.strip_prefix(['+', '-', '\u{2212}']).unwrap_or(text);
-    let sign = if text.starts_with(['-', '\u{2212}']) {
-        "-"
-    } else {
-        ""
-    };
-    let (mantissa, exponent) =
-        unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
-    let (whole, fraction) = mantissa.split_once(decimal).unwrap_or((mantissa, ""));
-    let separator = whole.chars().find(|character| !character.is_ascii_digit());
-    if separator.is_some_and(|separator| !exponent.is_empty() || !is_grouped_by(whole, separator)) {
-        return None;
-    }
-    let whole = whole.replace(|character: char| !character.is_ascii_digit(), "");
-    let point = if fraction.is_empty() { "" } else { "." };
-    let plain = [sign, &whole, point, fraction, exponent].concat();
-    plain.parse::<f64>().is_ok().then_some(Number {
-        plain,
-        is_grouped: separator.is_some(),
-    })
 }
 
-/// Groups of three, or of two before the last as in India.
-fn is_grouped_by(whole: &str, separator: char) -> bool {
-    let has_digits = |group: &str, count| {
-        group.len() == count && group.bytes().all(|byte| byte.is_ascii_digit())
-    };
-    let Some((first, rest)) = whole.split_once(separator) else {
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether one separator splits the digits into groups of three, or into groups of two before the last, as in India.
+fn has_valid_groups(whole: &str) -> bool {
+    let Some(separator) = whole
+        .chars()
+        .find(|character| THOUSANDS_SEPARATORS.contains(character))
+    else {
         return false;
     };
-    let mut groups = rest.rsplit(separator);
-    (matches!(separator, '.' | ',' | '_') || NEUTRAL_SEPARATORS.contains(&separator))
-        && (1..=3).contains(&first.len())
+    let groups: Vec<&str> = whole.split(separator).collect();
+    let [first, middle @ .., last] = groups.as_slice() else {
+        return false;
+    };
+
+    let is_western = first.len() <= 3 && middle.iter().all(|group| group.len() == 3);
+    let is_indian =
+        separator == ',' && first.len() <= 2 && middle.iter().all(|group| group.len() == 2);
+    groups.iter().all(|group| is_digits(group))
+        && !first.is_empty()
         && !first.starts_with('0')
-        && groups.next().is_some_and(|last| has_digits(last, 3))
-        && (groups.clone().all(|group| has_digits(group, 3))
-            || (separator == ',' && first.len() < 3 && groups.all(|group| has_digits(group, 2))))
+        && last.len() == 3
+        && (is_western || is_indian)
 }
 
-/// The only decimal mark with which this is a number, if there is just one.
+/// Whether the text is a number with either decimal mark.
+pub(super) fn is_number(text: &str) -> bool {
+    Number::parse(text, '.').is_some() || Number::parse(text, ',').is_some()
+}
+
+/// The decimal mark with which the text is a number, if it is one with that mark only.
 pub(super) fn mark_shown_by(text: &str) -> Option<char> {
-    match (parse(text, '.'), parse(text, ',')) {
+    match (Number::parse(text, '.'), Number::parse(text, ',')) {
         (Some(_), None) => Some('.'),
         (None, Some(_)) => Some(','),
         _ => None,
@@ -68,16 +93,18 @@ pub(super) fn mark_shown_by(text: &str) -> Option<char> {
 
 /// A spreadsheet saves what it shows, and in scientific notation it shows three digits unless told otherwise.
 pub(super) fn looks_rounded(text: &str) -> bool {
-    text.split_once("E+")
-        .is_some_and(|(mantissa, _)| mantissa.bytes().filter(u8::is_ascii_digit).count() <= 6)
+    let Some((mantissa, _)) = text.split_once("E+") else {
+        return false;
+    };
+    mantissa.bytes().filter(u8::is_ascii_digit).count() <= 6
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn value(text: &str, decimal: char) -> Option<f64> {
-        parse(text, decimal).map(|number| number.plain.parse().unwrap())
+    fn value(text: &str, decimal_mark: char) -> Option<f64> {
+        Number::parse(text, decimal_mark).map(|number| number.plain.parse().unwrap())
     }
 
     #[test]

@@ -1,24 +1,40 @@
-//! What the two JSON formats share. Rows stay text until their turn, so a file is never held as one tree.
+//! Tells the two JSON formats apart, and holds what their readers share.
+//!
+//! Each row stays raw text until it is read, so a file is never held in memory as one tree.
 
 mod entries;
-mod google_benchmark;
-mod google_context;
-mod google_name;
+mod google;
 mod non_finite;
 mod nvbench;
-mod nvbench_layout;
+mod source;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use self::entries::Entries;
+use self::source::{Source, without_position};
 use crate::collector::Collector;
-use crate::error::excerpt;
-use crate::{Error, Options};
+use crate::{Error, Options, limits};
 
-/// The label that says whether a time is a median or a mean.
-const STATISTIC: &str = "statistic";
+const STATISTIC_LABEL: &str = "statistic";
 
+/// What a time is of its samples.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Statistic {
+    Median,
+    Mean,
+}
+
+impl Statistic {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Median => "median",
+            Self::Mean => "mean",
+        }
+    }
+}
+
+/// The top level of either format. `context` is Google Benchmark's; `devices` and `meta` are nvbench's.
 #[derive(Deserialize)]
 struct Document<'a> {
     #[serde(borrow)]
@@ -31,86 +47,40 @@ struct Document<'a> {
     benchmarks: Option<Entries<'a>>,
 }
 
-/// The file's text, which every `RawValue` points into.
-#[derive(Clone, Copy)]
-struct Source<'a>(&'a str);
-
-impl<'a> Source<'a> {
-    fn error(self, at: &RawValue, message: impl Into<String>) -> Error {
-        Error::at(
-            self.0,
-            at.get()
-                .as_ptr()
-                .addr()
-                .saturating_sub(self.0.as_ptr().addr()),
-            message,
-        )
-    }
-
-    fn parse<T: Deserialize<'a>>(
-        self,
-        raw: &'a RawValue,
-        what: impl FnOnce() -> String,
-    ) -> Result<T, Error> {
-        serde_json::from_str(raw.get()).map_err(|error| {
-            let Error { line, message } =
-                self.error(raw, format!("{}: {}", what(), without_position(&error)));
-            Error {
-                line: line.map(|line| line + error.line().saturating_sub(1)),
-                message,
-            }
-        })
-    }
-}
-
 pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> Result<(), Error> {
     let text = non_finite::replace_with_null(text)?;
-    let document: Document = serde_json::from_str(&text).map_err(|error| {
-        let hint = if error.is_eof() {
-            "; the file is cut short"
-        } else {
-            ""
-        };
-        Error {
-            line: Some(error.line()),
-            message: format!("bad JSON: {}{hint}", without_position(&error)),
-        }
-    })?;
+    let document: Document = serde_json::from_str(&text).map_err(bad_json)?;
     let Some(benchmarks) = &document.benchmarks else {
         return Err(Error::in_file(
             "this JSON has no 'benchmarks', so it is not nvbench's or Google Benchmark's",
         ));
     };
-    let benchmarks: Vec<_> = benchmarks.0.iter().map(|&(_, raw)| raw).collect();
-    let source = Source(&text);
-    if document.context.is_none() && (document.devices.is_some() || document.meta.is_some()) {
+
+    let benchmarks: Vec<&RawValue> = benchmarks.iter().map(|entry| entry.value).collect();
+    let source = Source { text: &text };
+    let has_nvbench_keys = document.devices.is_some() || document.meta.is_some();
+    if has_nvbench_keys && document.context.is_none() {
         nvbench::read(source, &document, &benchmarks, options, collector)
     } else {
-        google_benchmark::read(source, document.context, &benchmarks, options, collector)
+        google::read(source, document.context, &benchmarks, options, collector)
     }
 }
 
-fn without_position(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    excerpt(
-        message
-            .rsplit_once(" at line ")
-            .map_or(&message, |(message, _)| message),
-        200,
-    )
+fn bad_json(error: serde_json::Error) -> Error {
+    let mut message = format!("bad JSON: {}", without_position(&error));
+    if error.is_eof() {
+        message += "; the file is cut short";
+    }
+    Error {
+        line: Some(error.line()),
+        message,
+    }
 }
 
-/// `times` is not empty.
-pub(crate) fn median(times: &mut [f64]) -> f64 {
-    times.sort_by(f64::total_cmp);
-    f64::midpoint(times[(times.len() - 1) / 2], times[times.len() / 2])
-}
-
-/// Moves the decimal point, since multiplying would turn 1.1 µs into 1100.0000000000002 ns.
-/// `None` for what tools write when they had no samples: zero, infinity or NaN.
+/// Converts a time whose unit is ten to the `power_of_ten` nanoseconds. Returns `None` for zero,
+/// infinity and NaN, which tools write when they had no samples.
 fn nanoseconds(time: f64, power_of_ten: u8) -> Option<f64> {
-    format!("{time}e{power_of_ten}")
-        .parse()
-        .ok()
-        .filter(|time_ns: &f64| time_ns.is_finite() && *time_ns > 0.0)
+    // This moves the decimal point, since multiplying would turn 1.1 µs into 1100.0000000000002 ns.
+    let time_ns = format!("{time}e{power_of_ten}").parse().ok()?;
+    limits::is_valid_time(time_ns).then_some(time_ns)
 }

@@ -1,20 +1,23 @@
-//! Turns a written date and time into an instant, without guessing.
+//! Turns a written date and time into an instant. Where the text is ambiguous, it fails and does not guess.
 
 mod numeric;
 mod spelling;
+
+use std::ops::Range;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
-use self::spelling::{Day, Zone};
-use crate::collector::Note;
+use self::spelling::{Spelling, Zone};
 use crate::error::quoted;
+use crate::note::{Note, Notes};
 use crate::{DateOrder, Options};
 
 const MAX_TIME_BYTES: usize = 100;
-/// 1990 to 2100. Outside lie the dates that spreadsheets make of empty cells, and typing errors.
-const PLAUSIBLE_SECONDS: std::ops::Range<i64> = 631_152_000..4_102_444_800;
+/// The years 1990 to 2099. Outside lie typing errors, and the dates that spreadsheets make of empty cells.
+const PLAUSIBLE_SECONDS: Range<i64> = 631_152_000..4_102_444_800;
+const NOT_A_DATE: &str = "is not a date; write it like 2026-03-02T02:00:00Z";
 
 const READ_AS_UTC: Note = Note {
     noun: "time",
@@ -31,140 +34,101 @@ const SHORT_YEAR: Note = Note {
 
 /// Reads `--time`, in any spelling that a file may use.
 pub fn parse_time(text: &str, options: &Options) -> Result<Timestamp, String> {
-    read(text, options.date_order, options, &mut |_| ())
+    read(text, options.date_order, options, &mut Notes::default())
 }
 
-/// Reports to `note` each assumption that it makes.
+/// Adds each assumption that it makes to `notes`.
 pub(crate) fn read(
     text: &str,
     order: Option<DateOrder>,
     options: &Options,
-    note: &mut dyn FnMut(Note),
+    notes: &mut Notes,
 ) -> Result<Timestamp, String> {
-    let time = resolve(text.trim(), order, options, note).and_then(|time| {
-        let is_plausible = PLAUSIBLE_SECONDS.contains(&time.as_second());
-        if is_plausible {
-            Ok(time)
-        } else {
-            Err("is not between 1990 and 2100".into())
-        }
-    });
-    time.map_err(|problem| format!("the time {} {problem}", quoted(text)))
+    let problem = match parse(text.trim(), order, options.time_zone.as_ref(), notes) {
+        Ok(time) if PLAUSIBLE_SECONDS.contains(&time.as_second()) => return Ok(time),
+        Ok(_) => "is not between 1990 and 2100",
+        Err(problem) => problem,
+    };
+    Err(format!("the time {} {problem}", quoted(text)))
 }
 
-/// The only order in which this date can be read, if it has one.
+/// The order of day and month in this date, if it can be read in one order only.
 pub(crate) fn order_shown_by(text: &str) -> Option<DateOrder> {
     let starts_with_year = text.bytes().take(4).all(|byte| byte.is_ascii_digit());
     if starts_with_year || text.len() > MAX_TIME_BYTES {
         return None;
     }
-    spelling::parse(text)?.day.only_order()
+    Spelling::parse(text)?.date.only_order()
 }
 
-fn unreadable() -> String {
-    "is not a date; write it like 2026-03-02T02:00:00Z".into()
-}
-
-fn resolve(
+fn parse(
     text: &str,
     order: Option<DateOrder>,
-    options: &Options,
-    note: &mut dyn FnMut(Note),
-) -> Result<Timestamp, String> {
+    user_zone: Option<&TimeZone>,
+    notes: &mut Notes,
+) -> Result<Timestamp, &'static str> {
     if text.len() > MAX_TIME_BYTES {
-        return Err(unreadable());
+        return Err(NOT_A_DATE);
     }
-    if let Ok(time) = text.parse() {
+    // ISO 8601 with an offset comes first, since most large files use it.
+    if let Ok(time) = text.parse::<Timestamp>() {
         return Ok(time);
     }
-    match numeric::parse(text, note)? {
+    match numeric::parse(text, notes)? {
         Some(numeric::Time::Instant(time)) => return Ok(time),
-        Some(numeric::Time::Local(local)) => return in_users_zone(local, options, note),
-        None => (),
+        Some(numeric::Time::Local(local)) => return in_user_zone(local, user_zone, notes),
+        None => {}
     }
-    // The ISO parser would drop a bracketed zone, and a 'Z' that follows a date alone.
-    if let Some(local) = text.parse().ok().filter(|_| !text.contains('[')) {
-        return in_users_zone(local, options, note);
+    // The parser of local ISO times would silently drop a zone in brackets.
+    if !text.contains('[')
+        && let Ok(local) = text.parse::<DateTime>()
+    {
+        return in_user_zone(local, user_zone, notes);
     }
-    let spelling = spelling::parse(text).ok_or_else(unreadable)?;
+
+    let spelling = Spelling::parse(text).ok_or(NOT_A_DATE)?;
     if spelling.has_short_year {
-        note(SHORT_YEAR);
+        notes.add(SHORT_YEAR);
     }
-    let local = date(spelling.day, order)?.to_datetime(spelling.clock);
+    let local = spelling.date.resolve(order)?.to_datetime(spelling.clock);
     match spelling.zone {
-        Zone::Unstated => in_users_zone(local, options, note),
-        Zone::Offset(offset) => offset.to_timestamp(local).map_err(|_| unreadable()),
-        Zone::Abbreviation(abbreviation) => in_abbreviated_zone(local, &abbreviation, options),
+        Zone::Unstated => in_user_zone(local, user_zone, notes),
+        Zone::Offset(offset) => offset.to_timestamp(local).map_err(|_| NOT_A_DATE),
+        Zone::Abbreviation(abbreviation) => in_abbreviated_zone(local, &abbreviation, user_zone).ok_or(
+            "abbreviates its zone; pass the --time-zone that it stands for, such as Europe/Paris",
+        ),
     }
 }
 
-fn date(day: Day, order: Option<DateOrder>) -> Result<jiff::civil::Date, String> {
-    let (year, month, day, how) = match day {
-        Day::Known { year, month, day } => (year, month, day, ""),
-        Day::Unordered {
-            year,
-            first,
-            second,
-        } => match order.or(day.only_order()) {
-            Some(DateOrder::DayFirst) => (
-                year,
-                second,
-                first,
-                " when the day comes first (--date-order)",
-            ),
-            Some(DateOrder::MonthFirst) => (
-                year,
-                first,
-                second,
-                " when the month comes first (--date-order)",
-            ),
-            None if first == second || first > 12 => (year, first, second, ""),
-            None => {
-                return Err(
-                    "could have the day or the month first; pass --date-order dmy or mdy".into(),
-                );
-            }
-        },
-    };
-    jiff::civil::Date::new(year, month, day).map_err(|_| format!("is not in the calendar{how}"))
-}
-
-fn in_users_zone(
+fn in_user_zone(
     local: DateTime,
-    options: &Options,
-    note: &mut dyn FnMut(Note),
-) -> Result<Timestamp, String> {
-    let candidates = options
-        .time_zone
-        .as_ref()
+    user_zone: Option<&TimeZone>,
+    notes: &mut Notes,
+) -> Result<Timestamp, &'static str> {
+    let candidates = user_zone
         .unwrap_or(&TimeZone::UTC)
         .to_ambiguous_timestamp(local);
-    if options.time_zone.is_none() {
-        note(READ_AS_UTC);
+    if user_zone.is_none() {
+        notes.add(READ_AS_UTC);
     } else if !matches!(candidates.offset(), AmbiguousOffset::Unambiguous { .. }) {
-        note(CLOCK_CHANGE);
+        notes.add(CLOCK_CHANGE);
     }
-    candidates.compatible().map_err(|_| unreadable())
+    candidates.compatible().map_err(|_| NOT_A_DATE)
 }
 
-/// CST and IST each name several zones, so an abbreviation counts only if the user's zone had it then.
+/// CST and IST each name several zones, so an abbreviation counts only if the user's zone had it at that time.
 fn in_abbreviated_zone(
     local: DateTime,
     abbreviation: &str,
-    options: &Options,
-) -> Result<Timestamp, String> {
-    let matching = options.time_zone.as_ref().and_then(|zone| {
-        let candidates = zone.to_ambiguous_timestamp(local);
-        let mut times = [candidates.earlier(), candidates.later()]
-            .into_iter()
-            .flatten();
-        times.find(|&time| {
-            zone.to_offset_info(time)
-                .abbreviation()
-                .eq_ignore_ascii_case(abbreviation)
-        })
-    });
-    matching.ok_or_else(|| {
-        "abbreviates its zone; pass the --time-zone that it stands for, such as Europe/Paris".into()
+    user_zone: Option<&TimeZone>,
+) -> Option<Timestamp> {
+    let zone = user_zone?;
+    let candidates = zone.to_ambiguous_timestamp(local);
+    let mut times = [candidates.earlier(), candidates.later()]
+        .into_iter()
+        .flatten();
+    times.find(|&time| {
+        let offset = zone.to_offset_info(time);
+        offset.abbreviation().eq_ignore_ascii_case(abbreviation)
     })
 }

@@ -1,60 +1,41 @@
-//! Takes apart a date as people and spreadsheets write it, such as "Mar 2, 2026 2:00 AM" or "02.03.26 02:00".
+//! Reads a time as people and spreadsheets write it, such as "Mar 2, 2026 2:00 AM" or "02.03.26 02:00".
+//!
+//! The text is cut into a date, a clock and a zone, and `strptime` reads each of them by a table of formats.
+//! jiff's RFC 2822 parser is not used, because it would take CST for the American zone.
 
-use std::sync::LazyLock;
-
-use jiff::civil::Time;
+use jiff::civil::{Date, Time};
+use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::Offset;
-use regex_lite::{Captures, Regex};
 
 use crate::DateOrder;
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
+/// Each of these becomes a slash before a date is held against the formats.
+const DATE_SEPARATORS: [char; 9] = [' ', ',', '.', '/', '-', '_', '年', '月', '日'];
+const MONTH_NAME_FORMATS: &[&str] = &[
+    "%d/%b/%Y", "%d/%B/%Y", "%b/%d/%Y", "%B/%d/%Y", "%Y/%b/%d", "%Y/%B/%d",
 ];
-const WEEKDAYS: [&str; 7] = [
-    "monday",
-    "tuesday",
-    "wednesday",
-    "thursday",
-    "friday",
-    "saturday",
-    "sunday",
-];
+const WEEKDAY_FORMATS: &[&str] = &["%a", "%A"];
+const CLOCK_FORMATS: &[&str] = &["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p"];
+const OFFSET_FORMATS: &[&str] = &["%z", "%:::z"];
 
-static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?x)
-        (?: \s+at\s+ | [\s,t_-]+ | ^ )
-        (?<hour>\d\d?) : (?<minute>\d\d) (?: : (?<second>\d\d) (?: [.,] (?<fraction>\d{1,9}) )? )?
-        (?: \s* (?<half>[ap]) \.? m \b \.? )?
-        (?: \s+ (?<year_before_zone>\d{4}) )?
-        (?: \s* (?<zone>[a-z]{1,5}) \b )?
-        (?: \s* (?<sign>[+-]) (?<hours>\d\d?) (?: :? (?<minutes>\d\d) )? (?: \s+ [a-z]{3,5} | \s* \( [a-z\ ]+ \) )? )?
-        (?: \s+ (?<year>\d{4}) )? $";
-    Regex::new(pattern).expect("the pattern is valid")
-});
+const NOT_IN_CALENDAR: &str = "is not in the calendar";
 
 pub(super) struct Spelling {
-    pub day: Day,
+    pub date: WrittenDate,
     pub has_short_year: bool,
     pub clock: Time,
     pub zone: Zone,
 }
 
+/// The readings of a date. A reading is `None` if the calendar has no such day.
 #[derive(Clone, Copy)]
-pub(super) enum Day {
-    Known { year: i16, month: i8, day: i8 },
-    Unordered { year: i16, first: i8, second: i8 },
+pub(super) enum WrittenDate {
+    Unambiguous(Option<Date>),
+    /// A date such as 02/03/2026.
+    EitherOrder {
+        day_first: Option<Date>,
+        month_first: Option<Date>,
+    },
 }
 
 pub(super) enum Zone {
@@ -63,149 +44,191 @@ pub(super) enum Zone {
     Abbreviation(String),
 }
 
-impl Day {
+impl Spelling {
+    pub fn parse(text: &str) -> Option<Self> {
+        // Newer systems put a narrow no-break space before AM and PM.
+        let text = text
+            .to_ascii_lowercase()
+            .replace(char::is_whitespace, " ")
+            .replace("a.m.", "am")
+            .replace("p.m.", "pm")
+            .replace(" at ", " ");
+        let Some((before_colon, _)) = text.split_once(':') else {
+            return Self::with_date(&text, Time::midnight(), Zone::Unstated);
+        };
+
+        let date = before_colon.trim_end_matches(|character: char| character.is_ascii_digit());
+        let from_clock = &text[date.len()..];
+        let after_clock = from_clock.trim_start_matches(is_clock_character);
+        let mut clock = from_clock[..from_clock.len() - after_clock.len()].replace(',', ".");
+        let mut date = date.strip_suffix('t').unwrap_or(date).to_owned();
+
+        let mut zone_words = Vec::new();
+        for word in after_clock.split_whitespace() {
+            if matches!(word, "am" | "pm") {
+                clock += word;
+            } else if is_number_of(4, word) {
+                // `date` and `git log` write the year after the clock.
+                date = format!("{date} {word}");
+            } else {
+                zone_words.push(word);
+            }
+        }
+
+        let zone = Zone::parse(&zone_words.join(" "))?;
+        Self::with_date(&date, parse_clock(&clock)?, zone)
+    }
+
+    fn with_date(date: &str, clock: Time, zone: Zone) -> Option<Self> {
+        let [first, second, last] = date_words(date)[..] else {
+            return None;
+        };
+
+        let is_year_first = is_number_of(4, first);
+        let has_short_year = !is_year_first && is_number_of(2, last);
+        let text = if has_short_year {
+            let year = parse_any(&["%y"], last)?.year()?;
+            format!("{first}/{second}/{year}")
+        } else if is_year_first || is_number_of(4, last) {
+            format!("{first}/{second}/{last}")
+        } else {
+            return None;
+        };
+
+        let date = if text.contains(char::is_alphabetic) {
+            WrittenDate::Unambiguous(parse_any(MONTH_NAME_FORMATS, &text)?.to_date().ok())
+        } else if is_year_first {
+            WrittenDate::Unambiguous(Date::strptime("%Y/%m/%d", &text).ok())
+        } else {
+            WrittenDate::EitherOrder {
+                day_first: Date::strptime("%d/%m/%Y", &text).ok(),
+                month_first: Date::strptime("%m/%d/%Y", &text).ok(),
+            }
+        };
+        Some(Self {
+            date,
+            has_short_year,
+            clock,
+            zone,
+        })
+    }
+}
+
+impl WrittenDate {
+    /// The order of day and month, if the date can be read in one order only.
     pub fn only_order(self) -> Option<DateOrder> {
-        match self {
-            Self::Unordered {
-                first: 13..=31,
-                second: 1..=12,
-                ..
-            } => Some(DateOrder::DayFirst),
-            Self::Unordered {
-                first: 1..=12,
-                second: 13..=31,
-                ..
-            } => Some(DateOrder::MonthFirst),
+        let Self::EitherOrder {
+            day_first,
+            month_first,
+        } = self
+        else {
+            return None;
+        };
+        match (day_first, month_first) {
+            (Some(_), None) => Some(DateOrder::DayFirst),
+            (None, Some(_)) => Some(DateOrder::MonthFirst),
             _ => None,
         }
     }
-}
 
-pub(super) fn parse(text: &str) -> Option<Spelling> {
-    // Newer systems put a narrow no-break space before AM and PM.
-    let text = text.to_ascii_lowercase().replace(char::is_whitespace, " ");
-    let Some(found) = CLOCK.captures(&text) else {
-        let (day, has_short_year) = day(&text, None)?;
-        return Some(Spelling {
-            day,
-            has_short_year,
-            clock: Time::midnight(),
-            zone: Zone::Unstated,
-        });
-    };
-    let trailing_year = group(&found, "year_before_zone").or(group(&found, "year"));
-    let (day, has_short_year) = day(&text[..found.get(0)?.start()], trailing_year)?;
-    Some(Spelling {
-        day,
-        has_short_year,
-        clock: clock(&found)?,
-        zone: zone(&found)?,
-    })
-}
-
-fn group<'a>(found: &Captures<'a>, name: &str) -> Option<&'a str> {
-    found.name(name).map(|group| group.as_str())
-}
-
-fn clock(found: &Captures) -> Option<Time> {
-    let number = |name| group(found, name).unwrap_or("0").parse::<i8>().ok();
-    let hour = match (number("hour")?, group(found, "half")) {
-        (hour, None) => hour,
-        (hour @ 1..=12, Some(half)) => hour % 12 + if half == "p" { 12 } else { 0 },
-        _ => return None,
-    };
-    let nanosecond = format!("{:0<9}", group(found, "fraction").unwrap_or(""))
-        .parse()
-        .ok()?;
-    Time::new(hour, number("minute")?, number("second")?, nanosecond).ok()
-}
-
-fn zone(found: &Captures) -> Option<Zone> {
-    match (group(found, "zone"), group(found, "sign")) {
-        (None, None) => Some(Zone::Unstated),
-        (Some("z" | "ut" | "utc" | "gmt"), None) => Some(Zone::Offset(Offset::UTC)),
-        (Some(abbreviation), None) => Some(Zone::Abbreviation(abbreviation.into())),
-        (None | Some("utc" | "gmt"), Some(sign)) => {
-            let number = |name| group(found, name).unwrap_or("0").parse::<i32>().ok();
-            let minutes =
-                number("hours")? * 60 + number("minutes").filter(|&minutes| minutes < 60)?;
-            Offset::from_seconds(minutes * if sign == "-" { -60 } else { 60 })
-                .ok()
-                .map(Zone::Offset)
+    pub fn resolve(self, order: Option<DateOrder>) -> Result<Date, &'static str> {
+        match self {
+            Self::Unambiguous(date) => date.ok_or(NOT_IN_CALENDAR),
+            Self::EitherOrder {
+                day_first,
+                month_first,
+            } => match order.or(self.only_order()) {
+                Some(DateOrder::DayFirst) => day_first
+                    .ok_or("is not in the calendar when the day comes first (--date-order)"),
+                Some(DateOrder::MonthFirst) => month_first
+                    .ok_or("is not in the calendar when the month comes first (--date-order)"),
+                None if day_first == month_first => day_first.ok_or(NOT_IN_CALENDAR),
+                None => Err("could have the day or the month first; pass --date-order dmy or mdy"),
+            },
         }
-        (Some(_), Some(_)) => None,
     }
 }
 
-/// `trailing_year` is for the output of `date` and `git log`, where the year follows the clock.
-fn day(text: &str, trailing_year: Option<&str>) -> Option<(Day, bool)> {
-    let words = text
-        .split([' ', ',', '.', '/', '-', '年', '月', '日'])
-        .chain(trailing_year);
-    let words: Vec<_> = words
-        .filter(|word| !word.is_empty() && position(&WEEKDAYS, word).is_none())
-        .collect();
-    let [first, second, third] = words[..] else {
+impl Zone {
+    fn parse(text: &str) -> Option<Self> {
+        match text {
+            "" => Some(Self::Unstated),
+            "z" | "ut" | "utc" | "gmt" => Some(Self::Offset(Offset::UTC)),
+            _ if text.len() <= 5 && is_alphabetic(text) => Some(Self::Abbreviation(text.into())),
+            _ => parse_offset(text).map(Self::Offset),
+        }
+    }
+}
+
+fn parse_clock(text: &str) -> Option<Time> {
+    // `strptime` would read a clock that was cut short, such as 14:3, as 14:03.
+    for part in text.split(':').skip(1) {
+        if !is_number_of(2, part.get(..2)?) {
+            return None;
+        }
+    }
+    parse_any(CLOCK_FORMATS, text)?.to_time().ok()
+}
+
+/// Reads an offset such as `-0500` or `gmt+2`. The zone's name may follow, as in `+0100 cet`.
+fn parse_offset(text: &str) -> Option<Offset> {
+    let text = text
+        .strip_prefix("gmt")
+        .or(text.strip_prefix("utc"))
+        .unwrap_or(text)
+        .trim_start();
+    let (offset, name) = text.split_once(' ').unwrap_or((text, ""));
+    if !is_alphabetic(&name.replace(['(', ')', ' '], "")) {
         return None;
-    };
-    let (year_first, month) = (first.len() == 4, |word| {
-        position(&MONTHS, word).map(|index| index as i8 + 1)
-    });
-    let day = match (month(first), month(second)) {
-        (Some(month), _) => Day::Known {
-            year: year(third)?,
-            month,
-            day: small(second)?,
-        },
-        (_, Some(month)) if year_first && year(first).is_some() => Day::Known {
-            year: year(first)?,
-            month,
-            day: small(third)?,
-        },
-        (_, Some(month)) => Day::Known {
-            year: year(third)?,
-            month,
-            day: small(first)?,
-        },
-        _ if year_first => Day::Known {
-            year: year(first)?,
-            month: small(second)?,
-            day: small(third)?,
-        },
-        _ => Day::Unordered {
-            year: year(third)?,
-            first: small(first)?,
-            second: small(second)?,
-        },
-    };
-    Some((
-        day,
-        ![first, third]
-            .iter()
-            .any(|word| word.len() == 4 && year(word).is_some()),
-    ))
-}
-
-fn position(names: &[&str], word: &str) -> Option<usize> {
-    names
-        .iter()
-        .position(|name| word.len() >= 3 && name.starts_with(word))
-}
-
-fn small(word: &str) -> Option<i8> {
-    let digits = ["st", "nd", "rd", "th"]
-        .iter()
-        .find_map(|ending| word.strip_suffix(ending))
-        .unwrap_or(word);
-    digits.parse().ok().filter(|_| digits.len() <= 2)
-}
-
-/// Two digits turn over at 69, as in POSIX.
-fn year(word: &str) -> Option<i16> {
-    match (word.parse().ok()?, word.len()) {
-        (year, 4) => Some(year),
-        (year @ 69.., 2) => Some(1900 + year),
-        (year, 2) => Some(2000 + year),
-        _ => None,
     }
+
+    // `strptime` needs two digits for the hours.
+    let mut offset = offset.to_owned();
+    if matches!(
+        offset.as_bytes(),
+        [b'+' | b'-', _] | [b'+' | b'-', _, b':', ..]
+    ) {
+        offset.insert(1, '0');
+    }
+    parse_any(OFFSET_FORMATS, &offset)?.offset()
+}
+
+/// The day, the month and the year in their written order, without a weekday or an ending such as "th".
+fn date_words(date: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    for word in date.split(DATE_SEPARATORS).filter(|word| !word.is_empty()) {
+        if word == "sept" {
+            // British English shortens September like this, which `strptime` does not know.
+            words.push("sep");
+        } else if !is_alphabetic(word) {
+            let mut endings = ["st", "nd", "rd", "th"].iter();
+            words.push(
+                endings
+                    .find_map(|ending| word.strip_suffix(ending))
+                    .unwrap_or(word),
+            );
+        } else if parse_any(WEEKDAY_FORMATS, word).is_none() {
+            words.push(word);
+        }
+    }
+    words
+}
+
+/// Reads the text by the first of the formats that fits all of it.
+fn parse_any(formats: &[&str], text: &str) -> Option<BrokenDownTime> {
+    formats
+        .iter()
+        .find_map(|format| strtime::parse(format, text).ok())
+}
+
+fn is_clock_character(character: char) -> bool {
+    character.is_ascii_digit() || matches!(character, ':' | '.' | ',')
+}
+
+fn is_number_of(digits: usize, word: &str) -> bool {
+    word.len() == digits && word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_alphabetic(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_alphabetic())
 }

@@ -20,6 +20,7 @@ const FLAGS: [&str; 2] = [
     "--target=gpu:t4",
     "--target=gpu:t4 --decimal=, --date-order=mdy --time-zone=EST5",
 ];
+/// A pattern for the text that is spliced into a file to damage it.
 const PIECE: &str =
     r#"[-+.,:;/_'"\\{}\[\]<>eé年0-9 \r\n\x00\x1b\u{feff}]{0,4}|null|NaN|e308|9{20}"#;
 
@@ -36,13 +37,9 @@ fn check_promises(file: &[u8], flags: &str) -> TestCaseResult {
         }
         Err(error) => {
             prop_assert!(!error.message.contains(char::is_control), "{:?}", error);
-            prop_assert!(
-                error
-                    .line
-                    .is_none_or(|line| (1..=file.len() + 1).contains(&line)),
-                "{:?}",
-                error
-            );
+            if let Some(line) = error.line {
+                prop_assert!((1..=file.len() + 1).contains(&line), "{:?}", error);
+            }
         }
     }
     Ok(())
@@ -52,12 +49,12 @@ proptest! {
     #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn any_bytes(file: Vec<u8>) {
+    fn any_bytes_keep_the_promises(file: Vec<u8>) {
         check_promises(&file, "")?;
     }
 
     #[test]
-    fn damaged_files(
+    fn damaged_files_keep_the_promises(
         file in select(&FILES),
         flags in select(&FLAGS),
         edits in prop::collection::vec((any::<Index>(), 0..4usize, PIECE), 1..4),

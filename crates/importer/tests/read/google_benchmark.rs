@@ -1,6 +1,8 @@
-//! Google Benchmark's JSON, old and new.
+//! Tests of Google Benchmark's JSON, from old and new versions.
 
-use crate::check;
+use insta::assert_snapshot;
+
+use crate::{check, import};
 
 const TARGET: &str = "--target=gpu:t4";
 
@@ -40,15 +42,16 @@ fn the_context_gives_time_host_commit_and_labels() {
 fn an_old_file_has_no_zone_and_no_host() {
     let file = r#"{"context": {"date": "2018-06-01 15:55:20"},
                    "benchmarks": [{"name": "copy", "real_time": 5, "time_unit": "ns"}]}"#;
-    check(
-        file,
-        "--target=gpu:t4 --time-zone=EST5 --commit=abc",
-        "copy on gpu:t4 by google-benchmark: 5 ns at 2018-06-01T20:55:20Z @abc [statistic: mean]",
+    let imported = import(file, "--target=gpu:t4 --time-zone=EST5 --commit=abc");
+    assert_snapshot!(
+        imported,
+        @"copy on gpu:t4 by google-benchmark: 5 ns at 2018-06-01T20:55:20Z @abc [statistic: mean]"
     );
-    check(
-        file,
-        "",
-        "error: line 2: benchmark 1 'copy': the file names no host; pass --target, such as gpu:a100-sxm4-80gb",
+
+    let imported = import(file, "");
+    assert_snapshot!(
+        imported,
+        @"error: line 2: benchmark 1 'copy': the file names no host; pass --target, such as gpu:a100-sxm4-80gb"
     );
 }
 
@@ -99,13 +102,12 @@ fn a_name_holds_the_axes() {
 
 #[test]
 fn two_timers_of_one_benchmark_do_not_share_a_series() {
-    check(
-        file(&[row("a", "9"), row("a/manual_time", "5")]),
-        TARGET,
-        r#"a on gpu:t4 by google-benchmark: 9 ns [statistic: mean]
-           a settings="manual_time" on gpu:t4 by google-benchmark: 5 ns [settings: manual_time] [statistic: mean]
-           note: 1 benchmark got the axis 'settings', since only the timer or settings tell them apart"#,
-    );
+    let imported = import(file(&[row("a", "9"), row("a/manual_time", "5")]), TARGET);
+    assert_snapshot!(imported, @r#"
+    a on gpu:t4 by google-benchmark: 9 ns [statistic: mean]
+    a settings="manual_time" on gpu:t4 by google-benchmark: 5 ns [settings: manual_time] [statistic: mean]
+    note: 1 benchmark got the axis 'settings', since only the timer or settings tell them apart
+    "#);
 }
 
 #[test]
@@ -125,7 +127,7 @@ fn repetitions_give_their_median_and_aggregates_give_no_record() {
         check(
             file(&[repetitions.as_slice(), &aggregates].concat()),
             TARGET,
-            "a on gpu:t4 by google-benchmark: 25 ns [statistic: median]
+            "a on gpu:t4 by google-benchmark: 25 ns [statistic: median]\n\
              note: 1 benchmark had repetitions; their median is kept",
         );
     }
@@ -133,7 +135,7 @@ fn repetitions_give_their_median_and_aggregates_give_no_record() {
 
 #[test]
 fn aggregates_alone_give_the_median_or_else_the_mean() {
-    check(
+    let imported = import(
         file(&[
             aggregate("a", "mean", "40"),
             aggregate("a", "median", "25"),
@@ -142,10 +144,12 @@ fn aggregates_alone_give_the_median_or_else_the_mean() {
             row("c/8_stddev", "1"),
         ]),
         TARGET,
-        "a on gpu:t4 by google-benchmark: 25 ns [statistic: median]
-         b arg0=8 on gpu:t4 by google-benchmark: 7 ns [statistic: mean]
-         note: 1 benchmark left out: only aggregates, with no median or mean",
     );
+    assert_snapshot!(imported, @"
+    a on gpu:t4 by google-benchmark: 25 ns [statistic: median]
+    b arg0=8 on gpu:t4 by google-benchmark: 7 ns [statistic: mean]
+    note: 1 benchmark left out: only aggregates, with no median or mean
+    ");
 }
 
 #[test]
@@ -220,14 +224,15 @@ fn a_bad_row_is_named() {
 
 #[test]
 fn other_json_is_refused() {
-    check(
-        "{\"benchmarks\": [\n{",
-        "",
-        "error: line 2: bad JSON: EOF while parsing an object; the file is cut short",
+    let imported = import("{\"benchmarks\": [\n{", "");
+    assert_snapshot!(
+        imported,
+        @"error: line 2: bad JSON: EOF while parsing an object; the file is cut short"
     );
-    check(
-        r#"{"results": []}"#,
-        "",
-        "error: this JSON has no 'benchmarks', so it is not nvbench's or Google Benchmark's",
+
+    let imported = import(r#"{"results": []}"#, "");
+    assert_snapshot!(
+        imported,
+        @"error: this JSON has no 'benchmarks', so it is not nvbench's or Google Benchmark's"
     );
 }

@@ -1,107 +1,117 @@
-//! What the columns of a history CSV mean, and which rows are refused.
+//! Tests of what the columns of a history CSV mean, and of which rows are refused.
 
-use crate::check;
+use insta::assert_snapshot;
+
+use crate::{check, import};
 
 #[test]
 fn columns_become_axes_and_labels() {
-    check(
+    let imported = import(
         "time,benchmark,target,time_ns,axis.n,axis.T,commit,Driver Version\n\
          2026-03-02T02:00:00Z,gather,gpu:a100,1000.5,4.0,float,0012345,550.54\n\
          2026-03-03T02:00:00Z,scan,emulated:h100,2e3,,,,\n",
         "",
-        r#"gather n=4 T="float" on gpu:a100 by cold: 1000.5 ns at 2026-03-02T02:00:00Z @0012345 [driver_version: 550.54]
-           scan on emulated:h100 by cold: 2000 ns at 2026-03-03T02:00:00Z"#,
     );
+    assert_snapshot!(imported, @r#"
+    gather n=4 T="float" on gpu:a100 by cold: 1000.5 ns at 2026-03-02T02:00:00Z @0012345 [driver_version: 550.54]
+    scan on emulated:h100 by cold: 2000 ns at 2026-03-03T02:00:00Z
+    "#);
 }
 
 #[test]
 fn an_exported_history_keeps_its_series() {
-    check(
+    let imported = import(
         "time,benchmark,target,time_ns,project,method,commit,source,run,axis.tile,axis.flag,axis.shift,axis.scale\n\
          2026-03-02T02:00:00Z,'=sum,gpu:a100,812.345,'@team,warm,9fceb02,schedule,7,\"128,128\",'-O3,-2,1.125\n",
         "",
-        "=sum tile=\"128,128\" flag=\"-O3\" shift=-2 scale=1.125 on gpu:a100 by warm: 812.345 ns \
-         at 2026-03-02T02:00:00Z @9fceb02 [project: @team] [run: 7] [source: schedule]",
+    );
+    assert_snapshot!(
+        imported,
+        @r#"=sum tile="128,128" flag="-O3" shift=-2 scale=1.125 on gpu:a100 by warm: 812.345 ns at 2026-03-02T02:00:00Z @9fceb02 [project: @team] [run: 7] [source: schedule]"#
     );
 }
 
 #[test]
 fn skipped_and_failed_rows_are_left_out() {
-    check(
+    let imported = import(
         "time,benchmark,target,status,time_ns\n\
          2026-03-02T02:00:00Z,a,gpu:a100,ok,5\n\
          ,b,gpu:a100,skipped,\n\
          2026-03-02T02:00:00Z,c,gpu:a100,FAILED,7\n",
         "",
-        "a on gpu:a100 by cold: 5 ns at 2026-03-02T02:00:00Z [status: ok]
-         note: 2 rows left out: skipped or failed",
     );
+    assert_snapshot!(imported, @"
+    a on gpu:a100 by cold: 5 ns at 2026-03-02T02:00:00Z [status: ok]
+    note: 2 rows left out: skipped or failed
+    ");
 }
 
 #[test]
 fn flags_fill_gaps_and_never_override() {
     let flags = "--time=2026-01-05T00:00Z --target=GPU:H100 --commit=abc";
-    check(
-        "benchmark,time_ns\na,5",
-        flags,
-        "a on gpu:h100 by cold: 5 ns at 2026-01-05T00:00:00Z @abc",
-    );
-    check(
+    let imported = import("benchmark,time_ns\na,5", flags);
+    assert_snapshot!(imported, @"a on gpu:h100 by cold: 5 ns at 2026-01-05T00:00:00Z @abc");
+
+    let imported = import(
         "time,benchmark,target,time_ns,commit\n,a,,5,\n2026-03-02T02:00Z,a,gpu:a100,6,def",
         flags,
-        "a on gpu:h100 by cold: 5 ns at 2026-01-05T00:00:00Z @abc
-         a on gpu:a100 by cold: 6 ns at 2026-03-02T02:00:00Z @def
-         note: 1 row with an empty time got --time
-         note: 1 row with an empty target got --target
-         note: 1 result kept the file's own time, not --time
-         note: 1 result kept the file's own target, not --target
-         note: 1 result kept the file's own commit, not --commit",
     );
+    assert_snapshot!(imported, @"
+    a on gpu:h100 by cold: 5 ns at 2026-01-05T00:00:00Z @abc
+    a on gpu:a100 by cold: 6 ns at 2026-03-02T02:00:00Z @def
+    note: 1 row with an empty time got --time
+    note: 1 row with an empty target got --target
+    note: 1 result kept the file's own time, not --time
+    note: 1 result kept the file's own target, not --target
+    note: 1 result kept the file's own commit, not --commit
+    ");
 }
 
 #[test]
 fn bad_flags_are_named() {
-    check(
-        "benchmark,time_ns\na,5",
-        "--decimal=;",
-        "error: --decimal takes '.' or ','",
-    );
-    check(
-        "benchmark,time_ns\na,5",
-        "--target=gpu:*",
-        "error: --target: the target 'gpu:*' is a pattern; name the one that was measured",
+    let imported = import("benchmark,time_ns\na,5", "--decimal=;");
+    assert_snapshot!(imported, @"error: --decimal takes '.' or ','");
+
+    let imported = import("benchmark,time_ns\na,5", "--target=gpu:*");
+    assert_snapshot!(
+        imported,
+        @"error: --target: the target 'gpu:*' is a pattern; name the one that was measured"
     );
 }
 
 #[test]
 fn targets_and_methods_are_spelled_as_agents_spell_them() {
-    check(
+    let imported = import(
         "benchmark,target,method,time_ns\n\
          a,GPU: NVIDIA A100-SXM4-80GB,Cold,5\n\
          a,Emulated:H100,WARM,5\n\
          a,Host:Build-1,,5\n\
          a,A100,,5",
         "--time=2026-01-05T00:00Z",
-        "a on gpu:a100-sxm4-80gb by cold: 5 ns at 2026-01-05T00:00:00Z
-         a on emulated:h100 by warm: 5 ns at 2026-01-05T00:00:00Z
-         a on host:Build-1 by cold: 5 ns at 2026-01-05T00:00:00Z
-         a on A100 by cold: 5 ns at 2026-01-05T00:00:00Z
-         note: 1 result had a target without gpu:, emulated: or host:, whose series no run continues",
     );
+    assert_snapshot!(imported, @"
+    a on gpu:a100-sxm4-80gb by cold: 5 ns at 2026-01-05T00:00:00Z
+    a on emulated:h100 by warm: 5 ns at 2026-01-05T00:00:00Z
+    a on host:Build-1 by cold: 5 ns at 2026-01-05T00:00:00Z
+    a on A100 by cold: 5 ns at 2026-01-05T00:00:00Z
+    note: 1 result had a target without gpu:, emulated: or host:, whose series no run continues
+    ");
 }
 
 #[test]
 fn rows_that_may_be_in_the_wrong_series_get_a_note() {
-    check(
+    let imported = import(
         "benchmark,time_ns,axis_n\nscan,5,1\nscan,6,2\nScan,7,1",
         "--time=2026-01-05T00:00Z --target=gpu:t4",
-        "scan on gpu:t4 by cold: 5 ns at 2026-01-05T00:00:00Z [axis_n: 1]
-         scan on gpu:t4 by cold: 6 ns at 2026-01-05T00:00:00Z [axis_n: 2]
-         Scan on gpu:t4 by cold: 7 ns at 2026-01-05T00:00:00Z [axis_n: 1]
-         note: 1 column starting with 'axis' read as a label; an axis is axis.NAME
-         note: 1 row had the series and time of an earlier one; if a label tells them apart, name its column axis.NAME
-         note: 1 row named an earlier benchmark in another letter case, which makes another series",
     );
+    assert_snapshot!(imported, @"
+    scan on gpu:t4 by cold: 5 ns at 2026-01-05T00:00:00Z [axis_n: 1]
+    scan on gpu:t4 by cold: 6 ns at 2026-01-05T00:00:00Z [axis_n: 2]
+    Scan on gpu:t4 by cold: 7 ns at 2026-01-05T00:00:00Z [axis_n: 1]
+    note: 1 column starting with 'axis' read as a label; an axis is axis.NAME
+    note: 1 row had the series and time of an earlier one; if a label tells them apart, name its column axis.NAME
+    note: 1 row named an earlier benchmark in another letter case, which makes another series
+    ");
 }
 
 #[test]
@@ -220,25 +230,27 @@ fn one_bad_row_fails_the_file_and_is_named() {
 
 #[test]
 fn two_stray_quotes_do_not_swallow_the_rows_between_them() {
-    check(
+    let imported = import(
         "time,benchmark,target,time_ns,remark\n2026-03-02,a,gpu:t4,5,\"x\n2026-03-03,a,gpu:t4,6,y\"\n",
         "",
-        "error: line 2: a quote opens here and is not closed within the row",
+    );
+    assert_snapshot!(
+        imported,
+        @"error: line 2: a quote opens here and is not closed within the row"
     );
 }
 
 #[test]
 fn a_file_without_results_is_refused() {
-    check(" \n", "", "error: the file is empty");
-    check(
-        "time,benchmark,target,time_ns\n",
-        "",
-        "error: the file holds no results",
-    );
-    check(
-        "Segmentation fault\n",
-        "",
-        "error: this is not nvbench JSON, Google Benchmark JSON or a CSV with the columns \
-         time, benchmark, target, time_ns; it starts with 'Segmentation fault'",
+    let imported = import(" \n", "");
+    assert_snapshot!(imported, @"error: the file is empty");
+
+    let imported = import("time,benchmark,target,time_ns\n", "");
+    assert_snapshot!(imported, @"error: the file holds no results");
+
+    let imported = import("Segmentation fault\n", "");
+    assert_snapshot!(
+        imported,
+        @"error: this is not nvbench JSON, Google Benchmark JSON or a CSV with the columns time, benchmark, target, time_ns; it starts with 'Segmentation fault'"
     );
 }

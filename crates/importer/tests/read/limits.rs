@@ -1,22 +1,20 @@
 //! Input past a limit of docs/import.md is refused, and the message names the limit.
 
+use insta::assert_snapshot;
 use warpfleet_importer::MAX_FILE_BYTES;
 
-use crate::check;
+use crate::{check, import};
 
 const FLAGS: &str = "--time=2026-03-02T02:00Z --target=gpu:t4";
 
 #[test]
-fn a_file() {
-    check(
-        vec![0; MAX_FILE_BYTES + 1],
-        "",
-        "error: the file is larger than 256 MiB; split it",
-    );
+fn the_size_of_a_file_is_limited() {
+    let imported = import(vec![0; MAX_FILE_BYTES + 1], "");
+    assert_snapshot!(imported, @"error: the file is larger than 256 MiB; split it");
 }
 
 #[test]
-fn a_row() {
+fn the_length_of_a_row_is_limited() {
     for row in [",".repeat(2 << 20), format!("\"{}", "é\n".repeat(1 << 20))] {
         check(
             format!("benchmark,time_ns\na,5\n{row}\nb,5"),
@@ -27,17 +25,19 @@ fn a_row() {
 }
 
 #[test]
-fn a_name() {
-    let (longest, start) = ("a".repeat(1024), "a".repeat(80));
+fn the_length_of_a_name_is_limited() {
+    let longest = "a".repeat(1024);
     let record = format!("{longest} on gpu:t4 by cold: 5 ns at 2026-03-02T02:00:00Z");
     check(format!("benchmark,time_ns\n{longest},5"), FLAGS, &record);
+
+    let start = "a".repeat(80);
     let error =
         format!("error: line 2: the benchmark's name '{start}...' is longer than 1024 bytes");
     check(format!("benchmark,time_ns\n{longest}a,5"), FLAGS, &error);
 }
 
 #[test]
-fn axes_labels_and_columns() {
+fn axes_labels_and_columns_are_limited() {
     for (prefix, count, problem) in [
         ("axis.n", 65, "line 2: there are more than 64 axes"),
         ("label", 129, "line 2: there are more than 128 labels"),
@@ -55,15 +55,13 @@ fn axes_labels_and_columns() {
 }
 
 #[test]
-fn json_nesting_and_lists() {
-    check(
-        format!("{{\"a\":\n{}", "[".repeat(100_000)),
-        "",
-        "error: line 2: the JSON is nested more than 64 deep",
-    );
-    check(
+fn json_nesting_and_lists_are_limited() {
+    let imported = import(format!("{{\"a\":\n{}", "[".repeat(100_000)), "");
+    assert_snapshot!(imported, @"error: line 2: the JSON is nested more than 64 deep");
+
+    let imported = import(
         format!("{{\"benchmarks\": [{}0]}}", "0,".repeat(1_000_000)),
         "",
-        "error: line 1: bad JSON: there are more than 1000000 entries",
     );
+    assert_snapshot!(imported, @"error: line 1: bad JSON: there are more than 1000000 entries");
 }

@@ -1,4 +1,5 @@
-//! Tests of `read`: a file and flags in, and records, notes or an error out.
+//! Tests of `read`: a file and flags go in, and records, notes or an error come out.
+#![allow(clippy::unwrap_used)]
 
 mod any_input;
 mod google_benchmark;
@@ -27,23 +28,30 @@ fn read(bytes: &[u8], options: &Options) -> Result<Imported, Error> {
     Ok(Imported { records, notes })
 }
 
-/// `expected` has a line for each record and note, or one for the error. Its indentation does not count.
+/// Gives a line for each record and each note, or one line for the error.
+fn import(file: impl AsRef<[u8]>, flags: &str) -> String {
+    let imported = match read(file.as_ref(), &options(flags)) {
+        Ok(imported) => imported,
+        Err(error) => return format!("error: {error}"),
+    };
+
+    let mut lines: Vec<String> = imported.records.iter().map(describe).collect();
+    for note in imported.notes {
+        lines.push(format!("note: {note}"));
+    }
+    lines.join("\n")
+}
+
+/// Compares the import with a text that a table of cases has put together, where a snapshot cannot serve.
 #[track_caller]
 fn check(file: impl AsRef<[u8]>, flags: &str, expected: &str) {
-    let found: Vec<_> = match read(file.as_ref(), &options(flags)) {
-        Ok(imported) => {
-            let notes = imported.notes.iter().map(|note| format!("note: {note}"));
-            imported.records.iter().map(describe).chain(notes).collect()
-        }
-        Err(error) => vec![format!("error: {error}")],
-    };
-    let expected: Vec<_> = expected.trim().lines().map(str::trim).collect();
     let start: String = String::from_utf8_lossy(file.as_ref())
         .chars()
         .take(300)
         .collect();
     assert_eq!(
-        found, expected,
+        import(&file, flags),
+        expected.trim_end(),
         "with the flags {flags:?}, in the file\n{start}"
     );
 }
@@ -69,25 +77,24 @@ fn options(flags: &str) -> Options {
 }
 
 fn describe(record: &Record) -> String {
-    let Record {
-        benchmark,
-        axes,
-        target,
-        method,
-        time,
-        time_ns,
-        commit,
-        labels,
-    } = record;
-    let mut words = vec![benchmark.clone()];
-    words.extend(axes.iter().map(|(name, value)| format!("{name}={value}")));
-    words.push(format!("on {target} by {method}: {time_ns} ns"));
-    words.extend(time.map(|time| format!("at {time}")));
-    words.extend(commit.iter().map(|commit| format!("@{commit}")));
-    words.extend(
-        labels
-            .iter()
-            .map(|(name, value)| format!("[{name}: {value}]")),
+    let mut line = record.benchmark.clone();
+    // As JSON, the text "4" can be told from the number 4.
+    for (name, value) in &record.axes {
+        line += &format!(" {name}={}", serde_json::to_string(value).unwrap());
+    }
+    line += &format!(
+        " on {} by {}: {} ns",
+        record.target, record.method, record.time_ns
     );
-    words.join(" ")
+
+    if let Some(time) = record.time {
+        line += &format!(" at {time}");
+    }
+    if let Some(commit) = &record.commit {
+        line += &format!(" @{commit}");
+    }
+    for (name, value) in &record.labels {
+        line += &format!(" [{name}: {value}]");
+    }
+    line
 }

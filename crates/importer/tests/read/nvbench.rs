@@ -1,8 +1,9 @@
-//! nvbench's JSON, in schema 1 and from before it.
+//! Tests of nvbench's JSON, in schema 1 and from before it.
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::check;
+use crate::{check, import};
 
 const MEAN: &str = "nv/cold/time/gpu/mean";
 const MEDIAN: &str = "nv/cold/time/gpu/median";
@@ -24,14 +25,16 @@ fn file(states: &[Value]) -> String {
     )
 }
 
+/// `axes` holds values by name, and `seconds` holds the summaries' values by tag.
 fn state(device: i64, axes: &[(&str, &str)], seconds: &[(&str, &str)]) -> Value {
     let axes: Vec<_> = axes
         .iter()
         .map(|(name, value)| json!({"name": name, "value": value}))
         .collect();
-    let summary =
-        |(tag, value): &(_, _)| json!({"tag": tag, "data": [{"name": "value", "value": value}]});
-    let summaries: Vec<_> = seconds.iter().map(summary).collect();
+    let summaries: Vec<_> = seconds
+        .iter()
+        .map(|(tag, value)| json!({"tag": tag, "data": [{"name": "value", "value": value}]}))
+        .collect();
     json!({"device": device, "axis_values": axes, "summaries": summaries, "is_skipped": false})
 }
 
@@ -42,24 +45,29 @@ fn each_state_and_device_gives_a_record() {
         ("Elements", "18446744073709551615"),
         ("Ratio", "0.10000000000000001"),
     ];
-    check(
-        file(&[state(0, &axes, &[(MEAN, "1.1e-06")]), state(3, &[], &[(MEAN, "2")]), state(4, &[], &[(MEAN, "3")])]),
-        "",
-        "copy T=\"F32\" Elements=18446744073709551615 Ratio=0.1 on gpu:a100-sxm4-80gb by nvbench: 1100 ns \
-         [device: 0] [statistic: mean]
-         copy on gpu:tesla-t4 by nvbench: 2000000000 ns [device: 3] [statistic: mean]
-         copy on gpu:tesla-t4 by nvbench: 3000000000 ns [device: 4] [statistic: mean]",
-    );
+    let states = [
+        state(0, &axes, &[(MEAN, "1.1e-06")]),
+        state(3, &[], &[(MEAN, "2")]),
+        state(4, &[], &[(MEAN, "3")]),
+    ];
+    let imported = import(file(&states), "");
+    assert_snapshot!(imported, @r#"
+    copy T="F32" Elements=18446744073709551615 Ratio=0.1 on gpu:a100-sxm4-80gb by nvbench: 1100 ns [device: 0] [statistic: mean]
+    copy on gpu:tesla-t4 by nvbench: 2000000000 ns [device: 3] [statistic: mean]
+    copy on gpu:tesla-t4 by nvbench: 3000000000 ns [device: 4] [statistic: mean]
+    "#);
 }
 
 #[test]
 fn flags_give_the_time_and_commit_but_not_the_gpu() {
-    check(
+    let imported = import(
         file(&[state(3, &[], &[(MEAN, "5e-9")])]),
         "--time=2026-03-02T02:00Z --commit=abc --target=gpu:h100",
-        "copy on gpu:tesla-t4 by nvbench: 5 ns at 2026-03-02T02:00:00Z @abc [device: 3] [statistic: mean]
-         note: 1 result kept the file's own target, not --target",
     );
+    assert_snapshot!(imported, @"
+    copy on gpu:tesla-t4 by nvbench: 5 ns at 2026-03-02T02:00:00Z @abc [device: 3] [statistic: mean]
+    note: 1 result kept the file's own target, not --target
+    ");
 }
 
 #[test]
@@ -88,21 +96,20 @@ fn the_cold_gpu_time_comes_first() {
 #[test]
 fn a_state_without_a_gpu_needs_a_target() {
     let file = file(&[state(-1, &[], &[("nv/cpu_only/time/cpu/mean", "5e-9")])]);
-    check(
-        &file,
-        "--target=host:lab",
-        "copy on host:lab by nvbench-cpu: 5 ns [statistic: mean]",
-    );
-    check(
-        &file,
-        "",
-        "error: line 2: benchmark 'copy', state 1: it ran on no GPU; pass --target, such as host:NAME",
+
+    let imported = import(&file, "--target=host:lab");
+    assert_snapshot!(imported, @"copy on host:lab by nvbench-cpu: 5 ns [statistic: mean]");
+
+    let imported = import(&file, "");
+    assert_snapshot!(
+        imported,
+        @"error: line 2: benchmark 'copy', state 1: it ran on no GPU; pass --target, such as host:NAME"
     );
 }
 
 #[test]
 fn skipped_and_throttled_states_are_left_out() {
-    check(
+    let imported = import(
         file(&[
             json!({"device": 3, "axis_values": null, "summaries": null, "is_skipped": true, "skip_reason": "Too big"}),
             state(3, &[], &[("nv/cold/sample_size", "0"), (BATCH, "4e-9")]),
@@ -110,33 +117,40 @@ fn skipped_and_throttled_states_are_left_out() {
             state(3, &[], &[(MEAN, "5e-9")]),
         ]),
         "",
-        "copy on gpu:tesla-t4 by nvbench: 5 ns [device: 3] [statistic: mean]
-         note: 1 state left out: skipped by nvbench
-         note: 2 states left out: throttled, or without a time",
     );
+    assert_snapshot!(imported, @"
+    copy on gpu:tesla-t4 by nvbench: 5 ns [device: 3] [statistic: mean]
+    note: 1 state left out: skipped by nvbench
+    note: 2 states left out: throttled, or without a time
+    ");
 }
 
 #[test]
 fn repeated_states_give_their_median() {
     let repeats = [("4", "9e-9"), ("4.0", "1e-9"), ("4", "2e-9")];
-    check(
+    let imported = import(
         file(&repeats.map(|(n, seconds)| state(3, &[("n", n)], &[(MEAN, seconds)]))),
         "",
-        "copy n=4 on gpu:tesla-t4 by nvbench: 2 ns [device: 3] [statistic: mean]
-         note: 2 states repeated an earlier one; the median of the repeats is kept",
     );
+    assert_snapshot!(imported, @"
+    copy n=4 on gpu:tesla-t4 by nvbench: 2 ns [device: 3] [statistic: mean]
+    note: 2 states repeated an earlier one; the median of the repeats is kept
+    ");
 }
 
 #[test]
 fn a_file_from_2021_has_maps_and_no_tags() {
-    check(
+    let imported = import(
         r#"{"devices": [{"id": 0, "name": "Tesla T4"}], "benchmarks": [{"name": "copy", "axes": null, "states": {
             "Device=0 n=2^4": {"device": 0, "axis_values": {"n": {"type": "int64", "value": 16}}, "summaries": {
                 "Average CPU Time (Cold)": {"value": {"type": "float64", "value": "9e-9"}},
                 "Average GPU Time (Cold)": {"hint": {"value": "duration"}, "value": {"value": "5e-9"}},
                 "Average GPU Time (Batch)": {"value": {"type": "float64", "value": "4e-9"}}}}}}]}"#,
         "",
-        "copy n=16 on gpu:tesla-t4 by nvbench: 5 ns [device: 0] [statistic: mean]",
+    );
+    assert_snapshot!(
+        imported,
+        @"copy n=16 on gpu:tesla-t4 by nvbench: 5 ns [device: 0] [statistic: mean]"
     );
 }
 
@@ -174,14 +188,13 @@ fn a_bad_state_is_named() {
 fn a_newer_schema_or_unclear_devices_are_refused() {
     let file = file(&[state(3, &[], &[(MEAN, "1")])]);
     let newer = file.replace("\"major\":1", "\"major\":2");
-    check(
-        newer,
-        "",
-        "error: line 1: nvbench's schema 2 is newer than 1, the last known",
+
+    let imported = import(newer, "");
+    assert_snapshot!(
+        imported,
+        @"error: line 1: nvbench's schema 2 is newer than 1, the last known"
     );
-    check(
-        file.replace("\"id\":4", "\"id\":3"),
-        "",
-        "error: line 1: two devices have the id 3",
-    );
+
+    let imported = import(file.replace("\"id\":4", "\"id\":3"), "");
+    assert_snapshot!(imported, @"error: line 1: two devices have the id 3");
 }

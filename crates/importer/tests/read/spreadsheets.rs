@@ -1,11 +1,13 @@
-//! A history CSV as people type it and spreadsheets save it.
+//! Tests of a history CSV as people type it and spreadsheets save it.
 
-use crate::check;
+use insta::assert_snapshot;
+
+use crate::{check, import};
 
 const CLEAN: &str = "time,benchmark,target,time_ns,axis.n\n\
                      2026-03-02T02:00:00Z,größe,gpu:t4,1234.5,1024\n\
                      2026-03-03T02:00:00Z,größe,gpu:t4,98000,0.5\n";
-const RECORDS: &str = "größe n=1024 on gpu:t4 by cold: 1234.5 ns at 2026-03-02T02:00:00Z
+const RECORDS: &str = "größe n=1024 on gpu:t4 by cold: 1234.5 ns at 2026-03-02T02:00:00Z\n\
                        größe n=0.5 on gpu:t4 by cold: 98000 ns at 2026-03-03T02:00:00Z";
 
 fn with_each_line(change: impl Fn(&str) -> String) -> String {
@@ -64,39 +66,29 @@ fn what_was_passed_over_or_restyled_is_noted() {
 fn a_byte_order_mark_tells_the_encoding() {
     let marked = format!("\u{feff}{CLEAN}");
     check(&marked, "", RECORDS);
-    check(
-        marked
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect::<Vec<_>>(),
-        "",
-        RECORDS,
-    );
-    check(
-        marked
-            .encode_utf16()
-            .flat_map(u16::to_be_bytes)
-            .collect::<Vec<_>>(),
-        "",
-        RECORDS,
-    );
+
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let utf_16: Vec<u8> = marked.encode_utf16().flat_map(to_bytes).collect();
+        check(utf_16, "", RECORDS);
+    }
+
     let latin_1: Vec<_> = CLEAN.chars().map(|character| character as u8).collect();
-    check(
-        latin_1,
-        "",
-        "error: line 2: this is not UTF-8 text; save the file as UTF-8 (\"CSV UTF-8\")",
+
+    let imported = import(latin_1, "");
+    assert_snapshot!(
+        imported,
+        @r#"error: line 2: this is not UTF-8 text; save the file as UTF-8 ("CSV UTF-8")"#
     );
 }
 
-/// `CLEAN` with semicolons and other spellings of its numbers.
+/// Gives `CLEAN` with semicolons, and with other spellings of its numbers in the file's order.
 fn with_numbers(numbers: [&str; 4]) -> String {
-    let clean = ["1234.5", "1024", "98000", "0.5"];
-    clean
-        .into_iter()
-        .zip(numbers)
-        .fold(CLEAN.replace(',', ";"), |file, (old, new)| {
-            file.replace(old, new)
-        })
+    let clean_numbers = ["1234.5", "1024", "98000", "0.5"];
+    let mut file = CLEAN.replace(',', ";");
+    for (old, new) in clean_numbers.into_iter().zip(numbers) {
+        file = file.replace(old, new);
+    }
+    file
 }
 
 #[test]
@@ -116,55 +108,50 @@ fn one_clear_number_settles_the_others() {
 #[test]
 fn an_ambiguous_number_asks_for_the_decimal_mark() {
     let file = "time;benchmark;target;time_ns\n2026-03-02T02:00Z;a;gpu:t4;1.234";
-    check(
-        file,
-        "",
-        "error: line 2: the time_ns '1.234' depends on the decimal mark; pass --decimal . or --decimal ,",
+    let imported = import(file, "");
+    assert_snapshot!(
+        imported,
+        @"error: line 2: the time_ns '1.234' depends on the decimal mark; pass --decimal . or --decimal ,"
     );
-    check(
-        file,
-        "--decimal=.",
-        "a on gpu:t4 by cold: 1.234 ns at 2026-03-02T02:00:00Z",
-    );
-    check(
-        file,
-        "--decimal=,",
-        "a on gpu:t4 by cold: 1234 ns at 2026-03-02T02:00:00Z",
-    );
-    check(
-        file.replace(';', ","),
-        "",
-        "a on gpu:t4 by cold: 1.234 ns at 2026-03-02T02:00:00Z",
-    );
+
+    let imported = import(file, "--decimal=.");
+    assert_snapshot!(imported, @"a on gpu:t4 by cold: 1.234 ns at 2026-03-02T02:00:00Z");
+
+    let imported = import(file, "--decimal=,");
+    assert_snapshot!(imported, @"a on gpu:t4 by cold: 1234 ns at 2026-03-02T02:00:00Z");
+
+    let imported = import(file.replace(';', ","), "");
+    assert_snapshot!(imported, @"a on gpu:t4 by cold: 1.234 ns at 2026-03-02T02:00:00Z");
 }
 
 #[test]
 fn an_ambiguous_axis_value_is_refused() {
-    check(
-        with_numbers(["1234", "1024", "98000", "0,5"]),
-        "",
-        "error: line 3: the value '0,5' of axis 'n' depends on the decimal mark; pass --decimal . or --decimal ,",
+    let imported = import(with_numbers(["1234", "1024", "98000", "0,5"]), "");
+    assert_snapshot!(
+        imported,
+        @"error: line 3: the value '0,5' of axis 'n' depends on the decimal mark; pass --decimal . or --decimal ,"
     );
     let file = with_numbers(["1234.5", "1,024", "98000", "0.5"]);
-    check(
-        &file,
-        "",
-        "error: line 2: the value '1,024' of axis 'n' may hold a thousands separator; \
-         pass --decimal . if it does, or else write it another way",
+
+    let imported = import(&file, "");
+    assert_snapshot!(
+        imported,
+        @"error: line 2: the value '1,024' of axis 'n' may hold a thousands separator; pass --decimal . if it does, or else write it another way"
     );
     check(&file, "--decimal=.", RECORDS);
 }
 
 #[test]
 fn decimal_marks_must_agree() {
-    check(
-        with_numbers(["1234.5", "1024", "98000,5", "0.5"]),
-        "",
-        "error: line 3: '98000,5' and '1234.5' on line 2 differ in their decimal mark; make them agree",
+    let imported = import(with_numbers(["1234.5", "1024", "98000,5", "0.5"]), "");
+    assert_snapshot!(
+        imported,
+        @"error: line 3: '98000,5' and '1234.5' on line 2 differ in their decimal mark; make them agree"
     );
-    check(
-        CLEAN,
-        "--decimal=,",
-        "error: line 2: the time_ns '1234.5' is not a number with ',' as the decimal mark (--decimal)",
+
+    let imported = import(CLEAN, "--decimal=,");
+    assert_snapshot!(
+        imported,
+        @"error: line 2: the time_ns '1234.5' is not a number with ',' as the decimal mark (--decimal)"
     );
 }

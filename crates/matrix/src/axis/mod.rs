@@ -1,41 +1,59 @@
-//! A benchmark's axes: which of them move together, how they are overridden, and their combinations.
+//! A benchmark's axes with all of their values, and the numbering of their combinations.
 
+mod overrides;
+mod range;
 mod setting;
+mod values;
 
 use std::collections::HashSet;
 
-use setting::{Column, Values};
-pub(crate) use setting::{RANGE_KEYS, Setting};
+use warpfleet_model::AxisValue;
 
-use crate::benchmark::Benchmark;
-use crate::error::{Location, Result, not_among};
+pub(crate) use self::range::RANGE_KEYS;
+pub(crate) use self::setting::Setting;
+use self::values::Values;
+use crate::error::Result;
 use crate::expression::Names;
 use crate::value::Value;
 
+/// The most cells that a matrix may have. They are counted before `where` leaves any out.
+pub const MAX_CELLS: u64 = 1_000_000;
 pub(crate) const MAX_AXES: usize = 32;
+
+/// An axis with all of its values, for people to read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AxisListing {
+    pub name: String,
+    pub values: Vec<AxisValue>,
+}
 
 #[derive(Clone, Debug)]
 struct Axis {
-    column: Column,
-    /// The benchmark's own values decide this, so that `4` and `4.0` give one launch, as they are one series.
+    name: String,
+    values: Values,
+    /// Whether expressions see the values as reals. The benchmark's own values decide this, so that
+    /// overriding them with `4` or with `4.0` gives the same launch, as both give the same series.
     is_real: bool,
 }
 
+/// The axes of a benchmark. Each combination of their values is a cell.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Axes {
+pub(crate) struct AxisSpace {
     axes: Vec<Axis>,
-    /// The indices of axes that move together. The last group varies fastest.
+    /// Each group holds the indices of axes that move together, like the columns of a table. A single
+    /// axis is a group of one. The last group varies fastest.
     groups: Vec<Vec<usize>>,
 }
 
-impl Axes {
+impl AxisSpace {
+    /// Adds the axes' names to `names`.
     pub fn define(settings: Vec<Setting>, names: &mut Names) -> Result<Self> {
-        let mut axes = Self::default();
+        let mut space = Self::default();
         for setting in settings {
-            let first = axes.axes.len();
+            let mut group = Vec::new();
             for column in setting.columns {
                 names
-                    .admit(&column.name)
+                    .check_new_name(&column.name)
                     .map_err(|message| setting.at.error(message))?;
                 if names.axes.len() == MAX_AXES {
                     return Err(setting
@@ -43,221 +61,101 @@ impl Axes {
                         .error(format!("a benchmark may have {MAX_AXES} axes at most")));
                 }
                 names.axes.push(column.name.clone());
-                let is_real = column
-                    .values
-                    .examples()
-                    .all(|value| matches!(value, Value::Real(_)))
-                    || column
-                        .values
-                        .examples()
-                        .any(|value| matches!(value.canonical(), Value::Real(_)));
-                axes.axes.push(Axis { column, is_real });
-            }
-            axes.groups.push((first..axes.axes.len()).collect());
-        }
-        axes.drop_repeats();
-        Ok(axes)
-    }
 
-    /// The axes with other values. A lone axis out of several that move together picks their rows.
-    pub fn overridden(&self, settings: &[Setting], benchmark: &Benchmark) -> Result<Self> {
-        let names = &benchmark.names;
-        let mut new = self.clone();
-        let mut lone: Vec<Option<(&Values, &Location)>> = vec![None; self.axes.len()];
-        let mut seen = HashSet::new();
-        for setting in settings {
-            let mut group = Vec::new();
-            for column in &setting.columns {
-                let index = names.axes.iter().position(|name| *name == column.name);
-                let index = index.or_else(|| {
-                    names
-                        .axes
-                        .iter()
-                        .position(|name| name.eq_ignore_ascii_case(&column.name))
+                group.push(space.axes.len());
+                space.axes.push(Axis {
+                    name: column.name,
+                    is_real: column.values.are_real(),
+                    values: column.values,
                 });
-                let unknown = || {
-                    setting
-                        .at
-                        .error(not_among("axis", &column.name, &names.axes))
-                };
-                let index = index.ok_or_else(unknown)?;
-                if !seen.insert(index) {
-                    return Err(setting
-                        .at
-                        .error(format!("the axis `{}` is given twice", column.name)));
-                }
-                benchmark
-                    .axes
-                    .admit_texts(index, column, names)
-                    .map_err(|message| setting.at.error(message))?;
-                match setting.columns.len() {
-                    1 => lone[index] = Some((&column.values, &setting.at)),
-                    _ => new.axes[index].column.values = column.values.clone(),
-                }
-                group.push(index);
             }
-            if group.len() > 1 {
-                new.groups
-                    .iter_mut()
-                    .for_each(|old| old.retain(|index| !group.contains(index)));
-                new.groups.retain(|old| !old.is_empty());
-                new.groups.push(group);
-            }
+            space.groups.push(group);
         }
-        for group in new.groups.clone() {
-            new.set_group(&group, &lone)?;
-        }
-        new.groups.sort();
-        new.drop_repeats();
-        Ok(new)
+        space.drop_repeated_rows();
+        Ok(space)
     }
 
-    /// A misspelt value would fail every comparison, and so be timed as some other case.
-    fn admit_texts(&self, axis: usize, column: &Column, names: &Names) -> Result<(), String> {
-        let compared = names
-            .compared_texts
-            .iter()
-            .filter(|(index, _)| *index == axis);
-        let mut known: Vec<_> = compared.map(|(_, text)| text.to_string()).collect();
-        if known.is_empty() {
-            return Ok(());
-        }
-        let texts = |values: &Values| -> Vec<_> {
-            values
-                .examples()
-                .filter(|value| matches!(value, Value::Text(_)))
-                .map(|value| value.to_string())
-                .collect()
-        };
-        known.extend(texts(&self.axes[axis].column.values));
-        known.sort();
-        known.dedup();
-        match texts(&column.values)
-            .into_iter()
-            .find(|text| known.binary_search(text).is_err())
-        {
-            Some(text) => Err(not_among(&column.name, &text, known)),
-            None => Ok(()),
-        }
-    }
-
-    fn set_group(&mut self, group: &[usize], lone: &[Option<(&Values, &Location)>]) -> Result<()> {
-        let given: Vec<_> = group
-            .iter()
-            .filter_map(|&index| lone[index].map(|(values, at)| (index, values, at)))
-            .collect();
-        let key = group
-            .iter()
-            .map(|&index| self.axes[index].column.name.as_str())
-            .collect::<Vec<_>>()
-            .join(",");
-        if given.len() == group.len() {
-            for &(index, values, at) in &given {
-                if values.len() != given[0].1.len() {
-                    return Err(at.error(format!(
-                        "`{key}` move together, so they need equally many values"
-                    )));
-                }
-                self.axes[index].column.values = values.clone();
-            }
-            return Ok(());
-        }
-        for (index, values, at) in given {
-            let spelt = |values: &Values| {
-                (0..values.len())
-                    .map(|row| values.get(row).to_string())
-                    .collect::<Vec<_>>()
-            };
-            let (present, wanted) = (spelt(&self.axes[index].column.values), spelt(values));
-            let known: HashSet<_> = present.iter().collect();
-            if let Some(missing) = wanted.iter().find(|value| !known.contains(value)) {
-                let name = &self.axes[index].column.name;
-                return Err(at.error(format!(
-                    "`{key}` move together, and no row has {name} = {missing}: set them all"
-                )));
-            }
-            let wanted: HashSet<_> = wanted.iter().collect();
-            self.keep_rows(
-                group,
-                &(0..present.len())
-                    .filter(|&row| wanted.contains(&present[row]))
-                    .collect::<Vec<_>>(),
-            );
-        }
-        Ok(())
+    fn row_count(&self, group: &[usize]) -> usize {
+        self.axes[group[0]].values.len()
     }
 
     fn keep_rows(&mut self, group: &[usize], rows: &[usize]) {
-        for &index in group {
-            let values = &mut self.axes[index].column.values;
+        for &axis in group {
+            let values = &mut self.axes[axis].values;
             *values = Values::Listed(rows.iter().map(|&row| values.get(row)).collect());
         }
     }
 
-    fn drop_repeats(&mut self) {
+    fn drop_repeated_rows(&mut self) {
         for group in self.groups.clone() {
-            let columns: Vec<_> = group
-                .iter()
-                .map(|&index| &self.axes[index].column.values)
-                .collect();
-            if columns
-                .iter()
-                .all(|values| matches!(values, Values::Listed(_)))
-            {
-                let mut seen = HashSet::new();
-                let spelt = |row| {
-                    columns
-                        .iter()
-                        .map(|values| values.get(row).to_string())
-                        .collect::<Vec<_>>()
-                };
-                let rows: Vec<_> = (0..columns[0].len())
-                    .filter(|&row| seen.insert(spelt(row)))
-                    .collect();
-                if rows.len() < columns[0].len() {
-                    self.keep_rows(&group, &rows);
-                }
+            // A range has no repeats, and may be too long to walk.
+            if group.iter().any(|&axis| self.axes[axis].values.is_range()) {
+                continue;
+            }
+            let rows = self.distinct_rows(&group);
+            if rows.len() < self.row_count(&group) {
+                self.keep_rows(&group, &rows);
             }
         }
     }
 
-    fn rows(&self, group: &[usize]) -> usize {
-        self.axes[group[0]].column.values.len()
+    /// The first of each set of rows that are spelt alike.
+    fn distinct_rows(&self, group: &[usize]) -> Vec<usize> {
+        let mut seen = HashSet::new();
+        let mut rows = Vec::new();
+        for row in 0..self.row_count(group) {
+            let texts: Vec<String> = group
+                .iter()
+                .map(|&axis| self.axes[axis].values.get(row).to_string())
+                .collect();
+            if seen.insert(texts) {
+                rows.push(row);
+            }
+        }
+        rows
     }
 
-    /// Saturates.
-    pub fn combinations(&self) -> u64 {
-        self.groups.iter().fold(1, |count, group| {
-            count.saturating_mul(self.rows(group) as u64)
-        })
+    /// The count saturates, so that an absurd matrix is simply over the limit.
+    pub fn combination_count(&self) -> u64 {
+        let row_counts = self.groups.iter().map(|group| self.row_count(group) as u64);
+        row_counts.fold(1, u64::saturating_mul)
     }
 
-    /// Each axis's value.
-    pub fn combination(&self, mut index: usize) -> Vec<Value> {
+    /// The value of each axis in the combination with this number.
+    pub fn combination(&self, mut number: usize) -> Vec<Value> {
+        // Every axis is in a group, so none of the placeholders stays.
         let mut values = vec![Value::Bool(false); self.axes.len()];
         for group in self.groups.iter().rev() {
-            let rows = self.rows(group);
+            let row_count = self.row_count(group);
             for &axis in group {
-                values[axis] = match self.axes[axis].column.values.get(index % rows).canonical() {
-                    Value::Integer(value) if self.axes[axis].is_real => Value::Real(value as f64),
-                    value => value,
-                };
+                values[axis] = self.axes[axis].value_in_row(number % row_count);
             }
-            index /= rows;
+            number /= row_count;
         }
         values
     }
 
-    /// Each axis's name and values, for people to read.
-    pub fn listing(&self) -> Vec<(String, Vec<serde_json::Value>)> {
-        let listed = |values: &Values| {
-            (0..values.len())
-                .map(|row| values.get(row).to_json())
-                .collect()
-        };
-        self.axes
-            .iter()
-            .map(|axis| (axis.column.name.clone(), listed(&axis.column.values)))
-            .collect()
+    pub fn listing(&self) -> Vec<AxisListing> {
+        self.axes.iter().map(Axis::listing).collect()
+    }
+}
+
+impl Axis {
+    fn value_in_row(&self, row: usize) -> Value {
+        match self.values.get(row).normalized() {
+            Value::Integer(integer) if self.is_real => Value::Real(integer as f64),
+            value => value,
+        }
+    }
+
+    fn listing(&self) -> AxisListing {
+        AxisListing {
+            name: self.name.clone(),
+            values: self
+                .values
+                .iter()
+                .map(|value| value.to_axis_value())
+                .collect(),
+        }
     }
 }

@@ -1,13 +1,14 @@
-//! A kernel's arguments as a file describes them.
+//! Reads a kernel's arguments: scalars, buffers with their fills, and structs.
 
-use strum::VariantArray;
-use warpfleet_model::ElementType;
+use warpfleet_model::has_extension;
+use warpfleet_wording::closest;
 
-use crate::document::{Fields, Node, has_extension};
-use crate::error::{Location, Result, closest, not_among};
+use crate::document::{Fields, Node};
+use crate::error::{Location, Result};
 use crate::expression::{Expression, Names, Template};
+use crate::type_names::element_type;
 
-pub(crate) const KEYS: &[&str] = &[
+pub(crate) const ARGUMENT_KEYS: &[&str] = &[
     "name", "type", "value", "length", "fill", "min", "max", "seed", "refill", "fields", "align",
 ];
 const BUFFER_KEYS: &[&str] = &["length", "fill", "min", "max", "seed", "refill"];
@@ -23,10 +24,10 @@ pub(crate) struct ArgumentSpec {
 
 #[derive(Clone, Debug)]
 pub(crate) enum ArgumentKind {
-    /// Stands for the argument of this name that is described elsewhere.
-    Named,
-    Null,
-    /// Several values make an array, as in a struct's `int sizes[3]`.
+    /// The file gives only a name, which stands for an argument that is described elsewhere.
+    Reference,
+    NullPointer,
+    /// One value is a scalar. Several values make an array, as in a struct's `int sizes[3]`.
     Values {
         element: Template,
         values: Vec<Expression>,
@@ -41,7 +42,7 @@ pub(crate) enum ArgumentKind {
 #[derive(Clone, Debug)]
 pub(crate) struct BufferSpec {
     pub element: Template,
-    /// A file or a list can give it instead.
+    /// It may be absent if the fill is a file or a list, which then gives the length.
     pub length: Option<Expression>,
     pub fill: FillSpec,
     pub refill: bool,
@@ -49,64 +50,22 @@ pub(crate) struct BufferSpec {
 
 #[derive(Clone, Debug)]
 pub(crate) enum FillSpec {
+    /// The file gives no fill, so the buffer is an output.
     Poison,
     Zero,
     Index,
-    Random {
-        min: Option<Expression>,
-        max: Option<Expression>,
-        seed: Option<Expression>,
-    },
+    Random(RandomSpec),
     File(Template),
     Cycle(Vec<Expression>),
-    /// A constant, or an expression of the index.
+    /// A constant, or an expression of the element's index.
     Formula(Expression),
 }
 
-const C_TYPES: [(&str, ElementType); 26] = [
-    ("char", ElementType::I8),
-    ("signed char", ElementType::I8),
-    ("int8_t", ElementType::I8),
-    ("short", ElementType::I16),
-    ("int16_t", ElementType::I16),
-    ("int", ElementType::I32),
-    ("int32_t", ElementType::I32),
-    ("long long", ElementType::I64),
-    ("int64_t", ElementType::I64),
-    ("bool", ElementType::U8),
-    ("unsigned char", ElementType::U8),
-    ("uint8_t", ElementType::U8),
-    ("unsigned short", ElementType::U16),
-    ("uint16_t", ElementType::U16),
-    ("unsigned", ElementType::U32),
-    ("unsigned int", ElementType::U32),
-    ("uint32_t", ElementType::U32),
-    ("unsigned long long", ElementType::U64),
-    ("uint64_t", ElementType::U64),
-    ("size_t", ElementType::U64),
-    ("half", ElementType::F16),
-    ("__half", ElementType::F16),
-    ("nv_bfloat16", ElementType::Bf16),
-    ("__nv_bfloat16", ElementType::Bf16),
-    ("float", ElementType::F32),
-    ("double", ElementType::F64),
-];
-
-/// C's names count too, so that one axis can serve as a template argument and as a buffer's type.
-pub fn element_type(name: &str) -> Result<ElementType, String> {
-    let in_c = || {
-        C_TYPES
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(name))
-            .map(|&(_, element)| element)
-    };
-    name.parse().ok().or_else(in_c).ok_or_else(|| {
-        not_among(
-            "type",
-            name,
-            ElementType::VARIANTS.iter().map(ElementType::to_string),
-        )
-    })
+#[derive(Clone, Debug)]
+pub(crate) struct RandomSpec {
+    pub min: Option<Expression>,
+    pub max: Option<Expression>,
+    pub seed: Option<Expression>,
 }
 
 impl ArgumentSpec {
@@ -115,34 +74,17 @@ impl ArgumentSpec {
             return Ok(Self {
                 name: node.name()?,
                 at: node.at(),
-                kind: ArgumentKind::Named,
+                kind: ArgumentKind::Reference,
             });
         }
-        let fields = node.fields(&[KEYS])?;
-        let kind = if fields.get("fields").is_some() {
-            fields.forbid(&[&["type", "value"], BUFFER_KEYS].concat(), "for a struct")?;
-            let members = fields.list("fields", MAX_ARGUMENTS, |field| Self::read(field, names))?;
-            if members.is_empty() {
-                return Err(node.error("a struct needs a field"));
-            }
-            ArgumentKind::Struct {
-                fields: members,
-                align: fields.optional("align", |node| Expression::read(node, names))?,
-            }
+
+        let fields = node.fields(&[ARGUMENT_KEYS])?;
+        let kind = if fields.has("fields") {
+            read_struct(&fields, names)?
         } else if let Some(value) = fields.get("value") {
-            fields.forbid(
-                &[&["align"], BUFFER_KEYS].concat(),
-                "beside `value`: a scalar has `value`, a buffer `length`",
-            )?;
-            match value.as_text().map(str::to_lowercase).as_deref() {
-                Some("null" | "nullptr") => ArgumentKind::Null,
-                _ => ArgumentKind::Values {
-                    element: element(&fields, names)?,
-                    values: listed(value, names)?,
-                },
-            }
+            read_scalar(value, &fields, names)?
         } else {
-            ArgumentKind::Buffer(BufferSpec::read(&fields, names)?.into())
+            ArgumentKind::Buffer(Box::new(BufferSpec::read(&fields, names)?))
         };
         Ok(Self {
             name: fields.require("name")?.name()?,
@@ -151,41 +93,74 @@ impl ArgumentSpec {
         })
     }
 
-    /// The contents of a module's variable, where `value` is a short way to fill it.
+    /// Reads the contents of a module's variable. They are always a buffer, and `value` is a short way to fill it.
     pub fn read_constant(node: Node<'_>, names: &mut Names) -> Result<Self> {
         let mut spec = Self::read(node, names)?;
-        spec.kind = match spec.kind {
-            ArgumentKind::Values { element, values } => ArgumentKind::Buffer(
-                BufferSpec {
-                    element,
-                    length: None,
-                    fill: FillSpec::Cycle(values),
-                    refill: false,
-                }
-                .into(),
-            ),
-            ArgumentKind::Buffer(buffer) => ArgumentKind::Buffer(buffer),
+        let buffer = match spec.kind {
+            ArgumentKind::Buffer(buffer) => buffer,
+            ArgumentKind::Values { element, values } => Box::new(BufferSpec {
+                element,
+                length: None,
+                fill: FillSpec::Cycle(values),
+                refill: false,
+            }),
             _ => {
                 return Err(node
                     .error("a constant needs a `type`, and a `value` or a `length` and a `fill`"));
             }
         };
+        spec.kind = ArgumentKind::Buffer(buffer);
         Ok(spec)
+    }
+
+    pub fn is_reference(&self) -> bool {
+        matches!(self.kind, ArgumentKind::Reference)
     }
 }
 
-fn element(fields: &Fields<'_>, names: &mut Names) -> Result<Template> {
+fn read_struct(fields: &Fields<'_>, names: &mut Names) -> Result<ArgumentKind> {
+    fields.forbid(&[&["type", "value"], BUFFER_KEYS].concat(), "for a struct")?;
+
+    let members = fields.list("fields", MAX_ARGUMENTS, |node| {
+        ArgumentSpec::read(node, names)
+    })?;
+    if members.is_empty() {
+        return Err(fields.table.error("a struct needs a field"));
+    }
+    Ok(ArgumentKind::Struct {
+        fields: members,
+        align: Expression::read_optional(fields, "align", names)?,
+    })
+}
+
+fn read_scalar(value: Node<'_>, fields: &Fields<'_>, names: &mut Names) -> Result<ArgumentKind> {
+    let other_keys = [&["align"], BUFFER_KEYS].concat();
+    fields.forbid(
+        &other_keys,
+        "beside `value`: a scalar has `value`, a buffer `length`",
+    )?;
+
+    let word = value.as_text().unwrap_or_default().to_lowercase();
+    if word == "null" || word == "nullptr" {
+        return Ok(ArgumentKind::NullPointer);
+    }
+    Ok(ArgumentKind::Values {
+        element: read_type(fields, names)?,
+        values: read_values(value, names)?,
+    })
+}
+
+/// A type that is the same for every cell is checked here, and any other when a cell is resolved.
+fn read_type(fields: &Fields<'_>, names: &mut Names) -> Result<Template> {
     let node = fields.require("type")?;
     let template = Template::read(node, names)?;
-    template
-        .fixed()
-        .map(element_type)
-        .transpose()
-        .map_err(|message| node.error(message))?;
+    if let Some(name) = template.fixed() {
+        element_type(name).map_err(|message| node.error(message))?;
+    }
     Ok(template)
 }
 
-fn listed(node: Node<'_>, names: &mut Names) -> Result<Vec<Expression>> {
+fn read_values(node: Node<'_>, names: &mut Names) -> Result<Vec<Expression>> {
     let items = node.items_up_to(MAX_LISTED_VALUES)?;
     if items.is_empty() {
         return Err(node.error(format!("`{}` is empty", node.key)));
@@ -199,16 +174,19 @@ fn listed(node: Node<'_>, names: &mut Names) -> Result<Vec<Expression>> {
 impl BufferSpec {
     fn read(fields: &Fields<'_>, names: &mut Names) -> Result<Self> {
         fields.forbid(&["align"], "for a buffer")?;
+
         let fill = FillSpec::read(fields, names)?;
-        let length = fields.optional("length", |node| Expression::read(node, names))?;
-        if length.is_none() && !matches!(fill, FillSpec::File(_) | FillSpec::Cycle(_)) {
+        let length = Expression::read_optional(fields, "length", names)?;
+        let fill_gives_length = matches!(fill, FillSpec::File(_) | FillSpec::Cycle(_));
+        if length.is_none() && !fill_gives_length {
             return Err(fields
                 .table
                 .error("an argument needs `value` (a scalar) or `length` (a buffer)"));
         }
-        let refill = fields.optional("refill", Node::flag)?.unwrap_or_default();
+
+        let refill = fields.optional("refill", Node::flag)?.unwrap_or(false);
         Ok(Self {
-            element: element(fields, names)?,
+            element: read_type(fields, names)?,
             length,
             fill,
             refill,
@@ -225,13 +203,13 @@ impl FillSpec {
             .trim()
             .to_lowercase();
         if word == "random" {
-            let mut bound = |key| fields.optional(key, |node| Expression::read(node, names));
-            return Ok(Self::Random {
-                min: bound("min")?,
-                max: bound("max")?,
-                seed: bound("seed")?,
-            });
+            return Ok(Self::Random(RandomSpec {
+                min: Expression::read_optional(fields, "min", names)?,
+                max: Expression::read_optional(fields, "max", names)?,
+                seed: Expression::read_optional(fields, "seed", names)?,
+            }));
         }
+
         fields.forbid(&["min", "max", "seed"], "unless the fill is \"random\"")?;
         let Some(node) = node else {
             return Ok(Self::Poison);
@@ -240,19 +218,26 @@ impl FillSpec {
             "zero" => Ok(Self::Zero),
             "index" => Ok(Self::Index),
             _ if has_extension(&word, "npy") => Template::read(node, names).map(Self::File),
-            _ if node.is_list() => listed(node, names).map(Self::Cycle),
-            _ => {
-                names.has_index = true;
-                let expression = Expression::read(node, names);
-                names.has_index = false;
-                expression.map(Self::Formula).map_err(|error| match closest(&word, &["zero", "index", "random"]) {
-                    Some(fill) => node.error(format!("unknown fill `{word}`; did you mean `{fill}`?")),
-                    None => node.error(format!(
-                        "a fill is zero, index, random, a .npy file, a list or an expression of `i`: {}",
-                        error.message
-                    )),
-                })
-            }
+            _ if node.is_list() => read_values(node, names).map(Self::Cycle),
+            _ => Self::read_formula(node, &word, names),
         }
+    }
+
+    fn read_formula(node: Node<'_>, word: &str, names: &mut Names) -> Result<Self> {
+        names.has_index = true;
+        let expression = Expression::read(node, names);
+        names.has_index = false;
+
+        let error = match expression {
+            Ok(expression) => return Ok(Self::Formula(expression)),
+            Err(error) => error,
+        };
+        if let Some(fill) = closest(word, &["zero", "index", "random"]) {
+            return Err(node.error(format!("unknown fill `{word}`; did you mean `{fill}`?")));
+        }
+        Err(node.error(format!(
+            "a fill is zero, index, random, a .npy file, a list or an expression of `i`: {}",
+            error.message
+        )))
     }
 }

@@ -1,63 +1,81 @@
-//! What a benchmark tells the compiler.
+//! Reads what a benchmark tells the compiler, and turns it into the compiler's options.
 
-use crate::document::{Fields, Node, path_from};
+use crate::document::{Fields, Node};
 use crate::error::Result;
 use crate::expression::{Expression, Names, Scope, Template};
+use crate::paths::resolve_path;
 use crate::value::Value;
 
-pub(super) const KEYS: &[&str] = &["options", "defines", "include"];
+pub(super) const COMPILE_KEYS: &[&str] = &["options", "defines", "include"];
 const MAX_ENTRIES: usize = 256;
 
 #[derive(Debug)]
 pub(crate) struct CompileSpec {
     options: Vec<Template>,
-    defines: Vec<(String, Template)>,
-    include: Vec<Template>,
+    defines: Vec<Define>,
+    include_folders: Vec<Template>,
+}
+
+#[derive(Debug)]
+struct Define {
+    name: String,
+    value: Template,
 }
 
 impl CompileSpec {
     pub fn read(fields: &Fields<'_>, names: &mut Names) -> Result<Self> {
+        let options = fields.list("options", MAX_ENTRIES, |node| Template::read(node, names))?;
+        let mut defines = Vec::new();
+        for node in fields.entries_of("defines", MAX_ENTRIES)? {
+            defines.push(Define {
+                name: node.key.into(),
+                value: read_define_value(node, names)?,
+            });
+        }
+        let include_folders =
+            fields.list("include", MAX_ENTRIES, |node| Template::read(node, names))?;
         Ok(Self {
-            options: fields.list("options", MAX_ENTRIES, |node| Template::read(node, names))?,
-            defines: fields.table("defines", MAX_ENTRIES, |node| {
-                Ok((node.key.into(), define(node, names)?))
-            })?,
-            include: fields.list("include", MAX_ENTRIES, |node| Template::read(node, names))?,
+            options,
+            defines,
+            include_folders,
         })
     }
 
-    /// Folders are relative to `file`.
+    /// The options for one cell. Include folders are relative to the benchmark's `file`.
     pub fn options(&self, file: &str, scope: &Scope<'_>) -> Result<Vec<String>> {
-        let folder = |folder: &str| format!("-I{}", path_from(file, folder.trim()));
-        let options = self.options.iter().map(|option| {
-            option.render_as_code(scope).map(|option| {
-                option
-                    .strip_prefix("-I")
-                    .map_or_else(|| option.clone(), folder)
-            })
-        });
-        let defines = self.defines.iter().map(|(name, value)| {
-            value
-                .render_as_code(scope)
-                .map(|value| format!("-D{name}={value}"))
-        });
-        let include = self
-            .include
-            .iter()
-            .map(|path| path.render(scope).map(|path| folder(&path)));
-        options.chain(defines).chain(include).collect()
+        let mut options = Vec::new();
+        for template in &self.options {
+            let option = template.render_as_code(scope)?;
+            match option.strip_prefix("-I") {
+                Some(folder) => options.push(include_option(file, folder)),
+                None => options.push(option),
+            }
+        }
+        for define in &self.defines {
+            options.push(format!(
+                "-D{}={}",
+                define.name,
+                define.value.render_as_code(scope)?
+            ));
+        }
+        for folder in &self.include_folders {
+            options.push(include_option(file, &folder.render(scope)?));
+        }
+        Ok(options)
     }
 }
 
-/// An expression if it reads an axis, like the other keys; else text for the compiler, such as `float` or `1.0`.
-fn define(node: Node<'_>, names: &mut Names) -> Result<Template> {
-    match node.value()? {
-        Value::Text(_) => match Expression::read(node, names) {
-            Ok(expression) if expression.reads_any_name() => {
-                Ok(Template::of_expression(expression))
-            }
-            _ => Template::read(node, names),
-        },
-        _ => Expression::read(node, names).map(Template::of_expression),
+fn include_option(file: &str, folder: &str) -> String {
+    format!("-I{}", resolve_path(file, folder.trim()))
+}
+
+/// Text that reads an axis or another name is an expression, as it is under other keys. Any other text,
+/// such as `float` or `1.0`, is meant for the compiler.
+fn read_define_value(node: Node<'_>, names: &mut Names) -> Result<Template> {
+    let is_text = matches!(node.value()?, Value::Text(_));
+    let expression = Expression::read(node, names);
+    if is_text && !expression.as_ref().is_ok_and(Expression::reads_any_name) {
+        return Template::read(node, names);
     }
+    expression.map(Template::of_expression)
 }

@@ -1,30 +1,47 @@
-//! A benchmark file, read and checked as far as that is possible without a cell.
+//! Reads a benchmark file, and checks it as far as that is possible without a cell.
+//!
+//! A type whose name ends in `Spec` still holds expressions. `resolve` evaluates them for one cell.
 
 mod argument;
 mod call;
+mod check;
+mod command;
 mod compile;
+mod presentation;
 mod program;
+mod quantities;
+mod variant;
 
 use std::time::Duration;
 
-use warpfleet_model::{Cache, Timing};
+use warpfleet_model::{Build, Presentation, Timing};
 
-pub(crate) use argument::KEYS as ARGUMENT_KEYS;
-pub use argument::element_type;
-pub(crate) use argument::{ArgumentKind, ArgumentSpec, BufferSpec, FillSpec};
-pub(crate) use call::{CALL_KEYS, CHECK_KEYS, CallSpec, CheckSpec, VARIANT_KEYS, Variant};
-pub(crate) use compile::CompileSpec;
-pub(crate) use program::ProgramSpec;
-
-use crate::artifacts::Build;
-use crate::axis::{Axes, MAX_AXES, Setting};
+pub(crate) use self::argument::{
+    ARGUMENT_KEYS, ArgumentKind, ArgumentSpec, BufferSpec, FillSpec, RandomSpec,
+};
+pub(crate) use self::call::{CALL_KEYS, CallSpec};
+pub(crate) use self::check::{CHECK_KEYS, CheckSpec};
+use self::compile::{COMPILE_KEYS, CompileSpec};
+use self::program::PROGRAM_KEYS;
+pub use self::program::ProgramOrigin;
+pub(crate) use self::program::ProgramSpec;
+use self::quantities::{read_duration, read_percentage};
+pub(crate) use self::variant::{VARIANT_KEYS, Variant};
+use crate::axis::{AxisSpace, Setting};
 use crate::document::{Fields, Node};
-use crate::error::{Result, not_among};
+use crate::error::Result;
 use crate::expression::{Expression, Names, Template};
-use crate::metric::{METRICS, Metric};
 use crate::value::Value;
 
-const OWN_KEYS: &[&str] = &[
+/// Every key that a benchmark file may have at its top level.
+pub(crate) const KEYS: &[&[&str]] = &[
+    TOP_LEVEL_KEYS,
+    CALL_KEYS,
+    VARIANT_KEYS,
+    COMPILE_KEYS,
+    PROGRAM_KEYS,
+];
+const TOP_LEVEL_KEYS: &[&str] = &[
     "name",
     "description",
     "axes",
@@ -44,7 +61,7 @@ const OWN_KEYS: &[&str] = &[
     "earlier_axes",
     "tuning",
 ];
-/// Of those, the ones that a program has no use for.
+/// The top-level keys that a program has no use for.
 const KERNEL_KEYS: &[&str] = &[
     "variants",
     "constants",
@@ -53,47 +70,25 @@ const KERNEL_KEYS: &[&str] = &[
     "precision",
     "budget",
 ];
-pub(crate) const KEYS: &[&[&str]] = &[
-    OWN_KEYS,
-    call::CALL_KEYS,
-    call::VARIANT_KEYS,
-    compile::KEYS,
-    program::KEYS,
-];
-pub const DEFAULT_THRESHOLD: f64 = 0.01;
+
 const VARIANT_AXIS: &str = "variant";
 const MAX_ENTRIES: usize = 64;
-const LONGEST_KERNEL_TIME: Duration = Duration::from_hours(1);
-
-/// How a benchmark asks for its results to be shown and tracked.
-#[derive(Clone, Debug)]
-pub struct Presentation {
-    pub name: String,
-    pub description: String,
-    pub show: Vec<String>,
-    /// A cell's slowdown is against the fastest cell that differs from it in these axes alone.
-    pub slowdown_across: Vec<String>,
-    /// The least change that matters, as a share of the time.
-    pub threshold: f64,
-    /// The values that results had before these axes existed.
-    pub earlier_axes: serde_json::Map<String, serde_json::Value>,
-    /// Among cells that differ in these axes alone, the fastest stands for all.
-    pub tuning: Vec<String>,
-    pub is_program: bool,
-}
+const MAX_KERNEL_TIME: Duration = Duration::from_hours(1);
 
 #[derive(Debug)]
 pub(crate) struct Benchmark {
     pub path: String,
     pub presentation: Presentation,
     pub names: Names,
-    pub axes: Axes,
+    pub axes: AxisSpace,
+    /// The expressions under `[let]`, in the order of `names.lets`.
     pub lets: Vec<Expression>,
+    /// The condition under `where`.
     pub filter: Option<Expression>,
-    /// Conditions that every cell must meet, each with its meaning in words.
-    pub requirements: Vec<(String, Expression)>,
-    /// One with no name, unless the file has `[variants]`. A program has none.
+    pub requirements: Vec<Requirement>,
+    /// A file without `[variants]` has one variant, and a program has none.
     pub variants: Vec<Variant>,
+    /// The index of the axis that chooses the variant, if the file has `[variants]`.
     pub variant_axis: Option<usize>,
     pub constants: Vec<ArgumentSpec>,
     pub compile: CompileSpec,
@@ -102,211 +97,148 @@ pub(crate) struct Benchmark {
     pub program: Option<ProgramSpec>,
 }
 
+/// A condition that every cell must meet.
+#[derive(Debug)]
+pub(crate) struct Requirement {
+    /// The condition in words, for the message.
+    pub meaning: String,
+    pub condition: Expression,
+}
+
 impl Benchmark {
     pub fn read(path: &str, root: Node<'_>) -> Result<Self> {
         let fields = root.fields(KEYS)?;
-        let is_program = ["command", "build"]
-            .into_iter()
-            .any(|key| root.has_key(key));
+        let is_program = fields.has("command") || fields.has("build");
         if is_program {
-            let mut of_kernels = [
-                KERNEL_KEYS,
-                call::CALL_KEYS,
-                call::VARIANT_KEYS,
-                compile::KEYS,
-            ]
-            .concat();
-            of_kernels.retain(|&key| key != "source");
-            fields.forbid(&of_kernels, "for a program, which does its own timing")?;
+            forbid_kernel_keys(&fields)?;
         } else {
-            fields.forbid(program::KEYS, "without a `command`")?;
+            fields.forbid(PROGRAM_KEYS, "without a `command`")?;
         }
+
         let mut names = Names::default();
-        let variant_nodes = fields.table("variants", MAX_ENTRIES, Ok)?;
-        let axes = Axes::define(axis_settings(&fields, &variant_nodes)?, &mut names)?;
-        let lets = fields.table("let", MAX_ENTRIES, |node| {
-            names
-                .admit(node.key)
-                .map_err(|message| node.error(message))?;
-            Expression::read(node, &mut names).inspect(|_| names.lets.push(node.key.into()))
-        })?;
-        let program = is_program
-            .then(|| ProgramSpec::read(path, &fields, &mut names))
-            .transpose()?;
-        let variants = if is_program {
-            Vec::new()
+        let variant_tables = fields.entries_of("variants", MAX_ENTRIES)?;
+        let axes = AxisSpace::define(read_axes(&fields, &variant_tables)?, &mut names)?;
+        let lets = read_lets(&fields, &mut names)?;
+
+        let mut program = None;
+        let mut variants = Vec::new();
+        if is_program {
+            program = Some(ProgramSpec::read(path, &fields, &mut names)?);
         } else {
-            Variant::read_all(&fields, &variant_nodes, &mut names)?
-        };
-        let mut calls = variants.iter().flat_map(Variant::calls);
-        if calls.all(|call| {
-            call.source
-                .fixed()
-                .is_some_and(|source| !Build::is_compiled(source))
-        }) {
-            fields.forbid(compile::KEYS, "without a .cu source")?;
+            variants = Variant::read_all(&fields, &variant_tables, &mut names)?;
         }
-        drop(calls);
+        if !variants
+            .iter()
+            .flat_map(Variant::calls)
+            .any(may_need_compiler)
+        {
+            fields.forbid(COMPILE_KEYS, "without a .cu source")?;
+        }
+        let variant_axis = if variant_tables.is_empty() {
+            None
+        } else {
+            names.axes.iter().position(|axis| axis == VARIANT_AXIS)
+        };
+
         Ok(Self {
             path: path.into(),
-            presentation: presentation(&fields, &names, &variants, is_program)?,
-            variant_axis: names
-                .axes
-                .iter()
-                .position(|axis| axis == VARIANT_AXIS && !variant_nodes.is_empty()),
+            presentation: presentation::read(&fields, &names.axes, &variants, is_program)?,
+            variant_axis,
             variants,
             axes,
             lets,
-            filter: fields.optional("where", |node| Expression::read(node, &mut names))?,
-            requirements: fields.table("require", MAX_ENTRIES, |node| {
-                Ok((node.key.into(), Expression::read(node, &mut names)?))
-            })?,
+            filter: Expression::read_optional(&fields, "where", &mut names)?,
+            requirements: read_requirements(&fields, &mut names)?,
             constants: fields.list("constants", MAX_ENTRIES, |node| {
                 ArgumentSpec::read_constant(node, &mut names)
             })?,
             compile: CompileSpec::read(&fields, &mut names)?,
             cache: fields.optional("cache", |node| Template::read(node, &mut names))?,
-            timing: timing(&fields, is_program)?,
+            timing: read_timing(&fields, is_program)?,
             program,
             names,
         })
     }
+
+    pub fn name(&self) -> &str {
+        &self.presentation.name
+    }
+
+    pub fn is_program(&self) -> bool {
+        self.program.is_some()
+    }
+
+    pub fn origin(&self) -> Option<&ProgramOrigin> {
+        self.program.as_ref()?.origin.as_ref()
+    }
 }
 
-/// `[variants]` brings an axis of their names, unless the file lists it itself.
-fn axis_settings(fields: &Fields<'_>, variants: &[Node<'_>]) -> Result<Vec<Setting>> {
-    let mut settings = fields.table("axes", MAX_AXES, Setting::read)?;
-    let is_listed = settings
-        .iter()
-        .flat_map(|setting| &setting.columns)
-        .any(|column| column.name == VARIANT_AXIS);
-    if let (Some(first), false) = (variants.first(), is_listed) {
-        let rows = variants
+fn forbid_kernel_keys(fields: &Fields<'_>) -> Result<()> {
+    let mut keys = [KERNEL_KEYS, CALL_KEYS, VARIANT_KEYS, COMPILE_KEYS].concat();
+    keys.retain(|&key| key != "source");
+    fields.forbid(&keys, "for a program, which does its own timing")
+}
+
+/// A source whose path depends on the cell may turn out to be CUDA.
+fn may_need_compiler(call: &CallSpec) -> bool {
+    call.source.fixed().is_none_or(Build::is_compiled)
+}
+
+/// `[variants]` adds an axis of the variants' names, unless the file lists that axis itself.
+fn read_axes(fields: &Fields<'_>, variant_tables: &[Node<'_>]) -> Result<Vec<Setting>> {
+    let mut settings = Setting::read_all(fields)?;
+
+    let mut columns = settings.iter().flat_map(|setting| &setting.columns);
+    let lists_variants = columns.any(|column| column.name == VARIANT_AXIS);
+    if !lists_variants && let Some(first) = variant_tables.first() {
+        let rows = variant_tables
             .iter()
-            .map(|variant| vec![Value::Text(variant.key.into()).into_axis_value()]);
+            .map(|table| vec![Value::parse(table.key)]);
         settings.push(Setting::of_rows(VARIANT_AXIS, rows.collect(), first.at())?);
     }
     Ok(settings)
 }
 
-fn presentation(
-    fields: &Fields<'_>,
-    names: &Names,
-    variants: &[Variant],
-    is_program: bool,
-) -> Result<Presentation> {
-    let has_bytes = variants.iter().any(|variant| variant.bytes.is_some());
-    let has_operations = variants.iter().any(|variant| variant.operations.is_some());
-    let mut show = fields.list("show", METRICS.len(), |node| {
-        Metric::named(node.text()?)
-            .map(|metric| metric.name)
-            .map_err(|message| node.error(message))
-    })?;
-    if show.is_empty() {
-        show.push("time");
-        show.extend(has_bytes.then_some("gb_per_s"));
-        show.extend(has_operations.then_some("giga_operations_per_s"));
-        show.extend((variants.len() > 1).then_some("slowdown"));
+/// A name is added only after its expression is read, so each can use the earlier ones and not itself.
+fn read_lets(fields: &Fields<'_>, names: &mut Names) -> Result<Vec<Expression>> {
+    let mut lets = Vec::new();
+    for node in fields.entries_of("let", MAX_ENTRIES)? {
+        names
+            .check_new_name(node.key)
+            .map_err(|message| node.error(message))?;
+        lets.push(Expression::read(node, names)?);
+        names.lets.push(node.key.into());
     }
-    // A program's rows bring axes that nobody knows yet.
-    let known = |node: Node<'_>, axis: &str| match is_program
-        || names.axes.iter().any(|known| known == axis)
-    {
-        true => Ok(axis.to_owned()),
-        false => Err(node.error(not_among("axis", axis, &names.axes))),
-    };
-    let tuning = fields.list("tuning", MAX_AXES, |node| known(node, &node.name()?))?;
-    let mut slowdown_across = fields.list("slowdown_across", MAX_AXES, |node| {
-        known(node, &node.name()?)
-    })?;
-    if slowdown_across.is_empty() {
-        slowdown_across = match variants.len() {
-            _ if !tuning.is_empty() => tuning.clone(),
-            2.. => vec![VARIANT_AXIS.into()],
-            _ => names.axes.clone(),
-        };
+    Ok(lets)
+}
+
+fn read_requirements(fields: &Fields<'_>, names: &mut Names) -> Result<Vec<Requirement>> {
+    let mut requirements = Vec::new();
+    for node in fields.entries_of("require", MAX_ENTRIES)? {
+        requirements.push(Requirement {
+            meaning: node.key.into(),
+            condition: Expression::read(node, names)?,
+        });
     }
-    let earlier_axes = fields.table("earlier_axes", MAX_AXES, |node| {
-        match known(node, node.key)? {
-            axis if tuning.contains(&axis) => {
-                Err(node.error("a tuning axis starts no new series, so it needs no earlier value"))
-            }
-            axis => Ok((axis, node.value()?.into_axis_value().to_json())),
-        }
-    })?;
-    let description = fields
-        .optional("description", Node::text)?
-        .unwrap_or_default();
-    Ok(Presentation {
-        name: fields.require("name")?.name()?,
-        description: description
-            .split(char::is_control)
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join(" "),
-        show: show.into_iter().map(Into::into).collect(),
-        slowdown_across,
-        threshold: fields
-            .optional("threshold", share)?
-            .unwrap_or(DEFAULT_THRESHOLD),
-        earlier_axes: earlier_axes.into_iter().collect(),
-        tuning,
-        is_program,
-    })
+    Ok(requirements)
 }
 
-/// A bare 0.5 could be half or half a percent.
-fn share(node: Node<'_>) -> Result<f64> {
-    let percent = node
-        .as_text()
-        .and_then(|text| text.trim().strip_suffix('%')?.trim().parse::<f64>().ok());
-    let percent = percent.filter(|percent| (0.001..=100.0).contains(percent));
-    percent
-        .map(|percent| percent / 100.0)
-        .ok_or_else(|| node.must_be("a percentage in quotes, such as \"0.5%\""))
-}
+fn read_timing(fields: &Fields<'_>, is_program: bool) -> Result<Timing> {
+    let mut timing = Timing::default();
+    let mut longest = MAX_KERNEL_TIME;
+    if is_program {
+        timing.limit = program::DEFAULT_TIME_LIMIT;
+        longest = program::MAX_TIME_LIMIT;
+    }
 
-fn duration(node: Node<'_>, longest: Duration) -> Result<Duration> {
-    let duration = match node.number() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => node
-            .text()?
-            .to_lowercase()
-            .parse::<jiff::SignedDuration>()
-            .ok()
-            .and_then(|span| span.try_into().ok()),
-    };
-    duration
-        .filter(|duration| (Duration::from_millis(1)..=longest).contains(duration))
-        .ok_or_else(|| {
-            node.must_be(&format!(
-                "from \"1ms\" to \"{}h\", such as \"2s\"",
-                longest.as_secs() / 3600
-            ))
-        })
-}
-
-fn timing(fields: &Fields<'_>, is_program: bool) -> Result<Timing> {
-    let default = Timing::default();
-    let (limit, longest) = if is_program {
-        (program::DEFAULT_LIMIT, program::LONGEST_LIMIT)
-    } else {
-        (default.limit, LONGEST_KERNEL_TIME)
-    };
-    Ok(Timing {
-        precision: fields
-            .optional("precision", share)?
-            .unwrap_or(default.precision),
-        budget: fields
-            .optional("budget", |node| duration(node, longest))?
-            .unwrap_or(default.budget),
-        limit: fields
-            .optional("time_limit", |node| duration(node, longest))?
-            .unwrap_or(limit),
-    })
-}
-
-pub(crate) fn cache(text: &str) -> Result<Cache, String> {
-    text.parse()
-        .map_err(|_| not_among("cache", text, ["cold", "warm"]))
+    if let Some(node) = fields.get("precision") {
+        timing.precision = read_percentage(node)?;
+    }
+    if let Some(node) = fields.get("budget") {
+        timing.budget = read_duration(node, longest)?;
+    }
+    if let Some(node) = fields.get("time_limit") {
+        timing.limit = read_duration(node, longest)?;
+    }
+    Ok(timing)
 }

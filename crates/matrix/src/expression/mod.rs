@@ -4,107 +4,82 @@ mod evaluate;
 mod formula;
 mod names;
 mod parse;
+mod scope;
 mod template;
+mod term;
 #[cfg(test)]
 mod tests;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-pub(crate) use names::{Names, Scope};
-pub(crate) use template::Template;
-
-use crate::document::Node;
+use self::names::Slot;
+pub(crate) use self::names::{Names, is_name_character};
+pub(crate) use self::scope::Scope;
+pub(crate) use self::template::Template;
+use self::term::Term;
+use crate::document::{Fields, Node};
 use crate::error::{Error, Location, Result};
 use crate::value::Value;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Expression {
     root: Arc<Term>,
+    /// The expression as it was written, for messages.
     text: Arc<str>,
     pub at: Location,
 }
 
-#[derive(Debug)]
-enum Term {
-    Literal(Value),
-    Name(names::Slot),
-    Binary(Operator, Box<Term>, Box<Term>),
-    /// Also `&&`, `||` and `!`, which are choices too.
-    Choice(Box<[Term; 3]>),
-    Call(Function, Vec<Term>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Operator {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-    ShiftLeft,
-    ShiftRight,
-    BitAnd,
-    BitOr,
-    BitXor,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Function {
-    Min,
-    Max,
-    CeilDiv,
-    AlignUp,
-    Abs,
-    Floor,
-    Ceil,
-    Sqrt,
-    Log2,
-    Pow,
-    SizeOf,
-}
-
 impl Expression {
-    /// A number stands for itself.
+    /// Text is parsed, and a number or a boolean stands for itself.
     pub fn read(node: Node<'_>, names: &mut Names) -> Result<Self> {
-        match node.value().map_err(|error| {
-            if node.is_list() {
-                node.must_be("a number or an expression")
-            } else {
-                error
-            }
-        })? {
+        if node.is_list() {
+            return Err(node.must_be("a number or an expression"));
+        }
+        match node.value()? {
             Value::Text(text) => Self::parse(&text, node.at(), names),
             value => Ok(Self {
                 text: value.to_string().into(),
-                root: Term::Literal(value).into(),
+                root: Arc::new(Term::Literal(value)),
                 at: node.at(),
             }),
         }
     }
 
-    pub fn parse(text: &str, at: Location, names: &mut Names) -> Result<Self> {
-        let root = parse::term(text, names).map_err(|message| at.error(message))?;
+    pub fn read_optional(
+        fields: &Fields<'_>,
+        key: &str,
+        names: &mut Names,
+    ) -> Result<Option<Self>> {
+        fields.optional(key, |node| Self::read(node, names))
+    }
+
+    fn parse(text: &str, at: Location, names: &mut Names) -> Result<Self> {
+        let root = parse::parse(text, names).map_err(|message| at.error(message))?;
         Ok(Self {
-            root: root.into(),
+            root: Arc::new(root),
             text: text.trim().into(),
             at,
         })
     }
 
+    /// An error that quotes the expression after its cause, as in "overflow in `n << 62`".
     pub fn error(&self, cause: impl AsRef<str>) -> Error {
         self.at
             .error(format!("{} in `{}`", cause.as_ref(), self.text))
     }
 
     pub fn evaluate(&self, scope: &Scope<'_>) -> Result<Value> {
-        evaluate::value(&self.root, scope).map_err(|fault| fault.within(self))
+        evaluate::evaluate(&self.root, scope).map_err(|fault| fault.into_error(self))
+    }
+
+    /// Evaluates a fill for one element, with the checks that the back ends cannot afford.
+    pub fn evaluate_at_index(&self, scope: &Scope<'_>, index: u64) -> Result<Value> {
+        self.evaluate(&scope.with_index(index))
+            .map_err(|mut error| {
+                error.message += &format!(" at i = {index}");
+                error
+            })
     }
 
     pub fn is_true(&self, scope: &Scope<'_>) -> Result<bool> {
@@ -119,27 +94,42 @@ impl Expression {
             .map_err(|cause| self.error(cause))
     }
 
-    pub fn whole<T: Copy + Into<i128> + TryFrom<i128>>(
+    /// `what` names the value in the message for a negative one.
+    pub fn non_negative(&self, scope: &Scope<'_>, what: &str) -> Result<f64> {
+        let value = self.real(scope)?;
+        if value < 0.0 {
+            return Err(self.error(format!("a negative {what}")));
+        }
+        Ok(value)
+    }
+
+    /// Evaluates to a whole number in `range`. `what` names the value in the message for any other.
+    pub fn integer_in<T>(
         &self,
         scope: &Scope<'_>,
         what: &str,
         range: RangeInclusive<T>,
-    ) -> Result<T> {
+    ) -> Result<T>
+    where
+        T: Copy + Into<i128> + TryFrom<i128>,
+    {
         let value = self
             .evaluate(scope)?
             .to_integer()
             .map_err(|cause| self.error(cause))?;
-        let (least, most) = ((*range.start()).into(), (*range.end()).into());
-        T::try_from(value)
-            .ok()
-            .filter(|_| (least..=most).contains(&value))
-            .ok_or_else(|| {
-                let overflow = if value > most { "overflow: " } else { "" };
-                self.at.error(format!(
-                    "{overflow}{what} must be from {least} to {most}, but `{}` is {value}",
-                    self.text
-                ))
-            })
+        let min: i128 = (*range.start()).into();
+        let max: i128 = (*range.end()).into();
+        if (min..=max).contains(&value)
+            && let Ok(value) = T::try_from(value)
+        {
+            return Ok(value);
+        }
+
+        let prefix = if value > max { "overflow: " } else { "" };
+        Err(self.at.error(format!(
+            "{prefix}{what} must be from {min} to {max}, but `{}` is {value}",
+            self.text
+        )))
     }
 
     pub fn reads_index(&self) -> bool {
@@ -151,23 +141,6 @@ impl Expression {
     }
 
     pub fn reads_device(&self) -> bool {
-        self.root
-            .reads(|slot| matches!(slot, names::Slot::Device(_)))
-    }
-}
-
-impl Term {
-    fn reads_index(&self) -> bool {
-        self.reads(|slot| slot == names::Slot::Index)
-    }
-
-    fn reads(&self, is_wanted: fn(names::Slot) -> bool) -> bool {
-        match self {
-            Self::Literal(_) => false,
-            Self::Name(slot) => is_wanted(*slot),
-            Self::Binary(_, left, right) => left.reads(is_wanted) || right.reads(is_wanted),
-            Self::Choice(terms) => terms.iter().any(|term| term.reads(is_wanted)),
-            Self::Call(_, terms) => terms.iter().any(|term| term.reads(is_wanted)),
-        }
+        self.root.reads(|slot| matches!(slot, Slot::Device(_)))
     }
 }

@@ -1,157 +1,113 @@
-//! The names that an expression can read, and their values for one cell.
+//! The names that an expression can read. The parser resolves each to a slot, so evaluation looks up no text.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use warpfleet_model::Device;
+use strum::{EnumString, VariantNames};
+use warpfleet_wording::not_among;
 
-use super::Expression;
-use crate::error::{Result, not_among};
-use crate::value::Value;
+const INDEX_NAME: &str = "i";
+const KEYWORDS: [&str; 3] = ["true", "false", "if"];
+const MAX_NAME_BYTES: usize = 64;
 
+/// Where the value of a name is found.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Slot {
     Axis(usize),
     Let(usize),
-    Device(usize),
+    Device(DeviceProperty),
+    /// The index of the element that a fill is evaluated for.
     Index,
 }
 
-type Property = fn(&Device) -> Value;
+/// A property's name in expressions is its variant's name in snake case.
+#[derive(Clone, Copy, Debug, PartialEq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum DeviceProperty {
+    ComputeCapability,
+    SmVersion,
+    SmCount,
+    ClockMhz,
+    MemoryBytes,
+    L2Bytes,
+    PitchAlignment,
+    MaxThreadsPerBlock,
+    MaxThreadsPerSm,
+    MaxSharedBytesPerBlock,
+}
 
-const DEVICE: [(&str, Property); 10] = [
-    ("compute_capability", |device| {
-        Value::Real(f64::from(device.compute_capability.number()) / 10.0)
-    }),
-    ("sm_version", |device| {
-        Value::Integer(device.compute_capability.number().into())
-    }),
-    ("sm_count", |device| Value::Integer(device.sm_count.into())),
-    ("clock_mhz", |device| {
-        Value::Integer(device.clock_mhz.into())
-    }),
-    ("memory_bytes", |device| {
-        Value::Integer(device.memory_bytes.into())
-    }),
-    ("l2_bytes", |device| Value::Integer(device.l2_bytes.into())),
-    ("pitch_alignment", |device| {
-        Value::Integer(device.pitch_alignment.into())
-    }),
-    ("max_threads_per_block", |device| {
-        Value::Integer(device.max_threads_per_block.into())
-    }),
-    ("max_threads_per_sm", |device| {
-        Value::Integer(device.max_threads_per_sm.into())
-    }),
-    ("max_shared_bytes_per_block", |device| {
-        Value::Integer(device.max_shared_bytes_per_block.into())
-    }),
-];
-pub(super) const COMPUTE_CAPABILITY: Slot = Slot::Device(0);
-const INDEX: &str = "i";
-
+/// The names that a benchmark has defined so far.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Names {
     pub axes: Vec<String>,
     pub lets: Vec<String>,
-    /// Inside a fill, where `i` is the element's index.
+    /// This is set while a fill is parsed, where `i` is the element's index.
     pub has_index: bool,
-    /// Each axis with each text that an expression holds it against.
-    pub compared_texts: BTreeSet<(usize, Arc<str>)>,
+    /// The texts that expressions compare an axis with, by the axis's index.
+    pub compared_texts: BTreeMap<usize, BTreeSet<Arc<str>>>,
 }
 
 impl Names {
-    /// Whether an axis or a `let` value can be called `name`.
-    pub fn admit(&self, name: &str) -> Result<(), String> {
-        let is_word =
-            name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && name.len() <= 64;
-        if !is_word || !name.starts_with(|c: char| !c.is_ascii_digit()) {
+    /// Checks that an axis or a `let` value can be called `name`.
+    pub fn check_new_name(&self, name: &str) -> Result<(), String> {
+        let starts_with_non_digit = name.starts_with(|character: char| !character.is_ascii_digit());
+        if !starts_with_non_digit
+            || name.len() > MAX_NAME_BYTES
+            || !name.chars().all(is_name_character)
+        {
             return Err(format!(
-                "`{name}` cannot be a name: use up to 64 letters, digits and `_`, and no digit first"
+                "`{name}` cannot be a name: use up to {MAX_NAME_BYTES} letters, digits and `_`, and no digit first"
             ));
         }
-        if DEVICE.iter().any(|(property, _)| *property == name)
-            || matches!(name, "true" | "false" | "if")
-        {
+        if DeviceProperty::VARIANTS.contains(&name) || KEYWORDS.contains(&name) {
             return Err(format!(
                 "`{name}` already has a meaning in expressions: choose another name"
             ));
         }
-        if self
-            .axes
-            .iter()
-            .chain(&self.lets)
-            .any(|other| other == name)
-        {
+        if self.find(name).is_some() {
             return Err(format!("`{name}` is defined twice"));
         }
         Ok(())
     }
 
-    pub(super) fn slot(&self, name: &str) -> Result<Slot, String> {
-        let axis = self
+    pub(super) fn resolve(&self, name: &str) -> Result<Slot, String> {
+        let slot = self.find(name);
+        if self.has_index && name == INDEX_NAME {
+            if slot.is_some() {
+                return Err(
+                    "in a fill `i` is the element's index: give the other `i` another name".into(),
+                );
+            }
+            return Ok(Slot::Index);
+        }
+        slot.ok_or_else(|| not_among("axis or name", name, self.all()))
+    }
+
+    fn find(&self, name: &str) -> Option<Slot> {
+        if let Some(index) = self.axes.iter().position(|known| known == name) {
+            return Some(Slot::Axis(index));
+        }
+        if let Some(index) = self.lets.iter().position(|known| known == name) {
+            return Some(Slot::Let(index));
+        }
+        name.parse().ok().map(Slot::Device)
+    }
+
+    fn all(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self
             .axes
             .iter()
-            .position(|axis| axis == name)
-            .map(Slot::Axis);
-        let derived = || {
-            self.lets
-                .iter()
-                .position(|derived| derived == name)
-                .map(Slot::Let)
-        };
-        let property = || {
-            DEVICE
-                .iter()
-                .position(|(property, _)| *property == name)
-                .map(Slot::Device)
-        };
-        match axis.or_else(derived).or_else(property) {
-            Some(_) if self.has_index && name == INDEX => {
-                Err("in a fill `i` is the element's index: give the other `i` another name".into())
-            }
-            None if self.has_index && name == INDEX => Ok(Slot::Index),
-            Some(slot) => Ok(slot),
-            None => {
-                let own = self.axes.iter().chain(&self.lets).map(String::as_str);
-                let known = own
-                    .chain(self.has_index.then_some(INDEX))
-                    .chain(DEVICE.map(|(property, _)| property));
-                Err(not_among("axis or name", name, known))
-            }
+            .chain(&self.lets)
+            .map(String::as_str)
+            .collect();
+        if self.has_index {
+            names.push(INDEX_NAME);
         }
+        names.extend(DeviceProperty::VARIANTS);
+        names
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Scope<'a> {
-    axes: &'a [Value],
-    /// An error counts only once the value is read, so that `where` can guard a division.
-    lets: Vec<Result<Value>>,
-    device: &'a Device,
-    pub(super) index: u64,
-}
-
-impl<'a> Scope<'a> {
-    pub fn new(axes: &'a [Value], lets: &[Expression], device: &'a Device) -> Self {
-        let mut scope = Self {
-            axes,
-            lets: Vec::with_capacity(lets.len()),
-            device,
-            index: 0,
-        };
-        for derived in lets {
-            scope.lets.push(derived.evaluate(&scope));
-        }
-        scope
-    }
-
-    pub(super) fn get(&self, slot: Slot) -> Result<Value> {
-        match slot {
-            Slot::Axis(axis) => Ok(self.axes[axis].clone()),
-            Slot::Let(derived) => self.lets[derived].clone(),
-            Slot::Device(property) => Ok(DEVICE[property].1(self.device)),
-            Slot::Index => Ok(Value::Integer(self.index.into())),
-        }
-    }
+pub(crate) fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_'
 }

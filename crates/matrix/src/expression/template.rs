@@ -5,71 +5,79 @@ use crate::document::Node;
 use crate::error::{Location, Result};
 use crate::value::Value;
 
+const MAX_BYTES: usize = 2000;
+const BRACES_HINT: &str = "write {{ and }} for braces that the program is to get";
+
 #[derive(Clone, Debug)]
 pub(crate) struct Template {
-    /// Each piece of text, and the expression after it.
-    pieces: Vec<(String, Option<Expression>)>,
+    placeholders: Vec<Placeholder>,
+    /// The text after the last placeholder, or all of the text if there is none.
+    tail: String,
     pub at: Location,
 }
 
-const MAX_BYTES: usize = 2000;
+#[derive(Clone, Debug)]
+struct Placeholder {
+    text_before: String,
+    expression: Expression,
+}
 
 impl Template {
     pub fn read(node: Node<'_>, names: &mut Names) -> Result<Self> {
         let mut rest = node.text()?.trim();
-        if rest.len() > MAX_BYTES {
-            return Err(node.must_be(&format!("{MAX_BYTES} characters long at most")));
-        }
-        let mut pieces = Vec::new();
-        while let Some((text, after)) = rest.split_once('{') {
-            let (expression, after) = after
-                .split_once('}')
-                .ok_or_else(|| node.error("a `{` has no `}`"))?;
-            pieces.push((
-                text.into(),
-                Some(Expression::parse(expression, node.at(), names)?),
-            ));
+        check_length(rest, node)?;
+
+        let mut placeholders = Vec::new();
+        while let Some((text_before, opened)) = rest.split_once('{') {
+            let Some((inside, after)) = opened.split_once('}') else {
+                return Err(node.error("a `{` has no `}`"));
+            };
+            placeholders.push(Placeholder {
+                text_before: text_before.into(),
+                expression: Expression::parse(inside, node.at(), names)?,
+            });
             rest = after;
         }
-        pieces.push((rest.into(), None));
         Ok(Self {
-            pieces,
+            placeholders,
+            tail: rest.into(),
             at: node.at(),
         })
     }
 
-    /// A word for a program. It keeps its spaces, may be a number, and has `{{` and `}}` for braces of its own.
+    /// Reads a word for a program. It keeps its spaces, may be a number, and has `{{` and `}}` for braces of its own.
     pub fn read_word(node: Node<'_>, names: &mut Names) -> Result<Self> {
         let word = node.value()?.to_string();
-        if word.len() > MAX_BYTES {
-            return Err(node.must_be(&format!("{MAX_BYTES} characters long at most")));
-        }
-        let (mut pieces, mut text, mut rest) = (Vec::new(), String::new(), word.as_str());
-        while let Some(at) = rest.find(['{', '}']) {
-            let (brace, after) = rest[at..].split_at(1);
-            text += &rest[..at];
-            if brace == "}" || after.starts_with(brace) {
+        check_length(&word, node)?;
+
+        let mut placeholders = Vec::new();
+        let mut text = String::new();
+        let mut rest = word.as_str();
+        while let Some(offset) = rest.find(['{', '}']) {
+            text += &rest[..offset];
+            let (brace, after_brace) = rest[offset..].split_at(1);
+
+            // A doubled brace stands for itself, and so does a `}` that closes nothing.
+            if brace == "}" || after_brace.starts_with(brace) {
                 text += brace;
-                rest = after.strip_prefix(brace).unwrap_or(after);
+                rest = after_brace.strip_prefix(brace).unwrap_or(after_brace);
                 continue;
             }
-            let hint = "write {{ and }} for braces that the program is to get";
-            let (expression, after) = after
-                .split_once('}')
-                .ok_or_else(|| node.error(format!("a `{{` has no `}}`; {hint}")))?;
-            let expression = Expression::parse(expression, node.at(), names);
-            pieces.push((
-                std::mem::take(&mut text),
-                Some(
-                    expression
-                        .map_err(|error| node.error(format!("{}\n  {hint}", error.message)))?,
-                ),
-            ));
+
+            let Some((inside, after)) = after_brace.split_once('}') else {
+                return Err(node.error(format!("a `{{` has no `}}`; {BRACES_HINT}")));
+            };
+            let expression = Expression::parse(inside, node.at(), names)
+                .map_err(|error| node.error(format!("{}\n  {BRACES_HINT}", error.message)))?;
+            placeholders.push(Placeholder {
+                text_before: std::mem::take(&mut text),
+                expression,
+            });
             rest = after;
         }
-        pieces.push((text + rest, None));
         Ok(Self {
-            pieces,
+            placeholders,
+            tail: text + rest,
             at: node.at(),
         })
     }
@@ -77,42 +85,44 @@ impl Template {
     pub fn of_expression(expression: Expression) -> Self {
         Self {
             at: expression.at.clone(),
-            pieces: vec![(String::new(), Some(expression))],
+            placeholders: vec![Placeholder {
+                text_before: String::new(),
+                expression,
+            }],
+            tail: String::new(),
         }
     }
 
     /// The text, if it is the same for every cell.
     pub fn fixed(&self) -> Option<&str> {
-        if let [(text, None)] = &self.pieces[..] {
-            Some(text)
-        } else {
-            None
-        }
+        self.placeholders.is_empty().then_some(&self.tail)
     }
 
     pub fn render(&self, scope: &Scope<'_>) -> Result<String> {
         self.render_with(scope, Value::to_string)
     }
 
-    /// A whole real keeps its point, lest the compiler divide it as an integer.
+    /// Renders text for the compiler. A whole real keeps its point, or the compiler would divide it as an integer.
     pub fn render_as_code(&self, scope: &Scope<'_>) -> Result<String> {
-        self.render_with(scope, |value| {
-            if let Value::Real(real) = value {
-                format!("{real:?}")
-            } else {
-                value.to_string()
-            }
+        self.render_with(scope, |value| match value {
+            Value::Real(real) => format!("{real:?}"),
+            _ => value.to_string(),
         })
     }
 
     fn render_with(&self, scope: &Scope<'_>, spell: fn(&Value) -> String) -> Result<String> {
         let mut rendered = String::new();
-        for (text, expression) in &self.pieces {
-            rendered += text;
-            if let Some(expression) = expression {
-                rendered += &spell(&expression.evaluate(scope)?);
-            }
+        for placeholder in &self.placeholders {
+            rendered += &placeholder.text_before;
+            rendered += &spell(&placeholder.expression.evaluate(scope)?);
         }
-        Ok(rendered)
+        Ok(rendered + &self.tail)
     }
+}
+
+fn check_length(text: &str, node: Node<'_>) -> Result<()> {
+    if text.len() > MAX_BYTES {
+        return Err(node.must_be(&format!("{MAX_BYTES} characters long at most")));
+    }
+    Ok(())
 }

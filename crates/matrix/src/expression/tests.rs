@@ -1,4 +1,9 @@
+//! Tests of parsing, evaluating and compiling expressions.
+
+use insta::assert_snapshot;
 use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 use warpfleet_model::{ComputeCapability, Device, ElementType};
 
 use super::*;
@@ -25,9 +30,12 @@ fn with_scope<T>(work: impl FnOnce(&Scope<'_>) -> T) -> T {
     ))
 }
 
-fn value(text: &str) -> String {
-    let value = parse(text).and_then(|expression| with_scope(|scope| expression.evaluate(scope)));
-    value.map_or_else(|error| error.message, |value| value.to_string())
+/// The expression's value, or the message of its error.
+fn evaluate(text: &str) -> String {
+    match parse(text).and_then(|expression| with_scope(|scope| expression.evaluate(scope))) {
+        Ok(value) => value.to_string(),
+        Err(error) => error.message,
+    }
 }
 
 #[test]
@@ -63,39 +71,67 @@ fn arithmetic_is_that_of_c() {
         ("size_of('double') + size_of('f16')", "10"),
         ("0 && 1 / 0", "false"),
     ] {
-        assert_eq!(value(text), expected, "{text}");
+        assert_eq!(evaluate(text), expected, "{text}");
     }
 }
 
 #[test]
 fn faults_name_their_cause() {
-    for (text, expected) in [
-        ("n / (n - 1000)", "division by zero in `n / (n - 1000)`"),
-        ("1.0 / 0", "division by zero"),
-        ("ceil_div(n, 0)", "division by zero"),
-        ("0xffffffffffffffff + 1", "overflow"),
-        ("0xffffffffffffffff * 0xffffffffffffffff", "overflow"),
-        ("99999999999999999999999999999999999999999", "overflow"),
-        ("1 << 64", "overflow"),
-        ("1e308 * 10", "overflow"),
-        ("floor(1e30)", "overflow"),
-        ("sqrt(-1)", "undefined"),
-        ("kind + 1", "'rows' is text, not a number"),
-        ("1.5 << 1", "1.5 is not a whole number"),
-        ("sm_cuont", "did you mean `sm_count`?"),
-        ("ceildiv(n, 2)", "did you mean `ceil_div`?"),
-        ("n = 4", "did you mean `==`?"),
-        ("2^20", "did you mean `pow(2, …)`?"),
-        ("2 ** 20", "did you mean `pow(a, b)`"),
-        ("compute_capability >= 80", "is written 8.0, not 80"),
-        ("(n", "expected `)` at the end"),
-        ("", "expected a number or a name"),
-        ("min(1)", "takes 2 arguments, not 1"),
-        (&"(".repeat(100), "nested 32 deep at most"),
-        (&"1+".repeat(1000), "500 characters at most"),
-    ] {
-        assert!(value(text).contains(expected), "{text}: {}", value(text));
-    }
+    assert_snapshot!(evaluate("n / (n - 1000)"), @"division by zero in `n / (n - 1000)`");
+    assert_snapshot!(evaluate("1.0 / 0"), @"division by zero in `1.0 / 0`");
+    assert_snapshot!(evaluate("ceil_div(n, 0)"), @"division by zero in `ceil_div(n, 0)`");
+    assert_snapshot!(evaluate("0xffffffffffffffff + 1"), @"overflow in `0xffffffffffffffff + 1`");
+    assert_snapshot!(
+        evaluate("0xffffffffffffffff * 0xffffffffffffffff"),
+        @"overflow in `0xffffffffffffffff * 0xffffffffffffffff`"
+    );
+    assert_snapshot!(
+        evaluate("99999999999999999999999999999999999999999"),
+        @"overflow: 99999999999999999999999999999999999999999 does not fit in 64 bits"
+    );
+    assert_snapshot!(evaluate("1 << 64"), @"overflow: a shift by 64 in `1 << 64`");
+    assert_snapshot!(evaluate("1e308 * 10"), @"overflow in `1e308 * 10`");
+    assert_snapshot!(evaluate("floor(1e30)"), @"overflow in `floor(1e30)`");
+    assert_snapshot!(evaluate("sqrt(-1)"), @"an undefined result in `sqrt(-1)`");
+    assert_snapshot!(evaluate("kind + 1"), @"'rows' is text, not a number in `kind + 1`");
+    assert_snapshot!(evaluate("1.5 << 1"), @"1.5 is not a whole number in `1.5 << 1`");
+}
+
+#[test]
+fn likely_mistakes_get_a_suggestion() {
+    assert_snapshot!(evaluate("sm_cuont"), @"
+    unknown axis or name `sm_cuont`; did you mean `sm_count`?
+      known: n, kind, i, compute_capability, sm_version, sm_count, clock_mhz, memory_bytes, l2_bytes, pitch_alignment, max_threads_per_block, max_threads_per_sm, max_shared_bytes_per_block
+    ");
+    assert_snapshot!(evaluate("ceildiv(n, 2)"), @"
+    unknown function `ceildiv`; did you mean `ceil_div`?
+      known: min, max, ceil_div, align_up, abs, floor, ceil, sqrt, log2, pow, size_of, if
+    ");
+    assert_snapshot!(
+        evaluate("n = 4"),
+        @"expected an operator before `= 4` in `n = 4`; did you mean `==`?"
+    );
+    assert_snapshot!(evaluate("2^20"), @"`^` is exclusive or (in `2^20`); did you mean `pow(2, …)`?");
+    assert_snapshot!(
+        evaluate("2 ** 20"),
+        @"there is no `**` (in `2 ** 20`); did you mean `pow(a, b)` or `1 << b`?"
+    );
+    assert_snapshot!(
+        evaluate("compute_capability >= 80"),
+        @"`compute_capability` is written 8.0, not 80; did you mean `sm_version`?"
+    );
+}
+
+#[test]
+fn bad_syntax_is_explained() {
+    assert_snapshot!(evaluate("(n"), @"expected `)` at the end of `(n`");
+    assert_snapshot!(evaluate(""), @"expected a number or a name at the end of ``");
+    assert_snapshot!(evaluate("min(1)"), @"`min` takes 2 arguments, not 1 (in `min(1)`)");
+    assert_snapshot!(evaluate(&"(".repeat(100)), @"an expression may be nested 32 deep at most");
+    assert_snapshot!(
+        evaluate(&"1+".repeat(1000)),
+        @"an expression may have 500 characters at most; name its parts under [let]"
+    );
 }
 
 #[test]
@@ -113,7 +149,7 @@ fn a_fill_program_agrees_with_its_expression() {
             let formula = expression.to_formula(scope, ElementType::F64).unwrap();
             for index in 0..30 {
                 let expected = expression
-                    .at_index(scope, index)
+                    .evaluate_at_index(scope, index)
                     .unwrap()
                     .to_real()
                     .unwrap();
@@ -134,14 +170,58 @@ fn a_fill_that_doubles_at_each_level_is_refused() {
     assert!(error.message.contains("too many operations"));
 }
 
+const TOKENS: &[&str] = &[
+    "n",
+    "i",
+    "kind",
+    "0",
+    "1",
+    "63",
+    "0xffffffffffffffff",
+    "1e308",
+    "1e",
+    ".",
+    "'",
+    "'é'",
+    "é",
+    "(",
+    ")",
+    ",",
+    "+",
+    "-",
+    "*",
+    "/",
+    "%",
+    "<<",
+    ">>",
+    "&",
+    "~",
+    "!",
+    "<",
+    "==",
+    "?",
+    ":",
+    "pow(",
+    "log2(",
+    "align_up(",
+    "if(",
+    " ",
+];
+
+fn config() -> ProptestConfig {
+    ProptestConfig {
+        cases: 5000,
+        rng_seed: RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 5000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(config())]
 
     #[test]
-    fn any_text_gives_a_value_or_a_message(tokens in prop::collection::vec(prop::sample::select(vec![
-        "n", "i", "kind", "0", "1", "63", "0xffffffffffffffff", "1e308", "1e", ".", "'", "'é'", "é", "(", ")", ",", "+", "-",
-        "*", "/", "%", "<<", ">>", "&", "~", "!", "<", "==", "?", ":", "pow(", "log2(", "align_up(", "if(", " ",
-    ]), 1..10)) {
-        prop_assert!(!value(&tokens.concat()).is_empty() || tokens.contains(&"'"));
+    fn any_text_gives_a_value_or_a_message(tokens in prop::collection::vec(select(TOKENS), 1..10)) {
+        // Two quotes can make the empty text, which is a value too.
+        prop_assert!(!evaluate(&tokens.concat()).is_empty() || tokens.contains(&"'"));
     }
 }

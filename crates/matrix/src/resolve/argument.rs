@@ -1,28 +1,86 @@
-//! Arguments to bytes, held against the kernel's parameters.
+//! Encodes a call's arguments as bytes, and checks them against the kernel's parameters.
+
+use std::collections::BTreeSet;
 
 use warpfleet_model::{Argument, ElementType, KernelSignature, Parameter, ParameterKind, Pointer};
+use warpfleet_wording::not_among;
 
 use super::Resolver;
-use super::fill::bits;
-use crate::benchmark::{ArgumentKind, ArgumentSpec, BufferSpec, CallSpec, element_type};
-use crate::error::{Result, not_among};
-use crate::expression::Template;
+use crate::benchmark::{ArgumentKind, ArgumentSpec, CallSpec};
+use crate::error::Result;
+use crate::expression::{Expression, Template};
 
-/// CUDA's limit for all of a kernel's parameters together.
+/// This is CUDA's limit for all of a kernel's parameters together.
 const MAX_PARAMETER_BYTES: usize = 32_764;
 const MAX_STRUCT_NESTING: usize = 8;
+const MAX_ALIGNMENT: u16 = 256;
 const POINTER_BYTES: usize = 8;
 
 struct Encoded {
     argument: Argument,
     alignment: usize,
-    kind: ParameterKind,
-    what: What,
+    argument_type: ArgumentType,
 }
 
-enum What {
+#[derive(Clone, Copy)]
+enum ArgumentType {
     Scalar(ElementType),
-    Other(&'static str),
+    Pointer,
+    Array,
+    Struct,
+}
+
+impl Encoded {
+    fn pointer(argument: Argument) -> Self {
+        Self {
+            argument,
+            alignment: POINTER_BYTES,
+            argument_type: ArgumentType::Pointer,
+        }
+    }
+
+    /// The sizes must be equal, and so must the kinds where both are known.
+    fn fits(&self, parameter: &Parameter) -> bool {
+        let kind = match self.argument_type {
+            ArgumentType::Scalar(element) if element.is_float() => ParameterKind::Float,
+            ArgumentType::Scalar(_) | ArgumentType::Pointer => ParameterKind::Integer,
+            ArgumentType::Array | ArgumentType::Struct => ParameterKind::Untyped,
+        };
+        let is_either_untyped =
+            kind == ParameterKind::Untyped || parameter.kind == ParameterKind::Untyped;
+        self.argument.bytes.len() as u64 == parameter.bytes
+            && (kind == parameter.kind || is_either_untyped)
+    }
+
+    fn describe(&self) -> String {
+        let bytes = self.argument.bytes.len();
+        match self.argument_type {
+            ArgumentType::Scalar(element) => element.to_string(),
+            ArgumentType::Pointer => format!("a pointer of {bytes} bytes"),
+            ArgumentType::Array => format!("an array of {bytes} bytes"),
+            ArgumentType::Struct => format!("a struct of {bytes} bytes"),
+        }
+    }
+
+    /// Appends a field to this struct, at the offset that C would give it.
+    fn push_field(&mut self, field: Encoded) {
+        self.pad_to_multiple_of(field.alignment);
+        let offset = self.argument.bytes.len();
+
+        self.argument.bytes.extend(field.argument.bytes);
+        for pointer in field.argument.pointers {
+            self.argument.pointers.push(Pointer {
+                at_byte: offset + pointer.at_byte,
+                buffer: pointer.buffer,
+            });
+        }
+        self.alignment = self.alignment.max(field.alignment);
+    }
+
+    fn pad_to_multiple_of(&mut self, alignment: usize) {
+        let bytes = &mut self.argument.bytes;
+        bytes.resize(bytes.len().next_multiple_of(alignment), 0);
+    }
 }
 
 impl<'a> Resolver<'a> {
@@ -31,184 +89,127 @@ impl<'a> Resolver<'a> {
         call: &'a CallSpec,
         kernel: &KernelSignature,
     ) -> Result<Vec<Argument>> {
-        if call.arguments.len() != kernel.parameters.len() {
-            let parameters: Vec<_> = kernel.parameters.iter().map(describe).collect();
-            return Err(call.arguments_at.error(format!(
+        let specs = &call.arguments.specs;
+        if specs.len() != kernel.parameters.len() {
+            let parameters: Vec<String> =
+                kernel.parameters.iter().map(describe_parameter).collect();
+            return Err(call.arguments.at.error(format!(
                 "the kernel `{}` has {} parameters ({}), but `args` gives {}",
                 kernel.name,
                 parameters.len(),
                 parameters.join(", "),
-                call.arguments.len()
+                specs.len()
             )));
         }
-        let pairs = (1..).zip(call.arguments.iter().zip(&kernel.parameters));
-        pairs
-            .map(|(position, (spec, parameter))| {
-                let Encoded {
-                    argument,
-                    kind,
-                    what,
-                    ..
-                } = self.encode(spec, 0)?;
-                let kinds = [kind, parameter.kind];
-                if argument.bytes.len() as u64 == parameter.bytes
-                    && (kind == parameter.kind || kinds.contains(&ParameterKind::Untyped))
-                {
-                    return Ok(argument);
-                }
-                let given = match what {
-                    What::Scalar(element) => element.to_string(),
-                    What::Other(what) => format!("{what} of {} bytes", argument.bytes.len()),
-                };
-                let (name, wanted) = (&spec.name, describe(parameter));
-                Err(spec.at.error(format!(
-                    "`{name}` is {given}, but parameter {position} of `{}` is {wanted}",
-                    kernel.name
-                )))
-            })
-            .collect()
+
+        let mut arguments = Vec::new();
+        for (spec, parameter) in specs.iter().zip(&kernel.parameters) {
+            let encoded = self.encode(spec, 0)?;
+            if !encoded.fits(parameter) {
+                return Err(spec.at.error(format!(
+                    "`{}` is {}, but parameter {} of `{}` is {}",
+                    spec.name,
+                    encoded.describe(),
+                    arguments.len() + 1,
+                    kernel.name,
+                    describe_parameter(parameter)
+                )));
+            }
+            arguments.push(encoded.argument);
+        }
+        Ok(arguments)
     }
 
-    pub(super) fn element(&self, template: &Template) -> Result<ElementType> {
-        element_type(&template.render(self.scope)?).map_err(|message| template.at.error(message))
-    }
-
+    /// `depth` counts the structs around the argument. Its limit also stops a struct that names itself.
     fn encode(&mut self, spec: &'a ArgumentSpec, depth: usize) -> Result<Encoded> {
         if depth > MAX_STRUCT_NESTING {
             return Err(spec.at.error(format!(
                 "structs may be nested {MAX_STRUCT_NESTING} deep at most"
             )));
         }
-        let pointer = |argument| Encoded {
-            argument,
-            alignment: POINTER_BYTES,
-            kind: ParameterKind::Integer,
-            what: What::Other("a pointer"),
-        };
         match &spec.kind {
-            ArgumentKind::Named => match self
-                .variant
-                .described
-                .iter()
-                .rfind(|described| described.name == spec.name)
-            {
-                Some(described) => self.encode(described, depth),
-                None => self
-                    .buffer_named(&spec.name)
-                    .map(|index| pointer(Argument::buffer(index)))
-                    .map_err(|_| {
-                        let described = self
-                            .variant
-                            .described
-                            .iter()
-                            .map(|described| &described.name);
-                        let known = std::collections::BTreeSet::from_iter(
-                            described.chain(self.launch.buffers.iter().map(|buffer| &buffer.name)),
-                        );
-                        spec.at.error(not_among("argument", &spec.name, known))
-                    }),
-            },
-            ArgumentKind::Null => Ok(pointer(Argument::scalar([0; POINTER_BYTES]))),
+            ArgumentKind::Reference => self.encode_reference(spec, depth),
+            ArgumentKind::NullPointer => Ok(Encoded::pointer(Argument::scalar([0; POINTER_BYTES]))),
             ArgumentKind::Buffer(buffer) => {
-                Ok(pointer(Argument::buffer(self.buffer(spec, buffer)?)))
+                let index = self.add_buffer(spec, buffer)?;
+                Ok(Encoded::pointer(Argument::buffer(index)))
             }
-            ArgumentKind::Values { element, values } => {
-                let element = self.element(element)?;
-                let mut bytes = Vec::new();
-                for value in values {
-                    let bits = bits(&value.evaluate(self.scope)?, element)
-                        .map_err(|cause| value.error(cause))?;
-                    bytes.extend(&bits.to_le_bytes()[..element.bytes()]);
-                }
-                let (kind, what) = match values.len() {
-                    1 if element.is_float() => (ParameterKind::Float, What::Scalar(element)),
-                    1 => (ParameterKind::Integer, What::Scalar(element)),
-                    _ => (ParameterKind::Untyped, What::Other("an array")),
-                };
-                Ok(Encoded {
-                    argument: Argument::scalar(bytes),
-                    alignment: element.bytes(),
-                    kind,
-                    what,
-                })
-            }
+            ArgumentKind::Values { element, values } => self.encode_values(element, values),
             ArgumentKind::Struct { fields, align } => {
-                let asked = align.as_ref().map_or(Ok(1), |align| {
-                    align.whole(self.scope, "`align`", 1..=256u16)
-                })?;
-                let (mut whole, mut alignment) = (Argument::scalar([]), usize::from(asked));
-                for field in fields {
-                    let field = self.encode(field, depth + 1)?;
-                    let offset = whole.bytes.len().next_multiple_of(field.alignment);
-                    whole.bytes.resize(offset, 0);
-                    whole.bytes.extend(field.argument.bytes);
-                    let moved = |pointer: &Pointer| Pointer {
-                        at_byte: pointer.at_byte + offset,
-                        ..*pointer
-                    };
-                    whole
-                        .pointers
-                        .extend(field.argument.pointers.iter().map(moved));
-                    alignment = alignment.max(field.alignment);
-                    if whole.bytes.len() > MAX_PARAMETER_BYTES {
-                        return Err(spec.at.error(format!(
-                            "a struct may have {MAX_PARAMETER_BYTES} bytes at most"
-                        )));
-                    }
-                }
-                whole
-                    .bytes
-                    .resize(whole.bytes.len().next_multiple_of(alignment), 0);
-                Ok(Encoded {
-                    argument: whole,
-                    alignment,
-                    kind: ParameterKind::Untyped,
-                    what: What::Other("a struct"),
-                })
+                self.encode_struct(spec, fields, align.as_ref(), depth)
             }
         }
     }
 
-    pub(super) fn buffer_named(&self, name: &str) -> Result<usize, String> {
-        let names = || self.launch.buffers.iter().map(|buffer| &buffer.name);
-        names()
-            .position(|known| known == name)
-            .ok_or_else(|| not_among("buffer", name, names()))
-    }
-
-    /// The index of the buffer, which is added to the launch the first time that it is named.
-    pub(super) fn buffer(
-        &mut self,
-        argument: &ArgumentSpec,
-        spec: &'a BufferSpec,
-    ) -> Result<usize> {
-        let known = self
-            .launch
-            .buffers
+    /// A bare name stands for an argument of the variant or the file, or else for a buffer of an earlier call.
+    fn encode_reference(&mut self, spec: &ArgumentSpec, depth: usize) -> Result<Encoded> {
+        let described = &self.variant.described_arguments;
+        if let Some(argument) = described
             .iter()
-            .position(|buffer| buffer.name == argument.name);
-        if let Some(index) = known.filter(|&index| std::ptr::eq(self.buffer_origins[index], spec)) {
-            return Ok(index);
+            .rfind(|argument| argument.name == spec.name)
+        {
+            return self.encode(argument, depth);
         }
-        let buffer = self.describe_buffer(&argument.name, spec)?;
-        match known {
-            Some(index) if self.launch.buffers[index] == buffer => Ok(index),
-            Some(_) => Err(argument.at.error(format!(
-                "another buffer is called `{0}`; to pass that one, write \"{0}\"",
-                argument.name
-            ))),
-            None => {
-                let index = self.launch.buffers.len();
-                self.launch.refilled.extend(spec.refill.then_some(index));
-                self.launch.buffers.push(buffer);
-                self.buffer_origins.push(spec);
-                Ok(index)
+        if let Some(index) = self.find_buffer(&spec.name) {
+            return Ok(Encoded::pointer(Argument::buffer(index)));
+        }
+
+        let mut known: BTreeSet<&String> =
+            described.iter().map(|argument| &argument.name).collect();
+        known.extend(self.launch.buffers.iter().map(|buffer| &buffer.name));
+        Err(spec.at.error(not_among("argument", &spec.name, known)))
+    }
+
+    fn encode_values(&self, element: &Template, values: &[Expression]) -> Result<Encoded> {
+        let element = self.element_type(element)?;
+        let mut bytes = Vec::new();
+        for value in values {
+            let bits = self.element_bits(value, element)?;
+            bytes.extend(&bits.to_le_bytes()[..element.bytes()]);
+        }
+
+        let argument_type = match values.len() {
+            1 => ArgumentType::Scalar(element),
+            _ => ArgumentType::Array,
+        };
+        Ok(Encoded {
+            argument: Argument::scalar(bytes),
+            alignment: element.bytes(),
+            argument_type,
+        })
+    }
+
+    fn encode_struct(
+        &mut self,
+        spec: &ArgumentSpec,
+        fields: &'a [ArgumentSpec],
+        align: Option<&Expression>,
+        depth: usize,
+    ) -> Result<Encoded> {
+        let least_alignment = match align {
+            Some(align) => align.integer_in(self.scope, "`align`", 1..=MAX_ALIGNMENT)?,
+            None => 1,
+        };
+        let mut encoded = Encoded {
+            argument: Argument::scalar([]),
+            alignment: least_alignment.into(),
+            argument_type: ArgumentType::Struct,
+        };
+
+        for field in fields {
+            encoded.push_field(self.encode(field, depth + 1)?);
+            if encoded.argument.bytes.len() > MAX_PARAMETER_BYTES {
+                return Err(spec.at.error(format!(
+                    "a struct may have {MAX_PARAMETER_BYTES} bytes at most"
+                )));
             }
         }
+        encoded.pad_to_multiple_of(encoded.alignment);
+        Ok(encoded)
     }
 }
 
-fn describe(parameter: &Parameter) -> String {
+fn describe_parameter(parameter: &Parameter) -> String {
     let bits = parameter.bytes.saturating_mul(8);
     match parameter.kind {
         ParameterKind::Integer if parameter.bytes == 8 => "a pointer or i64".into(),

@@ -1,66 +1,48 @@
-//! A cell's check: which buffers are held against what.
+//! Resolves a cell's check: which buffers are compared, and with what.
 
 use std::collections::BTreeSet;
 
 use warpfleet_model::{Call, Check, Expected, Tolerance};
+use warpfleet_wording::not_among;
 
 use super::Resolver;
 use crate::benchmark::CheckSpec;
-use crate::error::Result;
+use crate::error::{Location, Result};
 use crate::expression::Expression;
 
-fn buffers_of(calls: &[Call]) -> BTreeSet<usize> {
-    let arguments = calls.iter().flat_map(|call| &call.arguments);
-    arguments
-        .flat_map(|argument| &argument.pointers)
-        .map(|pointer| pointer.buffer)
-        .collect()
-}
-
 impl<'a> Resolver<'a> {
+    /// The timed calls must have been resolved already.
     pub(super) fn check(&mut self, spec: &'a CheckSpec) -> Result<Check> {
         let reference = self.calls(&spec.reference)?;
-        let timed = buffers_of(&self.launch.timed);
-        let output = |name: &str| match self.buffer_named(name)? {
-            index if timed.contains(&index) => Ok(index),
-            _ => Err(format!(
-                "no timed call gets `{name}`, so checking it would verify nothing"
-            )),
-        };
+        let timed_buffers = buffers_of(&self.launch.timed);
+
         let mut expected = Vec::new();
-        for (name, path) in &spec.expected {
-            let index = output(name).map_err(|message| path.at.error(message))?;
+        for named in &spec.expected {
+            let index = self.checked_buffer(&named.buffer, &timed_buffers, &named.path.at)?;
             let buffer = &self.launch.buffers[index];
+            let file = self.data_file(&named.path, buffer.element, Some(buffer.length))?;
             expected.push(Expected {
                 buffer: index,
-                data: self
-                    .data_file(path, buffer.element, Some(buffer.length))?
-                    .blob,
+                data: file.blob,
             });
         }
-        let named = spec
-            .outputs
-            .iter()
-            .map(|(name, at)| output(name).map_err(|message| at.error(message)));
-        let mut outputs = named.collect::<Result<Vec<_>>>()?;
+
+        let mut outputs = Vec::new();
+        for output in &spec.outputs {
+            outputs.push(self.checked_buffer(&output.buffer, &timed_buffers, &output.at)?);
+        }
         if outputs.is_empty() {
-            outputs.extend(buffers_of(&reference).intersection(&timed));
+            outputs.extend(buffers_of(&reference).intersection(&timed_buffers));
         }
         if outputs.is_empty() && !reference.is_empty() {
             return Err(spec
                 .at
                 .error("the reference and the timed calls have no buffer in common"));
         }
-        let tolerance = |tolerance: &Option<Expression>| match tolerance {
-            Some(tolerance) if tolerance.real(self.scope)? < 0.0 => {
-                Err(tolerance.error("a negative tolerance"))
-            }
-            Some(tolerance) => tolerance.real(self.scope),
-            None => Ok(0.0),
-        };
+
         let tolerance = Tolerance {
-            absolute: tolerance(&spec.absolute)?,
-            relative: tolerance(&spec.relative)?,
+            absolute: self.tolerance(spec.absolute.as_ref())?,
+            relative: self.tolerance(spec.relative.as_ref())?,
         };
         Ok(Check {
             reference,
@@ -69,4 +51,40 @@ impl<'a> Resolver<'a> {
             tolerance,
         })
     }
+
+    /// The index of a buffer that the check names.
+    fn checked_buffer(
+        &self,
+        name: &str,
+        timed_buffers: &BTreeSet<usize>,
+        at: &Location,
+    ) -> Result<usize> {
+        let Some(index) = self.find_buffer(name) else {
+            let known = self.launch.buffers.iter().map(|buffer| &buffer.name);
+            return Err(at.error(not_among("buffer", name, known)));
+        };
+        if !timed_buffers.contains(&index) {
+            return Err(at.error(format!(
+                "no timed call gets `{name}`, so checking it would verify nothing"
+            )));
+        }
+        Ok(index)
+    }
+
+    fn tolerance(&self, expression: Option<&Expression>) -> Result<f64> {
+        match expression {
+            Some(expression) => expression.non_negative(self.scope, "tolerance"),
+            None => Ok(0.0),
+        }
+    }
+}
+
+/// The indices of the buffers that the calls get pointers to.
+fn buffers_of(calls: &[Call]) -> BTreeSet<usize> {
+    calls
+        .iter()
+        .flat_map(|call| &call.arguments)
+        .flat_map(|argument| &argument.pointers)
+        .map(|pointer| pointer.buffer)
+        .collect()
 }

@@ -1,31 +1,41 @@
-//! Two sets of results, cell by cell.
+//! Compares two sets of results cell by cell, and gives each cell a verdict.
 
 mod interval;
 mod pairing;
 pub mod wording;
 
-pub use interval::Estimate;
-pub use pairing::{Pair, Side, pair_up};
-use warpfleet_matrix::DEFAULT_THRESHOLD;
+use serde::Serialize;
+use warpfleet_model::{BeforeAfter, DEFAULT_THRESHOLD, ResultStatus};
 
-use crate::Cell;
+pub use self::interval::Estimate;
+pub use self::pairing::{AmbiguousPair, Contrast, Pair, Side, pair_up};
 
-/// Worst first. The snake-case names are public and stable.
+/// The variants are ordered from worst to best. Their snake-case names are public and stable.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::Display,
+    strum::VariantArray,
+    Serialize,
 )]
 #[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
 pub enum Verdict {
     NewlyFails,
     NewlySkipped,
     Slower,
     Faster,
-    /// Past the threshold, but within the noise.
+    /// The change is past the threshold, but within the noise.
     Unclear,
     NewlyRuns,
     Added,
     Removed,
-    /// On either side.
+    /// Neither side has a time.
     NoTime,
     Same,
 }
@@ -34,79 +44,64 @@ pub enum Verdict {
 pub struct Difference<'a> {
     pub pair: Pair<'a>,
     pub verdict: Verdict,
+    /// It is `None` unless both sides have a time.
     pub estimate: Option<Estimate>,
 }
 
+impl Difference<'_> {
+    /// The times to show. Those of the estimate take the interleaved rounds into account.
+    pub fn times_ns(&self) -> BeforeAfter<Option<f64>> {
+        match self.estimate {
+            Some(estimate) => estimate.times_ns.map(Some),
+            None => self.pair.cells.map(|cell| cell?.result.time_ns()),
+        }
+    }
+
+    /// The size of the change, for sorting. It is zero for cells that count as the same, so they keep their order.
+    fn size(&self) -> f64 {
+        match self.estimate {
+            Some(estimate) if self.verdict != Verdict::Same => estimate.change().abs(),
+            _ => 0.0,
+        }
+    }
+}
+
 pub struct Differences<'a> {
-    pub sides: &'a [Side<'a>; 2],
-    /// Worst first.
+    pub sides: &'a BeforeAfter<Side<'a>>,
+    /// The worst cell comes first.
     pub cells: Vec<Difference<'a>>,
 }
 
-fn by_status(pair: &Pair<'_>) -> Verdict {
-    match pair
-        .cells
-        .map(|cell| cell.map(|cell| cell.outcome.status()))
-    {
-        [None | Some("ok" | "skipped"), Some("failed")] => Verdict::NewlyFails,
-        [Some("ok"), Some(_)] => Verdict::NewlySkipped,
-        [Some(_), Some("ok")] => Verdict::NewlyRuns,
-        [None, _] => Verdict::Added,
-        [_, None] => Verdict::Removed,
-        _ => Verdict::NoTime,
-    }
-}
-
-fn by_time(estimate: Estimate, threshold: f64) -> Verdict {
-    match estimate.interval {
-        _ if estimate.change() == 0.0 || estimate.change().abs() < threshold => Verdict::Same,
-        [low, _] if low > 0.0 => Verdict::Slower,
-        [_, high] if high < 0.0 => Verdict::Faster,
-        _ => Verdict::Unclear,
-    }
-}
-
 impl<'a> Differences<'a> {
-    /// `threshold` replaces the benchmarks' own.
-    pub fn new(sides: &'a [Side<'a>; 2], pairs: Vec<Pair<'a>>, threshold: Option<f64>) -> Self {
-        let noise = |both: [&Cell; 2]| [0, 1].map(|side| sides[side].results.noise_of(both[side]));
-        let timed = pairs.iter().filter(|pair| pair.measurements().is_some());
-        let measured = timed
-            .filter_map(Pair::both)
-            .filter(|&both| noise(both) != [0.0; 2])
-            .count();
-        let difference = |pair: Pair<'a>| {
-            let Some((both, cells)) = pair.measurements().zip(pair.both()) else {
-                return Difference {
-                    verdict: by_status(&pair),
-                    pair,
-                    estimate: None,
-                };
+    /// If a `threshold` is given, it replaces those of the benchmarks.
+    pub fn new(
+        sides: &'a BeforeAfter<Side<'a>>,
+        pairs: Vec<Pair<'a>>,
+        threshold: Option<f64>,
+    ) -> Self {
+        let noisy_pairs = pairs.iter().filter(|pair| is_noisy(sides, pair)).count();
+
+        let mut cells = Vec::with_capacity(pairs.len());
+        for pair in pairs {
+            let estimate = estimate(sides, &pair, noisy_pairs);
+            let verdict = match estimate {
+                Some(estimate) => {
+                    let threshold = threshold.unwrap_or_else(|| own_threshold(&sides.after, &pair));
+                    verdict_by_time(estimate, threshold)
+                }
+                None => verdict_by_status(&pair),
             };
-            let estimate = Estimate::of_rounds(&pair.rounds_ns, measured).unwrap_or_else(|| {
-                Estimate::of_results(both.map(|side| side.time_ns), noise(cells), measured)
-            });
-            let own = sides[1]
-                .results
-                .benchmarks
-                .iter()
-                .find(|benchmark| benchmark.name == pair.benchmark);
-            let threshold = threshold
-                .or(own.map(|benchmark| benchmark.threshold))
-                .unwrap_or(DEFAULT_THRESHOLD);
-            Difference {
+            cells.push(Difference {
                 pair,
-                verdict: by_time(estimate, threshold),
-                estimate: Some(estimate),
-            }
-        };
-        let mut cells: Vec<_> = pairs.into_iter().map(difference).collect();
-        let size = |cell: &Difference<'_>| {
-            cell.estimate
-                .filter(|_| cell.verdict != Verdict::Same)
-                .map_or(0.0, |it| it.change().abs())
-        };
-        cells.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(size(b).total_cmp(&size(a))));
+                verdict,
+                estimate,
+            });
+        }
+
+        cells.sort_by(|first, second| {
+            let larger_first = second.size().total_cmp(&first.size());
+            first.verdict.cmp(&second.verdict).then(larger_first)
+        });
         Self { sides, cells }
     }
 
@@ -117,11 +112,77 @@ impl<'a> Differences<'a> {
             .count()
     }
 
-    /// How many have a time on both sides.
+    /// How many cells have a time on both sides.
     pub fn compared(&self) -> usize {
         self.cells
             .iter()
             .filter(|cell| cell.estimate.is_some())
             .count()
+    }
+}
+
+fn noise(sides: &BeforeAfter<Side<'_>>, pair: &Pair<'_>) -> Option<BeforeAfter<f64>> {
+    let cells = pair.cells.both()?;
+    Some(BeforeAfter {
+        before: sides.before.results.noise_of(cells.before),
+        after: sides.after.results.noise_of(cells.after),
+    })
+}
+
+/// Whether the pair gets a confidence interval that is more than a point.
+fn is_noisy(sides: &BeforeAfter<Side<'_>>, pair: &Pair<'_>) -> bool {
+    pair.measurements().is_some()
+        && noise(sides, pair).is_some_and(|noise| noise.before != 0.0 || noise.after != 0.0)
+}
+
+fn estimate(
+    sides: &BeforeAfter<Side<'_>>,
+    pair: &Pair<'_>,
+    noisy_pairs: usize,
+) -> Option<Estimate> {
+    let times_ns = pair.measurements()?.map(|measurement| measurement.time_ns);
+    if let Some(estimate) = Estimate::of_rounds(&pair.rounds_ns, noisy_pairs) {
+        return Some(estimate);
+    }
+    Some(Estimate::of_results(
+        times_ns,
+        noise(sides, pair)?,
+        noisy_pairs,
+    ))
+}
+
+fn own_threshold(side: &Side<'_>, pair: &Pair<'_>) -> f64 {
+    let benchmarks = &side.results.benchmarks;
+    benchmarks
+        .iter()
+        .find(|benchmark| benchmark.name == pair.benchmark)
+        .map_or(DEFAULT_THRESHOLD, |benchmark| benchmark.threshold)
+}
+
+fn verdict_by_time(estimate: Estimate, threshold: f64) -> Verdict {
+    let change = estimate.change();
+    if change == 0.0 || change.abs() < threshold {
+        Verdict::Same
+    } else if estimate.low > 0.0 {
+        Verdict::Slower
+    } else if estimate.high < 0.0 {
+        Verdict::Faster
+    } else {
+        Verdict::Unclear
+    }
+}
+
+/// Judges a pair that lacks a time on at least one side.
+fn verdict_by_status(pair: &Pair<'_>) -> Verdict {
+    use ResultStatus::{Failed, Ok, Skipped};
+
+    let statuses = pair.cells.map(|cell| Some(cell?.result.status()));
+    match (statuses.before, statuses.after) {
+        (None | Some(Ok | Skipped), Some(Failed)) => Verdict::NewlyFails,
+        (Some(Ok), Some(_)) => Verdict::NewlySkipped,
+        (Some(_), Some(Ok)) => Verdict::NewlyRuns,
+        (None, _) => Verdict::Added,
+        (_, None) => Verdict::Removed,
+        (Some(Skipped | Failed), Some(Skipped | Failed)) => Verdict::NoTime,
     }
 }

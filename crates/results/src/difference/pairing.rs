@@ -1,14 +1,17 @@
-//! Which cell of one side stands for which of the other.
+//! Finds which cell of one side corresponds to which cell of the other.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde_json::{Map, Value};
-use warpfleet_matrix::{Error, Lineage, Moved, axes_key, describe_cell, moved_metrics};
+use warpfleet_model::{
+    Axes, AxesKey, BeforeAfter, Measurement, Method, MetricChange, Presentation, Reason,
+    ResultStatus, Target, describe_cell,
+};
 
-use crate::{Cell, Measurement, Results};
+use crate::{Cell, Results};
 
+/// The cells on one side of a comparison, which all belong to one run.
 pub struct Side<'a> {
     pub name: String,
     pub results: &'a Results,
@@ -23,183 +26,240 @@ impl<'a> Side<'a> {
             cells: results.cells.iter().collect(),
         }
     }
+
+    fn names_cards(&self) -> bool {
+        let targets = &self.results.targets;
+        targets.iter().any(|target| target.uuid.is_some())
+    }
+}
+
+/// What tells the two sides of a comparison apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contrast<'a> {
+    Runs,
+    /// The sides are two targets of one run.
+    Targets,
+    /// The sides are two values of this axis in one run.
+    Axis(&'a str),
 }
 
 #[derive(Clone)]
 pub struct Pair<'a> {
     pub benchmark: &'a str,
-    /// Without what tells the sides apart.
-    pub axes: Arc<Map<String, Value>>,
+    /// An axis that tells the sides apart is left out.
+    pub axes: Arc<Axes>,
+    /// It is empty if the sides are two targets.
     pub target: String,
-    /// The baseline's first. At least one is there.
-    pub cells: [Option<&'a Cell>; 2],
-    /// Further times of both, where they were interleaved.
-    pub rounds_ns: Vec<[f64; 2]>,
-    /// The values of each side's tuning axes, where its cell stands for others as their fastest.
-    pub best: [Option<Box<Map<String, Value>>>; 2],
+    /// At least one side has a cell.
+    pub cells: BeforeAfter<Option<&'a Cell>>,
+    /// Further times of both cells, if they were measured again in interleaved rounds.
+    pub rounds_ns: Vec<BeforeAfter<f64>>,
+    /// The values of a side's tuning axes, if its cell stands for others as the fastest of them.
+    pub best: BeforeAfter<Option<Box<Axes>>>,
 }
 
 impl<'a> Pair<'a> {
-    pub fn both(&self) -> Option<[&'a Cell; 2]> {
-        Some([self.cells[0]?, self.cells[1]?])
+    pub fn measurements(&self) -> Option<BeforeAfter<&'a Measurement>> {
+        self.cells.map(|cell| cell?.result.measurement()).both()
     }
 
-    pub fn measurements(&self) -> Option<[&'a Measurement; 2]> {
-        let [before, after] = self.both()?;
-        Some([before.outcome.measurement()?, after.outcome.measurement()?])
-    }
-
-    /// The counters and resources that differ, from the largest factor down.
-    pub fn moved(&self) -> Vec<Moved> {
-        let Some(both @ [before, after]) = self.measurements() else {
+    /// The counters and resources that differ, largest factor first.
+    pub fn metric_changes(&self) -> Vec<MetricChange> {
+        let Some(BeforeAfter { before, after }) = self.measurements() else {
             return Vec::new();
         };
         if before.counters == after.counters && before.resources == after.resources {
             return Vec::new();
         }
-        let counters = both.map(|side| side.counters.to_map(|&count| count));
-        let resources = both.map(|side| side.resources.to_map(|&value| value));
-        moved_metrics(counters.each_ref(), resources.each_ref())
+        MetricChange::between(before, after)
+    }
+
+    /// Why the later side has no time, or else why the baseline has none.
+    pub fn reason(&self) -> Option<&'a Reason> {
+        let reasons = self.cells.map(|cell| cell?.result.reason());
+        reasons.after.or(reasons.before)
     }
 
     pub fn describe(&self) -> String {
         describe_cell(self.benchmark, &self.axes)
     }
+
+    fn newly_fails(&self) -> bool {
+        self.cells.after.is_some_and(has_failed) && !self.cells.before.is_some_and(has_failed)
+    }
 }
 
-/// `differing` is the axis, or `target`, that tells the sides of one run apart.
-pub fn pair_up<'a>(sides: &[Side<'a>; 2], differing: Option<&str>) -> Result<Vec<Pair<'a>>, Error> {
-    let is_across_targets = differing == Some("target");
-    // Cards are matched one to one only if both runs asked for each.
-    let is_by_card = sides.iter().all(|side| {
-        side.results
-            .targets
-            .iter()
-            .any(|target| target.uuid.is_some())
-    });
-    let mut lineages = sides[0].results.lineages();
-    lineages.extend(sides[1].results.lineages());
-    let mut pairs = IndexMap::new();
-    for (index, side) in sides.iter().enumerate().rev() {
+#[derive(Debug, thiserror::Error)]
+#[error("{side} has several results for {cell}; each side needs one, from one target or card")]
+pub struct AmbiguousPair {
+    side: String,
+    cell: String,
+}
+
+/// Pairs the cells of two sides. The pairs have the order of the later side's cells.
+pub fn pair_up<'a>(
+    sides: &BeforeAfter<Side<'a>>,
+    contrast: Contrast<'_>,
+) -> Result<Vec<Pair<'a>>, AmbiguousPair> {
+    let mut benchmarks = sides.before.results.benchmarks_by_name();
+    benchmarks.extend(sides.after.results.benchmarks_by_name());
+    let mut pairing = Pairing {
+        contrast,
+        is_by_card: sides.before.names_cards() && sides.after.names_cards(),
+        benchmarks,
+        pairs: IndexMap::new(),
+    };
+
+    pairing.add_side(&sides.after, |pair| &mut pair.cells.after)?;
+    pairing.add_side(&sides.before, |pair| &mut pair.cells.before)?;
+    Ok(pairing.join_tuned_pairs())
+}
+
+/// What the two cells of a pair have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct PairKey<'a> {
+    benchmark: &'a str,
+    axes: AxesKey,
+    target: String,
+    method: &'a Method,
+}
+
+struct Pairing<'a, 'c> {
+    contrast: Contrast<'c>,
+    /// Cards are matched one to one only if both runs asked for single cards.
+    is_by_card: bool,
+    benchmarks: HashMap<&'a str, &'a Presentation>,
+    pairs: IndexMap<PairKey<'a>, Pair<'a>>,
+}
+
+impl<'a> Pairing<'a, '_> {
+    /// `slot` picks the field of a pair that holds this side's cell.
+    fn add_side(
+        &mut self,
+        side: &Side<'a>,
+        slot: for<'p> fn(&'p mut Pair<'a>) -> &'p mut Option<&'a Cell>,
+    ) -> Result<(), AmbiguousPair> {
         for &cell in &side.cells {
             let benchmark = cell.result.benchmark.as_str();
-            let axes = paired_axes(
-                cell,
-                lineages.get(benchmark),
-                differing.filter(|_| !is_across_targets),
-            );
-            let target = side.results.target_of(cell);
-            let target = match target.uuid.as_ref().filter(|_| is_by_card) {
-                _ if is_across_targets => String::new(),
-                Some(uuid) => format!("{} {uuid}", target.name),
-                None => target.name.clone(),
-            };
-            let key = (
+            let axes = self.paired_axes(cell);
+            let target = self.paired_target(side.results.target_of(cell));
+            let key = PairKey {
                 benchmark,
-                axes_key(&axes),
-                target.clone(),
-                &cell.result.method,
-            );
-            let pair = pairs.entry(key).or_insert(Pair {
+                axes: axes.key(),
+                target: target.clone(),
+                method: &cell.result.method,
+            };
+            let pair = self.pairs.entry(key).or_insert(Pair {
                 benchmark,
                 axes,
                 target,
-                cells: [None; 2],
+                cells: BeforeAfter::default(),
                 rounds_ns: Vec::new(),
-                best: [None, None],
+                best: BeforeAfter::default(),
             });
-            if pair.cells[index].replace(cell).is_some() {
-                return Err(Error::new(format!(
-                    "{} has several results for {}; each side needs one, from one target or card",
-                    side.name,
-                    pair.describe()
-                )));
+
+            if slot(pair).is_some() {
+                return Err(AmbiguousPair {
+                    side: side.name.clone(),
+                    cell: pair.describe(),
+                });
             }
+            *slot(pair) = Some(cell);
         }
+        Ok(())
     }
-    Ok(follow_the_best(
-        pairs
-            .into_iter()
-            .map(|((.., method), pair)| (method.as_str(), pair)),
-        &lineages,
-    ))
-}
 
-/// The cell's axes with those that it is too old to have, and without `differing`. They are copied only if they change.
-fn paired_axes(
-    cell: &Cell,
-    lineage: Option<&Lineage>,
-    differing: Option<&str>,
-) -> Arc<Map<String, Value>> {
-    let mut axes = cell.axes.clone();
-    for (axis, value) in lineage
-        .into_iter()
-        .flat_map(|lineage| &lineage.earlier_axes)
-    {
-        if !axes.contains_key(axis) {
-            Arc::make_mut(&mut axes).insert(axis.clone(), value.clone());
-        }
-    }
-    if let Some(name) = differing {
-        Arc::make_mut(&mut axes).retain(|axis, _| !axis.eq_ignore_ascii_case(name));
-    }
-    axes
-}
-
-/// Joins the pairs that differ in tuning axes alone. A configuration that newly fails beside others that run stays too.
-fn follow_the_best<'a>(
-    pairs: impl Iterator<Item = (&'a str, Pair<'a>)>,
-    lineages: &HashMap<String, Lineage>,
-) -> Vec<Pair<'a>> {
-    let (mut joined, mut families) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
-    for (method, pair) in pairs {
-        match lineages
-            .get(pair.benchmark)
-            .filter(|lineage| !lineage.tuning.is_empty())
+    /// The cell's axes, with those that it is too old to have, and without one that tells the sides apart.
+    ///
+    /// To save memory, the axes are copied only if they change.
+    fn paired_axes(&self, cell: &Cell) -> Arc<Axes> {
+        let mut axes = cell.result.axes.clone();
+        if let Some(benchmark) = self.benchmarks.get(cell.result.benchmark.as_str())
+            && !benchmark
+                .earlier_axes
+                .keys()
+                .all(|name| axes.contains_key(name))
         {
-            Some(lineage) => {
-                let key = (
-                    pair.benchmark,
-                    lineage.series_key(&pair.axes),
-                    pair.target.clone(),
-                    method,
-                );
-                families.entry(key).or_default().push(pair);
-            }
-            None => joined.push(pair),
+            Arc::make_mut(&mut axes).fill_in(&benchmark.earlier_axes);
+        }
+        if let Contrast::Axis(differing) = self.contrast {
+            Arc::make_mut(&mut axes).retain(|name, _| !name.eq_ignore_ascii_case(differing));
+        }
+        axes
+    }
+
+    fn paired_target(&self, target: &Target) -> String {
+        if self.contrast == Contrast::Targets {
+            return String::new();
+        }
+        match &target.uuid {
+            Some(uuid) if self.is_by_card => format!("{} {uuid}", target.name),
+            _ => target.name.clone(),
         }
     }
-    let has_failed =
-        |cell: Option<&Cell>| cell.is_some_and(|cell| cell.outcome.status() == "failed");
-    let rank = |cell: &Cell| {
-        (
-            cell.time_ns().unwrap_or(f64::INFINITY),
-            !has_failed(Some(cell)),
-        )
-    };
-    for family in families.into_values() {
-        let lineage = &lineages[family[0].benchmark];
-        let cells = [0, 1].map(|side| {
-            family
-                .iter()
-                .filter_map(|pair| pair.cells[side])
-                .reduce(|best, cell| if rank(cell) < rank(best) { cell } else { best })
-        });
-        let best = cells.map(|cell| {
-            let [_, tuned] = lineage.split(&cell.filter(|cell| cell.time_ns().is_some())?.axes);
-            (!tuned.is_empty()).then(|| tuned.into())
-        });
-        let [axes, _] = lineage.split(&family[0].axes);
-        joined.push(Pair {
-            axes: axes.into(),
-            cells,
-            best,
-            ..family[0].clone()
-        });
-        let is_news = |pair: &Pair<'_>| {
-            has_failed(pair.cells[1]) && !has_failed(pair.cells[0]) && !has_failed(cells[1])
-        };
-        joined.extend(family.into_iter().filter(is_news));
+
+    /// Replaces the pairs that differ in tuning axes alone by one pair, of each side's best cell.
+    fn join_tuned_pairs(self) -> Vec<Pair<'a>> {
+        let mut joined = Vec::new();
+        let mut groups: IndexMap<PairKey<'a>, Vec<Pair<'a>>> = IndexMap::new();
+        for (key, pair) in self.pairs {
+            match self.benchmarks.get(pair.benchmark) {
+                Some(benchmark) if !benchmark.tuning.is_empty() => {
+                    let axes = benchmark.series_key(&pair.axes);
+                    groups
+                        .entry(PairKey { axes, ..key })
+                        .or_default()
+                        .push(pair);
+                }
+                _ => joined.push(pair),
+            }
+        }
+
+        for (key, configurations) in groups {
+            let best = pair_of_the_best(self.benchmarks[key.benchmark], &configurations);
+            let best_has_failed = best.cells.after.is_some_and(has_failed);
+            joined.push(best);
+            // A configuration that newly fails is news, even though others still run.
+            if !best_has_failed {
+                joined.extend(configurations.into_iter().filter(Pair::newly_fails));
+            }
+        }
+        joined
     }
-    joined
+}
+
+/// `configurations` must not be empty.
+fn pair_of_the_best<'a>(benchmark: &Presentation, configurations: &[Pair<'a>]) -> Pair<'a> {
+    let cells = BeforeAfter {
+        before: best_cell(configurations.iter().filter_map(|pair| pair.cells.before)),
+        after: best_cell(configurations.iter().filter_map(|pair| pair.cells.after)),
+    };
+    let first = &configurations[0];
+    Pair {
+        axes: Arc::new(benchmark.series_axes(&first.axes)),
+        cells,
+        best: cells.map(|cell| winning_values(benchmark, cell?)),
+        ..first.clone()
+    }
+}
+
+/// The fastest cell. If none has a time, a failed cell says more than a skipped one. The first wins a tie.
+fn best_cell<'a>(cells: impl Iterator<Item = &'a Cell>) -> Option<&'a Cell> {
+    let time_ns = |cell: &Cell| cell.result.time_ns().unwrap_or(f64::INFINITY);
+    cells.min_by(|first, second| {
+        let failed_first = has_failed(second).cmp(&has_failed(first));
+        time_ns(first)
+            .total_cmp(&time_ns(second))
+            .then(failed_first)
+    })
+}
+
+fn winning_values(benchmark: &Presentation, cell: &Cell) -> Option<Box<Axes>> {
+    let values = benchmark.tuning_values(&cell.result.axes);
+    let has_won = cell.result.time_ns().is_some() && !values.is_empty();
+    has_won.then(|| Box::new(values))
+}
+
+fn has_failed(cell: &Cell) -> bool {
+    cell.result.status() == ResultStatus::Failed
 }

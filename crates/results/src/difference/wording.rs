@@ -1,151 +1,123 @@
-//! Differences in words and as JSON. The JSON's fields are public: add to them, never change them.
+//! Puts differences into words.
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Map, Value, json};
 use strum::VariantArray;
-use warpfleet_matrix::number::{counted, percent, signed_percent};
-use warpfleet_matrix::{MetricSource, Moved, describe_cell};
+use warpfleet_model::{Axes, Metric, MetricChange, describe_cell};
+use warpfleet_wording::{counted, percent, signed_percent};
 
-use super::{Difference, Differences, Verdict};
-use crate::{plain_axes, records};
+use super::{Difference, Differences, Pair, Verdict};
 
-const MOST_COUNTERS: usize = 3;
-const LONGEST_REASON: usize = 200;
+const MAX_COUNTERS_IN_REMARKS: usize = 3;
+const MAX_REASON_CHARS: usize = 200;
 
+/// Writes a verdict for people, as in `newly fails`.
 pub fn words(verdict: Verdict) -> String {
     verdict.to_string().replace('_', " ")
 }
 
+/// One sentence that says what was compared, and how many cells have each verdict.
 pub fn summary(differences: &Differences<'_>) -> String {
-    let counts = Verdict::VARIANTS
-        .iter()
-        .map(|&verdict| (differences.count(verdict), verdict))
-        .filter(|&(count, _)| count > 0);
-    let counts: Vec<_> = counts
-        .map(|(count, verdict)| format!("{count} {}", words(verdict)))
-        .collect();
-    let ([before, after], cells) = (differences.sides, counted(differences.compared(), "cell"));
-    let counts = if counts.is_empty() {
-        String::new()
-    } else {
-        format!(": {}", counts.join(", "))
-    };
-    format!(
-        "Compared {cells} of {} with {}{counts}.",
-        after.name, before.name
-    )
-}
-
-pub fn change(cell: &Difference<'_>) -> String {
-    cell.estimate
-        .map_or_else(String::new, |estimate| match estimate.interval {
-            [low, high] if low == high => signed_percent(estimate.change()),
-            [low, high] => format!(
-                "{} ± {}",
-                signed_percent(estimate.change()),
-                percent((high - low) / 2.0)
-            ),
-        })
-}
-
-fn reason<'a>(cell: &Difference<'a>) -> Option<&'a str> {
-    cell.pair
-        .cells
-        .iter()
-        .rev()
-        .flatten()
-        .find_map(|side| side.outcome.reason())
-        .map(|reason| reason.text.as_str())
-}
-
-/// Why it has no time, or what else moved.
-pub fn remarks(cell: &Difference<'_>, moved: &[Moved]) -> String {
-    let of = |source| {
-        moved
-            .iter()
-            .filter(move |moved| moved.metric.source == source)
-            .map(Moved::to_string)
-    };
-    let is_disturbed = cell
-        .pair
-        .cells
-        .iter()
-        .flatten()
-        .any(|side| side.sampling().is_some_and(|it| it.disturbance.is_some()));
-    let mut best = Vec::from_iter(cell.pair.best.iter().flatten().map(|best| plain_axes(best)));
-    best.dedup();
-    let best = (!best.is_empty()).then(|| format!("best {}", best.join(" → ")));
-    let remarks = best
-        .into_iter()
-        .chain(of(MetricSource::Counter).take(MOST_COUNTERS))
-        .chain(of(MetricSource::Resource));
-    let remarks = remarks.chain(is_disturbed.then(|| "disturbed".into()));
-    remarks
-        .chain(reason(cell).map(|reason| reason.chars().take(LONGEST_REASON).collect()))
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-pub fn times_ns(cell: &Difference<'_>) -> [Option<f64>; 2] {
-    cell.estimate.map_or_else(
-        || cell.pair.cells.map(|side| side?.time_ns()),
-        |estimate| estimate.times_ns.map(Some),
-    )
-}
-
-pub fn record(differences: &Differences<'_>, cell: &Difference<'_>, moved: &[Moved]) -> Value {
-    let (pair, [before_ns, after_ns], interval) = (
-        &cell.pair,
-        times_ns(cell),
-        cell.estimate.map(|estimate| estimate.interval),
-    );
-    let [before, after] =
-        [0, 1].map(|side| Some(differences.sides[side].results.target_of(pair.cells[side]?)));
-    let figures = |moved: &Moved| {
-        (
-            moved.metric.name.to_owned(),
-            json!([moved.before, moved.after].map(|it| records::figure(Some(it)))),
-        )
-    };
-    json!({
-        "benchmark": pair.benchmark, "axes": *pair.axes, "target": after.or(before).map(|target| &target.name),
-        "baseline_target": before.map(|target| &target.name), "uuid": after.or(before).map(|target| &target.uuid),
-        "emulated": before.into_iter().chain(after).any(|target| target.is_emulated()),
-        "verdict": cell.verdict.to_string(), "before_ns": before_ns, "after_ns": after_ns,
-        "change": cell.estimate.map(|estimate| estimate.change()),
-        "change_low": interval.map(|[low, _]| low), "change_high": interval.map(|[_, high]| high),
-        "rounds": pair.rounds_ns.len(), "moved": Map::from_iter(moved.iter().map(figures)), "reason": reason(cell),
-        "best_before": pair.best[0], "best_after": pair.best[1],
-    })
-}
-
-/// For each benchmark, the axes that tell its cells apart.
-pub type Varying<'a> = HashMap<&'a str, HashSet<&'a String>>;
-
-pub fn varying<'a>(differences: &'a Differences<'_>) -> Varying<'a> {
-    let (mut firsts, mut varying) = (HashMap::new(), Varying::new());
-    for Difference { pair, .. } in &differences.cells {
-        let first: &Map<_, _> = firsts.entry(pair.benchmark).or_insert(&*pair.axes);
-        for axis in pair
-            .axes
-            .keys()
-            .chain(first.keys())
-            .filter(|&axis| first.get(axis) != pair.axes.get(axis))
-        {
-            varying.entry(pair.benchmark).or_default().insert(axis);
+    let mut counts = Vec::new();
+    for &verdict in Verdict::VARIANTS {
+        let count = differences.count(verdict);
+        if count > 0 {
+            counts.push(format!("{count} {}", words(verdict)));
         }
     }
-    varying
+
+    let compared = format!(
+        "Compared {} of {} with {}",
+        counted(differences.compared(), "cell"),
+        differences.sides.after.name,
+        differences.sides.before.name
+    );
+    if counts.is_empty() {
+        format!("{compared}.")
+    } else {
+        format!("{compared}: {}.", counts.join(", "))
+    }
 }
 
-/// The cell, by the axes that tell it from the others.
-pub fn label(cell: &Difference<'_>, varying: &Varying<'_>) -> String {
-    let mut axes = Map::clone(&cell.pair.axes);
-    axes.retain(|axis, _| {
-        varying
-            .get(cell.pair.benchmark)
-            .is_none_or(|varying| varying.contains(axis))
-    });
-    describe_cell(cell.pair.benchmark, &axes)
+/// Writes the change with its margin, as in `+5.2% ± 0.8%`. It is empty unless both sides have a time.
+pub fn change(difference: &Difference<'_>) -> String {
+    let Some(estimate) = difference.estimate else {
+        return String::new();
+    };
+    let change = signed_percent(estimate.change());
+    if estimate.low == estimate.high {
+        change
+    } else {
+        format!("{change} ± {}", percent(estimate.margin()))
+    }
+}
+
+/// Says what changed besides the time, or why the cell has no time.
+pub fn remarks(difference: &Difference<'_>, metric_changes: &[MetricChange]) -> String {
+    let pair = &difference.pair;
+    let mut remarks = Vec::new();
+    remarks.extend(best_configurations(pair));
+
+    let counters = metric_changes
+        .iter()
+        .filter(|change| matches!(change.metric, Metric::Counter(_)))
+        .take(MAX_COUNTERS_IN_REMARKS);
+    let resources = metric_changes
+        .iter()
+        .filter(|change| matches!(change.metric, Metric::Resource(_)));
+    remarks.extend(counters.chain(resources).map(MetricChange::to_string));
+
+    let disturbances = pair
+        .cells
+        .map(|cell| cell?.result.measurement()?.disturbance());
+    if disturbances.before.is_some() || disturbances.after.is_some() {
+        remarks.push("disturbed".into());
+    }
+    if let Some(reason) = pair.reason() {
+        remarks.push(reason.text.chars().take(MAX_REASON_CHARS).collect());
+    }
+    remarks.join(", ")
+}
+
+/// Names the configuration that won, as in `best tile=16 → tile=32`, if the benchmark has tuning axes.
+fn best_configurations(pair: &Pair<'_>) -> Option<String> {
+    let best = pair
+        .best
+        .as_ref()
+        .map(|axes| axes.as_deref().map(Axes::to_string));
+    match (best.before, best.after) {
+        (Some(before), Some(after)) if before != after => Some(format!("best {before} → {after}")),
+        (Some(only), _) | (_, Some(only)) => Some(format!("best {only}")),
+        (None, None) => None,
+    }
+}
+
+/// Names the cells of a comparison briefly, by the axes that tell them from the others of their benchmark.
+pub struct CellLabels<'a> {
+    /// The names of those axes, by benchmark. A benchmark whose cells all have the same axes has no entry.
+    varying_axes: HashMap<&'a str, HashSet<&'a String>>,
+}
+
+impl<'a> CellLabels<'a> {
+    pub fn new(differences: &'a Differences<'_>) -> Self {
+        let mut first_axes: HashMap<&str, &Axes> = HashMap::new();
+        let mut varying_axes: HashMap<&str, HashSet<&String>> = HashMap::new();
+        for Difference { pair, .. } in &differences.cells {
+            let first = *first_axes.entry(pair.benchmark).or_insert(&pair.axes);
+            for name in pair.axes.keys().chain(first.keys()) {
+                if first.get(name) != pair.axes.get(name) {
+                    varying_axes.entry(pair.benchmark).or_default().insert(name);
+                }
+            }
+        }
+        Self { varying_axes }
+    }
+
+    pub fn label(&self, pair: &Pair<'_>) -> String {
+        let mut axes = Axes::clone(&pair.axes);
+        if let Some(varying) = self.varying_axes.get(pair.benchmark) {
+            axes.retain(|name, _| varying.contains(name));
+        }
+        describe_cell(pair.benchmark, &axes)
+    }
 }

@@ -1,30 +1,9 @@
-//! The kernels and structs that a CUDA source declares, read without a compiler. Good enough for a first draft.
+//! Reads the kernels and structs of a CUDA source without a compiler, well enough for a first guess.
 
 use regex::Regex;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Declared {
-    pub name: String,
-    /// Without qualifiers and stars, such as `unsigned int`.
-    pub base: String,
-    pub is_pointer: bool,
-    /// Of an array in a struct.
-    pub count: Option<usize>,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Kernel {
-    /// With its namespaces.
-    pub name: String,
-    /// A type parameter's base is `typename` or `class`.
-    pub template: Vec<Declared>,
-    pub parameters: Vec<Declared>,
-    pub body: String,
-}
-
-/// A source without its comments, strings, attributes and preprocessor lines.
-pub struct Source(String);
-
+/// A kernel's body is searched for hints, but no further than this.
+const MAX_BODY_CHARS: usize = 100_000;
 const QUALIFIERS: [&str; 8] = [
     "const",
     "volatile",
@@ -35,172 +14,282 @@ const QUALIFIERS: [&str; 8] = [
     "restrict",
     "__grid_constant__",
 ];
+/// Matches comments, string and character literals, and preprocessor lines.
+const NOT_CODE_PATTERN: &str =
+    r#"(?m)//.*$|(?s:/\*.*?\*/)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#(?:.*\\\r?\n)*.*$"#;
+/// Matches the attributes whose parentheses could be taken for a parameter list.
+const ATTRIBUTE_PATTERN: &str = r"\b(?:__launch_bounds__|__cluster_dims__|__maxnreg__|__align__|alignas)\s*\((?:[^()]|\([^()]*\))*\)";
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the patterns in this file are valid")
+/// A parameter of a kernel or of a template, or a field of a struct.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declaration {
+    pub name: String,
+    /// The type without qualifiers and stars, such as `unsigned int`.
+    pub type_name: String,
+    pub is_pointer: bool,
+    pub array_length: Option<usize>,
 }
 
-/// What lies between the bracket that `text` starts with and its partner, and what follows.
-fn bracketed(text: &str, open: char, close: char) -> Option<(&str, &str)> {
-    let (inner, mut depth) = (text.trim_start().strip_prefix(open)?, 1);
-    let end = inner.find(|character| {
-        depth += i32::from(character == open) - i32::from(character == close);
-        depth == 0
-    })?;
-    Some((&inner[..end], &inner[end + 1..]))
-}
-
-fn declarations(list: &str) -> Vec<Declared> {
-    let mut depth = 0;
-    let items = list.split(|character| {
-        depth += i32::from("<([".contains(character)) - i32::from(">)]".contains(character));
-        character == ',' && depth == 0
-    });
-    let declared = |(index, item): (usize, &str)| {
-        let item = item.split('=').next()?;
-        let (head, sides) = item
-            .split_once('[')
-            .map_or((item, None), |(head, sides)| (head, Some(sides)));
-        let mut words: Vec<_> = head
-            .split([' ', '*', '&'])
-            .filter(|word| !word.is_empty() && !QUALIFIERS.contains(word))
-            .collect();
-        let name = if words.len() > 1 {
-            words.pop()?.into()
-        } else {
-            format!("argument_{}", index + 1)
-        };
-        let count = sides.map(|sides| {
-            sides
-                .split(']')
-                .next()
-                .and_then(|side| side.trim().parse().ok())
-                .unwrap_or(1)
-        });
-        let is_pointer = head.contains(['*', '&']);
-        Some(Declared {
+impl Declaration {
+    pub fn scalar(name: String, type_name: &str) -> Self {
+        Self {
             name,
-            base: words.join(" ").replace("std::", ""),
-            is_pointer,
-            count,
-        })
-        .filter(|_| is_pointer || !matches!(words[..], [] | ["void"]))
-    };
-    items.enumerate().filter_map(declared).collect()
+            type_name: type_name.into(),
+            is_pointer: false,
+            array_length: None,
+        }
+    }
+
+    /// Whether one of `words` is a part of the name between underscores. A word of three letters or
+    /// more may also start or end the name.
+    pub fn is_named_like(&self, words: &[&str]) -> bool {
+        let name = self.name.to_lowercase();
+        if name.split('_').any(|part| words.contains(&part)) {
+            return true;
+        }
+        let mut long_words = words.iter().filter(|word| word.len() > 2);
+        long_words.any(|word| name.starts_with(word) || name.ends_with(word))
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Kernel {
+    /// The name with its namespaces.
+    pub name: String,
+    /// The `type_name` of a type parameter is `typename` or `class`.
+    pub template_parameters: Vec<Declaration>,
+    pub parameters: Vec<Declaration>,
+    pub body: String,
+}
+
+impl Kernel {
+    pub fn is_two_dimensional(&self) -> bool {
+        self.body.contains("Idx.y")
+    }
+}
+
+#[derive(Default)]
+pub struct Source {
+    /// The source on one line, without its comments, literals, attributes and preprocessor lines.
+    code: String,
 }
 
 impl Source {
     pub fn new(text: &str) -> Self {
-        let noise = pattern(
-            r#"(?m)//.*$|(?s:/\*.*?\*/)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#(?:.*\\\r?\n)*.*$"#,
-        );
-        let attributes = pattern(
-            r"\b(?:__launch_bounds__|__cluster_dims__|__maxnreg__|__align__|alignas)\s*\((?:[^()]|\([^()]*\))*\)",
-        );
-        Self(
-            attributes
-                .replace_all(&noise.replace_all(text, " "), " ")
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" "),
-        )
+        let code = blank_out(text, NOT_CODE_PATTERN);
+        let code = blank_out(&code, ATTRIBUTE_PATTERN);
+        let words: Vec<_> = code.split_whitespace().collect();
+        Self {
+            code: words.join(" "),
+        }
     }
 
-    /// Those that have a body.
+    /// Lists the kernels that have a body.
     pub fn kernels(&self) -> Vec<Kernel> {
-        let (mut kernels, mut scopes, mut start) = (Vec::new(), Vec::new(), 0);
-        for (at, delimiter) in self.0.match_indices(['{', '}', ';']) {
-            let statement = &self.0[start..at];
-            start = at + 1;
-            match delimiter {
-                "{" => {
-                    let namespaces = scopes.iter().flatten().map(|name| format!("{name}::"));
-                    kernels.extend(
-                        statement
-                            .contains("__global__")
-                            .then(|| kernel(statement, &self.0[at..], namespaces.collect()))
-                            .flatten(),
-                    );
-                    scopes.push(statement.trim().strip_prefix("namespace ").map(str::trim));
+        let mut kernels = Vec::new();
+        // Each open brace has an entry here, which is a name if the brace opens a namespace.
+        let mut scopes: Vec<Option<&str>> = Vec::new();
+        let mut statement_start = 0;
+        for (position, delimiter) in self.code.match_indices(['{', '}', ';']) {
+            let statement = &self.code[statement_start..position];
+            statement_start = position + 1;
+
+            if delimiter == "{" {
+                if statement.contains("__global__") {
+                    let prefix: String = scopes
+                        .iter()
+                        .flatten()
+                        .map(|name| format!("{name}::"))
+                        .collect();
+                    kernels.extend(parse_kernel(statement, &self.code[position..], &prefix));
                 }
-                "}" => drop(scopes.pop()),
-                _ => {}
+                scopes.push(statement.trim().strip_prefix("namespace ").map(str::trim));
+            } else if delimiter == "}" {
+                scopes.pop();
             }
         }
         kernels
     }
 
-    pub fn fields_of(&self, name: &str) -> Option<Vec<Declared>> {
-        let named = self
-            .0
-            .split_once(&format!("struct {name} {{"))
-            .or_else(|| self.0.split_once(&format!("struct {name}{{")));
-        let by_typedef = || {
-            Some(
-                self.0
-                    .split_once(&format!("}} {name};"))?
-                    .0
-                    .rsplit_once('{')?
-                    .1,
-            )
-        };
-        let body = named
-            .and_then(|(_, rest)| rest.split('}').next())
-            .or_else(by_typedef)?;
-        let fields = body
-            .split(';')
-            .filter(|member| !member.contains('('))
-            .flat_map(|member| {
-                // In `int a, b` the later names share the first one's type.
-                let first = declarations(member).into_iter().next();
-                let later = member.split(',').skip(1).flat_map(|name| {
-                    declarations(&format!(
-                        "{} {name}",
-                        first.as_ref().map_or("", |first| &first.base)
-                    ))
-                });
-                first.clone().into_iter().chain(later).collect::<Vec<_>>()
-            });
-        Some(fields.collect::<Vec<_>>()).filter(|fields| !fields.is_empty())
+    /// Returns `None` unless a struct of this name is found, and has fields.
+    pub fn fields_of(&self, name: &str) -> Option<Vec<Declaration>> {
+        let body = self
+            .struct_body(name)
+            .or_else(|| self.typedef_struct_body(name))?;
+        let mut fields = Vec::new();
+        for member in body.split(';') {
+            let is_function = member.contains('(');
+            if !is_function {
+                fields.extend(parse_fields(member));
+            }
+        }
+        if fields.is_empty() {
+            None
+        } else {
+            Some(fields)
+        }
     }
 
-    /// What a `typedef` or a `using` calls `name`.
-    pub fn alias_of(&self, name: &str) -> Option<&str> {
-        self.0.split(';').map(str::trim).find_map(|statement| {
-            let by_typedef = || {
-                statement
-                    .rsplit_once("typedef ")?
-                    .1
-                    .strip_suffix(name)?
-                    .strip_suffix(' ')
-            };
-            by_typedef()
-                .or_else(|| Some(statement.rsplit_once(&format!("using {name} ="))?.1.trim()))
+    /// Finds the body in `struct Name { body }`.
+    fn struct_body(&self, name: &str) -> Option<&str> {
+        let (_, after_brace) = self
+            .code
+            .split_once(&format!("struct {name} {{"))
+            .or_else(|| self.code.split_once(&format!("struct {name}{{")))?;
+        after_brace.split('}').next()
+    }
+
+    /// Finds the body in `typedef struct { body } Name;`.
+    fn typedef_struct_body(&self, name: &str) -> Option<&str> {
+        let (before_brace, _) = self.code.split_once(&format!("}} {name};"))?;
+        let (_, body) = before_brace.rsplit_once('{')?;
+        Some(body)
+    }
+
+    /// Finds the type that a `typedef` or a `using` gives the name `alias`.
+    pub fn alias_of(&self, alias: &str) -> Option<&str> {
+        let mut statements = self.code.split(';').map(str::trim);
+        statements.find_map(|statement| {
+            type_in_typedef(statement, alias).or_else(|| type_in_using(statement, alias))
         })
     }
 }
 
-fn kernel(head: &str, rest: &str, namespaces: String) -> Option<Kernel> {
-    let (template, head) = head
-        .split_once("template")
-        .and_then(|(_, after)| bracketed(after, '<', '>'))
-        .unwrap_or(("", head));
-    let open = head.find('(')?;
-    let parameters = declarations(bracketed(&head[open..], '(', ')')?.0).into_iter();
+fn blank_out(text: &str, pattern: &str) -> String {
+    let regex = Regex::new(pattern).expect("the patterns in this file are valid");
+    regex.replace_all(text, " ").into_owned()
+}
+
+fn type_in_typedef<'a>(statement: &'a str, alias: &str) -> Option<&'a str> {
+    let (_, definition) = statement.rsplit_once("typedef ")?;
+    definition.strip_suffix(alias)?.strip_suffix(' ')
+}
+
+fn type_in_using<'a>(statement: &'a str, alias: &str) -> Option<&'a str> {
+    let (_, type_name) = statement.rsplit_once(&format!("using {alias} ="))?;
+    Some(type_name.trim())
+}
+
+/// `head` is the kernel's text before its opening brace, and `from_brace` is the source from that brace on.
+fn parse_kernel(head: &str, from_brace: &str, namespace_prefix: &str) -> Option<Kernel> {
+    let mut template_parameters = Vec::new();
+    let mut signature = head;
+    if let Some((_, after_keyword)) = head.split_once("template")
+        && let Some(template) = Bracketed::parse(after_keyword, '<', '>')
+    {
+        template_parameters = parse_list(template.inside);
+        signature = template.after;
+    }
+
+    let (before_parameters, from_parameters) = signature.split_at(signature.find('(')?);
+    let name = before_parameters.split_whitespace().last()?;
+    let mut parameters = parse_list(Bracketed::parse(from_parameters, '(', ')')?.inside);
+    // A parameter that is written as an array is a pointer.
+    for parameter in &mut parameters {
+        if parameter.array_length.is_some() {
+            parameter.array_length = None;
+            parameter.is_pointer = true;
+        }
+    }
+
+    let body = Bracketed::parse(from_brace, '{', '}').map_or(from_brace, |body| body.inside);
     Some(Kernel {
-        name: namespaces + head[..open].split_whitespace().last()?,
-        template: declarations(template),
-        parameters: parameters
-            .map(|one| Declared {
-                is_pointer: one.is_pointer || one.count.is_some(),
-                count: None,
-                ..one
-            })
-            .collect(),
-        body: bracketed(rest, '{', '}')
-            .map_or(rest, |(body, _)| body)
-            .chars()
-            .take(100_000)
-            .collect(),
+        name: format!("{namespace_prefix}{name}"),
+        template_parameters,
+        parameters,
+        body: body.chars().take(MAX_BODY_CHARS).collect(),
     })
+}
+
+/// Reads one statement of a struct. In `int a, b`, the later names share the first one's type.
+fn parse_fields(member: &str) -> Vec<Declaration> {
+    let mut fields = parse_list(member);
+    fields.truncate(1);
+    let type_name = fields
+        .first()
+        .map(|first| first.type_name.clone())
+        .unwrap_or_default();
+    for name in member.split(',').skip(1) {
+        fields.extend(parse_list(&format!("{type_name} {name}")));
+    }
+    fields
+}
+
+/// Reads declarations that are separated by commas.
+fn parse_list(list: &str) -> Vec<Declaration> {
+    let mut depth = 0;
+    let items = list.split(|character| {
+        match character {
+            '<' | '(' | '[' => depth += 1,
+            '>' | ')' | ']' => depth -= 1,
+            _ => {}
+        }
+        character == ',' && depth == 0
+    });
+    items
+        .enumerate()
+        .filter_map(|(index, item)| parse_declaration(item, index + 1))
+        .collect()
+}
+
+/// A declaration without a name is named after its `number`. An empty one and a lone `void` give `None`.
+fn parse_declaration(item: &str, number: usize) -> Option<Declaration> {
+    let without_default = item.split('=').next()?;
+    let (head, array_length) = match without_default.split_once('[') {
+        Some((head, after_bracket)) => (head, Some(parse_array_length(after_bracket))),
+        None => (without_default, None),
+    };
+    let is_pointer = head.contains(['*', '&']);
+
+    let mut words: Vec<_> = head
+        .split([' ', '*', '&'])
+        .filter(|word| !word.is_empty() && !QUALIFIERS.contains(word))
+        .collect();
+    let name = if words.len() > 1 {
+        words.pop()?.into()
+    } else {
+        format!("argument_{number}")
+    };
+    if !is_pointer && matches!(words[..], [] | ["void"]) {
+        return None;
+    }
+    Some(Declaration {
+        name,
+        type_name: words.join(" ").replace("std::", ""),
+        is_pointer,
+        array_length,
+    })
+}
+
+/// A length that is no plain number is taken for 1.
+fn parse_array_length(after_bracket: &str) -> usize {
+    let length = after_bracket.split(']').next().unwrap_or_default();
+    length.trim().parse().unwrap_or(1)
+}
+
+/// A text that starts with a bracket, split at the matching bracket.
+struct Bracketed<'a> {
+    inside: &'a str,
+    after: &'a str,
+}
+
+impl<'a> Bracketed<'a> {
+    fn parse(text: &'a str, open: char, close: char) -> Option<Self> {
+        let after_open = text.trim_start().strip_prefix(open)?;
+        let mut depth = 1;
+        for (position, character) in after_open.char_indices() {
+            if character == open {
+                depth += 1;
+            } else if character == close {
+                depth -= 1;
+            }
+            if depth == 0 {
+                return Some(Self {
+                    inside: &after_open[..position],
+                    after: &after_open[position + 1..],
+                });
+            }
+        }
+        None
+    }
 }

@@ -1,98 +1,96 @@
-//! Each built-in, executed in full at a small size, against a plain Rust version of what it should compute.
+//! Executes each built-in benchmark in full at a small size, and compares its output with that of a
+//! plain Rust version.
 
-use warpfleet_model::bits_from;
+use std::collections::HashSet;
 
-use crate::*;
+use warpfleet_emulator::Emulator;
+use warpfleet_model::{Axes, Blobs, Launch, bits_from};
 
-/// One cell, with its buffers before and after.
-struct Executed {
-    cell: Resolved,
-    launch: Launch,
-    before: Vec<Vec<u64>>,
-    after: Vec<Vec<u64>>,
+use crate::fixtures::{Folder, H100, cells, profile};
+
+const WARP: usize = 32;
+/// The cells of `bank-conflicts` and `shuffle` that are tested have this many threads in all.
+const THREADS: usize = 512;
+
+/// What one cell starts from. Elements are given as their bits.
+struct Inputs<'a> {
+    axes: &'a Axes,
+    launch: &'a Launch,
+    blobs: &'a Blobs,
 }
 
-impl Executed {
+impl Inputs<'_> {
     fn number(&self, axis: &str) -> usize {
-        self.cell.axes[axis].as_u64().unwrap() as usize
+        self.axes[axis].as_f64().unwrap() as usize
     }
 
-    fn is(&self, axis: &str, value: &str) -> bool {
-        self.cell.axes[axis] == value
+    fn text(&self, axis: &str) -> String {
+        self.axes[axis].to_string()
     }
 
-    fn input(&self, name: &str) -> &[u64] {
-        &self.before[self
-            .launch
-            .buffers
-            .iter()
-            .position(|buffer| buffer.name == name)
-            .unwrap()]
+    fn buffer(&self, name: &str) -> Vec<u64> {
+        let buffer = &self.launch.buffers[buffer_index(self.launch, name)];
+        let contents = buffer.contents(self.blobs).unwrap();
+        (0..buffer.length)
+            .map(|index| contents.element(index))
+            .collect()
     }
 }
 
-/// `expected` gives the elements of the buffer `output`. The reference kernel, which checks real GPUs, must agree too.
-fn check(
-    name: &str,
-    axes: &str,
+fn buffer_index(launch: &Launch, name: &str) -> usize {
+    launch
+        .buffers
+        .iter()
+        .position(|buffer| buffer.name == name)
+        .unwrap()
+}
+
+struct Case {
+    benchmark: &'static str,
+    axes: &'static str,
     cell_count: usize,
-    output: &str,
-    expected: impl Fn(&Executed) -> Vec<u64>,
-) {
-    let (prepared, emulator) = (
-        Folder::new().prepare(name, &format!("emulated:h100 {axes}")),
-        Emulator::default(),
-    );
-    assert_eq!(prepared.list.len(), cell_count);
+    /// The name of the buffer to compare.
+    output: &'static str,
+    expected: fn(&Inputs<'_>) -> Vec<u64>,
+}
+
+/// The benchmark's reference kernel, which checks the results of real GPUs, must give the expected output too.
+fn check(case: Case) {
+    let prepared = Folder::new().prepare(case.benchmark, &format!("{H100} {}", case.axes));
+    assert_eq!(prepared.list.len(), case.cell_count);
+
+    let emulator = Emulator::default();
     for cell in cells(&prepared) {
-        let launch = cell.launch.clone().unwrap();
-        let execute = |launch: &Launch| -> Vec<Vec<u64>> {
-            let buffers = emulator
-                .execute_in_full(launch, &prepared.blobs, &profile("h100"))
-                .unwrap();
-            let sizes = launch.buffers.iter().map(|buffer| buffer.element.bytes());
-            buffers
-                .iter()
-                .zip(sizes)
-                .map(|(bytes, size)| bytes.chunks(size).map(bits_from).collect())
-                .collect()
-        };
-        let initial = |buffer: &warpfleet_model::Buffer| {
-            let contents = buffer.contents(&prepared.blobs).unwrap();
-            (0..buffer.length)
-                .map(|index| contents.element(index))
-                .collect()
-        };
-        let by_reference = execute(&Launch {
+        let axes = &cell.axes;
+        let blobs = &prepared.blobs;
+        let launch = cell.launch.unwrap();
+        let reference = Launch {
             timed: launch.check.clone().unwrap().reference,
             ..launch.clone()
-        });
-        let executed = Executed {
-            before: launch.buffers.iter().map(initial).collect(),
-            after: execute(&launch),
-            cell,
-            launch,
         };
-        let (index, expected) = (
-            executed
-                .launch
-                .buffers
-                .iter()
-                .position(|buffer| buffer.name == output)
-                .unwrap(),
-            expected(&executed),
-        );
-        assert!(
-            executed.after[index] == expected,
-            "the kernel is wrong in {:?}",
-            executed.cell.axes
-        );
-        assert!(
-            by_reference[index] == expected,
-            "the reference is wrong in {:?}",
-            executed.cell.axes
-        );
+        let expected = (case.expected)(&Inputs {
+            axes,
+            launch: &launch,
+            blobs,
+        });
+
+        let by_kernel = execute(&emulator, &launch, blobs, case.output);
+        assert!(by_kernel == expected, "the kernel is wrong in {axes}");
+        let by_reference = execute(&emulator, &reference, blobs, case.output);
+        assert!(by_reference == expected, "the reference is wrong in {axes}");
     }
+}
+
+fn execute(emulator: &Emulator, launch: &Launch, blobs: &Blobs, output: &str) -> Vec<u64> {
+    let buffers = emulator
+        .execute_in_full(launch, blobs, &profile("h100"))
+        .unwrap();
+    let index = buffer_index(launch, output);
+    let element_bytes = launch.buffers[index].element.bytes();
+    buffers[index]
+        .chunks(element_bytes)
+        .map(bits_from)
+        .collect()
 }
 
 fn float(bits: u64) -> f32 {
@@ -103,210 +101,267 @@ fn bits(value: f32) -> u64 {
     value.to_bits().into()
 }
 
+/// The chain of dependent multiply-adds with which the built-ins make work.
+fn after_fmas(mut value: f32, count: usize) -> f32 {
+    for _ in 0..count {
+        value = value.mul_add(0.999, 0.5);
+    }
+    value
+}
+
 #[test]
 fn pitch() {
-    let axes =
-        "rows=260 columns=5 element_bytes=4,8,16,32 pitch=unpadded,padded,driver,7 blocks=1,3";
-    check("pitch", axes, 64, "matrix", |cell| {
-        let bytes = cell.number("element_bytes");
-        let pitch = match cell.cell.axes["pitch"].as_str() {
-            Some("unpadded") => 5,
-            Some("padded") => 16,
-            Some(_) => 512 / bytes,
-            None => 7,
-        };
-        assert_eq!(cell.input("matrix").len(), 260 * pitch * bytes / 4);
-        let changed = |(word, &value): (usize, &u64)| {
-            if word / (bytes / 4) % pitch < 5 {
-                bits(float(value).mul_add(0.5, 1.0))
-            } else {
-                value
-            }
-        };
-        cell.input("matrix")
-            .iter()
-            .enumerate()
-            .map(changed)
-            .collect()
+    check(Case {
+        benchmark: "pitch",
+        axes: "rows=260 columns=5 element_bytes=4,8,16,32 pitch=unpadded,padded,driver,7 blocks=1,3",
+        cell_count: 64,
+        output: "matrix",
+        expected: expected_pitch,
     });
+}
+
+fn expected_pitch(inputs: &Inputs<'_>) -> Vec<u64> {
+    let element_bytes = inputs.number("element_bytes");
+    let words_per_element = element_bytes / 4;
+    let pitch = match inputs.text("pitch").as_str() {
+        "unpadded" => 5,
+        "padded" => 16,
+        "driver" => 512 / element_bytes,
+        _ => 7,
+    };
+    let mut matrix = inputs.buffer("matrix");
+    assert_eq!(matrix.len(), 260 * pitch * words_per_element);
+
+    for (index, word) in matrix.iter_mut().enumerate() {
+        let column = index / words_per_element % pitch;
+        if column < 5 {
+            *word = bits(float(*word).mul_add(0.5, 1.0));
+        }
+    }
+    matrix
 }
 
 #[test]
 fn bank_conflicts() {
-    let axes = "degree=broadcast,1,3,32 fmas=0,5,10,20,30,60 access=load,store access_bytes=4,8,16 blocks=2 accesses=8";
-    check("bank-conflicts", axes, 144, "out", |cell| {
-        let (stride, words) = (
-            cell.cell.axes["degree"].as_u64().unwrap_or(0) as usize,
-            cell.number("access_bytes") / 4,
-        );
-        let chain = |added: f32| {
-            (0..8).fold(0.0f32, |x, _| {
-                (0..cell.number("fmas")).fold(x + added, |x, _| x.mul_add(0.999, 0.5))
-            })
-        };
-        let mut tile: Vec<_> = (0..32 * stride.max(1) * words)
-            .map(|word| word as f32)
-            .collect();
-        if cell.is("access", "load") {
-            return (0..512)
-                .map(|id| bits(chain(tile[id % 32 * stride * words + words - 1])))
-                .collect();
-        }
-        (0..32).for_each(|lane| tile[lane * stride * words..][..words].fill(chain(1.0)));
-        (0..512)
-            .map(|id| bits(tile[id % 256 % tile.len()]))
-            .collect()
+    check(Case {
+        benchmark: "bank-conflicts",
+        axes: "degree=broadcast,1,3,32 fmas=0,5,10,20,30,60 access=load,store access_bytes=4,8,16 blocks=2 accesses=8",
+        cell_count: 144,
+        output: "out",
+        expected: expected_bank_conflicts,
     });
+}
+
+fn expected_bank_conflicts(inputs: &Inputs<'_>) -> Vec<u64> {
+    let stride = if inputs.text("degree") == "broadcast" {
+        0
+    } else {
+        inputs.number("degree")
+    };
+    let words = inputs.number("access_bytes") / 4;
+    let tile_words = WARP * stride.max(1) * words;
+    let mut tile: Vec<_> = (0..tile_words).map(|word| word as f32).collect();
+
+    let mut out = Vec::new();
+    if inputs.text("access") == "load" {
+        for thread in 0..THREADS {
+            let first_word = thread % WARP * stride * words;
+            let last_loaded = tile[first_word + words - 1];
+            out.push(bits(after_accesses(inputs, last_loaded)));
+        }
+    } else {
+        for lane in 0..WARP {
+            let first_word = lane * stride * words;
+            tile[first_word..first_word + words].fill(after_accesses(inputs, 1.0));
+        }
+        for thread in 0..THREADS {
+            out.push(bits(tile[thread % 256 % tile_words]));
+        }
+    }
+    out
+}
+
+/// A thread of `bank-conflicts` adds `addend` for each access, and then does its multiply-adds.
+fn after_accesses(inputs: &Inputs<'_>, addend: f32) -> f32 {
+    let mut value = 0.0;
+    for _ in 0..inputs.number("accesses") {
+        value = after_fmas(value + addend, inputs.number("fmas"));
+    }
+    value
 }
 
 #[test]
 fn shuffle() {
-    let axes = "kind=index,xor,up,down operands=constant,register-lane,register-width,registers width=2,4,8,16,32 \
-                streams=1,2,4,8 value_bytes=4,8 blocks=1 shuffles=16";
-    check("shuffle", axes, 1280, "out", |cell| {
-        let (width, streams, table) = (
-            cell.number("width"),
-            cell.number("streams"),
-            cell.input("table"),
-        );
-        let source = |lane: usize| match cell.cell.axes["kind"].as_str().unwrap() {
-            "index" if cell.is("operands", "constant") || cell.is("operands", "register-width") => {
-                lane / width * width + 1
-            }
-            "index" => lane / width * width + (lane + 1) % width,
-            "xor" => lane ^ 1,
-            "up" if !lane.is_multiple_of(width) => lane - 1,
-            "down" if !(lane + 1).is_multiple_of(width) => lane + 1,
-            _ => lane,
-        };
-        let mut sums = [0u64; 32];
-        for stream in 0..streams as u64 {
-            let mut values: [u64; 32] = std::array::from_fn(|lane| {
-                if cell.is("via", "shared") {
-                    0
-                } else {
-                    table[lane].wrapping_add(stream)
-                }
-            });
-            for _ in 0..16 / streams {
-                values = std::array::from_fn(|lane| match cell.is("via", "shared") {
-                    true => values[lane].wrapping_add(table[source(lane)]),
-                    false => values[source(lane)].wrapping_add(lane as u64),
-                });
-            }
-            sums = std::array::from_fn(|lane| sums[lane].wrapping_add(values[lane]));
-        }
-        (0..512)
-            .map(|id| sums[id % 32] & (u64::MAX >> (64 - 8 * cell.number("value_bytes"))))
-            .collect()
+    check(Case {
+        benchmark: "shuffle",
+        axes: "kind=index,xor,up,down operands=constant,register-lane,register-width,registers width=2,4,8,16,32 \
+               streams=1,2,4,8 value_bytes=4,8 blocks=1 shuffles=16",
+        cell_count: 1280,
+        output: "out",
+        expected: expected_shuffle,
     });
+}
+
+fn expected_shuffle(inputs: &Inputs<'_>) -> Vec<u64> {
+    let mut sums = [0u64; WARP];
+    for stream in 0..inputs.number("streams") {
+        let values = shuffled_stream(inputs, stream as u64);
+        for lane in 0..WARP {
+            sums[lane] = sums[lane].wrapping_add(values[lane]);
+        }
+    }
+    let mask = u64::MAX >> (64 - 8 * inputs.number("value_bytes"));
+    (0..THREADS)
+        .map(|thread| sums[thread % WARP] & mask)
+        .collect()
+}
+
+/// Gives each lane's value at the end of one stream of shuffles.
+fn shuffled_stream(inputs: &Inputs<'_>, stream: u64) -> [u64; WARP] {
+    let table = inputs.buffer("table");
+    let sources: [usize; WARP] = std::array::from_fn(|lane| source_lane(inputs, lane));
+    let steps = inputs.number("shuffles") / inputs.number("streams");
+    if inputs.text("via") == "shared" {
+        return sources.map(|source| table[source].wrapping_mul(steps as u64));
+    }
+
+    let mut values: [u64; WARP] = std::array::from_fn(|lane| table[lane].wrapping_add(stream));
+    for _ in 0..steps {
+        values = std::array::from_fn(|lane| values[sources[lane]].wrapping_add(lane as u64));
+    }
+    values
+}
+
+fn source_lane(inputs: &Inputs<'_>, lane: usize) -> usize {
+    let width = inputs.number("width");
+    let segment_start = lane / width * width;
+    let has_constant_lane = matches!(
+        inputs.text("operands").as_str(),
+        "constant" | "register-width"
+    );
+    match inputs.text("kind").as_str() {
+        "index" if has_constant_lane => segment_start + 1,
+        "index" => segment_start + (lane + 1) % width,
+        "xor" => lane ^ 1,
+        "up" if lane != segment_start => lane - 1,
+        "down" if lane != segment_start + width - 1 => lane + 1,
+        _ => lane,
+    }
 }
 
 #[test]
 fn uniform_work() {
-    check(
-        "uniform-work",
-        "steps=1,37 threads=20,96 blocks=3",
-        24,
-        "out",
-        |cell| {
-            let common = |block: usize| {
-                (0..cell.number("steps")).fold(block as f32, |x, _| x.mul_add(0.999, 0.5))
-            };
-            cell.input("in")
-                .iter()
-                .enumerate()
-                .map(|(id, &value)| bits(float(value) * common(id / cell.number("threads"))))
-                .collect()
-        },
-    );
+    check(Case {
+        benchmark: "uniform-work",
+        axes: "steps=1,37 threads=20,96 blocks=3",
+        cell_count: 24,
+        output: "out",
+        expected: expected_uniform_work,
+    });
+}
+
+fn expected_uniform_work(inputs: &Inputs<'_>) -> Vec<u64> {
+    let mut out = Vec::new();
+    for (thread, value) in inputs.buffer("in").into_iter().enumerate() {
+        let block = thread / inputs.number("threads");
+        let factor = after_fmas(block as f32, inputs.number("steps"));
+        out.push(bits(float(value) * factor));
+    }
+    out
 }
 
 #[test]
 fn gather() {
-    check(
-        "gather",
-        "megabytes=0.01 blocks=2 threads=40 queries=16 in_flight=1,2,4,8",
-        12,
-        "out",
-        |cell| {
-            let chains = cell.number("in_flight") as u32;
-            let pick = |words: &[u64], random: u32| {
-                let word = words[(random as usize * words.len()) >> 32];
-                (word as u32).wrapping_add((word >> 32) as u32)
-            };
-            let query = |state: u32, _| {
-                let x = (state ^ state >> 16).wrapping_mul(0x9e37_79b1);
-                let x = (x ^ x >> 15).wrapping_mul(0x2545_f491);
-                let found = pick(cell.input("words"), x ^ x >> 16);
-                (x ^ x >> 16)
-                    .wrapping_add(found)
-                    .wrapping_add(pick(cell.input("table"), found))
-            };
-            (0..80)
-                .map(|id| {
-                    (0..chains)
-                        .map(|chain| (0..16 / chains).fold(id * chains + chain, query))
-                        .fold(0, u32::wrapping_add)
-                        .into()
-                })
-                .collect()
-        },
-    );
+    check(Case {
+        benchmark: "gather",
+        axes: "megabytes=0.01 blocks=2 threads=40 queries=16 in_flight=1,2,4,8",
+        cell_count: 12,
+        output: "out",
+        expected: expected_gather,
+    });
+}
+
+fn expected_gather(inputs: &Inputs<'_>) -> Vec<u64> {
+    let words = inputs.buffer("words");
+    let table = inputs.buffer("table");
+    let chains = inputs.number("in_flight");
+    let threads = inputs.number("blocks") * inputs.number("threads");
+
+    let mut out = Vec::new();
+    for thread in 0..threads {
+        let mut sum = 0u32;
+        for chain in 0..chains {
+            let mut state = (thread * chains + chain) as u32;
+            for _ in 0..inputs.number("queries") / chains {
+                let random = scramble(state);
+                let found = pick(&words, random);
+                state = random.wrapping_add(found).wrapping_add(pick(&table, found));
+            }
+            sum = sum.wrapping_add(state);
+        }
+        out.push(sum.into());
+    }
+    out
+}
+
+fn scramble(state: u32) -> u32 {
+    let state = (state ^ (state >> 16)).wrapping_mul(0x9e37_79b1);
+    let state = (state ^ (state >> 15)).wrapping_mul(0x2545_f491);
+    state ^ (state >> 16)
+}
+
+/// Chooses a word by a random number, and adds its two halves.
+fn pick(words: &[u64], random: u32) -> u32 {
+    let word = words[(random as usize * words.len()) >> 32];
+    (word as u32).wrapping_add((word >> 32) as u32)
 }
 
 #[test]
 fn stream() {
-    check(
-        "stream",
-        "megabytes=0.3 stride=1,3 occupancy=1,100 element_bytes=4,8,16",
-        12,
-        "out",
-        |cell| {
-            let (words, stride, input) = (
-                cell.number("element_bytes") / 4,
-                cell.number("stride"),
-                cell.input("in"),
-            );
-            let is_copied = |element: usize| {
-                element.is_multiple_of(stride) && element / stride < input.len() / words / stride
-            };
-            (0..input.len())
-                .map(|word| {
-                    if is_copied(word / words) {
-                        input[word]
-                    } else {
-                        u32::MAX.into()
-                    }
-                })
-                .collect()
-        },
-    );
+    check(Case {
+        benchmark: "stream",
+        axes: "megabytes=0.3 stride=1,3 occupancy=1,100 element_bytes=4,8,16",
+        cell_count: 12,
+        output: "out",
+        expected: expected_stream,
+    });
+}
+
+fn expected_stream(inputs: &Inputs<'_>) -> Vec<u64> {
+    let input = inputs.buffer("in");
+    let words_per_element = inputs.number("element_bytes") / 4;
+    let stride = inputs.number("stride");
+    let copied_elements = input.len() / words_per_element / stride;
+
+    let poison = u32::MAX.into();
+    let mut out = vec![poison; input.len()];
+    for copied in 0..copied_elements {
+        let first_word = copied * stride * words_per_element;
+        let words = first_word..first_word + words_per_element;
+        out[words.clone()].copy_from_slice(&input[words]);
+    }
+    out
 }
 
 #[test]
 fn latency() {
-    check(
-        "latency",
-        "kilobytes=3,16 steps=1,1001",
-        4,
-        "last",
-        |cell| {
-            let visited = |steps| {
-                std::iter::successors(Some(0), |&index| Some(cell.input("chain")[index as usize]))
-                    .take(steps)
-            };
-            let lines = 8 * cell.number("kilobytes");
-            assert_eq!(
-                visited(lines)
-                    .collect::<std::collections::HashSet<_>>()
-                    .len(),
-                lines
-            );
-            visited(cell.number("steps") + 1)
-                .last()
-                .into_iter()
-                .collect()
-        },
-    );
+    check(Case {
+        benchmark: "latency",
+        axes: "kilobytes=3,16 steps=1,1001",
+        cell_count: 4,
+        output: "last",
+        expected: expected_latency,
+    });
+}
+
+fn expected_latency(inputs: &Inputs<'_>) -> Vec<u64> {
+    let chain = inputs.buffer("chain");
+    let mut visits = std::iter::successors(Some(0), |&index| Some(chain[index as usize]));
+
+    // The chain must visit every cache line before it repeats one.
+    let lines = 8 * inputs.number("kilobytes");
+    let first_visits: HashSet<_> = visits.clone().take(lines).collect();
+    assert_eq!(first_visits.len(), lines);
+
+    vec![visits.nth(inputs.number("steps")).unwrap()]
 }

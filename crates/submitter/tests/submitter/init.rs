@@ -1,8 +1,9 @@
-//! The first benchmark file for a kernel.
+//! The first benchmark file that `warpfleet init` writes for a kernel.
 
+use insta::assert_snapshot;
 use warpfleet_submitter::starter;
 
-use crate::*;
+use crate::fixtures::{Folder, emulate};
 
 const SOURCE: &str = r#"
 // __global__ void commented_out(int x) {}
@@ -27,70 +28,73 @@ extern "C" __global__ void empty(void) {}
 
 #[test]
 fn parameters_become_arguments() {
-    let made = starter(
-        &Folder::new().with("k.cu", SOURCE).path("k.cu"),
-        "k.cu",
-        None,
-    )
-    .unwrap();
-    assert_eq!(
-        (made.kernel.as_str(), &made.other_kernels[..]),
-        ("app::blur", &["empty".to_owned()][..])
-    );
-    let kept: Vec<_> = made
+    let folder = Folder::new().with("k.cu", SOURCE);
+    let starter = starter(&folder.path("k.cu"), "k.cu", None).unwrap();
+    assert_eq!(starter.kernel, "app::blur");
+    assert_eq!(starter.other_kernels, ["empty"]);
+
+    let keys: Vec<_> = starter
         .text
         .lines()
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
         .collect();
-    let expected = r#"name = "app::blur"
-source = "k.cu"
-kernel = "app::blur<{T}, {TILE}>"
-grid = ["ceil_div(n, threads)", "ceil_div(n, threads)"]
-block = ["threads", "threads"]
-shared_bytes = "8 * threads * threads"
-args = [
-  { name = "out", type = "{T}", length = "n * n", fill = "random" },
-  { name = "indices", type = "u32", length = "n * n", fill = "random", min = 0, max = "n - 1" },
-  { name = "colours", type = "f32", length = "4 * n * n", fill = "random" },
-  { name = "grid", fields = [
-    { name = "rows", type = "i32", value = "n" },
-    { name = "cols", type = "i32", value = "n" },
-    { name = "weights", type = "f64", length = "n * n", fill = "random" },
-    { name = "origin", type = "f32", value = [1, 1] },
-  ] },
-  { name = "numPixels", type = "u64", value = "n" },
-  { name = "wraps", type = "u8", value = 1 },
-]
-[axes]
-n = [512, 2048]
-threads = [16]
-T = ["float"]
-TILE = [16]"#;
-    assert_eq!(kept.join("\n"), expected);
+    assert_snapshot!(keys.join("\n"), @r#"
+    name = "app::blur"
+    source = "k.cu"
+    kernel = "app::blur<{T}, {TILE}>"
+    grid = ["ceil_div(n, threads)", "ceil_div(n, threads)"]
+    block = ["threads", "threads"]
+    shared_bytes = "8 * threads * threads"
+    args = [
+      { name = "out", type = "{T}", length = "n * n", fill = "random" },
+      { name = "indices", type = "u32", length = "n * n", fill = "random", min = 0, max = "n - 1" },
+      { name = "colours", type = "f32", length = "4 * n * n", fill = "random" },
+      { name = "grid", fields = [
+        { name = "rows", type = "i32", value = "n" },
+        { name = "cols", type = "i32", value = "n" },
+        { name = "weights", type = "f64", length = "n * n", fill = "random" },
+        { name = "origin", type = "f32", value = [1, 1] },
+      ] },
+      { name = "numPixels", type = "u64", value = "n" },
+      { name = "wraps", type = "u8", value = 1 },
+    ]
+    [axes]
+    n = [512, 2048]
+    threads = [16]
+    T = ["float"]
+    TILE = [16]
+    "#);
+}
+
+#[test]
+fn a_misspelt_kernel_gets_a_suggestion() {
+    let folder = Folder::new();
+    let error = starter(&folder.path("scale.ptx"), "", Some("scael"))
+        .err()
+        .unwrap();
+    assert_snapshot!(
+        error.message,
+        @r"
+        unknown kernel `scael`; did you mean `scale`?
+          known: scale, takes_struct
+        "
+    );
+}
+
+#[track_caller]
+fn check_that_starter_runs(folder: Folder, source: &str, kernel: &str, options: &str) {
+    let starter = starter(&folder.path(source), source, Some(kernel)).unwrap();
+    let prepared = folder
+        .with("b.toml", starter.text)
+        .prepare("b.toml", options);
+    for outcome in emulate(&prepared) {
+        assert!(outcome.is_ok(), "{outcome:?}");
+    }
 }
 
 #[test]
 fn a_file_for_ptx_runs_as_it_is() {
-    let folder = Folder::new();
-    let text = starter(&folder.path("scale.ptx"), "scale.ptx", Some("scale"))
-        .unwrap()
-        .text;
-    assert!(
-        starter(&folder.path("scale.ptx"), "", Some("scael"))
-            .err()
-            .unwrap()
-            .message
-            .contains("did you mean `scale`?")
-    );
-    assert!(
-        emulate(
-            &folder
-                .with("b.toml", text)
-                .prepare("b.toml", "emulated:a100")
-        )
-        .iter()
-        .all(Result::is_ok)
-    );
+    check_that_starter_runs(Folder::new(), "scale.ptx", "scale", "emulated:a100");
 }
 
 #[test]
@@ -98,15 +102,6 @@ fn a_file_for_ptx_runs_as_it_is() {
 fn a_file_for_a_source_runs_as_it_is() {
     for kernel in ["blur", "empty"] {
         let folder = Folder::new().with("k.cu", SOURCE);
-        let text = starter(&folder.path("k.cu"), "k.cu", Some(kernel))
-            .unwrap()
-            .text;
-        emulate(
-            &folder
-                .with("b.toml", text)
-                .prepare("b.toml", "emulated:a100 n=512"),
-        )
-        .into_iter()
-        .for_each(|outcome| drop(outcome.unwrap()));
+        check_that_starter_runs(folder, "k.cu", kernel, "emulated:a100 n=512");
     }
 }

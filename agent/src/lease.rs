@@ -1,0 +1,125 @@
+//! One lease in this agent's hands, from its arrival until its outcome is handed to the spool.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, OwnedSemaphorePermit, RwLock};
+use tokio_util::sync::CancellationToken;
+use warpfleet_model::{Environment, LeaseId, LeaseOutcome, Reason};
+use warpfleet_proto::{Malformed, lease_id, v1};
+
+use crate::link::{Link, Revocation, Stage};
+use crate::spool::Spool;
+use crate::state_dir::host_name;
+
+/// What all leases of an agent share.
+#[derive(Clone)]
+pub struct LeaseContext {
+    pub link: Arc<Link>,
+    pub spool: Spool,
+    /// Once this is cancelled, no further cell is started.
+    pub draining: CancellationToken,
+    /// Cells on GPUs and profiles share this lock. A build holds it alone, and so does a program that times the host.
+    pub cpu_lock: Arc<RwLock<()>>,
+}
+
+/// Heartbeats renew the lease for as long as this lives. Dropping it unfinished lets the lease lapse.
+pub struct HeldLease {
+    /// An index into the agent's targets.
+    pub target: usize,
+    pub needs_fresh_process: bool,
+    pub revocation: Arc<Revocation>,
+    id: LeaseId,
+    launch_hash: Vec<u8>,
+    /// Names the cell in logs.
+    description: String,
+    /// The spool has the outcome, and releases the lease once that is delivered.
+    is_spooled: bool,
+    context: LeaseContext,
+    /// The lease's place in its lane, which is free again when this is dropped.
+    _slot: Option<OwnedSemaphorePermit>,
+}
+
+impl HeldLease {
+    pub fn hold(
+        lease: &v1::Lease,
+        context: &LeaseContext,
+        slot: Option<OwnedSemaphorePermit>,
+    ) -> Result<Self, Malformed> {
+        let id = lease_id(&lease.id)?;
+        Ok(Self {
+            target: lease.target as usize,
+            needs_fresh_process: lease.fresh_process,
+            revocation: context.link.hold(id, Stage::Waiting),
+            id,
+            launch_hash: lease.launch_hash.clone(),
+            description: lease.description.clone(),
+            is_spooled: false,
+            context: context.clone(),
+            _slot: slot,
+        })
+    }
+
+    /// Waits until this agent runs no build and no host program, and holds off new ones.
+    pub async fn share_cpus(&self) -> OwnedRwLockReadGuard<()> {
+        self.context.cpu_lock.clone().read_owned().await
+    }
+
+    /// Waits until this agent runs no other cell, and holds off new ones.
+    pub async fn take_cpus(&self) -> OwnedRwLockWriteGuard<()> {
+        self.context.cpu_lock.clone().write_owned().await
+    }
+
+    /// Awaits `future`, but gives `None` as soon as the lease is revoked.
+    pub async fn unless_revoked<T>(&self, future: impl Future<Output = T>) -> Option<T> {
+        self.revocation.token.run_until_cancelled(future).await
+    }
+
+    pub fn is_worth_starting(&self) -> bool {
+        !self.revocation.token.is_cancelled() && !self.context.draining.is_cancelled()
+    }
+
+    /// Tells the coordinator that the cell starts. Returns false if the cell must not run after all.
+    pub async fn start(&self) -> bool {
+        if !self.is_worth_starting() {
+            return false;
+        }
+        self.context.link.announce_start(self.id).await;
+        tracing::debug!(cell = self.description, "starting");
+        !self.revocation.token.is_cancelled()
+    }
+
+    pub fn finish(mut self, mut outcome: LeaseOutcome) {
+        match &mut outcome {
+            LeaseOutcome::Single(Ok(measurement)) => add_host(&mut measurement.environment),
+            LeaseOutcome::Rows(output) => add_host(&mut output.environment),
+            // Being interrupted is no fault of the cell's, so it is not reported.
+            LeaseOutcome::Single(Err(_)) if self.revocation.is_signalled() => return,
+            LeaseOutcome::Single(Err(reason)) => self.log(reason),
+        }
+
+        self.is_spooled = true;
+        self.context.link.mark_finished(self.id);
+        let launch_hash = std::mem::take(&mut self.launch_hash);
+        self.context.spool.push(self.id, launch_hash, outcome);
+    }
+
+    fn log(&self, reason: &Reason) {
+        if reason.code.is_skip() {
+            tracing::debug!(cell = self.description, reason = reason.text, "skipped");
+        } else {
+            tracing::info!(cell = self.description, reason = reason.text, "failed");
+        }
+    }
+}
+
+impl Drop for HeldLease {
+    fn drop(&mut self) {
+        if !self.is_spooled {
+            self.context.link.release(self.id);
+        }
+    }
+}
+
+fn add_host(environment: &mut Environment) {
+    environment.extend([("host".into(), host_name().into())]);
+}

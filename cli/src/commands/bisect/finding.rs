@@ -1,0 +1,33 @@
+//! What a search through commits ends with.
+
+use warpfleet_results::difference::Estimate;
+
+use super::steps::Steps;
+
+pub struct Finding {
+    pub suspects: Suspects,
+    /// A suspect is a merge, and its branch could not be shown to have the slowdown.
+    pub has_merge: bool,
+    /// The change over the whole range that the user asked about.
+    pub total_slowdown: Estimate,
+    pub steps: Steps,
+}
+
+/// The commits of which one is to blame.
+pub struct Suspects {
+    /// The last commit that is fast.
+    pub parent: String,
+    /// The first of these is slow. Any others lie between it and `parent`, newest first, and cannot be measured.
+    pub commits: Vec<String>,
+    /// The change from `parent` to the first of `commits`.
+    pub slowdown: Estimate,
+}
+
+impl Suspects {
+    pub fn sole_commit(&self) -> Option<&str> {
+        match &self.commits[..] {
+            [commit] => Some(commit),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Explained cells as JSON and CSV. The fields are public: add fields, but change none.
+
+use std::io;
+
+use serde::Serialize;
+use warpfleet_model::explanation::{CallExplanation, Finding, FindingKind};
+use warpfleet_model::{Axes, ReasonCode, ResultStatus};
+use warpfleet_results::csv;
+
+use super::ExplainedCell;
+use crate::output::{print, print_json};
+
+#[derive(Serialize)]
+struct JsonReport<'a> {
+    explanations: Vec<CellRecord<'a>>,
+}
+
+#[derive(Serialize)]
+struct CellRecord<'a> {
+    benchmark: &'a str,
+    axes: &'a Axes,
+    target: &'a str,
+    profile: &'a str,
+    status: ResultStatus,
+    reason: Option<&'a str>,
+    reason_code: Option<&'a ReasonCode>,
+    emulated_time_ns: Option<f64>,
+    measured_time_ns: Option<f64>,
+    /// Why the GPU gave no time.
+    not_measured: Option<&'a str>,
+    extrapolated: bool,
+    accuracy: Option<&'a str>,
+    calls: &'a [CallExplanation],
+}
+
+impl<'a> CellRecord<'a> {
+    fn new(cell: &'a ExplainedCell) -> Self {
+        let explanation = cell.explanation.as_ref().ok();
+        let reason = cell.explanation.as_ref().err();
+        let not_measured = cell
+            .measured
+            .as_ref()
+            .and_then(|outcome| outcome.as_ref().err());
+        Self {
+            benchmark: &cell.benchmark,
+            axes: &cell.axes,
+            target: &cell.target,
+            profile: &cell.profile,
+            status: cell.emulated_status(),
+            reason: reason.map(|reason| reason.text.as_str()),
+            reason_code: reason.map(|reason| &reason.code),
+            emulated_time_ns: explanation.map(|explanation| explanation.time_ns),
+            measured_time_ns: cell.measured_time_ns(),
+            not_measured: not_measured.map(|reason| reason.text.as_str()),
+            extrapolated: explanation.is_some_and(|explanation| explanation.extrapolated),
+            accuracy: explanation.map(|explanation| explanation.accuracy.as_str()),
+            calls: explanation.map_or(&[], |explanation| &explanation.calls),
+        }
+    }
+}
+
+/// CSV has a row for each finding. A call without findings and a cell without calls get one row each.
+#[derive(Serialize)]
+struct CsvRow<'a> {
+    benchmark: &'a str,
+    /// All axes share one column here.
+    axes: String,
+    target: &'a str,
+    profile: &'a str,
+    status: ResultStatus,
+    reason: Option<&'a str>,
+    emulated_time_ns: Option<f64>,
+    measured_time_ns: Option<f64>,
+    accuracy: Option<&'a str>,
+    kernel: Option<&'a str>,
+    limit: Option<&'a str>,
+    kind: Option<FindingKind>,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    what: Option<&'a str>,
+    cause: Option<&'a str>,
+    share_of_time: Option<f64>,
+    cure: Option<&'a str>,
+}
+
+impl<'a> CsvRow<'a> {
+    fn new(
+        cell: &CellRecord<'a>,
+        call: Option<&'a CallExplanation>,
+        finding: Option<&'a Finding>,
+    ) -> Self {
+        Self {
+            benchmark: cell.benchmark,
+            axes: cell.axes.to_string(),
+            target: cell.target,
+            profile: cell.profile,
+            status: cell.status,
+            reason: cell.reason,
+            emulated_time_ns: cell.emulated_time_ns,
+            measured_time_ns: cell.measured_time_ns,
+            accuracy: cell.accuracy,
+            kernel: call.map(|call| call.kernel.as_str()),
+            limit: call.map(|call| call.limit.as_str()),
+            kind: finding.map(|finding| finding.kind),
+            file: finding.and_then(|finding| finding.place.file.as_deref()),
+            line: finding.and_then(|finding| finding.place.line),
+            what: finding.map(|finding| finding.what.as_str()),
+            cause: finding.map(|finding| finding.cause.as_str()),
+            share_of_time: finding.map(|finding| finding.share_of_time),
+            cure: finding.map(|finding| finding.cure.as_str()),
+        }
+    }
+}
+
+pub(super) fn print_as_json(cells: &[ExplainedCell]) -> io::Result<()> {
+    print_json(&JsonReport {
+        explanations: cells.iter().map(CellRecord::new).collect(),
+    })
+}
+
+pub(super) fn print_as_csv(cells: &[ExplainedCell]) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for cell in cells.iter().map(CellRecord::new) {
+        if cell.calls.is_empty() {
+            rows.push(CsvRow::new(&cell, None, None));
+        }
+        for call in cell.calls {
+            if call.findings.is_empty() {
+                rows.push(CsvRow::new(&cell, Some(call), None));
+            }
+            for finding in &call.findings {
+                rows.push(CsvRow::new(&cell, Some(call), Some(finding)));
+            }
+        }
+    }
+    // A matrix has at least one cell, so the header always comes from a row.
+    print(|out| csv::write_records(out, &|visit| rows.iter().try_for_each(visit), &[]))
+}

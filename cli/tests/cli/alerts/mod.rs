@@ -1,0 +1,5 @@
+//! Tracked runs, and the alerts that they raise.
+
+mod causes;
+mod emulated;
+mod noise;

@@ -1,0 +1,5 @@
+//! Kills, cut links, full disks and broken cards.
+
+mod cut_link;
+mod hardware;
+mod kills;

@@ -1,0 +1,194 @@
+//! An agent that speaks the real protocol, for a card whose times a test decides.
+//!
+//! It sends only what every release's agent must, so it also stands for an old agent.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use tonic::transport::Channel;
+use warpfleet_emulator::Profile;
+use warpfleet_model::{
+    BlobId, Device, Environment, Measurement, Outcome, Reason, ReasonCode, Sampling, Target,
+};
+use warpfleet_proto::v1::agents_client::AgentsClient;
+use warpfleet_proto::{FEATURES, v1};
+
+use super::benchmarks::unpadded;
+
+/// A card that takes 1 µs for each thread of a block, and 3% more for the unpadded kernel.
+pub struct PretendGpu {
+    state: Arc<Mutex<CardState>>,
+    /// Dropping the runtime ends the agent.
+    _runtime: Runtime,
+}
+
+pub struct CardState {
+    /// Every time is multiplied by this factor.
+    pub slowdown: f64,
+    /// Each of the next results is multiplied by one of these factors too.
+    pub spikes: Vec<f64>,
+    /// Each result is off by up to this share.
+    pub noise: f64,
+    pub disturbance: Option<String>,
+    /// While this is set, every lease fails with it as a driver error.
+    pub failure: Option<String>,
+    /// How many leases have asked for a fresh process.
+    pub fresh_processes: usize,
+    environment: Environment,
+    random: fastrand::Rng,
+}
+
+impl PretendGpu {
+    /// Registers the agent `node-NUMBER`, whose card is `card-NUMBER`.
+    pub fn start(url: &str, model: &str, number: u8) -> Self {
+        let runtime = small_runtime();
+        let registration = registration(model, number);
+        let agent_id = registration.agent_id.clone();
+        let mut client = runtime
+            .block_on(AgentsClient::connect(url.to_owned()))
+            .unwrap();
+        runtime.block_on(client.register(registration)).unwrap();
+
+        let state = Arc::new(Mutex::new(CardState::new(number)));
+        runtime.spawn(send_heartbeats(client.clone(), agent_id.clone()));
+        runtime.spawn(work(client, agent_id, state.clone()));
+        Self {
+            state,
+            _runtime: runtime,
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, CardState> {
+        self.state.lock().unwrap()
+    }
+
+    /// Changes a fact of the environment that the card reports with each result.
+    pub fn set_fact(&self, name: &str, value: &str) {
+        self.state()
+            .environment
+            .extend([(name.into(), value.into())]);
+    }
+}
+
+pub fn total_fresh_processes(cards: &[PretendGpu]) -> usize {
+    cards.iter().map(|card| card.state().fresh_processes).sum()
+}
+
+/// A runtime with one thread, for a stand-in that works in the background of a test.
+pub fn small_runtime() -> Runtime {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .unwrap()
+}
+
+/// The registration of an agent whose card is an A100 in all but its name.
+pub fn registration(model: &str, number: u8) -> v1::RegisterRequest {
+    let profiles = Profile::built_in();
+    let a100 = profiles.iter().find(|profile| profile.name() == "a100");
+    let device = Device {
+        name: model.into(),
+        ..a100.unwrap().target().device
+    };
+    let target = Target::gpu(device, format!("card-{number}"));
+
+    v1::RegisterRequest {
+        agent_id: format!("00000000-0000-0000-0000-{number:012}"),
+        name: format!("node-{number}"),
+        features: FEATURES.iter().map(|&feature| feature.into()).collect(),
+        targets: vec![(&target).into()],
+        ..Default::default()
+    }
+}
+
+async fn send_heartbeats(mut client: AgentsClient<Channel>, agent_id: String) {
+    let heartbeat = v1::HeartbeatRequest {
+        agent_id,
+        ..Default::default()
+    };
+    while client.heartbeat(heartbeat.clone()).await.is_ok() {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+/// Answers leases until the coordinator goes away.
+async fn work(mut client: AgentsClient<Channel>, agent_id: String, state: Arc<Mutex<CardState>>) {
+    let request = v1::TakeLeasesRequest {
+        agent_id: agent_id.clone(),
+        targets: vec![0],
+        most: 100,
+        instance: 0,
+    };
+    while let Ok(response) = client.take_leases(request.clone()).await {
+        let mut outcomes = Vec::new();
+        for lease in response.into_inner().leases {
+            outcomes.push(state.lock().unwrap().answer(lease));
+        }
+
+        let report = v1::ReportRequest {
+            agent_id: agent_id.clone(),
+            outcomes,
+        };
+        _ = client.report(report).await;
+    }
+}
+
+impl CardState {
+    fn new(number: u8) -> Self {
+        let environment = Environment::from_iter([
+            ("uuid".into(), format!("card-{number}").into()),
+            ("host".into(), format!("node-{number}").into()),
+            ("driver".into(), "550.54".into()),
+            ("sm_clock_mhz".into(), "1400".into()),
+        ]);
+        Self {
+            slowdown: 1.0,
+            spikes: Vec::new(),
+            noise: 0.001,
+            disturbance: None,
+            failure: None,
+            fresh_processes: 0,
+            environment,
+            random: fastrand::Rng::with_seed(number.into()),
+        }
+    }
+
+    fn answer(&mut self, lease: v1::Lease) -> v1::LeaseOutcome {
+        if lease.fresh_process {
+            self.fresh_processes += 1;
+        }
+
+        let measurement = self.measure(&lease.launch.unwrap().timed[0]);
+        let outcome: Outcome = match &self.failure {
+            Some(text) => Err(Reason::new(ReasonCode::DriverError, text)),
+            None => Ok(measurement),
+        };
+        v1::LeaseOutcome {
+            lease_id: lease.id,
+            launch_hash: lease.launch_hash,
+            outcome: Some(outcome.into()),
+        }
+    }
+
+    fn measure(&mut self, call: &v1::Call) -> Measurement {
+        let threads = f64::from(call.block.unwrap().x);
+        let is_unpadded = call.module_blob == BlobId::of(unpadded().as_bytes()).0;
+        let kernel_factor = if is_unpadded { 1.03 } else { 1.0 };
+        let spike = self.spikes.pop().unwrap_or(1.0);
+        let noise = self.noise * (2.0 * self.random.f64() - 1.0);
+        let random_factor = spike * (1.0 + noise);
+
+        Measurement {
+            time_ns: 1000.0 * threads * kernel_factor * self.slowdown * random_factor,
+            environment: self.environment.clone(),
+            sampling: Some(Sampling {
+                interval_ns: 50.0,
+                precision_met: true,
+                disturbance: self.disturbance.clone(),
+            }),
+            ..Default::default()
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Benchmarks that are programs.
+
+mod builds;
+mod refusals;
+mod rows;

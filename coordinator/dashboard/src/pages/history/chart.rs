@@ -1,0 +1,192 @@
+//! The chart of a series, with marks for its changes, its drivers and its commits.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use warpfleet_model::{Change, SeriesIdentity, UtcTime};
+use warpfleet_store::browse::series::{self, Entry};
+use warpfleet_store::{Connection, SqlResult};
+use warpfleet_wording::{duration, short_commit, signed_percent};
+
+use super::{History, MAX_POINTS};
+use crate::chart::{Chart, Dot, Line, Mark, MarkKind, Scale, Unit, ValueMode};
+use crate::html::{url, values};
+
+/// A longer series is laid over as a bare line, since its dots would hide the others.
+const MAX_OVERLAID_DOTS: usize = 100;
+
+pub(super) fn chart(connection: &Connection, history: &History) -> SqlResult<Chart> {
+    let value_mode = history.options.value_mode;
+    let mut lines = vec![line(&history.series.identity, &history.entries, value_mode)];
+    for other in history.overlays() {
+        let mut entries = series::outline(connection, other.id, history.since, MAX_POINTS)?;
+        if entries.len() <= MAX_OVERLAID_DOTS {
+            entries = series::entries(connection, other.id, history.since, MAX_POINTS)?;
+        }
+        lines.push(line(&other.identity, &entries, value_mode));
+    }
+
+    let times: Vec<f64> = lines.iter().flat_map(Line::dots).map(|dot| dot.x).collect();
+    let earliest = times.iter().copied().reduce(f64::min).unwrap_or(0.0);
+    let latest = times.iter().copied().reduce(f64::max).unwrap_or(0.0);
+    let now = values::local_time(Timestamp::now());
+
+    Ok(Chart {
+        description: format!("The time of {} from run to run", history.title()),
+        x_scale: Scale::of_times(earliest..latest),
+        x_title: format!("when it ran ({})", now.strftime("%Z")),
+        y_title: match value_mode {
+            ValueMode::Absolute => "time".into(),
+            ValueMode::Relative => "time, relative to the first".into(),
+        },
+        y_unit: match value_mode {
+            ValueMode::Absolute => Unit::Nanoseconds,
+            ValueMode::Relative => Unit::Factor,
+        },
+        y_scaling: history.options.scaling,
+        y_starts_at_zero: false,
+        lines,
+        marks: marks(&history.entries, &history.changes),
+    })
+}
+
+fn seconds_since_1970(time: UtcTime) -> f64 {
+    time.timestamp().as_duration().as_secs_f64()
+}
+
+fn line(series: &SeriesIdentity, entries: &[Entry], value_mode: ValueMode) -> Line {
+    let base = match (value_mode, entries.first()) {
+        (ValueMode::Relative, Some(first)) => first.time_ns,
+        _ => 1.0,
+    };
+
+    // A new version of the emulator is no change in the kernel, so the line breaks there.
+    let is_emulated = series.is_emulated();
+    let mut segments = Vec::new();
+    for joined in entries.chunk_by(|left, right| !is_emulated || left.source == right.source) {
+        segments.push(
+            joined
+                .iter()
+                .map(|entry| dot(entry, &series.target, base))
+                .collect(),
+        );
+    }
+    Line {
+        target: series.target.clone(),
+        segments,
+    }
+}
+
+fn dot(entry: &Entry, target: &str, base: f64) -> Dot {
+    Dot {
+        x: seconds_since_1970(entry.at),
+        y: entry.time_ns / base,
+        margin: entry.interval_ns.unwrap_or(0.0) / base,
+        tooltip: if entry.is_outline {
+            String::new()
+        } else {
+            tooltip(entry, target)
+        },
+        url: entry.result.map(url::result),
+    }
+}
+
+fn tooltip(entry: &Entry, target: &str) -> String {
+    let mut text = duration(entry.time_ns);
+    if entry.is_disturbed {
+        text += " (disturbed)";
+    }
+    text += &format!(" on {target}, {}", values::time_text(entry.at));
+    if let Some(commit) = &entry.commit {
+        text += &format!(" at {}", short_commit(commit));
+    }
+    text
+}
+
+fn marks(entries: &[Entry], changes: &[Change]) -> Vec<Mark> {
+    let mut marks = Vec::new();
+    let mut drivers = DriverHistory::default();
+    for (index, entry) in entries.iter().enumerate() {
+        let x = seconds_since_1970(entry.at);
+        if let Some(driver) = &entry.driver
+            && let Some(old_driver) = drivers.record(&entry.source, driver)
+        {
+            marks.push(Mark {
+                x,
+                kind: MarkKind::Driver,
+                label: driver.clone(),
+                tooltip: format!("Driver {old_driver} → {driver}"),
+            });
+        }
+        if let Some(commit) = &entry.commit
+            && index > 0
+            && entries[index - 1].commit != entry.commit
+        {
+            marks.push(Mark {
+                x,
+                kind: MarkKind::Commit,
+                label: String::new(),
+                tooltip: format!("Commit {}", short_commit(commit)),
+            });
+        }
+    }
+
+    for change in changes {
+        if entries.first().is_some_and(|first| change.at >= first.at) {
+            marks.push(change_mark(change));
+        }
+    }
+    marks
+}
+
+fn change_mark(change: &Change) -> Mark {
+    let times = change.times_ns.map(duration);
+    Mark {
+        x: seconds_since_1970(change.at),
+        kind: MarkKind::Change,
+        label: signed_percent(change.times_ns.relative_change()),
+        tooltip: format!("{} → {}", times.before, times.after),
+    }
+}
+
+/// The drivers of the points so far.
+#[derive(Default)]
+struct DriverHistory<'a> {
+    latest_by_card: HashMap<&'a str, &'a str>,
+    latest: Option<&'a str>,
+    seen: HashSet<&'a str>,
+}
+
+impl<'a> DriverHistory<'a> {
+    /// Records the driver of the next point, and returns the driver that it replaces, if it
+    /// replaces one.
+    ///
+    /// A card that is new to the series is compared with the point before, if its driver is new
+    /// too.
+    fn record(&mut self, card: &'a str, driver: &'a str) -> Option<&'a str> {
+        let earlier_on_card = self.latest_by_card.insert(card, driver);
+        let earlier_on_any_card = self.latest.replace(driver);
+        let is_new_driver = self.seen.insert(driver);
+
+        match earlier_on_card {
+            Some(earlier) if earlier != driver => Some(earlier),
+            None if is_new_driver => earlier_on_any_card,
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cards_that_take_turns_with_different_drivers_are_no_change_of_driver() {
+        let mut drivers = DriverHistory::default();
+        assert_eq!(drivers.record("first", "550"), None);
+        assert_eq!(drivers.record("second", "560"), Some("550"));
+        assert_eq!(drivers.record("first", "550"), None);
+        assert_eq!(drivers.record("third", "560"), None);
+        assert_eq!(drivers.record("first", "560"), Some("550"));
+    }
+}

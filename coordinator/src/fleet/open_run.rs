@@ -1,0 +1,102 @@
+//! Where a running run's launches come from. They are not stored, but are made when their cells are leased.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::{Mutex, PoisonError};
+
+use warpfleet_matrix::{Error, Resolved, SubmittedMatrix};
+use warpfleet_model::{AgentId, BlobId, CellId, Reason, ReasonCode, RunId};
+use warpfleet_store::runs::Features;
+
+pub enum OpenRun {
+    Matrix {
+        matrix: Box<SubmittedMatrix>,
+        /// The offers that have been given a cell of this run.
+        used_offers: Mutex<HashSet<UsedOffer>>,
+    },
+    /// The run measures cells of earlier runs again.
+    Repeats {
+        originals: BTreeMap<RunId, OriginalRun>,
+        cells: Vec<Repeat>,
+    },
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct UsedOffer {
+    pub agent: AgentId,
+    /// An index into the agent's offers.
+    pub offer: usize,
+}
+
+/// A run whose cells are repeated.
+pub struct OriginalRun {
+    pub matrix: SubmittedMatrix,
+    pub features_by_target: Vec<Features>,
+    pub expired_blobs: BTreeSet<BlobId>,
+    /// The token that submitted the run is no longer valid, so its programs must not run again.
+    pub has_token_ended: bool,
+}
+
+/// One cell of a run of repeats.
+pub struct Repeat {
+    pub original: CellId,
+    /// An index into the new run's targets.
+    pub target: usize,
+    pub begins_round: bool,
+}
+
+impl OriginalRun {
+    fn resolve(&self, cell: u32) -> Result<Resolved, Error> {
+        let mut resolved = self.matrix.resolve(cell)?;
+        let obstacle = match &resolved.launch {
+            Ok(launch) if launch.program.is_some() && self.has_token_ended => {
+                "the token that sent its program has ended"
+            }
+            Ok(launch) if !launch.blobs().is_disjoint(&self.expired_blobs) => {
+                "its data files have expired"
+            }
+            _ => return Ok(resolved),
+        };
+        resolved.launch = Err(Reason::new(ReasonCode::NotRepeatable, obstacle));
+        Ok(resolved)
+    }
+}
+
+impl OpenRun {
+    pub fn of_matrix(matrix: SubmittedMatrix) -> Self {
+        Self::Matrix {
+            matrix: matrix.into(),
+            used_offers: Mutex::default(),
+        }
+    }
+
+    pub fn resolve(&self, number: u32) -> Result<Resolved, Error> {
+        match self {
+            Self::Matrix { matrix, .. } => matrix.resolve(number),
+            Self::Repeats { originals, cells } => {
+                let Repeat {
+                    original, target, ..
+                } = cells[number as usize];
+                let mut resolved = originals[&original.run].resolve(original.number)?;
+                resolved.target = target;
+                resolved
+                    .provenance
+                    .insert("repeats_run".into(), original.run.to_string());
+                Ok(resolved)
+            }
+        }
+    }
+
+    /// Whether the cell must run in a new process: it is the first of its run, or of its round, on that offer.
+    ///
+    /// The times within one process share an offset. If runs shared a process, their series would seem
+    /// to have less noise than it has.
+    pub fn needs_fresh_process(&self, number: u32, offer: UsedOffer) -> bool {
+        match self {
+            Self::Matrix { used_offers, .. } => used_offers
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(offer),
+            Self::Repeats { cells, .. } => cells[number as usize].begins_round,
+        }
+    }
+}

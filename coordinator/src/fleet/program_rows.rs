@@ -1,0 +1,140 @@
+//! Makes results of a program's rows: each row's name and axes are joined to those of its cell.
+
+use std::collections::{HashMap, HashSet};
+
+use warpfleet_model::{Axes, AxesKey, AxisValue, ProgramRow, describe_cell};
+
+/// Each name becomes a benchmark, and gets a table of its own.
+const MAX_NAMES: usize = 1000;
+const MAX_NAME_BYTES: usize = 1024;
+
+/// What tells a result from the others of its cell in a table.
+#[derive(PartialEq, Eq, Hash)]
+struct RowIdentity {
+    name: String,
+    axes: AxesKey,
+}
+
+impl RowIdentity {
+    fn of(row: &ProgramRow) -> Self {
+        Self {
+            name: row.name.clone(),
+            axes: row.axes.key(),
+        }
+    }
+}
+
+/// The error says what is wrong with the program's output, as a lower-case phrase.
+pub fn join_to_cell(rows: &mut [ProgramRow], prefix: &str, cell_axes: &Axes) -> Result<(), String> {
+    for row in rows.iter_mut() {
+        join_one(row, prefix, cell_axes)?;
+    }
+    tell_apart_by_method(rows)?;
+
+    let names: HashSet<_> = rows.iter().map(|row| &row.name).collect();
+    if names.len() > MAX_NAMES {
+        return Err(format!(
+            "its rows have over {MAX_NAMES} names; put what varies into axes"
+        ));
+    }
+    Ok(())
+}
+
+fn is_proper_name(text: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains(char::is_control)
+}
+
+fn join_one(row: &mut ProgramRow, prefix: &str, cell_axes: &Axes) -> Result<(), String> {
+    if !is_proper_name(&row.name) || !is_proper_name(row.method.name()) {
+        return Err("a row has no proper name, axes or method".into());
+    }
+    if let Some(axis) = row.axes.first_conflict(cell_axes) {
+        let row = describe_cell(&row.name, &row.axes);
+        return Err(format!(
+            "the row {row} has another `{axis}` than its cell; give the file's axis another name"
+        ));
+    }
+
+    // CUB calls every one of its benchmarks `base`, so a row's name alone would mix them.
+    if !prefix.is_empty() && prefix != row.name {
+        row.name = format!("{prefix}/{}", row.name);
+    }
+    let own_axes = std::mem::replace(&mut row.axes, cell_axes.clone());
+    row.axes.extend(own_axes);
+    Ok(())
+}
+
+/// Tables tell results apart by their axes, so rows that differ only in their method get it as an axis.
+fn tell_apart_by_method(rows: &mut [ProgramRow]) -> Result<(), String> {
+    let mut counts = HashMap::<RowIdentity, usize>::new();
+    for row in rows.iter() {
+        *counts.entry(RowIdentity::of(row)).or_default() += 1;
+    }
+
+    let mut seen = HashSet::new();
+    for row in rows {
+        if counts[&RowIdentity::of(row)] > 1 {
+            row.axes
+                .insert("method".into(), AxisValue::Text(row.method.to_string()));
+        }
+        if !seen.insert(RowIdentity::of(row)) {
+            return Err(format!(
+                "two rows come to {}",
+                describe_cell(&row.name, &row.axes)
+            ));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use warpfleet_model::Measurement;
+
+    use super::*;
+
+    fn row(name: &str, axes: &str, method: &str) -> ProgramRow {
+        ProgramRow {
+            name: name.into(),
+            axes: Axes::from_json(axes).unwrap(),
+            method: method.into(),
+            outcome: Ok(Measurement::default()),
+        }
+    }
+
+    /// Joins the rows to a cell of the program `sort` with the axis `T=float`.
+    fn join(mut rows: Vec<ProgramRow>) -> String {
+        let cell_axes = Axes::from_json(r#"{"T": "float"}"#).unwrap();
+        if let Err(fault) = join_to_cell(&mut rows, "sort", &cell_axes) {
+            return fault;
+        }
+        let lines: Vec<_> = rows
+            .iter()
+            .map(|row| describe_cell(&row.name, &row.axes))
+            .collect();
+        lines.join("\n")
+    }
+
+    #[test]
+    fn rows_get_their_cells_name_and_axes_and_their_method_where_nothing_else_tells_them_apart() {
+        let rows = vec![
+            row("sort", r#"{"n": 1}"#, "program"),
+            row("keys", r#"{"n": 1}"#, "cold"),
+            row("keys", r#"{"n": 1.0}"#, "batch"),
+        ];
+        insta::assert_snapshot!(join(rows), @r"
+        sort T=float n=1
+        sort/keys T=float n=1 method=cold
+        sort/keys T=float n=1.0 method=batch
+        ");
+    }
+
+    #[test]
+    fn rows_that_contradict_their_cell_or_each_other_are_refused() {
+        let other_type = vec![row("keys", r#"{"T": "int"}"#, "cold")];
+        insta::assert_snapshot!(join(other_type), @"the row keys T=int has another `T` than its cell; give the file's axis another name");
+
+        let twice = vec![row("keys", "{}", "cold"), row("keys", "{}", "cold")];
+        insta::assert_snapshot!(join(twice), @"two rows come to sort/keys T=float method=cold");
+    }
+}

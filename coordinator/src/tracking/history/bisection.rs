@@ -1,0 +1,140 @@
+//! What `warpfleet bisect` needs to know about an alert, and what it has found.
+//!
+//! The search itself runs in the command, because it must compile each commit.
+
+use indexmap::IndexSet;
+use warpfleet_model::{
+    Alert, AlertCell, AlertId, AlertKind, Method, Narrowing, Submission, is_commit,
+};
+use warpfleet_store::alert_reports::{self, StoredAlertCell};
+use warpfleet_store::tokens::Author;
+use warpfleet_store::{alerts, provenance, series};
+use warpfleet_wording::not_among;
+
+use super::History;
+use super::alerts::require_short_note;
+use crate::error::{Error, ErrorKind, Result};
+
+/// What it takes to measure one of an alert's cells at other commits.
+pub struct Bisection {
+    pub alert: Alert,
+    pub cell: AlertCell,
+    /// The files and options of the run that raised the alert, narrowed to the cell's series. It has no
+    /// modules or data, since those differ from commit to commit.
+    pub submission: Submission,
+    pub method: Method,
+    pub threshold: f64,
+}
+
+fn require_regression(alert: &Alert) -> Result<()> {
+    if alert.kind != AlertKind::Regression {
+        return Err(Error::invalid(format!(
+            "alert {} is of the kind `{}`, and only a regression can be bisected",
+            alert.id, alert.kind
+        )));
+    }
+    Ok(())
+}
+
+fn run_is_lost(alert: AlertId) -> Error {
+    Error::new(
+        ErrorKind::DataLoss,
+        format!("the run of alert {alert} is not stored whole"),
+    )
+}
+
+impl History {
+    /// Follows the worst cell of `benchmark`, or without one the alert's first cell.
+    pub async fn bisection(&self, id: AlertId, benchmark: Option<String>) -> Result<Bisection> {
+        let alert = self.alert(id).await?;
+        require_regression(&alert)?;
+        let StoredAlertCell { cell, result, .. } = self.cell_to_bisect(&alert, benchmark).await?;
+
+        let series_id = cell.series;
+        let series = self
+            .store
+            .read(move |connection| series::get(connection, series_id))
+            .await?;
+        let result = self
+            .store
+            .read(move |connection| provenance::of_result(connection, result))
+            .await?;
+        let run = self
+            .fleet
+            .reload(result.cell.run)
+            .await?
+            .ok_or_else(|| run_is_lost(id))?;
+
+        let cells = &run.matrix.cells;
+        let origin = cells.origin_of(result.cell.number);
+        let mut repositories = run.submission.repositories;
+        repositories.retain(|repository| origin == Some(&repository.origin()));
+        let submission = Submission {
+            roots: run.submission.roots,
+            documents: run.submission.documents,
+            axes: run.submission.axes,
+            checkout_roots: run.submission.checkout_roots,
+            repositories,
+            targets: vec![series.identity.target],
+            only: Some(Narrowing {
+                benchmark: cells.benchmark_of(result.cell.number).into(),
+                axes: series.identity.axes,
+                uuid: result.fact("uuid").map(String::from),
+            }),
+            ..Submission::default()
+        };
+        Ok(Bisection {
+            alert,
+            cell,
+            submission,
+            method: series.identity.method,
+            threshold: series.threshold,
+        })
+    }
+
+    async fn cell_to_bisect(
+        &self,
+        alert: &Alert,
+        benchmark: Option<String>,
+    ) -> Result<StoredAlertCell> {
+        let id = alert.id;
+        let count = if benchmark.is_some() {
+            alert.cell_count as usize
+        } else {
+            1
+        };
+        let mut cells = self
+            .store
+            .read(move |connection| alert_reports::cells(connection, id, 0..count))
+            .await?;
+        if let Some(wanted) = benchmark {
+            let known: IndexSet<_> = cells.iter().map(|report| &report.cell.benchmark).collect();
+            if !known.contains(&wanted) {
+                return Err(Error::invalid(not_among("benchmark", &wanted, known)));
+            }
+            cells.retain(|report| report.cell.benchmark == wanted);
+        }
+        cells.into_iter().next().ok_or_else(|| run_is_lost(id))
+    }
+
+    /// `commit` is the one commit to blame, if the bisection has found one.
+    pub async fn record_bisection(
+        &self,
+        id: AlertId,
+        commit: Option<String>,
+        note: String,
+        author: Author,
+    ) -> Result<Alert> {
+        require_short_note(&note)?;
+        if commit.as_deref().is_some_and(|commit| !is_commit(commit)) {
+            return Err(Error::invalid("a commit must be a whole hash"));
+        }
+        require_regression(&self.alert(id).await?)?;
+        self.store
+            .write(move |connection| {
+                alerts::note_bisection(connection, id, commit.as_deref(), &note, &author)
+            })
+            .await?;
+        self.alert(id).await
+    }
+}

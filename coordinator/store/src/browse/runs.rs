@@ -1,0 +1,115 @@
+//! Finds the runs and the benchmarks that the dashboard lists.
+
+use std::ops::Range;
+
+use rusqlite::{Connection, OptionalExtension, named_params, params};
+use warpfleet_model::{Run, RunId};
+
+use crate::SqlResult;
+use crate::runs::{self, SELECT_RUNS, read_run};
+use crate::sql::{RowExt, Sql};
+
+const MAX_RUNS_IN_A_NIGHT: u32 = 200;
+
+/// The newest tracked run of each matrix, among those within a day of the very newest. The oldest
+/// comes first.
+pub fn last_night(connection: &Connection) -> SqlResult<Vec<Run>> {
+    let query = format!("{SELECT_RUNS} WHERE tracked ORDER BY id DESC LIMIT ?");
+    let mut statement = connection.prepare_cached(&query)?;
+    let mut rows = statement.query([MAX_RUNS_IN_A_NIGHT])?;
+
+    let mut night: Vec<Run> = Vec::new();
+    while let Some(row) = rows.next()? {
+        let run = read_run(row)?;
+        if let Some(newest) = night.first()
+            && newest
+                .submitted_at
+                .duration_since(run.submitted_at)
+                .as_hours()
+                >= 24
+        {
+            break;
+        }
+        if !night.iter().any(|newer| is_same_matrix(newer, &run)) {
+            night.push(run);
+        }
+    }
+    night.reverse();
+    Ok(night)
+}
+
+fn is_same_matrix(first: &Run, second: &Run) -> bool {
+    first.project == second.project
+        && first.name == second.name
+        && first.schedule == second.schedule
+}
+
+pub fn run_count(connection: &Connection) -> SqlResult<usize> {
+    let count: u32 = connection.query_row("SELECT count(*) FROM runs", [], |row| row.get(0))?;
+    Ok(count as usize)
+}
+
+/// The runs at these positions in the list of all runs, where the newest comes first.
+pub fn runs_at(connection: &Connection, positions: Range<usize>) -> SqlResult<Vec<Run>> {
+    let query = format!("{SELECT_RUNS} ORDER BY id DESC LIMIT ? OFFSET ?");
+    let mut statement = connection.prepare_cached(&query)?;
+    let values = [positions.len() as i64, positions.start as i64];
+    statement.query_map(values, read_run)?.collect()
+}
+
+/// The last earlier run of the same matrix that was completed.
+pub fn run_before(connection: &Connection, run: &Run) -> SqlResult<Option<RunId>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT id FROM runs WHERE (project, name) = (?, ?) AND id < ? AND state = 'done'
+         ORDER BY id DESC LIMIT 1",
+    )?;
+    let values = params![run.project, run.name, Sql(run.id)];
+    statement.query_row(values, |row| row.decode(0)).optional()
+}
+
+/// The names of all benchmarks, in order. A program's results are mostly under the names of its
+/// rows, so the program's own name is listed only if its newest run has results under that name.
+pub fn benchmark_names(connection: &Connection) -> SqlResult<Vec<String>> {
+    // The recursion steps from name to name through the index, and so does not read every run.
+    let mut statement = connection.prepare_cached(
+        "WITH RECURSIVE names (name) AS (
+             SELECT min(name) FROM run_benchmarks
+             UNION ALL
+             SELECT (SELECT min(name) FROM run_benchmarks WHERE name > names.name)
+             FROM names WHERE name NOT NULL)
+         SELECT name FROM names WHERE name NOT NULL AND (
+             SELECT program IS NOT name OR EXISTS (
+                 SELECT 1 FROM results WHERE results.run_id = own.run_id AND benchmark = name)
+             FROM run_benchmarks AS own
+             WHERE own.name = names.name
+               AND EXISTS (SELECT 1 FROM submissions WHERE submissions.run_id = own.run_id)
+             ORDER BY run_id DESC LIMIT 1)",
+    )?;
+    statement.query_map([], |row| row.get(0))?.collect()
+}
+
+/// The `limit` newest runs that have the benchmark and any result, and also the newest such run
+/// that is tracked and done. Runs that only repeat cells are left out. The newest comes first.
+pub fn runs_with(connection: &Connection, benchmark: &str, limit: u32) -> SqlResult<Vec<Run>> {
+    let mut statement = connection.prepare_cached(
+        "WITH own AS NOT MATERIALIZED (
+             SELECT run_id, tracked AND state = 'done' AS is_whole
+             FROM run_benchmarks JOIN runs ON id = run_id
+             WHERE run_benchmarks.name = :benchmark
+               AND (state = 'done' OR ok + skipped + failed > 0)
+               AND EXISTS (SELECT 1 FROM submissions WHERE submissions.run_id = id))
+         SELECT * FROM (SELECT run_id FROM own ORDER BY run_id DESC LIMIT :limit)
+         UNION
+         SELECT * FROM (SELECT run_id FROM own WHERE is_whole ORDER BY run_id DESC LIMIT 1)
+         ORDER BY 1 DESC",
+    )?;
+    let mut rows = statement.query(named_params! { ":benchmark": benchmark, ":limit": limit })?;
+
+    let mut found = Vec::new();
+    while let Some(row) = rows.next()? {
+        if let Some(run) = runs::get(connection, row.decode("run_id")?)? {
+            found.push(run);
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,267 @@
+//! Writes the steps of an alert's life: it is raised, extended, triaged, bisected and closed.
+//!
+//! Each step also adds an event, which the webhooks are sent. An alert is active while it is open
+//! or acknowledged.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, OptionalExtension, named_params, params};
+use warpfleet_model::{
+    AlertCause, AlertEventKind, AlertId, AlertKind, AlertState, BeforeAfter, RunId, ScheduleKey,
+};
+
+use super::alert_cells::add_cell;
+pub use super::alert_cells::{Hit, NewCell, hits, mended_elsewhere, recover_cell};
+use crate::sql::{Json, RowExt, Sql};
+use crate::tokens::Author;
+use crate::{SqlResult, now};
+
+#[derive(Clone, Debug)]
+pub struct NewAlert {
+    pub project: String,
+    pub kind: AlertKind,
+    /// The key by which later findings of the same kind find this alert.
+    pub topic: String,
+    pub cause: Option<AlertCause>,
+    /// The cause in words, or all that there is to say of an alert without cells.
+    pub statement: String,
+    pub run: Option<RunId>,
+    pub schedule: Option<String>,
+    pub commits: BeforeAfter<Option<String>>,
+    /// An alert with cells has its evidence in those instead.
+    pub evidence: Vec<String>,
+    /// The targets on which the alert's benchmarks were examined.
+    pub examined: BTreeSet<String>,
+    pub cells: Vec<NewCell>,
+}
+
+impl NewAlert {
+    pub fn new(project: &str, kind: AlertKind, topic: String, statement: String) -> Self {
+        Self {
+            project: project.into(),
+            kind,
+            topic,
+            cause: None,
+            statement,
+            run: None,
+            schedule: None,
+            commits: BeforeAfter::default(),
+            evidence: Vec::new(),
+            examined: BTreeSet::new(),
+            cells: Vec::new(),
+        }
+    }
+}
+
+struct NewEvent<'a> {
+    kind: AlertEventKind,
+    note: &'a str,
+    run: Option<RunId>,
+    author: Option<&'a str>,
+}
+
+impl<'a> NewEvent<'a> {
+    /// An event that the coordinator causes by itself.
+    fn automatic(kind: AlertEventKind, note: &'a str, run: Option<RunId>) -> Self {
+        Self {
+            kind,
+            note,
+            run,
+            author: None,
+        }
+    }
+
+    fn by_author(kind: AlertEventKind, note: &'a str, author: &'a Author) -> Self {
+        Self {
+            kind,
+            note,
+            run: None,
+            author: author.name.as_deref(),
+        }
+    }
+
+    fn add_to(self, connection: &Connection, alert: AlertId) -> SqlResult<()> {
+        let mut statement = connection.prepare_cached(
+            "INSERT INTO alert_events (alert_id, run_id, at, event, note, author)
+             VALUES (:alert_id, :run_id, :at, :event, :note, :author)",
+        )?;
+        statement.execute(named_params! {
+            ":alert_id": Sql(alert),
+            ":run_id": Sql(self.run),
+            ":at": Sql(now()),
+            ":event": Sql(self.kind),
+            ":note": self.note,
+            ":author": self.author,
+        })?;
+        Ok(())
+    }
+}
+
+pub fn find_active(
+    connection: &Connection,
+    project: &str,
+    kind: &AlertKind,
+    topic: &str,
+) -> SqlResult<Option<AlertId>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT id FROM alerts
+         WHERE (project, kind, topic) = (?, ?, ?) AND state IN ('open', 'acknowledged')",
+    )?;
+    let values = params![project, Sql(kind), topic];
+    statement.query_row(values, |row| row.decode(0)).optional()
+}
+
+/// The active alerts of this kind and topic, in all projects.
+pub fn active_on_topic(
+    connection: &Connection,
+    kind: &AlertKind,
+    topic: &str,
+) -> SqlResult<Vec<AlertId>> {
+    let mut statement = connection.prepare(
+        "SELECT id FROM alerts WHERE kind = ? AND topic = ? AND state IN ('open', 'acknowledged')",
+    )?;
+    statement
+        .query_map(params![Sql(kind), topic], |row| row.decode(0))?
+        .collect()
+}
+
+/// The active alerts about the schedule's missing and incomplete runs.
+pub fn of_schedule(connection: &Connection, schedule: &ScheduleKey) -> SqlResult<Vec<AlertId>> {
+    let mut statement = connection.prepare(
+        "SELECT id FROM alerts
+         WHERE project = ? AND kind IN ('missing', 'incomplete') AND topic = ?
+           AND state IN ('open', 'acknowledged')",
+    )?;
+    let values = [&schedule.project, &schedule.name];
+    statement.query_map(values, |row| row.decode(0))?.collect()
+}
+
+/// Raises a new alert.
+pub fn insert(connection: &Connection, new: &NewAlert) -> SqlResult<AlertId> {
+    let mut statement = connection.prepare_cached(
+        "INSERT INTO alerts (project, kind, topic, state, cause, statement, run_id, schedule,
+                             commit_before, commit_after, evidence, examined, raised_at)
+         VALUES (:project, :kind, :topic, 'open', :cause, :statement, :run_id, :schedule,
+                 :commit_before, :commit_after, :evidence, :examined, :raised_at)",
+    )?;
+    let rowid = statement.insert(named_params! {
+        ":project": new.project,
+        ":kind": Sql(&new.kind),
+        ":topic": new.topic,
+        ":cause": Sql(&new.cause),
+        ":statement": new.statement,
+        ":run_id": Sql(new.run),
+        ":schedule": new.schedule,
+        ":commit_before": new.commits.before,
+        ":commit_after": new.commits.after,
+        ":evidence": Json(&new.evidence),
+        ":examined": Json(&new.examined),
+        ":raised_at": Sql(now()),
+    })?;
+
+    let alert = AlertId(rowid);
+    NewEvent::automatic(AlertEventKind::Raised, "", new.run).add_to(connection, alert)?;
+    for cell in &new.cells {
+        add_cell(connection, alert, cell)?;
+    }
+    Ok(alert)
+}
+
+/// Adds the cells and the examined targets of `new` to an existing alert.
+pub fn extend(
+    connection: &Connection,
+    alert: AlertId,
+    new: &NewAlert,
+    note: &str,
+) -> SqlResult<()> {
+    let mut select = connection.prepare_cached("SELECT examined FROM alerts WHERE id = ?")?;
+    let mut examined: BTreeSet<String> = select.query_row([Sql(alert)], |row| row.json(0))?;
+    examined.extend(new.examined.iter().cloned());
+    connection.execute(
+        "UPDATE alerts SET examined = ? WHERE id = ?",
+        params![Json(examined), Sql(alert)],
+    )?;
+
+    NewEvent::automatic(AlertEventKind::Extended, note, new.run).add_to(connection, alert)?;
+    for cell in &new.cells {
+        add_cell(connection, alert, cell)?;
+    }
+    Ok(())
+}
+
+/// Marks an active alert as recovered. Any other alert stays as it is.
+pub fn close(
+    connection: &Connection,
+    alert: AlertId,
+    run: Option<RunId>,
+    note: &str,
+) -> SqlResult<()> {
+    let mut statement = connection.prepare_cached(
+        "UPDATE alerts SET state = 'recovered' WHERE id = ? AND state IN ('open', 'acknowledged')",
+    )?;
+    let was_active = statement.execute([Sql(alert)])? == 1;
+    if was_active {
+        NewEvent::automatic(AlertEventKind::Recovered, note, run).add_to(connection, alert)?;
+    }
+    Ok(())
+}
+
+/// Moves an alert into the state that a person has chosen, which must not be `Recovered`. Returns
+/// false if there is no such alert, or if the alert or all of its cells have recovered.
+pub fn triage(
+    connection: &Connection,
+    alert: AlertId,
+    state: AlertState,
+    note: &str,
+    author: &Author,
+) -> SqlResult<bool> {
+    let updated = connection.execute(
+        "UPDATE alerts SET state = :state
+         WHERE id = :alert AND state != 'recovered'
+           AND (SELECT min(recovered) FROM alert_cells WHERE alert_id = :alert) IS NOT 1",
+        named_params! { ":state": Sql(state), ":alert": Sql(alert) },
+    )?;
+    if updated == 0 {
+        return Ok(false);
+    }
+
+    let kind = AlertEventKind::of_entering(state);
+    NewEvent::by_author(kind, note, author).add_to(connection, alert)?;
+    Ok(true)
+}
+
+/// A bisection that blames no commit leaves the commit of an earlier bisection in place.
+pub fn note_bisection(
+    connection: &Connection,
+    alert: AlertId,
+    commit: Option<&str>,
+    note: &str,
+    author: &Author,
+) -> SqlResult<()> {
+    connection.execute(
+        "UPDATE alerts SET bisected_commit = coalesce(?, bisected_commit) WHERE id = ?",
+        params![commit, Sql(alert)],
+    )?;
+    NewEvent::by_author(AlertEventKind::Bisected, note, author).add_to(connection, alert)
+}
+
+#[derive(Clone, Debug)]
+pub struct OpenCount {
+    pub kind: AlertKind,
+    pub count: i64,
+}
+
+/// For each kind that has active alerts, counts those that nobody has acknowledged.
+pub fn open_counts(connection: &Connection) -> SqlResult<Vec<OpenCount>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT kind, sum(state = 'open') AS count FROM alerts INDEXED BY open_alerts
+         WHERE state IN ('open', 'acknowledged') GROUP BY kind",
+    )?;
+    let counts = statement.query_map([], |row| {
+        Ok(OpenCount {
+            kind: row.decode("kind")?,
+            count: row.get("count")?,
+        })
+    })?;
+    counts.collect()
+}

@@ -1,0 +1,12 @@
+//! The tables of tracking over time: series with their points and changes, alerts, and schedules.
+
+mod alert_cells;
+pub mod alert_reports;
+pub mod alerts;
+pub mod changes;
+pub mod outbox;
+pub mod points;
+pub mod schedules;
+pub mod series;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,272 @@
+//! Series, and how a run's results join them.
+
+use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
+use warpfleet_model::{
+    Axes, AxesKey, DEFAULT_THRESHOLD, ResultId, Run, RunId, SeriesId, SeriesIdentity, UtcTime,
+};
+
+use crate::SqlResult;
+use crate::sql::{RowExt, Since, Sql};
+
+#[derive(Clone, Debug)]
+pub struct StoredSeries {
+    pub id: SeriesId,
+    pub identity: SeriesIdentity,
+    /// The least change that matters, as a share of the time.
+    pub threshold: f64,
+    /// The time of the last confirmed regression or recovery, if there has been one. New results
+    /// are compared with the points since then.
+    pub level_since: Option<UtcTime>,
+}
+
+pub(crate) fn read_series(row: &Row<'_>) -> SqlResult<StoredSeries> {
+    let Since(level_since) = row.get("level_since")?;
+    Ok(StoredSeries {
+        id: row.decode("id")?,
+        identity: SeriesIdentity {
+            project: row.get("project")?,
+            benchmark: row.get("benchmark")?,
+            axes: row.decode("axes")?,
+            target: row.get("target")?,
+            method: row.decode("method")?,
+        },
+        threshold: row.get("threshold")?,
+        level_since,
+    })
+}
+
+/// Fails if there is no such series.
+pub fn get(connection: &Connection, id: SeriesId) -> SqlResult<StoredSeries> {
+    let mut statement = connection.prepare_cached("SELECT * FROM series WHERE id = ?")?;
+    statement.query_row([Sql(id)], read_series)
+}
+
+/// The columns that tell a series from all others.
+pub(crate) struct SeriesKey<'a> {
+    pub project: &'a str,
+    pub benchmark: &'a str,
+    pub axes_key: &'a str,
+    pub target: &'a str,
+    pub method: &'a str,
+}
+
+impl<'a> SeriesKey<'a> {
+    fn new(identity: &'a SeriesIdentity, axes_key: &'a AxesKey) -> Self {
+        Self {
+            project: &identity.project,
+            benchmark: &identity.benchmark,
+            axes_key: axes_key.as_str(),
+            target: &identity.target,
+            method: identity.method.name(),
+        }
+    }
+}
+
+pub(crate) fn find(connection: &Connection, key: &SeriesKey<'_>) -> SqlResult<Option<SeriesId>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT id FROM series
+         WHERE (project, benchmark, axes_key, target, method) = (?, ?, ?, ?, ?)",
+    )?;
+    let values = [
+        key.project,
+        key.benchmark,
+        key.axes_key,
+        key.target,
+        key.method,
+    ];
+    statement.query_row(values, |row| row.decode(0)).optional()
+}
+
+/// A new series counts as `only_imported` until a run's result joins it.
+pub(crate) fn find_or_add(
+    connection: &Connection,
+    key: &SeriesKey<'_>,
+    axes_json: &str,
+) -> SqlResult<SeriesId> {
+    if let Some(id) = find(connection, key)? {
+        return Ok(id);
+    }
+
+    let mut statement = connection.prepare_cached(
+        "INSERT INTO series
+             (project, benchmark, axes_key, target, method, axes, threshold, only_imported)
+         VALUES (:project, :benchmark, :axes_key, :target, :method, :axes, :threshold, 1)",
+    )?;
+    let rowid = statement.insert(named_params! {
+        ":project": key.project,
+        ":benchmark": key.benchmark,
+        ":axes_key": key.axes_key,
+        ":target": key.target,
+        ":method": key.method,
+        ":axes": axes_json,
+        ":threshold": DEFAULT_THRESHOLD,
+    })?;
+    Ok(SeriesId(rowid))
+}
+
+/// Puts a result into the series with this identity, which is added if it is new. The series takes
+/// over the threshold, and the identity's spelling of the axes.
+///
+/// `best` holds the result's tuning values if it stands for the series. Empty axes count as none.
+pub fn assign(
+    connection: &Connection,
+    result: ResultId,
+    identity: &SeriesIdentity,
+    threshold: f64,
+    best: Option<&Axes>,
+) -> SqlResult<SeriesId> {
+    let axes_key = identity.axes.key();
+    let axes_json = identity.axes.to_json();
+    let id = find_or_add(connection, &SeriesKey::new(identity, &axes_key), &axes_json)?;
+
+    let mut update_series = connection.prepare_cached(
+        "UPDATE series SET threshold = ?, axes = ?, only_imported = 0 WHERE id = ?",
+    )?;
+    update_series.execute(params![threshold, axes_json, Sql(id)])?;
+
+    let best = best.filter(|best| !best.is_empty());
+    let mut update_result =
+        connection.prepare_cached("UPDATE results SET series_id = ?, best = ? WHERE id = ?")?;
+    update_result.execute(params![Sql(id), Sql(best), Sql(result)])?;
+    Ok(id)
+}
+
+/// Makes a point of a result that has a time. `commit` is the run's, and counts unless the result
+/// comes from a program with a repository of its own.
+pub fn add_point(
+    connection: &Connection,
+    series: SeriesId,
+    result: ResultId,
+    commit: Option<&str>,
+) -> SqlResult<()> {
+    let number = reserve_point_numbers(connection, series, 1)?;
+    let mut statement = connection.prepare_cached(
+        "INSERT INTO points
+             (series_id, at, number, time_ns, source, gpu_alert, disturbed, git_commit, result_id)
+         SELECT :series, ended_at, :number, time_ns, made_by,
+             (SELECT max(alert_id) FROM alert_cells
+              WHERE series_id = :series AND source = made_by AND of_card AND NOT recovered),
+             disturbance IS NOT NULL, coalesce(environment ->> 'commit', :commit), :result
+         FROM (
+             SELECT ended_at, time_ns, disturbance, environment, coalesce(
+                 environment ->> 'uuid',
+                 concat_ws('/', environment ->> 'model_version', environment ->> 'profile_hash')
+             ) AS made_by
+             FROM results WHERE id = :result)",
+    )?;
+    statement.execute(named_params! {
+        ":series": Sql(series),
+        ":number": number,
+        ":commit": commit,
+        ":result": Sql(result),
+    })?;
+    Ok(())
+}
+
+/// Reserves consecutive numbers for `count` new points, and returns the first.
+pub(crate) fn reserve_point_numbers(
+    connection: &Connection,
+    id: SeriesId,
+    count: usize,
+) -> SqlResult<i64> {
+    // `RETURNING` would need a statement journal, whose cost grows with the transaction.
+    let mut select = connection.prepare_cached("SELECT points FROM series WHERE id = ?")?;
+    let last: i64 = select.query_row([Sql(id)], |row| row.get(0))?;
+
+    let mut update = connection.prepare_cached("UPDATE series SET points = ? WHERE id = ?")?;
+    update.execute(params![last + count as i64, Sql(id)])?;
+    Ok(last + 1)
+}
+
+/// Gives the `earlier_axes` of the run's benchmarks to the series that lack them, so that those
+/// series go on although their benchmark has gained an axis.
+pub fn adopt_earlier_axes(connection: &Connection, run: &Run) -> SqlResult<()> {
+    let mut statement = connection.prepare(
+        "SELECT series.*, earlier_axes
+         FROM run_benchmarks JOIN series ON project = ? AND benchmark = name
+         WHERE run_id = ? AND EXISTS (
+             SELECT 1 FROM json_each(earlier_axes)
+             WHERE key NOT IN (SELECT key FROM json_each(axes)))",
+    )?;
+    let rows = statement.query_map(params![run.project, Sql(run.id)], |row| {
+        let mut series = read_series(row)?;
+        series.identity.axes.fill_in(&row.decode("earlier_axes")?);
+        Ok(series)
+    })?;
+    let filled_in: Vec<StoredSeries> = rows.collect::<SqlResult<_>>()?;
+
+    for series in filled_in {
+        change_axes(connection, series.id, &series.identity)?;
+    }
+    Ok(())
+}
+
+/// If another series already has the new identity, this one is merged into it.
+fn change_axes(connection: &Connection, id: SeriesId, identity: &SeriesIdentity) -> SqlResult<()> {
+    let axes_key = identity.axes.key();
+    if let Some(successor) = find(connection, &SeriesKey::new(identity, &axes_key))? {
+        return merge(connection, id, successor);
+    }
+    connection.execute(
+        "UPDATE series SET axes = ?, axes_key = ? WHERE id = ?",
+        params![Sql(&identity.axes), axes_key.as_str(), Sql(id)],
+    )?;
+    Ok(())
+}
+
+fn merge(connection: &Connection, from: SeriesId, into: SeriesId) -> SqlResult<()> {
+    let updates = [
+        "UPDATE points
+         SET series_id = :into, number = number + (SELECT points FROM series WHERE id = :into)
+         WHERE series_id = :from",
+        "UPDATE series SET (unanalysed, points, only_imported, pending_import_id) = (
+             SELECT 1, sum(points), min(only_imported), max(pending_import_id)
+             FROM series WHERE id IN (:from, :into))
+         WHERE id = :into",
+        "UPDATE results SET series_id = :into WHERE id IN (
+             SELECT result_id FROM points WHERE series_id = :into
+             UNION SELECT result_id FROM alert_cells WHERE series_id = :from)",
+        "UPDATE alert_cells SET series_id = :into WHERE series_id = :from",
+        "UPDATE changes SET series_id = :into WHERE series_id = :from",
+    ];
+    for update in updates {
+        connection.execute(
+            update,
+            named_params! { ":from": Sql(from), ":into": Sql(into) },
+        )?;
+    }
+    connection.execute("DELETE FROM series WHERE id = ?", [Sql(from)])?;
+    Ok(())
+}
+
+/// The results that one run has in one series.
+#[derive(Clone, Debug)]
+pub struct SeriesResults {
+    pub series: SeriesId,
+    pub results: Vec<ResultId>,
+}
+
+/// The series of the run's results, in the order of their cells.
+pub fn of_run(connection: &Connection, run: RunId) -> SqlResult<Vec<SeriesResults>> {
+    let mut statement = connection.prepare(
+        "SELECT series_id, json_group_array(results.id) AS results
+         FROM results JOIN series ON series.id = series_id
+         WHERE run_id = ? GROUP BY series_id ORDER BY min(cell)",
+    )?;
+    let series = statement.query_map([Sql(run)], |row| {
+        let results: Vec<i64> = row.json("results")?;
+        Ok(SeriesResults {
+            series: row.decode("series_id")?,
+            results: results.into_iter().map(ResultId).collect(),
+        })
+    })?;
+    series.collect()
+}
+
+/// Sets the series' `level_since`.
+pub fn begin_level(connection: &Connection, id: SeriesId, at: UtcTime) -> SqlResult<()> {
+    let mut statement =
+        connection.prepare_cached("UPDATE series SET level_since = ? WHERE id = ?")?;
+    statement.execute(params![Sql(at), Sql(id)])?;
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! Turns a build into a module for each class of targets, with NVRTC or nvcc and a cache on disk.
+//!
+//! `compile_all` compiles CUDA sources. `PrebuiltModule` reads PTX files and cubins, which need no compiler.
+
+mod batch;
+mod cache;
+mod compilation;
+mod dropped_shared;
+mod files;
+mod includes;
+mod installation;
+mod log;
+mod module;
+mod nvcc;
+mod nvrtc;
+mod options;
+mod toolchain;
+
+pub use batch::{BuildOutcome, ModuleOutcome, Notify, compile_all};
+pub use dropped_shared::DroppedShared;
+pub use files::{read_bytes, read_text};
+pub use includes::source_files;
+pub use installation::{HEADER_SETS, INSTALL_ADVICE};
+pub use module::{PrebuiltModule, kernel_signatures};
+pub use nvrtc::{Nvrtc, NvrtcOutput, NvrtcProgram};
+pub use toolchain::Toolchain;

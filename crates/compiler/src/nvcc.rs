@@ -1,0 +1,200 @@
+//! Compiles with nvcc, which also accepts sources that hold host code.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+use warpfleet_matrix::Error;
+
+use crate::compilation::Compilation;
+use crate::log;
+use crate::module::architecture_number;
+use crate::options::Options;
+
+/// Each wanted kernel's address is stored in a variable that has this name and a number. That
+/// instantiates the kernel, and shows its mangled name in the PTX.
+const MARKER: &str = "warpfleet_instance_";
+
+pub struct Nvcc {
+    pub path: PathBuf,
+    /// Starting nvcc takes time, so it is asked for these only when they are needed.
+    capabilities: OnceLock<Capabilities>,
+}
+
+struct Capabilities {
+    /// The CUDA release, such as "12.9".
+    release: String,
+    architectures: Vec<u32>,
+}
+
+impl Nvcc {
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            capabilities: OnceLock::new(),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        format!("nvcc {}", self.capabilities().release)
+    }
+
+    pub fn architecture_for(&self, options: &Options, target: u32) -> String {
+        let Capabilities {
+            release,
+            architectures,
+        } = self.capabilities();
+        let major = release.split('.').next().map_or(0, architecture_number);
+        options.architecture_for(target, architectures, major)
+    }
+
+    /// Compiles to PTX, takes the markers out of it, and assembles what is left.
+    pub fn compile(
+        &self,
+        source: &str,
+        options: &Options,
+        target: u32,
+        kernels: &[String],
+    ) -> Result<Compilation, Error> {
+        let io_failed = |error: io::Error| Error::new(format!("cannot compile {source}: {error}"));
+        let folder = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
+            .map_err(io_failed)?;
+        let unit_file = folder.path().join("unit.cu");
+        let ptx_file = folder.path().join("unit.ptx");
+        let cubin_file = folder.path().join("unit.cubin");
+
+        fs::write(&unit_file, translation_unit(source, options, kernels)).map_err(io_failed)?;
+        let arguments = self.arguments(options, target);
+        let compiler_log = self.translate(&arguments, &["--ptx"], &unit_file, &ptx_file)?;
+
+        let marked_ptx = fs::read_to_string(&ptx_file).map_err(io_failed)?;
+        let ptx = without_markers(&marked_ptx);
+        fs::write(&ptx_file, &ptx).map_err(io_failed)?;
+        let assembler_log = self.translate(
+            &arguments,
+            &["--cubin", "--ptxas-options=-v"],
+            &ptx_file,
+            &cubin_file,
+        )?;
+
+        Ok(Compilation {
+            compiler: self.name(),
+            ptx,
+            cubin: fs::read(cubin_file).map_err(io_failed)?,
+            entries: marked_entries(&marked_ptx, kernels),
+            log: compiler_log + &assembler_log,
+        })
+    }
+
+    /// The arguments that both steps of a compilation get. Defines are in the translation unit instead.
+    fn arguments(&self, options: &Options, target: u32) -> Vec<String> {
+        let mut arguments = options.arguments.clone();
+        arguments.retain(|argument| !argument.starts_with("-D"));
+        arguments.push("-I.".into());
+        arguments.push(format!(
+            "--gpu-architecture={}",
+            self.architecture_for(options, target)
+        ));
+        arguments
+    }
+
+    /// Runs one step of a compilation, and returns its log.
+    fn translate(
+        &self,
+        arguments: &[String],
+        step_arguments: &[&str],
+        input: &Path,
+        output: &Path,
+    ) -> Result<String, Error> {
+        let mut command = Command::new(&self.path);
+        command.args(arguments).args(step_arguments);
+        command.arg(input).arg("-o").arg(output);
+        self.run(&mut command)
+            .map_err(|printed| log::to_error(&printed))
+    }
+
+    fn capabilities(&self) -> &Capabilities {
+        self.capabilities.get_or_init(|| {
+            let version = self.query("--version");
+            let architectures = self.query("--list-gpu-arch");
+            Capabilities {
+                release: release_in(&version).unwrap_or_default().into(),
+                architectures: architectures.lines().map(architecture_number).collect(),
+            }
+        })
+    }
+
+    fn query(&self, option: &str) -> String {
+        self.run(Command::new(&self.path).arg(option))
+            .unwrap_or_default()
+    }
+
+    /// Returns what nvcc printed, as the value if it succeeded and as the error if it failed.
+    fn run(&self, command: &mut Command) -> Result<String, String> {
+        let output = command
+            .stdin(Stdio::null())
+            .output()
+            .map_err(|error| format!("cannot start {}: {error}", self.path.display()))?;
+        let printed =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        if output.status.success() {
+            Ok(printed)
+        } else {
+            Err(printed)
+        }
+    }
+}
+
+/// Finds "12.9" in "Cuda compilation tools, release 12.9, V12.9.86".
+fn release_in(version: &str) -> Option<&str> {
+    let (_, rest) = version.split_once("release ")?;
+    rest.split(',').next()
+}
+
+/// Writes a source that sets the defines, includes the user's source, and marks the wanted kernels.
+fn translation_unit(source: &str, options: &Options, kernels: &[String]) -> String {
+    let mut unit = String::new();
+    // On the command line, nvcc would split a define at its commas.
+    for define in options
+        .arguments
+        .iter()
+        .filter_map(|argument| argument.strip_prefix("-D"))
+    {
+        let (name, value) = define.split_once('=').unwrap_or((define, "1"));
+        unit += &format!("#define {name} {value}\n");
+    }
+    unit += &format!("#include \"{source}\"\n#line 1 \"{}\"\n", log::NAMES_FILE);
+    for (index, kernel) in kernels.iter().enumerate() {
+        unit += &format!("__device__ const void* {MARKER}{index} = (const void*)&{kernel};\n");
+    }
+    unit
+}
+
+fn without_markers(marked_ptx: &str) -> String {
+    let lines: Vec<_> = marked_ptx
+        .lines()
+        .filter(|line| !line.contains(MARKER))
+        .collect();
+    lines.join("\n")
+}
+
+/// Reads each kernel's mangled name from its marker, as in `warpfleet_instance_0 = _Z5scalePf;`.
+fn marked_entries(marked_ptx: &str, kernels: &[String]) -> BTreeMap<String, String> {
+    let mut entries = BTreeMap::new();
+    for line in marked_ptx.lines() {
+        if let Some((_, assignment)) = line.split_once(MARKER)
+            && let Some((index, entry)) = assignment.trim_end_matches(';').split_once(" = ")
+            && let Ok(index) = index.parse::<usize>()
+            && let Some(kernel) = kernels.get(index)
+        {
+            entries.insert(kernel.clone(), entry.into());
+        }
+    }
+    entries
+}

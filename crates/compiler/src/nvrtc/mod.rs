@@ -1,0 +1,260 @@
+//! Compiles with NVRTC, which accepts no host code and has none of the C library's headers.
+
+#[allow(unsafe_code)]
+mod library;
+
+use std::path::{Path, PathBuf};
+
+use warpfleet_matrix::{Error, Location};
+
+use self::library::{Header, Version};
+pub use self::library::{Nvrtc, NvrtcOutput, NvrtcProgram};
+use crate::compilation::Compilation;
+use crate::files::read_source;
+use crate::installation::INSTALL_ADVICE;
+use crate::log::{self, MAX_QUOTED_LINES};
+use crate::options::Options;
+
+const MAX_MISSING_HEADERS: usize = 64;
+const MAX_QUOTED_CHARS: usize = 100;
+/// NVRTC has built in all that a kernel can use of these headers.
+const BUILT_IN_HEADERS: [&str; 13] = [
+    "assert.h",
+    "cassert",
+    "math.h",
+    "cmath",
+    "stddef.h",
+    "cstddef",
+    "stdio.h",
+    "cstdio",
+    "cuda.h",
+    "cuda_runtime.h",
+    "cuda_runtime_api.h",
+    "device_launch_parameters.h",
+    "device_functions.h",
+];
+/// Our `numeric_types.h` replaces these headers.
+const NUMERIC_HEADERS: [&str; 7] = [
+    "stdint.h",
+    "cstdint",
+    "inttypes.h",
+    "limits.h",
+    "climits",
+    "float.h",
+    "cfloat",
+];
+/// A header whose name starts in one of these ways comes with CUDA.
+const CUDA_HEADER_PREFIXES: [&str; 9] = [
+    "cuda",
+    "cooperative_groups",
+    "cub/",
+    "thrust/",
+    "nv/",
+    "crt/",
+    "mma.h",
+    "vector_",
+    "math_constants.h",
+];
+
+pub(crate) struct NvrtcJob<'a> {
+    pub nvrtc: &'a Nvrtc,
+    /// The text of the file at `path`.
+    pub source: &'a str,
+    pub path: &'a str,
+    pub options: &'a Options,
+    pub architecture: String,
+    pub include_folders: &'a [PathBuf],
+}
+
+/// An `#include` of a header that NVRTC cannot find.
+struct MissingHeader {
+    at: Location,
+    name: String,
+}
+
+impl NvrtcJob<'_> {
+    /// A missing header ends a compilation at once. So each is replaced in turn, until the source
+    /// compiles or all of its host code shows.
+    pub fn compile(&self, kernels: &[String]) -> Result<Compilation, Error> {
+        let arguments = self.arguments();
+        let mut replaced: Vec<MissingHeader> = Vec::new();
+        loop {
+            let headers: Vec<_> = replaced.iter().map(MissingHeader::replacement).collect();
+            let program = NvrtcProgram {
+                source: self.source,
+                path: self.path,
+                options: &arguments,
+                kernels,
+                headers: &headers,
+            };
+            let log = match self.nvrtc.compile(&program) {
+                Ok(output) => return Ok(self.compilation(output, kernels)),
+                Err(log) => log,
+            };
+
+            if let Some(missing) = MissingHeader::first_in(&log)
+                && replaced.iter().all(|known| known.name != missing.name)
+                && replaced.len() < MAX_MISSING_HEADERS
+            {
+                self.check_replaceable(&missing)?;
+                replaced.push(missing);
+            } else {
+                return Err(host_code_error(&log, &replaced).unwrap_or_else(|| log::to_error(&log)));
+            }
+        }
+    }
+
+    fn arguments(&self) -> Vec<String> {
+        let version = self.nvrtc.version;
+        let mut arguments = vec![
+            format!("--gpu-architecture={}", self.architecture),
+            "--ptxas-options=-v".into(),
+        ];
+        // NVRTC's own cache would start the driver, and would leave out the assembler's report.
+        if version >= Version::new(12, 9) {
+            arguments.push("--no-cache".into());
+        }
+        // nvcc has `__int128` without being asked.
+        if version >= Version::new(11, 5) {
+            arguments.push("--device-int128".into());
+        }
+        // Later versions take C++17 by default.
+        if version < Version::new(12, 0) && !self.names_dialect() {
+            arguments.push("--std=c++17".into());
+        }
+        arguments.extend(self.options.arguments.iter().cloned());
+
+        let source_folder = Path::new(".").join(self.path).with_file_name("");
+        arguments.push(format!("-I{}", source_folder.display()));
+        for folder in self.include_folders {
+            arguments.push(format!("-I{}", folder.display()));
+        }
+        arguments
+    }
+
+    fn names_dialect(&self) -> bool {
+        self.options
+            .arguments
+            .iter()
+            .any(|argument| argument.trim_start_matches('-').starts_with("std="))
+    }
+
+    /// Fails for a header of CUDA's or of the user's, since the kernel cannot do without it.
+    fn check_replaceable(&self, missing: &MissingHeader) -> Result<(), Error> {
+        let MissingHeader { at, name } = missing;
+        if missing.substitute().is_some() {
+            return Ok(());
+        }
+        if CUDA_HEADER_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+        {
+            return Err(at.error(format!(
+                "CUDA's header <{name}> is not installed. To get it:\n  {INSTALL_ADVICE}"
+            )));
+        }
+        if self.source.contains(&format!("\"{name}\"")) {
+            return Err(at.error(format!(
+                "there is no header \"{name}\"; `include` in the benchmark file adds folders"
+            )));
+        }
+        Ok(())
+    }
+
+    fn compilation(&self, output: NvrtcOutput, kernels: &[String]) -> Compilation {
+        Compilation {
+            compiler: self.nvrtc.name(),
+            ptx: output.ptx,
+            cubin: output.cubin,
+            entries: kernels.iter().cloned().zip(output.entries).collect(),
+            log: output.log,
+        }
+    }
+}
+
+impl MissingHeader {
+    fn first_in(log: &str) -> Option<Self> {
+        log::errors(log).find_map(|error| {
+            let (_, after_quote) = error.text.split_once("open source file \"")?;
+            let name = after_quote.split('"').next()?;
+            Some(Self {
+                at: error.at,
+                name: name.into(),
+            })
+        })
+    }
+
+    /// The text that gives a kernel all that it can use of the header, if a kernel may rightly include it.
+    fn substitute(&self) -> Option<&'static str> {
+        let name = self.name.as_str();
+        if NUMERIC_HEADERS.contains(&name) {
+            Some(include_str!("numeric_types.h"))
+        } else if BUILT_IN_HEADERS.contains(&name) {
+            Some("")
+        } else {
+            None
+        }
+    }
+
+    fn is_only_for_the_host(&self) -> bool {
+        self.substitute().is_none()
+    }
+
+    fn replacement(&self) -> Header<'_> {
+        Header {
+            name: &self.name,
+            text: self.substitute().unwrap_or_default(),
+        }
+    }
+}
+
+/// Lists the lines to remove, if host code is why the compilation failed.
+fn host_code_error(log: &str, replaced: &[MissingHeader]) -> Option<Error> {
+    let definitions = host_definitions(log);
+    if definitions.is_empty() && !replaced.iter().any(MissingHeader::is_only_for_the_host) {
+        return None;
+    }
+
+    let mut host_lines = Vec::new();
+    for header in replaced {
+        // A kernel may include stdio for `printf`, but beside host code it is more likely the host's.
+        if header.is_only_for_the_host() || header.name.contains("stdio") {
+            host_lines.push(header.at.error(format!("#include <{}>", header.name)));
+        }
+    }
+    for at in &definitions {
+        host_lines.push(at.error(source_line(at).unwrap_or_default()));
+    }
+
+    let mut message = String::from(
+        "NVRTC cannot compile host code. Install nvcc, or remove the following, or put it inside \
+         `#ifndef __CUDACC_RTC__`:",
+    );
+    for line in &host_lines {
+        message += &format!("\n  {line}");
+    }
+    if definitions.is_empty() {
+        message += &format!("\nWithout those it says: {}", log::to_error(log));
+    }
+    Some(Error {
+        at: host_lines.first()?.at.clone(),
+        message,
+    })
+}
+
+/// Finds the functions and variables that NVRTC refuses because they are the host's.
+fn host_definitions(log: &str) -> Vec<Location> {
+    let mut places: Vec<_> = log::errors(log)
+        .filter(|error| error.text.contains("not allowed in JIT mode"))
+        .map(|error| error.at)
+        .collect();
+    places.dedup();
+    places.truncate(MAX_QUOTED_LINES);
+    places
+}
+
+fn source_line(at: &Location) -> Option<String> {
+    let source = read_source(&at.file).ok()?;
+    let line = source.lines().nth(at.line?.checked_sub(1)?)?;
+    Some(line.trim().chars().take(MAX_QUOTED_CHARS).collect())
+}

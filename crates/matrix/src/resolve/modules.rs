@@ -1,0 +1,142 @@
+//! Finds out which modules a cell's calls need, and gets their interfaces.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use warpfleet_model::{Build, ModuleInterface, Reason, Symbol, Target, has_extension};
+
+use super::Resolver;
+use crate::artifacts::Unavailable;
+use crate::benchmark::CallSpec;
+use crate::error::{Location, Result};
+use crate::paths::resolve_path;
+
+pub(crate) struct NeededBuild<'a> {
+    pub build: Build,
+    /// Where the benchmark first names the source.
+    at: &'a Location,
+}
+
+pub(super) struct LoadedModule {
+    build: Build,
+    interface: Arc<ModuleInterface>,
+}
+
+impl<'a> Resolver<'a> {
+    /// There is one build for each source, so that the calls share the module's variables.
+    pub fn needed_builds(&self) -> Result<Vec<NeededBuild<'a>>> {
+        let mut builds: Vec<NeededBuild> = Vec::new();
+        for call in self.variant.calls() {
+            let source = self.source_path(call)?;
+            let known = builds
+                .iter()
+                .position(|needed| needed.build.source == source);
+            let needed = match known {
+                Some(index) => &mut builds[index],
+                None => builds.push_mut(self.new_build(source, &call.source.at)?),
+            };
+            if Build::is_compiled(&needed.build.source) {
+                needed.build.instances.push(call.kernel.render(self.scope)?);
+            }
+        }
+
+        for needed in &mut builds {
+            needed.build.instances.sort();
+            needed.build.instances.dedup();
+        }
+        Ok(builds)
+    }
+
+    fn source_path(&self, call: &CallSpec) -> Result<String> {
+        let written = call.source.render(self.scope)?;
+        Ok(resolve_path(&self.benchmark.path, &written))
+    }
+
+    fn new_build(&self, source: String, at: &'a Location) -> Result<NeededBuild<'a>> {
+        let options = if Build::is_compiled(&source) {
+            self.benchmark
+                .compile
+                .options(&self.benchmark.path, self.scope)?
+        } else if Build::is_cubin(&source) || has_extension(&source, "ptx") {
+            Vec::new()
+        } else {
+            return Err(at.error(format!(
+                "a source is a .cu, .ptx or .cubin file, not `{source}`"
+            )));
+        };
+        let build = Build {
+            source,
+            options,
+            instances: Vec::new(),
+        };
+        Ok(NeededBuild { build, at })
+    }
+
+    /// Returns the reason why the cell is skipped, if the target cannot have one of the modules.
+    pub fn load_modules(&mut self, target: &Target) -> Result<Option<Reason>> {
+        for NeededBuild { build, at } in self.needed_builds()? {
+            match self.artifacts.module(&build, target) {
+                Ok(interface) => self.modules.push(LoadedModule { build, interface }),
+                Err(Unavailable::Skipped(reason)) => return Ok(Some(reason)),
+                Err(Unavailable::Invalid(mut error)) => {
+                    error.at.get_or_insert_with(|| at.clone());
+                    return Err(error);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn module_of(&self, call: &CallSpec) -> Result<Arc<ModuleInterface>> {
+        let source = self.source_path(call)?;
+        match self
+            .modules
+            .iter()
+            .find(|module| module.build.source == source)
+        {
+            Some(module) => Ok(module.interface.clone()),
+            None => Err(call.source.at.error("the source was not prepared")),
+        }
+    }
+
+    /// The `__constant__` and `__device__` variables of all modules.
+    pub(super) fn symbols(&self) -> impl Iterator<Item = &Symbol> {
+        self.modules
+            .iter()
+            .flat_map(|module| &module.interface.symbols)
+    }
+
+    /// The most that a timed kernel spills, if the assembler has reported on any.
+    pub(super) fn most_spilled_bytes(&self) -> Option<u32> {
+        let mut most = None;
+        for module in &self.modules {
+            let blob = module.interface.blob;
+            for kernel in &module.interface.kernels {
+                let is_timed = self
+                    .launch
+                    .timed
+                    .iter()
+                    .any(|call| call.module == blob && call.kernel == kernel.entry);
+                if is_timed && let Some(assembled) = kernel.assembled {
+                    most = most.max(Some(assembled.spilled_bytes));
+                }
+            }
+        }
+        most
+    }
+
+    /// Says what the module of the first timed call was made from.
+    pub fn provenance(&self) -> BTreeMap<String, String> {
+        let Some(LoadedModule { build, interface }) = self.modules.first() else {
+            return BTreeMap::new();
+        };
+        let mut provenance = BTreeMap::from([
+            ("kernel_hash".into(), interface.blob.to_string()),
+            ("source_hash".into(), interface.source_hash.clone()),
+            ("compiler".into(), interface.compiler.clone()),
+            ("compiler_options".into(), build.options.join(" ")),
+        ]);
+        provenance.retain(|_, value| !value.is_empty());
+        provenance
+    }
+}

@@ -1,0 +1,139 @@
+//! A run: one execution of a matrix, and how far it has come.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use strum::{Display, EnumString, IntoStaticStr};
+
+use crate::{Axes, AxesKey, CellId, Metric, RunId, Target, UtcTime};
+
+/// The least change in time that matters, as a share of the time, unless a benchmark says otherwise.
+pub const DEFAULT_THRESHOLD: f64 = 0.01;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub id: RunId,
+    pub name: String,
+    pub project: String,
+    pub state: RunState,
+    pub submitted_at: UtcTime,
+    pub ended_at: Option<UtcTime>,
+    /// A tracked run's results join their series, and can raise alerts.
+    pub tracked: bool,
+    /// The run is tracked, and its results have not yet been compared with their series.
+    pub awaits_review: bool,
+    pub labels: BTreeMap<String, String>,
+    /// How many cells the run has. The next three fields count those that have ended.
+    pub cells: u32,
+    pub ok: u32,
+    pub skipped: u32,
+    pub failed: u32,
+    pub revision: Option<Revision>,
+    /// The name of the schedule that started the run.
+    pub schedule: Option<String>,
+    /// The name of the token that started the run, or `user:NAME` in a fleet without tokens.
+    pub author: Option<String>,
+}
+
+impl Run {
+    pub fn is_running(&self) -> bool {
+        self.state == RunState::Running
+    }
+
+    pub fn ended_cells(&self) -> u32 {
+        self.ok
+            .saturating_add(self.skipped)
+            .saturating_add(self.failed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr, Serialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    Running,
+    Done,
+    Cancelled,
+    /// The `warpfleet run` process that owned the run died.
+    Interrupted,
+}
+
+/// The state of the git checkout that a run's files came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Revision {
+    pub commit: String,
+    /// It is empty on a detached head.
+    pub branch: String,
+    /// Files had changes that were not committed.
+    pub dirty: bool,
+}
+
+/// A run with its targets, its benchmarks, and what its open cells are doing.
+#[derive(Clone, Debug)]
+pub struct RunDetails {
+    pub run: Run,
+    /// The oldest architecture comes first.
+    pub targets: Vec<Target>,
+    pub benchmarks: Vec<Presentation>,
+    pub waiting: Vec<WaitingCells>,
+    /// How many cells agents hold at present.
+    pub leased: u32,
+}
+
+/// Cells of a run that no agent can take at present.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct WaitingCells {
+    pub target: String,
+    pub cells: u32,
+    /// A lower-case phrase, such as "its agents are away".
+    pub reason: String,
+}
+
+/// A cell of an earlier run that is to be measured again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RepeatedCell {
+    pub original: CellId,
+    /// The UUID of the card that must run the cell.
+    pub uuid: Option<String>,
+    /// The first cell of each round on a card runs in a new process.
+    pub round: u32,
+}
+
+/// How a benchmark's file asks for its results to be shown and tracked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Presentation {
+    pub name: String,
+    pub description: String,
+    pub show: Vec<Metric>,
+    /// A cell's slowdown is relative to the fastest cell that differs from it in these axes alone.
+    pub slowdown_across: Vec<String>,
+    /// The least change that matters, as a share of the time.
+    pub threshold: f64,
+    /// The values that results had before these axes were added to the benchmark.
+    pub earlier_axes: Axes,
+    /// Among cells that differ in these axes alone, the fastest stands for all.
+    pub tuning: Vec<String>,
+    /// For a program, and for each benchmark that its rows add, this is the name in the program's file.
+    pub program: Option<String>,
+}
+
+impl Presentation {
+    /// The axes of the series that a result joins: without the tuning axes, and with the earlier ones.
+    pub fn series_axes(&self, result_axes: &Axes) -> Axes {
+        let mut axes = result_axes.clone();
+        axes.retain(|name, _| !self.tuning.contains(name));
+        axes.fill_in(&self.earlier_axes);
+        axes
+    }
+
+    pub fn series_key(&self, result_axes: &Axes) -> AxesKey {
+        self.series_axes(result_axes).key()
+    }
+
+    /// The values that a result has on the tuning axes.
+    pub fn tuning_values(&self, result_axes: &Axes) -> Axes {
+        let mut axes = result_axes.clone();
+        axes.retain(|name, _| self.tuning.contains(name));
+        axes
+    }
+}

@@ -1,0 +1,92 @@
+//! A schedule: a matrix that the coordinator runs by the clock.
+
+use serde::Serialize;
+use strum::Display;
+
+use crate::{Revision, Run, TokenEnd, UtcTime};
+
+/// A schedule's name is unique only within its project.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ScheduleKey {
+    pub project: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Schedule {
+    pub name: String,
+    pub project: String,
+    pub cron: String,
+    /// An IANA name, such as `Europe/Berlin`.
+    pub time_zone: String,
+    /// A run of the schedule is cancelled after this many seconds.
+    pub timeout_s: u32,
+    pub paused: bool,
+    pub revision: Option<Revision>,
+    pub uploaded_at: UtcTime,
+    pub due_at: UtcTime,
+    pub last_run: Option<Run>,
+    /// Who added or adopted the schedule, named as a run's author is.
+    pub author: Option<String>,
+    /// Why the schedule starts no runs until someone adopts it: its token is no longer valid.
+    pub stopped: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum ScheduleState {
+    Active,
+    Paused,
+    Stopped,
+}
+
+impl Schedule {
+    pub fn key(&self) -> ScheduleKey {
+        ScheduleKey {
+            project: self.project.clone(),
+            name: self.name.clone(),
+        }
+    }
+
+    pub fn state(&self) -> ScheduleState {
+        if self.stopped.is_some() {
+            ScheduleState::Stopped
+        } else if self.paused {
+            ScheduleState::Paused
+        } else {
+            ScheduleState::Active
+        }
+    }
+
+    /// The command with which the holder of another token takes the schedule over.
+    pub fn adoption_command(&self) -> String {
+        let words = [
+            "warpfleet",
+            "schedule",
+            "adopt",
+            &self.name,
+            "--project",
+            &self.project,
+        ];
+        shlex::try_join(words).unwrap_or_default()
+    }
+}
+
+/// How a token is known to own a schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScheduleOwnership {
+    Recorded,
+    /// The schedule is from before owners were recorded, and the token could have added it.
+    Presumed,
+}
+
+impl ScheduleOwnership {
+    /// Words a schedule's `stopped`, for an owner that is no longer valid.
+    pub fn stop_reason(self, token_name: &str, end: TokenEnd) -> String {
+        match self {
+            Self::Recorded => format!("its token `{token_name}` {end}"),
+            Self::Presumed => format!("the token `{token_name}`, which may have added it, {end}"),
+        }
+    }
+}

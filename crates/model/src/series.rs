@@ -1,0 +1,65 @@
+//! A series: the history of one cell on one target, and the lasting changes in it.
+
+use std::collections::BTreeMap;
+
+use crate::{AlertId, Axes, BeforeAfter, Method, RunId, SeriesId, TargetKind, UtcTime};
+
+/// What all points of a series have in common. Its axes count by their `key`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SeriesIdentity {
+    pub project: String,
+    pub benchmark: String,
+    pub axes: Axes,
+    pub target: String,
+    pub method: Method,
+}
+
+impl SeriesIdentity {
+    pub fn is_emulated(&self) -> bool {
+        TargetKind::of(&self.target) == TargetKind::Emulated
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        TargetKind::of(&self.target) == TargetKind::Host
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    pub id: SeriesId,
+    pub identity: SeriesIdentity,
+    /// The oldest change comes first.
+    pub changes: Vec<Change>,
+}
+
+/// A lasting change in a series' level.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    /// The time of the first point at the new level.
+    pub at: UtcTime,
+    pub times_ns: BeforeAfter<f64>,
+    /// The level changed gradually, and not in one step.
+    pub is_drift: bool,
+    /// The commits of the points on either side.
+    pub commits: BeforeAfter<Option<String>>,
+}
+
+/// One time in a series.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Point {
+    pub at: UtcTime,
+    pub time_ns: f64,
+    /// The card's UUID, or the emulator's version. It is empty if neither is known.
+    pub source: String,
+    pub commit: Option<String>,
+    /// An imported point has no run.
+    pub run: Option<RunId>,
+    /// Change detection leaves a disturbed point out.
+    pub is_disturbed: bool,
+    /// The other columns of an imported point.
+    pub labels: BTreeMap<String, String>,
+    /// The alert that blamed the point's card at the time. Detection counts such a card as another one.
+    pub card_alert: Option<AlertId>,
+    /// The values of the tuning axes that gave this time, if the benchmark has any.
+    pub best: Option<Axes>,
+}

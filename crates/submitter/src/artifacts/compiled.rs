@@ -1,0 +1,156 @@
+//! The modules that were compiled for a submission, in as few compilations as possible.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use warpfleet_compiler::{ModuleOutcome, Notify, compile_all};
+use warpfleet_matrix::{Error, Unavailable};
+use warpfleet_model::{Blobs, Build, ModuleInterface, TargetClass};
+
+/// Any of these options makes the compiler name source lines.
+const LINE_INFO_OPTIONS: [&str; 4] = ["-lineinfo", "--generate-line-info", "-G", "--device-debug"];
+
+/// Names the module that one build gives for one class of targets.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ModuleKey {
+    pub build: Build,
+    pub class: TargetClass,
+}
+
+impl ModuleKey {
+    /// Names the same kernels as PTX for the emulator, with their source lines.
+    pub fn with_line_info(mut self) -> Self {
+        let options = &mut self.build.options;
+        let has_line_info = options
+            .iter()
+            .any(|option| LINE_INFO_OPTIONS.contains(&option.trim()));
+        if !has_line_info {
+            options.push("-lineinfo".into());
+        }
+        self.class.is_emulated = true;
+        self
+    }
+}
+
+#[derive(Default)]
+pub struct CompiledModules {
+    pub modules: BTreeMap<ModuleKey, ModuleOutcome>,
+    /// The builds that compile for none of their targets.
+    broken: BTreeMap<Build, Error>,
+}
+
+impl CompiledModules {
+    pub fn compile(
+        wanted: &BTreeSet<ModuleKey>,
+        blobs: &mut Blobs,
+        notify: Notify<'_>,
+    ) -> Result<Self, Error> {
+        let merged_builds = merge_plain_builds(wanted.iter().map(|key| &key.build).collect());
+        let mut classes_by_build: BTreeMap<Build, BTreeSet<TargetClass>> = BTreeMap::new();
+        for key in wanted {
+            let merged = merged_builds[&key.build].clone();
+            classes_by_build
+                .entry(merged)
+                .or_default()
+                .insert(key.class);
+        }
+        let outcomes = compile_all(&classes_by_build, blobs, notify)?;
+
+        let mut compiled = Self::default();
+        for key in wanted {
+            match outcomes.get(&merged_builds[&key.build]) {
+                Some(Ok(modules)) => {
+                    if let Some(module) = modules.get(&key.class) {
+                        compiled.modules.insert(key.clone(), module.clone());
+                    }
+                }
+                Some(Err(error)) => {
+                    compiled.broken.insert(key.build.clone(), error.clone());
+                }
+                None => {}
+            }
+        }
+        Ok(compiled)
+    }
+
+    pub fn has_broken_builds(&self) -> bool {
+        !self.broken.is_empty()
+    }
+
+    pub fn is_broken(&self, build: &Build) -> bool {
+        self.broken.contains_key(build)
+    }
+
+    pub fn get(&self, key: &ModuleKey) -> Result<Arc<ModuleInterface>, Unavailable> {
+        if let Some(outcome) = self.modules.get(key) {
+            return outcome.clone().map_err(Unavailable::Skipped);
+        }
+        // Compiling stops at the first broken build, so the builds after it share its error.
+        let error = match self.broken.get(&key.build).or(self.broken.values().next()) {
+            Some(error) => error.clone(),
+            None => Error::new("the source was not compiled"),
+        };
+        Err(Unavailable::Invalid(error))
+    }
+
+    /// Compiles each module again, as PTX that names its source lines. A module that fails is left out.
+    pub fn compile_listings(&self) -> BTreeMap<ModuleKey, Arc<[u8]>> {
+        let mut listing_keys = BTreeMap::new();
+        for (key, outcome) in &self.modules {
+            if outcome.is_ok() {
+                listing_keys.insert(key, key.clone().with_line_info());
+            }
+        }
+        let wanted = listing_keys.values().cloned().collect();
+        let mut blobs = Blobs::default();
+        let compiled = Self::compile(&wanted, &mut blobs, &|_| {}).unwrap_or_default();
+
+        let mut listings = BTreeMap::new();
+        for (key, listing_key) in listing_keys {
+            if let Some(Ok(interface)) = compiled.modules.get(&listing_key)
+                && let Ok(ptx) = blobs.get(interface.blob)
+            {
+                listings.insert(key.clone(), ptx.clone());
+            }
+        }
+        listings
+    }
+}
+
+/// Keeps the source and the options, which decide what files a build reads.
+pub fn without_instances(build: &Build) -> Build {
+    Build {
+        source: build.source.clone(),
+        options: build.options.clone(),
+        instances: Vec::new(),
+    }
+}
+
+/// Maps each build to the build that is compiled in its place.
+///
+/// A compilation yields every kernel that is no template. So the builds that name only such kernels
+/// share one compilation, if they have the same source and options.
+fn merge_plain_builds(builds: BTreeSet<&Build>) -> BTreeMap<&Build, Build> {
+    let mut plain_kernels: BTreeMap<Build, BTreeSet<String>> = BTreeMap::new();
+    for build in builds.iter().filter(|build| !names_templates(build)) {
+        let kernels = plain_kernels.entry(without_instances(build)).or_default();
+        kernels.extend(build.instances.iter().cloned());
+    }
+
+    let mut merged_builds = BTreeMap::new();
+    for build in builds {
+        let mut merged = build.clone();
+        if !names_templates(build) {
+            merged.instances = plain_kernels[&without_instances(build)]
+                .iter()
+                .cloned()
+                .collect();
+        }
+        merged_builds.insert(build, merged);
+    }
+    merged_builds
+}
+
+fn names_templates(build: &Build) -> bool {
+    build.instances.iter().any(|kernel| kernel.contains('<'))
+}

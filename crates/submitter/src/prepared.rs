@@ -1,0 +1,87 @@
+//! A submission whose cells have all been checked, with the blobs that it names.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use warpfleet_compiler::{DroppedShared, source_files};
+use warpfleet_matrix::{Cell, Cells, Error, Resolved};
+use warpfleet_model::{Blobs, Submission};
+
+use crate::artifacts::{LocalArtifacts, ModuleKey, without_instances};
+use crate::source_bundle;
+
+/// A source is read again for each warning that is examined.
+const MAX_EXAMINED_WARNINGS: usize = 1000;
+
+pub struct Prepared {
+    pub cells: Cells,
+    pub list: Vec<Cell>,
+    pub submission: Submission,
+    /// The modules and the data that the submission names.
+    pub blobs: Blobs,
+    pub(crate) compiler_messages: Vec<String>,
+    pub(crate) artifacts: LocalArtifacts,
+}
+
+impl Prepared {
+    pub fn resolve(&self, cell: Cell) -> Result<Resolved, Error> {
+        self.cells.resolve(cell.number, &self.artifacts)
+    }
+
+    pub fn dropped_shared(&self) -> Vec<DroppedShared> {
+        self.compiler_messages
+            .iter()
+            .take(MAX_EXAMINED_WARNINGS)
+            .filter_map(|message| DroppedShared::from_warning(message))
+            .collect()
+    }
+
+    /// The canonical paths of all files that were read, as far as those can be known.
+    pub fn files(&self) -> BTreeSet<PathBuf> {
+        let Submission {
+            documents,
+            modules,
+            data_files,
+            ..
+        } = &self.submission;
+        let sources = modules.iter().map(|module| &module.build.source);
+        let named_paths = documents.keys().chain(data_files.keys()).chain(sources);
+        let mut files: BTreeSet<_> = named_paths
+            .filter_map(|path| Path::new(path).canonicalize().ok())
+            .collect();
+
+        for build in self.artifacts.compiled_sources() {
+            files.extend(source_files(&build).unwrap_or_default().into_keys());
+        }
+        files.extend(self.artifacts.archived_files());
+        files
+    }
+
+    /// Gives each module what people may want to read later: its sources, and PTX that names their lines.
+    ///
+    /// This compiles everything a second time. Line numbers in the modules themselves would make a
+    /// new comment look like a new kernel.
+    pub fn add_sources_and_listings(&mut self) {
+        let listings = self.artifacts.compile_listings();
+        let mut bundles = HashMap::new();
+        for module in &mut self.submission.modules {
+            if module.interface.is_err() {
+                continue;
+            }
+            module.sources = *bundles
+                .entry(without_instances(&module.build))
+                .or_insert_with(|| {
+                    let bundle = source_bundle::encode(&module.build)?;
+                    Some(self.blobs.insert(bundle))
+                });
+
+            let key = ModuleKey {
+                build: module.build.clone(),
+                class: module.class,
+            };
+            if let Some(listing) = listings.get(&key) {
+                module.listing = Some(self.blobs.insert(listing.clone()));
+            }
+        }
+    }
+}
