@@ -52,6 +52,24 @@ pub async fn serve(
     }
 }
 
+/// The command that shows a run's pictures, for the user to copy into a shell.
+pub fn command_to_see(context: &Context, run: RunId) -> String {
+    // After `cargo run`, the program is not on the path under its own name.
+    let program = std::env::args_os().next().unwrap_or("warpfleet".into());
+    let mut words = vec![program.to_string_lossy().into_owned()];
+
+    if context.named_coordinator().is_some() {
+        // A coordinator does not tell its clients whether it serves a dashboard, or where.
+        words.extend(["report".into(), run.to_string()]);
+    } else {
+        words.push("dashboard".into());
+    }
+    words.extend(context.source_options.iter().cloned());
+
+    // Quoting fails only for a zero byte, which no argument of a process can hold.
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+}
+
 pub async fn report(
     context: &Context,
     run: Option<RunId>,

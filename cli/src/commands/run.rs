@@ -1,10 +1,11 @@
 //! `run` and `submit`, which start a run. They differ in where the coordinator is, and in who owns the run.
 
+use warpfleet_matrix::Question;
 use warpfleet_model::{Run, RunId, RunState};
 use warpfleet_submitter::Draft;
 use warpfleet_wording::counted;
 
-use super::{results, runs};
+use super::{dashboard, results, runs};
 use crate::arguments::{Programs, Show, Submission};
 use crate::client::Client;
 use crate::console::note;
@@ -13,7 +14,7 @@ use crate::execution::progress::{self, describe_waiting, require_done};
 use crate::execution::submit::start_run;
 use crate::execution::{Session, Site};
 use crate::failure::{Failure, ignore_closed_output};
-use crate::output::{Format, alert_headline};
+use crate::output::{Format, alert_headline, print_answers};
 use crate::system::signals::Interrupts;
 
 pub async fn run(
@@ -26,8 +27,9 @@ pub async fn run(
         Site::choose(context, draft.plan.may_use_gpus(), &options.matrix.profiles).await?;
     site.enable_programs(context, &draft.plan, programs)?;
 
+    let questions = draft.plan.questions();
     let (run, client) = Session::run_once(context, site, draft, &options.tags).await?;
-    print_and_judge(&client, run, context.format, &options.show).await
+    print_and_judge(context, &client, run, &options.show, &questions).await
 }
 
 pub async fn submit(
@@ -37,6 +39,7 @@ pub async fn submit(
     key: Option<String>,
 ) -> Result<(), Failure> {
     let draft = Draft::load(options.matrix.request())?;
+    let questions = draft.plan.questions();
     let (prepared, client) =
         Site::prepare_for_daemon(context, draft, &options.matrix.profiles).await?;
     let run = start_run(&client, prepared, &options.tags, key).await?;
@@ -44,7 +47,7 @@ pub async fn submit(
         return announce(&client, &run, context.format).await;
     }
     follow(&client, run.id).await?;
-    print_and_judge(&client, run.id, context.format, &options.show).await
+    print_and_judge(context, &client, run.id, &options.show, &questions).await
 }
 
 /// Tells of a run that the command does not wait for. With a key, it may be an old run that has ended.
@@ -77,14 +80,34 @@ pub async fn follow(client: &Client, run: RunId) -> Result<Run, Failure> {
 }
 
 async fn print_and_judge(
+    context: &Context,
     client: &Client,
     run: RunId,
-    format: Format,
     show: &Show,
+    questions: &[Question],
 ) -> Result<(), Failure> {
-    ignore_closed_output(results::print(client, Some(run), format, show).await)?;
+    ignore_closed_output(results::print(client, Some(run), context.format, show).await)?;
+    if !questions.is_empty() && context.format.is_for_people() {
+        ignore_closed_output(answer(context, client, run, questions).await)?;
+    }
     let details = client.run_details(Some(run)).await?;
     judge(client, &details.run).await
+}
+
+async fn answer(
+    context: &Context,
+    client: &Client,
+    run: RunId,
+    questions: &[Question],
+) -> Result<(), Failure> {
+    let results = client.results(Some(run)).await?;
+    let command = dashboard::command_to_see(context, run);
+    Ok(print_answers(
+        &results,
+        questions,
+        &command,
+        context.format,
+    )?)
 }
 
 /// Tells of the run's alerts, and fails if the run did.

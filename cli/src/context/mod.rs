@@ -21,6 +21,8 @@ pub struct Context {
     pub format: Format,
     pub credential_paths: CredentialPaths,
     pub credentials: CredentialsFile,
+    /// The options that another command must repeat to reach the same results.
+    pub source_options: Vec<String>,
     /// The value of `--coordinator`.
     coordinator_option: Option<String>,
     /// The value of `--db`.
@@ -34,6 +36,7 @@ impl Context {
             format: options.format,
             credentials: CredentialsFile::load(&credential_paths)?,
             credential_paths,
+            source_options: source_options(&options),
             coordinator_option: options.coordinator,
             database_option: options.db,
         })
@@ -133,6 +136,24 @@ impl Context {
         let endpoint = credentials.endpoint(url).map_err(Failure::BadInput)?;
         Ok(credentials.connect_lazily(&endpoint))
     }
+}
+
+fn source_options(options: &Global) -> Vec<String> {
+    let mut words = Vec::new();
+    if let Some(url) = &options.coordinator {
+        words.extend(["--coordinator".into(), url.clone()]);
+    }
+    for (name, path) in [
+        ("--db", &options.db),
+        ("--credentials", &options.credentials_file),
+        ("--token-file", &options.token_file),
+        ("--ca-file", &options.ca_file),
+    ] {
+        if let Some(path) = path {
+            words.extend([name.into(), path.to_string_lossy().into()]);
+        }
+    }
+    words
 }
 
 fn cannot_reach(url: &str, cause: &str) -> Failure {

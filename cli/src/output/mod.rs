@@ -1,6 +1,7 @@
 //! What goes to standard output, in four formats. Text from users is escaped in each, so that it stays text.
 
 mod alert;
+mod answers;
 mod column;
 mod differences;
 mod explanation;
@@ -14,6 +15,7 @@ mod terminal;
 use std::io::{self, BufWriter, Write};
 
 pub use self::alert::{alert_headline, print_alert};
+pub use self::answers::print_answers;
 pub use self::column::{Column, Field};
 pub use self::differences::print_differences;
 pub use self::explanation::{ExplainedCell, print_explanations};

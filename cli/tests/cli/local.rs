@@ -102,8 +102,11 @@ fn the_tour_runs_every_built_in_on_every_profile_and_its_tables_fit() {
     let small_sizes = "--axis rows=64 --axis columns=50 --axis accesses=64 --axis queries=4";
     let tables = home.succeed(&format!("run tour.toml {small_sizes}")).stdout;
 
-    let last_line = "Run 1 (tour), done: 222 ok, 6 skipped and 0 failed of 228 cells.\n";
-    assert!(tables.ends_with(last_line), "{tables}");
+    let summary = "Run 1 (tour), done: 222 ok, 6 skipped and 0 failed of 228 cells.\n";
+    let (_, answers) = tables.split_once(summary).unwrap();
+    assert_eq!(answers.matches("\n- On emulated:").count(), 6, "{answers}");
+    assert!(!answers.contains("no answer"), "{answers}");
+    assert!(answers.ends_with("warpfleet dashboard\n"), "{answers}");
     assert_bands_at_width(&home, 80, 10);
     assert_bands_at_width(&home, 140, 5);
 

@@ -5,6 +5,7 @@ mod harness;
 
 mod access;
 mod alerts;
+mod answers;
 mod bisect;
 mod browser;
 mod compare;

@@ -185,7 +185,7 @@ impl<'a> Node<'a> {
     }
 
     /// The values of a table in the file's order, whatever their keys are.
-    fn entries_up_to(self, limit: usize) -> Result<Vec<Node<'a>>> {
+    pub fn entries_up_to(self, limit: usize) -> Result<Vec<Node<'a>>> {
         let Some(table) = self.value.as_table() else {
             return Err(self.must_be("a table, such as { name = value }"));
         };

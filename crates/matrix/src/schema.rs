@@ -10,6 +10,7 @@ use crate::axis::RANGE_KEYS;
 use crate::benchmark::{self, ARGUMENT_KEYS, CALL_KEYS, CHECK_KEYS, VARIANT_KEYS};
 use crate::built_in;
 use crate::plan::{ENTRY_KEYS, MATRIX_KEYS};
+use crate::question::QUESTION_KEYS;
 
 pub fn json_schema() -> Value {
     json!({
@@ -20,6 +21,7 @@ pub fn json_schema() -> Value {
             "benchmark": table_with(benchmark::KEYS, &["name"]),
             "matrix": table_with(&[MATRIX_KEYS], &["benchmark"]),
             "entry": table_with(&[ENTRY_KEYS], &["use"]),
+            "question": table_with(&[QUESTION_KEYS], &["ask", "answer"]),
             "variant": table_with(&[CALL_KEYS, VARIANT_KEYS], &[]),
             "call": table_with(&[CALL_KEYS], &[]),
             "check": table_with(&[CALL_KEYS, CHECK_KEYS], &[]),
@@ -87,6 +89,20 @@ fn key_schema(key: &str) -> Value {
             suggested(built_in::NAMES),
             "A built-in's name, or a benchmark file's path from this file.",
         ),
+        "question" => described(
+            reference("question"),
+            "A question that is answered after the tables, from the run's results.",
+        ),
+        "ask" => described(text, "The question."),
+        "cells" => described(
+            table_of(table_of(expression)),
+            "Names for the cells that the answer quotes, each with the axis values that pick it.",
+        ),
+        "answer" => described(
+            text,
+            "One sentence for each target, in which {CELL} is a time and {CELL.METRIC} another figure.",
+        ),
+        "reason" => described(text, "The explanation, which follows the answers."),
         "axes" => described(
             table_of(json!({"anyOf": [{"type": "array"}, reference("range"), expression]})),
             "Each combination is a cell. Axes in one key, as in \"a,b\", move together.",

@@ -4,7 +4,10 @@ use warpfleet_model::{EMULATED_PREFIX, GPU_PREFIX, HOST_PREFIX, Target};
 use warpfleet_wording::not_among;
 use wildmatch::WildMatch;
 
+use crate::document::Fields;
 use crate::error::{Location, Result};
+
+pub(crate) const MAX_PATTERNS: usize = 256;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
@@ -18,6 +21,21 @@ pub fn matches_target(pattern: &str, target: &str) -> bool {
 }
 
 impl Pattern {
+    /// Reads the key `targets`, which may be absent.
+    pub fn read_all(fields: &Fields<'_>) -> Result<Vec<Self>> {
+        if let Some(node) = fields.get("targets")
+            && node.items().is_empty()
+        {
+            return Err(node.error("`targets` is empty; leave it out to take every target"));
+        }
+        fields.list("targets", MAX_PATTERNS, |node| {
+            Ok(Self {
+                text: node.name()?,
+                at: node.at(),
+            })
+        })
+    }
+
     pub fn may_match_gpus(&self) -> bool {
         !self.has_prefix(EMULATED_PREFIX) && !self.names_hosts()
     }

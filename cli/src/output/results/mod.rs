@@ -191,7 +191,7 @@ impl Grid<'_> {
     }
 }
 
-fn name_with_card(target: &Target) -> String {
+pub(super) fn name_with_card(target: &Target) -> String {
     let Some(uuid) = &target.uuid else {
         return target.name.clone();
     };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use warpfleet_model::{Build, has_extension};
 use warpfleet_wording::not_among;
 
-use super::{Entry, MAX_PATTERNS, Plan, ReadFile};
+use super::{Entry, Plan, ReadFile};
 use crate::axis::Setting;
 use crate::benchmark::{self, Benchmark};
 use crate::built_in;
@@ -14,10 +14,11 @@ use crate::document::{Document, Fields, Node};
 use crate::error::{Error, Location, Result};
 use crate::expression::Expression;
 use crate::paths::resolve_path;
+use crate::question::Question;
 use crate::targets::Pattern;
 
 pub(crate) const MATRIX_KEYS: &[&str] = &["name", "project", "targets", "each_device", "benchmark"];
-pub(crate) const ENTRY_KEYS: &[&str] = &["use", "axes", "where", "targets"];
+pub(crate) const ENTRY_KEYS: &[&str] = &["use", "axes", "where", "targets", "question"];
 const MISSPELT_MATRIX_KEYS: &[&str] = &["benchmarks", "target"];
 const MAX_ENTRIES: usize = 1000;
 
@@ -102,7 +103,7 @@ impl<'a> Loader<'a> {
         self.plan.project = project;
         self.plan.each_device |= matrix.optional("each_device", Node::flag)?.unwrap_or(false);
 
-        let default_targets = read_patterns(matrix)?;
+        let default_targets = Pattern::read_all(matrix)?;
         let tables = matrix.list("benchmark", MAX_ENTRIES, |node| node.fields(&[ENTRY_KEYS]))?;
         if tables.is_empty() {
             return Err(matrix
@@ -128,10 +129,12 @@ impl<'a> Loader<'a> {
             .map_err(|message| used.error(message))?;
 
         let mut entry = Entry::new(self.load_benchmark(&file)?, used.at());
-        entry.targets = read_patterns(fields)?;
+        entry.targets = Pattern::read_all(fields)?;
         entry.override_axes(&Setting::read_all(fields)?)?;
         entry.filter =
             Expression::read_optional(fields, "where", &mut entry.benchmark.names.clone())?;
+        entry.question =
+            fields.optional("question", |node| Question::read(node, &entry.benchmark))?;
         Ok(entry)
     }
 
@@ -184,20 +187,6 @@ fn is_matrix(root: Node<'_>) -> bool {
 
 fn count_keys(table: Node<'_>, keys: &[&str]) -> usize {
     keys.iter().filter(|key| table.has_key(key)).count()
-}
-
-fn read_patterns(fields: &Fields<'_>) -> Result<Vec<Pattern>> {
-    if let Some(node) = fields.get("targets")
-        && node.items().is_empty()
-    {
-        return Err(node.error("`targets` is empty; leave it out to take every target"));
-    }
-    fields.list("targets", MAX_PATTERNS, |node| {
-        Ok(Pattern {
-            text: node.name()?,
-            at: node.at(),
-        })
-    })
 }
 
 fn file_stem(path: &str) -> &str {

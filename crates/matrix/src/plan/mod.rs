@@ -15,9 +15,8 @@ use crate::axis::{AxisListing, AxisSpace, MAX_AXES, Setting};
 use crate::benchmark::{Benchmark, ProgramOrigin};
 use crate::error::{Error, Location, Result};
 use crate::expression::Expression;
-use crate::targets::Pattern;
-
-const MAX_PATTERNS: usize = 256;
+use crate::question::Question;
+use crate::targets::{MAX_PATTERNS, Pattern};
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -50,6 +49,7 @@ pub(crate) struct Entry {
     /// The matrix's `where`, which applies in addition to the benchmark's own.
     pub filter: Option<Expression>,
     pub targets: Vec<Pattern>,
+    pub question: Option<Question>,
     pub at: Location,
 }
 
@@ -186,6 +186,13 @@ impl Plan {
             .collect()
     }
 
+    pub fn questions(&self) -> Vec<Question> {
+        self.entries
+            .iter()
+            .filter_map(|entry| entry.question.clone())
+            .collect()
+    }
+
     /// The axes and their values in the first use of `benchmark`.
     pub fn axes_of(&self, benchmark: &str) -> Vec<AxisListing> {
         let entry = self
@@ -204,6 +211,7 @@ impl Entry {
             benchmark,
             filter: None,
             targets: Vec::new(),
+            question: None,
             at,
         }
     }
