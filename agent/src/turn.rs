@@ -6,7 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-/// The name under which long waits are logged, for a program that wants no other message of the agent.
+/// The `tracing` target of the message about a long wait. The CLI shows that message while it hides the
+/// agent's other notices.
 pub const TURN_LOG_TARGET: &str = module_path!();
 /// Every user may write here, and unlike /tmp it is not private to a systemd service.
 const LOCK_FOLDER: &str = "/dev/shm";

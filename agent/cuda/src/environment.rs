@@ -1,4 +1,8 @@
-//! Collects the facts about a GPU and its state that are stored with each result.
+//! Holds the facts about a GPU and its state that are stored with each result. `card.rs` and `session.rs`
+//! add those that are read around a measurement.
+//!
+//! Two readers know facts by name. A fact that varies between results belongs in the dashboard's
+//! `IGNORED_FACTS`, and one that can explain a slowdown in the coordinator's `review/decide/cause.rs`.
 
 use std::collections::BTreeMap;
 

@@ -5,7 +5,7 @@ use crate::harness::browser::{Browser, without_frame};
 use crate::harness::fleet::TroubledFleet;
 use crate::harness::session::Session;
 
-const SECTIONS: [&str; 8] = [
+const SECTIONS: &[&str] = &[
     "/",
     "/alerts",
     "/series",

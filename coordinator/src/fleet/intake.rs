@@ -308,7 +308,8 @@ impl Fleet {
 
     async fn resume(&self, run: RunId) -> Result<()> {
         let Some(reloaded) = self.reload(run).await? else {
-            // A run of repeats cannot be made again. Whoever wanted it asks once more.
+            // A run that repeats cells of other runs stores no submission, so it cannot be resumed. Its
+            // requester must start another.
             return Ok(self.cancel(run).await?);
         };
         let ended_cells = self

@@ -64,7 +64,8 @@ fn jumps_by_card(series: &Series, bounds: &[usize]) -> Vec<Vec<Jump>> {
 
             let mut earlier = level_at_handover(series, (segment.start..position).rev());
             let mut later = level_at_handover(series, position..segment.end);
-            // What counts is the order in which the two cards first appear in the series.
+            // Cards are numbered by their first appearance. A jump is recorded from the lower number to
+            // the higher, whichever way this handover went.
             if later.card < earlier.card {
                 std::mem::swap(&mut earlier, &mut later);
             }

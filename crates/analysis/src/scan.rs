@@ -111,7 +111,8 @@ impl<'a> Scanner<'a> {
             passed_weight += prior * shrinkage;
             sums.passed_count += 1.0;
 
-            // Estimating the level has used up part of the information.
+            // `information` is the score's variance if the level were known. The level is estimated from
+            // the same points, which lowers that variance.
             let step_information = information - passed_weight * passed_weight / total_weight;
             let squared_t = if step_information > 0.0 {
                 score * score / step_information

@@ -6,7 +6,7 @@ pub const STYLE: &str = include_str!("style.css");
 pub const ICON: &str = include_str!("icon.svg");
 
 /// The path and the name of each link in the navigation bar.
-const SECTIONS: [(&str, &str); 8] = [
+const SECTIONS: &[(&str, &str)] = &[
     ("/", "Last night"),
     ("/alerts", "Alerts"),
     ("/series", "History"),
@@ -28,7 +28,7 @@ pub fn site(path: &str, title: &str, content: Markup) -> Markup {
         header {
             nav aria-label="Sections" {
                 span.brand { "Warpfleet" }
-                @for (section_path, name) in SECTIONS {
+                @for &(section_path, name) in SECTIONS {
                     @let is_current = first_segment(section_path) == first_segment(path);
                     a href=(section_path) aria-current=[is_current.then_some("page")] { (name) }
                 }

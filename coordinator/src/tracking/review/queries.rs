@@ -104,7 +104,7 @@ pub fn screen_batch(connection: &Connection, batch: &[SeriesResults]) -> SqlResu
         let history = SeriesHistory::new(
             series::get(connection, id)?,
             points::latest(connection, id, SeriesHistory::WINDOW)?,
-            alerts::hits(connection, id)?,
+            alerts::alerted_cells(connection, id)?,
         );
 
         let stored_changes = changes::of_series(connection, id)?;

@@ -1,4 +1,5 @@
-//! Sends each event of each alert to a URL: in order, at least once, and for as long as it takes.
+//! Sends each event of each alert to a URL, in order and with retries. docs/regressions.md says when an
+//! event is postponed or dropped.
 
 mod message;
 mod retry;
@@ -37,7 +38,8 @@ impl Webhook {
         }
     }
 
-    /// The database knows a webhook by a hash of its URL.
+    /// The database knows a webhook by a hash of its format and URL. That hash is stored, so the hashed
+    /// text must not change.
     fn receiver(&self) -> Receiver {
         Receiver {
             hash: BlobId::of(format!("{} {}", self.is_slack, self.url).as_bytes()),

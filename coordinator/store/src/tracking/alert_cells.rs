@@ -28,7 +28,8 @@ pub struct NewCell {
     pub evidence: Vec<String>,
 }
 
-/// A cell that the alert already has keeps its time before, so that a drift shows in full.
+/// If the alert already has this cell, `after_ns` is updated and `before_ns` is kept, so that a drift
+/// shows in full.
 pub(super) fn add_cell(connection: &Connection, alert: AlertId, cell: &NewCell) -> SqlResult<()> {
     if update_cell(connection, alert, cell)? {
         return Ok(());
@@ -79,10 +80,11 @@ fn update_cell(connection: &Connection, alert: AlertId, cell: &NewCell) -> SqlRe
     Ok(updated > 0)
 }
 
-/// A series' entry in an alert, as a review of the series needs it.
+/// One row of `alert_cells`: a series that an alert names, on one card or emulator version.
 #[derive(Clone, Debug)]
-pub struct Hit {
+pub struct AlertedCell {
     pub id: AlertCellId,
+    /// The card's UUID, or the emulator's version.
     pub source: String,
     pub at: UtcTime,
     /// A cell that failed has no times.
@@ -98,22 +100,24 @@ pub struct Hit {
 }
 
 /// The series' entries in all alerts, whatever their state.
-pub fn hits(connection: &Connection, series: SeriesId) -> SqlResult<Vec<Hit>> {
+pub fn alerted_cells(connection: &Connection, series: SeriesId) -> SqlResult<Vec<AlertedCell>> {
     let mut statement = connection.prepare_cached(
         "SELECT alert_cells.*, cause IS 'environment' AS of_environment,
                 iif(cause = 'unknown' AND state IN ('open', 'acknowledged'), topic, NULL)
                     AS unexplained_topic
          FROM alert_cells JOIN alerts ON alerts.id = alert_id WHERE series_id = ?",
     )?;
-    statement.query_map([Sql(series)], read_hit)?.collect()
+    statement
+        .query_map([Sql(series)], read_alerted_cell)?
+        .collect()
 }
 
-fn read_hit(row: &Row<'_>) -> SqlResult<Hit> {
+fn read_alerted_cell(row: &Row<'_>) -> SqlResult<AlertedCell> {
     let times_ns: BeforeAfter<Option<f64>> = BeforeAfter {
         before: row.get("before_ns")?,
         after: row.get("after_ns")?,
     };
-    Ok(Hit {
+    Ok(AlertedCell {
         id: row.decode("id")?,
         source: row.get("source")?,
         at: row.decode("at")?,
@@ -145,12 +149,12 @@ pub fn recover_cell(connection: &Connection, cell: AlertCellId) -> SqlResult<Opt
 pub fn mended_elsewhere(connection: &Connection, run: RunId) -> SqlResult<Vec<AlertCellId>> {
     let mut statement = connection.prepare(
         "WITH open AS MATERIALIZED (
-             SELECT alert_cells.id AS hit, series.* FROM runs JOIN alerts USING (project)
+             SELECT alert_cells.id AS alerted, series.* FROM runs JOIN alerts USING (project)
              JOIN alert_cells ON alert_id = alerts.id JOIN series ON series.id = series_id
              WHERE runs.id = :run AND kind = 'failing' AND NOT recovered AND at < runs.ended_at
                AND series.id NOT IN (
                    SELECT series_id FROM results WHERE run_id = :run AND series_id NOT NULL))
-         SELECT hit, open.axes AS failed_axes, results.axes AS result_axes
+         SELECT alerted, open.axes AS failed_axes, results.axes AS result_axes
          FROM open CROSS JOIN results ON results.run_id = :run
          JOIN run_targets ON run_targets.run_id = :run AND position = target_position
                          AND run_targets.name = open.target
@@ -168,7 +172,7 @@ pub fn mended_elsewhere(connection: &Connection, run: RunId) -> SqlResult<Vec<Al
         let failed_axes: Axes = row.decode("failed_axes")?;
         let result_axes: Axes = row.decode("result_axes")?;
         if result_axes.covers(&failed_axes) {
-            mended.insert(row.decode("hit")?);
+            mended.insert(row.decode("alerted")?);
         }
     }
     Ok(mended.into_iter().collect())

@@ -11,7 +11,7 @@ use warpfleet_model::{
 };
 
 use super::alert_cells::add_cell;
-pub use super::alert_cells::{Hit, NewCell, hits, mended_elsewhere, recover_cell};
+pub use super::alert_cells::{AlertedCell, NewCell, alerted_cells, mended_elsewhere, recover_cell};
 use crate::sql::{Json, RowExt, Sql};
 use crate::tokens::Author;
 use crate::{SqlResult, now};

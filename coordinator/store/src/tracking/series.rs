@@ -131,8 +131,8 @@ pub fn assign(
     Ok(id)
 }
 
-/// Makes a point of a result that has a time. `commit` is the run's, and counts unless the result
-/// comes from a program with a repository of its own.
+/// Adds a timed result to a series. The point's commit is the program's if that has a repository of
+/// its own, and otherwise `commit`, which is the run's.
 pub fn add_point(
     connection: &Connection,
     series: SeriesId,

@@ -131,8 +131,8 @@ fn an_extended_alert_keeps_its_time_before_and_closes_for_good() {
         [alert]
     );
 
-    let hit = alerts::hits(connection, tracked.series).unwrap()[0].id;
-    assert_eq!(alerts::recover_cell(connection, hit).unwrap(), Some(id));
+    let alerted = alerts::alerted_cells(connection, tracked.series).unwrap()[0].id;
+    assert_eq!(alerts::recover_cell(connection, alerted).unwrap(), Some(id));
     alerts::close(connection, id, None, "Better.").unwrap();
     assert!(!alerts::triage(connection, id, AlertState::Open, "", &nobody).unwrap());
 

@@ -12,10 +12,11 @@ use warpfleet_model::{BlobId, Device, Target};
 pub use hardware::{Hardware, Holds, L2};
 
 macro_rules! profile_files {
-    ($($name:literal),*) => { [$(include_str!(concat!("../../profiles/", $name, ".toml"))),*] };
+    ($($name:literal),*) => { &[$(include_str!(concat!("../../profiles/", $name, ".toml"))),*] };
 }
 
-const BUILT_IN: [&str; 12] = profile_files![
+/// These are in order of compute capability.
+const BUILT_IN: &[&str] = profile_files![
     "geforce-8800-gtx",
     "tesla-c1060",
     "gtx-480",
@@ -68,9 +69,11 @@ fn line_number(text: &str, offset: usize) -> usize {
 impl Profile {
     /// The built-in profiles, from the oldest card to the newest.
     pub fn built_in() -> Vec<Self> {
-        static PARSED: LazyLock<[Profile; 12]> = LazyLock::new(|| {
+        static PARSED: LazyLock<Vec<Profile>> = LazyLock::new(|| {
             BUILT_IN
+                .iter()
                 .map(|text| Profile::from_toml(text).expect("a test parses every built-in profile"))
+                .collect()
         });
         PARSED.to_vec()
     }
@@ -232,7 +235,6 @@ mod tests {
         let profiles = Profile::built_in();
         assert!(profiles.is_sorted_by_key(|profile| profile.device().compute_capability));
         assert_eq!(profiles[0].name(), "geforce-8800-gtx");
-        assert_eq!(profiles[11].name(), "h200");
     }
 
     #[test]

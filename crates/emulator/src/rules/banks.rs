@@ -100,7 +100,7 @@ impl Layout {
         bank_shift: 2,
         row_shift: 7,
     };
-    /// Words i and i + 32 of a 64-word row travel together.
+    /// In Kepler's 4-byte mode, words i and i + 32 of a 64-word row share a bank, but one pass serves both.
     const KEPLER_NARROW: Self = Self {
         bank_shift: 2,
         row_shift: 8,

@@ -62,7 +62,7 @@ const LEADING_BLOCKS: u64 = 8;
 /// A grid that costs no more work than this has all its blocks executed, although a sample would
 /// do.
 const CHEAP_GRID_WORK: f64 = 1_500_000.0;
-/// The work that is spent on an irregular grid.
+/// The same limit for an irregular grid. Work is counted in operations of a warp.
 const IRREGULAR_GRID_WORK: f64 = 30_000_000.0;
 const MIN_RANDOM_SAMPLES: u64 = 16;
 

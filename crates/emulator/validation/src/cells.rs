@@ -108,7 +108,7 @@ pub(crate) fn load_profile(name: &str) -> Result<Profile> {
         }
     }
 
-    let file = data_path(&format!("../profiles/siblings/{name}.toml"));
+    let file = data_path(&format!("profiles/{name}.toml"));
     let text =
         std::fs::read_to_string(file).map_err(|_| format!("there is no profile `{name}`"))?;
     Ok(Profile::from_toml(&text)?)

@@ -17,8 +17,8 @@ pub(super) fn cell_text(cell: &str) -> &str {
     let mut text =
         cell.trim_matches(|character: char| character.is_whitespace() || character == '\u{feff}');
 
-    // The parser leaves the quotes of a cell that follows a separator and a space. Spreadsheets keep
-    // digits as text if they are written as ="007".
+    // Two kinds of quotes are stripped: those that the CSV parser leaves after a space, as in `a, "b"`,
+    // and the `="007"` with which spreadsheets keep digits as text.
     let has_own_quotes = cell.starts_with(' ') && text.starts_with('"');
     let opening = if has_own_quotes { "\"" } else { "=\"" };
     if let Some(opened) = text.strip_prefix(opening)

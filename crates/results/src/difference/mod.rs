@@ -49,7 +49,8 @@ pub struct Difference<'a> {
 }
 
 impl Difference<'_> {
-    /// The times to show. Those of the estimate take the interleaved rounds into account.
+    /// The times to show. These are the estimate's if there is one, since it may combine several
+    /// interleaved rounds, and otherwise those of the two results.
     pub fn times_ns(&self) -> BeforeAfter<Option<f64>> {
         match self.estimate {
             Some(estimate) => estimate.times_ns.map(Some),

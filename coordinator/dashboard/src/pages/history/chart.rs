@@ -161,8 +161,8 @@ impl<'a> DriverHistory<'a> {
     /// Records the driver of the next point, and returns the driver that it replaces, if it
     /// replaces one.
     ///
-    /// A card that is new to the series is compared with the point before, if its driver is new
-    /// too.
+    /// On a card's first point, a driver that the series has never had replaces the driver of the
+    /// previous point.
     fn record(&mut self, card: &'a str, driver: &'a str) -> Option<&'a str> {
         let earlier_on_card = self.latest_by_card.insert(card, driver);
         let earlier_on_any_card = self.latest.replace(driver);

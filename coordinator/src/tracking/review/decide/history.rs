@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use warpfleet_analysis::{self as analysis, Level};
 use warpfleet_model::{AlertId, BeforeAfter, Change};
-use warpfleet_store::alerts::Hit;
+use warpfleet_store::alerts::AlertedCell;
 use warpfleet_store::points::{Reading, StoredPoint};
 use warpfleet_store::series::StoredSeries;
 
@@ -20,7 +20,7 @@ pub struct SeriesHistory {
     pub points: Vec<StoredPoint>,
     pub changes: Vec<analysis::Change>,
     /// The series' entries in alerts, recovered or not.
-    pub hits: Vec<Hit>,
+    pub alerted_cells: Vec<AlertedCell>,
     /// The points as the analysis takes them.
     values: Vec<analysis::Point>,
 }
@@ -62,13 +62,17 @@ impl SeriesHistory {
     /// A review looks at this many points, which keeps its cost from growing with the years.
     pub const WINDOW: u32 = 1000;
 
-    pub fn new(series: StoredSeries, points: Vec<StoredPoint>, hits: Vec<Hit>) -> Self {
+    pub fn new(
+        series: StoredSeries,
+        points: Vec<StoredPoint>,
+        alerted_cells: Vec<AlertedCell>,
+    ) -> Self {
         let values = usable_values(readings(&points));
         Self {
             changes: find_changes(&series, &values),
             series,
             points,
-            hits,
+            alerted_cells,
             values,
         }
     }
@@ -82,8 +86,10 @@ impl SeriesHistory {
         self.values[index].time_ns.is_finite()
     }
 
-    pub fn unrecovered_hits(&self) -> impl Iterator<Item = &Hit> {
-        self.hits.iter().filter(|hit| !hit.has_recovered)
+    pub fn unrecovered_cells(&self) -> impl Iterator<Item = &AlertedCell> {
+        self.alerted_cells
+            .iter()
+            .filter(|alerted| !alerted.has_recovered)
     }
 
     /// What the points before `end` lead one to expect of the card that measured the point `same_card_as`.

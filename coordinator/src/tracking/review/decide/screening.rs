@@ -31,20 +31,20 @@ impl SeriesScreening {
             .iter()
             .filter_map(|&id| known.get(id));
         let lost = without_point.find(|result| is_loss(result, has_had_times));
-        let failing_hit = history
-            .unrecovered_hits()
-            .find(|hit| hit.times_ns.is_none());
+        let failing_cell = history
+            .unrecovered_cells()
+            .find(|alerted| alerted.times_ns.is_none());
 
         let mut loss = None;
         let mut mended_cell = None;
-        match (lost, failing_hit) {
+        match (lost, failing_cell) {
             (Some(result), None) => {
                 loss = Some(Loss {
                     series: history.series.clone(),
                     result: result.clone(),
                 })
             }
-            (None, Some(hit)) => mended_cell = Some(hit.id),
+            (None, Some(alerted)) => mended_cell = Some(alerted.id),
             _ => {}
         }
 

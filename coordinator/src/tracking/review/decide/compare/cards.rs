@@ -52,7 +52,9 @@ impl Comparer<'_> {
         let fastest = self.fastest_other_card(index)?;
         let expected_ns = fastest.time;
         let least_lag = CARD_TOLERANCE.max(self.history.series.threshold);
-        let is_blamed_already = self.card_hits().any(|hit| hit.source == point.source);
+        let is_blamed_already = self
+            .cells_blamed_on_cards()
+            .any(|alerted| alerted.source == point.source);
         let lags = point.time_ns >= expected_ns * (1.0 + least_lag);
         if !lags || is_blamed_already {
             return None;

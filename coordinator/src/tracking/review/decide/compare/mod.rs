@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use warpfleet_analysis::Level;
 use warpfleet_model::ResultId;
-use warpfleet_store::alerts::Hit;
+use warpfleet_store::alerts::AlertedCell;
 
 pub use self::anomaly::{Anomaly, Claim};
 pub use self::cards::CardRatio;
@@ -137,8 +137,8 @@ impl<'a> Comparer<'a> {
                 anomalies.extend(self.step());
             }
         }
-        for hit in self.history.unrecovered_hits() {
-            anomalies.extend(self.recovery(hit));
+        for alerted in self.history.unrecovered_cells() {
+            anomalies.extend(self.recovery(alerted));
         }
         anomalies
     }
@@ -149,8 +149,10 @@ impl<'a> Comparer<'a> {
     }
 
     /// The series' entries in alerts that blame one card.
-    fn card_hits(&self) -> impl Iterator<Item = &Hit> {
-        self.history.unrecovered_hits().filter(|hit| hit.is_of_card)
+    fn cells_blamed_on_cards(&self) -> impl Iterator<Item = &AlertedCell> {
+        self.history
+            .unrecovered_cells()
+            .filter(|alerted| alerted.is_of_card)
     }
 
     /// The relative standard deviation of one result. A young series gets at least the usual one.
@@ -191,12 +193,15 @@ impl<'a> Comparer<'a> {
             is_always_disturbed: disturbed_runs == DISTURBED_RUNS,
             open_topic: self
                 .history
-                .unrecovered_hits()
-                .find_map(|hit| hit.unexplained_topic.clone()),
+                .unrecovered_cells()
+                .find_map(|alerted| alerted.unexplained_topic.clone()),
             since: points[self.end_of_past()].at,
             last_good: None,
             siblings: Vec::new(),
-            blamed_cards: self.card_hits().map(|hit| hit.source.clone()).collect(),
+            blamed_cards: self
+                .cells_blamed_on_cards()
+                .map(|alerted| alerted.source.clone())
+                .collect(),
         })
     }
 

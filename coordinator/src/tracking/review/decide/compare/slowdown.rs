@@ -43,19 +43,22 @@ impl Comparer<'_> {
         let card = &self.history.points[index].source;
         let mut expected_ns = level_ns;
         // A card that is known to be slow is no news as long as it gets no slower.
-        for hit in self.card_hits().filter(|hit| hit.source == *card) {
-            if let Some(times_ns) = hit.times_ns {
+        for alerted in self
+            .cells_blamed_on_cards()
+            .filter(|alerted| alerted.source == *card)
+        {
+            if let Some(times_ns) = alerted.times_ns {
                 expected_ns = expected_ns.max(times_ns.after);
             }
         }
         // The level of a series that keeps drifting rises with it, but its alert must keep up.
-        for hit in self
+        for alerted in self
             .history
-            .unrecovered_hits()
-            .filter(|hit| hit.source == *card)
+            .unrecovered_cells()
+            .filter(|alerted| alerted.source == *card)
         {
-            if hit.unexplained_topic.is_some()
-                && let Some(times_ns) = hit.times_ns
+            if alerted.unexplained_topic.is_some()
+                && let Some(times_ns) = alerted.times_ns
             {
                 expected_ns = expected_ns.min(times_ns.after);
             }
@@ -122,8 +125,8 @@ impl Comparer<'_> {
         self.history.series.level_since >= Some(earliest)
             || self
                 .history
-                .hits
+                .alerted_cells
                 .iter()
-                .any(|hit| hit.times_ns.is_some() && hit.at >= earliest)
+                .any(|alerted| alerted.times_ns.is_some() && alerted.at >= earliest)
     }
 }

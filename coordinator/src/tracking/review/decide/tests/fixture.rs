@@ -7,7 +7,7 @@ use warpfleet_model::{
     AlertCellId, Axes, BeforeAfter, CellId, Measurement, Outcome, ResultId, Revision, Run, RunId,
     RunState, SeriesId, SeriesIdentity, TargetKey, UtcTime,
 };
-use warpfleet_store::alerts::Hit;
+use warpfleet_store::alerts::AlertedCell;
 use warpfleet_store::points::StoredPoint;
 use warpfleet_store::provenance::Provenance;
 use warpfleet_store::results::Measured;
@@ -45,7 +45,7 @@ pub struct Series {
     nights: Vec<Night>,
     results: Vec<Provenance>,
     points: Vec<StoredPoint>,
-    hits: Vec<Hit>,
+    alerted_cells: Vec<AlertedCell>,
     /// The cards that can take cells during the review.
     pub online: Vec<&'static str>,
 }
@@ -62,7 +62,7 @@ impl Series {
             nights: Vec::new(),
             results: Vec::new(),
             points: Vec::new(),
-            hits: Vec::new(),
+            alerted_cells: Vec::new(),
             online: vec![CARD],
         };
         for offset_us in [0.0, 0.2, -0.1, 0.1, -0.2].repeat(4) {
@@ -125,7 +125,7 @@ impl Series {
     /// Puts the last night into an alert. Without times, the alert is about a failure.
     pub fn alert_on_last_night(&mut self, times_us: Option<BeforeAfter<f64>>) {
         let number = self.nights.len() as i64;
-        self.hits.push(Hit {
+        self.alerted_cells.push(AlertedCell {
             id: AlertCellId(1),
             source: CARD.into(),
             at: time_of_night(number),
@@ -151,13 +151,13 @@ impl Series {
             },
             threshold: 0.01,
             level_since: self
-                .hits
+                .alerted_cells
                 .iter()
-                .filter(|hit| hit.times_ns.is_some())
-                .map(|hit| hit.at)
+                .filter(|alerted| alerted.times_ns.is_some())
+                .map(|alerted| alerted.at)
                 .max(),
         };
-        let history = SeriesHistory::new(series, self.points.clone(), self.hits.clone());
+        let history = SeriesHistory::new(series, self.points.clone(), self.alerted_cells.clone());
         let comparison = compare(&history, &[ResultId(self.nights.len() as i64)]).unwrap();
 
         let mut needed = comparison.results_without_point.clone();
