@@ -9,7 +9,8 @@ use crate::execution::{Execution, Goal, execute, execute_within};
 use crate::modules::ModuleCache;
 use crate::plan::Plan;
 
-/// A check runs only if the launch, and then its reference, each cost no more work than this.
+/// A check runs only if neither the launch nor its reference costs more work than this. Work is counted in
+/// operations of one warp.
 const MAX_CHECK_WORK: u64 = 4_000_000;
 const MAX_CHECKED_BYTES: u64 = 16 << 20;
 
@@ -28,7 +29,8 @@ pub fn verify_outputs(
         return Ok(false);
     }
 
-    // The timed execution computed only the values that steer, so the launch has to run again.
+    // The timed execution may have computed only the values that decide a branch or an address, so the launch
+    // has to run again for its outputs.
     let actual = execute(plan, Goal::Outputs, cancelled)?;
     for expected in &check.expected {
         let buffer = &plan.launch.buffers[expected.buffer];

@@ -13,9 +13,11 @@ use crate::plan::{Plan, PlannedCall};
 use crate::program::Program;
 use crate::sampling::{Choice, Observation, Sampler, Signature};
 
-/// The most work for a launch, in operations of one warp. It takes some ten seconds.
+/// The most work that one launch may cost, counted in operations of one warp. That much work takes the host
+/// about ten seconds.
 const LAUNCH_WORK: u64 = 600_000_000;
-/// The records of a call's samples may take this much memory, within the two limits below.
+/// The records of a call's sampled blocks may take this much memory. The resulting limit on the number of
+/// samples is clamped between the two constants below.
 const MAX_RECORDS_BYTES: usize = 128 << 20;
 const MIN_SAMPLE_LIMIT: usize = 32;
 const MAX_SAMPLE_LIMIT: usize = 2000;
@@ -55,8 +57,8 @@ pub fn execute<'p>(
 
 /// Executes the plan with at most `max_work` for all its calls together.
 ///
-/// Each call starts at the lowest fidelity that may do. Whenever a call turns out to steer by a
-/// value that was not computed, the whole plan starts again and computes more.
+/// Each call starts at the lowest fidelity that could be enough. Whenever a branch or an address turns out to
+/// depend on a value that was not computed, the whole plan starts again at a higher fidelity.
 pub fn execute_within<'p>(
     max_work: u64,
     plan: &'p Plan,
@@ -94,7 +96,7 @@ pub fn execute_within<'p>(
                     }
                 }
             }
-            // Every attempt costs something, so that the attempts cannot go on for ever.
+            // The 1 makes every attempt use up some of the budget, so that the retries must end.
             wasted_work += execution.work + 1;
             continue 'attempt;
         }
@@ -194,8 +196,8 @@ impl<'p> Execution<'p> {
         Ok(())
     }
 
-    /// The blocks that did not run would have written the regions that the sampled blocks wrote,
-    /// and perhaps also the arguments that no sampled block touched.
+    /// Marks as stale the regions that the skipped blocks may have written: those that the sampled blocks
+    /// wrote, and the call's buffer arguments that no sampled block read.
     fn mark_stale_after_sample(&mut self, plan: &Plan, planned: &PlannedCall) {
         for region in &mut self.memory.regions {
             region.is_stale |= region.was_written;
@@ -244,7 +246,7 @@ impl CallRun<'_, '_> {
             );
             return Err(Reason::new(ReasonCode::UnsupportedByEmulator, text).into());
         }
-        // Both maps have the same keys.
+        // `records` and `weights` have the same block indices as keys, so their entries pair up.
         let records = std::mem::take(&mut self.sampled_records);
         for ((index, record), weight) in records.into_iter().zip(weights.into_values()) {
             self.totals.add_block(index, record, weight);
@@ -287,7 +289,8 @@ impl CallRun<'_, '_> {
         Ok(())
     }
 
-    /// Giving up early spares the time that reaching the limit of work would take.
+    /// Whether the blocks so far show that the call will far exceed its budget of work. Giving up then is
+    /// quicker than running until the budget is spent.
     fn is_bound_to_run_out(&self, finished_blocks: u64) -> bool {
         let spent = self.machine.work;
         let has_seen_enough = finished_blocks > 16 && spent > self.budget.work / 50;

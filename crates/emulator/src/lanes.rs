@@ -21,7 +21,8 @@ pub fn lanes_of(mut mask: Mask) -> impl Iterator<Item = usize> {
         if mask == 0 {
             return None;
         }
-        // The remainder lets the compiler drop the bounds check when the lane indexes a row.
+        // The `% WARP_SIZE` changes no value, but lets the compiler drop the bounds check when the lane
+        // indexes a row.
         let lane = first_lane(mask) % WARP_SIZE;
         mask &= mask - 1;
         Some(lane)

@@ -61,8 +61,8 @@ pub struct Emulator {
 }
 
 impl Emulator {
-    /// Predicts what CUDA events would measure. Setting `cancelled` ends the run within moments,
-    /// with a reason.
+    /// Predicts what CUDA events would measure. If `cancelled` is set, the emulation stops within moments and
+    /// returns an error.
     pub fn run(
         &self,
         launch: &Launch,

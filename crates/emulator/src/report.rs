@@ -1,4 +1,4 @@
-//! Prices an execution, and reports it as a measurement.
+//! Estimates the time of an execution, and reports it as a measurement.
 
 use std::collections::BTreeMap;
 

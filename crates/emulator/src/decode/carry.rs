@@ -67,7 +67,8 @@ impl Decoder<'_> {
         } else {
             on_integer_pipe(element)
         };
-        // The sum waits in a temporary, because the output may be one of the inputs of the carry.
+        // The sum goes into a temporary first, because the output register may also be an input, whose old
+        // value is still needed to compute the carry.
         let add = ternary(move |a, b, carry| adder.exact(a, b, carry) as u64);
         let sum = self.temporary(Formula::new(add, cost), &inputs);
         if instruction.has("cc") {

@@ -116,7 +116,8 @@ fn collective_of(
     })
 }
 
-/// Constant folding finds out later which of the operands are in registers.
+/// `has_two_register_operands` starts as false. Constant folding sets it later, once it knows which operands
+/// are constants.
 fn shuffle(mode: ShuffleMode) -> Collective {
     Collective::Shuffle {
         mode,

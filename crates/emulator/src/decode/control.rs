@@ -40,7 +40,8 @@ impl Decoder<'_> {
         self.emit_without_operands(Kind::Branch(branch), cost);
     }
 
-    /// Falling into the next basic block is an operation here, though no instruction on a GPU.
+    /// Emits a jump that costs nothing. The emulator ends every basic block with a branch, whereas a GPU
+    /// needs no instruction to fall into the next block.
     pub(super) fn fall_through_to(&mut self, label: usize) {
         self.guard = None;
         self.jump(label, Cost::FREE);

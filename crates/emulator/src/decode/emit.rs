@@ -31,7 +31,8 @@ impl Formula {
         Self::free(unary(|bits: u64| bits)).with_class(OpClass::Copy)
     }
 
-    /// A copy of a kernel parameter, or of the size of the block or the grid.
+    /// A copy of a kernel parameter, or of the size of the block or the grid. It costs a load from Hopper on,
+    /// and is free on older cards, which take such a value as an operand.
     pub fn operand_load() -> Self {
         let mut formula = Self::copy();
         formula.cost.operand_loads = 1;

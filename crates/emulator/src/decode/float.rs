@@ -263,7 +263,7 @@ fn cost(instruction: &Instruction, element: Type) -> Cost {
     let is_approximate = has_any(instruction, &["approx", "full"]);
     let flushes = instruction.has("ftz");
     match (instruction.opcode(), element) {
-        // These become modifiers of their consumer's operand.
+        // `neg` and `abs` become operand modifiers in the instruction that uses their result.
         ("neg" | "abs", _) => Cost::FREE,
         ("copysign", _) => Cost::of(Integer, 1),
         ("rcp" | "rsqrt", Type::F64) if is_approximate && flushes => estimate,

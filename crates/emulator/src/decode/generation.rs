@@ -1,8 +1,8 @@
-//! Finds the oldest compute capability that has an instruction, after the PTX ISA's target notes.
+//! Finds the oldest compute capability that has an instruction, following the PTX ISA's target notes.
 //!
-//! A compiler picks some instructions for a new target that it could as well express for an old
-//! one: funnel shifts, read-only loads, generic addresses and `fma`. Those require nothing, because
-//! the kernel's author did not ask for them.
+//! For a new target, a compiler picks some instructions that it would replace by others on an old target:
+//! funnel shifts, read-only loads, generic addresses and `fma`. These are allowed on every card, because the
+//! kernel's author did not ask for them.
 
 use warpfleet_model::ComputeCapability;
 use warpfleet_ptx::{Instruction, Type};

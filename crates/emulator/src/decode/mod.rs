@@ -1,7 +1,7 @@
 //! Turns a kernel's PTX instructions into operations, with device functions inlined.
 //!
-//! `dispatch` walks over the instructions, and hands each to the file for its family. Those files
-//! resolve its `operands` and `emit` its operations.
+//! `dispatch` walks over the instructions, and hands each to the file for its family, such as `float` or
+//! `access`. That file resolves the operands through `operands`, and appends operations through `emit`.
 
 mod access;
 mod async_copy;
@@ -79,8 +79,8 @@ struct Decoder<'m> {
     guard: Option<Guard>,
     /// The current basic block has a `.pragma "nounroll"`.
     stays_rolled: bool,
-    /// The registers, variables and labels so far. Inlining can multiply them without adding an
-    /// operation, so they have a limit of their own.
+    /// The number of registers, variables and labels declared so far. Inlining can multiply them without
+    /// adding an operation, so they have a limit of their own.
     declarations: usize,
 }
 
@@ -165,7 +165,8 @@ impl<'m> Decoder<'m> {
         self.kernel.ops.len() > MAX_OPS || self.declarations > MAX_DECLARATIONS
     }
 
-    /// Every kernel has to exit, and may load its stack pointer and a memory descriptor.
+    /// Charges what every kernel costs beyond its PTX: an exit instruction and, from Hopper on, the loads of
+    /// its stack pointer and of a memory descriptor.
     fn emit_kernel_overhead(&mut self) {
         let mut overhead = Cost::ISSUE;
         overhead.operand_loads = 2;

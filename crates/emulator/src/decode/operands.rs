@@ -53,7 +53,7 @@ impl Decoder<'_> {
             .collect()
     }
 
-    /// The one output of `a`, or the two of `a|p`.
+    /// The slot of a plain output such as `d`, or the two slots of a pair such as `d|p`.
     pub(super) fn paired_outputs(&mut self, operand: &Operand) -> Decoded<Vec<Slot>> {
         match operand {
             Operand::Pair(pair) => self.outputs(&pair[..]),

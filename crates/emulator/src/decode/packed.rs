@@ -127,7 +127,8 @@ pub fn video_formula(instruction: &Instruction) -> Option<Formula> {
     Some(Formula::new(function, Cost::of(Pipe::Integer, 1)))
 }
 
-/// Decodes `dp4a` and `dp2a`. The second multiplies two halves by the low or the high two bytes.
+/// Decodes `dp4a` and `dp2a`. `dp2a` multiplies the two halves of its first operand by the low or the high
+/// two bytes of its second.
 pub fn dot_product(instruction: &Instruction) -> Option<Lanewise> {
     let term_count = if instruction.opcode() == "dp4a" { 4 } else { 2 };
     let first_byte = if term_count == 2 && instruction.has("hi") {

@@ -13,7 +13,7 @@ const WIDEST_ALIGNMENT: u32 = 16;
 /// Identifies a shared variable. All inlined copies of a function use the same one.
 #[derive(PartialEq, Eq, Hash)]
 pub struct SharedSymbol<'m> {
-    /// A variable of the module belongs to no function.
+    /// The function that declares the variable, or `None` for a variable of the module.
     function: Option<&'m str>,
     symbol: Symbol,
 }

@@ -32,7 +32,7 @@ impl AccessGroup<'_> {
             self.translation_misses(),
             self.global_atomic_contention(),
         ];
-        // Bandwidth is to blame only if the access wastes none.
+        // Bandwidth is reported as the cause only if none of the findings above shows that it is wasted.
         let is_efficient = findings.iter().all(Option::is_none);
         findings.push(self.latency());
         if is_efficient {
@@ -145,7 +145,8 @@ impl AccessGroup<'_> {
         let camping = self.call.hardware.dram.camping.as_ref()?;
         let imbalance = self.pattern().byte_imbalance;
         let is_imbalanced = imbalance >= WASTEFUL;
-        // A small table lies on few partitions whatever its pitch.
+        // Scattered accesses with little traffic are taken for lookups in a small table. Such a table lies on
+        // few partitions whatever its pitch, so it is no finding.
         let has_little_traffic =
             self.events[Event::Sectors] < 0.25 * self.call.totals.count(Event::Sectors);
         let is_small_table = has_little_traffic && self.example.stride.is_none();

@@ -9,7 +9,7 @@ use crate::ir::{Action, Op, Pipe};
 use crate::lanes::WARP_SIZE;
 use crate::model::{Resource, SmResource, shuffle_cycles};
 
-/// Every kernel has a little of these faults, so they are findings only from this share of the
+/// Every kernel has a little of these faults, so each is reported only if it takes at least this share of the
 /// time.
 const MIN_SHARE: f64 = 0.25;
 const MIN_SHARE_OF_ONE_LINE: f64 = MIN_SHARE / 2.0;
@@ -46,8 +46,9 @@ impl CallAnalysis<'_> {
             .collect()
     }
 
-    /// Makes a finding about the operations at `pcs`, and places it at the first of the costliest.
-    /// Returns `None` if there are no such operations, or if they take less than `min_share`.
+    /// Makes a finding about the operations at `pcs`, and places it at the costliest one (the first, if
+    /// several tie). Returns `None` if `pcs` is empty, or if the operations take less than `min_share` of the
+    /// time.
     fn finding(&self, diagnosis: Diagnosis, pcs: &[usize], min_share: f64) -> Option<Finding> {
         let busiest = self.busiest_resource(pcs);
         if busiest.share < min_share {
@@ -111,7 +112,8 @@ impl CallAnalysis<'_> {
     fn repeated_work(&self) -> Option<Finding> {
         let pcs = self.executed_pcs(|pc| {
             let op = self.op(pc);
-            // Every warp has to compute its own addresses and loop counters.
+            // Arithmetic that steers is left out, because every warp has to compute its own addresses and
+            // loop counters.
             let is_avoidable = is_store(op) || (op.is_compute() && !op.steers);
             is_avoidable && op.is_uniform && self.trace.ops[pc].warp_count() > 1
         });

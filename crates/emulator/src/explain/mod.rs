@@ -28,7 +28,7 @@ use wording::{DYNAMIC_SHARED_MEMORY, demangled, resource_name};
 
 /// Findings and resources below this share of the time are left out.
 const MIN_SHARE: f64 = 0.05;
-/// The busiest resources are listed whatever their share.
+/// This many of the busiest resources are listed whatever their share.
 const ALWAYS_LISTED_RESOURCES: usize = 3;
 const MAX_LISTED: usize = 12;
 

@@ -127,7 +127,8 @@ impl CallAnalysis<'_> {
         ))
     }
 
-    /// Applies where each thread walks along a row of its own.
+    /// Points out a pitch that `cudaMallocPitch` would round up. The pitch shows as the stride between lanes,
+    /// so it is found only where each thread walks along a row of its own.
     fn unaligned_pitch(&self, groups: &[AccessGroup]) -> Option<String> {
         let stride = groups
             .iter()

@@ -9,7 +9,7 @@ use crate::lanes::WARP_SIZE;
 use crate::meter::{Race, SitePair, VariableUse};
 use crate::program::Site;
 
-/// Races that agree in this are reported only once.
+/// Races with the same key are reported only once.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct RaceKey<'a> {
     variable: usize,

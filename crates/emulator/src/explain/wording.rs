@@ -61,7 +61,7 @@ pub fn percent(share: f64) -> String {
     format!("{:.decimals$}%", 100.0 * share)
 }
 
-/// Shows a decimal only where it matters.
+/// Shows a decimal only for a number below 10 that is not nearly whole.
 pub fn rounded(number: f64) -> String {
     let is_nearly_whole = (number - number.round()).abs() < 0.05;
     if number >= 10.0 || is_nearly_whole {

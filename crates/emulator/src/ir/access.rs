@@ -23,7 +23,8 @@ pub struct Access {
     pub has_uniform_address: bool,
     /// The access is an atomic that adds the constant 1.
     pub is_increment: bool,
-    /// The number of this access among the program's accesses. Events are counted by site.
+    /// The index of this access among the program's memory instructions, which are called sites. Events are
+    /// counted for each site.
     pub site: usize,
 }
 

@@ -27,7 +27,8 @@ pub enum Saving {
     None,
     /// From Maxwell on, a three-input add or logic instruction absorbs the operation.
     ThreeInputs,
-    /// Addresses have 32 bits on the first generation, so a shift and an addition compute one.
+    /// Addresses have 32 bits on compute capability 1.x, so a shift and an addition replace the wide
+    /// multiply-add that computes an address.
     NarrowAddress,
     /// The integer pipe makes this conversion, from the given compute capability on.
     QuickConversion(ComputeCapability),
@@ -39,7 +40,8 @@ pub struct Cost {
     /// iterations.
     instructions: [f32; Pipe::COUNT],
     pub saving: Saving,
-    /// The parameters and wide literals that Hopper loads, where older cards take them as operands.
+    /// How many parameters and wide literals the operation needs. From Hopper on each costs a load, whereas
+    /// older cards take them as operands.
     pub operand_loads: u8,
     /// The machine code branches around a rare case, and no instruction moves across that branch.
     pub has_branch: bool,

@@ -53,8 +53,8 @@ impl Op {
         }
     }
 
-    /// Notes that the machine code makes no access for this operation, and has `replacement`
-    /// instead.
+    /// Notes that the assembler removes this access, and sets the operation's cost to `replacement`. The
+    /// emulator still executes the access.
     pub fn remove_from_machine_code(&mut self, replacement: Cost) {
         self.cost = replacement;
         if let Some(access) = self.access_mut() {

@@ -7,7 +7,7 @@ use crate::ir::{Access, Action, Memory, Op, Slot, ZERO};
 use crate::lanes::{Row, WARP_SIZE, lanes_where};
 use crate::meter::{Request, Time};
 
-/// What an access costs the host, counted in operations.
+/// The work that an access costs the host, as a multiple of one arithmetic operation.
 pub const GLOBAL_ACCESS_WORK: u64 = 16;
 const OTHER_ACCESS_WORK: u64 = 8;
 
@@ -25,7 +25,7 @@ impl Machine<'_, '_> {
             return Ok(access.memory == Memory::Global);
         }
 
-        // Each lane's generic address may lead to another memory.
+        // The lanes' generic addresses may point into different memories.
         let addresses = self.addresses(lanes.warp, op.inputs[0], access.offset, Memory::Generic);
         let mut is_global = false;
         for memory in [Memory::Global, Memory::Shared, Memory::Local] {

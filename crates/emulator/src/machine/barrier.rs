@@ -32,7 +32,8 @@ struct Arrivals {
 }
 
 impl Machine<'_, '_> {
-    /// Returns the state in which the lanes go on.
+    /// Records the lanes' arrival, and returns their path's new state: `Ready` after `bar.arrive`, and
+    /// otherwise waiting at the barrier.
     pub(super) fn arrive_at_barrier(
         &mut self,
         op: &Op,

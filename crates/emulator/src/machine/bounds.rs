@@ -1,5 +1,5 @@
-//! Checks an access before it is made: its addresses must be aligned and in bounds, and it must not
-//! steer by a value that was never computed.
+//! Checks an access before it is made. Its addresses must be aligned and in bounds, and if its result can
+//! decide a branch or an address, it must not read a value that was never computed.
 
 use warpfleet_model::ReasonCode;
 
@@ -137,8 +137,8 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    /// Follows stale values from region to region, and stops before one of them decides a branch or
-    /// an address.
+    /// Tracks which regions are stale, meaning that they hold values that were not computed. Fails with
+    /// `NeedsValues` if a load from a stale region could decide a branch or an address.
     pub(super) fn track_staleness(
         &mut self,
         op: &Op,

@@ -85,7 +85,7 @@ impl Exchange<'_> {
         }
     }
 
-    /// `verdict` takes a lane's peers whose predicate is true, and all its peers.
+    /// `verdict` takes two masks: the lane's peers whose predicate is true, and all its peers.
     #[inline]
     fn vote(&self, verdict: impl Fn(Mask, Mask) -> u64) -> Results {
         let ayes = true_lanes(self.values);

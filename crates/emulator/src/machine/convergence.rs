@@ -18,8 +18,8 @@ impl Machine<'_, '_> {
         members
     }
 
-    /// Adds to `lanes` those that already wait at `pc`, and returns whether the operation can go
-    /// ahead. If more lanes are still to come, it sets them all aside instead.
+    /// Adds to `lanes` the lanes that already wait at `pc`, and returns whether the operation can go ahead.
+    /// If its member mask names lanes that have yet to arrive, `lanes` wait for them and the result is false.
     #[inline]
     pub(super) fn gather_lanes(&mut self, pc: usize, lanes: &mut Lanes, is_released: bool) -> bool {
         if let Some(detector) = self.meter.race_detector() {
@@ -80,7 +80,7 @@ impl Machine<'_, '_> {
     }
 }
 
-/// `__syncwarp` exchanges no values, so lanes can meet through two different ones.
+/// `__syncwarp` exchanges no values, so lanes that wait at two different calls of it can release each other.
 fn is_at_sync_warp(path: &Path, ops: &[Op]) -> bool {
     matches!(ops[path.at.pc].kind, Kind::Collective(Collective::SyncWarp))
 }

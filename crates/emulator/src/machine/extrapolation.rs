@@ -8,7 +8,7 @@ use crate::ir::{CountedLoop, Op, UNROLL_FACTORS};
 use crate::lanes::lanes_of;
 use crate::meter::{EventCounts, Time};
 
-/// A loop with fewer operations left, in one warp, is executed in full.
+/// A loop is executed in full if the warp has fewer operations than this left in it.
 const MIN_LOOP_OPERATIONS: u64 = 1 << 13;
 const WINDOW_OPERATIONS: u64 = 1 << 9;
 const MIN_WINDOW_ITERATIONS: u64 = 8;
@@ -83,7 +83,7 @@ impl Machine<'_, '_> {
             .max(MIN_WINDOW_ITERATIONS)
             .next_multiple_of(UNROLL_FACTORS[0].into());
 
-        // The first lane alone rules out most loops.
+        // Most loops are too short, which the first lane already shows, so that lane is checked first.
         let mut remaining_by_lane =
             lanes_of(lanes.mask).map(|lane| self.remaining_iterations(counted, lanes.warp, lane));
         let mut remaining = remaining_by_lane.next().flatten()?;
@@ -130,8 +130,8 @@ impl Machine<'_, '_> {
         (remaining < MAX_ITERATIONS).then_some(remaining)
     }
 
-    /// Advances the counts, the clock and the loop's counter as if the window had run again and
-    /// again.
+    /// Advances the counts, the clock and the loop's counter as if the window had run `window.repeats` more
+    /// times.
     fn repeat_window(
         &mut self,
         window: Window,

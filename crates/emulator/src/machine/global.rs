@@ -7,7 +7,7 @@ use warpfleet_model::{Blobs, Buffer, Contents, Reason, ReasonCode};
 use super::words::{extract, insert};
 use crate::address_space::{REGION_SPACING, address_of_region, offset_in_region, region_at};
 
-/// Pages are small, because a scatter touches one page for each lane.
+/// Pages are small, because a scattered store creates a page for each lane.
 const PAGE_BYTES: u64 = 256;
 const PAGES_PER_TABLE: usize = 1024;
 const MAX_WRITTEN_BYTES: usize = 1 << 30;
@@ -130,7 +130,8 @@ impl<'a> GlobalMemory<'a> {
 
     /// Says where an illegal address lies, for a message.
     pub fn describe(&self, address: u64) -> String {
-        // An address that is nearer to the next region came from a negative index.
+        // An address that is nearer to the start of the next region is taken for a negative index into that
+        // region.
         let nearest = region_at(address.wrapping_add(REGION_SPACING / 2));
         let Some(Region { buffer, bytes, .. }) = self.regions.get(nearest) else {
             return format!("address {address:#x}, which is in no buffer");

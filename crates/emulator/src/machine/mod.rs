@@ -1,7 +1,8 @@
 //! Executes a program one block at a time, warp by warp.
 //!
-//! `start` sets up a call and its blocks, `schedule` gives the warps their turns, and `warp` holds
-//! the interpreter's loop. The other files execute one kind of operation each.
+//! `start` sets up a call and its blocks, `schedule` gives the warps their turns, and `warp` holds the
+//! interpreter's loop. Each of the other files executes one kind of operation, or holds one part of the
+//! machine's state.
 
 mod access;
 mod async_copy;
@@ -114,7 +115,8 @@ pub struct Machine<'a, 'g> {
 struct Warp {
     paths: Paths,
     clock: Clock,
-    /// The iterations of polling loops since diverged lanes last let the others run.
+    /// How often the warp's diverged paths have gone round a polling loop since one of them last let the
+    /// others run.
     polls: u32,
 }
 

@@ -68,7 +68,8 @@ impl Machine<'_, '_> {
     /// Notes when the operation's results would be ready, without computing them.
     #[inline]
     pub(super) fn skip_value(&mut self, op: &Op, lanes: Lanes, ready_at: Time) {
-        // A guard that does not steer was not computed either, so its lanes are unknown.
+        // The guard of a skipped operation may not have been computed either, so a guarded write is assumed
+        // to reach only some lanes.
         let is_whole_warp = op.guard.is_none() && lanes.mask == self.warps[lanes.warp].paths.live;
         for &slot in &op.outputs {
             let row = self.row_of(lanes.warp, slot);

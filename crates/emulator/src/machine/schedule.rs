@@ -8,9 +8,9 @@ use warpfleet_model::{Reason, ReasonCode};
 use super::paths::Path;
 use super::{Lanes, Machine, Stop};
 
-/// The work in one turn, unless the warp accesses global memory first.
+/// A warp's turn ends after this much work, or earlier if the warp accesses global memory.
 const TURN_WORK: u64 = 4096;
-/// A block is checked for an endless loop after this much work, and each time that it doubles.
+/// A block is checked for an endless loop after this much work, and again each time that its work doubles.
 const FIRST_LOOP_CHECK_WORK: u64 = 1 << 21;
 const LOOP_CHECK_ROUNDS: usize = 8;
 
@@ -51,14 +51,14 @@ impl Machine<'_, '_> {
         Ok(true)
     }
 
-    /// Runs a few of the shortest turns. A block that returns to an earlier state will do so for
-    /// ever.
+    /// Runs a few rounds of the shortest possible turns, and fails if the block returns to an earlier state,
+    /// because it would then loop for ever.
     fn check_for_endless_loop(&mut self) -> Result<(), Stop> {
         let mut earlier_states = Vec::new();
         while earlier_states.len() < LOOP_CHECK_ROUNDS && self.run_round(0)? {
             let state = self.hash_state();
-            // Diverged lanes that poll let others run only now and then, so their state can repeat
-            // without being final.
+            // A diverged path that polls lets the warp's other paths run only now and then. Until it does,
+            // the state can repeat although the loop is not endless.
             let may_yield =
                 self.program.polls && self.warps.iter().any(|warp| warp.paths.has_several_ready());
             if earlier_states.contains(&state) && !may_yield {

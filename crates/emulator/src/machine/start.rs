@@ -126,7 +126,7 @@ impl<'a, 'g> Machine<'a, 'g> {
     }
 
     fn read_parameter(&self, region: usize, at_byte: u64, element: Type) -> Result<u64, Reason> {
-        // Limiting the offset keeps a wild one from reaching another region.
+        // The offset is capped, so that a huge one cannot reach into another region.
         let address = address_of_region(region) + at_byte.min(1 << 32);
         let bytes = element.bytes();
         if !self.global.holds(address, bytes) || !at_byte.is_multiple_of(bytes.into()) {

@@ -101,7 +101,8 @@ fn compute_in_place(function: &Lanewise, rows: &mut [Row], inputs: [usize; 3], o
     };
 
     let [a, b, c] = inputs.map(|row| {
-        // The output's own row is in neither slice, because its index wraps around here.
+        // For the output's own row this subtraction wraps around, so both lookups fail and `old_target` is
+        // used.
         let index_after = row.wrapping_sub(output + 1);
         before
             .get(row)

@@ -133,7 +133,7 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// Returns when the operation's result is ready.
+    /// Returns the time at which the operation's result is ready.
     #[inline(always)]
     fn issue(&mut self, issue: Issue) -> Time {
         let clock = &mut self.warps[issue.active.warp].clock;
@@ -201,7 +201,8 @@ impl Machine<'_, '_> {
         self.enter_basic_block(edge, &mut path.unroll_position, &mut path.lanes)
     }
 
-    /// A barrier always sets the path aside. The lanes that its guard excludes stay ready.
+    /// A barrier always stops the running path. The lanes that the barrier's guard excludes do not wait, and
+    /// become a path that is ready to run.
     #[inline(always)]
     fn execute_barrier(
         &mut self,

@@ -64,8 +64,8 @@ impl<'a> Caches<'a> {
         self.l2.clear();
         self.in_flight = Default::default();
 
-        // The blocks of an SM's first wave all wait for the same lines. Later blocks find them
-        // there.
+        // The blocks of an SM's first wave start together, so all of them wait for the shared lines to
+        // arrive. Later blocks find those lines already in L1.
         let position_on_sm = self.executed_blocks % self.placement.total_blocks_per_sm;
         let is_after_first_wave = position_on_sm >= self.placement.resident_blocks_per_sm;
         if position_on_sm == 0 {
@@ -78,7 +78,7 @@ impl<'a> Caches<'a> {
         self.executed_blocks += 1;
     }
 
-    /// Reads the lines for a load or an atomic, and returns when the last of them has arrived.
+    /// Reads the lines for a load or an atomic, and returns the time at which the last of them arrives.
     pub fn load(
         &mut self,
         request: &Request,
@@ -117,8 +117,9 @@ impl<'a> Caches<'a> {
             };
             let missing = wanted.without(in_l1.sectors);
             if missing.sectors == 0 {
-                // Warps take turns here. On a GPU, this warp would have fetched the line itself if
-                // it had come first.
+                // The emulator runs warps in turns, so the warp that fetched this line may be far ahead in
+                // time. On a GPU this warp would then have fetched the line itself, so it waits no longer
+                // than a fetch takes.
                 done = done.max(in_l1.arrives_at.min(if_fetched_now));
                 continue;
             }
@@ -202,7 +203,8 @@ impl<'a> Arrival<'a> {
         }
     }
 
-    /// The arrival of a first touch, while the warp waits for `chunk_count` chunks of DRAM.
+    /// When a sector that the block touches for the first time arrives, if the warp is waiting for
+    /// `chunk_count` chunks of DRAM.
     #[inline]
     fn via_dram(&self, chunk_count: u32) -> Time {
         let alone = self.start.if_misses + self.hardware.dram.latency;

@@ -18,7 +18,8 @@ const MAX_COPY_GROUPS: usize = 64;
 pub struct OpTiming {
     /// The cycles until the warp can issue an independent operation.
     issue: f64,
-    /// The cycles until the result can be used. For a memory access, the meter finds these instead.
+    /// The cycles until the result can be used. This is 0 for a memory access, whose latency the meter finds
+    /// for each request.
     latency: f64,
     has_branch: bool,
 }
@@ -80,7 +81,8 @@ pub struct Clock {
     latest_start: Time,
     /// The cycles that it takes to issue the current basic block so far.
     issue_cycles: f64,
-    /// A load cannot move above a store that may alias it. These are the latest such stores.
+    /// The earliest start for a later access that may alias a store, since it cannot move above that store.
+    /// Shared memory is tracked apart from the other memories.
     last_shared_store: Time,
     last_other_store: Time,
     /// When all asynchronous copies so far are done.
@@ -90,8 +92,8 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// Issue overlaps with the latency of arithmetic, but not with that of memory, because a warp
-    /// that waits for memory has nothing left to issue.
+    /// The time that the warp has reached. Issuing instructions overlaps with the latency of arithmetic, but
+    /// not with that of memory, because a warp that waits for memory has nothing left to issue.
     #[inline]
     pub fn now(&self) -> Time {
         let issued_at = self.block_start.on_chip + self.issue_cycles;
@@ -99,7 +101,7 @@ impl Clock {
         self.latest_start + still_to_issue
     }
 
-    /// Returns when the result is ready.
+    /// Returns the time at which the result is ready.
     #[inline]
     pub fn issue(&mut self, inputs_ready_at: Time, timing: OpTiming) -> Time {
         if timing.issue == 0.0 {
@@ -121,7 +123,7 @@ impl Clock {
         self.delay(timing.issue.max(timing.latency));
     }
 
-    /// Returns when the access starts.
+    /// Returns the time at which the access starts.
     #[inline]
     pub fn issue_access(
         &mut self,
@@ -169,7 +171,7 @@ impl Clock {
         self.block_start.if_misses
     }
 
-    /// Lets the time that has passed since `before` pass `times` more times.
+    /// Advances the clock by `times` times the time that has passed since `before`.
     pub fn repeat_since(&mut self, before: Time, times: f64) {
         let end = self
             .now()

@@ -53,7 +53,7 @@ pub enum Event {
     /// The time for which L2 is busy.
     L2Ticks,
     L2Sectors,
-    /// The sectors that the block had not yet read, or not yet written.
+    /// The sectors that the block reads for the first time, plus those that it writes for the first time.
     FirstTouches,
     /// The atomics that one sector must take one after another, summed over the sectors.
     AtomicSteps,

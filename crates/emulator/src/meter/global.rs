@@ -151,7 +151,8 @@ impl Meter<'_> {
 /// In one step, a sector takes one atomic for each of its words. Lanes on the same word therefore
 /// need a step each.
 fn atomic_steps(request: &Request) -> u64 {
-    // The assembler combines a warp's integers first, if it can tell that they go to one address.
+    // If the assembler can tell that all lanes use one address, it reduces their integers within the warp and
+    // makes a single atomic.
     let access = request.access;
     let can_be_combined = !access.element.is_float()
         && !matches!(access.action, Action::Atomic(Atomic::Cas | Atomic::Exch));

@@ -5,7 +5,8 @@ use super::Time;
 use crate::profile::Hardware;
 use crate::rules::LINE_BYTES;
 
-/// These registers hold addresses and sums, and so cannot receive loaded values.
+/// This many of a thread's registers are assumed to hold addresses and sums, and so cannot receive loaded
+/// values.
 const RESERVED_REGISTERS: u32 = 12;
 /// The assembler takes at least this many registers if that puts more loads in flight.
 const MIN_REGISTERS: u32 = 32;
@@ -15,8 +16,8 @@ const CHUNK_BYTES: u64 = 512;
 #[derive(Clone, Copy, Default)]
 pub struct LoadsInFlight {
     all_done_at: Time,
-    /// No load can start before this time, at which the latest batch that filled the registers was
-    /// done.
+    /// No load can start before this time. When a batch of loads fills the registers, the next load has to
+    /// wait until that batch is done.
     registers_free_at: Time,
     used_registers: u32,
     /// How many chunks of DRAM the loads wait for.
@@ -25,7 +26,7 @@ pub struct LoadsInFlight {
 }
 
 impl LoadsInFlight {
-    /// Adds a load that fills `words` registers of each lane, and returns when it can start.
+    /// Adds a load that fills `words` registers of each lane, and returns the time at which it can start.
     pub fn start_load(&mut self, earliest: Time, words: u32, registers_per_thread: u32) -> Time {
         let available = registers_per_thread.max(MIN_REGISTERS) - RESERVED_REGISTERS;
         if self.used_registers + words > available {
@@ -66,7 +67,8 @@ pub fn extra_latency(count: u32, hardware: &Hardware) -> f64 {
     hardware.dram.latency_spread * approximate_ln(count.max(1))
 }
 
-/// A float's bits are its binary logarithm, with straight lines between the powers of two.
+/// Read as an integer, a float's bits give its scaled binary logarithm, interpolated linearly between the
+/// powers of two.
 #[inline]
 fn approximate_ln(number: u32) -> f64 {
     let bits_above_one = f64::from(number).to_bits() - 1f64.to_bits();

@@ -55,7 +55,8 @@ impl<T: Copy + Default> LruCache<T> {
         self.cleared_at = self.now;
     }
 
-    /// A tag that was absent evicts the oldest of its set, and starts with the default value.
+    /// The value for `tag`. An absent tag evicts the oldest tag of its set, and starts with the default
+    /// value.
     #[inline]
     pub fn entry(&mut self, tag: u64) -> &mut T {
         let index = self.set_of(tag);

@@ -196,7 +196,7 @@ impl<'a> Meter<'a> {
         std::mem::take(&mut self.work)
     }
 
-    /// Counts the request's events, and returns when its loaded values are ready.
+    /// Counts the request's events, and returns the time at which its loaded values are ready.
     pub fn access(&mut self, request: &Request) -> Time {
         if let Some(tracer) = &mut self.tracer {
             tracer.note_access(request);

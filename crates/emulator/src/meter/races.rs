@@ -48,7 +48,7 @@ impl ThreadAccess {
 struct ShadowCell {
     last_write: Option<ThreadAccess>,
     last_read: Option<ThreadAccess>,
-    /// The latest read by another thread than that of `last_read`, if possible in another warp.
+    /// An earlier read by a different thread from that of `last_read`, if possible in a different warp.
     other_read: Option<ThreadAccess>,
 }
 

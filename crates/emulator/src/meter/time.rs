@@ -31,7 +31,7 @@ impl Time {
         }
     }
 
-    /// A plain comparison is one instruction, whereas `f64::max` also has to handle NaN.
+    /// This uses a plain comparison, which is one instruction, whereas `f64::max` also has to handle NaN.
     #[inline]
     pub fn max(self, other: Self) -> Self {
         self.zip_with(other, |a, b| if a > b { a } else { b })

@@ -28,7 +28,7 @@ pub struct VariableUse {
     pub is_written: bool,
 }
 
-/// A site's first request by several lanes, or its latest if each had only one lane.
+/// A site's first request with more than one active lane, or its latest request if it had no such one.
 #[derive(Clone, Copy)]
 pub struct ExampleRequest {
     pub memory: Memory,
@@ -38,7 +38,7 @@ pub struct ExampleRequest {
     active_lanes: u32,
 }
 
-/// Who has executed one operation.
+/// How often, and by which warps and how many lanes, one operation was executed.
 #[derive(Clone, Copy, Default)]
 pub struct OpActivity {
     /// This has a bit for each warp of a block that has reached the operation.

@@ -2,8 +2,8 @@
 
 use crate::rules::LINE_BYTES;
 
-/// What a block asks of one region that it has not asked before, or a weighted sum of that over
-/// blocks.
+/// One block's traffic with one region, or a weighted sum of that over blocks. Except in `stored_bytes`, only
+/// the block's first read and first write of a sector count.
 #[derive(Clone, Copy, Default)]
 pub struct Traffic {
     pub read_bytes: f64,

@@ -1,4 +1,4 @@
-//! Finds what a call asks of L2 in each region, after what the blocks of a wave share.
+//! Finds a call's demand on L2 for each region, counting only once the bytes that the blocks of a wave share.
 //!
 //! The blocks of one wave run nearly in step, so what neighbours share is fetched only once,
 //! however large the buffer is.
@@ -86,11 +86,12 @@ impl CallDemand<'_> {
         let mut written_bytes = traffic.written_bytes;
         let footprint;
         if is_scattered {
-            // What blocks share by chance is left to the hit rate. The footprint is the expected
-            // number of distinct bytes among uniformly random touches.
+            // Bytes that blocks share by chance are not subtracted here, because the hit rate accounts for
+            // them. The footprint is the expected number of distinct bytes among uniformly random touches.
             footprint = -span * libm::expm1(-read_bytes.max(written_bytes) / span);
         } else {
-            // Blocks that advance through the region cannot share the bytes by which they advance.
+            // The call's span exceeds one block's span by `advance`. The blocks have to touch at least that
+            // many bytes, however much they share.
             let advance = span - block_span;
             let along = self.along_row[region];
             let across = self.across_rows[region];
@@ -127,7 +128,8 @@ fn distinct_share(blocks: f64, overlap: f64) -> f64 {
     (1.0 + (blocks - 1.0) * (1.0 - overlap)) / blocks
 }
 
-/// For each region, the first touches by regular accesses minus those by irregular ones.
+/// For each region, the first touches by regular accesses minus those by irregular ones. An access is regular
+/// if its addresses move by the same step from block to block.
 fn regularity(patterns: &[AccessPattern], region_count: usize) -> Vec<f64> {
     let mut balances = vec![0.0; region_count];
     for pattern in patterns {

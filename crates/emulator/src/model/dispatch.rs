@@ -41,7 +41,7 @@ pub fn finish_time(batches: impl Iterator<Item = Batch> + Clone, slots: u64) -> 
 fn simulate(batches: impl Iterator<Item = Batch>, slots: u64) -> f64 {
     // The heap holds the bits of the times, which sort as the times do because none is negative.
     let mut free_at: BinaryHeap<Reverse<u64>> = (0..slots).map(|_| Reverse(0)).collect();
-    // Starting from a half rounds the fractional counts to the nearest whole block.
+    // Starting at 0.5 rounds the running total of the fractional counts to the nearest whole block.
     let mut undispatched = 0.5;
     for batch in batches {
         undispatched += batch.blocks;

@@ -5,8 +5,8 @@ use warpfleet_model::Cache;
 use crate::meter::Span;
 use crate::profile::Hardware;
 
-/// Replacement is not quite by age, so a sweep still has some hits up to this multiple of the
-/// cache's size.
+/// L2's replacement is not strictly least-recently-used, so a sweep still has some hits up to this multiple
+/// of the cache's size.
 const LAST_HITS_AT: f64 = 1.3;
 
 pub struct Residency {

@@ -13,7 +13,8 @@ pub enum Resource {
     DramPages,
     AtomicsOnOneLine,
     BlockDispatch,
-    /// This is no unit, but the time that the call would take if no unit were ever contended.
+    /// Latency is not a hardware unit. It stands for the time that the call would take if no unit were ever
+    /// contended.
     Latency,
     Launch,
 }

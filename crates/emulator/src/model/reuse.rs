@@ -35,7 +35,7 @@ pub fn dram_traffic(
         return traffic_without_l2(totals);
     };
 
-    // The data that is touched most often wins the cache.
+    // The regions whose bytes are touched most often get their room in L2 first.
     let mut demands = demands(totals, patterns, region_sizes);
     demands.sort_by(|a, b| b.touches_per_byte().total_cmp(&a.touches_per_byte()));
 
@@ -175,8 +175,9 @@ fn bytes_that_miss(bytes: f64, demand: &Demand, hit_rate: f64) -> f64 {
 
 /// The loads from one region that wait for DRAM.
 ///
-/// Blocks that run in step all wait for what one of them fetches. A load waits for its slowest
-/// line, but misses bunch at the start of a call, so more lines add only a logarithm.
+/// Blocks that run in step all wait for what one of them fetches. A load waits if any of its lines misses.
+/// But the misses cluster at the start of a call, so the chance of waiting grows only with the logarithm of
+/// the load's lines.
 fn requests_that_miss(demand: &Demand, traffic: &Traffic, missed_bytes: f64) -> f64 {
     let lines_per_request = (traffic.awaited_lines / traffic.waiting_requests.max(1.0)).max(1.0);
     let byte_miss_rate = missed_bytes / demand.read_bytes.max(1.0);

@@ -11,8 +11,8 @@ use crate::profile::{Hardware, Holds};
 /// A warp spills one word for each lane, which makes one line.
 const SECTORS_PER_SPILL: u64 = 4;
 
-/// The spills' events in one block. Each of the block's warps executes `code_passes` times as many
-/// instructions as the code has.
+/// The events that spills cause in one block. `code_passes` is the number of instructions that each warp
+/// executes, divided by the number in the kernel's code.
 pub fn events(code_passes: f64, placement: &Placement, hardware: &Hardware) -> EventCounts<f64> {
     let stores_in_code = f64::from(placement.spilled_bytes) / 4.0;
     let executions_each = code_passes.min(code_passes.midpoint(1.0));

@@ -17,7 +17,7 @@ const IDLE_SHARE: f64 = 0.01;
 #[derive(Clone, Copy)]
 pub struct BlockRun {
     pub blocks: f64,
-    /// How long each block keeps busy the resource of its SM that it needs most.
+    /// The cycles for which each block occupies the SM resource that it uses most.
     pub busy_cycles: f64,
     /// When each block would end if it had its SM to itself.
     pub end: Time,

@@ -1,8 +1,8 @@
 //! Finds what memory sees when a wave of blocks executes one instruction together: which DRAM pages
 //! it opens, how evenly it loads the partitions, and where its writes contend.
 //!
-//! The wave's addresses are the first block's, shifted for every other block as they are for the
-//! first block's two neighbours.
+//! Only the first block and its two neighbours record their addresses. Every other block's addresses are
+//! extrapolated from the steps between those three.
 
 use super::Totals;
 use crate::address_space::region_at;
@@ -170,9 +170,9 @@ impl Wave<'_> {
         at_one_slice.max(at_one_word)
     }
 
-    /// Over how many aligned units an instruction spreads its accesses. That is normally all that
-    /// the call touches of the region. But a wave that keeps coming back to the same few sectors
-    /// has nothing else to interleave with them.
+    /// The number of aligned units of `unit_bytes` over which an instruction spreads its accesses. Normally
+    /// these are all the units in the span that the call touches. But if a wave keeps coming back to the same
+    /// few sectors, only the units of those sectors count.
     fn units_in_use(&self, region: usize, sectors: &[u64], unit_bytes: u64) -> f64 {
         let in_wave = distinct_units(sectors, unit_bytes).len() as f64;
         let distinct_sectors = distinct_units(sectors, SECTOR_BYTES).len();
@@ -257,7 +257,7 @@ impl Step {
             }
         }
 
-        // A value that is in the majority is also the median.
+        // If most warps move by one step, that step is the median, so only the median has to be tested.
         steps.sort_unstable();
         let Some(&median) = steps.get(steps.len() / 2) else {
             return Self::Absent;

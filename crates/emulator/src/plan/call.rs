@@ -131,7 +131,7 @@ fn check_grid(call: &Call) -> Result<(), Reason> {
         let text = format!("`{}` is called with an empty grid or block", call.kernel);
         return Err(bad_launch(text));
     }
-    // The count of blocks saturates.
+    // `blocks` saturates, so this value means that the product overflowed.
     if call.blocks() == u64::MAX {
         let text = "the grid has 2^64 blocks or more";
         return Err(Reason::new(ReasonCode::GridTooLarge, text));
@@ -162,7 +162,8 @@ fn check_launch_bounds(call: &Call, kernel: &Function) -> Result<(), Reason> {
     Ok(())
 }
 
-/// A mere estimate of the registers must not refuse a call, so this needs the true count.
+/// Refuses a cooperative launch whose blocks cannot all be resident. It does so only if the kernel's true
+/// register count is known, because an estimate could refuse a call that would fit.
 fn check_cooperative_launch(call: &Call, placement: &Placement) -> Result<(), Reason> {
     let resident = placement.blocks_per_wave;
     if call.grouping.cooperative && call.registers.is_some() && resident < call.blocks() {

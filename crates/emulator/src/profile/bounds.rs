@@ -43,7 +43,7 @@ fn must_be_power_of_two(key: &str) -> bool {
 
 /// Checks `table` and the tables within it. `text` is the file that they were parsed from.
 pub fn check(text: &str, table: &DeTable) -> Result<(), ProfileError> {
-    // The device has a `name` too, which may be any text.
+    // Only the top-level `name` has to be a slug. The `name` in `[device]` may be any text.
     let is_top_level = table.contains_key("device") || table.contains_key("based_on");
 
     for (key, value) in table {

@@ -132,7 +132,8 @@ pub struct Shared {
     /// The passes that an atomic takes for each pass of a store: first on 32-bit integers, then on
     /// other types.
     atomic_passes: [u32; 2],
-    /// No card is like this. An explanation sets it to find out what bank conflicts cost.
+    /// Removes all bank conflicts. No profile can set this: only an explanation does, to find out what the
+    /// conflicts cost.
     #[serde(skip)]
     pub has_no_conflicts: bool,
 }
@@ -202,8 +203,8 @@ pub struct Translation {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct L2 {
-    /// The bytes that fit if every SM reads them. This is less than the cache's size where each
-    /// half of the chip keeps its own copy.
+    /// The bytes of data that L2 can hold if every SM reads them. This is less than the cache's size on cards
+    /// where each half of the chip keeps its own copy.
     pub near_bytes: u64,
     pub latency: f64,
     pub loads_per_clock: f64,
@@ -211,7 +212,8 @@ pub struct L2 {
     pub sectors_per_clock: f64,
     /// One atomic step serves a whole sector, but only one lane for each of its words.
     pub atomics_per_clock: f64,
-    /// The slices share the rates above, and take turns at the addresses in runs of `slice_bytes`.
+    /// The rates above are divided among this many slices. Consecutive runs of `slice_bytes` addresses belong
+    /// to different slices.
     pub slices: f64,
     pub slice_bytes: u64,
     /// The bytes that a miss reads from DRAM.

@@ -5,7 +5,8 @@ use crate::ir::{Constant, Op, OpClass, Value};
 
 /// The widest access has 16 bytes, so no more bits than these matter.
 const MAX_BITS: u32 = 4;
-/// Operations follow their inputs except around loops, so the analysis converges in few passes.
+/// An operation comes after those that compute its inputs, except around loops, so the analysis converges in
+/// few passes.
 const MAX_PASSES: usize = 16;
 
 /// The lowest `count` bits of a value are known to be those of `value`.

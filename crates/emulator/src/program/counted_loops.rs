@@ -1,8 +1,8 @@
 //! Finds the loops whose iterations can be skipped and extrapolated.
 //!
-//! Such a loop is one basic block that uses only the SM's own resources and counts to a bound. Its
-//! addresses do not follow the counter, and nothing else that it computes decides a branch or an
-//! address outside it.
+//! Such a loop is one basic block that uses only the SM's own resources and counts to a bound. Its addresses
+//! do not depend on the counter, and no value that it computes, other than the counter, decides a branch or
+//! an address outside the loop.
 
 use std::ops::Range;
 

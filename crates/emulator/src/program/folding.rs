@@ -55,7 +55,8 @@ pub fn fold_constants(ops: &mut [Op], values: &[Value]) -> ValueFacts {
             && op.cost == Cost::FREE
             && facts.known_input(op, 0).is_some()
         {
-            // Where paths meet, a constant has to be moved into the register that the other uses.
+            // This register has another writer or a guard, so the constant cannot become an operand and needs
+            // a real move.
             op.cost = Cost::of(Pipe::Add, 1);
         }
     }
@@ -84,9 +85,9 @@ fn evaluate(function: &Lanewise, op: &Op, facts: &ValueFacts) -> Option<u64> {
     Some(result[0])
 }
 
-/// An instruction has room for only the upper half of a double literal, so a literal with a lower
-/// half must be loaded. That takes two instructions, but some literals stay in registers, so one is
-/// counted.
+/// An instruction has room for only the upper 32 bits of a double literal, so a literal whose lower bits are
+/// not zero must be loaded. A load takes two instructions, but some literals stay in registers, so one
+/// instruction is counted as an average.
 fn count_double_literals(op: &mut Op, facts: &ValueFacts) {
     if op.cost.on(Pipe::Double) == 1.0 {
         let literals = (0..3).filter_map(|index| facts.known_input(op, index));

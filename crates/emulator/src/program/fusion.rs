@@ -48,8 +48,8 @@ pub fn fuse(ops: &mut [Op], pc: usize, facts: &ValueFacts) {
     }
 }
 
-/// The assembler repeats a wide multiply in each 64-bit addition that uses it, because a
-/// multiply-add costs no more than the addition alone. Returns whether that applies.
+/// The assembler repeats a wide multiply in each 64-bit addition that uses it, because a multiply-add costs
+/// no more than the addition alone. Returns whether the operation at `pc` is such an addition.
 fn fuse_wide_multiply(ops: &mut [Op], pc: usize, facts: &ValueFacts) -> bool {
     if ops[pc].class != (OpClass::Add { bits: 64 }) {
         return false;

@@ -131,7 +131,7 @@ impl Conditional {
         }
         for op in &mut ops[arm.start..arm.end - 1] {
             op.guard = Some(guard);
-            // A move that only some lanes make cannot be renamed away.
+            // The assembler cannot remove a guarded move by renaming registers, so the move gets a cost.
             if op.class == OpClass::Copy && op.cost == Cost::FREE {
                 op.cost = Cost::of(Pipe::Add, 1);
             }
@@ -164,8 +164,9 @@ fn can_be_predicated(op: &Op) -> bool {
     }
 }
 
-/// A forward branch that can diverge needs two more instructions, which reconverge the warp. A jump
-/// to the next operation is free, and so is one that only gives a branch its other direction.
+/// A forward branch that can diverge needs two more instructions, which reconverge the warp. A jump to the
+/// next operation is free. So is a jump directly after another branch, because the assembler can negate that
+/// branch's condition instead.
 pub fn price_remaining_branches(ops: &mut [Op]) {
     let mut priced_joins = HashSet::new();
     for pc in 0..ops.len() {

@@ -1,6 +1,6 @@
 //! Finds the operations that steer: those whose results can decide a branch or an address.
 //!
-//! Counts and times depend on no other values, so a timed run needs to compute only these.
+//! Counts and times depend on no other values, so predicting them needs only these results.
 
 use crate::ir::{Action, Kind, Memory, Op, Slot};
 
@@ -44,8 +44,8 @@ fn condition_slots(ops: &[Op]) -> impl Iterator<Item = Slot> {
         .filter_map(|op| Some(op.guard?.slot))
 }
 
-/// The addresses of accesses. The operands of barriers and the masks of collectives count as well,
-/// because they address threads.
+/// The slots that hold the addresses of accesses. The operands of barriers and the masks of collectives count
+/// as well, because they select threads.
 pub fn address_slots(ops: &[Op]) -> impl Iterator<Item = Slot> {
     ops.iter().flat_map(|op| {
         let leading_inputs = match &op.kind {
@@ -81,7 +81,7 @@ pub fn backward_slice(
     let mut is_in_slice = vec![false; ops.len()];
     let mut pending: Vec<usize> = sinks.map(|slot| slot as usize).collect();
     while let Some(value) = pending.pop() {
-        // Taking the writers makes sure that each value is followed only once.
+        // `take` empties the value's list of writers, so that each value is followed only once.
         for pc in std::mem::take(&mut writers[value]) {
             is_in_slice[pc] = true;
             pending.extend(ops[pc].reads().map(|slot| slot as usize));

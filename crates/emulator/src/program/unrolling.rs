@@ -1,5 +1,5 @@
-//! Finds the loops that the assembler unrolls further than the PTX has them. Unrolling puts more
-//! loads in flight and spreads the cost of counting over several iterations.
+//! Finds the loops that the assembler unrolls beyond any unrolling in the PTX. Unrolling puts more loads in
+//! flight, and spreads the cost of the loop's counter and branch over several iterations.
 
 use std::ops::Range;
 
@@ -199,8 +199,8 @@ fn first_writer(body: &[Op], slot: Slot) -> Option<usize> {
     body.iter().position(|op| op.writes(slot))
 }
 
-/// Looks through one copy, because the compiler may keep the old and the new count in two
-/// registers.
+/// The operation that computes `slot`. If its writer is a copy, this is the writer of that copy's source,
+/// because the compiler may keep the old and the new count in two registers.
 fn writer_through_copy(body: &[Op], slot: Slot) -> Option<usize> {
     let writer = &body[first_writer(body, slot)?];
     let source = if writer.class == OpClass::Copy {

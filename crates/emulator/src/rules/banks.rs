@@ -29,7 +29,7 @@ pub enum Banks {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Passes {
     pub total: u32,
-    /// The part of the total that the same lanes would not need with other addresses.
+    /// The passes beyond those that the same lanes would need with conflict-free addresses.
     pub conflicts: u32,
 }
 
@@ -133,7 +133,7 @@ impl Layout {
         for lane in lanes_of(mask) {
             let bank = self.bank(addresses[lane]);
             let row = self.row(addresses[lane]);
-            // A row above all earlier ones is new, which spares the search for rising addresses.
+            // A row above all earlier ones on its bank must be new, so rising addresses need no search.
             let is_new = row > highest_row[bank]
                 || lanes_of(counted_lanes[bank]).all(|other| self.row(addresses[other]) != row);
             if is_new {
@@ -145,8 +145,8 @@ impl Layout {
         distinct_rows.into_iter().max().map_or(0, u32::from)
     }
 
-    /// A quick test for the usual case: whichever lane claims a bank last, the other lanes on that
-    /// bank want the same row.
+    /// A quick test for the usual case. Each bank notes the row of the last lane that uses it, and there is
+    /// no conflict if every lane wants the row that its bank has noted.
     #[inline]
     fn is_conflict_free(self, addresses: &Row, mask: Mask) -> bool {
         let mut claimed_row = [0; BANKS];

@@ -147,7 +147,7 @@ fn coalesce_by_line(addresses: &Row, mask: Mask, requests: &mut LineRequests) {
 
 /// Adds requests to a list, and merges those that go to the same line.
 struct LineMerger {
-    /// The requests before this index belong to another part of the warp, and are not merged with.
+    /// The requests before this index belong to another part of the warp, so nothing is merged into them.
     first: usize,
     /// A Bloom filter of the lines that were added, which spares most searches.
     seen: [u64; 4],

@@ -1,10 +1,10 @@
 //! Chooses which blocks of a large grid to execute, and how many blocks each of them stands for.
 //!
-//! This is adaptive stratified sampling. The grid is split into boxes, called strata, and a stratum
-//! whose samples disagree is split again. So a boundary between busy and idle blocks is found by
-//! bisection, and the grid's edges, where blocks are often partial, get strata of their own. If the
-//! insides of strata keep differing from their corners, the grid has no such shape. It is then
-//! called irregular, and is sampled at random instead.
+//! This is adaptive stratified sampling. The grid is split into boxes, called strata, and a stratum whose
+//! samples disagree is split again. So a boundary between busy and idle blocks is found by bisection, and the
+//! grid's edges, where blocks are often partial, get strata of their own. If the insides of strata keep
+//! differing from their corners, bisection cannot find the boundaries. The grid is then called irregular, and
+//! is sampled at random instead.
 
 mod signature;
 mod stratum;
@@ -62,7 +62,8 @@ const LEADING_BLOCKS: u64 = 8;
 /// A grid that costs no more work than this has all its blocks executed, although a sample would
 /// do.
 const CHEAP_GRID_WORK: f64 = 1_500_000.0;
-/// The same limit for an irregular grid. Work is counted in operations of a warp.
+/// An irregular grid has all its blocks executed if that costs no more work than this. Otherwise its random
+/// sample aims at this cost. Work is counted in operations of one warp.
 const IRREGULAR_GRID_WORK: f64 = 30_000_000.0;
 const MIN_RANDOM_SAMPLES: u64 = 16;
 
@@ -247,7 +248,7 @@ impl<E, F: FnMut(u64) -> Result<Observation, E>> Sampler<F> {
 
     /// Estimates what it would cost to observe every block.
     fn whole_grid_work(&self) -> f64 {
-        // Both maps have the same keys.
+        // The weights and `work_by_block` have the same block indices as keys, so their entries pair up.
         let weights = self.weights().into_values();
         weights
             .zip(self.work_by_block.values())

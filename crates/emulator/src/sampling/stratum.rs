@@ -4,8 +4,7 @@ use strum::VariantArray;
 
 use super::signature::{Metric, Signature};
 
-/// Blocks that differ by less than this share do so by chance, and splitting their stratum gains
-/// nothing.
+/// Differences between blocks below this share are taken for noise, and do not make their stratum split.
 const NOISE: f64 = 0.02;
 
 /// A block's coordinates, or the sizes of a box.
@@ -19,7 +18,7 @@ pub struct Sample {
 
 #[derive(Clone)]
 pub struct Stratum {
-    /// Both corners belong to the stratum.
+    /// The corners `low` and `high` are both inclusive.
     pub low: Point,
     high: Point,
     pub samples: Vec<Sample>,

@@ -12,7 +12,7 @@ use crate::{Result, map_in_parallel, published};
 
 const TIME_NS: &str = "time_ns";
 
-// Each column of a table is about the sum of some figures.
+// Each list names the figures whose sum is compared in one column of a table.
 pub const TIME: &[&str] = &[TIME_NS];
 pub const REQUESTS: &[&str] = &["global_load_requests", "global_store_requests"];
 pub const TRANSACTIONS: &[&str] = &["global_load_transactions", "global_store_transactions"];

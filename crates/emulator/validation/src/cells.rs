@@ -100,7 +100,8 @@ pub(crate) fn data_path(name: &str) -> PathBuf {
     }
 }
 
-/// Finds a built-in profile, or one of their siblings for which there are published figures.
+/// Finds a built-in profile, or one in this crate's `profiles/`, which describes further cards that have
+/// published figures.
 pub(crate) fn load_profile(name: &str) -> Result<Profile> {
     for profile in Profile::built_in() {
         if profile.name() == name {

@@ -43,7 +43,7 @@ pub fn figures_by_cell(set: Set) -> Result<BTreeMap<String, Figures>> {
     Ok(cells)
 }
 
-/// A set lacks the file of whatever was not measured for it, and then has no such rows.
+/// Returns no rows if the file is missing, because not everything is measured for every set.
 fn read_rows<Row: DeserializeOwned>(set: Set, file: &str) -> Result<Vec<Row>> {
     let path = data_path(&format!("measured/{CARD}/{set}/{file}.csv"));
     if !path.exists() {
