@@ -11,8 +11,8 @@ const MIN_RESULTS: usize = 4;
 /// The card also needs this many handovers from or to another card, because one or two could
 /// coincide with a step and its revert.
 const MIN_HANDOVERS: usize = 3;
-/// The offset's standard error must be so small that two equal cards do not come out 2% apart,
-/// which is 4.7 standard errors of their difference.
+/// The offset's standard error must be small enough that two equal cards do not appear 2% apart. At this
+/// limit, 2% is 4.7 standard errors of the difference between two offsets.
 const MAX_STANDARD_ERROR: f64 = 0.003;
 
 /// When and how much one card was used in the series.

@@ -12,7 +12,8 @@ const OFFSET_STD_DEV: f64 = 0.02;
 /// close long before that.
 const MAX_ITERATIONS: usize = 30;
 
-/// This many results on each side of a handover keep an outlier from passing for a card's offset.
+/// A card's level at a handover is the median of up to this many results, so that one outlier is not
+/// mistaken for the card's offset.
 const RESULTS_AT_HANDOVER: usize = 5;
 
 /// Returns how many results the prior of a zero offset is worth, given the noise of one result.

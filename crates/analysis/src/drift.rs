@@ -17,8 +17,9 @@ use crate::series::{Series, segments};
 const SHARP_STEP_MARGIN: f64 = 12.0;
 /// A single breakpoint is a drift if a ramp fits this much better than a step.
 const SINGLE_RAMP_MARGIN: f64 = 8.0;
-/// A staircase is still a drift if it fits better than a ramp by this much for each further
-/// breakpoint, because each breakpoint was placed where the noise suits it.
+/// A staircase may fit better than a ramp by up to this much for each breakpoint after the first, and
+/// still be a drift. Each breakpoint was placed where it fits the noise best, which favours the
+/// staircase.
 const MARGIN_PER_BREAKPOINT: f64 = 4.0;
 
 /// A move that is over in fewer points is too fast to be a drift.

@@ -7,7 +7,8 @@
 pub fn noise_between_runs(time_ns: f64) -> f64 {
     const PROPORTIONAL_NOISE: f64 = 0.003;
     const SHIFT_NS: f64 = 100.0;
-    // A program that reports a shorter time has divided the time of many launches.
+    // No single launch is shorter than this. A shorter time is an average over many launches, which
+    // divides the shift too.
     const SHORTEST_LAUNCH_NS: f64 = 1000.0;
 
     let relative_shift = SHIFT_NS / time_ns.max(SHORTEST_LAUNCH_NS);

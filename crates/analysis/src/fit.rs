@@ -9,7 +9,7 @@ use crate::robust::{
 use crate::series::{Series, segments};
 
 /// The noise is assumed to be autocorrelated until a series shows otherwise, because autocorrelated
-/// noise is what passes for steps. The prior is worth `PRIOR_AUTOCORRELATION_POINTS` results.
+/// noise is easily mistaken for steps. The prior is worth `PRIOR_AUTOCORRELATION_POINTS` results.
 const PRIOR_AUTOCORRELATION: f64 = 0.5;
 const PRIOR_AUTOCORRELATION_POINTS: f64 = 30.0;
 const MAX_AUTOCORRELATION: f64 = 0.8;

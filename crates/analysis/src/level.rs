@@ -16,8 +16,8 @@ pub struct Level {
     pub spread: f64,
     /// How many results, from any card, the level is estimated from.
     pub points: usize,
-    /// Whether the card has results anywhere in the series. If not, the level is that of the other
-    /// cards.
+    /// Whether the series gives the card an offset of its own. It does not if the card has no results,
+    /// or is pooled with other rare cards. The level is then that of the cards that measured the points.
     pub knows_source: bool,
 }
 

@@ -2,8 +2,9 @@
 //! limits.
 //!
 //! A measured series is modelled as the logarithm of time = level + card offset + noise. The level
-//! is constant within a *segment*, and a *breakpoint* is where one segment ends and the next begins.
-//! `segmentation` finds the breakpoints, and `drift` turns them into steps and drifts.
+//! is constant within a *segment*, and a *breakpoint* is where one segment ends and the next begins. A
+//! *handover* is where two successive points come from different cards. `segmentation` finds the
+//! breakpoints, and `drift` turns them into steps and drifts.
 //!
 //! Every function skips times that are not finite and positive, but indices still count them.
 

@@ -26,7 +26,8 @@ pub fn changes(series: &Series, threshold: f64) -> Vec<Change> {
     changes
 }
 
-/// A series and its fit. Two of them are compared by indices, because their positions differ.
+/// A series and its fit. A point has another position in one card's series than in the whole series, so
+/// the two are compared by the points' indices.
 struct FittedSeries<'a> {
     series: &'a Series,
     fit: Fit,

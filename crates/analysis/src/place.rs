@@ -74,7 +74,8 @@ impl StepModel<'_> {
     }
 
     fn standardised_residual(&self, position: usize, level: f64) -> f64 {
-        // A value far beyond both levels is an outlier, and says no more than one a little beyond them.
+        // A value far beyond both levels is an outlier. It is clamped, so that it cannot decide the
+        // position alone.
         let lowest = self.before.min(self.after) - self.std_dev;
         let highest = self.before.max(self.after) + self.std_dev;
         (self.values[position].clamp(lowest, highest) - level) / self.std_dev

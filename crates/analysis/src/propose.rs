@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use crate::scan::{MIN_SEGMENT_LENGTH, Scanner, Split};
 
-/// This is well under what a breakpoint needs in order to be significant.
+/// A split is proposed if its squared t statistic exceeds this, which is well under what a breakpoint
+/// needs in order to be significant.
 const MIN_SQUARED_T: f64 = 12.0;
 
 const MIN_WINDOW_WIDTH: usize = 2 * MIN_SEGMENT_LENGTH;
@@ -34,7 +35,8 @@ pub fn propose_bounds(scanner: &mut Scanner, length: usize, std_dev: f64) -> Vec
         }
     }
 
-    // The strongest proposal goes first. A window that holds an accepted breakpoint is explained by it.
+    // The strongest proposal goes first. A proposal is dropped if its window already holds an accepted
+    // breakpoint, since it most likely shows the same step.
     proposals.sort_by(|a, b| b.split.squared_t.total_cmp(&a.split.squared_t));
     let mut bounds = BTreeSet::from([0, length]);
     for Proposal { split, window } in proposals {

@@ -49,7 +49,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Finds the most significant split that leaves a whole segment on each side.
+    /// Finds the most significant split that leaves at least `MIN_SEGMENT_LENGTH` points on each side.
     pub fn best_split(&mut self, window: Range<usize>, std_dev: f64) -> Option<Split> {
         let first = window.start + MIN_SEGMENT_LENGTH;
         let last = window.end.saturating_sub(MIN_SEGMENT_LENGTH);

@@ -13,8 +13,8 @@ const MAX_RESULTS_OF_RARE_CARD: usize = 2;
 /// This many rare cards mean that cards are rented by the run. They are then pooled into one card.
 const MIN_RARE_CARDS_TO_POOL: usize = 8;
 
-/// If the logarithms never differ by less than this, the times are not rounded. They are constant
-/// with outliers.
+/// No timer is this coarse. If even the smallest move between logarithms is this large, the times are
+/// taken to be constant with outliers, and not rounded.
 const MAX_RESOLUTION: f64 = 0.04;
 
 /// The usable points of a series. There is at least one.

@@ -19,7 +19,8 @@ const MIN_LOCAL_NOISE_RATIO: f64 = 1.6;
 
 /// A point has left the old level once it has made this fraction of the step.
 const FRACTION_OF_STEP: f64 = 0.6;
-/// Less is asked of the newest segment, because it cannot wait for more results.
+/// The newest segment needs a smaller fraction, so that a recent step is found from its first few
+/// results.
 const FRACTION_OF_STEP_IN_NEWEST_SEGMENT: f64 = 0.45;
 
 /// A run of points is dismissed as outliers if the series' own outliers would line up like that with
@@ -92,7 +93,7 @@ impl<'a> Tester<'a> {
         let mut squared_t = self.scanner.squared_t_at(window.clone(), position, std_dev);
 
         // The step must also be significant if it is moved to a nearby handover. Otherwise an outlier
-        // just before a card leaves would pass for a step, and the next card for a fast one.
+        // just before the handover would be mistaken for a step, and the next card for a fast card.
         if let Some(handover) = lasting_handover_near(self.series, position) {
             squared_t = squared_t.min(self.scanner.squared_t_at(window, handover, std_dev));
         }
@@ -182,8 +183,8 @@ impl<'a> Tester<'a> {
     }
 }
 
-/// Finds a handover that is less than a segment's length from `position`, and at which both cards
-/// measure at least a segment's length in a row.
+/// Finds a handover that is fewer than `MIN_SEGMENT_LENGTH` points from `position`, and at which each of
+/// the two cards measures at least that many points in a row.
 fn lasting_handover_near(series: &Series, position: usize) -> Option<usize> {
     let first = (position + 1 - MIN_SEGMENT_LENGTH).max(MIN_SEGMENT_LENGTH);
     let end = position + MIN_SEGMENT_LENGTH;
@@ -195,7 +196,7 @@ fn lasting_handover_near(series: &Series, position: usize) -> Option<usize> {
     })
 }
 
-/// Tells whether one card measured a segment's length of points from `start` on.
+/// Tells whether one card measured all of the `MIN_SEGMENT_LENGTH` points from `start` on.
 fn stays_on_one_card(series: &Series, start: usize) -> bool {
     match series.cards.get(start..start + MIN_SEGMENT_LENGTH) {
         Some(cards) => cards.iter().all(|&card| card == cards[0]),

@@ -103,7 +103,7 @@ fn key(build: &Build, architecture: u32, toolchain: &Toolchain) -> Option<BlobId
         installed.push((path, mtime(path)));
     }
 
-    // If nvcc has to step in, it may choose another architecture than NVRTC does.
+    // nvcc compiles what NVRTC cannot, and may choose another architecture than NVRTC does.
     let chosen_architecture = toolchain.architecture_for(&Options::of(build), architecture);
     let architecture_for_nvcc = toolchain.nvcc.is_some().then_some(architecture);
     let architectures = (chosen_architecture, architecture_for_nvcc);

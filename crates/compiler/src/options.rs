@@ -35,7 +35,8 @@ impl Options {
         }
     }
 
-    /// Names the `supported` architecture that is nearest to the `target` one, as in `sm_86`.
+    /// Names the newest `supported` architecture that is no newer than `target`, as in `sm_86`, or else
+    /// the oldest. An architecture that the build asks for overrides this choice.
     ///
     /// An exact match gets all of the GPU's features, as in `sm_90a`.
     pub fn architecture_for(&self, target: u32, supported: &[u32], compiler_major: u32) -> String {

@@ -121,8 +121,8 @@ fn load_nvrtc_by_name() -> Option<Nvrtc> {
 
 /// Compiles with all of the kernels' names, and again with only the templates' if a name is refused.
 ///
-/// Only templates must be named to the compiler. Without the other names, a misspelt one is reported
-/// later, at its own line and with a list of the kernels that there are.
+/// The compiler needs only the templates' names. Leaving the other names out lets a misspelt one be
+/// reported later, at its line in the benchmark file and with a list of the module's kernels.
 fn retry_without_plain_names(
     build: &Build,
     compile: impl Fn(&[String]) -> Result<Compilation, Error>,

@@ -65,8 +65,8 @@ impl<'a> Collector<'a> {
         Ok(collector)
     }
 
-    /// In a program's output, dates are not read, since the caller knows when the program ran. A row
-    /// without a time there fails alone, and does not fail the file.
+    /// In a program's output, dates are not read, since the caller knows when the program ran. Also, a
+    /// row without a time counts as one failed result, and does not fail the whole file.
     pub fn is_for_program(&self) -> bool {
         self.untimed_rows.is_some()
     }

@@ -136,7 +136,8 @@ fn merge_repeats(rows: impl Iterator<Item = Row>) -> Vec<Row> {
         match time_ns {
             Ok(time_ns) => repeats.times_ns.push(time_ns),
             Err(reason) if reason.code.is_skip() => {}
-            // What failed in one repeat cannot be trusted in the others.
+            // If one repeat fails, the whole row fails, since the times of its other repeats cannot be
+            // trusted.
             Err(reason) => repeats.first_row.time_ns = Err(reason),
         }
     }

@@ -11,7 +11,8 @@ use crate::error::Error;
 /// Why an artifact cannot be had.
 #[derive(Clone, Debug)]
 pub enum Unavailable {
-    /// The file is missing or wrong. An error without a location gets that of the key that names the file.
+    /// The file is missing or wrong. An error without a location is reported at the key that names the
+    /// file.
     Invalid(Error),
     /// The files are fine, but this cell ends without a launch.
     Skipped(Reason),

@@ -20,7 +20,7 @@ pub struct Question {
     pub ask: String,
     /// The sentence that is written once for each target.
     pub answer: Vec<AnswerPart>,
-    /// The explanation, which follows the answers as it stands.
+    /// The explanation, which is printed unchanged after the answers.
     pub reason: Option<String>,
     targets: Vec<Pattern>,
 }

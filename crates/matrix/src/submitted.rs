@@ -103,7 +103,8 @@ impl Artifacts for SubmittedMatrix {
         if !self.modules.keys().any(|known| known.source == *source) {
             return Err(Unavailable::Invalid(Error::new(not_submitted(source))));
         }
-        // A schedule outlives the fleet that it was compiled for.
+        // A schedule's modules are compiled when it is uploaded, so a target that joins later may have
+        // none.
         let text =
             format!("{source} was uploaded before this target joined the fleet; upload it again");
         Err(Unavailable::Skipped(Reason::new(

@@ -15,7 +15,8 @@ pub(crate) struct Pattern {
     pub at: Location,
 }
 
-/// A bare `h100` matches neither kind of target, so that an emulated time is never taken for a measured one.
+/// A pattern must match the whole name. A bare `h100` matches neither `gpu:h100` nor `emulated:h100`, so
+/// that an emulated time is never taken for a measured one.
 pub fn matches_target(pattern: &str, target: &str) -> bool {
     WildMatch::new_case_insensitive(pattern.trim()).matches(target)
 }

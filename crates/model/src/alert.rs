@@ -51,8 +51,8 @@ impl Alert {
         sentences
     }
 
-    /// Words the alert's `summary` from its first cell and from `statement`, which gives the cause.
-    /// An alert without cells has only its statement.
+    /// Writes the alert's `summary` from its first cell and from `statement`, which gives the cause. For
+    /// an alert without cells, the summary is `statement` alone.
     pub fn summarize(&self, statement: &str) -> String {
         let Some(worst) = self.cells.first() else {
             return statement.into();
@@ -88,11 +88,11 @@ impl Alert {
 #[serde(rename_all = "snake_case")]
 pub enum AlertKind {
     Regression,
-    /// Cells have no time although they had one before, or although they should have one.
+    /// Cells have failed, or were skipped although they had a time before or only need to be compiled.
     Failing,
     /// A schedule did not start its run.
     Missing,
-    /// A scheduled run ended before all of its cells had.
+    /// A scheduled run ended while some of its cells had no result.
     Incomplete,
     /// A GPU fails a kernel that is known to be good, and gets no more work.
     SetAside,
@@ -180,7 +180,7 @@ pub struct AlertEvent {
     #[serde(rename = "event")]
     pub kind: AlertEventKind,
     pub note: String,
-    /// Who triaged or bisected the alert, named as a run's author is.
+    /// Who triaged or bisected the alert, in the form of `Run::author`.
     pub author: Option<String>,
 }
 
@@ -203,7 +203,7 @@ pub enum AlertEventKind {
 }
 
 impl AlertEventKind {
-    /// The event of an existing alert's move into `state`.
+    /// The event that is recorded when an existing alert enters `state`.
     pub fn of_entering(state: AlertState) -> Self {
         match state {
             AlertState::Open => Self::Reopened,

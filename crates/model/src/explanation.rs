@@ -56,7 +56,8 @@ pub struct OccupancyReport {
     pub fraction: f64,
     /// The blocks that are resident on one SM at once.
     pub blocks_per_sm: u32,
-    /// Each of "registers", "shared memory", "threads" and "blocks" that allows no further block.
+    /// The limits that keep one more block from being resident: any of "registers", "shared memory",
+    /// "threads" and "blocks".
     pub capped_by: Vec<&'static str>,
     pub registers: u32,
     pub registers_are_estimated: bool,
@@ -64,7 +65,8 @@ pub struct OccupancyReport {
     /// The local memory of each thread, without spills.
     pub local_bytes: u64,
     pub sms_per_cluster: u32,
-    /// The fewest and the most blocks that a cluster of SMs runs over the whole call.
+    /// The fewest and the most blocks that a cluster of SMs runs over the whole call. Such a cluster is
+    /// a unit of the hardware, and not a thread block cluster.
     pub blocks_per_cluster: [u64; 2],
     /// The blocks that have real work. The other blocks end almost at once.
     pub blocks_with_work: u64,
@@ -107,8 +109,8 @@ pub struct Finding {
     pub what: String,
     /// A phrase, such as "32-way bank conflict".
     pub cause: String,
-    /// The share of the call's time for which these instructions keep their busiest resource busy,
-    /// or are waited for.
+    /// The share of the call's time that these instructions cost, either by occupying their busiest
+    /// resource or by making warps wait.
     pub share_of_time: f64,
     /// A phrase, such as "pad each row by one word".
     pub cure: String,

@@ -25,7 +25,7 @@ numbered_id! {
 numbered_id!(AlertEventId);
 numbered_id!(TokenId);
 
-/// An agent draws its id once, and keeps it across restarts.
+/// An agent generates its id once, and keeps it across restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, FromStr, Serialize)]
 pub struct AgentId(pub Uuid);
 

@@ -86,7 +86,7 @@ pub enum Counter {
     DramWriteBytes,
 }
 
-/// Something that a kernel takes of its device.
+/// A measure of how much of its device a kernel occupies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Resource {

@@ -29,7 +29,7 @@ pub type Environment = NamedValues<Arc<str>>;
 #[serde(rename_all = "snake_case")]
 pub enum ResultStatus {
     Ok,
-    /// The target cannot run the cell.
+    /// The cell was not run, for a reason that is no failure, such as a limit of the target.
     Skipped,
     Failed,
 }
@@ -55,7 +55,7 @@ pub struct Measurement {
     pub extrapolated: bool,
     /// Counts of events in the whole launch, such as `global_load_requests`.
     pub counters: NamedValues<u64>,
-    /// What the kernel takes of the device, such as `registers` and `occupancy`.
+    /// How much of the device the kernel occupies, such as `registers` and `occupancy`.
     pub resources: NamedValues<f64>,
     pub environment: Environment,
     /// Only a kernel that was timed on a real GPU has this.

@@ -45,9 +45,11 @@ pub enum ReasonCode {
     TooManyRegisters,
     /// The device lacks an instruction or a feature that the kernel uses.
     UnsupportedByDevice,
-    /// The device could do it, but the emulator cannot, or not within its bounds.
+    /// A real GPU could run the cell, but the emulator lacks a feature or would exceed one of its own
+    /// limits.
     UnsupportedByEmulator,
-    /// The target joined the fleet after a schedule was uploaded.
+    /// There is no module for the target, because the target joined the fleet after the schedule was
+    /// uploaded.
     NotCompiled,
     /// A cell cannot be measured again, because its data has expired or the token that sent its
     /// program is no longer valid.
@@ -101,7 +103,8 @@ pub struct OtherCode {
 }
 
 impl ReasonCode {
-    /// Reads the code of a result that was sent or stored with the given status, and keeps that status.
+    /// Reads the code of a result that was sent or stored with `status`. A name that is unknown, or that
+    /// implies another status, becomes `Other`, so that the result keeps its status.
     pub fn from_name(name: &str, status: ResultStatus) -> Self {
         let is_skip = status == ResultStatus::Skipped;
         match name.parse::<Self>() {
@@ -132,7 +135,8 @@ impl ReasonCode {
         )
     }
 
-    /// Whether the target cannot run the cell. Any other code means that the cell went wrong.
+    /// Whether the cell counts as skipped, as it does if its target cannot run it. Any other code is a
+    /// failure.
     pub fn is_skip(&self) -> bool {
         match self {
             Self::BlockTooLarge

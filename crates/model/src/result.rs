@@ -1,4 +1,4 @@
-//! A result: the outcome of one cell, or of one row of a program, with what it is the outcome of.
+//! A result: the outcome of one cell or of one row of a program, with its benchmark, axes and target.
 
 use std::sync::Arc;
 

@@ -109,16 +109,19 @@ pub struct Presentation {
     pub slowdown_across: Vec<String>,
     /// The least change that matters, as a share of the time.
     pub threshold: f64,
-    /// The values that results had before these axes were added to the benchmark.
+    /// For each axis that was added to the benchmark later, the value that older results are taken to
+    /// have, so that their series continue.
     pub earlier_axes: Axes,
     /// Among cells that differ in these axes alone, the fastest stands for all.
     pub tuning: Vec<String>,
-    /// For a program, and for each benchmark that its rows add, this is the name in the program's file.
+    /// The `name` in the program's benchmark file, if this benchmark is a program or comes from a
+    /// program's rows.
     pub program: Option<String>,
 }
 
 impl Presentation {
-    /// The axes of the series that a result joins: without the tuning axes, and with the earlier ones.
+    /// The axes of the series that a result joins. Tuning axes are left out, and any of `earlier_axes`
+    /// that the result lacks are filled in.
     pub fn series_axes(&self, result_axes: &Axes) -> Axes {
         let mut axes = result_axes.clone();
         axes.retain(|name, _| !self.tuning.contains(name));

@@ -26,7 +26,7 @@ pub struct Schedule {
     pub uploaded_at: UtcTime,
     pub due_at: UtcTime,
     pub last_run: Option<Run>,
-    /// Who added or adopted the schedule, named as a run's author is.
+    /// Who added or adopted the schedule, in the form of `Run::author`.
     pub author: Option<String>,
     /// Why the schedule starts no runs until someone adopts it: its token is no longer valid.
     pub stopped: Option<String>,
@@ -82,7 +82,7 @@ pub enum ScheduleOwnership {
 }
 
 impl ScheduleOwnership {
-    /// Words a schedule's `stopped`, for an owner that is no longer valid.
+    /// Writes the text of `Schedule::stopped`, for a schedule whose token is no longer valid.
     pub fn stop_reason(self, token_name: &str, end: TokenEnd) -> String {
         match self {
             Self::Recorded => format!("its token `{token_name}` {end}"),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::{AlertId, Axes, BeforeAfter, Method, RunId, SeriesId, TargetKind, UtcTime};
 
-/// What all points of a series have in common. Its axes count by their `key`.
+/// What all points of a series have in common. Two series have the same axes if their `Axes::key` is
+/// equal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SeriesIdentity {
     pub project: String,
@@ -58,7 +59,8 @@ pub struct Point {
     pub is_disturbed: bool,
     /// The other columns of an imported point.
     pub labels: BTreeMap<String, String>,
-    /// The alert that blamed the point's card at the time. Detection counts such a card as another one.
+    /// The alert that blamed the point's card when the point was measured. While an alert blames a card,
+    /// change detection treats that card as a separate one.
     pub card_alert: Option<AlertId>,
     /// The values of the tuning axes that gave this time, if the benchmark has any.
     pub best: Option<Axes>,

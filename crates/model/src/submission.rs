@@ -24,7 +24,7 @@ pub struct Submission {
     pub track: bool,
     /// It is `None` if the first file is in no git checkout.
     pub revision: Option<Revision>,
-    /// Without one, a scheduled run has low priority and any other has normal priority.
+    /// If this is `None`, a scheduled run has low priority and any other run has normal priority.
     pub priority: Option<Priority>,
     /// How long cells wait while no agent can take them, before they fail.
     pub deadline: Option<Duration>,

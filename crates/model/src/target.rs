@@ -58,7 +58,8 @@ impl Target {
         }
     }
 
-    /// The driver's name for a MIG instance holds its size, so the slug does too.
+    /// Names the target after the device. The driver's name for a MIG instance includes the instance's
+    /// size, so each size is a target of its own.
     pub fn gpu(device: Device, uuid: String) -> Self {
         let lower = device.name.to_lowercase();
         let words = lower
@@ -100,7 +101,7 @@ impl Target {
         TargetKind::of(&self.name) == TargetKind::Emulated
     }
 
-    /// Sorts oldest first.
+    /// A sort key that puts the oldest architecture first.
     pub fn age(&self) -> impl Ord + use<> {
         (
             self.device.compute_capability,

@@ -15,10 +15,10 @@ pub struct Token {
     pub role: TokenRole,
     pub created_at: UtcTime,
     pub revoked_at: Option<UtcTime>,
-    /// The token may have agents run programs. No role includes this.
+    /// The token's holder may submit programs for agents to run. No role grants this permission.
     pub allow_programs: bool,
     pub expires_at: Option<UtcTime>,
-    /// Who made the token, named as a run's author is.
+    /// Who made the token, in the form of `Run::author`.
     pub author: Option<String>,
 }
 

@@ -10,8 +10,9 @@ pub struct Instruction {
     pub line: usize,
     /// The line of source code that the latest `.loc` directive names.
     pub source: Option<SourceLine>,
-    /// This is set for inlined code only. Among the lines of the chain of inlined calls, it is the
-    /// innermost one that lies in the same file as the outermost call.
+    /// This is set for inlined code only. It is the innermost line in the chain of inlined calls that
+    /// lies in the same file as the outermost call. For code from a header, that is the user's line that
+    /// calls it.
     pub inlined_at: Option<SourceLine>,
 }
 

@@ -34,7 +34,8 @@ impl Pool {
 
     fn shared_axes(&mut self, axes: &Axes) -> Arc<Axes> {
         let shared = self.axes.entry(axes.to_json()).or_insert_with(|| {
-            // A map that was parsed has room to spare.
+            // A map that was parsed has spare capacity, which the pool would keep for as long as the
+            // results live.
             let mut compact = axes.clone();
             compact.shrink_to_fit();
             Arc::new(compact)

@@ -117,7 +117,8 @@ impl Results {
             .collect()
     }
 
-    /// Puts the benchmarks in the order of their cells. Those that programs' rows add are stored as they arrive.
+    /// Puts the benchmarks in the order of their cells. The stored order can differ, because a benchmark
+    /// that comes from a program's rows is stored only when those rows arrive.
     fn sort_benchmarks(&mut self) {
         let order: IndexSet<&String> = self
             .cells

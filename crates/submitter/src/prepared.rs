@@ -10,7 +10,7 @@ use warpfleet_model::{Blobs, Submission};
 use crate::artifacts::{LocalArtifacts, ModuleKey, without_instances};
 use crate::source_bundle;
 
-/// A source is read again for each warning that is examined.
+/// Examining a warning reads its source file again, so no more than this many are examined.
 const MAX_EXAMINED_WARNINGS: usize = 1000;
 
 pub struct Prepared {
@@ -59,8 +59,8 @@ impl Prepared {
 
     /// Gives each module what people may want to read later: its sources, and PTX that names their lines.
     ///
-    /// This compiles everything a second time. Line numbers in the modules themselves would make a
-    /// new comment look like a new kernel.
+    /// This compiles everything a second time. The timed modules have no line numbers, because adding a
+    /// comment to a source would then change their hashes, and so look like a change to the kernel.
     pub fn add_sources_and_listings(&mut self) {
         let listings = self.artifacts.compile_listings();
         let mut bundles = HashMap::new();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A value this close below a unit is rounded up to 1.00 of that unit, so it must be shown in that unit.
+/// A value of at least this share of a unit rounds up to 1.00 of that unit, so it is shown in that unit.
 const ROUNDS_UP_FROM: f64 = 0.9995;
 /// Smaller counts are written in full.
 const LEAST_ABBREVIATED_COUNT: f64 = 1e5;

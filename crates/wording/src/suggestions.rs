@@ -4,7 +4,8 @@ const MAX_LISTED: usize = 40;
 const MAX_QUOTED_CHARS: usize = 200;
 /// A candidate with a lower score is not suggested.
 const LEAST_SCORE: f64 = 0.5;
-/// Shorter names are contained in others by chance.
+/// A name that contains another scores higher only if both are this long, since shorter ones match by
+/// chance.
 const SHORTEST_PART: usize = 3;
 
 /// Says that `name` is no known `what`, suggests the closest known name, and lists the known ones.

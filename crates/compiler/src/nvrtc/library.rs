@@ -123,7 +123,8 @@ impl Nvrtc {
     }
 }
 
-/// NVRTC opens its built-ins by name. That succeeds wherever they lie, once they are loaded.
+/// NVRTC opens `libnvrtc-builtins` by name alone, which fails outside the loader's search path unless
+/// that library is loaded already.
 fn load_builtins_beside(nvrtc: &Path) -> Vec<Library> {
     let Some(Ok(siblings)) = nvrtc.parent().map(Path::read_dir) else {
         return Vec::new();

@@ -17,7 +17,7 @@ use crate::options::Options;
 
 const MAX_MISSING_HEADERS: usize = 64;
 const MAX_QUOTED_CHARS: usize = 100;
-/// NVRTC has built in all that a kernel can use of these headers.
+/// NVRTC already declares all that a kernel can use from these headers, so an empty text replaces them.
 const BUILT_IN_HEADERS: [&str; 13] = [
     "assert.h",
     "cassert",
@@ -73,8 +73,8 @@ struct MissingHeader {
 }
 
 impl NvrtcJob<'_> {
-    /// A missing header ends a compilation at once. So each is replaced in turn, until the source
-    /// compiles or all of its host code shows.
+    /// A missing header ends a compilation at once. So each missing header gets a stand-in and the
+    /// source is compiled again, until it compiles or the log shows all of its host code.
     pub fn compile(&self, kernels: &[String]) -> Result<Compilation, Error> {
         let arguments = self.arguments();
         let mut replaced: Vec<MissingHeader> = Vec::new();
@@ -184,7 +184,8 @@ impl MissingHeader {
         })
     }
 
-    /// The text that gives a kernel all that it can use of the header, if a kernel may rightly include it.
+    /// The text that replaces the header in device code. Returns `None` for a header that has no such
+    /// text.
     fn substitute(&self) -> Option<&'static str> {
         let name = self.name.as_str();
         if NUMERIC_HEADERS.contains(&name) {

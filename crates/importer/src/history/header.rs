@@ -132,7 +132,8 @@ impl Column {
             if prefix == "axis" {
                 return Self::Axis(name.trim().into());
             }
-            // Letter case counts in axis names, but capitals in the prefix mean that the whole header was restyled.
+            // Axis names are case-sensitive. But a prefix such as `Axis.` suggests that a tool has
+            // capitalised the whole header, so the name is put in lower case.
             if prefix.trim().eq_ignore_ascii_case("axis") {
                 return Self::Axis(name.trim().to_lowercase());
             }

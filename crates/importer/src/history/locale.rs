@@ -16,7 +16,8 @@ pub(super) struct Locale {
     is_comma_separated: bool,
     /// Unless the file is known to group thousands, an axis value such as "128,128" may well be text.
     groups_thousands: bool,
-    /// The file is as `warpfleet history` or `results` wrote it, so only text holds a comma.
+    /// The file is as `warpfleet history` or `results` wrote it, so a cell with a comma is text and not
+    /// a number.
     is_unchanged_export: bool,
     /// A program's output is read without options, so its messages must not suggest any.
     is_for_program: bool,

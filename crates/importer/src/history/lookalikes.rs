@@ -44,7 +44,8 @@ impl Lookalikes {
     fn hash_point(&self, record: &Record) -> u64 {
         let mut hasher = self.hashing.build_hasher();
         record.benchmark.hash(&mut hasher);
-        // The values are normalized and every row has its axes in the header's order, so no key is needed.
+        // `Axes::key` is not needed: the values are normalized, and every row has its axes in the
+        // header's order.
         for (name, value) in &record.axes {
             name.hash(&mut hasher);
             std::mem::discriminant(value).hash(&mut hasher);

@@ -96,8 +96,9 @@ fn is_blank_or_comment(cells: &StringRecord) -> bool {
 
 /// Watches for a `time_ns` such as 1,234 without quotes.
 ///
-/// It reads as 1 and moves the later cells along, which goes unseen if the last cell was empty. An extra
-/// comma at the end of every row is only a habit, but at the end of some rows it shows that cells have moved.
+/// Such a time is read as 1 and shifts the later cells right, which goes unnoticed if the last cell was
+/// empty. If every row has an extra cell, the writer just ends its rows with a comma. If only some rows
+/// have one, their cells have shifted.
 #[derive(Default)]
 struct SplitNumbers {
     first_suspect_offset: Option<usize>,

@@ -18,7 +18,7 @@ use crate::{Error, Options, limits};
 
 const STATISTIC_LABEL: &str = "statistic";
 
-/// What a time is of its samples.
+/// The statistic by which a time summarises its samples.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Statistic {
     Median,

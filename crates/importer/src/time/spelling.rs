@@ -9,7 +9,7 @@ use jiff::tz::Offset;
 
 use crate::DateOrder;
 
-/// Each of these becomes a slash before a date is held against the formats.
+/// Each of these becomes a slash before a date is matched against the formats.
 const DATE_SEPARATORS: [char; 9] = [' ', ',', '.', '/', '-', '_', '年', '月', '日'];
 const MONTH_NAME_FORMATS: &[&str] = &[
     "%d/%b/%Y", "%d/%B/%Y", "%b/%d/%Y", "%B/%d/%Y", "%Y/%b/%d", "%Y/%B/%d",

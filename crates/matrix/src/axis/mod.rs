@@ -99,7 +99,7 @@ impl AxisSpace {
         }
     }
 
-    /// The first of each set of rows that are spelt alike.
+    /// The indices of the group's rows, without any row that is spelt like an earlier one.
     fn distinct_rows(&self, group: &[usize]) -> Vec<usize> {
         let mut seen = HashSet::new();
         let mut rows = Vec::new();

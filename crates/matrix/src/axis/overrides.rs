@@ -17,7 +17,8 @@ struct SingleOverride<'a> {
 }
 
 impl AxisSpace {
-    /// Gives these axes with other values. `original` and `names` are those of the benchmark's own file.
+    /// Returns a copy of these axes with the values from `settings`. `original` and `names` are those of
+    /// the benchmark's own file.
     ///
     /// Setting only some of the axes that move together picks the rows that have the given values.
     pub fn overridden(&self, settings: &[Setting], original: &Self, names: &Names) -> Result<Self> {

@@ -78,11 +78,13 @@ impl PartialCall {
     /// Takes each key that this call leaves out from `parent`.
     pub fn inheriting_from(self, parent: &Self) -> Self {
         let mut parent = parent.clone();
-        // A register count belongs to one kernel, so it does not pass on to another.
+        // A register count belongs to one kernel, so a call that names its own kernel does not inherit
+        // the count.
         if self.kernel.is_some() && parent.kernel.is_some() {
             parent.registers = None;
         }
-        // Arguments are inherited by name, so that a variant's own description of one takes effect.
+        // Only the arguments' names are inherited, so that a variant that describes an argument anew
+        // gets its own version.
         if let Some(list) = &mut parent.arguments {
             for spec in &mut list.specs {
                 spec.kind = ArgumentKind::Reference;

@@ -199,7 +199,8 @@ fn read_axes(fields: &Fields<'_>, variant_tables: &[Node<'_>]) -> Result<Vec<Set
     Ok(settings)
 }
 
-/// A name is added only after its expression is read, so each can use the earlier ones and not itself.
+/// Each name is added only after its expression is read, so an expression can use earlier names but not
+/// its own.
 fn read_lets(fields: &Fields<'_>, names: &mut Names) -> Result<Vec<Expression>> {
     let mut lets = Vec::new();
     for node in fields.entries_of("let", MAX_ENTRIES)? {

@@ -12,7 +12,8 @@ use crate::error::Result;
 /// The axes that these keys may name.
 struct KnownAxes<'a> {
     names: &'a [String],
-    /// A program's rows bring axes that nobody knows yet.
+    /// For a program any name is accepted, because its rows can add axes that are unknown until it has
+    /// run.
     accepts_any: bool,
 }
 

@@ -13,7 +13,8 @@ pub(crate) const VARIANT_KEYS: &[&str] = &["setup", "calls", "bytes", "operation
 
 #[derive(Debug)]
 pub(crate) struct Variant {
-    /// It is spelt as the value of the axis `variant` is.
+    /// The name is normalized like an axis value, so that it can be compared with the value of the axis
+    /// `variant`.
     pub name: String,
     /// The arguments that a bare name can stand for. A later one hides an earlier one of the same name.
     pub described_arguments: Vec<ArgumentSpec>,
@@ -71,7 +72,8 @@ impl Variant {
 
         let mut check = None;
         if let Some(table) = file.get("check") {
-            // The reference takes the file's keys before the variant's, so that all variants are held against the same call.
+            // The reference prefers the file's keys to the variant's, so that all variants are checked
+            // against the same call.
             let defaults = PartialCall::default()
                 .inheriting_from(file_call)
                 .inheriting_from(&call);

@@ -46,7 +46,8 @@ impl CellContext<'_> {
     /// Whether `where` keeps the cell. A cell that is kept and does not meet a requirement is an error.
     pub fn passes_filters(&self) -> Result<bool> {
         let benchmark = &self.entry.benchmark;
-        // A kernel's conditions take a GPU for granted. On a host the cell is kept, and later skipped.
+        // A kernel's conditions may read properties of a GPU, which a host lacks. So on a host they are
+        // not evaluated: the cell is kept, and later skipped.
         if self.target.is_host() && !benchmark.is_program() {
             return Ok(true);
         }

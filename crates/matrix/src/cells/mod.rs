@@ -67,7 +67,8 @@ struct CellIdentity {
 }
 
 impl Cells {
-    /// The cells that `where` keeps, without those that an earlier use of the same benchmark has too.
+    /// The cells that `where` keeps. A cell that several uses of one benchmark have in common is listed
+    /// once.
     pub fn list(&self) -> Result<Vec<Cell>> {
         let mut cells = Vec::new();
         let mut seen = HashSet::new();

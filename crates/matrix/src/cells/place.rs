@@ -53,7 +53,7 @@ impl Plan {
     }
 
     /// The targets that the plan tells apart, oldest first. Cards of one model are one target, unless
-    /// the plan is for each device.
+    /// the plan sets `each_device`.
     fn candidates(&self, fleet: &[Target]) -> Vec<Target> {
         let mut candidates = fleet.to_vec();
         if !self.each_device {

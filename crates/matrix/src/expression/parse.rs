@@ -244,7 +244,8 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// The unary operators are rewritten with the other kinds of term.
+    /// There is no unary term: `-x` becomes `0 - x`, `~x` becomes `x ^ -1`, and `!x` becomes a
+    /// conditional.
     fn unary(&mut self) -> Result<Term, String> {
         if self.accept("-") {
             let operand = self.nested(Self::unary)?;

@@ -10,7 +10,8 @@ use crate::value::Value;
 #[derive(Clone)]
 pub(crate) struct Scope<'a> {
     axes: &'a [Value],
-    /// An error counts only once the value is read, so that `where` can guard a division.
+    /// An error in a `let` value is raised only when the value is read, so that `where` can guard a
+    /// division.
     lets: Vec<Result<Value>>,
     device: &'a Device,
     index: u64,

@@ -179,7 +179,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// Goes by the kind of keys that the file has more of, so that one misspelt key gets the right suggestion.
+/// A file is a matrix if it has more keys of a matrix than of a benchmark. Counting them lets a file
+/// with one misspelt key still get the right suggestion.
 fn is_matrix(root: Node<'_>) -> bool {
     let matrix_keys = count_keys(root, MATRIX_KEYS) + count_keys(root, MISSPELT_MATRIX_KEYS);
     matrix_keys > count_keys(root, &benchmark::KEYS.concat())

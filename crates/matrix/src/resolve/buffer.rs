@@ -21,7 +21,8 @@ impl<'a> Resolver<'a> {
             .position(|buffer| buffer.name == name)
     }
 
-    /// Returns the index of the buffer. Only the first argument of a name adds one, and later ones must agree with it.
+    /// Returns the index of the buffer. The first argument with a given name adds the buffer, and later
+    /// arguments with that name must describe the same buffer.
     pub(super) fn add_buffer(
         &mut self,
         argument: &ArgumentSpec,

@@ -69,7 +69,7 @@ impl<'a> Resolver<'a> {
         Ok(Some(cluster))
     }
 
-    /// The file's count wins over the assembler's, unless it is 0.
+    /// The benchmark file's register count replaces the assembler's, unless the file gives 0.
     fn registers(&self, spec: &CallSpec, kernel: &KernelSignature) -> Result<Option<u32>> {
         if let Some(expression) = &spec.registers {
             let count = expression.integer_in(self.scope, "`registers`", 0..=MAX_REGISTERS)?;

@@ -49,7 +49,8 @@ impl AxisValue {
         Self::parse_number(text).unwrap_or_else(|| Self::Text(text.into()))
     }
 
-    /// Reads a number as TOML and C write it. Returns `None` if it is none, or is out of range.
+    /// Reads a number as TOML and C write it. Returns `None` if the text is no number, or is out of
+    /// range.
     pub fn parse_number(text: &str) -> Option<Self> {
         let text = text.replace('_', "");
         if let Some(digits) = text.strip_prefix("0x").or(text.strip_prefix("0X")) {
@@ -68,7 +69,8 @@ impl AxisValue {
         range.contains(&value).then_some(Self::Integer(value))
     }
 
-    /// The one spelling of this value: a whole real is an integer, and so is text that spells one.
+    /// The canonical form of this value: a whole real becomes an integer, and text that spells a number
+    /// or a boolean becomes that number or boolean.
     pub fn normalized(&self) -> Self {
         match self {
             Self::Real(real) if real.fract() == 0.0 => {

@@ -121,7 +121,8 @@ impl Check {
         Reason::new(ReasonCode::WrongOutput, text)
     }
 
-    /// Two kernels that both write nothing agree, but nothing was verified.
+    /// The failure for an output that neither kernel wrote. The two outputs then agree, but that
+    /// verifies nothing.
     pub fn never_written(buffer: &Buffer) -> Reason {
         let text = format!(
             "neither the kernel nor its reference wrote `{}`",

@@ -86,7 +86,7 @@ impl Operation {
     }
 }
 
-/// A formula leaves an `f64` for a floating-point buffer, and an integer for any other.
+/// A postfix program. Its result is an `f64` for a floating-point buffer, and an integer for any other.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Formula(Vec<u64>);
 

@@ -30,7 +30,7 @@ pub struct KernelSignature {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Assembled {
     pub registers: u32,
-    /// The bytes of spill stores in the code, however often they run.
+    /// The bytes of spill stores in the code. Each store counts once, however often it is executed.
     pub spilled_bytes: u32,
 }
 

@@ -28,7 +28,8 @@ pub use self::program::{MAX_ROWS, Program, Source, is_commit};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
     pub buffers: Vec<Buffer>,
-    /// The names of the modules' variables. A GPU keeps modules between launches, so it must reset these by name.
+    /// The names of the modules' `__constant__` and `__device__` variables. A GPU's worker keeps modules
+    /// loaded between launches, so it must reset these variables, which it finds by name.
     pub variables: Vec<String>,
     /// The most bytes that any timed kernel spills, if the assembler has reported that.
     pub spilled_bytes: Option<u32>,

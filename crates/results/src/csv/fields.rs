@@ -68,7 +68,8 @@ fn not_a_record() -> Error {
     Error::custom("a record must be a struct, or a map with names as its keys")
 }
 
-/// What a serializer names as the next step for a shape that it refuses.
+/// `Serializer` needs a type for each compound shape, such as a list. This type stands for the refused
+/// shapes.
 type Refused = Impossible<(), Error>;
 
 /// Declares methods of `Serializer` that fail, whatever their arguments are.

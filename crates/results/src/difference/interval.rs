@@ -10,7 +10,8 @@ const RISK: f64 = 0.05;
 /// One in this many rounds is left out at either end, since that is where spikes are.
 const ROUNDS_PER_TRIMMED_ROUND: usize = 5;
 
-/// A change in time. Its bounds are shares of the time before, and are equal if both times are emulated.
+/// A change in time. `low` and `high` bound its confidence interval, as shares of the time before. They
+/// are equal if both times are emulated.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     pub times_ns: BeforeAfter<f64>,

@@ -130,7 +130,7 @@ fn noise(sides: &BeforeAfter<Side<'_>>, pair: &Pair<'_>) -> Option<BeforeAfter<f
     })
 }
 
-/// Whether the pair gets a confidence interval that is more than a point.
+/// Whether the pair has two times and either is noisy, so that its confidence interval has a width.
 fn is_noisy(sides: &BeforeAfter<Side<'_>>, pair: &Pair<'_>) -> bool {
     pair.measurements().is_some()
         && noise(sides, pair).is_some_and(|noise| noise.before != 0.0 || noise.after != 0.0)

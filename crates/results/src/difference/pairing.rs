@@ -54,7 +54,7 @@ pub struct Pair<'a> {
     pub cells: BeforeAfter<Option<&'a Cell>>,
     /// Further times of both cells, if they were measured again in interleaved rounds.
     pub rounds_ns: Vec<BeforeAfter<f64>>,
-    /// The values of a side's tuning axes, if its cell stands for others as the fastest of them.
+    /// For a benchmark with tuning axes, the values of those axes in each side's fastest cell.
     pub best: BeforeAfter<Option<Box<Axes>>>,
 }
 
@@ -96,7 +96,8 @@ pub struct AmbiguousPair {
     cell: String,
 }
 
-/// Pairs the cells of two sides. The pairs have the order of the later side's cells.
+/// Pairs the cells of two sides. The pairs have the order of the later side's cells, followed by the
+/// cells that only the baseline has. Benchmarks with tuning axes come last.
 pub fn pair_up<'a>(
     sides: &BeforeAfter<Side<'a>>,
     contrast: Contrast<'_>,
@@ -169,7 +170,8 @@ impl<'a> Pairing<'a, '_> {
         Ok(())
     }
 
-    /// The cell's axes, with those that it is too old to have, and without one that tells the sides apart.
+    /// The axes by which a cell is paired. Axes that were added after the cell's run are filled in from
+    /// `earlier_axes`, and an axis that tells the two sides apart is left out.
     ///
     /// To save memory, the axes are copied only if they change.
     fn paired_axes(&self, cell: &Cell) -> Arc<Axes> {
@@ -243,7 +245,8 @@ fn pair_of_the_best<'a>(benchmark: &Presentation, configurations: &[Pair<'a>]) -
     }
 }
 
-/// The fastest cell. If none has a time, a failed cell says more than a skipped one. The first wins a tie.
+/// The fastest cell. If none has a time, a failed cell is preferred to a skipped one. The first wins a
+/// tie.
 fn best_cell<'a>(cells: impl Iterator<Item = &'a Cell>) -> Option<&'a Cell> {
     let time_ns = |cell: &Cell| cell.result.time_ns().unwrap_or(f64::INFINITY);
     cells.min_by(|first, second| {

@@ -29,7 +29,7 @@ pub struct Archive {
     pub notes: Vec<String>,
 }
 
-/// `export_folder` holds a commit's files and no others.
+/// If `export_folder` is given, it holds one commit's files and no others, so git is not asked about it.
 pub fn pack(path: &str, export_folder: Option<&Path>) -> Result<Archive, String> {
     let folder = Path::new(path)
         .canonicalize()
@@ -130,9 +130,11 @@ impl<'a> Packer<'a> {
             || (!self.is_from_git && self.private_key_pattern.is_match(bytes))
     }
 
-    /// Make goes by mtimes, and must not take an old build product for a new one.
+    /// Chooses the file's mtime in the archive. `make` compares mtimes, and must not take a stale build
+    /// product for a fresh one.
     ///
-    /// So the binaries in git are oldest, the committed files come next, and the others keep their order.
+    /// So binaries that git tracks are oldest, the other committed files come next, and uncommitted
+    /// files follow in the order of their real mtimes.
     fn mtime(&self, file: &SourceFile, bytes: &[u8], position: usize) -> u64 {
         let is_binary = BINARY_MAGIC_NUMBERS
             .iter()

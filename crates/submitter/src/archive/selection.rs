@@ -28,7 +28,7 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
-    /// A committed file's mtime only tells when it was checked out, so it has none that matters.
+    /// Returns `None` for a committed file, whose mtime only tells when it was checked out.
     fn meaningful_mtime(&self) -> Option<SystemTime> {
         if self.is_committed {
             return None;
@@ -37,7 +37,7 @@ impl SourceFile {
     }
 }
 
-/// `export_folder` holds a commit's files and no others.
+/// If `export_folder` is given, it holds one commit's files and no others, so git is not asked about it.
 pub fn select(folder: &Path, export_folder: Option<&Path>) -> io::Result<Selection> {
     let is_exported = export_folder.is_some_and(|export| folder.starts_with(export));
     let mut checkout = Checkout::default();

@@ -85,7 +85,8 @@ impl CompiledModules {
         if let Some(outcome) = self.modules.get(key) {
             return outcome.clone().map_err(Unavailable::Skipped);
         }
-        // Compiling stops at the first broken build, so the builds after it share its error.
+        // If the very first build is broken, the others are not compiled, and they report that build's
+        // error.
         let error = match self.broken.get(&key.build).or(self.broken.values().next()) {
             Some(error) => error.clone(),
             None => Error::new("the source was not compiled"),

@@ -98,9 +98,11 @@ fn check_length(data: &[u8], shape: &[u64], element: ElementType) -> Result<(), 
     Ok(())
 }
 
-/// `numpy.save` writes a transposed array column by column, although its owner never sees that order.
+/// `numpy.save` writes a transposed array in column-major order, but the user still expects row-major
+/// order.
 fn to_row_major(data: &[u8], shape: &[u64], element_bytes: usize) -> Vec<u8> {
-    // Sides of one change no index, and a header may list very many of them.
+    // Dimensions of size 1 affect no index. They are dropped for speed, since a header may list very
+    // many.
     let sides: Vec<_> = shape
         .iter()
         .map(|&side| side as usize)

@@ -169,7 +169,7 @@ fn placeholder_type(declaration: &Declaration, fields: Option<&[Declaration]>) -
     if !declaration.is_pointer {
         return ArgumentType::new(ElementType::I32, 1);
     }
-    // Two floats leave room for a field of the widest type.
+    // Each field of the unknown struct gets two floats, which is room for an 8-byte type.
     let field_count = fields.map_or(2, <[Declaration]>::len);
     ArgumentType::new(ElementType::F32, 2 * field_count)
 }

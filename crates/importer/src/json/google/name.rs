@@ -6,7 +6,8 @@ use crate::error::quoted;
 use crate::limits;
 
 const TIMERS: [&str; 3] = ["manual_time", "real_time", "process_time"];
-/// These say how long to measure. `iterations` is not among them, since users give arguments that name too.
+/// These say how long to measure. `iterations` is not among them, since users also call arguments
+/// `iterations`.
 const SETTINGS: [&str; 3] = ["min_time", "min_warmup_time", "repeats"];
 
 pub(super) struct Name {

@@ -72,7 +72,8 @@ impl Timing {
             let Some(summary) = summary else {
                 continue;
             };
-            // If a GPU throttled through all of the cold samples, its batch time is no better.
+            // A state that ran cold but has no cold time was throttled throughout, so its batch time is
+            // not trusted either.
             if was_run_cold && !kind.tag.starts_with(COLD_TAG_PREFIX) {
                 continue;
             }
