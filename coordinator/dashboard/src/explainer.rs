@@ -198,7 +198,8 @@ impl Job {
     }
 }
 
-/// Replaces each module that has a listing by that listing, which names the source lines.
+/// Replaces each module by its listing, if it has one. A listing is the same kernels as PTX with
+/// source line numbers, which lets the explanation point at lines.
 fn use_listings(launch: &mut Launch, kernel: &StoredKernel) {
     let reference_calls = launch
         .check

@@ -9,7 +9,7 @@ use crate::parts::alert_card;
 use crate::parts::sweep::Sweep;
 use crate::view::View;
 
-/// Mail servers refuse large files.
+/// This keeps the report small enough to send by mail.
 const MAX_ROWS_PER_BENCHMARK: usize = 500;
 
 /// `alerts` are those that the run raised, extended or closed.

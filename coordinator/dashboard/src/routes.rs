@@ -186,7 +186,7 @@ impl<B: Backend> Dashboard<B> {
     }
 }
 
-/// `subject` opens the message about a bad id, as "A run" does.
+/// `subject`, such as "A run", starts the error message for a bad id.
 fn parse_id<T: FromStr>(text: &str, subject: &str) -> Result<T, Problem> {
     text.parse().map_err(|_| {
         Problem::bad_request(format!(

@@ -3,8 +3,7 @@
 
 use warpfleet_model::{Axes, CellResult, Change, Measurement, Point, Series};
 
-// Each of these covers a message's numbers and times of day, and the tags and lengths of its
-// fields.
+// Each of these covers a message's numbers and timestamps, and the tags and lengths of its fields.
 const RESULT_OVERHEAD: usize = 160;
 const POINT_OVERHEAD: usize = 84;
 const SERIES_OVERHEAD: usize = 64;

@@ -12,7 +12,8 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 /// What a function over a `Connection` gives.
 pub type SqlResult<T> = std::result::Result<T, SqlError>;
 
-/// SQLite's codes for a disk that takes no more. A quota shows as one of the last three.
+/// SQLite's codes for a disk that cannot be written. An exceeded quota shows as one of the last
+/// three.
 const UNWRITABLE_CODES: [i32; 4] = [
     ffi::SQLITE_FULL,
     ffi::SQLITE_IOERR_WRITE,

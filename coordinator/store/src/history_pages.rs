@@ -65,7 +65,8 @@ pub struct SeriesPage {
     pub next_series: Option<SeriesId>,
 }
 
-/// The chosen series, each with its changes. A page ends soon after it has `budget_bytes`.
+/// The chosen series, each with its changes. A page ends soon after its size reaches
+/// `budget_bytes`.
 pub fn series(
     connection: &Connection,
     query: &SeriesQuery,
@@ -125,7 +126,7 @@ fn read_point(row: &Row<'_>) -> SqlResult<Point> {
     })
 }
 
-/// The last point that a listing has given, after which it goes on.
+/// The last point that a listing has returned. The next page starts after that point.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct HistoryCursor {
     pub series: SeriesId,
@@ -158,12 +159,13 @@ pub struct HistoryPage {
 /// Consecutive points of one series.
 #[derive(Debug)]
 pub struct HistoryPart {
-    /// Its changes are those up to the last of these points that no earlier part had.
+    /// `series.changes` has only the changes since the previous part, up to the last of these
+    /// points.
     pub series: Series,
     pub points: Vec<Point>,
 }
 
-/// The points of the chosen series. A page ends soon after it has `budget_bytes`.
+/// The points of the chosen series. A page ends soon after its size reaches `budget_bytes`.
 ///
 /// Every page costs the same, since a cursor leads straight to its first point.
 pub fn history(
@@ -211,8 +213,8 @@ pub fn history(
     Ok(page)
 }
 
-/// Reads on in the cursor's series until that ends or no bytes are left, and moves the cursor
-/// along.
+/// Reads the points after the cursor until its series ends or `bytes_left` is used up, and advances
+/// the cursor.
 fn points_after(
     connection: &Connection,
     cursor: &mut HistoryCursor,

@@ -37,7 +37,7 @@ pub use crate::file::{
 pub use crate::fleet::{agents, cards, leases, provenance, results, runs};
 pub use crate::tracking::{alert_reports, alerts, changes, outbox, points, schedules, series};
 
-/// The time of day, as precisely as the database holds it.
+/// The current time, at the precision that the database stores.
 pub fn now() -> UtcTime {
     jiff::Timestamp::now().into()
 }

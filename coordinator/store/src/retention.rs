@@ -1,4 +1,4 @@
-//! The time by which samples and data expire, and how long data is kept.
+//! The clock that decides when samples and data expire, and the setting for how long data is kept.
 //!
 //! A clock that is wrong by a year must not expire a year's data. So expiry goes by a stored time,
 //! which follows the clock in steps of a limited size.
@@ -27,8 +27,8 @@ pub fn advance_time(
     Ok(trusted)
 }
 
-/// The setting is stored so that a `warpfleet run` on the daemon's file expires nothing that the
-/// daemon would keep.
+/// Stores how long data is kept, so that a `warpfleet run` on the daemon's file expires nothing
+/// that the daemon would keep.
 pub fn set_keep_data(connection: &Connection, time: Duration) -> SqlResult<()> {
     let seconds = i64::try_from(time.as_secs()).ok();
     connection.execute("UPDATE upkeep SET keep_data_s = ?", [seconds])?;

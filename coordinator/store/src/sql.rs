@@ -62,7 +62,7 @@ pub fn cannot_bind(cause: impl std::error::Error + Send + Sync + 'static) -> Sql
     SqlError::ToSqlConversionFailure(cause.into())
 }
 
-/// Reads what `Row::get` cannot.
+/// Reads the model's types and JSON columns, which `Row::get` cannot.
 ///
 /// A column is found by its name or its position. A name is searched for anew in each row, so the
 /// queries that read a great many rows use positions.
@@ -226,7 +226,8 @@ impl FromColumn for Axes {
     }
 }
 
-/// The start of a span of time. An open start is the empty text, which sorts before every time.
+/// The start of a span of time. `None` is stored as the empty string, which sorts before every
+/// time.
 pub struct Since(pub Option<UtcTime>);
 
 impl ToSql for Since {

@@ -53,9 +53,10 @@ fn read_first_release_columns(row: &Row<'_>) -> SqlResult<StoredToken> {
     })
 }
 
-/// Returns false if a valid token has that name, or if the token is there already.
+/// Returns false if a valid token already has the same name, or if this hash is already stored.
 pub fn insert(connection: &Connection, token: &Token, hash: TokenHash) -> SqlResult<bool> {
-    // Names are unique among the tokens that are not revoked, so an expired one must give way.
+    // Names are unique among the tokens that are not revoked, so an expired token of this name is
+    // revoked to free the name.
     connection.execute(
         "UPDATE tokens SET revoked_at = expires_at
          WHERE name = ? AND revoked_at IS NULL AND expires_at <= ?",

@@ -131,7 +131,8 @@ impl Chart {
         self.lines.retain(|line| line.dots().next().is_some());
     }
 
-    /// A very wide interval stretches the scale to no more than half and twice its dot's value.
+    /// The scale covers each dot's confidence interval, but only from half to twice the dot's
+    /// value, so that one very wide interval does not flatten the chart.
     fn y_scale(&self) -> Scale {
         let mut lowest = f64::INFINITY;
         let mut highest = f64::NEG_INFINITY;
@@ -147,7 +148,8 @@ impl Chart {
         }
     }
 
-    /// Among emulated lines, the first measured line stands out in the colour of text.
+    /// If a chart has emulated lines, its first measured line is drawn in the colour of text to
+    /// stand out.
     fn highlighted_line(&self) -> Option<usize> {
         if !self.lines.iter().any(Line::is_emulated) {
             return None;

@@ -153,8 +153,8 @@ pub(super) fn padded(range: Range<f64>, share: f64, least: f64) -> Range<f64> {
     range.start - padding..range.end + padding
 }
 
-/// A tick for each of the factors times each power of ten in `exponents`. Its position is its
-/// value.
+/// A tick for each of the factors times each power of ten in `exponents`. A tick's position is its
+/// plain value, not yet its logarithm.
 fn ticks_in_each_decade(exponents: &Range<f64>, factors: &[f64], unit: Unit) -> Vec<Tick> {
     let mut ticks = Vec::new();
     for exponent in exponents.start.floor() as i32..=exponents.end as i32 {

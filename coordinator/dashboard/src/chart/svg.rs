@@ -28,7 +28,8 @@ pub(super) struct Layout {
     is_wide: bool,
 }
 
-/// The style sheet shows one of these, so that text has the same size on a phone and on a desktop.
+/// Every chart is drawn in both layouts. The style sheet shows the one that fits the screen, so
+/// that text has the same size on a phone and on a desktop.
 pub(super) const LAYOUTS: [Layout; 2] = [
     Layout {
         class: "wide",

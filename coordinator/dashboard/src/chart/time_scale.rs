@@ -89,8 +89,8 @@ impl Spacing {
     }
 }
 
-/// The first of the steps that does not give too many ticks along `length`, which has the steps'
-/// unit.
+/// The first of `steps` that gives at most `MAX_TICKS` intervals along `length`. Both are in the
+/// same unit.
 fn smallest_step(length: f64, steps: &[i64]) -> Option<i64> {
     steps
         .iter()

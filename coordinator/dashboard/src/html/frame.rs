@@ -71,7 +71,7 @@ fn document(title: &str, head: Markup, body: Markup) -> Markup {
     }
 }
 
-/// Says what is lacking, and gives the command that brings it.
+/// Says what an empty page lacks, and shows the command that would fill it.
 pub fn hint(text: &str, command: &str) -> Markup {
     html! {
         div.empty {

@@ -6,7 +6,7 @@ use maud::{Markup, Render, html};
 use warpfleet_model::{EMULATED_PREFIX, GPU_PREFIX, Reason, Run, TargetKind, UtcTime};
 use warpfleet_wording::{short_commit, signed_percent};
 
-/// A smaller change is set in the colour of plain text.
+/// A change smaller than this is shown in the colour of plain text.
 const LEAST_COLOURED_CHANGE: f64 = 0.01;
 
 pub fn is_emulated(target: &str) -> bool {
@@ -44,7 +44,7 @@ pub fn time(time: UtcTime) -> Markup {
     }
 }
 
-/// Sets the parts of a message that stand between backticks as code.
+/// Formats the parts of a message that stand between backticks as code.
 pub fn message(text: &str) -> Markup {
     let has_unpaired_backtick = text.matches('`').count() % 2 == 1;
     if has_unpaired_backtick {

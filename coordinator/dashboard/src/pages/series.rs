@@ -1,5 +1,5 @@
-//! The way to a series: the tracked benchmarks, the newest changes, and the series of one
-//! benchmark.
+//! The pages that lead to a series: the tracked benchmarks, the newest changes, and the series of
+//! one benchmark.
 
 use indexmap::IndexSet;
 use maud::{Markup, html};

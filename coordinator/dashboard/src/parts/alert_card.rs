@@ -13,8 +13,8 @@ pub fn slowdown(alert: &Alert) -> Option<f64> {
     Some(times_ns.relative_change())
 }
 
-/// Alerts that nobody has acknowledged come first. A missing result ranks as a time that has
-/// doubled.
+/// Alerts that nobody has acknowledged come first, and then larger slowdowns before smaller ones.
+/// An alert without times, such as one for a failing cell, ranks as a slowdown of 100%.
 pub fn sort_worst_first(alerts: &mut [Alert]) {
     alerts.sort_by(|first, second| {
         let open_first = is_open(second).cmp(&is_open(first));

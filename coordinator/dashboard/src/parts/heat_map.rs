@@ -24,7 +24,8 @@ const STRIKING_CHANGE: f64 = 0.05;
 #[derive(Default)]
 pub struct HeatMap {
     rows: IndexMap<RowKey, TilesByTarget>,
-    /// Measured targets come first, and the oldest of each kind. A name may occur several times.
+    /// Measured targets come before emulated ones, and within each kind the oldest architecture
+    /// comes first. A name may occur several times.
     targets: Vec<Target>,
     has_several_projects: bool,
 }
@@ -120,8 +121,8 @@ impl HeatMap {
         Ok(())
     }
 
-    /// By how much the newest result is slower, for the worst cell in the tile of the alert's first
-    /// cell.
+    /// The current slowdown of the worst alerted cell in the tile that holds the alert's first
+    /// cell. Returns `None` if that worst cell belongs to another alert.
     pub fn newest_change(&self, alert: &Alert) -> Option<f64> {
         let cell = alert.cells.first()?;
         let row_key = RowKey {
@@ -283,7 +284,7 @@ impl Tile {
         }
     }
 
-    /// The tile shows the worst news that it has.
+    /// Failures take precedence over alerts, and alerts over other changes.
     fn appearance(&self) -> Appearance {
         let tally = &self.tally;
         if tally.failed > 0 {

@@ -19,7 +19,8 @@ const LEAST_SHOWN_SHARE: f64 = 0.005;
 const MAX_LINE_CHARACTERS: usize = 400;
 const LINES_AROUND_DIFFERENCE: usize = 3;
 const MAX_DIFF_ROWS: usize = 400;
-/// After this time a diff is still right, but no longer the shortest.
+/// A diff that takes longer than this is approximated: it is still correct, but may not be the
+/// shortest.
 const DIFF_TIME_LIMIT: Duration = Duration::from_millis(40);
 
 #[derive(Default)]

@@ -45,8 +45,8 @@ impl Exports {
 }
 
 impl View {
-    /// Makes the records the answer if the address asks for them, and returns the links that do
-    /// ask.
+    /// Offers the records for export under `name`. If the address asks for this export, the records
+    /// become the response. Otherwise this returns the links to their CSV and JSON.
     ///
     /// `make_records` is called only for an export. `usual_fields` are the header of a CSV without
     /// records.

@@ -1,4 +1,4 @@
-//! The kinds of value that a table can show, and how each is set.
+//! The kinds of value that a table can show, and how each is formatted.
 
 use std::fmt::Display;
 
@@ -9,12 +9,12 @@ use warpfleet_wording::{count, duration, percent};
 
 use crate::html::{Badge, values};
 
-/// A longer text is prose.
+/// A text longer than this gets `Style::Prose`.
 const MAX_LABEL_BYTES: usize = 32;
 
 /// What one column shows for one record. The default is a field without a value.
 ///
-/// A constructor that takes `impl Into<Option<T>>` gives such a field for `None`.
+/// A constructor that takes `impl Into<Option<T>>` turns `None` into a field without a value.
 #[derive(Default)]
 pub struct Field {
     content: Option<Markup>,

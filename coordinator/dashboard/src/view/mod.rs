@@ -152,8 +152,8 @@ impl View {
         )))
     }
 
-    /// The options that a link to another state of this page keeps. Tables go back to their first
-    /// page.
+    /// The options that links from this page to itself keep. Page numbers are dropped, so tables go
+    /// back to their first page.
     fn lasting_options(&self) -> impl Iterator<Item = (&str, &str)> {
         self.options
             .iter()

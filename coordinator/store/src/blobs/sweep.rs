@@ -11,7 +11,8 @@ use super::BlobRow;
 use crate::SqlResult;
 use crate::sql::Sql;
 
-/// How long a blob waits for the run or the schedule that will name it.
+/// How long an unused blob is kept, so that the run or the schedule that needs it has time to
+/// arrive.
 pub const UNUSED_FOR: SignedDuration = SignedDuration::from_hours(1);
 /// How long an upload may pause between two of its pieces.
 const UNFINISHED_FOR: SignedDuration = SignedDuration::from_mins(10);

@@ -11,8 +11,8 @@ use crate::sql::{RowExt, Sql};
 /// The blobs that one run or schedule needs.
 #[derive(Default)]
 pub(crate) struct Uses {
-    /// Modules, their listings and their sources. These are small, and stay as long as the run
-    /// does.
+    /// Modules, their listings (PTX with source line numbers) and their sources. These are small,
+    /// and stay as long as the run does.
     pub kernels: BTreeSet<BlobId>,
     /// Data files and programs' folders. These expire.
     pub data: BTreeSet<BlobId>,

@@ -11,8 +11,8 @@ use crate::sql::{RowExt, Sql};
 
 const MAX_RUNS_IN_A_NIGHT: u32 = 200;
 
-/// The newest tracked run of each matrix, among those within a day of the very newest. The oldest
-/// comes first.
+/// The newest tracked run of each matrix, among the runs submitted within a day of the newest
+/// tracked run of all. The oldest comes first.
 pub fn last_night(connection: &Connection) -> SqlResult<Vec<Run>> {
     let query = format!("{SELECT_RUNS} WHERE tracked ORDER BY id DESC LIMIT ?");
     let mut statement = connection.prepare_cached(&query)?;

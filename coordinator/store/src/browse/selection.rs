@@ -21,7 +21,7 @@ pub struct Selection<'a> {
     pub target: Option<&'a str>,
 }
 
-/// Its parameters are the fields of a `Selection`, in their order.
+/// The parameters `?1` to `?3` are the fields of a `Selection`, in their order.
 const FROM_SELECTED: &str = "
     FROM results JOIN run_targets ON run_targets.run_id = ?1 AND position = target_position
     WHERE results.run_id = ?1
@@ -30,7 +30,8 @@ const FROM_SELECTED: &str = "
 /// A result as a row of a table shows it.
 pub struct Brief {
     pub key: ResultKey,
-    /// The values of the result's tuning axes, if it stands for its series as the fastest.
+    /// The values of the result's tuning axes, if it is its series' fastest configuration in its
+    /// run.
     pub best: Option<Axes>,
     pub benchmark: String,
     pub axes: Axes,

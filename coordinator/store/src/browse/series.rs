@@ -153,7 +153,8 @@ fn read_entry(row: &Row<'_>) -> SqlResult<Entry> {
     })
 }
 
-/// The points that `entries` gives, but faster, since their results are not looked up.
+/// The same points as `entries`, with only their date, time and source. This is faster, since their
+/// results are not looked up.
 pub fn outline(
     connection: &Connection,
     id: SeriesId,

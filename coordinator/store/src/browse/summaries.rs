@@ -18,7 +18,7 @@ pub struct TallyKey {
     pub target: usize,
 }
 
-/// Counts of results, and how their times compare with what their series had led one to expect.
+/// Counts of results, and how their times compare with the times expected from their series.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub cells: u32,
@@ -103,7 +103,8 @@ pub struct AlarmKey {
     pub target: String,
 }
 
-/// The cell in an active alert whose newest point is furthest above its time before.
+/// The worst alerted cell of one benchmark on one target: among the cells of active alerts, the one
+/// whose newest point is furthest above its `before_ns`.
 #[derive(Clone, Copy)]
 pub struct Alarm {
     pub alert: AlertId,

@@ -1,6 +1,7 @@
 //! The files beside a database, and their permissions.
 //!
-//! They get the database's owner and permissions. A new database is its owner's alone.
+//! These companion files get the database's owner and permissions. Only its owner can access a new
+//! database.
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
@@ -116,8 +117,8 @@ pub fn create_private_database(database: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The first release left its files readable by every user of the machine. This takes that away,
-/// and leaves the group what it has.
+/// The first release left its files readable by every user of the machine. This removes the
+/// permissions of other users, and keeps those of the owner and the group.
 pub fn close_to_other_users(database: &Path) {
     // Failures are expected: most companions are absent, and only a file's owner may change it.
     for companion in Companion::VARIANTS {

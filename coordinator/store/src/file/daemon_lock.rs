@@ -11,7 +11,8 @@ use super::patience::Patience;
 use crate::error::cannot_open;
 use crate::{Result, StoreError};
 
-/// A client holds the lock for a moment, to see whether a daemon does.
+/// A starting daemon retries for this long, because a client takes the lock for a moment to see
+/// whether a daemon holds it.
 const CLIENT_PATIENCE: Duration = Duration::from_millis(300);
 
 pub struct DaemonLock {

@@ -58,8 +58,8 @@ impl Claim {
         }
     }
 
-    /// Whether this claim may be from before a reboot, or from before the disk or the folder was
-    /// moved to the other host.
+    /// Whether this claim may be stale, as seen from the host of `other`: it may date from before a
+    /// reboot, or from before the disk or the folder was moved to that host.
     fn may_be_outdated_by(&self, other: &Self) -> bool {
         self.host == other.host || (self.is_local && other.is_local)
     }
@@ -92,7 +92,8 @@ fn holder(database: &Path, own: &Claim) -> io::Result<Holder> {
         Err(error) => return Err(error),
     };
     let Ok(claim) = serde_json::from_slice::<Claim>(&bytes) else {
-        // A claim is complete when it appears, so a power cut has emptied this one.
+        // A claim is written in full before it gets its name, so an unreadable one was emptied by a
+        // power cut.
         return Ok(Holder::PerhapsNobody {
             host: "another host".into(),
         });
@@ -144,7 +145,8 @@ impl InUse {
         })
     }
 
-    /// Takes the database into use along with the other processes of this host.
+    /// Takes the shared lock and claims the database for this host, whose other processes may use
+    /// it too.
     pub fn share(&self) -> Result<()> {
         let patience = Patience::new();
         loop {
@@ -197,7 +199,8 @@ impl InUse {
                 continue;
             }
             if self.own.is_local {
-                // A full disk must not keep its own host from reading results or revoking a token.
+                // On a local disk, go on without a claim. A full disk must not prevent reading
+                // results or revoking a token.
                 return Ok(ClaimAttempt::Succeeded);
             }
             return Err(self.write_failure(error));

@@ -62,7 +62,8 @@ pub fn skip_those_of(connection: &Connection, other: &Connection) -> SqlResult<(
     Ok(())
 }
 
-/// Skips every id that can have been given out by now, for when nobody knows how far they had come.
+/// Skips every id that could have been given out by now. This is for when the last ids in use are
+/// unknown.
 pub fn skip_all_possible(connection: &Connection) -> SqlResult<()> {
     let seconds = Timestamp::now().as_second() - EPOCH_S;
     for sequence in SEQUENCES {

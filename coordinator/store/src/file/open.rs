@@ -130,7 +130,8 @@ pub fn upgrade(connection: &mut Connection, path: &Path, steps: &[M<'_>]) -> Res
         return Ok(());
     }
 
-    // This lets a new file give its free pages back to the disk. A file with tables stays as it is.
+    // This lets a new file give its free pages back to the disk. It has no effect on a file that
+    // already has tables without auto-vacuum.
     connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.pragma_update(None, "application_id", APPLICATION_ID)?;

@@ -17,7 +17,8 @@ use crate::{Result, StoreError, migrations};
 const FOLDER_PREFIX: &str = ".warpfleet-partial-";
 const LOCK_NAME: &str = "lock";
 const COPY_NAME: &str = "copy.db";
-/// A process locks its new folder within this time.
+/// A process locks its new folder within this time, so a younger folder may be unlocked but still
+/// in use.
 const TIME_TO_LOCK: Duration = Duration::from_secs(60);
 
 /// The copy lies in a hidden folder beside its destination. A lock in that folder shows that it is

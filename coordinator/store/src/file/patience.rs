@@ -1,4 +1,4 @@
-//! A short wait for other processes that hold a lock only to have a look.
+//! Retries for a short time, because another process may be holding a lock only for a moment.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,4 @@
-//! Puts a backup in the place of a database. Tokens and ids do not go back in time with it.
+//! Replaces a database with a backup. Revoked tokens stay revoked, and no id is given out twice.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -19,8 +19,8 @@ use crate::{Result, SqlResult, migrations, tokens};
 pub struct Restored {
     /// Where the file that was replaced has gone.
     pub replaced: Option<PathBuf>,
-    /// The ids go on from those of the replaced file. If that file was missing, unreadable or
-    /// unrelated, they had to skip far ahead instead.
+    /// True if the ids continue from those of the replaced file. If that file was missing,
+    /// unreadable or unrelated, they had to skip far ahead instead.
     pub is_continued: bool,
     /// The names of the tokens that are valid in the restored database.
     pub valid_tokens: Vec<String>,
@@ -74,7 +74,7 @@ fn is_same_file(first: &Path, second: &Path) -> bool {
 /// Brings the copy's tokens and ids up to date. Returns whether its ids go on from the former
 /// file's.
 ///
-/// The former file may be damaged, so whatever cannot be read from it is done without.
+/// The former file may be damaged, so whatever cannot be read from it is skipped.
 fn carry_over(copy: &Connection, database: &Path) -> SqlResult<bool> {
     let revocations = Revocations::of(database);
     revocations.record(copy)?;
@@ -109,7 +109,8 @@ fn is_successor(former: &Connection, copy: &Connection) -> SqlResult<bool> {
     Ok(is_same_database && !id_sequences::is_backup(former)?)
 }
 
-/// The random bytes that a database shares with its backups. The first release made none.
+/// The random bytes that a database shares with its backups. A file from the first release has
+/// none.
 fn identity(connection: &Connection) -> Option<Vec<u8>> {
     connection
         .query_row("SELECT identity FROM upkeep", [], |row| row.get(0))
@@ -129,7 +130,8 @@ fn has_newest_run_of(former: &Connection, copy: &Connection) -> SqlResult<bool> 
     same_run.exists(params![id, submitted_at])
 }
 
-/// The tokens of an unrelated database are not let in, but its revocations count.
+/// Copies the tokens of `former` only if it is the backup's successor. Its revocations are applied
+/// either way.
 fn carry_tokens(copy: &Connection, former: &Connection, is_successor: bool) -> SqlResult<()> {
     // Revoked tokens come first, which frees their names for the tokens that took their places.
     for stored in tokens::all_in_any_schema(former).unwrap_or_default() {

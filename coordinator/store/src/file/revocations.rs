@@ -60,7 +60,8 @@ impl Revocations {
         File::open(&self.folder)?.sync_all()
     }
 
-    /// Adds the revocations that only the database has, as all of the first release's are.
+    /// Creates a file for each revocation that only the database records. The first release made no
+    /// such files.
     pub(super) fn add_those_of(&self, connection: &Connection) -> io::Result<()> {
         self.prepare()?;
         for stored in tokens::all(connection).map_err(io::Error::other)? {
@@ -72,7 +73,8 @@ impl Revocations {
         Ok(())
     }
 
-    /// The time of a revocation is its file's mtime. One without a usable mtime still counts.
+    /// The time of a revocation is its file's mtime. A file without a usable mtime still revokes
+    /// the token.
     fn revoked_at(&self, hash: TokenHash) -> Option<UtcTime> {
         let metadata = self.path_of(hash).metadata().ok()?;
         let mtime = metadata.modified().ok();

@@ -1,4 +1,5 @@
-//! Keeps the database from filling its disk so far that it could not get out again.
+//! Keeps the database from filling its disk so far that deleting rows could no longer free any
+//! space.
 //!
 //! A new page is written twice: to the write-ahead log, and at a checkpoint to the file. If the log
 //! took the room that the file needs, no checkpoint could succeed. The log could then never be
@@ -13,10 +14,12 @@ use super::companions::Companion;
 use super::open::wait_for_lock;
 use crate::{Result, SqlResult, StoreError};
 
-/// The log needs this much for commits that add no pages, such as deletions and revocations.
+/// Disk space that is kept free for the log, so that commits that add no pages, such as deletions
+/// and revocations, still succeed.
 const MARGIN_BYTES: u64 = 4 << 20;
 const MIN_LOG_BYTES: u64 = 256 << 10;
-/// With a longer log, the pages that every commit touches are folded into the file less often.
+/// The log may grow this long because a longer log needs fewer checkpoints, each of which rewrites
+/// the pages that every commit touches.
 const MAX_LOG_BYTES: u64 = 32 << 20;
 /// Large uploads leave a tenth of the disk to results, but no more than this.
 const MAX_BYTES_KEPT_FOR_RESULTS: u64 = 64 << 20;
@@ -25,7 +28,8 @@ const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(50);
 /// After readers have blocked a checkpoint, the next is not tried for this long.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 const PAGES_GIVEN_BACK_AT_ONCE: u32 = 1000;
-/// The longest log has fewer pages than this.
+/// This is more pages than the longest log holds, so one commit can undo all that the log has
+/// added.
 const MAX_PAGES_GIVEN_BACK_IN_ONE_COMMIT: u32 = 20_000;
 
 struct Disk {
@@ -75,8 +79,8 @@ pub(super) struct Room {
 
 impl Room {
     pub fn new(connection: &Connection, database: &Path) -> Result<Self> {
-        // A page that is given back to the disk counts as changed. It is never written, unless it
-        // spills from the cache into the log.
+        // SQLite counts a page that is given back to the disk as dirty, and writes it to the log if
+        // it spills from the cache. A high spill threshold avoids those writes.
         connection.pragma_update(None, "cache_spill", 2 * MAX_PAGES_GIVEN_BACK_IN_ONE_COMMIT)?;
         Ok(Self {
             database: database.into(),
@@ -132,7 +136,8 @@ impl Room {
         pages.clamp(1, u32::MAX.into())
     }
 
-    /// Readers can prevent this, and the writer waits for them neither long nor often.
+    /// Checkpoints and truncates the log. Readers can block a checkpoint, so the writer waits for
+    /// them only briefly, and lets `CHECKPOINT_INTERVAL` pass before it tries again.
     fn empty_log(&mut self, connection: &mut Connection) -> Result<()> {
         if let Some(blocked_at) = self.checkpoint_blocked_at
             && blocked_at.elapsed() < CHECKPOINT_INTERVAL
@@ -143,7 +148,7 @@ impl Room {
         connection.busy_timeout(CHECKPOINT_PATIENCE)?;
         let checkpoint =
             connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get("busy"));
-        // If the disk refused, the commit must still be tried, since it may delete something.
+        // A failed checkpoint is ignored. The commit must still be tried, since it may free space.
         let was_blocked = checkpoint.unwrap_or(false);
         self.checkpoint_blocked_at = was_blocked.then(Instant::now);
 

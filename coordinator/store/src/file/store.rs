@@ -140,12 +140,12 @@ impl Store {
         Ok(())
     }
 
-    /// Finds damage that no query has met, while there are still backups from before it.
+    /// Checks the whole file, so that damage is found while there are still backups from before it.
     pub async fn look_for_damage(&self) {
         let path = self.path.clone();
         let (reply, answer) = oneshot::channel();
-        // This needs a thread of its own, because the process would wait at its exit for one of the
-        // runtime's threads.
+        // The check is slow, so it gets a thread of its own. On one of tokio's blocking threads, it
+        // would delay the process's exit.
         _ = std::thread::Builder::new().spawn(move || reply.send(check_whole_file(&path)));
 
         match answer.await {
@@ -166,7 +166,8 @@ impl Store {
         }
     }
 
-    /// Prepares a backup that was copied into place by hand, as a restore would have done.
+    /// If the file is a backup that was copied into place by hand, skips the ids that the original
+    /// database may have given out since, as a restore would have done.
     pub async fn take_over_from_backup(&self) -> Result<()> {
         if !self.read(id_sequences::is_backup).await? {
             return Ok(());
@@ -184,7 +185,8 @@ impl Store {
 }
 
 impl Drop for Store {
-    /// A read that is still running shares the pool, so dropping the field would not empty it.
+    /// Closes the idle readers before the writer closes. Dropping the field would not close them
+    /// while a running read still shares the pool.
     fn drop(&mut self) {
         lock(&self.idle_readers).clear();
     }

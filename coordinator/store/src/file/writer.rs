@@ -13,10 +13,11 @@ use crate::{Result, SqlResult, StoreError};
 /// This bounds how long the first job of a commit waits for the others, and how long other
 /// processes wait for the write lock.
 const LONGEST_GROUP: Duration = Duration::from_millis(25);
-/// These keep savepoints out of temporary files.
+/// These settings keep savepoints in memory, out of temporary files.
 const SETTINGS: &str = "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32000";
 
-/// Does its work in the shared transaction, or learns why that could not begin.
+/// A job gets the shared transaction to work in, or the error that kept the transaction from
+/// starting.
 type Job = Box<dyn FnOnce(Result<&Connection>) -> Reply + Send>;
 /// Tells whoever waits for a job how its commit went.
 type Reply = Box<dyn FnOnce(Result<()>)>;
@@ -138,7 +139,8 @@ fn run_group(transaction: &Result<Transaction<'_>>, jobs: impl Iterator<Item = J
     for job in jobs {
         replies.push(job(transaction.as_deref().map_err(StoreError::clone)));
 
-        // Without a transaction, a further job would commit by itself.
+        // After a rollback, a further job would run outside any transaction and be committed on its
+        // own.
         let is_lost = transaction.as_ref().is_ok_and(was_rolled_back);
         if is_lost || started.elapsed() > LONGEST_GROUP {
             break;

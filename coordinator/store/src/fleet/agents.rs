@@ -15,12 +15,13 @@ pub struct StoredAgent {
     pub version: String,
     pub last_seen_at: UtcTime,
     pub targets: Vec<Target>,
-    /// No other token may speak for the agent until this one is revoked.
+    /// The token that the agent uses. No other token may act as this agent until this one is
+    /// revoked.
     pub token: Option<TokenId>,
     pub standing: AgentStanding,
 }
 
-/// The form that databases hold in the column `standing`.
+/// The JSON in the column `standing`.
 #[derive(Serialize, Deserialize)]
 struct StandingJson {
     is_drained: bool,

@@ -21,7 +21,8 @@ pub struct Card {
 /// How a card compares with the other cards of its model.
 #[derive(Clone, Copy, Debug)]
 pub struct CardStanding {
-    /// The share by which the card is slower, at the median of the series.
+    /// The card's relative slowdown against its siblings: the median over the series that they
+    /// share.
     pub slowdown: f64,
     pub series_count: u32,
     pub found_at: UtcTime,

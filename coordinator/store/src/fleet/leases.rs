@@ -57,7 +57,7 @@ pub struct StoredLease {
     pub id: LeaseId,
     pub agent: AgentId,
     pub cell: CellId,
-    /// `note_starts` has named the lease.
+    /// The agent has begun to run the cell, as recorded by `note_starts`.
     pub started: bool,
     /// The lease counts as a failed attempt.
     pub failed: bool,
@@ -100,7 +100,8 @@ pub fn insert(connection: &Connection, lease: &NewLease) -> SqlResult<()> {
     Ok(())
 }
 
-/// Returns `None` if the lease's cell has ended, its run was cancelled, or the claim is false.
+/// Returns `None` if the lease's cell has ended, its run was cancelled, or the claim does not match
+/// the stored lease.
 pub fn find(connection: &Connection, claim: &Claim) -> SqlResult<Option<OpenLease>> {
     let mut statement = connection.prepare_cached(
         "SELECT rowid, run_id, cell, axes, prefix, provenance, broke_down FROM leases

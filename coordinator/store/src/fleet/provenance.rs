@@ -15,7 +15,8 @@ pub struct Provenance {
     pub row: u32,
     /// The result is a row of a program's output.
     pub is_of_program: bool,
-    /// The values of the result's tuning axes, if it stands for its series as the fastest.
+    /// The values of the result's tuning axes, if it is its series' fastest configuration in its
+    /// run.
     pub best: Option<Axes>,
     pub ended_at: UtcTime,
     pub launch_hash: Vec<u8>,
@@ -72,7 +73,7 @@ fn read_provenance(row: &Row<'_>) -> SqlResult<Provenance> {
     })
 }
 
-/// One of the configurations that competed to stand for a series.
+/// One of the tuning configurations of a series in one run. The fastest of them becomes the point.
 #[derive(Clone, Debug)]
 pub struct Alternative {
     pub id: ResultId,

@@ -128,7 +128,8 @@ impl EndedCell<'_> {
         insert_samples(connection, result, &measurement.samples_ns)
     }
 
-    /// Where facts share a name, the lease's comes before the program's, and that before the row's.
+    /// Merges the facts of the measurement, the program's output and the lease. If a name occurs
+    /// more than once, the lease overrides the program's output, which overrides the measurement.
     fn environment<'a>(
         &'a self,
         measurement: &'a Measurement,
@@ -149,8 +150,8 @@ impl EndedCell<'_> {
         environment
     }
 
-    /// Adds a benchmark to the run, unless it is there, that is shown and tracked as its program
-    /// is.
+    /// Adds the benchmark `name`, which a program's rows have reported, unless the run already has
+    /// it. It inherits the program's settings for display and tracking.
     fn add_benchmark_of_rows(&self, connection: &Connection, name: &str) -> SqlResult<()> {
         let mut statement = connection.prepare_cached(
             "INSERT INTO run_benchmarks (

@@ -64,7 +64,7 @@ pub fn page(
     Ok(page)
 }
 
-/// What a confirmation needs of a result that has a time.
+/// A timed result, as a review needs it when it measures suspicious cells again.
 #[derive(Clone, Debug)]
 pub struct Measured {
     pub cell: u32,
@@ -99,7 +99,7 @@ pub fn measured(connection: &Connection, run: RunId) -> SqlResult<Vec<Measured>>
     results.collect()
 }
 
-/// What tells a result from the others of its run.
+/// The fields that distinguish a result from the others of its run.
 #[derive(Clone, Debug)]
 pub struct RankedResult {
     pub id: ResultId,
@@ -109,8 +109,8 @@ pub struct RankedResult {
     pub target_position: u32,
 }
 
-/// Visits the run's results that have a time, so that the last of any group is its fastest. Among
-/// equally fast results, the one that is first in the matrix comes last.
+/// Visits the run's timed results from slowest to fastest, so the last one visited in any group is
+/// the group's fastest. Among equally fast results, the one that is first in the matrix comes last.
 pub fn visit_slowest_first(
     connection: &Connection,
     run: RunId,
@@ -206,7 +206,7 @@ fn read_unassigned(row: &Row<'_>) -> SqlResult<UnassignedResult> {
     })
 }
 
-/// Records the time that the result's series had led the review to expect.
+/// Records the time that the review expected for this result, judging by its series.
 pub fn set_expected(connection: &Connection, result: ResultId, expected_ns: f64) -> SqlResult<()> {
     let mut statement =
         connection.prepare_cached("UPDATE results SET expected_ns = ? WHERE id = ?")?;

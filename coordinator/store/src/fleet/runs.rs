@@ -14,8 +14,9 @@ use crate::{SqlResult, now};
 
 /// The start of each query that `read_run` reads.
 ///
-/// A `warpfleet run` renews `alive_at` about once a second, so after ten seconds it has died. A
-/// time in the future is from before the clock was set back, and counts as old too.
+/// A `warpfleet run` renews `alive_at` about once a second, so a value that is over ten seconds old
+/// means that the process has died. So does a value over ten seconds in the future, which was
+/// written before the clock was set back.
 pub(crate) const SELECT_RUNS: &str = "
     SELECT *, coalesce(state = 'running' AND abs(unixepoch(alive_at) - unixepoch()) > 10, 0)
               AS is_orphan
@@ -42,7 +43,7 @@ pub struct NewRun {
     pub benchmarks: Vec<Presentation>,
     pub cells: usize,
     pub schedule: Option<String>,
-    /// The submitter's name for the run, so that submitting again starts no second run.
+    /// An idempotency key from the submitter, so that submitting again starts no second run.
     pub key: Option<String>,
     /// A `warpfleet run` process owns the run, and not the daemon.
     pub is_local: bool,
@@ -344,9 +345,9 @@ pub fn heartbeat(connection: &Connection, id: RunId) -> SqlResult<bool> {
 
 /// The oldest ended run that awaits its review and that this process may review.
 ///
-/// A process may review its `own` runs and those that a dead `warpfleet run` has left behind, and
-/// the daemon also reviews the runs that were sent to it. A `warpfleet run` without a tracked run
-/// of its own reviews nothing, because it would have no report in which to tell of the alerts.
+/// A process may review its `own` runs and those that a dead `warpfleet run` has left behind. The
+/// daemon also reviews the runs that were sent to it. A `warpfleet run` without a tracked run of
+/// its own reviews nothing, because it would print no report that could show the alerts.
 pub fn next_to_review(
     connection: &Connection,
     own: &[RunId],

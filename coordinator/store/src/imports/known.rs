@@ -27,7 +27,8 @@ impl Fingerprint {
     }
 }
 
-/// The import's points must be sorted by series and date.
+/// Removes the points that the database already has from the import, whose points must be sorted by
+/// series and date.
 ///
 /// Each stored point cancels only one equal point of the import. So a file with equal rows keeps
 /// all of them the first time, and adds none the second time.

@@ -9,7 +9,8 @@ use super::{PIECE_POINTS, last_finished};
 use crate::sql::{RowExt, Sql};
 use crate::{SqlResult, now, series};
 
-/// The points that an import adds, in the order of the table's key, and how many are written.
+/// The points that an import adds, sorted by series and date, and how many of them have been
+/// written.
 pub struct Plan {
     id: ImportId,
     import: StagedImport,
@@ -19,7 +20,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// This only reads. An undated file that was never imported before gets the date `received_at`.
+    /// Writes nothing to the database. An undated file that was never imported before gets the date
+    /// `received_at`.
     pub fn new(
         connection: &Connection,
         mut import: StagedImport,
@@ -73,8 +75,9 @@ impl Plan {
         Ok(true)
     }
 
-    /// An earlier import may still await its analysis, and must get it even if this one is
-    /// discarded.
+    /// Records that this import has written to the series. If an earlier import still awaits its
+    /// analysis, the series is marked `unanalysed`, so that the analysis happens even if this
+    /// import is discarded.
     fn mark_pending(&self, connection: &Connection, series: SeriesId) -> SqlResult<()> {
         let mut statement = connection.prepare_cached(
             "UPDATE series

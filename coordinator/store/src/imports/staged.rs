@@ -27,7 +27,8 @@ pub struct ImportedPoint {
 
 pub enum Date {
     At(UtcTime),
-    /// The point is dated to when the file with this hash was first imported.
+    /// The point has no date of its own. It gets the time at which the file with this hash was
+    /// first imported.
     OfFile(Vec<u8>),
 }
 
@@ -35,7 +36,7 @@ pub enum Date {
 #[error("its axes are not a JSON object")]
 pub struct BadAxes;
 
-/// A time of day in milliseconds since 1970, which takes half the memory of a `UtcTime`.
+/// A timestamp in milliseconds since 1970, which takes half the memory of a `UtcTime`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Milliseconds(i64);
 

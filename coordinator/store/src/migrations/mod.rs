@@ -52,8 +52,9 @@ fn record_blobs_of_schedules(connection: &Connection) -> SqlResult<()> {
     Ok(())
 }
 
-/// Reads the stored message itself, so that no later rule for a valid `Submission` can make this
-/// step lose blobs. A message that cannot be decoded could not be run again, and so keeps none.
+/// Reads the raw protobuf message, so that a stricter rule for a valid `Submission` in a later
+/// release cannot make this step lose blobs. A message that cannot be decoded could not be run
+/// again, so its blobs are not kept.
 fn read_uses(row: &Row<'_>) -> SqlResult<Uses> {
     let bytes = row.get_ref("protobuf")?.as_blob()?;
     let submission = v1::Submission::decode(bytes).unwrap_or_default();
@@ -74,7 +75,8 @@ fn read_uses(row: &Row<'_>) -> SqlResult<Uses> {
 }
 
 fn cut_blobs_into_chunks(connection: &Connection) -> SqlResult<()> {
-    // The write-ahead log holds all new chunks until the end, so unused blobs are not cut at all.
+    // The write-ahead log holds all new chunks until the migration commits. To keep the log small,
+    // unused blobs are deleted first.
     connection.execute_batch(
         "DELETE FROM blobs
          WHERE id NOT IN (SELECT blob_id FROM run_blobs UNION SELECT blob_id FROM schedule_blobs)",

@@ -23,7 +23,7 @@ pub struct NewCell {
     /// A cell that failed has no times.
     pub times_ns: Option<BeforeAfter<f64>>,
     pub is_confirmed: bool,
-    /// Another card of the model was not affected, so the level of the series as a whole stands.
+    /// A sibling card was not affected, so only this card is blamed and the series keeps its level.
     pub is_of_card: bool,
     pub evidence: Vec<String>,
 }
@@ -59,7 +59,8 @@ pub(super) fn add_cell(connection: &Connection, alert: AlertId, cell: &NewCell) 
 
 /// Returns false if the alert has no such cell, or only one that has recovered.
 fn update_cell(connection: &Connection, alert: AlertId, cell: &NewCell) -> SqlResult<bool> {
-    // The `+` makes SQLite use the index by series, since an alert can have very many cells.
+    // The `+` keeps SQLite from using the index on `alert_id`. The index on `series_id` is faster,
+    // since an alert can have very many cells.
     let mut statement = connection.prepare_cached(
         "UPDATE alert_cells
          SET result_id = :result_id, at = :at, after_ns = :after_ns, confirmed = :confirmed,
@@ -142,10 +143,11 @@ pub fn recover_cell(connection: &Connection, cell: AlertCellId) -> SqlResult<Opt
     Ok(was_last.then_some(alert))
 }
 
-/// The failing cells that work in this run, but whose results now go to another series.
+/// The cells of `failing` alerts that succeed in this run, but whose results now go to another
+/// series.
 ///
-/// That happens to a program that puts out rows again, and to a configuration that is back among
-/// the others of its tuning axes.
+/// That happens when a failing program reports rows again, since each row has a series of its own.
+/// It also happens when a failing configuration rejoins the series of its tuning axes.
 pub fn mended_elsewhere(connection: &Connection, run: RunId) -> SqlResult<Vec<AlertCellId>> {
     let mut statement = connection.prepare(
         "WITH open AS MATERIALIZED (

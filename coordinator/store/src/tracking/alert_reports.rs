@@ -1,4 +1,4 @@
-//! Reads alerts as people and programs get them, with their cells and events.
+//! Reads alerts with their cells and events, for clients, the dashboard and webhooks.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -10,9 +10,9 @@ use crate::SqlResult;
 use crate::fleet::result_rows::read_result_key;
 use crate::sql::{RowExt, Sql};
 
-/// How many cells an alert has in a list or a notification.
+/// The most cells that are included with an alert in a list or a notification.
 pub const FEW_CELLS: u32 = 10;
-/// How many cells an alert has when it is asked for by itself.
+/// The most cells that are included when a single alert is requested.
 pub const MANY_CELLS: u32 = 1000;
 const PAGE_ALERTS: u32 = 100;
 const MAX_EVENTS: u32 = 50;
@@ -84,8 +84,8 @@ fn read_listed(connection: &Connection, mut rows: Rows<'_>) -> SqlResult<Vec<Ale
 pub struct AlertQuery {
     /// Alerts that are no longer active are listed too.
     pub all: bool,
-    /// Only the alerts that this run has changed are listed, and those that an earlier run has
-    /// changed since this one began.
+    /// Lists only the alerts that have changed, since this run was submitted, because of this run
+    /// or an earlier one.
     pub run: Option<RunId>,
     pub before: Option<AlertId>,
 }

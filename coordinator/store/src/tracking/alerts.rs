@@ -1,7 +1,7 @@
 //! Writes the steps of an alert's life: it is raised, extended, triaged, bisected and closed.
 //!
-//! Each step also adds an event, which the webhooks are sent. An alert is active while it is open
-//! or acknowledged.
+//! Each step also adds an event, which is later sent to the webhooks. An alert is active while it
+//! is open or acknowledged.
 
 use std::collections::BTreeSet;
 
@@ -20,15 +20,15 @@ use crate::{SqlResult, now};
 pub struct NewAlert {
     pub project: String,
     pub kind: AlertKind,
-    /// The key by which later findings of the same kind find this alert.
+    /// A later finding with the same project, kind and topic joins this alert while it is active.
     pub topic: String,
     pub cause: Option<AlertCause>,
-    /// The cause in words, or all that there is to say of an alert without cells.
+    /// The cause in words. For an alert without cells, this is the whole message.
     pub statement: String,
     pub run: Option<RunId>,
     pub schedule: Option<String>,
     pub commits: BeforeAfter<Option<String>>,
-    /// An alert with cells has its evidence in those instead.
+    /// The evidence of an alert without cells. Otherwise each cell holds its own evidence.
     pub evidence: Vec<String>,
     /// The targets on which the alert's benchmarks were examined.
     pub examined: BTreeSet<String>,

@@ -45,8 +45,8 @@ pub fn between(
     statement.query_map(values, read_change)?.collect()
 }
 
-/// Where a series stood when its points were read. This later shows whether the changes that were
-/// found in those points are out of date.
+/// A series' state at the time when its points were read for analysis. When the changes are stored,
+/// it shows whether they are already out of date.
 #[derive(Clone, Copy)]
 pub struct SeriesState {
     id: SeriesId,
@@ -119,8 +119,9 @@ pub fn store_whole(
     Ok(())
 }
 
-/// Stores changes that build on the stored ones. If the stored ones were out of date, the whole
-/// series becomes due for analysis.
+/// Stores changes that were found by revising the stored ones, without analysing all points. If the
+/// stored changes were out of date, or the series has gained points since `state` was read, the
+/// whole series becomes due for analysis.
 pub fn store_revised(
     connection: &Connection,
     state: SeriesState,

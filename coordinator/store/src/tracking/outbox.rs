@@ -1,4 +1,4 @@
-//! How far each webhook has come through the alerts' events, and which of them it has refused.
+//! Which alert events each webhook has received, and which it has refused.
 //!
 //! A webhook is known by the hash of its URL, because the URL is a secret.
 

@@ -106,7 +106,7 @@ pub struct UndatedChange {
     pub is_drift: bool,
 }
 
-/// Gives the changes the dates and commits of their points. They must be in order of their indices.
+/// Gives each change the date and the commits of its points. `changes` must be sorted by index.
 pub fn date_changes(
     connection: &Connection,
     id: SeriesId,

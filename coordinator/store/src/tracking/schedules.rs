@@ -10,8 +10,8 @@ use crate::sql::{RowExt, Sql};
 use crate::tokens::{self, Author};
 use crate::{SqlResult, now, runs};
 
-/// A schedule from before authors were recorded has no token. `possible_token_id` is then a revoked
-/// token that could have added it.
+/// A schedule that was added before the database recorded authors has no `token_id`. Its
+/// `possible_token_id` is then a revoked token that could have added it.
 const SELECT_SCHEDULES: &str = "
     SELECT name, project, cron, time_zone, timeout_s, paused, git_commit, git_branch, git_dirty,
            uploaded_at, due_at, last_run, author, token_id, stop_announced,
@@ -25,9 +25,9 @@ pub struct StoredSchedule {
     pub schedule: Schedule,
     /// The token that added or adopted the schedule.
     pub token: Option<TokenId>,
-    /// The token whose end has stopped the schedule.
+    /// The token that has stopped the schedule by expiring or being revoked.
     pub stopped_by: Option<TokenId>,
-    /// An alert has said that the schedule has stopped.
+    /// An alert has already reported that the schedule has stopped.
     pub is_stop_announced: bool,
 }
 
@@ -124,7 +124,8 @@ pub fn submission(connection: &Connection, key: &ScheduleKey) -> SqlResult<Optio
         .optional()
 }
 
-/// Adds a schedule, or replaces the one with its key, which keeps its pause, owner and last run.
+/// Adds a schedule, or replaces the one with the same key. A replaced schedule keeps its paused
+/// state, its owner and its last run.
 ///
 /// Of `schedule`, only the key, `cron`, `time_zone`, `timeout_s` and `due_at` are stored.
 pub fn put(connection: &Connection, schedule: &Schedule, submission: &Submission) -> SqlResult<()> {

@@ -12,7 +12,7 @@ use crate::sql::{RowExt, Since, Sql};
 pub struct StoredSeries {
     pub id: SeriesId,
     pub identity: SeriesIdentity,
-    /// The least change that matters, as a share of the time.
+    /// The smallest relative change in time that is worth reporting, such as 0.02 for 2%.
     pub threshold: f64,
     /// The time of the last confirmed regression or recovery, if there has been one. New results
     /// are compared with the points since then.
@@ -77,7 +77,8 @@ pub(crate) fn find(connection: &Connection, key: &SeriesKey<'_>) -> SqlResult<Op
     statement.query_row(values, |row| row.decode(0)).optional()
 }
 
-/// A new series counts as `only_imported` until a run's result joins it.
+/// A new series is marked `only_imported`, which hides it while it has no visible points. `assign`
+/// clears the mark when a run's result joins the series.
 pub(crate) fn find_or_add(
     connection: &Connection,
     key: &SeriesKey<'_>,
@@ -107,7 +108,8 @@ pub(crate) fn find_or_add(
 /// Puts a result into the series with this identity, which is added if it is new. The series takes
 /// over the threshold, and the identity's spelling of the axes.
 ///
-/// `best` holds the result's tuning values if it stands for the series. Empty axes count as none.
+/// `best` holds the values of the result's tuning axes if the result is the fastest configuration,
+/// and so represents the series. An empty `best` is stored as NULL.
 pub fn assign(
     connection: &Connection,
     result: ResultId,
@@ -131,8 +133,8 @@ pub fn assign(
     Ok(id)
 }
 
-/// Adds a timed result to a series. The point's commit is the program's if that has a repository of
-/// its own, and otherwise `commit`, which is the run's.
+/// Adds a timed result to a series. `commit` is the run's commit. A program that has a repository
+/// of its own gives the point that repository's commit instead.
 pub fn add_point(
     connection: &Connection,
     series: SeriesId,
@@ -178,8 +180,9 @@ pub(crate) fn reserve_point_numbers(
     Ok(last + 1)
 }
 
-/// Gives the `earlier_axes` of the run's benchmarks to the series that lack them, so that those
-/// series go on although their benchmark has gained an axis.
+/// When a benchmark gains an axis, its `earlier_axes` say which value that axis had until then.
+/// This adds those values to the existing series of the run's benchmarks, so that their history
+/// continues.
 pub fn adopt_earlier_axes(connection: &Connection, run: &Run) -> SqlResult<()> {
     let mut statement = connection.prepare(
         "SELECT series.*, earlier_axes

@@ -14,7 +14,8 @@ use crate::parts::source;
 use crate::problem::Problem;
 use crate::view::{Column, Field, View};
 
-/// These facts differ from one result to the next, or say no more than the files do.
+/// These facts are not compared: they vary from one result to the next, or only repeat what the
+/// diff of the files shows.
 const IGNORED_FACTS: [&str; 5] = [
     "temperature_c",
     "power_w",

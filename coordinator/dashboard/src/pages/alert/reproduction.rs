@@ -26,7 +26,8 @@ pub fn section(
         && alert.commit_before != alert.commit_after
         && alert.bisected_commit.is_none();
 
-    // The commits of a program's own repository are not those of its benchmark file.
+    // If a program has its own repository, the commits belong to that repository. They then say
+    // nothing about the checkout of the benchmark file, in which the command runs.
     let has_own_repository = result.fact("commit").is_some();
     let baseline = good_commit.filter(|_| !has_own_repository);
     let revision = result.revision.as_ref().filter(|_| !has_own_repository);
@@ -92,7 +93,7 @@ fn command(alert: &Alert, kernel: &StoredKernel, baseline: Option<&str>) -> Stri
         .first()
         .and_then(|cell| cell.best_after.as_ref());
     for (axis, value) in &kernel.resolved.axes {
-        // The winner may have changed, so a tuning axis keeps all of its values.
+        // The fastest configuration may have changed, so a tuning axis keeps all of its values.
         if tuning_values.is_some_and(|values| values.contains_key(axis)) {
             continue;
         }

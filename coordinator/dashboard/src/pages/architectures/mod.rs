@@ -59,8 +59,8 @@ fn load_results(connection: &Connection, run: RunId, benchmark: &str) -> Result<
 /// The results of the newest run that has what the address asks for, or else of one that comes
 /// close.
 ///
-/// The newest tracked run is tried first, so that an experiment on a few cells does not displace
-/// the whole picture.
+/// The newest finished tracked run is tried first, so that a later experiment on a few cells does
+/// not replace the full sweep.
 fn default_results(
     connection: &Connection,
     view: &View,

@@ -9,7 +9,8 @@ use crate::view::{Page, View};
 struct Question {
     benchmark: &'static str,
     text: &'static str,
-    /// The options of the chart that answers the question from the built-in's own axes.
+    /// The query string of the chart that answers the question. It names the built-in benchmark's
+    /// axes.
     options: &'static str,
 }
 

@@ -118,7 +118,8 @@ impl Annotations<'_> {
         }
     }
 
-    /// A GPU's units work side by side, so shares do not add up, and a line keeps its largest.
+    /// A GPU's units work in parallel, so shares of the time cannot be added. A line keeps its
+    /// largest share.
     fn add_share(&mut self, place: &Place, share: f64) {
         if let Some(note) = self.note_at(place) {
             note.share_of_time = note.share_of_time.max(share);

@@ -60,7 +60,8 @@ fn explanation(
                 @for (index, call) in explanation.calls.iter().enumerate() {
                     @let call = CallSection { view, index, call, sources };
                     (call.limits()?)
-                    // On its own profile, a result has these counters itself.
+                    // A result that was emulated on this profile already shows these counters in
+                    // its own table.
                     @if is_stand_in { (call.counters()?) }
                 }
                 p.muted { (explanation.accuracy) }

@@ -12,7 +12,8 @@ use super::{History, MAX_POINTS};
 use crate::chart::{Chart, Dot, Line, Mark, MarkKind, Scale, Unit, ValueMode};
 use crate::html::{url, values};
 
-/// A longer series is laid over as a bare line, since its dots would hide the others.
+/// An overlaid series with more points than this is drawn without dots, since they would hide the
+/// other lines.
 const MAX_OVERLAID_DOTS: usize = 100;
 
 pub(super) fn chart(connection: &Connection, history: &History) -> SqlResult<Chart> {
@@ -60,7 +61,8 @@ fn line(series: &SeriesIdentity, entries: &[Entry], value_mode: ValueMode) -> Li
         _ => 1.0,
     };
 
-    // A new version of the emulator is no change in the kernel, so the line breaks there.
+    // The line breaks at each new version of the emulator, because a step there is not a change in
+    // the kernel.
     let is_emulated = series.is_emulated();
     let mut segments = Vec::new();
     for joined in entries.chunk_by(|left, right| !is_emulated || left.source == right.source) {
@@ -161,8 +163,8 @@ impl<'a> DriverHistory<'a> {
     /// Records the driver of the next point, and returns the driver that it replaces, if it
     /// replaces one.
     ///
-    /// On a card's first point, a driver that the series has never had replaces the driver of the
-    /// previous point.
+    /// A card's first point has no earlier driver on that card. If its driver is new to the whole
+    /// series, it counts as replacing the driver of the previous point.
     fn record(&mut self, card: &'a str, driver: &'a str) -> Option<&'a str> {
         let earlier_on_card = self.latest_by_card.insert(card, driver);
         let earlier_on_any_card = self.latest.replace(driver);

@@ -40,8 +40,8 @@ struct PointRecord<'a> {
 }
 
 impl<'a> PointRecord<'a> {
-    /// `series` has the entry, and may be one that is laid over the page's own. The axes are those
-    /// of the page all the same, so that all records spell them alike.
+    /// `entry` belongs to `series`, which is the page's own series or an overlaid one. The axes
+    /// always come from the page's own series, so that all records spell them alike.
     fn new(history: &'a History, series: &'a StoredSeries, entry: &Entry) -> Self {
         let emulated = series.identity.is_emulated();
         let run = entry.result.map(|key| key.cell.run);

@@ -12,7 +12,8 @@ use crate::parts::heat_map::HeatMap;
 
 /// A nightly run that is older than this was not last night's.
 const STALE_AFTER: Duration = Duration::from_hours(36);
-/// An alert's slowdown is out of date once its cell has moved by this share of that slowdown.
+/// Once a cell's current slowdown differs from its alert's by more than this share of the alert's,
+/// the verdict states both.
 const OUTDATED_SHARE: f64 = 0.25;
 
 pub struct Night {

@@ -108,8 +108,8 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    /// Holds axes at their first values, starting with the last axis, until the rest fit into a
-    /// chart.
+    /// Holds axes at their first values, starting with the last axis, until the remaining cells fit
+    /// into a chart.
     pub fn narrow_to_fit(&self, settings: &mut Settings<'a>, may_hold: impl Fn(&str) -> bool) {
         let axes: Vec<&str> = settings.other_axes.keys().copied().collect();
         for axis in axes.into_iter().rev() {

@@ -18,7 +18,7 @@ struct ReasonKey<'a> {
 }
 
 struct SharedReason<'a> {
-    /// The first cell's reason, whose log stands for all.
+    /// The first cell's reason. Only its log is shown.
     first: &'a Reason,
     targets: IndexSet<&'a str>,
 }

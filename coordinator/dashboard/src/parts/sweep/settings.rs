@@ -14,7 +14,8 @@ pub struct Settings<'a> {
     /// them all.
     pub other_axes: IndexMap<&'a str, Option<String>>,
     pub metric: Metric,
-    /// A relative figure is divided by the first figure of its target in its group.
+    /// In relative mode, each figure is divided by the same target's first figure in the same
+    /// group.
     pub value_mode: ValueMode,
     pub scaling: Scaling,
 }
