@@ -14,8 +14,8 @@ use crate::machine::Machine;
 use crate::state_dir::{StateDir, host_name};
 use crate::{emulation, gpu, host, lane, spool};
 
-// The agent holds a few leases for each thread and each device, so that the next one is at hand.
-// With more, it would hoard the last cells of a run.
+// The agent holds a few leases for each emulator thread and each device, so that none waits for the
+// coordinator between cells. With more, it would hoard a run's last cells while other agents sit idle.
 const LEASES_PER_THREAD: usize = 3;
 const LEASES_PER_DEVICE: usize = 4;
 /// How long a stopping agent tries to deliver its results and to tell the coordinator that it leaves.
@@ -146,7 +146,8 @@ fn registration(name: &str, machine: &Machine, state: &StateDir) -> v1::Register
     }
 }
 
-/// Starts a task and a lane for each GPU, for the host, and for all profiles together.
+/// Starts the back ends, each with its lane: one for each GPU, one for the host, and one that all profiles
+/// share.
 fn start_back_ends(
     machine: Machine,
     emulator_threads: usize,

@@ -37,7 +37,8 @@ impl BlobCache {
         Ok(needed.into_iter().collect())
     }
 
-    /// Drops the least recently used blobs until the rest fit. The `latest` ones do not count.
+    /// Drops the least recently used blobs until the rest fit into `MAX_OLDER_BYTES`. The last `latest`
+    /// blobs are those of the current launch, so they are kept and not counted.
     fn evict_older_than(&mut self, latest: usize) {
         let older_blobs = self.blobs.iter().rev().skip(latest);
         let mut older_bytes: usize = older_blobs.map(|blob| blob.bytes.len()).sum();

@@ -45,7 +45,8 @@ struct Pool<'a> {
 
 impl Pool<'_> {
     fn work(&self) {
-        // On Linux this lowers the priority of one thread alone, so that whoever feeds a GPU never waits for a core.
+        // On Linux, `nice` lowers the priority of the calling thread alone. Emulation thus gives way to the
+        // threads that launch kernels on a GPU.
         if cfg!(target_os = "linux") && self.gpu_count > 0 {
             _ = rustix::process::nice(NICENESS);
         }

@@ -1,5 +1,5 @@
-//! Runs the cells whose target is this machine itself. They are programs that need no GPU, and each
-//! runs with nothing beside it.
+//! Runs the cells whose target is this machine itself. They are programs that need no GPU. The agent runs
+//! no other cell beside one, since that would disturb its timing.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ async fn run(
     target: &Target,
     programs: &Arc<Programs>,
 ) -> Result<ProgramOutput, ProgramError> {
-    // The coordinator probes every target with a kernel, and takes a skip for a pass.
+    // The coordinator sends its probe kernel to hosts too. This reason is a skip, which counts as passing.
     if job.launch.program.is_none() {
         let reason = Reason::new(
             ReasonCode::UnsupportedByDevice,

@@ -71,7 +71,8 @@ impl Lane {
                 continue;
             };
             backoff = retry::backoff();
-            // All are held before the first download, so that heartbeats renew them however long it takes.
+            // All of the leases are held before any blob is downloaded, so that heartbeats renew them
+            // however long the downloads take.
             for new_lease in self.hold_all(leases, &mut slots) {
                 self.hand_over(new_lease).await;
             }

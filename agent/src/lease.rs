@@ -18,7 +18,8 @@ pub struct LeaseContext {
     pub spool: Spool,
     /// Once this is cancelled, no further cell is started.
     pub draining: CancellationToken,
-    /// Cells on GPUs and profiles share this lock. A build holds it alone, and so does a program that times the host.
+    /// Cells on GPUs and profiles hold this lock for reading. Builds and programs that time the host hold
+    /// it for writing, so that their load on the CPUs never overlaps another cell.
     pub cpu_lock: Arc<RwLock<()>>,
 }
 
@@ -32,7 +33,8 @@ pub struct HeldLease {
     launch_hash: Vec<u8>,
     /// Names the cell in logs.
     description: String,
-    /// The spool has the outcome, and releases the lease once that is delivered.
+    /// Whether the outcome has gone to the spool. If so, the spool releases the lease after delivery, and
+    /// `drop` must not.
     is_spooled: bool,
     context: LeaseContext,
     /// The lease's place in its lane, which is free again when this is dropped.

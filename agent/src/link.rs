@@ -72,7 +72,7 @@ pub struct Link {
     leases: Mutex<Leases>,
     state: watch::Sender<LinkState>,
     heartbeats_begun: AtomicU64,
-    /// Has the next heartbeat sent at once.
+    /// Notifying this makes the next heartbeat go out at once, without waiting for the interval.
     heartbeat_wanted: Notify,
 }
 
@@ -170,7 +170,8 @@ impl Link {
         }
     }
 
-    /// The agent takes no work while it has trouble. Returns whether this call began or ended such a time.
+    /// Sets or clears the reason why the agent takes no work. Returns whether the agent thereby stops or
+    /// resumes taking work.
     pub fn set_trouble(&self, trouble: Option<String>) -> bool {
         self.state.send_if_modified(|state| {
             let has_changed = state.trouble.is_some() != trouble.is_some();
@@ -200,7 +201,8 @@ impl Link {
     /// Sends a heartbeat before a cell starts, because the cell may take this host down before the next is due.
     pub async fn announce_start(&self, lease: LeaseId) {
         self.hold(lease, Stage::Running);
-        // The heartbeats that have begun by now may not say that the lease runs.
+        // A heartbeat that has begun by now may still list the lease as waiting, so only the answer to a
+        // later one counts.
         let last_stale_heartbeat = self.heartbeats_begun.load(Ordering::SeqCst);
         self.heartbeat_wanted.notify_one();
 

@@ -11,7 +11,8 @@ pub struct Machine {
     /// Why there is no GPU, if one was looked for.
     pub gpu_problem: Option<String>,
     pub(crate) profiles: Vec<Profile>,
-    /// The worker that found the GPUs. It has started the driver, which is slow, so the first GPU gets it.
+    /// The worker process that found the GPUs. Starting the driver is slow, so this worker is kept to run
+    /// the first GPU's cells.
     pub(crate) worker: Option<Worker>,
     /// It is `None` unless programs are allowed.
     pub programs: Option<Programs>,

@@ -47,7 +47,8 @@ pub async fn wait_for_turn(resource: Resource<'_>) -> io::Result<Turn> {
     waiting.await
 }
 
-/// Whoever is next holds the gate while it waits, so that a busy agent cannot take the turn again and again.
+/// The agent that is next in line holds the `.gate` file while it waits for the `.lock` file. An agent
+/// whose turn has just ended must pass the gate too, so it cannot take the turn again and again.
 async fn wait_in(folder: &Path, name: &str) -> io::Result<Turn> {
     let _gate = lock(&folder.join(format!("warpfleet-{name}.gate"))).await?;
     let file = lock(&folder.join(format!("warpfleet-{name}.lock"))).await?;
@@ -65,7 +66,8 @@ async fn lock(path: &Path) -> io::Result<File> {
     }
 }
 
-/// Another user's file can be locked if it can be read, but it cannot be opened with the flag that creates it.
+/// The file may belong to another user. Read access is enough to lock it, but Linux can refuse `O_CREAT` on
+/// such a file, so creating and opening are separate calls.
 fn open_for_locking(path: &Path) -> io::Result<File> {
     match File::create_new(path) {
         Ok(file) => {

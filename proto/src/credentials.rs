@@ -121,7 +121,8 @@ impl Credentials {
         Ok(self.over(endpoint.connect_with_connector(service).await?))
     }
 
-    /// With neither TLS nor a token, only the user who listens shows that the coordinator is the one that was meant.
+    /// Whether to check which local user owns the listening socket. On loopback with neither TLS nor a
+    /// token, nothing else shows that the coordinator is the one that was meant.
     fn must_check_listener(&self, endpoint: &Endpoint) -> bool {
         let uri = endpoint.uri();
         !self.bearer.has_token()

@@ -42,7 +42,8 @@ struct Listener {
     user: u32,
 }
 
-/// An IPv4 address has a second spelling in an IPv6 socket.
+/// An IPv6 socket shows an IPv4 address as `::ffff:a.b.c.d`. This returns the plain IPv4 form, so that the
+/// two compare as equal.
 fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
 }
@@ -108,7 +109,7 @@ impl SocketTable {
         let on_all_addresses = self.listeners.iter().find(|listener| {
             listener.address.port() == server.port() && listener.address.ip().is_unspecified()
         });
-        // The kernel, too, prefers a socket with the very address.
+        // The kernel, too, prefers a listener on the exact address to one on the wildcard address.
         Some(on_that_address.or(on_all_addresses)?.user)
     }
 }
@@ -148,8 +149,9 @@ fn user_of_listener(server: SocketAddr, connected_at: Instant) -> io::Result<u32
 
 /// Connects only to a coordinator that this process's own user runs, or root.
 ///
-/// Any user may listen on a free port, and would then be sent one's kernels, or could give one's
-/// agent work. Root may call any user's coordinator, but stays with the first user that it meets.
+/// Any user may listen on a free port, and could then receive a submitter's kernels or give an agent work.
+/// Root may call any user's coordinator. But once a connector has reached one other user, it refuses all
+/// further ones, so that nobody can take over the port before a reconnection.
 #[derive(Clone, Default)]
 pub(crate) struct OwnUserConnector {
     first_other_user: Arc<OnceLock<u32>>,

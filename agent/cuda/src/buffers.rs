@@ -10,8 +10,8 @@ use crate::driver::{Allocation, Result, Span};
 /// otherwise fault.
 const PAGE_BYTES: usize = 2 << 20;
 
-/// An allocation is reused only at its own size. Cutting buffers from one large block would be faster
-/// still, but an access far out of bounds would then go unnoticed.
+/// An allocation is reused only for a buffer that rounds up to the same size. Cutting buffers from one
+/// large block would be faster still, but an access far out of bounds would then go unnoticed.
 #[derive(Default)]
 pub struct Pool {
     in_use: Vec<Allocation>,

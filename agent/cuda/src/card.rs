@@ -26,7 +26,8 @@ impl Card {
         environment.set("uuid", &uuid);
         environment.set_if_known("temperature_c", reading.temperature_c);
         if let Some(count) = reading.other_processes {
-            // The reading has subtracted one for this process, which is not on the card here.
+            // `Monitor::read` subtracts one for this process. Here this process has no context on the card,
+            // so the one is added back.
             environment.set("other_processes", count + 1);
         }
 

@@ -1,8 +1,8 @@
 //! Holds the facts about a GPU and its state that are stored with each result. `card.rs` and `session.rs`
 //! add those that are read around a measurement.
 //!
-//! Two readers know facts by name. A fact that varies between results belongs in the dashboard's
-//! `IGNORED_FACTS`, and one that can explain a slowdown in the coordinator's `review/decide/cause.rs`.
+//! Two other places refer to facts by name. Add a new fact to the dashboard's `IGNORED_FACTS` if it varies
+//! between results, and to the coordinator's `review/decide/cause.rs` if it can explain a slowdown.
 
 use std::collections::BTreeMap;
 

@@ -13,8 +13,8 @@ use crate::sampler::Batch;
 const MAX_ATTEMPTS: usize = 3;
 /// A batch lasts about this long, so that measuring the clock after it costs little in comparison.
 const BATCH_NS: f64 = 3e6;
-/// A long queue adds up to a microsecond to each sample on an H100 (docs/performance.md). Queueing
-/// one sample for each such amount of the kernel's time keeps that error near 0.1%.
+/// A long queue adds up to a microsecond to each sample on an H100 (docs/performance.md). The queue's depth
+/// is therefore the kernel's time divided by this constant, which keeps that error near 0.1%.
 const NS_PER_QUEUED_SAMPLE: f64 = 50e3;
 const MIN_SAMPLES_PER_BATCH: usize = 4;
 /// Flushing L2 and recording the events add roughly this much to each sample.
@@ -212,8 +212,8 @@ impl<'a, S: SampleSource> Attempt<'a, S> {
     }
 }
 
-/// Reports a clock that was throttled or that moved. A clock that is low but steady, without
-/// throttling, is its owner's choice and no disturbance.
+/// Reports a clock that was throttled or that moved. A clock that is low but steady, without throttling,
+/// was presumably set by the card's owner, and so is no disturbance.
 fn clock_disturbance(clocks_mhz: &[f64], reading: &Reading, max_clock_mhz: f64) -> Option<String> {
     let lowest = clocks_mhz.iter().copied().fold(f64::MAX, f64::min);
     let highest = clocks_mhz.iter().copied().fold(0.0, f64::max);

@@ -4,7 +4,8 @@ use nvml_wrapper::Nvml;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 
-/// The throttle reasons that slow a card down against its owner's wish, with their names.
+/// The throttle reasons that can disturb a measurement, with their names. Reasons such as idling or a clock
+/// that the card's owner has set are left out.
 const THROTTLE_REASONS: [(ThrottleReasons, &str); 5] = [
     (ThrottleReasons::SW_POWER_CAP, "power cap"),
     (ThrottleReasons::SW_THERMAL_SLOWDOWN, "thermal slowdown"),

@@ -92,7 +92,7 @@ impl PreparedLaunch<'_> {
     }
 }
 
-/// Adds to a failure the stage in which it happened. The reason for a skip stays as it is.
+/// Prefixes a failure's text with the stage in which it happened. The reason for a skip stays as it is.
 pub fn in_stage(stage: &str, reason: Reason) -> Reason {
     if reason.code.is_skip() {
         reason

@@ -27,7 +27,8 @@ const HOLD_TIMEOUT: Duration = Duration::from_secs(1);
 const CLOCK_PROBE_DURATION: Duration = Duration::from_micros(30);
 /// This is longer than the time slices in which processes share a GPU.
 const SHARING_PROBE_DURATION: Duration = Duration::from_millis(6);
-/// A longer interruption of the probe means that another process had a time slice.
+/// The `probe` kernel reads the GPU's timer in a loop. A longer gap than this between two readings means
+/// that another process had a time slice.
 const MIN_FOREIGN_SLICE_NS: u64 = 50_000;
 
 /// The work of one sample.

@@ -17,8 +17,8 @@ pub struct Support {
     pub module: Rc<Module>,
     stream: Stream,
     max_blocks: u32,
-    /// This memory holds a fill's table or a comparison's verdict. The order of the stream keeps
-    /// its uses apart.
+    /// This memory holds a fill's table or a comparison's verdict. They can share it, because the stream
+    /// finishes one use before it starts the next.
     scratch: Allocation,
 }
 
@@ -26,7 +26,7 @@ pub struct Support {
 pub struct Verdict {
     pub wrong_count: u64,
     pub first_wrong_index: u64,
-    /// Whether any expected element differs from the poison that output buffers start with.
+    /// Whether any expected element differs from the `POISON_BYTE` pattern that output buffers start with.
     pub is_any_expected_written: bool,
 }
 

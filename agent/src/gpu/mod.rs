@@ -23,7 +23,8 @@ use crate::turn::{Resource, Turn, wait_for_turn};
 /// A CUDA context takes up memory, and shows to others as a user of the GPU. So an idle worker is ended.
 const MAX_WORKER_IDLE: Duration = Duration::from_secs(20);
 
-/// Runs until `jobs` ends. `worker` is one that has been started already, if there is one.
+/// Runs the GPU's cells until the `jobs` channel closes. If `worker` is given, it is used before a new
+/// worker is started.
 pub(crate) async fn run_all(
     mut jobs: UnboundedReceiver<Job>,
     target: Target,
@@ -119,7 +120,8 @@ impl GpuRunner {
         {
             self.idle_worker = Some(worker);
         } else {
-            // The worker's kernel may still be running, so the turn lasts until the process is gone.
+            // The worker's kernel may still be running, so `_turn` keeps the GPU locked until the process
+            // is gone.
             worker.end().await;
         }
         Some(answer?.outcome)

@@ -25,8 +25,8 @@ pub const WORKER_COMMAND: &str = "gpu-worker";
 /// This guards against a driver that hangs, or compiles for very long. The worker itself watches
 /// the kernels' time limit.
 const DRIVER_TIMEOUT: Duration = Duration::from_secs(300);
-/// A cell runs its kernels for up to its time limit no more often than this: for its setup, its
-/// reference, its first run, and three attempts at a few samples.
+/// The most runs of its kernels that one cell can make if each lasts the whole time limit: the setup, the
+/// reference, the first run, and three attempts at a few samples.
 const MAX_LONG_RUNS: u32 = 20;
 const MAX_QUOTED_LOG_BYTES: u64 = 1000;
 const MAX_QUOTED_LOG_LINES: usize = 2;
@@ -124,7 +124,7 @@ impl Worker {
         };
 
         let outcome = match outcome_from(answer.outcome) {
-            // A failed assertion's own words are on the worker's standard error.
+            // The driver prints a failed assertion's message to the worker's standard error.
             Err(reason) if reason.code == ReasonCode::KernelTrap => Err(self.quote_log_in(reason)),
             outcome => outcome,
         };

@@ -17,7 +17,7 @@ use super::supervisor::{Stdout, Supervisor};
 use super::{ProgramError, Programs};
 use crate::link::Revocation;
 
-/// A fetch is held against its limits this often.
+/// While a git fetch runs, its time and its disk use are checked this often.
 const FETCH_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_VERSION_CHARS: usize = 100;
 

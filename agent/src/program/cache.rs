@@ -16,7 +16,7 @@ use super::usage;
 
 const SCRATCH_PREFIX: &str = "scratch-";
 const BUILD_PREFIX: &str = "build-";
-/// Each entry has a file of this name. That of a build holds the build's size in bytes, and its
+/// Each entry has a lock file of this name. A build's lock file holds the build's size in bytes, and its
 /// mtime is when the build was last used.
 const LOCK_FILE: &str = "lock";
 
@@ -34,7 +34,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// The sandbox's working folder. It is the only one of the three folders that a build keeps.
+    /// The sandbox's working folder. A finished build keeps this folder, but not `tmp` or `shm`.
     pub fn tree(&self) -> PathBuf {
         self.folder.join("tree")
     }
@@ -73,7 +73,8 @@ impl Drop for RemoveOnDrop {
     }
 }
 
-/// A lock on the whole cache. It is held between making or finding an entry and locking it, and during a sweep.
+/// A lock on the whole cache. A sweep holds it, and so does a process that makes or finds an entry, until
+/// it has locked that entry. A sweep therefore never removes an entry that is about to be used.
 struct Gate {
     _lock: File,
 }
@@ -149,7 +150,8 @@ impl Cache {
         remove(&entry.tmp());
         remove(&entry.shm());
         write!(entry.lock, "{}", usage::disk_bytes(&entry.folder)?)?;
-        // Half a build must not outlast a power cut, and writing it out later would disturb a timing.
+        // The build is flushed before the rename, so that a power cut cannot leave a partial build in the
+        // cache. Flushing now also keeps the disk writes from disturbing a later timing.
         rustix::fs::syncfs(&entry.lock)?;
 
         let gate = self.lock_gate()?;
@@ -187,7 +189,7 @@ impl Cache {
             if builds.total_bytes <= self.max_bytes {
                 break;
             }
-            // Without its lock file the folder is no build any more, however far its removal gets.
+            // The lock file goes first, so that `find` never takes a partly removed folder for a build.
             fs::remove_file(build.folder.join(LOCK_FILE))?;
             remove(&build.folder);
             builds.total_bytes -= build.bytes;

@@ -112,8 +112,8 @@ impl Programs {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A new run tries failed builds again, since what they lacked may have been installed. Its
-    /// first lease is known by asking for a fresh process.
+    /// A new run tries failed builds again, since what they lacked may have been installed. The agent is
+    /// not told of runs, so it takes a lease that needs a fresh process as the start of one.
     pub(crate) fn forget_failures_on_new_run(&self, lease: &HeldLease) {
         if lease.needs_fresh_process {
             self.failed_builds().clear();
@@ -245,7 +245,8 @@ impl Programs {
         )?)
     }
 
-    /// A sandbox dies with the thread that started it, so that thread must not be one of the runtime's workers.
+    /// Bubblewrap's `--die-with-parent` kills a sandbox when the thread that started it ends. So one
+    /// blocking thread starts the sandbox and waits for it, and not one of the runtime's workers.
     async fn on_own_thread<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T, ProgramError> + Send + 'static,

@@ -23,7 +23,8 @@ const ISOLATION_OPTIONS: [&str; 10] = [
     "--dev",
     "/dev",
 ];
-/// Of /etc, these have only what compilers, loaders and certificates need, since the rest can hold secrets.
+/// Every sandbox can read these paths. From /etc, the list has only what compilers, loaders and TLS need,
+/// since the rest can hold secrets.
 const SYSTEM_PATHS: &[&str] = &[
     "/usr",
     "/opt",
@@ -180,7 +181,8 @@ impl Sandbox {
             }
         }
 
-        // These two folders are in memory that no limit would count.
+        // /dev and / are tmpfs mounts. They are made read-only, because files written there would take
+        // memory that no limit counts.
         arguments.extend(["--remount-ro", "/dev", "--remount-ro", "/"]);
         arguments.extend(["--chdir", WORKING_FOLDER, "--"]);
         arguments.extend(command);
@@ -303,7 +305,8 @@ fn add_for_program(
             Path::new(WORKING_FOLDER).join(&file),
         );
     }
-    // The program's variables are arguments, because in bubblewrap's own environment they would act outside the sandbox.
+    // The program's variables are passed with `--setenv`. In bubblewrap's own environment, one such as
+    // `LD_PRELOAD` would act outside the sandbox.
     for (name, value) in &program.variables {
         arguments.set_variable(name, value);
     }
@@ -328,7 +331,8 @@ fn add_card(arguments: &mut Arguments, card: Option<&Card>) -> io::Result<()> {
     Ok(())
 }
 
-/// Where the driver does not say which file is the card's, CUDA_VISIBLE_DEVICES alone hides the other cards.
+/// Whether a program on this card needs the named file of /dev. If the card's minor number is unknown, all
+/// cards' files are shared, and only `CUDA_VISIBLE_DEVICES` hides the other cards.
 fn needs_device(card: &Card, file_name: &str) -> bool {
     if let Some(digits) = file_name.strip_prefix("nvidia")
         && let Ok(number) = digits.parse::<u32>()

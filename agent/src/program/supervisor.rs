@@ -28,7 +28,8 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// Measuring a large scratch folder is slow, so the next check waits this many times as long as the last one took.
 const DISK_CHECK_SPACING: u32 = 200;
 const MAX_DISK_CHECK_INTERVAL: Duration = Duration::from_secs(60);
-/// A sandbox's processes cannot be listed while it starts or ends. That may last this long.
+/// A sandbox's processes cannot be listed while it starts or ends. Failing to list them is an error only
+/// after this long.
 const MAX_TIME_UNLISTED: Duration = Duration::from_secs(60);
 /// A driver can be slow to let go of a killed process.
 const KILL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -217,8 +218,8 @@ impl Drop for RunningSandbox {
     }
 }
 
-/// This process's copies of the two pipe ends are closed by the time that this returns, so reading
-/// the info ends when bubblewrap does.
+/// Closes this process's copies of `info_writer` and `start_reader` before it returns. A read from the info
+/// pipe therefore ends if bubblewrap dies, instead of blocking for ever.
 fn spawn_bubblewrap(
     arguments: Vec<OsString>,
     streams: &Streams,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 /// Files of this size or more are mounted instead of being copied.
 const LARGE_FILE_BYTES: u64 = 8 << 20;
-/// Beyond this number, mounts are no longer cheap.
+/// At most this many files are mounted, because many mounts are slow. Further large files are copied.
 const MAX_MOUNTS: usize = 64;
 
 struct BuiltFile {

@@ -67,7 +67,7 @@ pub fn recover(folder: &Path) -> Vec<Batch> {
 fn read(file: &Path) -> io::Result<v1::ReportRequest> {
     let bytes = fs::read(file)?;
     let name = file.file_stem().unwrap_or_default().to_string_lossy();
-    // The first format named its files by UUIDs, and had no checksum.
+    // A file that is named by a UUID comes from an older release, which wrote no checksum.
     let is_first_format = name.parse::<uuid::Uuid>().is_ok();
     if !is_first_format && name != BlobId::of(&bytes).to_string() {
         return Err(io::Error::new(

@@ -125,7 +125,8 @@ impl Writer {
         }
     }
 
-    /// A batch that cannot be written is delivered from memory, and stops the agent until there is room.
+    /// A batch that cannot be written is delivered from memory. The agent then takes no new leases until
+    /// the spool has room.
     fn write_batch(&self, report: v1::ReportRequest) {
         let file = match files::write(&self.folder, &report) {
             Ok(file) => Some(file),

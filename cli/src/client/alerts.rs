@@ -77,7 +77,8 @@ impl Client {
         convert_field(response.into_inner().alert, "alert")
     }
 
-    /// The cell is the worst of `benchmark`, or else the alert's first.
+    /// Fetches what it takes to bisect one cell of the alert. That is the worst cell of `benchmark`, or the
+    /// alert's first cell if no benchmark is given.
     pub async fn bisection(
         &self,
         alert: AlertId,

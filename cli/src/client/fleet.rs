@@ -34,7 +34,7 @@ impl Client {
         Ok(convert_all(response.into_inner().agents)?)
     }
 
-    /// Does what `agents` does, but waits for a coordinator that is away for a moment.
+    /// Does what `agents` does, but retries while the coordinator cannot be reached.
     pub async fn poll_agents(&self) -> Result<Vec<Agent>, Failure> {
         let request = v1::ListAgentsRequest {};
         let response =

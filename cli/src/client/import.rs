@@ -1,4 +1,4 @@
-//! Sends imported records. They wait in a spool until every file has been read.
+//! Sends imported records. They wait in memory or in a temporary file until every file has been read.
 
 use std::io;
 
@@ -81,7 +81,8 @@ impl ImportSpool {
 pub struct FileWriter<'a> {
     spool: &'a mut Spool<v1::ImportRequest>,
     batch: v1::ImportRequest,
-    /// An error of the spool waits here for `finish`, because it is no fault of the file.
+    /// An I/O error of the spool is kept here until `finish`, because an error from `push` would be
+    /// reported as a fault of the imported file.
     spooled_batches: Vec<io::Result<SpoolEntry>>,
     bytes: usize,
 }

@@ -39,7 +39,8 @@ impl Client {
         self.fetch_results(run, &mut Pool::default(), None).await
     }
 
-    /// Does what `results` does, but saves memory by sharing with the other runs of the pool.
+    /// Does what `results` does, but saves memory: runs that are fetched with the same `pool` share one
+    /// copy of equal axes, names and texts.
     pub async fn pooled_results(&self, run: RunId, pool: &mut Pool) -> Result<Results, Failure> {
         self.fetch_results(Some(run), pool, None).await
     }

@@ -10,12 +10,13 @@ use warpfleet_proto::{CHUNK_BYTES, blob_id, convert_all, v1};
 use super::{Client, convert_field, with_retries};
 use crate::failure::Failure;
 
-/// The coordinator holds a poll back for up to this long while the run goes on.
+/// While the run goes on, the coordinator waits up to this long before it answers a poll.
 const POLL_WAIT_MS: u32 = 200;
 
 pub struct Submitted {
     pub run: Run,
-    /// The key already had this run, so no new one was started.
+    /// Whether an earlier submission had the same key. If so, `run` is that submission's run, and no new
+    /// one was started.
     pub is_repeated: bool,
 }
 

@@ -1,4 +1,5 @@
-//! Fetches series with their changes or their points. These may be millions, so they wait in a spool.
+//! Fetches series with their changes or their points. These may be millions, so they are kept in a `Spool`,
+//! which overflows into a temporary file.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -60,7 +61,7 @@ pub struct SpooledHistory {
 
 /// Consecutive points of one series. A long series comes in several parts, one right after the other.
 pub struct SeriesPart {
-    /// It has only those changes, up to the last of these points, that no earlier part had.
+    /// Its `changes` are only those that happened by the last of `points` and that no earlier part listed.
     pub series: Series,
     /// The oldest point comes first.
     pub points: Vec<Point>,

@@ -45,7 +45,7 @@ pub async fn coordinator(
         ));
     }
 
-    // Everything that was acknowledged is on disk, so a signal ends the daemon at once.
+    // Everything that the coordinator has acknowledged is on disk already, so a signal can end it at once.
     tokio::select! {
         served = coordinator.serve_grpc(port) => served.map_err(|error| Failure::Failed(error.to_string())),
         () = coordinator.work(duties) => Ok(()),

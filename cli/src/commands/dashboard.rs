@@ -52,7 +52,7 @@ pub async fn serve(
     }
 }
 
-/// The command that shows a run's pictures, for the user to copy into a shell.
+/// The command that shows a run's charts, for the user to copy into a shell.
 pub fn command_to_see(context: &Context, run: RunId) -> String {
     // After `cargo run`, the program is not on the path under its own name.
     let program = std::env::args_os().next().unwrap_or("warpfleet".into());

@@ -10,7 +10,7 @@ use warpfleet_store::is_companion_of_database;
 use crate::context::Context;
 use crate::failure::Failure;
 
-/// An earlier output shows its kind within this many bytes.
+/// This many bytes of an existing file are searched for the `opening_tag` that shows its kind.
 const OPENING_BYTES: u64 = 256;
 
 /// A kind of output, which may replace a file of its own kind and nothing else.

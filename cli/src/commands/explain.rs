@@ -48,7 +48,8 @@ pub async fn explain(context: &Context, matrix: &Matrix) -> Result<(), Failure> 
     judge(&explained)
 }
 
-/// If the files name no targets, the GPUs and the user's own profiles are taken, or else one built-in profile.
+/// If the files name targets, all profiles are offered. Otherwise the cells run on the GPUs and on the
+/// user's own profiles, or on one built-in profile if there are neither.
 fn choose_profiles(
     plan: &Plan,
     options: &Profiles,

@@ -136,7 +136,8 @@ fn interpret_labels(
     }
 }
 
-/// A card that an alert has blamed counts as another source, so the alert is part of the source's name.
+/// Removes the `source` and `card_alert` labels that `history` exports, and joins them into one source. The
+/// detector treats a card that an alert has blamed as a different card, and the joined name keeps it so.
 fn take_exported_source(labels: &mut BTreeMap<String, String>) -> String {
     let mut parts = Vec::new();
     parts.extend(labels.remove("source"));

@@ -50,7 +50,8 @@ pub async fn submit(
     print_and_judge(context, &client, run.id, &options.show, &questions).await
 }
 
-/// Tells of a run that the command does not wait for. With a key, it may be an old run that has ended.
+/// Prints a run that the command does not wait for. If `--key` matched an earlier submission, the run may
+/// have ended already.
 async fn announce(client: &Client, run: &Run, format: Format) -> Result<(), Failure> {
     let details = client.run_details(Some(run.id)).await?;
     match run.state {
@@ -110,7 +111,8 @@ async fn answer(
     )?)
 }
 
-/// Tells of the run's alerts, and fails if the run did.
+/// Prints the run's alerts. Fails if the run or its review is unfinished, if a cell failed, or if every
+/// cell was skipped.
 pub async fn judge(client: &Client, run: &Run) -> Result<(), Failure> {
     if run.tracked {
         for alert in client.alerts_of_run(run.id).await? {

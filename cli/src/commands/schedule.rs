@@ -66,7 +66,7 @@ async fn add(
     timing: Timing,
     tags: &Tags,
 ) -> Result<Schedule, Failure> {
-    // The coordinator validates the timing too, but only after the compiler has taken its time.
+    // The coordinator validates the timing too, but this check spares the user the wait for the compiler.
     let cron = timing.cron.as_deref().unwrap_or("@daily");
     let time_zone = timing.time_zone.as_deref().unwrap_or("UTC");
     Calendar::new(cron, time_zone).map_err(Failure::BadInput)?;

@@ -31,7 +31,7 @@ pub async fn setup(context: &Context, options: Setup) -> Result<(), Failure> {
     }
     let files = Files::in_folder(options.dir.unwrap_or_else(|| database.with_file_name("")));
 
-    // Nothing is written until all checks have passed.
+    // No certificate, key or token is written until all checks have passed.
     files.require_absent()?;
     let certificates = Certificates::generate(&hosts)
         .map_err(|error| Failure::BadInput(format!("cannot make a certificate: {error}")))?;

@@ -72,7 +72,8 @@ struct WaitingNotice {
 async fn poll_until_ended(client: &Client, id: RunId, bar: &ProgressBar) -> Result<Run, Failure> {
     let mut notices = HashSet::new();
     let mut is_connected = true;
-    // If the coordinator's database is replaced, this time tells our run from a new one with the same id.
+    // If the coordinator's database is replaced, a new run may get the same id. The time of submission
+    // tells the two runs apart.
     let mut submitted_at = None;
     loop {
         let details = match client.poll_run(id).await {

@@ -11,7 +11,9 @@ use crate::console::note;
 /// This keeps a command line short enough.
 const FILES_PER_COMMAND: usize = 500;
 
-/// The revision of the first root's checkout. `files` gives all that the run reads, and is called only in a checkout.
+/// The revision of the checkout that holds the first file among `roots`, which are the matrices, benchmark
+/// files and built-ins that the user named. `files` gives all files that the run reads, and is called only
+/// if there is a checkout.
 pub fn revision_of(
     roots: &[String],
     files: impl FnOnce() -> BTreeSet<PathBuf>,
@@ -75,7 +77,7 @@ pub fn paths_in_checkout(roots: &[String]) -> Option<Vec<String>> {
     Some(paths)
 }
 
-/// The canonical path of a root, unless it is no file, as a built-in's name is not.
+/// The canonical path of a root, or `None` if the root is not a file, such as a built-in's name.
 pub(super) fn real_file(root: &str) -> Option<PathBuf> {
     let path = Path::new(root).canonicalize().ok()?;
     path.is_file().then_some(path)

@@ -58,7 +58,7 @@ impl Export {
 
     /// The exported version of a root, or `None` if the revision lacks it.
     ///
-    /// A built-in and a file outside the checkout stand for themselves.
+    /// A built-in's name and a file outside the checkout are returned unchanged.
     pub fn counterpart(&self, root: &str) -> Option<String> {
         if let Some(file) = real_file(root)
             && let Ok(inside) = file.strip_prefix(&self.checkout)
@@ -84,7 +84,8 @@ impl Export {
         Ok(Draft::load(request)?.exported_to(self.folder.path()))
     }
 
-    /// Fails if one of `files` is in the working tree, where the revision's own version was meant.
+    /// Fails if one of `files` is a tracked file of the working tree. The revision would then be measured
+    /// with today's version of that file instead of its own.
     pub fn forbid_working_tree(&self, files: &BTreeSet<PathBuf>) -> Result<(), String> {
         match first_listed(&self.checkout, &["--recurse-submodules"], files) {
             None => Ok(()),
@@ -180,7 +181,7 @@ impl Reader<'_> {
             return write_commit(&checkout, Layout::Checkout, commit, folder);
         }
         if is_empty_folder(&checkout) {
-            // The working tree does without this submodule too.
+            // The submodule is not checked out in the working tree, so the export leaves it out too.
             return Ok(());
         }
         match self.kept_git_directory(parent_commit, path) {

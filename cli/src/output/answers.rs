@@ -49,7 +49,8 @@ fn write_question(
     let heading = format!("{}: {}", question.benchmark, question.ask);
     writeln!(out, "\n{}", format.prose(&heading))?;
 
-    // After `--target`, the run may lack all of the question's targets. Then those that it has must do.
+    // With `--target`, the run may lack all of the question's targets. The question is then answered for
+    // every target that the run has.
     let has_own_target = by_target
         .keys()
         .any(|&index| question.is_about(&results.targets[index as usize].name));
@@ -67,7 +68,8 @@ fn write_question(
         writeln!(out, "{}", format.list_item(&line))?;
     }
 
-    // A reason without any figures would read as a finding of this run.
+    // The question's `reason` is fixed text that explains the figures. Without any figures it would read as
+    // a finding of this run, so it is left out.
     match &question.reason {
         Some(reason) if is_answered => writeln!(out, "{}", format.prose(reason)),
         _ => Ok(()),

@@ -95,7 +95,8 @@ impl<'a> SideRecord<'a> {
     }
 }
 
-/// The cells that are as before are folded away, so that a comment shows the news alone.
+/// Unchanged cells are folded into `<details>`, so that a comment on a pull request shows only what
+/// changed.
 fn write_markdown(
     out: &mut dyn Write,
     differences: &Differences<'_>,

@@ -48,7 +48,8 @@ fn test_case(differences: &Differences<'_>, difference: &Difference<'_>) -> Test
     let mut status = status_of(difference);
     status.set_message(message.clone());
 
-    // When two targets are compared, the pair has no target, and the later side's name is one.
+    // When two targets are compared, the pair has no target. The `after` side is then named after its
+    // target, so that name is used.
     let class = if pair.target.is_empty() {
         &differences.sides.after.name
     } else {

@@ -159,7 +159,8 @@ impl<'a> TableWriter<'a> {
         let mut table = self.table_of_examples();
         let example_lines = table.lines().count();
 
-        // The examples' header is cut off with them, so the first batch has the titles again, as a row.
+        // The header and the example rows only set the widths, and are not printed. So the first batch adds
+        // the titles again, as an ordinary row.
         if !self.has_written_titles {
             table.add_row(self.titles());
             self.has_written_titles = true;

@@ -73,7 +73,7 @@ fn parse_axes(json: &str) -> Result<Axes, Malformed> {
     Axes::from_json(json).map_err(|_| Malformed::new("the axes are no JSON object"))
 }
 
-/// An empty text stands for no axes at all, as against an empty object.
+/// An empty text means `None`, whereas `{}` means an empty set of axes.
 fn parse_optional_axes(json: &str) -> Result<Option<Axes>, Malformed> {
     if json.is_empty() {
         return Ok(None);

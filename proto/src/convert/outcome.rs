@@ -53,7 +53,8 @@ impl From<LeaseOutcome> for v1::Outcome {
     }
 }
 
-/// Refuses numbers that no launch can have given.
+/// Refuses what an agent cannot have measured, such as a time that is not positive or a sample that is not
+/// finite.
 impl TryFrom<v1::Outcome> for LeaseOutcome {
     type Error = Malformed;
 

@@ -8,11 +8,12 @@ use super::subject::Subject;
 use crate::failure::Failure;
 
 const MAX_NAMED_COMMITS: usize = 20;
-/// If a change is less than this share of a larger one, the larger one has other causes too.
+/// If a commit or a range explains less than this share of a slowdown, the summary says that the slowdown
+/// has other causes too.
 const NEARLY_ALL: f64 = 0.8;
 /// A commit is blamed for the alert if it has this share of the alert's slowdown.
 const SHARE_TO_BLAME: f64 = 0.25;
-/// It needs this share in order to replace a commit that an earlier bisection has blamed.
+/// A commit needs this share of the alert's slowdown to replace one that an earlier bisection has blamed.
 const SHARE_TO_REPLACE: f64 = 0.5;
 const MERGE_CAVEAT: &str = "A merge stands for its branch too, which does not show the slowdown by itself where it can be measured.";
 
@@ -130,7 +131,8 @@ fn explains_alert(subject: &Subject, finding: &Finding) -> bool {
     is_first_cell && own_share >= least_share
 }
 
-/// The change that the alert reports for the cell. If it has none, that of the whole range stands in.
+/// The change that the alert reports for the cell. If the alert has no times for the cell, this is the
+/// change measured over the whole range of commits.
 fn alerted_change(subject: &Subject, finding: &Finding) -> f64 {
     let times_ns = subject.cell.times_ns();
     times_ns.map_or(

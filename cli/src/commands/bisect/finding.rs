@@ -6,7 +6,7 @@ use super::steps::Steps;
 
 pub struct Finding {
     pub suspects: Suspects,
-    /// A suspect is a merge, and its branch could not be shown to have the slowdown.
+    /// Whether one of the suspects is a merge whose branch could not be shown to have the slowdown.
     pub has_merge: bool,
     /// The change over the whole range that the user asked about.
     pub total_slowdown: Estimate,

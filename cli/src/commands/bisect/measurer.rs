@@ -13,7 +13,8 @@ use crate::execution::Session;
 use crate::failure::Failure;
 
 const LEAST_ROUNDS: u32 = 3;
-/// The times are tested after this many rounds. These tests share the risk of a wrong answer.
+/// The difference is tested after each of these numbers of rounds. Each test's confidence interval is
+/// widened, so that all of the tests together keep the confidence level of a single one.
 const CHECKPOINTS: [u32; 5] = [LEAST_ROUNDS, 6, 12, 24, 48];
 
 /// A commit's cell that has run, and so can be repeated.

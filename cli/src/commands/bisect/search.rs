@@ -1,7 +1,8 @@
 //! Halves a path of commits until one is left.
 //!
-//! The ends of the path are measured first, and the answer is checked against its parent last. A
-//! merged branch is searched as a path with ends of its own, since it lacks what has happened beside it.
+//! The two ends of the path are measured first. Last, the commit that is left is compared with its parent.
+//! If that commit is a merge, its branch is searched as a new path. The branch's ends are measured anew,
+//! because the branch lacks the commits that the main line gained meanwhile.
 
 use std::collections::HashSet;
 
@@ -92,7 +93,8 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// An end cannot be skipped. `option` is the one with which the user can name another.
+    /// Fails if the commit cannot be measured, since the end of a path cannot be skipped. `option` is the
+    /// command-line option with which the user can name another commit.
     async fn measure_end(&mut self, commit: &str, option: &str) -> Result<MeasuredCommit, Failure> {
         match self.measurer.trial(commit).await? {
             Ok(trial) => Ok(MeasuredCommit {
@@ -235,7 +237,8 @@ impl<'a> Search<'a> {
 
     /// Gives a commit the verdict of the end that its time is nearer to. Returns `None` if it must be skipped.
     ///
-    /// If it stays unclear which end is nearer, either half of the path holds a part of the slowdown.
+    /// If noise leaves it unclear which end is nearer, the time lies about halfway. Both halves of the path
+    /// then hold a part of the slowdown, so either verdict will do.
     async fn judge(
         &mut self,
         path: &mut CommitPath,
@@ -273,7 +276,8 @@ impl<'a> Search<'a> {
         Ok(Some(judgement))
     }
 
-    /// Measures a commit against its parent. One wrong turn would lead to an innocent commit, which is no slower.
+    /// Measures a commit against its parent, and fails unless the commit is clearly slower. This catches a
+    /// search that one wrong verdict has led to an innocent commit.
     async fn confirm(&mut self, parent: &str, commit: &str) -> Result<Estimate, Failure> {
         let both = self.measure_ends(parent, commit).await?;
         let slowdown = self.compare_ends(&both).await?.estimate;
@@ -361,7 +365,8 @@ fn nearest_to_middle(bounds: BeforeAfter<usize>, skipped: &HashSet<usize>) -> Op
         .min_by_key(|position| (2 * position).abs_diff(bounds.before + bounds.after))
 }
 
-/// If a configuration fails here and at neither end, the best of the others would look like the slowdown.
+/// Rejects a trial in which a tuning configuration fails that fails at neither end of the path. That
+/// configuration may be the fastest, and the best of the others would then look like the slowdown.
 fn reject_new_failures(trial: Trial, ends: &BeforeAfter<Trial>) -> TrialOutcome {
     for configuration in &trial.failed_configurations {
         let fails_at_an_end = ends.before.failed_configurations.contains(configuration)
@@ -375,8 +380,8 @@ fn reject_new_failures(trial: Trial, ends: &BeforeAfter<Trial>) -> TrialOutcome 
 
 /// Whether a branch's own slowdown is enough to explain that of its merge.
 ///
-/// A branch may start from another time than the merge does, and what it adds may be a factor or a
-/// fixed time. So the larger of the two shares counts.
+/// The branch's base may be faster or slower than the merge's parent, and the slowdown may be a factor or a
+/// fixed number of nanoseconds. So the branch's share is computed both ways, and the larger counts.
 fn accounts_for(branch: &Estimate, merge: &Estimate) -> bool {
     let share_of_factor = branch.change() / merge.change();
     let share_of_time = added_ns(branch) / added_ns(merge);

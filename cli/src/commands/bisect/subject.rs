@@ -32,7 +32,8 @@ pub struct Subject {
     /// The submission of the run that raised the alert.
     stored: Submission,
     narrowing: Narrowing,
-    /// The benchmark's tuning axes and earlier axes, as the alert's run had them.
+    /// The benchmark as the alert's run had it. Its `tuning` and `earlier_axes` decide which results belong
+    /// to the series.
     benchmark: Option<Presentation>,
     method: Method,
 }
@@ -57,7 +58,8 @@ impl Subject {
             Some(repository) => History::of_url(&repository.url).await?,
             None => History::of_current_folder()?,
         };
-        // `choose_target` replaces this by a target that is there.
+        // This is a placeholder. `choose_target` replaces it by a target that this machine or the fleet
+        // offers.
         let target = Target {
             name: bisection.cell.target.clone(),
             device: Device::default(),
@@ -85,7 +87,7 @@ impl Subject {
         format!("{cell} on {}", self.target.name)
     }
 
-    /// Chooses the card that was hit, or else another card of its model.
+    /// Chooses the card on which the slowdown was measured, or else one of its siblings.
     pub fn choose_target(&mut self, mut available: Vec<Target>) -> Result<(), Failure> {
         available.retain(|target| target.name == self.target.name);
         let same_card = available
@@ -267,7 +269,8 @@ impl Subject {
             .into()
     }
 
-    /// A benchmark's axes can change between commits, so both the alert's run and the result's own run are asked.
+    /// A benchmark's axes can change between commits. So a result is in the series if its axes match under
+    /// the benchmark's definition in either the alert's run or the result's own run.
     fn is_in_series(&self, results: &Results, result: &CellResult) -> bool {
         if result.benchmark != self.cell.benchmark || result.method != self.method {
             return false;

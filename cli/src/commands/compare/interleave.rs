@@ -23,7 +23,8 @@ struct Matchup {
     uuid: Option<String>,
 }
 
-/// A pair that gets its times from a matchup. The rows of a program share their cells, and so their matchup.
+/// A pair of results that gets its times from a matchup. All rows of a program come from one cell, so a
+/// program's matchup has a member for each row.
 struct Member<'a> {
     /// An index into the comparison's pairs.
     pair: usize,

@@ -15,7 +15,7 @@ use crate::output::{Column, Field, Format, Listing};
 
 /// sbatch(1) says that its signal may come this much too soon.
 const SIGNAL_SLACK: Duration = Duration::from_secs(60);
-/// Slurm holds the signal's time in 16 bits.
+/// Slurm stores the seconds of `--signal` in 16 bits, which is a little over 18 hours.
 const LONGEST_DRAIN: Duration = Duration::from_hours(18);
 
 pub fn slurm(context: &Context, options: &Slurm) -> Result<(), Failure> {
@@ -60,7 +60,8 @@ fn validate(options: &Slurm) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Of two equal options sbatch takes the last, so the user's replace those before them and not those after.
+/// If an option is repeated, sbatch takes the last. So the user's options follow the defaults that they may
+/// override, and precede the options that they may not.
 fn job_options(options: &Slurm) -> Vec<OsString> {
     let minutes = options.time.as_millis().div_ceil(60_000);
     let mut words: Vec<OsString> = vec![
@@ -74,7 +75,8 @@ fn job_options(options: &Slurm) -> Vec<OsString> {
 
     words.extend(options.sbatch_options.iter().cloned());
 
-    // If the user's last option lacks its value, it swallows this one, which is Slurm's default anyway.
+    // If the user's last option lacks its value, sbatch takes the next word for it. `--ntasks=1` is Slurm's
+    // default anyway, so it stands here to keep `--signal` from being swallowed.
     words.push("--ntasks=1".into());
     // `B:` signals the agent alone, and spares the GPU worker that is to finish its cell.
     words.push(format!("--signal=B:TERM@{}", options.drain_before.as_secs()).into());

@@ -1,4 +1,4 @@
-//! Explained cells as JSON and CSV. The fields are public: add fields, but change none.
+//! Explained cells as JSON and CSV. Users' scripts rely on the fields, so add fields, but change none.
 
 use std::io;
 

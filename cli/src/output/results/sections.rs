@@ -168,7 +168,8 @@ fn is_count(metric: Metric) -> bool {
     }
 }
 
-/// Such a metric is often exactly equal for all values of an axis.
+/// Whether the metric is a count or a ratio of counts. Such a metric is often exactly equal for all values
+/// of an axis, so its rows are worth merging.
 fn is_independent_of_time(metric: Metric) -> bool {
     let is_ratio_of_counts = matches!(
         metric,

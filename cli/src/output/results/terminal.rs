@@ -121,7 +121,7 @@ fn fewest_bands_that_fit<'a>(
     bands
 }
 
-/// The table with some neighbouring targets only.
+/// A vertical slice of the table: the axes' columns, and the columns of some neighbouring targets.
 struct Band<'a> {
     table: &'a BenchmarkTable,
     /// The band's targets, as indices into the table's.
