@@ -77,7 +77,8 @@ impl Access {
         }
     }
 
-    /// Logs the refusal, or replaces it if that address has been refused too often.
+    /// Logs and returns the refusal. An address that has been refused too often gets a rate-limit error
+    /// instead, which is not logged.
     fn note_refusal(&self, address: IpAddr, refusal: Error) -> Error {
         if self
             .rate_limits

@@ -20,7 +20,7 @@ pub struct Peer {
     accepted_at: Instant,
     /// The uid of the peer's process, or why it is unknown. It is looked up at most once.
     user: OnceCell<Result<u32, String>>,
-    /// Agents are limited by their connection, since a whole fleet may share one token.
+    /// Agents' calls are rate-limited per connection, since a whole fleet may share one token.
     pub(super) agent_calls: DefaultDirectRateLimiter,
 }
 

@@ -80,7 +80,7 @@ impl Access {
             author,
         };
 
-        // A token that was revoked on a full disk must give up its name first.
+        // A token that was revoked on a full disk keeps its name until the database records the revocation.
         self.record_revocations().await?;
         let secret = new_secret()?;
         let hash = hash_secret(&secret);
@@ -96,7 +96,8 @@ impl Access {
             )));
         }
 
-        // If this fails, a revocation tries again, and says so if it cannot be recorded anywhere.
+        // The folder for revocations is made now, while the disk has room. An error is ignored, because
+        // `revoke_token` tries again.
         _ = self.store.revocations.prepare();
         tracing::info!(
             name = token.name,

@@ -14,7 +14,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 const MAX_AGENTS: usize = 10_000;
 const LONGEST_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-/// A heartbeat waits no longer for the store's writer, or a busy writer would make agents seem silent.
+/// The longest that a heartbeat waits for the store's writer. Without a limit, a busy writer would make
+/// agents seem silent.
 const WAIT_FOR_WRITER: Duration = Duration::from_millis(300);
 
 /// How an agent describes itself.
@@ -24,9 +25,9 @@ pub struct Registration {
     pub version: String,
     pub features: BTreeSet<String>,
     pub targets: Vec<Target>,
-    /// The agent's other leases go back into the queue.
+    /// The leases that the agent still holds. The scheduler gives up the agent's other leases.
     pub held_leases: Vec<LeaseId>,
-    /// Each process draws this number at random.
+    /// A random number that each agent process draws, which tells apart two processes with the same id.
     pub instance: u64,
     pub profile_hashes: BTreeMap<String, String>,
 }

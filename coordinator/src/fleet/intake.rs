@@ -145,7 +145,8 @@ impl Fleet {
         Ok(Reservation { fleet: self, cells })
     }
 
-    /// Makes every cell on today's targets, and checks the caller's permission and that the blobs are there.
+    /// Expands the submission into cells on the fleet's current targets. Also checks the caller's permission,
+    /// and that every blob has been uploaded.
     pub async fn validate(&self, submission: Submission, caller: Caller) -> Result<ValidatedRun> {
         self.require_agents()?;
         let targets: Vec<_> = self

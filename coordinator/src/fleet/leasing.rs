@@ -53,7 +53,8 @@ struct PreparedLease {
     issued: Result<IssuedLease, Reason>,
 }
 
-/// Stored results hold this hash, and equal hashes mean equal code. So it is of the stable wire form.
+/// Hashes the launch's protobuf encoding, which is stable. Stored results hold this hash, and reviews take
+/// equal hashes to mean equal code.
 fn hash_of(launch: &Launch) -> BlobId {
     BlobId::of(&v1::Launch::from(launch).encode_to_vec())
 }
@@ -176,7 +177,8 @@ impl Fleet {
                     records.push(prepared.record);
                 }
                 Err(error) => {
-                    // The cell had a launch when it was submitted, so this release reads its files differently.
+                    // The cell had a launch when it was submitted, so this release reads its files
+                    // differently.
                     tracing::error!(run = %cell.run, %error, "cancelling the run");
                     self.cancel(cell.run).await?;
                 }

@@ -55,7 +55,7 @@ pub struct Fleet {
     validations: Semaphore,
     work_arrived: Notify,
     agent_registered: Notify,
-    /// It is notified when a run has ended, and again when its review has.
+    /// Wakes its waiters when a run has ended, and again when the run's review has ended.
     pub run_ended: Notify,
 }
 
@@ -69,7 +69,7 @@ struct State {
     attempts: AttemptCounts,
 }
 
-/// When it is dropped, it wakes the waiting agents if what was done under it has made work for them.
+/// The lock on the fleet's state. Dropping it wakes the waiting agents if the scheduler has new work.
 struct StateGuard<'a> {
     state: MutexGuard<'a, State>,
     work_arrived: &'a Notify,

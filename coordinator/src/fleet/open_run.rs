@@ -86,10 +86,10 @@ impl OpenRun {
         }
     }
 
-    /// Whether the cell must run in a new process: it is the first of its run, or of its round, on that offer.
+    /// Whether the cell needs a new process, as the first of its run or its round on that offer does.
     ///
-    /// The times within one process share an offset. If runs shared a process, their series would seem
-    /// to have less noise than it has.
+    /// All times from one process share a small bias. If runs shared a process, a series would seem less
+    /// noisy than it is.
     pub fn needs_fresh_process(&self, number: u32, offer: UsedOffer) -> bool {
         match self {
             Self::Matrix { used_offers, .. } => used_offers

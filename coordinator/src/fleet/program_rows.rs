@@ -8,7 +8,7 @@ use warpfleet_model::{Axes, AxesKey, AxisValue, ProgramRow, describe_cell};
 const MAX_NAMES: usize = 1000;
 const MAX_NAME_BYTES: usize = 1024;
 
-/// What tells a result from the others of its cell in a table.
+/// What distinguishes a row from the other rows of its cell in a table.
 #[derive(PartialEq, Eq, Hash)]
 struct RowIdentity {
     name: String,

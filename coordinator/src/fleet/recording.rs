@@ -1,6 +1,6 @@
 //! Decides what an outcome does to its cell, inside the transaction that stores it.
 //!
-//! A cell ends with its first result, even if that lease had been given up, or with its third crash.
+//! A cell ends with its third crash or with its first result, even a result whose lease has expired.
 
 use warpfleet_model::{LeaseOutcome, Reason, ReasonCode, ResultStatus};
 use warpfleet_store::leases::{self, Claim, OpenLease};

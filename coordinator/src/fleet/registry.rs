@@ -21,7 +21,7 @@ pub struct AgentRecord {
     pub version: String,
     pub last_seen_at: UtcTime,
     pub targets: Vec<Target>,
-    /// No other token may speak for the agent while this one is valid.
+    /// The token with which the agent registered. While it is valid, no other token may act as this agent.
     pub token: Option<TokenId>,
     /// The random number of the process that registered last. It is not kept across a restart.
     pub instance: Option<u64>,

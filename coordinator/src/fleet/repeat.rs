@@ -158,7 +158,8 @@ impl Fleet {
                  under a name of {MAX_NAME_BYTES} bytes"
             )));
         }
-        // A confirmation is limited by its own time budget, and a full queue must not cost an alert.
+        // A review's confirmation run skips the queue's limit, because a full queue must not cause a missed
+        // alert. The confirmation budget limits that run instead.
         let _reservation = match caller {
             Caller::Coordinator => None,
             _ => Some(self.reserve(wanted.len())?),

@@ -95,9 +95,10 @@ impl Fleet {
         Ok(matching)
     }
 
-    /// Returns the targets that can take cells, once the `wanted` ones are among them or `patience` has run out.
+    /// Returns the targets that can take cells, once they include the `wanted` ones or `patience` is over.
     ///
-    /// All agents are away just after a restart. A target that the fleet does not know is not waited for.
+    /// The wait is needed because all agents are away just after a restart. A target that the fleet does not
+    /// know is not waited for.
     pub async fn wait_for_targets(
         &self,
         wanted: &HashSet<TargetKey>,
@@ -129,7 +130,8 @@ impl Fleet {
             .collect()
     }
 
-    /// Stores these agents as they are at the time of the commit, so that a late write never stores an old state.
+    /// Stores these agents as they are at the time of the commit, so that a late write never stores an old
+    /// state.
     pub(super) async fn save_agents(&self, ids: Vec<AgentId>) -> Result<(), StoreError> {
         if self.role == Role::Local || ids.is_empty() {
             return Ok(());

@@ -86,8 +86,8 @@ impl Fleet {
         Ok(())
     }
 
-    /// Notes in the database that this `warpfleet run` is alive, so that other processes leave its runs
-    /// to it. A run that another process has cancelled is closed here.
+    /// Notes in the database that this `warpfleet run` is alive, so that other processes do not take its runs
+    /// for abandoned. A run that another process has cancelled is closed here.
     pub async fn renew_local_runs(&self) -> Result<(), StoreError> {
         if self.role != Role::Local {
             return Ok(());

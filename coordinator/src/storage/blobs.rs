@@ -9,9 +9,10 @@ use warpfleet_store::{Store, StoreError, room};
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// Returns the blobs that must be uploaded. The others are kept until a run or a schedule has had time to name them.
+/// Returns the blobs that must be uploaded. The others are marked as used, so that they are not deleted
+/// before a run or a schedule refers to them.
 pub async fn missing_blobs(store: &Store, ids: Vec<BlobId>) -> Result<Vec<BlobId>, StoreError> {
-    // Blobs that were used this recently have time enough left, and need no write.
+    // A blob that was used this recently is far from being deleted, so it need not be marked again.
     let recently = Timestamp::now()
         .checked_sub(sweep::UNUSED_FOR / 6)
         .unwrap_or_default();

@@ -13,7 +13,8 @@ use super::blobs::{delete_dropped, shrink_file};
 const SAMPLES_AT_ONCE: u32 = 2000;
 const LONGEST_INTERVAL: Duration = Duration::from_mins(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(250);
-/// At a start, only the clock says how long the database has lain unused. It is believed up to this long.
+/// The most that the stored time (see `expire`) advances at start-up, when only the system clock says how
+/// long the database has been unused.
 const FIRST_STEP: Duration = Duration::from_hours(24);
 /// A review looks this far back in a series for the last good revision, which it then measures again.
 /// The data of these runs is kept.
@@ -55,8 +56,8 @@ pub async fn expire_periodically(store: Arc<Store>, retention: Retention) {
 
 /// Works in small commits, so that results never wait long.
 ///
-/// Ages count from a stored time that follows the clock by at most `longest_step`, so that a clock which
-/// is wrong by a year does not expire a year's data.
+/// Ages are measured against a stored time, which each call moves towards the system clock by at most
+/// `longest_step`. A clock that is wrong by a year therefore does not expire a year's data.
 async fn expire(
     store: &Store,
     retention: Retention,

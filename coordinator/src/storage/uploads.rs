@@ -14,7 +14,7 @@ use super::blobs::{delete_dropped, shrink_file};
 use crate::error::{Error, ErrorKind, Result};
 use crate::tasks::run_blocking;
 
-/// Kernels are smaller than this, and may use the room on the disk that larger uploads must leave.
+/// An upload up to this size, such as a kernel, may use the disk space that larger uploads must leave free.
 const SMALL_UPLOAD_BYTES: u64 = 1 << 20;
 const RESERVE_BYTES: usize = 4 << 20;
 

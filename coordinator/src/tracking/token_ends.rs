@@ -1,4 +1,5 @@
-//! What follows when a token ends: its schedules stop with an alert and, if it was revoked, its runs are cancelled.
+//! What follows when a token ends: its schedules stop with an alert and, if it was revoked, its runs are
+//! cancelled.
 
 use std::sync::Arc;
 

@@ -20,7 +20,8 @@ pub(super) struct Agent {
     pub is_drained: bool,
     /// Why the agent has stopped taking work by itself.
     pub trouble: Option<String>,
-    /// Only the offers whose last cell failed have an entry.
+    /// An offer gets an entry when a cell fails on it, and loses it when a cell succeeds while no probe is
+    /// pending.
     pub health: BTreeMap<TargetKey, Health>,
 }
 
@@ -46,7 +47,7 @@ pub(super) struct OfferId {
     pub index: usize,
 }
 
-/// The targets whose cells an offer can take: any card of its model, and its own card.
+/// An offer can take the cells that ask for any card of its model, and those that ask for its own card.
 pub(super) fn targets_served_by(offer: &TargetKey) -> impl Iterator<Item = TargetKey> {
     let any_card = offer.uuid.is_some().then(|| TargetKey {
         target: offer.target.clone(),
@@ -184,8 +185,9 @@ impl Scheduler {
         Ok(revoked)
     }
 
-    /// The agent's running leases whose start must be stored, in case their cell takes the host down
-    /// along with the coordinator once more. Storing every start would slow every cell.
+    /// The agent's running leases whose start must be stored: those of cells that were leased before the
+    /// coordinator restarted. Such a cell may have taken down a host that also runs the coordinator, and a
+    /// stored start lets the next such crash count as an attempt. Storing every start would slow every cell.
     pub fn starts_to_store(&self, id: AgentId) -> Vec<LeaseId> {
         let mut starts = Vec::new();
         for &lease_id in self.agents.get(&id).iter().flat_map(|agent| &agent.leases) {

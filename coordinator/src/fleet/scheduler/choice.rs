@@ -25,15 +25,15 @@ pub struct Grant {
     pub offer: usize,
 }
 
-/// How much of the agent's targets someone is using. Whoever has fewer cells leased goes first, and
-/// then whoever has waited longer.
+/// How much a `Shareholder` uses the agent's targets. The one with fewer cells leased goes first, and in a
+/// tie the one that has waited longer.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Usage {
     leased: usize,
     last_turn: u64,
 }
 
-/// Someone who is owed an equal share.
+/// A project, or a part of one, that gets the same share of the targets as its peers.
 #[derive(PartialEq, Eq, Hash)]
 struct Shareholder<'a> {
     priority: Priority,
@@ -169,7 +169,7 @@ impl Scheduler {
         Ok(grants)
     }
 
-    /// The queues for these offers, as far as they belong to the oldest runs of each class.
+    /// The queues that these offers can serve. Only the oldest runs of each `RunClass` are included.
     fn queues_in_reach(&self, agent: &Agent, offers: &[usize]) -> BTreeMap<RunId, OffersByQueue> {
         let mut by_run = BTreeMap::<RunId, OffersByQueue>::new();
         for &offer in offers {
@@ -235,7 +235,8 @@ impl Scheduler {
             .offers
             .keys()
             .any(|&index| !run.queues[index].retries.is_empty());
-        // Two cells that crashed together must not meet again, or the guilty one would take the other with it.
+        // An agent holds one retry at a time. Otherwise a cell that crashes its agent could make an innocent
+        // cell fail with it again.
         let may_retry = has_retries && !self.holds_retry(id);
 
         let first_cells = candidate

@@ -152,7 +152,8 @@ impl Scheduler {
         true
     }
 
-    /// Forgets the health of all but the `kept` targets, which the agent has or may yet bring back.
+    /// Forgets the health of all but the `kept` targets: those that the agent offers, and its missing cards,
+    /// which may return.
     pub fn forget_health(&mut self, id: AgentId, kept: &[TargetKey]) {
         if let Some(agent) = self.agents.get_mut(&id) {
             agent.health.retain(|target, _| kept.contains(target));

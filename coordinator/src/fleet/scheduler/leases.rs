@@ -125,7 +125,8 @@ impl Scheduler {
             run.leased.remove(&number);
             let state = &mut run.queues[queue.index];
             state.leased -= 1;
-            // An agent holds one program for each target, so it can now take another.
+            // An agent holds at most one program for each target, so the end of this lease may let it take
+            // another.
             self.has_new_work |= state.queue.holds_programs();
         }
         Some(lease)

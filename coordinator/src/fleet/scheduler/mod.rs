@@ -39,7 +39,8 @@ pub struct Scheduler {
     queues_by_target: HashMap<TargetKey, BTreeMap<RunClass, BTreeSet<QueueId>>>,
     /// An index of what the online agents offer.
     offers_by_target: HashMap<TargetKey, BTreeSet<OfferId>>,
-    /// Counts the cells that have been leased, which tells who has waited longest for a turn.
+    /// Counts the cells that have been leased. A queue notes this count when it is served, which shows which
+    /// queue has waited longest.
     turn: u64,
     has_new_work: bool,
     changed_standings: BTreeSet<AgentId>,

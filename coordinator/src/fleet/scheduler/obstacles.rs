@@ -10,7 +10,8 @@ use super::leases::Work;
 use super::runs::{QueueId, QueueState};
 use super::{Grant, Queue, Scheduler};
 
-/// Holds the leases of the cells that are being failed because no agent came for them.
+/// A placeholder agent. It holds the leases of cells that are being failed because no agent took them before
+/// their deadline.
 pub const NO_AGENT: AgentId = AgentId(Uuid::nil());
 
 /// Why a queue does not move. If its agents have different obstacles, the last in this list is named.
@@ -91,7 +92,8 @@ impl Scheduler {
         })
     }
 
-    /// Leases up to `most` cells of one queue that has been stuck past its deadline, so that they can be failed.
+    /// Leases up to `most` cells of one queue that has been stuck past its deadline, so that they can be
+    /// failed.
     pub fn take_overdue(
         &mut self,
         most: usize,

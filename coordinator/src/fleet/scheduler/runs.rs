@@ -71,7 +71,8 @@ pub(super) struct Run {
     pub leased: HashMap<u32, LeaseId>,
     /// For each cell that is to be retried, the agents on which an attempt has crashed.
     pub crashed_on: HashMap<u32, Vec<AgentId>>,
-    /// The cells that agents held when the coordinator stopped. One may have taken its host down.
+    /// The cells that had been leased before the coordinator restarted. One of them may have taken down the
+    /// coordinator's host.
     pub leased_before_restart: BTreeSet<u32>,
 }
 
@@ -139,7 +140,8 @@ impl Scheduler {
         let Some(run) = self.runs.remove(&id) else {
             return;
         };
-        // An agent holds one program for each target, so losing one lets it take another.
+        // An agent holds at most one program for each target, so ending this run's leases may let it take
+        // another.
         self.has_new_work |= run.queues.iter().any(|state| state.queue.holds_programs());
         for lease in run.leased.into_values() {
             self.remove_lease(lease);

@@ -203,7 +203,8 @@ async fn send_chunks(mut download: Download, sender: mpsc::Sender<BlobChunk>) {
 }
 
 fn reported_outcome(agent: AgentId, reported: v1::LeaseOutcome) -> Result<ReportedOutcome, Status> {
-    // Refusing a faulty outcome would only make the agent send it for ever, so it counts as a crashed attempt.
+    // Refusing a faulty outcome would only make the agent send it for ever, so it counts as a crashed
+    // attempt.
     let outcome = checked_outcome(reported.outcome.unwrap_or_default()).unwrap_or_else(|fault| {
         Reason::new(
             ReasonCode::BadResult,

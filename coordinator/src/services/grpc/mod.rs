@@ -31,7 +31,7 @@ use crate::coordinator::Coordinator;
 use crate::error::{Error, ErrorKind};
 
 const MAX_CALLS_PER_CONNECTION: u32 = 256;
-/// A health check needs no token, so a stranger can make the coordinator read this much.
+/// The limit on a health check's request is small, because anyone can send one without a token.
 const MAX_HEALTH_BYTES: usize = 1 << 10;
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
@@ -57,7 +57,7 @@ impl From<Error> for Status {
     }
 }
 
-/// A request that came through no port, and so has met no guard, is this process's own.
+/// A request without a `Caller` came from this process itself, because the guard of a port adds one.
 fn caller_of<T>(request: &Request<T>) -> Caller {
     request
         .extensions()

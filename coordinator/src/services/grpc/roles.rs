@@ -1,4 +1,4 @@
-//! The role that each gRPC method takes, and the guard that enforces it.
+//! The role that each gRPC method requires, and the guard that enforces it.
 
 use std::sync::Arc;
 

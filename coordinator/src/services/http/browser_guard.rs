@@ -22,7 +22,8 @@ pub struct HostNames {
 }
 
 impl HostNames {
-    /// Any site can point a name of its own at 127.0.0.1, and would then count as the same origin.
+    /// Unknown names are refused to prevent DNS rebinding: any site can point a name of its own at 127.0.0.1,
+    /// and would then count as the same origin.
     fn contain(&self, host_header: &str) -> bool {
         let Ok(authority) = host_header.parse::<Authority>() else {
             return false;
@@ -82,7 +83,8 @@ fn refusal(request: &Request, names: &HostNames) -> Option<Response> {
     None
 }
 
-/// A browser sends one of these two headers with every POST, so a request with neither is a program's.
+/// A browser sends `Sec-Fetch-Site` or `Origin` with every POST, so a request with neither does not come from
+/// a web page.
 fn is_from_another_site(headers: &HeaderMap, host: &str) -> bool {
     if let Some(site) = header_text(headers, "sec-fetch-site") {
         return site != "same-origin";

@@ -31,7 +31,8 @@ pub async fn scrape(State(coordinator): State<Coordinator>) -> Response {
 
 async fn exposition(coordinator: &Coordinator) -> Result<String, String> {
     let mut metrics = Metrics(Registry::with_prefix("warpfleet"));
-    // Any other process knows nothing of the queue, and zeros would be wrong.
+    // Only the daemon knows the agents and the queue. Other processes omit these metrics, since zeros would
+    // be wrong.
     if coordinator.role.is_daemon() {
         metrics.add_agents(&coordinator.fleet);
         metrics.add_queue(&coordinator.fleet);

@@ -23,9 +23,11 @@ use super::Port;
 use crate::coordinator::Coordinator;
 
 impl Coordinator {
-    /// Answers under loopback's names, under `hosts`, and under the names in the port's certificate. Never returns.
+    /// Serves requests whose `Host` is a loopback name, one of `hosts`, or a name in the port's certificate.
+    /// Never returns.
     ///
-    /// If another process is the daemon for this database, the dashboard asks it about the fleet with `credentials`.
+    /// If another process is the daemon for this database, the dashboard asks it about the fleet with
+    /// `credentials`.
     pub async fn serve_dashboard(
         self,
         port: Port,

@@ -37,7 +37,7 @@ impl History {
             .read(move |connection| changes::unanalysed(connection, with_imported))
             .await?;
         let second_half = first_half.split_off(first_half.len() / 2);
-        // Working on two at a time leaves half of the store's readers to other work.
+        // The two halves are analysed in parallel, which leaves half of the store's readers to other work.
         tokio::try_join!(
             self.analyse_each(first_half),
             self.analyse_each(second_half)

@@ -44,7 +44,8 @@ fn run_is_lost(alert: AlertId) -> Error {
 }
 
 impl History {
-    /// Follows the worst cell of `benchmark`, or without one the alert's first cell.
+    /// Chooses the alert's first cell of `benchmark`, or its first cell of all if no benchmark is given.
+    /// `alert_reports::cells` defines the order.
     pub async fn bisection(&self, id: AlertId, benchmark: Option<String>) -> Result<Bisection> {
         let alert = self.alert(id).await?;
         require_regression(&alert)?;

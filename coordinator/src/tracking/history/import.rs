@@ -10,7 +10,8 @@ use super::History;
 
 /// An import writes for this long before it commits, so another write waits about as long.
 const SLICE: Duration = Duration::from_millis(20);
-/// The pause between two commits. A process that waits for the write lock tries at least once in this time.
+/// The pause between two commits. It is long enough for another process that polls for the write lock to get
+/// it.
 const GAP: Duration = BUSY_INTERVAL.saturating_mul(2);
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(20);
 const CLEAN_UP_INTERVAL: Duration = Duration::from_secs(60);

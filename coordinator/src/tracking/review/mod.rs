@@ -1,4 +1,5 @@
-//! The review of a tracked run: its results join their series, suspects are measured again, and alerts are raised.
+//! The review of a tracked run: its results join their series, suspects are measured again, and alerts are
+//! raised.
 //!
 //! All decisions are pure functions in `decide`. This file and `queries` read what those need, and write
 //! what they have decided. Each step may be repeated after a crash, because all alerts and the end of
@@ -168,7 +169,8 @@ impl Reviewer {
         Ok(screening)
     }
 
-    /// Returns one remeasurement for each suspect. If the budget runs out, the last suspects go without.
+    /// Returns one remeasurement for each suspect. If the budget runs out, the last suspects get an
+    /// `Obstacle` instead of a time.
     async fn measure_again(&self, run: RunId, suspects: &[Suspect]) -> Result<Vec<Remeasurement>> {
         let budget = self.confirmation_budget;
         let patience = budget.min(2 * self.fleet.lease_timeout);

@@ -228,7 +228,7 @@ fn close_alerts_of_schedule(
     schedule: &ScheduleKey,
     run: RunId,
 ) -> SqlResult<()> {
-    // A run that was open when its schedule stopped does not make the schedule run again.
+    // A stopped schedule keeps its alerts, even if a run that started before the stop has now completed.
     if schedules::get(connection, schedule)?.is_some_and(|stored| stored.stopped_by.is_some()) {
         return Ok(());
     }

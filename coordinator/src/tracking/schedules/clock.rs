@@ -1,4 +1,5 @@
-//! Starts runs by the clock, cancels those that take too long, and raises an alert for each that does not start.
+//! Starts runs by the clock, cancels those that take too long, and raises an alert for each that does not
+//! start.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -43,7 +44,8 @@ fn missed_run_alert(schedule: &Schedule, why: &str) -> NewAlert {
     }
 }
 
-/// Returns the right due time, if the schedule's was set while the clock was ahead.
+/// Returns a corrected due time if the stored one lies too far ahead, as it does after the system clock has
+/// been set back.
 fn corrected_due(schedule: &Schedule, now: UtcTime) -> Option<UtcTime> {
     let latest_possible = next_due(schedule, later_by(now, SMALL_CORRECTION)).ok()?;
     if schedule.due_at <= latest_possible {

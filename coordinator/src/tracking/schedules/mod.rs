@@ -1,4 +1,5 @@
-//! Schedules: matrices that run by the clock. Each belongs to a project, and to the token that added or adopted it.
+//! Schedules: matrices that run by the clock. Each belongs to a project, and to the token that added or
+//! adopted it.
 
 mod calendar;
 mod clock;
@@ -24,7 +25,7 @@ pub struct Schedules {
     store: Arc<Store>,
     access: Arc<Access>,
     fleet: Arc<Fleet>,
-    /// It is held while a schedule is changed or its run is stored, but never during the slow steps:
+    /// This lock is held while a schedule is changed or its run is stored, but never during the slow steps:
     /// asking git, and validating a matrix.
     lock: Mutex<()>,
 }

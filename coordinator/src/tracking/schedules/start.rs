@@ -19,7 +19,7 @@ pub(super) enum Trigger {
     Clock {
         due_at: UtcTime,
         next_due_at: UtcTime,
-        /// It is raised along with the run, if that starts long after it was due.
+        /// An alert to raise along with the run, if the run starts long after it was due.
         late_alert: Option<Box<NewAlert>>,
     },
 }
@@ -58,8 +58,8 @@ fn require_ready(schedule: &Schedule, trigger: &Trigger) -> Result<()> {
 
 /// Moves a repository to the commit that its revision stands for now.
 ///
-/// If that cannot be found, the program's cells must fail. Measuring the old commit again would look
-/// like a quiet night.
+/// If the commit cannot be found, the program's cells must fail. Measuring the old commit again would wrongly
+/// suggest that nothing has changed.
 async fn look_up_tip(mut repository: Repository) -> Repository {
     match warpfleet_git::look_up(&repository.url, &repository.revision).await {
         Ok(tip) => {
@@ -72,7 +72,8 @@ async fn look_up_tip(mut repository: Repository) -> Repository {
     repository
 }
 
-/// The run, the next due time and the alert share one commit, so that a crash neither loses nor doubles a night.
+/// The run, the next due time and the alert share one transaction, so that a crash neither skips a scheduled
+/// run nor starts it twice.
 fn store_run(
     connection: &Connection,
     key: &ScheduleKey,
@@ -125,7 +126,8 @@ impl Schedules {
             let mut record = validated.record;
             record.schedule = Some(key.name.clone());
             record.author.name = record.author.name.or(stored.schedule.author);
-            // The code is that of the schedule's owner, whoever has triggered the run.
+            // The run executes the code of the schedule's owner, so it gets the owner's token, whoever
+            // triggered it.
             record.author.token = stored.token;
             let run = self
                 .store

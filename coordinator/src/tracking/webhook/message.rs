@@ -10,7 +10,7 @@ const SLACK_CHARACTERS: usize = 3500;
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Message<'a> {
-    /// These fields are public: add to them, but change none.
+    /// Receivers depend on these fields: add new ones, but change none.
     Plain {
         id: AlertEventId,
         event: &'a AlertEventKind,

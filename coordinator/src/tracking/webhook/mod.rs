@@ -16,7 +16,8 @@ use warpfleet_store::outbox::{self, Receiver};
 use self::sender::Sender;
 
 const PAUSE_AFTER_STORE_ERROR: Duration = Duration::from_secs(5);
-/// An undelivered event is given up when it is this old, if its alert is closed or its URL is no longer in use.
+/// An undelivered event is given up when it is this old, if its alert is closed or its URL is no longer in
+/// use.
 const DAYS_TO_RETRY: u32 = 7;
 
 #[derive(Clone)]

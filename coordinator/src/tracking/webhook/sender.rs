@@ -142,7 +142,8 @@ impl Sender {
         Ok(())
     }
 
-    /// Waits out a full disk, on which a delivered event would otherwise be sent again and again.
+    /// Retries the write until it succeeds. Otherwise, on a full disk, a delivered event would be sent again
+    /// and again.
     async fn write_patiently(
         &self,
         write: impl Fn(&Connection) -> SqlResult<()> + Copy + Send + 'static,

@@ -70,7 +70,8 @@ fn fallen_clocks(suspect: &Suspect) -> impl Iterator<Item = FallenClock> {
     })
 }
 
-/// Says why the launch is slower than the previous revision's: the code, unless only the compiler has changed.
+/// Says why the launch is slower than the previous revision's: the code, unless only the compiler has
+/// changed.
 pub fn in_launch(suspect: &Suspect) -> Cause {
     let current = &suspect.current;
     if let Some(earlier) = suspect.previous_revision()
@@ -111,7 +112,8 @@ pub fn in_environment(suspect: &Suspect) -> Option<Cause> {
     fallen_clocks(suspect).next().map(Cause::Clock)
 }
 
-/// Without a new measurement of the previous revision, a difference can only be blamed if it is the only one.
+/// Names the cause when the previous revision was not measured again. The launch or the environment is blamed
+/// only if the other is unchanged.
 pub fn by_elimination(suspect: &Suspect) -> Cause {
     match (suspect.previous_revision(), in_environment(suspect)) {
         (Some(_), None) => in_launch(suspect),

@@ -16,7 +16,8 @@ pub struct Conclusion {
     pub regressions: Vec<Regression>,
     /// The alerts' cells that had no time, and have one again.
     pub mended_cells: Vec<AlertCellId>,
-    /// The run's schedule, if the run was whole. That ends the alerts about the schedule's missing runs.
+    /// The run's schedule, if all of the run's cells ended. The schedule's own alerts, such as for a missed
+    /// run, are then closed.
     pub completed_schedule: Option<ScheduleKey>,
     /// Alerts for cells without a time, and for an incomplete run.
     pub gaps: Vec<NewAlert>,
@@ -25,7 +26,7 @@ pub struct Conclusion {
 /// How a card compares with the other cards of its model.
 pub struct CardStanding {
     pub uuid: String,
-    /// The share by which it is slower, at the median of `series_count` series.
+    /// The fraction by which the card is slower than its siblings, as the median over `series_count` series.
     pub slowdown: f64,
     pub series_count: usize,
 }

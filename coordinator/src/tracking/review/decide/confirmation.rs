@@ -1,6 +1,7 @@
-//! What to measure again for each suspect, and what those measurements come to.
+//! Plans what to measure again for each suspect, and reduces the new measurements to medians.
 //!
-//! A suspect is measured on its own card, in turn with its previous revision, and on another card of its model.
+//! A suspect is measured on its own card, alternating with its previous revision, and also on another card of
+//! its model.
 
 use std::collections::{HashMap, HashSet};
 
@@ -254,7 +255,7 @@ fn trials_of_round<'a>(
     of_round
 }
 
-/// The series that a program's row feeds, as far as that differs among the rows of one cell.
+/// The parts of a series' identity that can differ among the rows of one program's cell.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct RowSeries {
     benchmark: String,

@@ -19,7 +19,8 @@ pub struct Loss {
     pub result: Provenance,
 }
 
-/// A cell that is skipped because its target could never run it is no news.
+/// Whether a result without a time deserves an alert. A skipped cell does only if its series has had times,
+/// or if the cell was not compiled. Otherwise its target could never run it.
 pub fn is_loss(result: &Provenance, has_had_times: bool) -> bool {
     let Err(reason) = &result.outcome else {
         return false;

@@ -39,7 +39,8 @@ pub fn group<'a>(
                 .total_cmp(&first.times_ns.relative_change())
         });
         let worst = findings[0];
-        // The commits of the finding with the oldest good result hold those of all the others.
+        // The finding with the oldest good result has the widest range of commits, which covers the others'
+        // ranges.
         let pasts = findings
             .iter()
             .filter_map(|finding| finding.suspect.past.as_ref());
@@ -157,7 +158,8 @@ fn where_code_changed(past: &Past) -> String {
     format!(", which changed with run {}", past.first_bad.cell.run)
 }
 
-/// The targets on which the findings' benchmarks were compared with their past. Those without a finding were spared.
+/// The targets on which the findings' benchmarks were compared with their past. An alert can then name the
+/// targets that were checked and did not get slower.
 fn compared_targets_of(findings: &[&Finding<'_>], compared: &ComparedTargets) -> BTreeSet<String> {
     let benchmarks: BTreeSet<_> = findings
         .iter()
@@ -206,8 +208,8 @@ impl CellKey {
     }
 }
 
-/// The findings on emulated targets. A GPU gives no counters, so those of the same cell on the emulator
-/// are borrowed to say why it got slower.
+/// The findings on emulated targets. A GPU's result has no counters, so the emulator's counters for the same
+/// cell (its twin) are used to explain the GPU's slowdown.
 struct EmulatedTwins<'a> {
     by_cell: HashMap<CellKey, Vec<&'a Finding<'a>>>,
     targets: &'a [Target],

@@ -9,7 +9,8 @@ use warpfleet_store::series::StoredSeries;
 
 use crate::tracking::detection::{find_changes, usable_values};
 
-/// A change this near to the window's start lacks the points before it, so the stored changes stand there.
+/// A change within this many points of the window's start has too few points before it to be found reliably,
+/// so the stored changes are kept there.
 const UNRELIABLE_POINTS: usize = 200;
 /// Two analyses may place one change this many points apart.
 const PLACEMENT_TOLERANCE: usize = 10;
@@ -30,11 +31,12 @@ pub struct SeriesHistory {
 pub struct CardTime {
     /// The index of the card's last point.
     pub index: usize,
-    /// It is on a scale that all cards in the same list share.
+    /// The card's time, in nanoseconds or as a ratio. All cards in one list use the same scale.
     pub time: f64,
 }
 
-/// A card counts as another card for as long as an alert blames it.
+/// What measured a point. The points from while an alert blames a card count as a separate source, so that
+/// they do not move the card's usual level.
 #[derive(PartialEq, Eq, Hash)]
 struct Source<'a> {
     name: &'a str,

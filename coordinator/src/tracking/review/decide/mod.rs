@@ -3,9 +3,9 @@
 //! In the order in which a review takes them:
 //!
 //! 1. `tuning` says which series each of the run's results joins.
-//! 2. `compare` holds the run's points against one series' `history`, and finds anomalies.
-//! 3. `suspect` adds to an anomaly what is known of the results around it, and `screening` collects the suspects.
-//! 4. `confirmation` says what to measure again, and what those measurements come to.
+//! 2. `compare` compares the run's points with one series' `history`, and finds anomalies.
+//! 3. `suspect` joins an anomaly to the results around it, and `screening` collects the suspects.
+//! 4. `confirmation` says what to measure again, and takes the medians of the new measurements.
 //! 5. `verdict` says whether a suspect is real, and `cause` says why.
 //! 6. `conclusion` says which alerts to raise and to close, with the help of `grouping` and `gaps`.
 

@@ -184,7 +184,8 @@ impl Suspect {
         self.anomaly.series.identity.is_emulated()
     }
 
-    /// The last good result, if the launch of its configuration has changed since.
+    /// The last good result, if its launch differs from the launch that the same tuning configuration has in
+    /// the suspect's run.
     pub fn previous_revision(&self) -> Option<&Provenance> {
         let past = self.past.as_ref()?;
         let same_configuration = past.rival.as_ref().unwrap_or(&self.current);

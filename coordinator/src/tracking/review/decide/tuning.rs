@@ -1,4 +1,5 @@
-//! Which series a result joins. Of the configurations that differ only in tuning axes, the fastest stands for all.
+//! Which series a result joins. Of the configurations that differ only in tuning axes, the fastest stands for
+//! all.
 
 use std::collections::HashMap;
 
@@ -66,7 +67,8 @@ impl TuningWinners {
     pub fn place(&self, result: &UnassignedResult) -> Option<Placement> {
         let is_ok = result.status == ResultStatus::Ok;
         let benchmark = self.benchmarks.get(&result.benchmark);
-        // Each configuration's failure is news of its own, so it gets a series of its own.
+        // A failed configuration gets a series of its own, so that it raises an alert even if other
+        // configurations run.
         let Some(benchmark) = benchmark.filter(|_| result.status != ResultStatus::Failed) else {
             return Some(Placement {
                 axes: result.axes.clone(),

@@ -45,7 +45,8 @@ impl<'a> Finding<'a> {
         }
     }
 
-    /// With nothing changed, a GPU's times wander by a few deviations and stay there for several runs.
+    /// Whether the finding is unexplained and small enough to be chance. Even with nothing changed, a GPU's
+    /// times can shift by a few standard deviations and stay there for several runs.
     fn may_be_wander(&self) -> bool {
         let is_unexplained = matches!(self.cause, Cause::Unknown | Cause::Gpu);
         let noise = usual_noise(&self.suspect.anomaly.series.identity, self.times_ns.before);
@@ -166,7 +167,8 @@ fn measured_findings<'a>(
     let evidence = measured_evidence(suspect, current, remeasured);
     let mut limit_ns = anomaly.limit_ns;
     if anomaly.is_new_card {
-        // The card's own offset may be all there is to it, unless the two revisions differ on that same card.
+        // A new card may simply be a little slower than its siblings, so the limit allows for that. A clear
+        // difference between the two revisions on that card still counts.
         limit_ns = limit_ns.max(anomaly.expected_ns * (1.0 + CARD_TOLERANCE));
     }
 
@@ -200,7 +202,8 @@ fn measured_findings<'a>(
             .sibling
             .as_ref()
             .filter(|sibling| match usual_time_ns(suspect, sibling) {
-                // The sibling is spared if it has risen by less than half as much.
+                // The sibling counts as unaffected if its time has risen by less than half as much as the
+                // suspect's.
                 Some(usual_ns) => {
                     sibling.measured.time_ns / launch_factor / usual_ns
                         < 1.0f64.midpoint(rest_ns.after / rest_ns.before)

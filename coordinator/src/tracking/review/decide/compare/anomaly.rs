@@ -21,8 +21,8 @@ pub enum Claim {
         cell: AlertCellId,
         /// The alert blamed one card, and not the series as a whole.
         is_of_card: bool,
-        /// Only an emulated series has this. If the new result has the same launch as this one, the
-        /// series has recovered whatever its time.
+        /// The last result before the slowdown, for an emulated series only. If the new result has the same
+        /// launch, the series has recovered whatever its time.
         last_good_result: Option<ResultId>,
     },
 }

@@ -27,7 +27,8 @@ impl Comparer<'_> {
         times.collect()
     }
 
-    /// Goes by this run if it had several cards, and otherwise by how the cards did as they took turns.
+    /// Uses this run's times if it measured several cards. Otherwise uses the cards' steady times from the
+    /// runs in which they took turns.
     pub(super) fn card_ratios(&self) -> Vec<CardRatio> {
         let mut cards = if self.new_points.len() > 1 {
             self.new_card_times()
@@ -71,8 +72,8 @@ impl Comparer<'_> {
         Some(anomaly)
     }
 
-    /// The other card's time is in nanoseconds. It is what that card measured in this run, or the
-    /// point's own time scaled by how the two cards usually compare.
+    /// Returns the fastest other card, with a time in nanoseconds. That is either what the card measured in
+    /// this run, or the time of the point `index` scaled by how the two cards usually compare.
     fn fastest_other_card(&self, index: usize) -> Option<CardTime> {
         let points = &self.history.points;
         let mut cards = self.new_card_times();

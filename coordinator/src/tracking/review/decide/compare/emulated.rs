@@ -24,7 +24,8 @@ impl Comparer<'_> {
             anomaly = self.anomaly(Claim::Jumped, index, points[index].time_ns / growth.factor)?;
             anomaly.last_good = Some(growth.first_slower - 1);
         } else if points[previous].source != points[index].source {
-            // Nothing can be expected of a new emulator, so only the previous kernel can be compared with.
+            // The past predicts no time for a new version of the emulator, so the previous kernel must be run
+            // on that version for comparison.
             anomaly = self.anomaly(Claim::EmulatorChanged, index, f64::INFINITY)?;
             anomaly.last_good = Some(previous);
         } else {

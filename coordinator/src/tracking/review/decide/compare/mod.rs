@@ -44,7 +44,7 @@ pub struct Expectation {
 
 /// `results` are the run's results that belong to the series.
 ///
-/// Returns `None` if a later run has been reviewed first, since that run has spoken for the series.
+/// Returns `None` if a later run has been reviewed first, since that review judged newer points.
 pub fn compare(history: &SeriesHistory, results: &[ResultId]) -> Option<Comparison> {
     let mut new_points = Vec::new();
     let mut results_without_point = results.to_vec();
@@ -78,7 +78,8 @@ struct Comparer<'a> {
     history: &'a SeriesHistory,
     /// The indices of the run's points: one, or one for each card.
     new_points: Vec<usize>,
-    /// What the past says of each new point. An emulated series needs no levels.
+    /// The level that each new point is compared with, by the point's index. It is empty for an emulated
+    /// series.
     levels: HashMap<usize, Level>,
     steady_card_times: Vec<CardTime>,
 }
@@ -155,7 +156,7 @@ impl<'a> Comparer<'a> {
             .filter(|alerted| alerted.is_of_card)
     }
 
-    /// The relative standard deviation of one result. A young series gets at least the usual one.
+    /// The relative standard deviation of one result. A series with few points gets at least `usual_noise`.
     fn noise(&self, time_ns: f64, level: Option<Level>) -> f64 {
         let own_spread = level.map_or(0.0, |level| level.spread);
         let usable_points = (0..self.end_of_past()).filter(|&index| self.history.is_usable(index));

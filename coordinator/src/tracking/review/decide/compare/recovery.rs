@@ -49,7 +49,8 @@ impl Comparer<'_> {
         if same_card.is_some() || alerted.is_of_card {
             return same_card.copied();
         }
-        // Another card may never have had the new driver, so it counts only once the slow card is gone.
+        // If the alert blames the environment, such as a new driver, another card may never have had that
+        // change. Its point therefore counts only once the slow card is out of use.
         let is_card_in_use = points
             .iter()
             .rev()
@@ -61,7 +62,8 @@ impl Comparer<'_> {
         self.new_points.first().copied()
     }
 
-    /// The factor by which a change of card, or of the emulator's version, has moved the time since the alert.
+    /// The factor by which a change of card, or of the emulator's version, has moved the time since the
+    /// alert.
     fn scale_since(&self, alerted: &AlertedCell, index: usize) -> f64 {
         let points = &self.history.points;
         let alerted_index = points

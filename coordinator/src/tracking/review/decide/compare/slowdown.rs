@@ -38,7 +38,7 @@ impl Comparer<'_> {
         Some(anomaly)
     }
 
-    /// Moves the level to what the active alerts already say about the point's card.
+    /// The time to expect of the point's card: `level_ns`, adjusted by the active alerts on that card.
     fn expected_despite_alerts(&self, index: usize, level_ns: f64) -> f64 {
         let card = &self.history.points[index].source;
         let mut expected_ns = level_ns;
@@ -51,7 +51,8 @@ impl Comparer<'_> {
                 expected_ns = expected_ns.max(times_ns.after);
             }
         }
-        // The level of a series that keeps drifting rises with it, but its alert must keep up.
+        // The level of a drifting series rises with the drift, and would hide it. Comparing with the alert's
+        // time instead lets further drift extend the alert.
         for alerted in self
             .history
             .unrecovered_cells()
@@ -66,7 +67,8 @@ impl Comparer<'_> {
         expected_ns
     }
 
-    /// Takes the card's last two results as the level if both lie far below it. The detector would need a third.
+    /// Returns a lower level if the card's last two results both lie far below `level`. The detector would
+    /// see that speed-up only after a third result.
     fn fallen_level(&self, index: usize, level: Level) -> Option<Level> {
         let points = &self.history.points;
         let recent = (0..self.end_of_past())
