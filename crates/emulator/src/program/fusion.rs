@@ -17,7 +17,8 @@ pub fn share_reciprocals(ops: &mut [Op], value_count: usize) {
 
     let mut has_reciprocal = vec![false; value_count];
     for (pc, op) in ops.iter_mut().enumerate() {
-        if let OpClass::Divide { bits: ..=32 } = op.class {
+        // A division of two constants has been folded, and so has no reciprocal to share.
+        if matches!(op.class, OpClass::Divide { bits: ..=32 }) && op.cost != Cost::FREE {
             let divisor = op.inputs[1] as usize;
             let is_loop_invariant = loops
                 .innermost_around(pc)

@@ -47,6 +47,18 @@ fn aligned_neighbours_in_shared_memory_are_one_request() {
 }
 
 #[test]
+fn divisions_of_constants_cost_nothing_even_if_they_share_a_divisor() {
+    let seven = "mov.u32 %r2, 7;";
+    let divided = format!("{seven} div.u32 %r3, 100, %r2; div.u32 %r4, 200, %r2;");
+    let folded = format!("{seven} mov.u32 %r3, 14; mov.u32 %r4, 28;");
+    let add = "add.u32 %r5, %t, %r3; add.u32 %r0, %r5, %r4;";
+    assert_eq!(
+        on_every_profile(&format!("{divided} {add}"), "instructions"),
+        on_every_profile(&format!("{folded} {add}"), "instructions")
+    );
+}
+
+#[test]
 fn a_sample_finds_the_few_blocks_that_have_work() {
     let body = "
             setp.ge.u32 %p0, %i, 1600;
