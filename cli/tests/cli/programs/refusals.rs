@@ -62,6 +62,11 @@ fn a_faulty_program_file_is_refused_with_its_cause() {
         "command = ['./bench']\nsource = 'https://me:secret@127.0.0.1/r.git'",
         "could read the password",
     );
+    let token = "0123456789".repeat(4);
+    assert_refused(
+        &format!("command = ['./bench']\nsource = 'https://{token}@127.0.0.1/r.git'"),
+        "could read the password",
+    );
     assert_refused(
         "source = 'k.ptx'\nkernel = 'k'\ngrid = 1\nblock = 1\noutput = 'o'",
         "without a `command`",

@@ -12,6 +12,9 @@ use crate::error::{Location, Result};
 use crate::expression::{Names, Scope, Template, is_name_character};
 use crate::paths::resolve_path;
 
+/// GitHub and Azure DevOps take an access token in place of the user's name. Their tokens are at least this
+/// long, and GitHub's user names are shorter.
+const MIN_TOKEN_BYTES: usize = 40;
 /// A program also has `source` and `time_limit`, which it shares with kernels.
 pub(super) const PROGRAM_KEYS: &[&str] = &[
     "command",
@@ -189,7 +192,7 @@ fn has_password(url: &str) -> bool {
     let Some((user_info, _host)) = before_first_slash(rest).rsplit_once('@') else {
         return false;
     };
-    user_info.contains(':')
+    user_info.contains(':') || user_info.len() >= MIN_TOKEN_BYTES
 }
 
 fn before_first_slash(text: &str) -> &str {
