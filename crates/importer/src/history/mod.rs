@@ -25,6 +25,10 @@ const NOT_MEASURED: Note = Note {
     noun: "row",
     remark: "left out: skipped or failed",
 };
+const NO_TIME: Note = Note {
+    noun: "row",
+    remark: "left out: time_ns is empty, zero, infinite or NaN",
+};
 const UNKNOWN_STATUS: Note = Note {
     noun: "row",
     remark: "kept, whose status is none of ok, skipped and failed",
@@ -64,6 +68,10 @@ pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> 
         if let Some(reason) = reader.reason_for_no_time(row, collector) {
             return collector.leave_out(NOT_MEASURED, || reader.untimed_row(row, reason));
         }
+        if means_no_time(row.cell(header.positions.time_ns), collector) {
+            let reason = failure_reason(Some(row.cell(header.positions.reason)));
+            return collector.leave_out(NO_TIME, || reader.untimed_row(row, reason));
+        }
         let record = reader.record(row, collector)?;
         lookalikes.check(&record, &mut collector.notes);
         collector.push(record)
@@ -71,7 +79,7 @@ pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> 
 }
 
 impl Reader<'_> {
-    /// Returns `None` if the row is to be read as a result.
+    /// Returns `None` unless the row's status says that it was not measured.
     fn reason_for_no_time(&self, row: &CsvRow, collector: &mut Collector) -> Option<Reason> {
         let positions = &self.header.positions;
         let status = row.cell(positions.status);
@@ -88,10 +96,6 @@ impl Reader<'_> {
                 return Some(Reason::new(ReasonCode::ProgramFailed, text));
             }
             _ => collector.notes.add(UNKNOWN_STATUS),
-        }
-
-        if collector.is_for_program() && means_no_time(row.cell(positions.time_ns)) {
-            return Some(failure_reason(message));
         }
         None
     }
@@ -156,7 +160,6 @@ impl Reader<'_> {
             Column::Time => return Err("the time is empty; fill it in or pass --time".into()),
             Column::Target if self.options.target.is_some() => collector.notes.add(GIVEN_TARGET),
             Column::Target => return Err("the target is empty; fill it in or pass --target".into()),
-            Column::TimeNs => return Err("time_ns is empty; fill it in or remove the row".into()),
             _ => {}
         }
         Ok(())
@@ -192,10 +195,15 @@ impl Reader<'_> {
     }
 }
 
-/// Programs write nothing, zero or NaN for a row that they could not time.
-fn means_no_time(time_ns: &str) -> bool {
-    time_ns.is_empty()
-        || time_ns
-            .parse()
-            .is_ok_and(|time| !limits::is_valid_time(time))
+/// Tools write nothing, zero, infinity or NaN for a row that they could not time. Programs also write -1, but in
+/// a history a negative time more likely shows a wrong column, and stays an error.
+fn means_no_time(time_ns: &str, collector: &Collector) -> bool {
+    if time_ns.is_empty() {
+        return true;
+    }
+    match time_ns.replace(',', ".").parse::<f64>() {
+        Ok(time) if time < 0.0 => collector.is_for_program(),
+        Ok(time) => !limits::is_valid_time(time),
+        Err(_) => false,
+    }
 }

@@ -58,12 +58,26 @@ pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> 
 
     let benchmarks: Vec<&RawValue> = benchmarks.iter().map(|entry| entry.value).collect();
     let source = Source { text: &text };
-    let has_nvbench_keys = document.devices.is_some() || document.meta.is_some();
+    let has_nvbench_keys = document.devices.is_some()
+        || document.meta.is_some()
+        || benchmarks.first().is_some_and(|first| has_states(first));
     if has_nvbench_keys && document.context.is_none() {
         nvbench::read(source, &document, &benchmarks, options, collector)
     } else {
         google::read(source, document.context, &benchmarks, options, collector)
     }
+}
+
+/// Each of nvbench's benchmarks has a list or a map of states. In Google Benchmark, `states` could only be a counter.
+fn has_states(benchmark: &RawValue) -> bool {
+    #[derive(Deserialize)]
+    struct WithStates<'a> {
+        #[serde(borrow)]
+        states: &'a RawValue,
+    }
+
+    serde_json::from_str::<WithStates>(benchmark.get())
+        .is_ok_and(|benchmark| benchmark.states.get().starts_with(['[', '{']))
 }
 
 fn bad_json(error: serde_json::Error) -> Error {

@@ -236,3 +236,30 @@ fn other_json_is_refused() {
         @"error: this JSON has no 'benchmarks', so it is not nvbench's or Google Benchmark's"
     );
 }
+
+#[test]
+fn a_counter_may_have_the_name_of_any_field() {
+    let names = "name family_index run_name run_type aggregate_name real_time time_unit label states \
+                 skipped skip_message error_occurred error_message";
+    for name in names.split(' ') {
+        for value in ["1.2e+01", "NaN"] {
+            let fields = format!(r#""{name}": {value}, "label": "hot""#);
+            let expected = "a on gpu:t4 by google-benchmark: 5 ns [label: hot] [statistic: mean]";
+            check(file(&[row_with("a", "5", &fields)]), TARGET, expected);
+        }
+    }
+}
+
+#[test]
+fn two_benchmarks_of_one_name_are_no_repetitions() {
+    let first = row_with("scan", "2", r#""family_index": 0"#);
+    let second = row_with("scan", "400", r#""family_index": 1"#);
+    assert_snapshot!(
+        import(file(&[first.clone(), second]), TARGET),
+        @"error: line 3: benchmark 2 'scan': benchmark 1 has the same name but another family_index; give each its own name"
+    );
+
+    let repetition = row_with("scan", "4", r#""family_index": 0"#);
+    let imported = import(file(&[first, repetition]), TARGET);
+    assert!(imported.contains(": 3 ns"), "{imported}");
+}

@@ -158,28 +158,12 @@ fn one_bad_row_fails_the_file_and_is_named() {
             "the time_ns 'fast' is not a number of nanoseconds",
         ),
         (
-            "2026-03-03,a,gpu:t4,NaN,",
-            "the time_ns 'NaN' is not a number of nanoseconds",
-        ),
-        (
             "2026-03-03,a,gpu:t4,5 ms,",
             "the time_ns '5 ms' is not a number of nanoseconds",
         ),
         (
-            "2026-03-03,a,gpu:t4,0,",
-            "the time_ns '0' must be finite and above zero",
-        ),
-        (
             "2026-03-03,a,gpu:t4,-5,",
             "the time_ns '-5' must be finite and above zero",
-        ),
-        (
-            "2026-03-03,a,gpu:t4,1e999,",
-            "the time_ns '1e999' must be finite and above zero",
-        ),
-        (
-            "2026-03-03,a,gpu:t4,,",
-            "time_ns is empty; fill it in or remove the row",
         ),
         (
             ",a,gpu:t4,5,",
@@ -253,4 +237,18 @@ fn a_file_without_results_is_refused() {
         imported,
         @"error: this is not nvbench JSON, Google Benchmark JSON or a CSV with the columns time, benchmark, target, time_ns; it starts with 'Segmentation fault'"
     );
+}
+
+#[test]
+fn a_row_without_a_time_is_left_out() {
+    for time_ns in ["", "NaN", "nan", "inf", "1e999", "0", "0.0", "0,0"] {
+        let file = format!(
+            "time;benchmark;target;time_ns\n\
+             2026-03-02T00:00:00Z;a;gpu:t4;1200\n\
+             2026-03-03T00:00:00Z;a;gpu:t4;{time_ns}"
+        );
+        let expected = "a on gpu:t4 by cold: 1200 ns at 2026-03-02T00:00:00Z\n\
+                        note: 1 row left out: time_ns is empty, zero, infinite or NaN";
+        check(file, "", expected);
+    }
 }

@@ -198,3 +198,24 @@ fn a_newer_schema_or_unclear_devices_are_refused() {
     let imported = import(file.replace("\"id\":4", "\"id\":3"), "");
     assert_snapshot!(imported, @"error: line 1: two devices have the id 3");
 }
+
+#[test]
+fn a_file_without_devices_needs_a_target_and_a_single_device() {
+    let on_first = state(0, &[], &[(MEAN, "3.5e-06")]);
+    let on_second = state(1, &[], &[(MEAN, "9e-06")]);
+    let one = json!({"benchmarks": [{"name": "noop", "states": [on_first]}]}).to_string();
+    let two =
+        json!({"benchmarks": [{"name": "noop", "states": [on_first, on_second]}]}).to_string();
+
+    assert_snapshot!(
+        import(&one, "--target=gpu:t4"),
+        @"noop on gpu:t4 by nvbench: 3500 ns [device: 0] [statistic: mean]"
+    );
+    let refusal = import(&one, "");
+    assert!(
+        refusal.contains("lists no devices; pass --target"),
+        "{refusal}"
+    );
+    let refusal = import(&two, "--target=gpu:t4");
+    assert!(refusal.contains("states of several devices"), "{refusal}");
+}

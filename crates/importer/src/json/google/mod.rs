@@ -52,6 +52,7 @@ const METHOD: &str = "google-benchmark";
 #[derive(Default)]
 struct Run {
     first_row: usize,
+    family_index: Option<u64>,
     repetitions_ns: Vec<f64>,
     medians_ns: Vec<f64>,
     means_ns: Vec<f64>,
@@ -174,9 +175,17 @@ fn add_row<'a>(
 
     let run = runs.entry(role.run_name).or_insert_with(|| Run {
         first_row: index,
+        family_index: row.family_index,
         label: row.label.clone(),
         ..Run::default()
     });
+    // Two functions can be registered under one name, and their median would be the time of neither.
+    if run.family_index != row.family_index {
+        return Err(format!(
+            "benchmark {} has the same name but another family_index; give each its own name",
+            run.first_row + 1
+        ));
+    }
     match (role.kind, time_ns) {
         (RowKind::Repetition, Some(time_ns)) => run.repetitions_ns.push(time_ns),
         (RowKind::Median, Some(time_ns)) => run.medians_ns.push(time_ns),

@@ -1,8 +1,11 @@
 //! One entry of Google Benchmark's `benchmarks`: a repetition of a run, or an aggregate of the repetitions.
 
 use std::collections::HashSet;
+use std::fmt;
 
+use serde::de::{DeserializeOwned, Error as _, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 use warpfleet_model::Reason;
 
@@ -11,15 +14,15 @@ use crate::error::quoted;
 use crate::json::nanoseconds;
 use crate::record::{failure_reason, skip_reason};
 
-#[derive(Deserialize)]
-#[serde(expecting = "a benchmark")]
+#[derive(Default)]
 pub(super) struct JsonRow {
     pub name: String,
     pub label: Option<String>,
+    /// Numbers the `BENCHMARK(...)` that made this row. Old files lack it.
+    pub family_index: Option<u64>,
     run_name: Option<String>,
     run_type: Option<String>,
     aggregate_name: Option<String>,
-    #[serde(default, deserialize_with = "null_as_nan")]
     real_time: Option<f64>,
     time_unit: Option<String>,
     error_occurred: Option<bool>,
@@ -28,10 +31,67 @@ pub(super) struct JsonRow {
     skip_message: Option<String>,
 }
 
-/// NaN and Infinity have been replaced by null, and must not be taken for a missing field.
-fn null_as_nan<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
-    let time = Option::deserialize(deserializer)?;
-    Ok(Some(time.unwrap_or(f64::NAN)))
+/// A user's counters stand among a row's own fields and may have the same names, so a key can come twice.
+/// A derived reader would refuse such a row.
+impl<'de> Deserialize<'de> for JsonRow {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(RowVisitor)
+    }
+}
+
+struct RowVisitor;
+
+impl<'de> Visitor<'de> for RowVisitor {
+    type Value = JsonRow;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a benchmark")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<JsonRow, A::Error> {
+        let mut row = JsonRow::default();
+        let mut name = None;
+        // Counters follow all of the row's own numbers, so the first number under a key is the row's.
+        while let Some(key) = map.next_key::<String>()? {
+            match key.as_str() {
+                "name" if name.is_none() => name = Some(map.next_value()?),
+                "family_index" if row.family_index.is_none() => {
+                    row.family_index = map.next_value::<Value>()?.as_u64();
+                }
+                "real_time" if row.real_time.is_none() => {
+                    // NaN and Infinity have been replaced by null, which is not a missing field.
+                    let time: Option<f64> = map.next_value()?;
+                    row.real_time = Some(time.unwrap_or(f64::NAN));
+                }
+                "label" => read_unless_counter(&mut map, &mut row.label)?,
+                "run_name" => read_unless_counter(&mut map, &mut row.run_name)?,
+                "run_type" => read_unless_counter(&mut map, &mut row.run_type)?,
+                "aggregate_name" => read_unless_counter(&mut map, &mut row.aggregate_name)?,
+                "time_unit" => read_unless_counter(&mut map, &mut row.time_unit)?,
+                "error_occurred" => read_unless_counter(&mut map, &mut row.error_occurred)?,
+                "error_message" => read_unless_counter(&mut map, &mut row.error_message)?,
+                "skipped" => read_unless_counter(&mut map, &mut row.skipped)?,
+                "skip_message" => read_unless_counter(&mut map, &mut row.skip_message)?,
+                _ => {
+                    map.next_value::<IgnoredAny>()?;
+                }
+            }
+        }
+        row.name = name.ok_or_else(|| A::Error::missing_field("name"))?;
+        Ok(row)
+    }
+}
+
+/// Reads a field that is text or a flag. A number under its key is a counter, and so is null, which was NaN.
+fn read_unless_counter<'de, A: MapAccess<'de>, T: DeserializeOwned>(
+    map: &mut A,
+    field: &mut Option<T>,
+) -> Result<(), A::Error> {
+    let value: Value = map.next_value()?;
+    if !value.is_number() && !value.is_null() {
+        *field = Some(T::deserialize(value).map_err(A::Error::custom)?);
+    }
+    Ok(())
 }
 
 /// The run that a row belongs to, and what the row is in that run.

@@ -41,6 +41,8 @@ struct Reader<'a, 'b> {
     source: Source<'a>,
     options: &'a Options,
     targets_by_device: HashMap<i64, String>,
+    /// Whether the file has the list that gives each device's name.
+    lists_devices: bool,
     repeats: IndexMap<StateKey, Repeats>,
     collector: &'a mut Collector<'b>,
 }
@@ -79,6 +81,7 @@ pub(super) fn read<'a>(
         source,
         options,
         targets_by_device,
+        lists_devices: document.devices.is_some(),
         repeats: IndexMap::new(),
         collector,
     };
@@ -193,7 +196,10 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
-    fn target(&self, device: Option<i64>) -> Result<String, String> {
+    fn target(&mut self, device: Option<i64>) -> Result<String, String> {
+        if !self.lists_devices {
+            return self.given_target_of_only_device(device);
+        }
         let Some(id) = device else {
             let given = self.options.target.clone();
             return given
@@ -201,6 +207,24 @@ impl<'a> Reader<'a, '_> {
         };
         let target = self.targets_by_device.get(&id).cloned();
         target.ok_or_else(|| format!("device {id} is not among the file's devices"))
+    }
+
+    /// `--target` can stand for one device only, since several may be of different models.
+    fn given_target_of_only_device(&mut self, device: Option<i64>) -> Result<String, String> {
+        let Some(target) = self.options.target.clone() else {
+            return Err(
+                "the file lists no devices; pass --target, such as gpu:a100-sxm4-80gb".into(),
+            );
+        };
+        if let Some(id) = device {
+            self.targets_by_device.insert(id, target.clone());
+        }
+        if self.targets_by_device.len() > 1 {
+            return Err(
+                "the file has states of several devices, but no `devices` that names them".into(),
+            );
+        }
+        Ok(target)
     }
 }
 
