@@ -263,3 +263,22 @@ fn two_benchmarks_of_one_name_are_no_repetitions() {
     let imported = import(file(&[first, repetition]), TARGET);
     assert!(imported.contains(": 3 ns"), "{imported}");
 }
+
+#[test]
+fn two_benchmarks_of_one_name_are_refused_in_an_old_file_too() {
+    let run_once = vec![row("scan", "2"), row("scan", "400")];
+    let mut repeated = Vec::new();
+    for time_ns in ["2", "400"] {
+        for name in ["scan", "scan", "scan_mean", "scan_stddev"] {
+            repeated.push(row(name, time_ns));
+        }
+    }
+    for rows in [run_once, repeated] {
+        check(
+            file(&rows),
+            TARGET,
+            "error: line 2: benchmark 1 'scan': several benchmarks seem to have this name, \
+             since its rows do not have exactly one mean; give each its own name",
+        );
+    }
+}

@@ -206,6 +206,13 @@ fn untimed_row(run_name: &str, reason: Reason) -> Result<Row, String> {
 }
 
 impl Run {
+    /// Google Benchmark follows a benchmark's repetitions with exactly one mean. In a file that is too old to
+    /// have `family_index`, several rows without a mean, or several means, thus show a shared name.
+    fn mixes_benchmarks(&self) -> bool {
+        let lacks_mean = self.repetitions_ns.len() > 1 && self.means_ns.is_empty();
+        self.family_index.is_none() && (lacks_mean || self.means_ns.len() > 1)
+    }
+
     /// Prefers the repetitions themselves to their median, and the median to the mean.
     fn summarize(&mut self) -> Option<Summary> {
         match self.repetitions_ns.len() {
@@ -238,6 +245,9 @@ fn push_record(
     context: &Context,
     collector: &mut Collector,
 ) -> Result<(), String> {
+    if run.mixes_benchmarks() {
+        return Err("several benchmarks seem to have this name, since its rows do not have exactly one mean; give each its own name".into());
+    }
     if run.repetitions_ns.len() > 1 {
         collector.notes.add(REPEATED);
     }
