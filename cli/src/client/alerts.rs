@@ -1,21 +1,10 @@
 //! The calls about alerts and their bisection.
 
-use warpfleet_model::{Alert, AlertCell, AlertId, AlertState, Method, RunId, Submission};
+use warpfleet_model::{Alert, AlertId, AlertState, Bisection, RunId};
 use warpfleet_proto::{convert_all, v1};
 
 use super::{Client, convert_field};
 use crate::failure::Failure;
-
-/// What it takes to measure one cell of an alert at other commits.
-pub struct Bisection {
-    pub alert: Alert,
-    pub cell: AlertCell,
-    /// The files and options of the run that raised the alert, narrowed to the cell's series.
-    pub submission: Submission,
-    pub method: Method,
-    /// The least change that matters, as a share of the time.
-    pub threshold: f64,
-}
 
 impl Client {
     /// Returns the newest alert first.

@@ -23,7 +23,6 @@ use warpfleet_proto::v1::fleet_client::FleetClient;
 use warpfleet_proto::v1::history_client::HistoryClient;
 use warpfleet_proto::{Channel, Credentials, MAX_MESSAGE_BYTES, Malformed, required};
 
-pub use self::alerts::Bisection;
 pub use self::import::{ImportCounts, ImportSpool, ImportedRecord, RowOrder, SpooledFile};
 pub use self::runs::PollError;
 pub use self::series::{SeriesPart, SpooledChanges, SpooledHistory};

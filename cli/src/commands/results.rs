@@ -1,7 +1,9 @@
 //! `results`: prints the cells of a run that have ended.
 
+use std::io;
+
 use warpfleet_model::RunId;
-use warpfleet_results::{csv, records};
+use warpfleet_results::{Results, csv, records};
 
 use crate::arguments::Show;
 use crate::client::Client;
@@ -33,14 +35,17 @@ pub async fn print(
             output::print(|out| csv::write_results(out, &results))?;
         }
         Format::Table | Format::Markdown => {
-            let results = client.results(run).await?;
-            if results.has_repeats() {
-                note(
-                    "warning: this run repeats cells, perhaps of two revisions, and a table has only the last of each; --format json has all",
-                );
-            }
-            output::print_result_tables(&results, format, &show.metrics)?;
+            print_tables(&client.results(run).await?, format, show)?
         }
     }
     Ok(())
+}
+
+pub fn print_tables(results: &Results, format: Format, show: &Show) -> io::Result<()> {
+    if results.has_repeats() {
+        note(
+            "warning: this run repeats cells, perhaps of two revisions, and a table has only the last of each; --format json has all",
+        );
+    }
+    output::print_result_tables(results, format, &show.metrics)
 }

@@ -87,28 +87,26 @@ async fn print_and_judge(
     show: &Show,
     questions: &[Question],
 ) -> Result<(), Failure> {
-    ignore_closed_output(results::print(client, Some(run), context.format, show).await)?;
-    if !questions.is_empty() && context.format.is_for_people() {
-        ignore_closed_output(answer(context, client, run, questions).await)?;
-    }
+    ignore_closed_output(print_with_answers(context, client, run, show, questions).await)?;
     let details = client.run_details(Some(run)).await?;
     judge(client, &details.run).await
 }
 
-async fn answer(
+async fn print_with_answers(
     context: &Context,
     client: &Client,
     run: RunId,
+    show: &Show,
     questions: &[Question],
 ) -> Result<(), Failure> {
+    let format = context.format;
+    if questions.is_empty() || !format.is_for_people() {
+        return results::print(client, Some(run), format, show).await;
+    }
     let results = client.results(Some(run)).await?;
+    results::print_tables(&results, format, show)?;
     let command = dashboard::command_to_see(context, run);
-    Ok(print_answers(
-        &results,
-        questions,
-        &command,
-        context.format,
-    )?)
+    Ok(print_answers(&results, questions, &command, format)?)
 }
 
 /// Prints the run's alerts. Fails if the run or its review is unfinished, if a cell failed, or if every

@@ -8,6 +8,7 @@ use crate::axis::MAX_AXES;
 use crate::benchmark::Benchmark;
 use crate::document::{Fields, Node};
 use crate::error::Result;
+use crate::expression::for_each_placeholder;
 use crate::targets::{Pattern, matches_target};
 
 pub(crate) const QUESTION_KEYS: &[&str] = &["ask", "targets", "cells", "answer", "reason"];
@@ -72,21 +73,18 @@ fn read_cells<'a>(fields: &Fields<'a>, known_axes: &[String]) -> Result<IndexMap
 }
 
 fn read_answer(node: Node<'_>, cells: &IndexMap<&str, Axes>) -> Result<Vec<AnswerPart>> {
-    let mut rest = node.text()?.trim();
-    if rest.matches('{').count() > MAX_FIGURES {
+    let answer = node.text()?.trim();
+    if answer.matches('{').count() > MAX_FIGURES {
         return Err(node.error(format!("an answer may have {MAX_FIGURES} figures at most")));
     }
 
     let mut parts = Vec::new();
-    while let Some((text, opened)) = rest.split_once('{') {
-        let Some((placeholder, after)) = opened.split_once('}') else {
-            return Err(node.error("a `{` has no `}`"));
-        };
+    let tail = for_each_placeholder(answer, node, |text, placeholder| {
         parts.push(AnswerPart::Text(text.into()));
         parts.push(read_figure(placeholder, cells).map_err(|message| node.error(message))?);
-        rest = after;
-    }
-    parts.push(AnswerPart::Text(rest.into()));
+        Ok(())
+    })?;
+    parts.push(AnswerPart::Text(tail.into()));
     Ok(parts)
 }
 

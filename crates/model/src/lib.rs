@@ -7,6 +7,7 @@
 
 mod alert;
 mod axes;
+mod bisection;
 mod device;
 pub mod explanation;
 mod fleet;
@@ -28,6 +29,7 @@ mod token;
 
 pub use alert::*;
 pub use axes::*;
+pub use bisection::*;
 pub use device::*;
 pub use fleet::*;
 pub use ids::*;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use warpfleet_matrix::{Error, Request};
 use warpfleet_model::{
-    Alert, AlertCell, CellResult, Device, Method, Narrowing, Presentation, Repository,
+    Alert, AlertCell, Bisection, CellResult, Device, Method, Narrowing, Presentation, Repository,
     ResultStatus, Revision, Submission, Target, describe_cell,
 };
 use warpfleet_proto::required;
@@ -12,7 +12,6 @@ use warpfleet_results::Results;
 use warpfleet_submitter::{Draft, Prepared};
 use warpfleet_wording::short_commit;
 
-use crate::client::Bisection;
 use crate::console::note;
 use crate::failure::Failure;
 use crate::git::{self, Export, History};

@@ -3,9 +3,7 @@
 //! The search itself runs in the command, because it must compile each commit.
 
 use indexmap::IndexSet;
-use warpfleet_model::{
-    Alert, AlertCell, AlertId, AlertKind, Method, Narrowing, Submission, is_commit,
-};
+use warpfleet_model::{Alert, AlertId, AlertKind, Bisection, Narrowing, Submission, is_commit};
 use warpfleet_store::alert_reports::{self, StoredAlertCell};
 use warpfleet_store::tokens::Author;
 use warpfleet_store::{alerts, provenance, series};
@@ -14,17 +12,6 @@ use warpfleet_wording::not_among;
 use super::History;
 use super::alerts::require_short_note;
 use crate::error::{Error, ErrorKind, Result};
-
-/// What it takes to measure one of an alert's cells at other commits.
-pub struct Bisection {
-    pub alert: Alert,
-    pub cell: AlertCell,
-    /// The files and options of the run that raised the alert, narrowed to the cell's series. It has no
-    /// modules or data, since those differ from commit to commit.
-    pub submission: Submission,
-    pub method: Method,
-    pub threshold: f64,
-}
 
 fn require_regression(alert: &Alert) -> Result<()> {
     if alert.kind != AlertKind::Regression {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use self::names::Slot;
 pub(crate) use self::names::{Names, is_name_character};
 pub(crate) use self::scope::Scope;
-pub(crate) use self::template::Template;
+pub(crate) use self::template::{Template, for_each_placeholder};
 use self::term::Term;
 use crate::document::{Fields, Node};
 use crate::error::{Error, Location, Result};

@@ -24,23 +24,20 @@ struct Placeholder {
 
 impl Template {
     pub fn read(node: Node<'_>, names: &mut Names) -> Result<Self> {
-        let mut rest = node.text()?.trim();
-        check_length(rest, node)?;
+        let text = node.text()?.trim();
+        check_length(text, node)?;
 
         let mut placeholders = Vec::new();
-        while let Some((text_before, opened)) = rest.split_once('{') {
-            let Some((inside, after)) = opened.split_once('}') else {
-                return Err(node.error("a `{` has no `}`"));
-            };
+        let tail = for_each_placeholder(text, node, |text_before, inside| {
             placeholders.push(Placeholder {
                 text_before: text_before.into(),
                 expression: Expression::parse(inside, node.at(), names)?,
             });
-            rest = after;
-        }
+            Ok(())
+        })?;
         Ok(Self {
             placeholders,
-            tail: rest.into(),
+            tail: tail.into(),
             at: node.at(),
         })
     }
@@ -118,6 +115,24 @@ impl Template {
         }
         Ok(rendered + &self.tail)
     }
+}
+
+/// Calls `visit` with the text before each pair of braces and with the text inside it. Returns the text after
+/// the last pair. `node` is the value that holds `text`, and gives an error its line.
+pub(crate) fn for_each_placeholder<'a>(
+    text: &'a str,
+    node: Node<'_>,
+    mut visit: impl FnMut(&str, &str) -> Result<()>,
+) -> Result<&'a str> {
+    let mut rest = text;
+    while let Some((text_before, opened)) = rest.split_once('{') {
+        let Some((inside, after)) = opened.split_once('}') else {
+            return Err(node.error("a `{` has no `}`"));
+        };
+        visit(text_before, inside)?;
+        rest = after;
+    }
+    Ok(rest)
 }
 
 fn check_length(text: &str, node: Node<'_>) -> Result<()> {
