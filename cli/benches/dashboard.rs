@@ -252,7 +252,7 @@ fn copy_first_night(night: u32, nights: u32) -> String {
          INSERT INTO samples (result_id, samples_ns)
          SELECT id, (SELECT samples_ns FROM samples LIMIT 1) FROM results WHERE run_id = {night};
 
-         INSERT INTO points (series_id, at, number, time_ns, source, disturbed,
+         INSERT INTO points (series_id, position, number, time_ns, source, disturbed,
                              git_commit, result_id)
          SELECT series_id, ended_at, {night}, time_ns, environment ->> 'uuid', 0,
                 (SELECT git_commit FROM runs WHERE id = {night}), id

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use warpfleet_matrix::Plan;
-use warpfleet_model::{BlobId, Priority, Revision, Submission};
+use warpfleet_model::{BlobId, Lineage, Priority, Revision, Submission};
 
 use super::registry::one_line;
 use super::scheduler::RunSettings;
@@ -75,6 +75,7 @@ fn files_and_options(submission: &Submission) -> Submission {
         modules: Vec::new(),
         labels: Default::default(),
         revision: None,
+        lineage: Lineage::default(),
         checkout_roots: Vec::new(),
         priority: None,
         deadline: None,

@@ -7,7 +7,7 @@ use warpfleet_model::{Axes, CellResult, Change, Measurement, Point, Series};
 const RESULT_OVERHEAD: usize = 160;
 const POINT_OVERHEAD: usize = 84;
 const SERIES_OVERHEAD: usize = 64;
-const CHANGE_OVERHEAD: usize = 64;
+const CHANGE_OVERHEAD: usize = 96;
 const MAP_ENTRY_OVERHEAD: usize = 24;
 
 pub fn of_result(result: &CellResult) -> usize {
@@ -74,7 +74,9 @@ fn of_axes(axes: &Axes) -> usize {
 #[cfg(test)]
 mod tests {
     use prost::Message;
-    use warpfleet_model::{AlertId, BeforeAfter, RunId, SeriesId, SeriesIdentity};
+    use warpfleet_model::{
+        AlertId, BeforeAfter, ChangeCause, Novelty, RunId, SeriesId, SeriesIdentity,
+    };
     use warpfleet_proto::v1;
 
     use super::*;
@@ -138,6 +140,9 @@ mod tests {
                 before: Some(long_text()),
                 after: Some(long_text()),
             },
+            coincides_with: Some(Novelty::Emulator),
+            cause: Some(ChangeCause::Environment),
+            alert: Some(AlertId(i64::MAX)),
         };
         let series = Series {
             id: SeriesId(i64::MAX),

@@ -106,7 +106,7 @@ fn with_changes(stored: StoredSeries, changes: Vec<Change>) -> Series {
 pub fn points(connection: &Connection, id: SeriesId, skipped: u32) -> SqlResult<Vec<Point>> {
     let mut statement = connection.prepare_cached(&format!(
         "SELECT {POINT_COLUMNS} FROM visible_points AS points LEFT JOIN results ON id = result_id
-         WHERE points.series_id = ? ORDER BY at, number LIMIT ? OFFSET ?"
+         WHERE points.series_id = ? ORDER BY position, number LIMIT ? OFFSET ?"
     ))?;
     let values = params![Sql(id), PAGE_POINTS, skipped];
     statement.query_map(values, read_point)?.collect()
@@ -131,7 +131,7 @@ fn read_point(row: &Row<'_>) -> SqlResult<Point> {
 pub struct HistoryCursor {
     pub series: SeriesId,
     /// It is `None` before the series' first point.
-    pub at: Option<UtcTime>,
+    pub position: Option<UtcTime>,
     pub number: i64,
     /// Later imports are left out, so that a listing has all of an import or none of it.
     pub last_import: ImportId,
@@ -141,7 +141,7 @@ impl HistoryCursor {
     fn at_start_of(series: SeriesId, last_import: ImportId) -> Self {
         Self {
             series,
-            at: None,
+            position: None,
             number: 0,
             last_import,
         }
@@ -197,10 +197,10 @@ pub fn history(
             cursor = HistoryCursor::at_start_of(stored.id, cursor.last_import);
         }
 
-        let start = cursor.at;
+        let start = cursor.position;
         let points = points_after(connection, &mut cursor, &mut bytes_left)?;
-        if let Some(last) = points.last() {
-            let changes = changes::between(connection, stored.id, start, last.at)?;
+        if !points.is_empty() {
+            let changes = changes::between(connection, stored.id, start, cursor.position)?;
             let series = with_changes(stored, changes);
             bytes_left = bytes_left.saturating_sub(encoded_size::of_series(&series));
             page.parts.push(HistoryPart { series, points });
@@ -221,14 +221,15 @@ fn points_after(
     bytes_left: &mut usize,
 ) -> SqlResult<Vec<Point>> {
     let mut statement = connection.prepare_cached(&format!(
-        "SELECT {POINT_COLUMNS}, number FROM points LEFT JOIN results ON id = result_id
-         WHERE points.series_id = :series AND (at, number) > (:at, :number)
+        "SELECT {POINT_COLUMNS}, position, number
+         FROM visible_points AS points LEFT JOIN results ON id = result_id
+         WHERE points.series_id = :series AND (position, number) > (:position, :number)
            AND import_id <= :last_import
-         ORDER BY at, number"
+         ORDER BY position, number"
     ))?;
     let mut rows = statement.query(named_params! {
         ":series": Sql(cursor.series),
-        ":at": Since(cursor.at),
+        ":position": Since(cursor.position),
         ":number": cursor.number,
         ":last_import": Sql(cursor.last_import),
     })?;
@@ -239,8 +240,8 @@ fn points_after(
     {
         let point = read_point(row)?;
         *bytes_left = bytes_left.saturating_sub(encoded_size::of_point(&point));
-        cursor.at = Some(point.at);
-        cursor.number = row.get(AFTER_POINT_COLUMNS)?;
+        cursor.position = row.decode(AFTER_POINT_COLUMNS)?;
+        cursor.number = row.get(AFTER_POINT_COLUMNS + 1)?;
         points.push(point);
     }
     Ok(points)

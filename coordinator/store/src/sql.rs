@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use uuid::Uuid;
 use warpfleet_model::{
     AgentId, AlertCause, AlertCellId, AlertEventId, AlertEventKind, AlertId, AlertKind, AlertState,
-    Axes, BlobId, ImportId, LeaseId, Method, ResultId, ResultStatus, RunId, RunState, SeriesId,
-    TokenId, TokenRole, UtcTime,
+    Axes, BlobId, ChangeCause, ImportId, LeaseId, Method, Novelty, ResultId, ResultStatus, RunId,
+    RunState, SeriesId, TokenId, TokenRole, TrackingOutcome, UtcTime,
 };
 
 use crate::{SqlError, SqlResult};
@@ -171,9 +171,12 @@ stored_as_text!(
     AlertEventKind,
     AlertKind,
     AlertState,
+    ChangeCause,
+    Novelty,
     ResultStatus,
     RunState,
     TokenRole,
+    TrackingOutcome,
     UtcTime
 );
 

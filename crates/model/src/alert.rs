@@ -24,7 +24,10 @@ pub struct Alert {
     pub commit_before: Option<String>,
     pub commit_after: Option<String>,
     pub evidence: Vec<String>,
+    /// The targets with cells that have not recovered.
     pub targets_hit: Vec<String>,
+    /// The targets that were hit, and on which every cell has recovered.
+    pub targets_recovered: Vec<String>,
     /// The targets on which the same benchmarks ran and were not affected.
     pub targets_spared: Vec<String>,
     pub raised_at: UtcTime,
@@ -90,7 +93,7 @@ pub enum AlertKind {
     Regression,
     /// Cells have failed, or were skipped although they had a time before or only need to be compiled.
     Failing,
-    /// A schedule did not start its run.
+    /// Something that was expected did not come: a schedule's run, a benchmark or a program's row.
     Missing,
     /// A scheduled run ended while some of its cells had no result.
     Incomplete,
@@ -155,8 +158,12 @@ pub struct AlertCell {
     pub target: String,
     pub before_ns: Option<f64>,
     pub after_ns: Option<f64>,
+    /// The time that is left after a partial fix.
+    pub now_ns: Option<f64>,
     pub confirmed: bool,
     pub recovered: bool,
+    /// No matrix runs the cell any more.
+    pub dropped: bool,
     pub evidence: Vec<String>,
     pub series: SeriesId,
     /// The values of the tuning axes that were fastest before, if the benchmark has any.
@@ -190,6 +197,8 @@ pub struct AlertEvent {
 pub enum AlertEventKind {
     Raised,
     Extended,
+    /// The alert has been confirmed, or some of its cells have got better.
+    Updated,
     Acknowledged,
     Accepted,
     Dismissed,

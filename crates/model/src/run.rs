@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::{Axes, AxesKey, CellId, Metric, RunId, Target, UtcTime};
+use crate::{Axes, AxesKey, CellId, Metric, RunId, Target, Tracking, UtcTime};
 
 /// The least change in time that matters, as a share of the time, unless a benchmark says otherwise.
 pub const DEFAULT_THRESHOLD: f64 = 0.01;
@@ -22,6 +22,10 @@ pub struct Run {
     pub tracked: bool,
     /// The run is tracked, and its results have not yet been compared with their series.
     pub awaits_review: bool,
+    /// The review sets this. It stays `None` in runs from before outcomes were recorded, which all counted.
+    pub tracking: Option<Tracking>,
+    /// Why the run was cancelled, as a lower-case phrase.
+    pub cancel_reason: Option<String>,
     pub labels: BTreeMap<String, String>,
     /// How many cells the run has. The next three fields count those that have ended.
     pub cells: u32,

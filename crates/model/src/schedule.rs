@@ -3,7 +3,7 @@
 use serde::Serialize;
 use strum::Display;
 
-use crate::{Revision, Run, TokenEnd, UtcTime};
+use crate::{Revision, Run, TokenEnd, Tracking, UtcTime};
 
 /// A schedule's name is unique only within its project.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +30,9 @@ pub struct Schedule {
     pub author: Option<String>,
     /// Why the schedule starts no runs until someone adopts it: its token is no longer valid.
     pub stopped: Option<String>,
+    /// Why the uploaded files' next run would not count in the project's history, as after newer commits have
+    /// been tracked.
+    pub left_out: Option<Tracking>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize)]

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+use strum::{Display, EnumString};
+
 use crate::{AlertId, Axes, BeforeAfter, Method, RunId, SeriesId, TargetKind, UtcTime};
 
 /// What all points of a series have in common. Two series have the same axes if their `Axes::key` is
@@ -43,6 +46,43 @@ pub struct Change {
     pub is_drift: bool,
     /// The commits of the points on either side.
     pub commits: BeforeAfter<Option<String>>,
+    /// What else is new at the change's first point, and may be all that has changed.
+    pub coincides_with: Option<Novelty>,
+    /// It is `None` unless a review has settled the change.
+    pub cause: Option<ChangeCause>,
+    /// The alert that the change has raised or joined.
+    pub alert: Option<AlertId>,
+}
+
+/// Something that gave a series a time for the first time.
+#[derive(Clone, Debug, PartialEq, Eq, Display, EnumString, Serialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum Novelty {
+    Card,
+    Emulator,
+    Profile,
+    Timer,
+    /// A novelty from a newer release, which is shown by its name.
+    #[strum(default)]
+    #[serde(untagged)]
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Display, EnumString, Serialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeCause {
+    Code,
+    Environment,
+    Gpu,
+    /// A new emulator, profile or timer gives the same kernel another time.
+    Upgrade,
+    Unknown,
+    /// A cause from a newer release, which is shown by its name.
+    #[strum(default)]
+    #[serde(untagged)]
+    Other(String),
 }
 
 /// One time in a series.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Axes, BlobId, ElementType, ModuleInterface, Reason, Revision, Target};
+use crate::{Axes, BlobId, ElementType, Lineage, ModuleInterface, Reason, Revision, Target};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Submission {
@@ -24,6 +24,8 @@ pub struct Submission {
     pub track: bool,
     /// It is `None` if the first file is in no git checkout.
     pub revision: Option<Revision>,
+    /// Only a tracked run needs this.
+    pub lineage: Lineage,
     /// If this is `None`, a scheduled run has low priority and any other run has normal priority.
     pub priority: Option<Priority>,
     /// How long cells wait while no agent can take them, before they fail.

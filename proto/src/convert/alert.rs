@@ -4,7 +4,7 @@ use warpfleet_model::{Alert, AlertCell, AlertEvent, AlertId, RunId, SeriesId};
 
 use super::{
     Malformed, convert_all, into_all, optional_axes_json, parse_axes, parse_name,
-    parse_optional_axes, parse_time,
+    parse_optional_axes, parse_optional_name, parse_time,
 };
 use crate::v1;
 
@@ -24,6 +24,7 @@ impl From<Alert> for v1::Alert {
             commit_after: alert.commit_after,
             evidence: alert.evidence,
             targets_hit: alert.targets_hit,
+            targets_recovered: alert.targets_recovered,
             targets_spared: alert.targets_spared,
             raised_at: alert.raised_at.to_string(),
             cell_count: alert.cell_count,
@@ -42,10 +43,7 @@ impl TryFrom<v1::Alert> for Alert {
             id: AlertId(alert.id),
             kind: parse_name("kind of alert", &alert.kind)?,
             state: parse_name("state of an alert", &alert.state)?,
-            cause: alert
-                .cause
-                .map(|cause| parse_name("cause", &cause))
-                .transpose()?,
+            cause: parse_optional_name("cause", alert.cause)?,
             confirmed: alert.confirmed,
             summary: alert.summary,
             project: alert.project,
@@ -55,6 +53,7 @@ impl TryFrom<v1::Alert> for Alert {
             commit_after: alert.commit_after,
             evidence: alert.evidence,
             targets_hit: alert.targets_hit,
+            targets_recovered: alert.targets_recovered,
             targets_spared: alert.targets_spared,
             raised_at: parse_time(&alert.raised_at)?,
             cell_count: alert.cell_count,
@@ -73,8 +72,10 @@ impl From<AlertCell> for v1::AlertCell {
             target: cell.target,
             before_ns: cell.before_ns,
             after_ns: cell.after_ns,
+            now_ns: cell.now_ns,
             confirmed: cell.confirmed,
             recovered: cell.recovered,
+            dropped: cell.dropped,
             evidence: cell.evidence,
             series: cell.series.0,
             best_before_json: optional_axes_json(cell.best_before.as_ref()),
@@ -93,8 +94,10 @@ impl TryFrom<v1::AlertCell> for AlertCell {
             target: cell.target,
             before_ns: cell.before_ns,
             after_ns: cell.after_ns,
+            now_ns: cell.now_ns,
             confirmed: cell.confirmed,
             recovered: cell.recovered,
+            dropped: cell.dropped,
             evidence: cell.evidence,
             series: SeriesId(cell.series),
             best_before: parse_optional_axes(&cell.best_before_json)?,

@@ -9,6 +9,7 @@ mod call;
 mod fleet;
 mod interface;
 mod launch;
+mod lineage;
 mod outcome;
 mod program;
 mod run;
@@ -86,6 +87,13 @@ fn optional_axes_json(axes: Option<&Axes>) -> String {
 }
 
 /// Reads the name of an enum's variant, such as a run's state.
+fn parse_optional_name<T: FromStr>(
+    what: &str,
+    name: Option<String>,
+) -> Result<Option<T>, Malformed> {
+    name.map(|name| parse_name(what, &name)).transpose()
+}
+
 fn parse_name<T: FromStr>(what: &str, name: &str) -> Result<T, Malformed> {
     name.parse().map_err(|_| {
         Malformed(format!(

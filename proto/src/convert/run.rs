@@ -2,7 +2,7 @@
 
 use warpfleet_model::{
     CellId, CellResult, Metric, Presentation, RepeatedCell, Revision, Run, RunDetails, RunId,
-    WaitingCells,
+    Tracking, WaitingCells,
 };
 
 use super::{
@@ -22,6 +22,8 @@ impl From<Run> for v1::Run {
             ended_at: run.ended_at.map(|time| time.to_string()),
             tracked: run.tracked,
             awaits_review: run.awaits_review,
+            tracking: run.tracking.map(Into::into),
+            cancel_reason: run.cancel_reason,
             labels: run.labels,
             cells: run.cells,
             ok: run.ok,
@@ -47,6 +49,8 @@ impl TryFrom<v1::Run> for Run {
             ended_at: parse_optional_time(run.ended_at)?,
             tracked: run.tracked,
             awaits_review: run.awaits_review,
+            tracking: run.tracking.map(Tracking::try_from).transpose()?,
+            cancel_reason: run.cancel_reason,
             labels: run.labels,
             cells: run.cells,
             ok: run.ok,

@@ -1,6 +1,6 @@
 //! Schedules on the wire.
 
-use warpfleet_model::{Run, Schedule};
+use warpfleet_model::{Run, Schedule, Tracking};
 
 use super::{Malformed, parse_time};
 use crate::v1;
@@ -20,6 +20,7 @@ impl From<Schedule> for v1::Schedule {
             last_run: schedule.last_run.map(Into::into),
             author: schedule.author,
             stopped: schedule.stopped,
+            left_out: schedule.left_out.map(Into::into),
         }
     }
 }
@@ -41,6 +42,7 @@ impl TryFrom<v1::Schedule> for Schedule {
             last_run: schedule.last_run.map(Run::try_from).transpose()?,
             author: schedule.author,
             stopped: schedule.stopped,
+            left_out: schedule.left_out.map(Tracking::try_from).transpose()?,
         })
     }
 }

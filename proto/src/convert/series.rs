@@ -6,7 +6,7 @@ use warpfleet_model::{
 
 use super::{
     Malformed, convert_all, into_all, optional_axes_json, parse_axes, parse_optional_axes,
-    parse_time,
+    parse_optional_name, parse_time,
 };
 use crate::v1;
 
@@ -51,6 +51,9 @@ impl From<Change> for v1::Change {
             drift: change.is_drift,
             commit_before: change.commits.before,
             commit_after: change.commits.after,
+            coincides_with: change.coincides_with.map(|novelty| novelty.to_string()),
+            cause: change.cause.map(|cause| cause.to_string()),
+            alert: change.alert.map(|id| id.0),
         }
     }
 }
@@ -70,6 +73,9 @@ impl TryFrom<v1::Change> for Change {
                 before: change.commit_before,
                 after: change.commit_after,
             },
+            coincides_with: parse_optional_name("novelty", change.coincides_with)?,
+            cause: parse_optional_name("cause", change.cause)?,
+            alert: change.alert.map(AlertId),
         })
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warpfleet_model::{
-    Axes, BlobId, Build, DataFile, ModuleInterface, Narrowing, Priority, Repository, ResultStatus,
-    Submission, SubmittedModule, TargetClass,
+    Axes, BlobId, Build, DataFile, Lineage, ModuleInterface, Narrowing, Priority, Repository,
+    ResultStatus, Submission, SubmittedModule, TargetClass,
 };
 
 use super::outcome::reason_from;
@@ -33,6 +33,7 @@ impl From<Submission> for v1::Submission {
             labels: submission.labels,
             track: submission.track,
             revision: submission.revision.map(Into::into),
+            lineage: (submission.lineage != Lineage::default()).then(|| submission.lineage.into()),
             priority: priority.into(),
             deadline_s: submission.deadline.map(whole_seconds),
             folders: folders.map(|(path, blob)| (path, blob.0.into())).collect(),
@@ -75,6 +76,7 @@ impl TryFrom<v1::Submission> for Submission {
             labels: submission.labels,
             track: submission.track,
             revision: submission.revision.map(Into::into),
+            lineage: submission.lineage.unwrap_or_default().try_into()?,
             priority,
             deadline: submission
                 .deadline_s

@@ -186,7 +186,7 @@ fn series_query(request: v1::ListSeriesRequest) -> SeriesQuery {
 fn read_cursor(cursor: v1::HistoryCursor) -> Result<HistoryCursor, Malformed> {
     Ok(HistoryCursor {
         series: SeriesId(cursor.series),
-        at: match cursor.at.as_str() {
+        position: match cursor.at.as_str() {
             "" => None,
             at => Some(parse_time(at)?),
         },
@@ -198,7 +198,10 @@ fn read_cursor(cursor: v1::HistoryCursor) -> Result<HistoryCursor, Malformed> {
 fn cursor_message(cursor: HistoryCursor) -> v1::HistoryCursor {
     v1::HistoryCursor {
         series: cursor.series.0,
-        at: cursor.at.map(|at| at.to_string()).unwrap_or_default(),
+        at: cursor
+            .position
+            .map(|position| position.to_string())
+            .unwrap_or_default(),
         number: cursor.number,
         last_import: cursor.last_import.0,
     }

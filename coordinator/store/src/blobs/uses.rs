@@ -95,7 +95,8 @@ pub fn runs_with_expired_data(
                WHERE own.run_id = runs.id AND own.series_id NOT NULL AND runs.id IN (
                    SELECT DISTINCT recent.run_id
                    FROM points JOIN results AS recent ON recent.id = points.result_id
-                   WHERE points.series_id = own.series_id ORDER BY at DESC LIMIT :spared_runs))",
+                   WHERE points.series_id = own.series_id
+                   ORDER BY position DESC LIMIT :spared_runs))",
     )?;
     let values = named_params! {
         ":ended_before": Sql(ended_before),

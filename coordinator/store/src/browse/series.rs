@@ -123,7 +123,8 @@ pub fn visit_entries<E: From<SqlError>>(
                 coalesce(environment ->> 'driver', labels ->> 'driver'),
                 result_id NOT NULL, run_id, cell, row
          FROM visible_points AS points LEFT JOIN results ON results.id = result_id
-         WHERE points.series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
+         WHERE points.series_id = ?1 AND position >= ?2 AND at >= ?2
+         ORDER BY position DESC, number DESC LIMIT ?3",
     )?;
     let mut rows = statement.query(params![Sql(id), Since(since), limit])?;
     while let Some(row) = rows.next()? {
@@ -163,7 +164,8 @@ pub fn outline(
 ) -> SqlResult<Vec<Entry>> {
     let mut statement = connection.prepare_cached(
         "SELECT at, time_ns, source FROM visible_points
-         WHERE series_id = ? AND at >= ? ORDER BY at DESC, number DESC LIMIT ?",
+         WHERE series_id = ?1 AND position >= ?2 AND at >= ?2
+         ORDER BY position DESC, number DESC LIMIT ?3",
     )?;
     let rows = statement.query_map(params![Sql(id), Since(since), limit], |row| {
         Ok(Entry {

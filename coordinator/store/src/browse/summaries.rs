@@ -118,7 +118,7 @@ pub fn alarms(connection: &Connection) -> SqlResult<HashMap<AlarmKey, Alarm>> {
         "SELECT series.project, benchmark, target, alert_id,
              max((SELECT time_ns FROM visible_points
                   WHERE series_id = series.id AND (source = alert_cells.source OR NOT of_card)
-                  ORDER BY at DESC, number DESC LIMIT 1) / before_ns - 1) AS change
+                  ORDER BY position DESC, number DESC LIMIT 1) / before_ns - 1) AS change
          FROM alerts INDEXED BY open_alerts
          CROSS JOIN alert_cells ON alert_id = alerts.id JOIN series ON series.id = series_id
          WHERE state IN ('open', 'acknowledged') AND recovered = 0

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
 use warpfleet_model::{
-    BlobId, Presentation, Revision, Run, RunId, RunState, Submission, Target, TokenId, UtcTime,
+    BlobId, Presentation, Revision, Run, RunId, RunState, Submission, Target, TokenId, Tracking,
+    UtcTime,
 };
 
 use crate::blobs::uses::{self, Uses};
@@ -165,6 +166,16 @@ pub(crate) fn read_revision(row: &Row<'_>) -> SqlResult<Option<Revision>> {
     }))
 }
 
+fn read_tracking(row: &Row<'_>) -> SqlResult<Option<Tracking>> {
+    let Some(outcome) = row.decode("tracking")? else {
+        return Ok(None);
+    };
+    Ok(Some(Tracking {
+        outcome,
+        note: row.get("tracking_note")?,
+    }))
+}
+
 pub(crate) fn read_run(row: &Row<'_>) -> SqlResult<Run> {
     let state = if row.get("is_orphan")? {
         RunState::Interrupted
@@ -180,6 +191,8 @@ pub(crate) fn read_run(row: &Row<'_>) -> SqlResult<Run> {
         ended_at: row.decode("ended_at")?,
         tracked: row.get("tracked")?,
         awaits_review: row.get("awaits_review")?,
+        tracking: read_tracking(row)?,
+        cancel_reason: row.get("cancel_reason")?,
         labels: row.json("labels")?,
         cells: row.get("cells")?,
         ok: row.get("ok")?,
@@ -365,6 +378,13 @@ pub fn next_to_review(
     let mut statement = connection.prepare_cached(&query)?;
     let values = named_params! { ":own": Json(own), ":is_daemon": is_daemon };
     statement.query_row(values, read_run).optional()
+}
+
+pub fn set_tracking(connection: &Connection, id: RunId, tracking: &Tracking) -> SqlResult<()> {
+    let mut statement = connection
+        .prepare_cached("UPDATE runs SET tracking = ?, tracking_note = ? WHERE id = ?")?;
+    statement.execute(params![Sql(&tracking.outcome), tracking.note, Sql(id)])?;
+    Ok(())
 }
 
 /// Returns false if another process has already ended the review.

@@ -70,7 +70,7 @@ fn count_stored(
 
     let mut statement = connection.prepare_cached(
         "SELECT at, time_ns, git_commit FROM visible_points
-         WHERE series_id = ? AND at BETWEEN ? AND ?",
+         WHERE series_id = ? AND position BETWEEN ? AND ?",
     )?;
     let earliest = first.at.to_time()?;
     let latest = last.at.to_time()?;

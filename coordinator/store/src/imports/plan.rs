@@ -101,7 +101,8 @@ impl Plan {
         // Named parameters would be looked up again for each of millions of points.
         let mut insert = connection.prepare_cached(
             "INSERT INTO points
-                 (series_id, at, number, time_ns, source, disturbed, git_commit, labels, import_id)
+                 (series_id, position, number, time_ns, source, disturbed, git_commit, labels,
+                  import_id)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?;
         for (number, point) in (first_number..).zip(points) {

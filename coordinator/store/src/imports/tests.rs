@@ -223,6 +223,9 @@ fn change_on(day: i64) -> Change {
         times_ns: BeforeAfter::default(),
         is_drift: false,
         commits: BeforeAfter::default(),
+        coincides_with: None,
+        cause: None,
+        alert: None,
     }
 }
 

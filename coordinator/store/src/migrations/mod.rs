@@ -19,6 +19,7 @@ const SECOND: &str = concat!(
     include_str!("2_imports.sql"),
     include_str!("2_upkeep.sql")
 );
+const THIRD: &str = concat!(include_str!("3_branches.sql"), include_str!("3_steps.sql"));
 
 pub fn steps() -> Vec<M<'static>> {
     let second = M::up_with_hook(SECOND, |transaction: &Transaction<'_>| {
@@ -27,7 +28,7 @@ pub fn steps() -> Vec<M<'static>> {
         cut_blobs_into_chunks(transaction)?;
         Ok(())
     });
-    vec![M::up(FIRST), second]
+    vec![M::up(FIRST), second, M::up(THIRD)]
 }
 
 fn record_blobs_of_runs(connection: &Connection) -> SqlResult<()> {

@@ -36,7 +36,7 @@ pub(super) fn add_cell(connection: &Connection, alert: AlertId, cell: &NewCell) 
     }
 
     let mut statement = connection.prepare_cached(
-        "INSERT INTO alert_cells (alert_id, series_id, source, result_id, earlier_result_id, at,
+        "INSERT INTO alert_cells (alert_id, series_id, source, result_id, earlier_result_id, position,
                                   before_ns, after_ns, confirmed, of_card, evidence)
          VALUES (:alert_id, :series_id, :source, :result_id, :earlier_result_id, :at,
                  :before_ns, :after_ns, :confirmed, :of_card, :evidence)",
@@ -63,7 +63,7 @@ fn update_cell(connection: &Connection, alert: AlertId, cell: &NewCell) -> SqlRe
     // since an alert can have very many cells.
     let mut statement = connection.prepare_cached(
         "UPDATE alert_cells
-         SET result_id = :result_id, at = :at, after_ns = :after_ns, confirmed = :confirmed,
+         SET result_id = :result_id, position = :at, after_ns = :after_ns, confirmed = :confirmed,
              evidence = :evidence
          WHERE +alert_id = :alert_id AND series_id = :series_id AND source = :source
            AND NOT recovered",
@@ -121,7 +121,7 @@ fn read_alerted_cell(row: &Row<'_>) -> SqlResult<AlertedCell> {
     Ok(AlertedCell {
         id: row.decode("id")?,
         source: row.get("source")?,
-        at: row.decode("at")?,
+        at: row.decode("position")?,
         times_ns: times_ns.both(),
         earlier_result: row.decode("earlier_result_id")?,
         is_of_card: row.get("of_card")?,
@@ -153,7 +153,7 @@ pub fn mended_elsewhere(connection: &Connection, run: RunId) -> SqlResult<Vec<Al
         "WITH open AS MATERIALIZED (
              SELECT alert_cells.id AS alerted, series.* FROM runs JOIN alerts USING (project)
              JOIN alert_cells ON alert_id = alerts.id JOIN series ON series.id = series_id
-             WHERE runs.id = :run AND kind = 'failing' AND NOT recovered AND at < runs.ended_at
+             WHERE runs.id = :run AND kind = 'failing' AND NOT recovered AND position < runs.ended_at
                AND series.id NOT IN (
                    SELECT series_id FROM results WHERE run_id = :run AND series_id NOT NULL))
          SELECT alerted, open.axes AS failed_axes, results.axes AS result_axes

@@ -18,30 +18,31 @@ pub(crate) fn read_change(row: &Row<'_>) -> SqlResult<Change> {
             before: row.get("commit_before")?,
             after: row.get("commit_after")?,
         },
+        coincides_with: row.decode("coincides_with")?,
+        cause: row.decode("cause")?,
+        alert: row.decode("alert_id")?,
     })
 }
 
 /// The oldest change comes first.
 pub fn of_series(connection: &Connection, id: SeriesId) -> SqlResult<Vec<Change>> {
-    let mut statement = connection.prepare_cached(
-        "SELECT at, before_ns, after_ns, drift, commit_before, commit_after FROM changes
-         WHERE series_id = ? ORDER BY at, rowid",
-    )?;
+    let mut statement = connection
+        .prepare_cached("SELECT * FROM changes WHERE series_id = ? ORDER BY position, rowid")?;
     statement.query_map([Sql(id)], read_change)?.collect()
 }
 
-/// The changes later than `after`, up to and including `until`. The oldest comes first.
+/// The changes from after the position `after`, up to and including `until`. The oldest comes first.
 pub fn between(
     connection: &Connection,
     id: SeriesId,
     after: Option<UtcTime>,
-    until: UtcTime,
+    until: Option<UtcTime>,
 ) -> SqlResult<Vec<Change>> {
     let mut statement = connection.prepare_cached(
-        "SELECT at, before_ns, after_ns, drift, commit_before, commit_after FROM changes
-         WHERE series_id = ? AND at > ? AND at <= ? ORDER BY at, rowid",
+        "SELECT * FROM changes WHERE series_id = ? AND position > ? AND position <= ?
+         ORDER BY position, rowid",
     )?;
-    let values = params![Sql(id), Since(after), Sql(until)];
+    let values = params![Sql(id), Since(after), Since(until)];
     statement.query_map(values, read_change)?.collect()
 }
 
@@ -145,8 +146,8 @@ fn replace(connection: &Connection, id: SeriesId, changes: &[Change]) -> SqlResu
 
     let mut insert = connection.prepare_cached(
         "INSERT INTO changes
-             (series_id, at, before_ns, after_ns, drift, commit_before, commit_after)
-         VALUES (:series_id, :at, :before_ns, :after_ns, :drift, :commit_before, :commit_after)",
+             (series_id, position, at, before_ns, after_ns, drift, commit_before, commit_after)
+         VALUES (:series_id, :at, :at, :before_ns, :after_ns, :drift, :commit_before, :commit_after)",
     )?;
     for change in changes {
         insert.execute(named_params! {

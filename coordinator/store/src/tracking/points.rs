@@ -27,7 +27,7 @@ pub struct StoredPoint {
 pub fn latest(connection: &Connection, id: SeriesId, limit: u32) -> SqlResult<Vec<StoredPoint>> {
     let mut statement = connection.prepare_cached(
         "SELECT at, time_ns, source, gpu_alert, disturbed, git_commit, result_id
-         FROM visible_points WHERE series_id = ? ORDER BY at DESC, number DESC LIMIT ?",
+         FROM visible_points WHERE series_id = ? ORDER BY position DESC, number DESC LIMIT ?",
     )?;
     let rows = statement.query_map(params![Sql(id), limit], |row| {
         Ok(StoredPoint {
@@ -54,7 +54,7 @@ pub fn set_card_alert(
     alert: Option<AlertId>,
 ) -> SqlResult<()> {
     let mut statement = connection.prepare_cached(
-        "UPDATE points SET gpu_alert = ? WHERE series_id = ? AND at >= ? AND source = ?",
+        "UPDATE points SET gpu_alert = ? WHERE series_id = ? AND position >= ? AND source = ?",
     )?;
     statement.execute(params![Sql(alert), Sql(id), Sql(since), source])?;
     Ok(())
@@ -80,7 +80,7 @@ struct SourceKey {
 pub fn readings(connection: &Connection, id: SeriesId) -> SqlResult<Vec<Reading>> {
     let mut statement = connection.prepare_cached(
         "SELECT time_ns, disturbed, source, gpu_alert FROM visible_points
-         WHERE series_id = ? ORDER BY at, number",
+         WHERE series_id = ? ORDER BY position, number",
     )?;
     let mut sources = IndexSet::new();
     let readings = statement.query_map([Sql(id)], |row| {
@@ -113,7 +113,7 @@ pub fn date_changes(
     changes: &[UndatedChange],
 ) -> SqlResult<Vec<Change>> {
     let mut statement = connection.prepare_cached(
-        "SELECT at, git_commit FROM visible_points WHERE series_id = ? ORDER BY at, number",
+        "SELECT at, git_commit FROM visible_points WHERE series_id = ? ORDER BY position, number",
     )?;
     let mut rows = statement.query([Sql(id)])?;
 
@@ -133,6 +133,9 @@ pub fn date_changes(
                     before: commit_before.take(),
                     after: row.get(1)?,
                 },
+                coincides_with: None,
+                cause: None,
+                alert: None,
             });
         }
 

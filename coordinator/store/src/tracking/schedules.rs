@@ -87,6 +87,7 @@ fn read_schedule(connection: &Connection, row: &Row<'_>) -> SqlResult<StoredSche
             last_run,
             author: row.get("author")?,
             stopped: stop.map(|stop| stop.reason),
+            left_out: None,
         },
         token: row.decode("token_id")?,
         stopped_by,

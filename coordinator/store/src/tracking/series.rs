@@ -144,7 +144,7 @@ pub fn add_point(
     let number = reserve_point_numbers(connection, series, 1)?;
     let mut statement = connection.prepare_cached(
         "INSERT INTO points
-             (series_id, at, number, time_ns, source, gpu_alert, disturbed, git_commit, result_id)
+             (series_id, position, number, time_ns, source, gpu_alert, disturbed, git_commit, result_id)
          SELECT :series, ended_at, :number, time_ns, made_by,
              (SELECT max(alert_id) FROM alert_cells
               WHERE series_id = :series AND source = made_by AND of_card AND NOT recovered),

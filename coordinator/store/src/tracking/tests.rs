@@ -209,6 +209,7 @@ fn a_replaced_schedule_keeps_its_owner_and_stops_with_that_token() {
         last_run: None,
         author: None,
         stopped: None,
+        left_out: None,
     };
     let key = schedule.key();
     schedules::put(connection, &schedule, &Submission::default()).unwrap();

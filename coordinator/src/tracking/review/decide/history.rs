@@ -172,6 +172,9 @@ impl SeriesHistory {
                 before: previous.and_then(|point| point.commit.clone()),
                 after: first.commit.clone(),
             },
+            coincides_with: None,
+            cause: None,
+            alert: None,
         }
     }
 }

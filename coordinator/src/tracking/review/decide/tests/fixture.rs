@@ -241,6 +241,8 @@ impl Series {
             ended_at: Some(time_of_night(number)),
             tracked: true,
             awaits_review: true,
+            tracking: None,
+            cancel_reason: None,
             labels: Default::default(),
             cells: 1,
             ok: 1,
