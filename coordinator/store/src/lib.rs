@@ -35,7 +35,9 @@ pub use crate::file::{
     room,
 };
 pub use crate::fleet::{agents, cards, leases, provenance, results, runs};
-pub use crate::tracking::{alert_reports, alerts, changes, outbox, points, schedules, series};
+pub use crate::tracking::{
+    alert_reports, alerts, changes, hidden_points, outbox, points, schedules, series,
+};
 
 /// The current time, at the precision that the database stores.
 pub fn now() -> UtcTime {

@@ -19,9 +19,7 @@ pub use self::plan::Plan;
 pub use self::staged::{BadAxes, Date, ImportedPoint, StagedImport};
 use crate::SqlResult;
 use crate::sql::{RowExt, Sql};
-
-/// A piece of this many points takes a few milliseconds to write or to discard.
-const PIECE_POINTS: usize = 1000;
+use crate::tracking::pieces::PIECE_POINTS;
 
 /// The newest import that was finished. Its id is 0 if there is none.
 pub(crate) fn last_finished(connection: &Connection) -> SqlResult<ImportId> {
@@ -44,10 +42,10 @@ pub fn discard_piece(connection: &Connection) -> SqlResult<bool> {
     };
 
     let mut delete = connection.prepare_cached(
-        "DELETE FROM points WHERE series_id = :series AND (at, number) IN (
-             SELECT at, number FROM points
+        "DELETE FROM points WHERE series_id = :series AND (position, number) IN (
+             SELECT position, number FROM points
              WHERE series_id = :series AND import_id > (SELECT id FROM last_import)
-             ORDER BY at DESC, number DESC LIMIT :limit)",
+             ORDER BY position DESC, number DESC LIMIT :limit)",
     )?;
     let removed = delete.execute(named_params! {
         ":series": Sql(series),

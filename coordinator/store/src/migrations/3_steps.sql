@@ -26,7 +26,16 @@ UPDATE points SET launch = (SELECT substr(launch_hash, 1, 8) FROM results WHERE 
 WHERE result_id NOT NULL AND number > (SELECT series.points - 50 FROM series WHERE id = series_id);
 
 CREATE VIEW visible_points AS
-SELECT *, coalesce(other_date, position) AS at FROM points WHERE import_id <= (SELECT id FROM last_import);
+SELECT *, coalesce(other_date, position) AS at FROM points
+WHERE import_id <= (SELECT id FROM last_import)
+  -- The first test is made once for a whole query, and usually spares each point the second.
+  AND (NOT EXISTS (SELECT 1 FROM hidden_points) OR NOT EXISTS (
+      SELECT 1 FROM hidden_points AS hidden
+      WHERE hidden.series_id = points.series_id
+        AND position BETWEEN first_position AND last_position AND number BETWEEN first_number AND last_number
+        AND (NOT only_imported OR result_id IS NULL)
+        AND (of_import IS NULL OR of_import = import_id)
+        AND (of_run IS NULL OR of_run = (SELECT run_id FROM results WHERE id = result_id))));
 
 -- A step in a series that a review has settled. Later results are compared with the points from the last step on.
 CREATE TABLE steps (
@@ -56,7 +65,7 @@ SELECT id, level_since, '', 0, 0 FROM series WHERE level_since != '';
 
 CREATE VIEW visible_series AS
 SELECT * FROM (
-    SELECT *, points > 0 AND (pending_import_id IS NULL
+    SELECT *, points > 0 AND ((pending_import_id IS NULL AND id NOT IN (SELECT series_id FROM hidden_points))
                               OR EXISTS (SELECT 1 FROM visible_points WHERE series_id = series.id)) AS has_points
     FROM series
 )
@@ -92,3 +101,5 @@ UPDATE alert_cells SET of_launch = 1 WHERE alert_id IN (SELECT id FROM alerts WH
 ALTER TABLE alert_cells ADD compared_result_id INTEGER REFERENCES results;
 -- No matrix runs the cell any more, so it does not keep its alert open.
 ALTER TABLE alert_cells ADD dropped INTEGER NOT NULL DEFAULT 0;
+-- The run that showed the recovery. NULL in older cells.
+ALTER TABLE alert_cells ADD recovered_by_run INTEGER REFERENCES runs;

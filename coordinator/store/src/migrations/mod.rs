@@ -19,7 +19,11 @@ const SECOND: &str = concat!(
     include_str!("2_imports.sql"),
     include_str!("2_upkeep.sql")
 );
-const THIRD: &str = concat!(include_str!("3_branches.sql"), include_str!("3_steps.sql"));
+const THIRD: &str = concat!(
+    include_str!("3_branches.sql"),
+    include_str!("3_edits.sql"),
+    include_str!("3_steps.sql")
+);
 
 pub fn steps() -> Vec<M<'static>> {
     let second = M::up_with_hook(SECOND, |transaction: &Transaction<'_>| {

@@ -5,6 +5,7 @@ use warpfleet_model::{
     Axes, AxesKey, DEFAULT_THRESHOLD, ResultId, Run, RunId, SeriesId, SeriesIdentity, UtcTime,
 };
 
+use super::merge::change_axes;
 use crate::SqlResult;
 use crate::sql::{RowExt, Since, Sql};
 
@@ -51,7 +52,7 @@ pub(crate) struct SeriesKey<'a> {
 }
 
 impl<'a> SeriesKey<'a> {
-    fn new(identity: &'a SeriesIdentity, axes_key: &'a AxesKey) -> Self {
+    pub fn new(identity: &'a SeriesIdentity, axes_key: &'a AxesKey) -> Self {
         Self {
             project: &identity.project,
             benchmark: &identity.benchmark,
@@ -201,44 +202,6 @@ pub fn adopt_earlier_axes(connection: &Connection, run: &Run) -> SqlResult<()> {
     for series in filled_in {
         change_axes(connection, series.id, &series.identity)?;
     }
-    Ok(())
-}
-
-/// If another series already has the new identity, this one is merged into it.
-fn change_axes(connection: &Connection, id: SeriesId, identity: &SeriesIdentity) -> SqlResult<()> {
-    let axes_key = identity.axes.key();
-    if let Some(successor) = find(connection, &SeriesKey::new(identity, &axes_key))? {
-        return merge(connection, id, successor);
-    }
-    connection.execute(
-        "UPDATE series SET axes = ?, axes_key = ? WHERE id = ?",
-        params![Sql(&identity.axes), axes_key.as_str(), Sql(id)],
-    )?;
-    Ok(())
-}
-
-fn merge(connection: &Connection, from: SeriesId, into: SeriesId) -> SqlResult<()> {
-    let updates = [
-        "UPDATE points
-         SET series_id = :into, number = number + (SELECT points FROM series WHERE id = :into)
-         WHERE series_id = :from",
-        "UPDATE series SET (unanalysed, points, only_imported, pending_import_id) = (
-             SELECT 1, sum(points), min(only_imported), max(pending_import_id)
-             FROM series WHERE id IN (:from, :into))
-         WHERE id = :into",
-        "UPDATE results SET series_id = :into WHERE id IN (
-             SELECT result_id FROM points WHERE series_id = :into
-             UNION SELECT result_id FROM alert_cells WHERE series_id = :from)",
-        "UPDATE alert_cells SET series_id = :into WHERE series_id = :from",
-        "UPDATE changes SET series_id = :into WHERE series_id = :from",
-    ];
-    for update in updates {
-        connection.execute(
-            update,
-            named_params! { ":from": Sql(from), ":into": Sql(into) },
-        )?;
-    }
-    connection.execute("DELETE FROM series WHERE id = ?", [Sql(from)])?;
     Ok(())
 }
 
