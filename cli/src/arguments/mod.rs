@@ -145,7 +145,7 @@ pub enum Command {
     Changes(SeriesFilter),
     /// Print the results of some series
     History(SeriesFilter),
-    /// Add nvbench JSON, Google Benchmark JSON or a history CSV to the series
+    /// Add results that were measured elsewhere to the series
     Import(Import),
     /// Serve the dashboard of a database
     Dashboard {

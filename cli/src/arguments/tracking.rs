@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use warpfleet_importer::DateOrder;
+use warpfleet_importer::{DateOrder, TimeUnit};
 use warpfleet_model::AlertId;
 
 use super::values::{Between, between, label, share, time_up_to_a_week};
@@ -125,6 +125,7 @@ pub struct SeriesFilter {
 
 #[derive(Args)]
 pub struct Import {
+    /// History CSVs, or files of nvbench, Google Benchmark, pytest-benchmark, Triton's perf_report, Nsight Compute, Bencher or github-action-benchmark
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<String>,
     /// The project of the series [default: the file's `project` column]
@@ -148,6 +149,21 @@ pub struct Import {
     /// The decimal mark, where no row shows it
     #[arg(long, value_name = ".|,")]
     pub decimal: Option<char>,
+    /// Call each benchmark NAME/BENCHMARK, to keep programs with the same benchmarks apart
+    #[arg(long, value_name = "NAME")]
+    pub prefix: Option<String>,
+    /// The unit of a Triton table's times, where its header does not say
+    #[arg(long, value_name = "ns|us|ms|s")]
+    pub unit: Option<TimeUnit>,
+    /// The columns of a Triton or nvbench table that are axes, where it does not show them
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    pub axes: Vec<String>,
+    /// Only this branch of a Bencher history
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+    /// Make an axis of the timer and settings in Google Benchmark's names
+    #[arg(long)]
+    pub settings_axis: bool,
 }
 
 #[derive(Args)]

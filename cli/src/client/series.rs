@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::io;
 
-use warpfleet_model::{Method, Point, Series, UtcTime};
+use warpfleet_model::{Method, Point, Series, SeriesId, UtcTime};
 use warpfleet_proto::{Malformed, convert_all, parse_time, required, v1};
 
 use super::spool::{Spool, SpoolEntry};
@@ -146,6 +146,43 @@ impl Client {
                 return Ok(history);
             }
             request.cursor = page.next;
+        }
+    }
+
+    pub async fn series_of_project(&self, project: &str) -> Result<Vec<Series>, Failure> {
+        let mut series = Vec::new();
+        let mut request = v1::ListSeriesRequest {
+            project: Some(project.into()),
+            ..v1::ListSeriesRequest::default()
+        };
+        loop {
+            let page = self.list_series(&request).await?;
+            for message in page.series {
+                series.push(message.try_into()?);
+            }
+            match page.next_series {
+                Some(next) if next > request.first_series => request.first_series = next,
+                _ => return Ok(series),
+            }
+        }
+    }
+
+    /// The oldest point comes first.
+    pub async fn points(&self, series: SeriesId) -> Result<Vec<Point>, Failure> {
+        let mut points = Vec::new();
+        loop {
+            let request = v1::ListPointsRequest {
+                series: series.0,
+                skipped: points.len() as u32,
+            };
+            let page =
+                with_retries(async || self.history_service().list_points(request).await).await?;
+            if page.points.is_empty() {
+                return Ok(points);
+            }
+            for message in page.points {
+                points.push(message.try_into()?);
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! `import`: adds results that were measured elsewhere to the series.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -9,6 +10,7 @@ use warpfleet_coordinator::Role;
 use warpfleet_importer::{MAX_FILE_BYTES, Options, Record};
 use warpfleet_model::{BlobId, Method};
 
+use super::import_programs::SeriesPrograms;
 use crate::arguments::Import;
 use crate::client::{Client, ImportCounts, ImportSpool, ImportedRecord, RowOrder, SpooledFile};
 use crate::console::note;
@@ -31,10 +33,11 @@ pub async fn import(context: &Context, arguments: &Import) -> Result<(), Failure
     let options = importer_options(arguments).map_err(Failure::BadInput)?;
     let project = arguments.project.as_deref();
     let mut spool = ImportSpool::new();
+    let mut programs = SeriesPrograms::default();
     let mut files = Vec::new();
     for path in &arguments.files {
         files.push(tokio::task::block_in_place(|| {
-            read_file(path, &options, project, &mut spool)
+            read_file(path, &options, project, &mut spool, &mut programs)
         })?);
     }
 
@@ -42,6 +45,8 @@ pub async fn import(context: &Context, arguments: &Import) -> Result<(), Failure
         Some(url) => context.connect(&url).await?,
         None => Client::in_process(&context.database()?, Role::Reader).await?,
     };
+    programs.check_against_history(&client).await?;
+
     let mut records = Vec::new();
     for (path, file) in arguments.files.iter().zip(files) {
         let counts = client.import(&spool, file).await?;
@@ -71,6 +76,12 @@ fn importer_options(arguments: &Import) -> Result<Options, String> {
         time_zone: arguments.time_zone.as_deref().map(time_zone).transpose()?,
         date_order: arguments.date_order,
         decimal: arguments.decimal,
+        prefix: arguments.prefix.clone(),
+        unit: arguments.unit,
+        axes: arguments.axes.clone(),
+        branch: arguments.branch.clone(),
+        settings_axis: arguments.settings_axis,
+        file_stem: None,
     };
     // How `--time` is read depends on the other options.
     if let Some(text) = &arguments.time {
@@ -90,15 +101,27 @@ fn read_file(
     options: &Options,
     project: Option<&str>,
     spool: &mut ImportSpool,
+    programs: &mut SeriesPrograms,
 ) -> Result<SpooledFile, Failure> {
     let bytes = warpfleet_submitter::read_bytes(path, MAX_FILE_BYTES).map_err(Failure::BadInput)?;
     let file_hash = BlobId::of(&bytes);
+    let options = &Options {
+        file_stem: Path::new(path)
+            .file_stem()
+            .map(|stem| stem.to_string_lossy().into()),
+        ..options.clone()
+    };
 
     let mut writer = spool.start_file();
     let mut trend = DateTrend::default();
     let notes = warpfleet_importer::read(&bytes, options, &mut |record| {
         trend.observe(record.time);
-        writer.push(interpret_labels(record, project, file_hash))
+        let imported = interpret_labels(record, project, file_hash);
+        // With a prefix, even an empty one, the user has said whose series these are.
+        if options.prefix.is_none() {
+            programs.add(&imported, path)?;
+        }
+        writer.push(imported)
     });
     for text in notes.map_err(|error| Failure::BadInput(format!("{path}: {error}")))? {
         note(format!("{path}: {text}"));
@@ -146,7 +169,9 @@ fn take_exported_source(labels: &mut BTreeMap<String, String>) -> String {
 }
 
 fn card_among(labels: &BTreeMap<String, String>, method: &Method) -> String {
-    let names: &[&str] = if method.name().starts_with("nvbench") {
+    let numbers_its_devices =
+        method.name().starts_with("nvbench") || method.name() == "nsight-compute";
+    let names: &[&str] = if numbers_its_devices {
         &["device"]
     } else {
         &["uuid", "gpu_uuid", "gpu uuid"]

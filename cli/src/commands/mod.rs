@@ -16,6 +16,7 @@ mod fleet;
 mod help;
 mod history;
 mod import;
+mod import_programs;
 mod init;
 mod ports;
 mod results;

@@ -16,6 +16,7 @@ mod faults;
 mod files;
 mod fleet;
 mod history;
+mod import_formats;
 mod local;
 mod monitoring;
 mod on_a_gpu;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warpfleet_model::{Axes, AxesKey, AxisValue, ProgramRow, describe_cell};
+use warpfleet_model::{Axes, AxesKey, ProgramRow, describe_cell};
 
 /// Each name becomes a benchmark, and gets a table of its own.
 const MAX_NAMES: usize = 1000;
@@ -29,7 +29,7 @@ pub fn join_to_cell(rows: &mut [ProgramRow], prefix: &str, cell_axes: &Axes) -> 
     for row in rows.iter_mut() {
         join_one(row, prefix, cell_axes)?;
     }
-    tell_apart_by_method(rows)?;
+    check_rows_differ(rows)?;
 
     let names: HashSet<_> = rows.iter().map(|row| &row.name).collect();
     if names.len() > MAX_NAMES {
@@ -64,25 +64,19 @@ fn join_one(row: &mut ProgramRow, prefix: &str, cell_axes: &Axes) -> Result<(), 
     Ok(())
 }
 
-/// Tables tell results apart by their axes, so rows that differ only in their method get it as an axis.
-fn tell_apart_by_method(rows: &mut [ProgramRow]) -> Result<(), String> {
-    let mut counts = HashMap::<RowIdentity, usize>::new();
-    for row in rows.iter() {
-        *counts.entry(RowIdentity::of(row)).or_default() += 1;
-    }
-
-    let mut seen = HashSet::new();
+/// Tables tell results apart by their axes alone. Adding an axis only to the rows that need one would make
+/// a row's series depend on the other rows.
+fn check_rows_differ(rows: &[ProgramRow]) -> Result<(), String> {
+    let mut methods = HashMap::new();
     for row in rows {
-        if counts[&RowIdentity::of(row)] > 1 {
-            row.axes
-                .insert("method".into(), AxisValue::Text(row.method.to_string()));
+        let Some(earlier) = methods.insert(RowIdentity::of(row), &row.method) else {
+            continue;
+        };
+        let mut fault = format!("two rows come to {}", describe_cell(&row.name, &row.axes));
+        if *earlier != row.method {
+            fault += "; to tell their methods apart, add a column axis.method";
         }
-        if !seen.insert(RowIdentity::of(row)) {
-            return Err(format!(
-                "two rows come to {}",
-                describe_cell(&row.name, &row.axes)
-            ));
-        }
+        return Err(fault);
     }
     Ok(())
 }
@@ -116,16 +110,14 @@ mod tests {
     }
 
     #[test]
-    fn rows_get_their_cells_name_and_axes_and_their_method_where_nothing_else_tells_them_apart() {
+    fn rows_get_their_cells_name_and_axes() {
         let rows = vec![
             row("sort", r#"{"n": 1}"#, "program"),
             row("keys", r#"{"n": 1}"#, "cold"),
-            row("keys", r#"{"n": 1.0}"#, "batch"),
         ];
         insta::assert_snapshot!(join(rows), @r"
         sort T=float n=1
-        sort/keys T=float n=1 method=cold
-        sort/keys T=float n=1.0 method=batch
+        sort/keys T=float n=1
         ");
     }
 
@@ -135,6 +127,9 @@ mod tests {
         insta::assert_snapshot!(join(other_type), @"the row keys T=int has another `T` than its cell; give the file's axis another name");
 
         let twice = vec![row("keys", "{}", "cold"), row("keys", "{}", "cold")];
-        insta::assert_snapshot!(join(twice), @"two rows come to sort/keys T=float method=cold");
+        insta::assert_snapshot!(join(twice), @"two rows come to sort/keys T=float");
+
+        let two_methods = vec![row("keys", "{}", "cold"), row("keys", "{}", "warm")];
+        insta::assert_snapshot!(join(two_methods), @"two rows come to sort/keys T=float; to tell their methods apart, add a column axis.method");
     }
 }

@@ -1,9 +1,15 @@
 //! Receives the records from the reader of any format, checks them against the limits, and passes them on.
 
-use warpfleet_model::{Cache, MAX_ROWS, Method};
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use warpfleet_model::{Axes, AxesKey, Cache, MAX_ROWS, Method};
 
 use crate::limits::{self, MAX_RECORDS, MAX_RECORDS_BYTES};
+use crate::median::median;
 use crate::note::{Note, Notes};
+use crate::record::with_prefix;
 use crate::{Error, Options, Record, Row, Sink, target};
 
 // An option fills a gap and never overrides the file. Users may expect otherwise, so they are told.
@@ -33,9 +39,26 @@ pub(crate) struct Collector<'a> {
     /// Receives the rows of a program's output that have no time. An import has no use for such rows.
     untimed_rows: Option<&'a mut Vec<Row>>,
     record_count: usize,
-    held_records: Vec<Record>,
+    held: IndexMap<RepeatKey, Repeats>,
     /// The size of the records that stay in memory: those that are held, and all of a program's.
     bytes_in_memory: usize,
+}
+
+/// Records that differ only in `time_ns` have equal keys.
+#[derive(PartialEq, Eq, Hash)]
+struct RepeatKey {
+    benchmark: String,
+    axes: AxesKey,
+    target: String,
+    method: Method,
+    time: Option<Timestamp>,
+    commit: Option<String>,
+    labels: BTreeMap<String, String>,
+}
+
+struct Repeats {
+    first: Record,
+    times_ns: Vec<f64>,
 }
 
 impl<'a> Collector<'a> {
@@ -50,7 +73,7 @@ impl<'a> Collector<'a> {
             sink,
             untimed_rows: None,
             record_count: 0,
-            held_records: Vec::new(),
+            held: IndexMap::new(),
             bytes_in_memory: 0,
         })
     }
@@ -81,9 +104,24 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// Starts a record with the date, target and commit of the options. The file's own values replace those.
+    pub fn new_record(&self, benchmark: String, method: Method, time_ns: f64) -> Record {
+        Record {
+            benchmark,
+            axes: Axes::default(),
+            target: self.options.target.clone().unwrap_or_default(),
+            method,
+            time: self.options.time,
+            time_ns,
+            commit: self.options.commit.clone(),
+            labels: BTreeMap::new(),
+            program: None,
+        }
+    }
+
     /// Passes the record on to the sink.
     pub fn push(&mut self, mut record: Record) -> Result<(), String> {
-        normalize_and_check(&mut record)?;
+        self.normalize_and_check(&mut record)?;
         if self.is_for_program() {
             self.bytes_in_memory += limits::bytes_in_memory(&record);
         }
@@ -91,17 +129,54 @@ impl<'a> Collector<'a> {
         (self.sink)(record)
     }
 
-    /// Keeps the record until the file ends, because repeats may yet change its time. Returns its index.
-    pub fn hold(&mut self, mut record: Record) -> Result<usize, String> {
-        normalize_and_check(&mut record)?;
-        self.bytes_in_memory += limits::bytes_in_memory(&record);
+    /// Keeps the record until the file ends. Records that differ only in their `time_ns` then give one
+    /// record with their median, and each but the first counts towards `note`.
+    pub fn push_repeat(&mut self, mut record: Record, note: Note) -> Result<(), String> {
+        self.normalize_and_check(&mut record)?;
+        let key = RepeatKey {
+            benchmark: record.benchmark.clone(),
+            axes: record.axes.key(),
+            target: record.target.clone(),
+            method: record.method.clone(),
+            time: record.time,
+            commit: record.commit.clone(),
+            labels: record.labels.clone(),
+        };
+        if let Some(repeats) = self.held.get_mut(&key) {
+            repeats.times_ns.push(record.time_ns);
+            self.notes.add(note);
+            return Ok(());
+        }
+
+        // The key takes about as much memory as the record.
+        self.bytes_in_memory += 2 * limits::bytes_in_memory(&record);
         self.count(&record)?;
-        self.held_records.push(record);
-        Ok(self.held_records.len() - 1)
+        let repeats = Repeats {
+            times_ns: vec![record.time_ns],
+            first: record,
+        };
+        self.held.insert(key, repeats);
+        Ok(())
     }
 
-    pub fn set_held_time_ns(&mut self, index: usize, time_ns: f64) {
-        self.held_records[index].time_ns = time_ns;
+    fn normalize_and_check(&self, record: &mut Record) -> Result<(), String> {
+        // A label is free text, which a spreadsheet lets run over several lines.
+        for value in record.labels.values_mut() {
+            if value.contains(['\r', '\n', '\t']) {
+                *value = value.split_whitespace().collect::<Vec<_>>().join(" ");
+            }
+        }
+        if let Some(prefix) = &self.options.prefix
+            && !record.benchmark.is_empty()
+        {
+            record.benchmark = with_prefix(prefix.trim(), &record.benchmark);
+        }
+
+        if record.target.is_empty() {
+            return Err("the file does not say where this ran; pass --target, such as gpu:a100-sxm4-80gb or host:NAME".into());
+        }
+        record.target = target::normalize(&record.target)?;
+        limits::check_record(record)
     }
 
     /// Counts the record towards the limits of the file, and towards the notes that apply to it.
@@ -151,7 +226,11 @@ impl<'a> Collector<'a> {
 
     /// Passes on the records that were held, and returns the notes.
     pub fn finish(self) -> Result<Vec<String>, Error> {
-        for record in self.held_records {
+        for mut repeats in self.held.into_values() {
+            let record = Record {
+                time_ns: median(&mut repeats.times_ns),
+                ..repeats.first
+            };
             (self.sink)(record).map_err(Error::in_file)?;
         }
 
@@ -167,15 +246,4 @@ impl<'a> Collector<'a> {
         }
         Err(Error::in_file(message))
     }
-}
-
-fn normalize_and_check(record: &mut Record) -> Result<(), String> {
-    // A label is free text, which a spreadsheet lets run over several lines.
-    for value in record.labels.values_mut() {
-        if value.contains(['\r', '\n', '\t']) {
-            *value = value.split_whitespace().collect::<Vec<_>>().join(" ");
-        }
-    }
-    record.target = target::normalize(&record.target)?;
-    limits::check_record(record)
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::error::quoted;
-use crate::limits;
+use crate::{TimeUnit, limits};
 
 /// The options of `warpfleet import` that have the same names.
 ///
@@ -21,6 +21,18 @@ pub struct Options {
     pub date_order: Option<DateOrder>,
     /// The decimal mark, which is '.' or ','.
     pub decimal: Option<char>,
+    /// Goes before each benchmark's name, like a program's `prefix`. It may be empty.
+    pub prefix: Option<String>,
+    /// The unit of a Triton table that names none.
+    pub unit: Option<TimeUnit>,
+    /// The columns that are axes, in a table that does not show it.
+    pub axes: Vec<String>,
+    /// The branch to read from a Bencher history.
+    pub branch: Option<String>,
+    /// Makes the settings in a Google Benchmark name an axis.
+    pub settings_axis: bool,
+    /// The file's name without its extension. A Triton table has no other name.
+    pub file_stem: Option<String>,
 }
 
 impl Options {
@@ -33,6 +45,9 @@ impl Options {
         }
         if let Some(commit) = &self.commit {
             limits::check_name("--commit", commit)?;
+        }
+        if let Some(prefix) = self.prefix.as_deref().filter(|prefix| !prefix.is_empty()) {
+            limits::check_name("--prefix", prefix)?;
         }
         Ok(())
     }

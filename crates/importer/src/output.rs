@@ -9,7 +9,7 @@ use warpfleet_model::{AxesKey, Method};
 use crate::collector::Collector;
 use crate::error::quoted;
 use crate::median::median;
-use crate::{DateOrder, Error, Options, Record, Row, format};
+use crate::{DateOrder, Error, Options, Record, Row, formats};
 
 /// Stands in where the output names no target. The caller knows where and when the program ran.
 const ANY_TARGET: &str = "host:any";
@@ -54,10 +54,11 @@ pub fn read_output(bytes: &[u8]) -> Result<Vec<Row>, Error> {
         Ok(())
     };
     let mut collector = Collector::for_program(&options, &mut sink, &mut untimed_rows)?;
-    format::read_any(bytes, &options, &mut collector)?;
+    formats::read_any(bytes, &options, &mut collector)?;
     collector.finish()?;
 
     check_single_target(&records)?;
+    check_single_date(&records)?;
     check_repeats_are_alike(&records)?;
 
     let timed_rows = records.into_iter().map(|record| Row {
@@ -84,6 +85,21 @@ fn check_single_target(records: &[Record]) -> Result<(), Error> {
             quoted(first),
             quoted(second)
         )));
+    }
+    Ok(())
+}
+
+/// The median of a whole history would hide the time that the program has just measured.
+fn check_single_date(records: &[Record]) -> Result<(), Error> {
+    let mut dates = HashMap::new();
+    for record in records {
+        let series = (&record.benchmark, record.axes.key());
+        if *dates.entry(series).or_insert(record.time) != record.time {
+            return Err(Error::in_file(format!(
+                "it is a history, with results of {} from several runs; write this run's alone",
+                quoted(&record.benchmark)
+            )));
+        }
     }
     Ok(())
 }

@@ -8,6 +8,8 @@ use warpfleet_model::{Axes, Method, Reason, ReasonCode};
 use crate::error::excerpt;
 
 const MAX_REASON_CHARS: usize = 300;
+/// Google Benchmark gives the path of its program under this name, and the other readers follow it.
+pub(crate) const EXECUTABLE_LABEL: &str = "executable";
 
 /// One result of one series.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,13 +20,63 @@ pub struct Record {
     /// The name is spelt as an agent spells it, such as `gpu:a100-sxm4-80gb`.
     pub target: String,
     pub method: Method,
-    /// It is `None` only for a JSON file without a date, when the options have none either.
+    /// It is `None` only for a file without a date, when the options have none either.
     pub time: Option<Timestamp>,
     /// It is finite and above zero.
     pub time_ns: f64,
     pub commit: Option<String>,
     /// The names are in lower case.
     pub labels: BTreeMap<String, String>,
+    /// The file name of the program that measured this, if the tool's own file says it.
+    pub program: Option<String>,
+}
+
+impl Record {
+    pub(crate) fn set_label(&mut self, name: &str, value: &str) {
+        if !value.is_empty() {
+            self.labels.insert(name.into(), value.into());
+        }
+    }
+
+    pub(crate) fn set_statistic(&mut self, statistic: Statistic) {
+        let name = match statistic {
+            Statistic::Median => "median",
+            Statistic::Mean => "mean",
+        };
+        self.set_label("statistic", name);
+    }
+
+    pub(crate) fn set_executable(&mut self, path: &str) {
+        self.set_label(EXECUTABLE_LABEL, path);
+        self.program = program_name(path).map(String::from);
+    }
+}
+
+/// The statistic by which a time summarises its samples.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Statistic {
+    Median,
+    Mean,
+}
+
+/// The `program` of the record that had these labels.
+pub fn program_among(labels: &BTreeMap<String, String>) -> Option<&str> {
+    program_name(labels.get(EXECUTABLE_LABEL)?)
+}
+
+/// Leaves out the folder, which differs from one checkout or CI job to the next.
+pub(crate) fn program_name(path: &str) -> Option<&str> {
+    let file_name = path.trim().rsplit(['/', '\\']).next()?;
+    let name = file_name.strip_suffix(".exe").unwrap_or(file_name);
+    (!name.is_empty()).then_some(name)
+}
+
+/// Joins the two as a program's `prefix` is joined to a row, so that the program can continue the series.
+pub(crate) fn with_prefix(prefix: &str, name: &str) -> String {
+    if prefix.is_empty() || prefix == name {
+        return name.into();
+    }
+    format!("{prefix}/{name}")
 }
 
 /// Takes each record as it is read, so that a large file's records are never all in memory. An error

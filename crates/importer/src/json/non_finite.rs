@@ -1,4 +1,4 @@
-//! Turns a file with bare NaN and Infinity, which Google Benchmark writes, into valid JSON.
+//! Turns a file with bare NaN and Infinity, which Google Benchmark and Python write, into valid JSON.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use crate::limits::MAX_NESTING;
 const SPELLINGS: [&str; 4] = ["nan(ind)", "nan", "infinity", "inf"];
 
 /// Keeps every line where it was. The same pass refuses deep nesting.
-pub(super) fn replace_with_null(text: &str) -> Result<Cow<'_, str>, Error> {
+pub(crate) fn replace_with_null(text: &str) -> Result<Cow<'_, str>, Error> {
     let bytes = text.as_bytes();
     let mut replaced = String::new();
     let mut copied_up_to = 0;

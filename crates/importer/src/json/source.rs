@@ -10,11 +10,25 @@ const MAX_MESSAGE_CHARS: usize = 200;
 
 /// The file's text, which every `RawValue` points into.
 #[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
+pub(crate) struct Source<'a> {
     pub text: &'a str,
 }
 
 impl<'a> Source<'a> {
+    /// Checks the syntax of the whole file.
+    pub fn root(self) -> Result<&'a RawValue, Error> {
+        serde_json::from_str(self.text).map_err(|cause| {
+            let mut message = format!("bad JSON: {}", without_position(&cause));
+            if cause.is_eof() {
+                message += "; the file is cut short";
+            }
+            Error {
+                line: Some(cause.line()),
+                message,
+            }
+        })
+    }
+
     pub fn error(self, part: &RawValue, message: impl Into<String>) -> Error {
         let part_address = part.get().as_ptr().addr();
         let offset = part_address.saturating_sub(self.text.as_ptr().addr());
@@ -42,12 +56,12 @@ impl<'a> Source<'a> {
 }
 
 /// Parses a small part, whose caller adds the line to an error.
-pub(super) fn parse_part<'a, T: Deserialize<'a>>(part: &'a RawValue) -> Result<T, String> {
+pub(crate) fn parse_part<'a, T: Deserialize<'a>>(part: &'a RawValue) -> Result<T, String> {
     serde_json::from_str(part.get()).map_err(|error| without_position(&error))
 }
 
 /// The error's message without the "at line 1 column 2" that serde_json appends.
-pub(super) fn without_position(error: &serde_json::Error) -> String {
+fn without_position(error: &serde_json::Error) -> String {
     let mut message = error.to_string();
     if let Some(position) = message.rfind(" at line ") {
         message.truncate(position);

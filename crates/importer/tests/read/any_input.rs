@@ -5,9 +5,20 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::TestCaseResult;
 use warpfleet_importer::parse_time;
 
-use crate::{options, read};
+use crate::{
+    bencher, github_action, google_csv, nsight_compute, nvbench_csv, options, pytest, read, triton,
+};
 
-const FILES: [&str; 4] = [
+const FILES: [&str; 13] = [
+    bencher::PERF,
+    bencher::REPORT,
+    github_action::SCRIPT,
+    google_csv::WITH_CONTEXT,
+    nsight_compute::DETAILS,
+    nsight_compute::RAW,
+    nvbench_csv::TWO_BENCHMARKS,
+    pytest::SAVED_RUN,
+    triton::SOFTMAX,
     "time,benchmark,target,time_ns,axis.n\n2026-03-02T02:00:00Z,é,gpu:t4,1000.5,4\n1773495000,b,gpu:t4,7,\"1,5\"\n",
     "sep=;\r\nTitle\r\ntime;benchmark;time_ns;axis.n\r\n14.03.2026 2:30 PM +01:00;a;1.234,5;1.024\r\n46095,5;a;7;\r\n",
     r#"{"context": {"date": "2018-06-01 15:55:20"}, "benchmarks": [{"name": "a<1>/n:8/manual_time", "real_time": 5,
@@ -43,6 +54,20 @@ fn check_promises(file: &[u8], flags: &str) -> TestCaseResult {
         }
     }
     Ok(())
+}
+
+/// A JSON file that ends early is refused. A CSV may give the rows before the cut, and never a panic.
+#[test]
+fn files_that_are_cut_short_keep_the_promises() {
+    for file in FILES {
+        let file = file.trim_end().as_bytes();
+        for length in 0..file.len() {
+            check_promises(&file[..length], FLAGS[0]).unwrap();
+            if file.ends_with(b"}") {
+                assert!(read(&file[..length], &options(FLAGS[0])).is_err());
+            }
+        }
+    }
 }
 
 proptest! {

@@ -51,7 +51,7 @@ fn an_old_file_has_no_zone_and_no_host() {
     let imported = import(file, "");
     assert_snapshot!(
         imported,
-        @"error: line 2: benchmark 1 'copy': the file names no host; pass --target, such as gpu:a100-sxm4-80gb"
+        @"error: line 2: benchmark 1 'copy': the file does not say where this ran; pass --target, such as gpu:a100-sxm4-80gb or host:NAME"
     );
 }
 
@@ -78,6 +78,12 @@ fn a_name_holds_the_axes() {
         ("copy/size:16/threads:2", "copy size=16 threads=2", ""),
         ("copy/threads:4/threads:2", "copy threads=4 arg1=2", ""),
         (
+            "copy/8/iterations:10/repeats:1/threads:1",
+            "copy arg0=8 threads=1",
+            "[settings: iterations:10/repeats:1] ",
+        ),
+        ("copy/iterations:10/8", "copy iterations=10 arg1=8", ""),
+        (
             "Fixture/copy/8/iterations:100",
             "Fixture/copy arg0=8 iterations=100",
             "",
@@ -101,13 +107,51 @@ fn a_name_holds_the_axes() {
 }
 
 #[test]
-fn two_timers_of_one_benchmark_do_not_share_a_series() {
-    let imported = import(file(&[row("a", "9"), row("a/manual_time", "5")]), TARGET);
-    assert_snapshot!(imported, @r#"
-    a on gpu:t4 by google-benchmark: 9 ns [statistic: mean]
-    a settings="manual_time" on gpu:t4 by google-benchmark: 5 ns [settings: manual_time] [statistic: mean]
-    note: 1 benchmark got the axis 'settings', since only the timer or settings tell them apart
-    "#);
+fn a_names_series_does_not_depend_on_another_timer_of_its_benchmark() {
+    let both = file(&[row("a", "9"), row("a/manual_time", "5")]);
+    assert_snapshot!(import(&both, TARGET), @"error: line 3: benchmark 2 'a/manual_time': 'a' differs from it only in its timer or settings; give each its own name, or pass --settings-axis");
+
+    let flags = "--target=gpu:t4 --settings-axis=";
+    let alone = import(file(&[row("a/manual_time", "5")]), flags);
+    assert_snapshot!(alone, @r#"a settings="manual_time" on gpu:t4 by google-benchmark: 5 ns [settings: manual_time] [statistic: mean]"#);
+    check(
+        both,
+        flags,
+        &format!("a on gpu:t4 by google-benchmark: 9 ns [statistic: mean]\n{alone}"),
+    );
+}
+
+#[test]
+fn a_fixed_count_of_iterations_is_no_axis() {
+    let rows = [
+        row_with("a/iterations:50", "5", r#""iterations": 50"#),
+        row_with("b/iterations:50/threads:4", "5", r#""iterations": 200"#),
+        aggregate("c/iterations:50", "median", "5"),
+    ];
+    assert_snapshot!(import(file(&rows), TARGET), @"
+    a on gpu:t4 by google-benchmark: 5 ns [settings: iterations:50] [statistic: mean]
+    b threads=4 on gpu:t4 by google-benchmark: 5 ns [settings: iterations:50] [statistic: mean]
+    c on gpu:t4 by google-benchmark: 5 ns [settings: iterations:50] [statistic: median]
+    ");
+}
+
+#[test]
+fn an_argument_called_iterations_stays_an_axis_even_where_it_equals_the_count() {
+    let rows = [
+        row("spin/iterations:10", "5"),
+        row("spin/iterations:1000", "500"),
+    ];
+    assert_snapshot!(import(file(&rows), TARGET), @"
+    spin iterations=10 on gpu:t4 by google-benchmark: 5 ns [statistic: mean]
+    spin iterations=1000 on gpu:t4 by google-benchmark: 500 ns [statistic: mean]
+    ");
+
+    let medians = ["spin/iterations:10", "spin/iterations:1000"]
+        .map(|name| aggregate(name, "median", "5").replace('{', r#"{"family_index": 0, "#));
+    assert_snapshot!(import(file(&medians), TARGET), @"
+    spin iterations=10 on gpu:t4 by google-benchmark: 5 ns [statistic: median]
+    spin iterations=1000 on gpu:t4 by google-benchmark: 5 ns [statistic: median]
+    ");
 }
 
 #[test]
@@ -223,17 +267,11 @@ fn a_bad_row_is_named() {
 }
 
 #[test]
-fn other_json_is_refused() {
+fn a_file_that_is_cut_short_is_refused() {
     let imported = import("{\"benchmarks\": [\n{", "");
     assert_snapshot!(
         imported,
         @"error: line 2: bad JSON: EOF while parsing an object; the file is cut short"
-    );
-
-    let imported = import(r#"{"results": []}"#, "");
-    assert_snapshot!(
-        imported,
-        @"error: this JSON has no 'benchmarks', so it is not nvbench's or Google Benchmark's"
     );
 }
 

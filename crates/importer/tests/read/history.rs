@@ -231,12 +231,6 @@ fn a_file_without_results_is_refused() {
 
     let imported = import("time,benchmark,target,time_ns\n", "");
     assert_snapshot!(imported, @"error: the file holds no results");
-
-    let imported = import("Segmentation fault\n", "");
-    assert_snapshot!(
-        imported,
-        @"error: this is not nvbench JSON, Google Benchmark JSON or a CSV with the columns time, benchmark, target, time_ns; it starts with 'Segmentation fault'"
-    );
 }
 
 #[test]

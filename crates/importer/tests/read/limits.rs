@@ -60,7 +60,10 @@ fn json_nesting_and_lists_are_limited() {
     assert_snapshot!(imported, @"error: line 2: the JSON is nested more than 64 deep");
 
     let imported = import(
-        format!("{{\"benchmarks\": [{}0]}}", "0,".repeat(1_000_000)),
+        format!(
+            "{{\"context\": {{}}, \"benchmarks\": [{}0]}}",
+            "0,".repeat(1_000_000)
+        ),
         "",
     );
     assert_snapshot!(imported, @"error: line 1: bad JSON: there are more than 1000000 entries");

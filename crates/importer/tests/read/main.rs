@@ -2,13 +2,21 @@
 #![allow(clippy::unwrap_used)]
 
 mod any_input;
+mod bencher;
+mod github_action;
 mod google_benchmark;
+mod google_csv;
 mod history;
 mod limits;
+mod nsight_compute;
 mod nvbench;
+mod nvbench_csv;
 mod output;
+mod pytest;
 mod spreadsheets;
 mod times;
+mod triton;
+mod unknown;
 
 use jiff::tz::TimeZone;
 use warpfleet_importer::{Error, Options, Record, parse_time};
@@ -70,6 +78,12 @@ fn options(flags: &str) -> Options {
                 options.date_order = Some(order.parse().expect("a date order"))
             }
             ("--decimal", mark) => options.decimal = mark.chars().next(),
+            ("--prefix", prefix) => options.prefix = Some(prefix.into()),
+            ("--unit", unit) => options.unit = Some(unit.parse().expect("a unit")),
+            ("--axes", axes) => options.axes = axes.split(',').map(String::from).collect(),
+            ("--branch", branch) => options.branch = Some(branch.into()),
+            ("--settings-axis", _) => options.settings_axis = true,
+            ("--file-stem", stem) => options.file_stem = Some(stem.into()),
             (unknown, _) => panic!("there is no flag {unknown}"),
         }
     }

@@ -3,6 +3,7 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
+use crate::output::rows;
 use crate::{check, import};
 
 const MEAN: &str = "nv/cold/time/gpu/mean";
@@ -94,17 +95,49 @@ fn the_cold_gpu_time_comes_first() {
 }
 
 #[test]
-fn a_state_without_a_gpu_needs_a_target() {
-    let file = file(&[state(-1, &[], &[("nv/cpu_only/time/cpu/mean", "5e-9")])]);
+fn a_cpu_only_state_has_no_device_whatever_id_it_carries() {
+    for stray_id in [-1, 0, 32_764] {
+        let file = file(&[state(
+            stray_id,
+            &[],
+            &[("nv/cpu_only/time/cpu/mean", "5e-9")],
+        )]);
+        check(
+            &file,
+            "--target=host:lab",
+            "copy on host:lab by nvbench-cpu: 5 ns [statistic: mean]",
+        );
 
-    let imported = import(&file, "--target=host:lab");
-    assert_snapshot!(imported, @"copy on host:lab by nvbench-cpu: 5 ns [statistic: mean]");
+        for flags in ["", "--target=GPU:T4"] {
+            let refusal = "error: the file holds no results (1 state left out: CPU-only, which needs --target host:NAME)";
+            check(&file, flags, refusal);
+        }
+    }
+}
 
-    let imported = import(&file, "");
-    assert_snapshot!(
-        imported,
-        @"error: line 2: benchmark 'copy', state 1: it ran on no GPU; pass --target, such as host:NAME"
+#[test]
+fn a_skipped_cpu_only_state_keeps_its_method() {
+    let file = r#"{"devices": [], "benchmarks": [
+        {"name": "sort", "devices": null, "states": [{"device": 32764, "is_skipped": true}]}]}"#;
+    assert_snapshot!(rows(file), @"sort {} nvbench-cpu skipped_by_program: the program skipped it");
+}
+
+#[test]
+fn a_benchmark_called_base_is_named_after_its_program() {
+    let unnamed = file(&[state(3, &[], &[(MEAN, "5e-9")])]).replace("copy", "base");
+    let named = unnamed.replace(
+        r#""meta": {"#,
+        r#""meta": {"argv": ["job-17/bin/bench.sum", "-d", "3"], "#,
     );
+
+    assert_snapshot!(import(&named, ""), @"
+    bench.sum/base on gpu:tesla-t4 by nvbench: 5 ns [device: 3] [executable: job-17/bin/bench.sum] [statistic: mean]
+    note: 1 state of 'base' got the program's file name as a prefix, since many programs use that name
+    ");
+    assert_snapshot!(import(&named, "--prefix="), @"base on gpu:tesla-t4 by nvbench: 5 ns [device: 3] [executable: job-17/bin/bench.sum] [statistic: mean]");
+    assert_snapshot!(import(&unnamed, ""), @"error: line 2: benchmark 'base', state 1: many programs call their benchmark 'base', and the file does not say which wrote it; pass the program's file name as --prefix");
+    assert_snapshot!(import(&unnamed, "--prefix=bench.sum"), @"bench.sum/base on gpu:tesla-t4 by nvbench: 5 ns [device: 3] [statistic: mean]");
+    assert_snapshot!(rows(&named), @"base {} nvbench 5");
 }
 
 #[test]
@@ -213,7 +246,7 @@ fn a_file_without_devices_needs_a_target_and_a_single_device() {
     );
     let refusal = import(&one, "");
     assert!(
-        refusal.contains("lists no devices; pass --target"),
+        refusal.contains("where this ran; pass --target"),
         "{refusal}"
     );
     let refusal = import(&two, "--target=gpu:t4");

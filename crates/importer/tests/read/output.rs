@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use warpfleet_importer::{Row, read_output};
 
 /// Gives a line for each row, or one line for the error.
-fn rows(text: &str) -> String {
+pub fn rows(text: &str) -> String {
     match read_output(text.as_bytes()) {
         Ok(rows) => rows.iter().map(describe).collect::<Vec<_>>().join("\n"),
         Err(error) => format!("error: {error}"),
@@ -62,18 +62,6 @@ fn what_a_tool_could_not_time_is_a_row_with_its_reason() {
     base {"n":1} nvbench skipped_by_program: the program says: too small
     base {"n":2} nvbench program_failed: the program says: Unexpected error: bad_alloc
     "#);
-}
-
-#[test]
-fn other_text_is_told_only_the_columns_that_a_program_needs() {
-    assert_snapshot!(
-        rows("Using device 0\n{}"),
-        @"error: this is not nvbench JSON, Google Benchmark JSON or a CSV with the columns benchmark, time_ns; it starts with 'Using device 0'"
-    );
-    assert_snapshot!(
-        rows("Using device 0\n{\"benchmarks\": []}"),
-        @"error: this is not nvbench JSON, Google Benchmark JSON or a CSV with the columns benchmark, time_ns; it starts with 'Using device 0'. JSON must stand alone, as in an `output` file"
-    );
 }
 
 #[test]

@@ -1,13 +1,23 @@
 //! The shapes of nvbench's JSON. Where schema 1 has lists of named things, files from 2021 have maps.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::json::entries::Entries;
-use crate::json::source::parse_part;
+use crate::json::{Entries, parse_part};
+
+#[derive(Deserialize)]
+pub(super) struct Document<'a> {
+    #[serde(borrow)]
+    pub meta: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub devices: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub benchmarks: Entries<'a>,
+}
 
 #[derive(Deserialize)]
 pub(super) struct Meta {
+    pub argv: Option<Vec<String>>,
     pub version: Option<Versions>,
 }
 
@@ -23,7 +33,7 @@ pub(super) struct Version {
 
 #[derive(Deserialize)]
 #[serde(expecting = "a device")]
-pub(super) struct Device {
+pub(super) struct JsonDevice {
     pub id: i64,
     pub name: String,
 }
@@ -32,13 +42,22 @@ pub(super) struct Device {
 #[serde(expecting = "a benchmark")]
 pub(super) struct Benchmark<'a> {
     pub name: String,
+    /// The ids of the devices that it ran on. A CPU-only benchmark has null here, and old files have nothing.
+    #[serde(borrow, default, deserialize_with = "even_if_null")]
+    pub devices: Option<Entries<'a>>,
     #[serde(borrow)]
     pub states: Entries<'a>,
 }
 
+fn even_if_null<'de: 'a, 'a, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Entries<'a>>, D::Error> {
+    Entries::deserialize(deserializer).map(Some)
+}
+
 #[derive(Deserialize)]
 #[serde(expecting = "a state")]
-pub(super) struct State<'a> {
+pub(super) struct JsonState<'a> {
     pub name: Option<String>,
     pub device: Option<i64>,
     pub is_skipped: Option<bool>,

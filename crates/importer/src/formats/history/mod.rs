@@ -1,24 +1,21 @@
 //! Reads the history CSV, in which each row gives one record.
 
-mod cell;
 mod header;
 mod locale;
 mod lookalikes;
-mod number;
 mod rows;
-
-use std::collections::BTreeMap;
 
 use warpfleet_model::{Axes, Method, Reason, ReasonCode};
 
 use self::header::{Column, Header};
+pub(super) use self::header::{is_header, is_nearly_header};
 use self::locale::Locale;
 use self::lookalikes::Lookalikes;
-use self::rows::CsvRow;
 use crate::collector::Collector;
 use crate::error::quoted;
 use crate::note::Note;
 use crate::record::{failure_reason, skip_reason};
+use crate::table::{CsvRow, Table, number};
 use crate::{Error, Options, Record, Row, limits, time};
 
 const NOT_MEASURED: Note = Note {
@@ -48,23 +45,27 @@ const ROUNDED: Note = Note {
 
 /// What is known about the whole file while its rows are read.
 struct Reader<'a> {
-    header: &'a Header,
+    header: &'a Header<'a>,
     locale: Locale,
     options: &'a Options,
     default_method: Method,
 }
 
-pub(crate) fn read(text: &str, options: &Options, collector: &mut Collector) -> Result<(), Error> {
-    let header = Header::find(text, options, collector)?;
+pub(super) fn read(
+    table: &Table,
+    options: &Options,
+    collector: &mut Collector,
+) -> Result<(), Error> {
+    let header = Header::parse(table, options, collector)?;
     let reader = Reader {
         header: &header,
-        locale: Locale::detect(text, &header, options, collector.is_for_program())?,
+        locale: Locale::detect(&header, options, collector.is_for_program())?,
         options,
         default_method: collector.default_method(),
     };
 
     let mut lookalikes = Lookalikes::default();
-    rows::for_each(text, &header, |row| {
+    rows::for_each(&header, |row| {
         if let Some(reason) = reader.reason_for_no_time(row, collector) {
             return collector.leave_out(NOT_MEASURED, || reader.untimed_row(row, reason));
         }
@@ -132,16 +133,9 @@ impl Reader<'_> {
 
     fn record(&self, row: &CsvRow, collector: &mut Collector) -> Result<Record, String> {
         // The options give the defaults, and the cells replace them. Every header has `time_ns`.
-        let mut record = Record {
-            benchmark: row.cell(self.header.positions.benchmark).into(),
-            axes: self.axes(row)?,
-            target: self.options.target.clone().unwrap_or_default(),
-            method: self.method(row),
-            time: self.options.time,
-            time_ns: f64::NAN,
-            commit: self.options.commit.clone(),
-            labels: BTreeMap::new(),
-        };
+        let benchmark = row.cell(self.header.positions.benchmark).into();
+        let mut record = collector.new_record(benchmark, self.method(row), f64::NAN);
+        record.axes = self.axes(row)?;
         for (index, column) in self.header.columns.iter().enumerate() {
             if *column == Column::Time && collector.is_for_program() {
                 continue;

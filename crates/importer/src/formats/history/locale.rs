@@ -3,19 +3,15 @@
 use warpfleet_model::AxisValue;
 
 use super::header::Header;
-use super::number::{self, Number};
 use super::rows;
 use crate::error::{line_at, quoted};
+use crate::table::number::{self, Number};
+use crate::table::{NumberStyle, UNKNOWN_MARK};
 use crate::{DateOrder, Error, Options, limits, time};
-
-const UNKNOWN_MARK: &str = "depends on the decimal mark; pass --decimal . or --decimal ,";
 
 pub(super) struct Locale {
     pub date_order: Option<DateOrder>,
-    decimal_mark: Option<char>,
-    is_comma_separated: bool,
-    /// Unless the file is known to group thousands, an axis value such as "128,128" may well be text.
-    groups_thousands: bool,
+    numbers: NumberStyle,
     /// The file is as `warpfleet history` or `results` wrote it, so a cell with a comma is text and not
     /// a number.
     is_unchanged_export: bool,
@@ -75,16 +71,12 @@ impl<'a, T: PartialEq> Detector<'a, T> {
 }
 
 impl Locale {
-    pub fn detect(
-        text: &str,
-        header: &Header,
-        options: &Options,
-        is_for_program: bool,
-    ) -> Result<Self, Error> {
+    pub fn detect(header: &Header, options: &Options, is_for_program: bool) -> Result<Self, Error> {
+        let text = header.table.text;
         let mut order_detector = Detector::new(text, "order of day and month");
         let mut mark_detector = Detector::new(text, "decimal mark");
         let mut groups_thousands = options.decimal.is_some();
-        rows::for_each(text, header, |row| {
+        rows::for_each(header, |row| {
             let time = row.cell(header.positions.time);
             if options.date_order.is_none()
                 && let Some(order) = time::order_shown_by(time)
@@ -104,31 +96,19 @@ impl Locale {
         })?;
 
         let decimal_mark = options.decimal.or(mark_detector.finish());
-        let is_comma_separated = header.separator == b',';
+        let is_comma_separated = header.table.separator == b',';
         let is_export = header.positions.method.is_some() && header.positions.run.is_some();
         let has_plain_numbers = decimal_mark != Some(',') && !groups_thousands;
         Ok(Self {
             date_order: options.date_order.or(order_detector.finish()),
-            decimal_mark,
-            is_comma_separated,
-            groups_thousands,
+            numbers: NumberStyle {
+                decimal_mark,
+                is_comma_separated,
+                groups_thousands,
+            },
             is_unchanged_export: is_export && is_comma_separated && has_plain_numbers,
             is_for_program,
         })
-    }
-
-    /// The decimal mark to read this cell with. It is `None` if the mark matters and nothing tells it.
-    fn decimal_mark_for(&self, cell: &str) -> Option<char> {
-        if self.decimal_mark.is_some() {
-            return self.decimal_mark;
-        }
-        // Where commas separate the cells, a point is the format's own decimal mark.
-        let point_may_group =
-            !self.is_comma_separated && cell.contains('.') && Number::parse(cell, ',').is_some();
-        if cell.contains(',') || point_may_group {
-            return None;
-        }
-        Some('.')
     }
 
     pub fn time_ns(&self, cell: &str) -> Result<f64, String> {
@@ -137,7 +117,7 @@ impl Locale {
     }
 
     fn parse_time_ns(&self, text: &str) -> Result<f64, String> {
-        let mark = self.decimal_mark_for(text);
+        let mark = self.numbers.decimal_mark_for(text);
         if let Some(number) = mark.and_then(|mark| Number::parse(text, mark)) {
             return match number.plain.parse() {
                 Ok(time_ns) if limits::is_valid_time(time_ns) => Ok(time_ns),
@@ -160,40 +140,10 @@ impl Locale {
     }
 
     pub fn axis_value(&self, name: &str, cell: &str) -> Result<AxisValue, String> {
-        let number = self.parse_axis_number(cell).map_err(|problem| {
-            format!(
-                "the value {} of axis {} {problem}",
-                quoted(cell),
-                quoted(name)
-            )
-        })?;
-        Ok(number.unwrap_or_else(|| AxisValue::parse(cell)))
-    }
-
-    /// Returns `None` if the cell is to be read as it is written.
-    fn parse_axis_number(&self, cell: &str) -> Result<Option<AxisValue>, String> {
         if self.is_unchanged_export {
-            return Ok(None);
+            return Ok(AxisValue::parse(cell));
         }
-        let mark = match self.decimal_mark_for(cell) {
-            Some(mark) => mark,
-            None if number::is_number(cell) => return Err(UNKNOWN_MARK.into()),
-            None => return Ok(None),
-        };
-        let Some(number) = Number::parse(cell, mark) else {
-            return Ok(None);
-        };
-
-        if number.is_grouped && !self.groups_thousands && cell.contains(['.', ',']) {
-            return Err(format!(
-                "may hold a thousands separator; pass --decimal {mark} if it does, or else write it another way"
-            ));
-        }
-        match AxisValue::parse(&number.plain) {
-            // A label such as "007" is no number for an axis.
-            AxisValue::Text(_) => Ok(None),
-            value => Ok(Some(value)),
-        }
+        self.numbers.axis_value(name, cell)
     }
 }
 

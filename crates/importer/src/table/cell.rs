@@ -4,7 +4,7 @@ use std::io::Read;
 
 use csv::{Reader, ReaderBuilder};
 
-pub(super) fn csv_reader<R: Read>(bytes: R, separator: u8) -> Reader<R> {
+pub(crate) fn csv_reader<R: Read>(bytes: R, separator: u8) -> Reader<R> {
     ReaderBuilder::new()
         .delimiter(separator)
         .has_headers(false)
@@ -13,7 +13,7 @@ pub(super) fn csv_reader<R: Read>(bytes: R, separator: u8) -> Reader<R> {
 }
 
 /// The cell without padding, and without what keeps a spreadsheet from taking text for a formula or a number.
-pub(super) fn cell_text(cell: &str) -> &str {
+pub(crate) fn cell_text(cell: &str) -> &str {
     let mut text =
         cell.trim_matches(|character: char| character.is_whitespace() || character == '\u{feff}');
 

@@ -6,7 +6,7 @@ const THOUSANDS_SEPARATORS: [char; 9] = [
 ];
 const MINUS_SIGNS: [char; 2] = ['-', '\u{2212}'];
 
-pub(super) struct Number {
+pub(crate) struct Number {
     /// The number as Rust would parse it. Text keeps every digit of a large integer.
     pub plain: String,
     /// The number was written with thousands separators.
@@ -78,12 +78,12 @@ fn has_valid_groups(whole: &str) -> bool {
 }
 
 /// Whether the text is a number with either decimal mark.
-pub(super) fn is_number(text: &str) -> bool {
+pub(crate) fn is_number(text: &str) -> bool {
     Number::parse(text, '.').is_some() || Number::parse(text, ',').is_some()
 }
 
 /// The decimal mark with which the text is a number, if it is one with that mark only.
-pub(super) fn mark_shown_by(text: &str) -> Option<char> {
+pub(crate) fn mark_shown_by(text: &str) -> Option<char> {
     match (Number::parse(text, '.'), Number::parse(text, ',')) {
         (Some(_), None) => Some('.'),
         (None, Some(_)) => Some(','),
@@ -92,11 +92,20 @@ pub(super) fn mark_shown_by(text: &str) -> Option<char> {
 }
 
 /// A spreadsheet saves what it shows, and in scientific notation it shows three digits unless told otherwise.
-pub(super) fn looks_rounded(text: &str) -> bool {
+pub(crate) fn looks_rounded(text: &str) -> bool {
     let Some((mantissa, _)) = text.split_once("E+") else {
         return false;
     };
     mantissa.bytes().filter(u8::is_ascii_digit).count() <= 6
+}
+
+/// How many digits the number has from its first that is not zero.
+pub(crate) fn significant_digits(text: &str) -> usize {
+    let mantissa = text.bytes().take_while(|byte| !matches!(byte, b'e' | b'E'));
+    mantissa
+        .filter(u8::is_ascii_digit)
+        .skip_while(|&digit| digit == b'0')
+        .count()
 }
 
 #[cfg(test)]

@@ -1,58 +1,70 @@
 //! Chooses the one time that stands for an nvbench state, among its summaries.
 
 use super::layout::{NamedValue, Summary};
+use crate::TimeUnit;
 use crate::error::quoted;
-use crate::json::entries::Entries;
-use crate::json::source::parse_part;
-use crate::json::{Statistic, nanoseconds};
+use crate::json::{Entries, parse_part};
+use crate::record::Statistic;
 
 pub(super) const COLD_METHOD: &str = "nvbench";
+pub(super) const CPU_METHOD: &str = "nvbench-cpu";
 const COLD_TAG_PREFIX: &str = "nv/cold/";
 
 /// One kind of time that a state can hold.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 pub(super) struct TimeKind {
     tag: &'static str,
     pub method: &'static str,
     pub statistic: Statistic,
 }
 
+const COLD_MEDIAN: TimeKind = TimeKind {
+    tag: "nv/cold/time/gpu/median",
+    method: COLD_METHOD,
+    statistic: Statistic::Median,
+};
+pub(super) const COLD_MEAN: TimeKind = TimeKind {
+    tag: "nv/cold/time/gpu/mean",
+    method: COLD_METHOD,
+    statistic: Statistic::Mean,
+};
+pub(super) const BATCH_MEAN: TimeKind = TimeKind {
+    tag: "nv/batch/time/gpu/mean",
+    method: "nvbench-batch",
+    statistic: Statistic::Mean,
+};
+const CPU_MEDIAN: TimeKind = TimeKind {
+    tag: "nv/cpu_only/time/cpu/median",
+    method: CPU_METHOD,
+    statistic: Statistic::Median,
+};
+pub(super) const CPU_MEAN: TimeKind = TimeKind {
+    tag: "nv/cpu_only/time/cpu/mean",
+    method: CPU_METHOD,
+    statistic: Statistic::Mean,
+};
+
 /// The first of these that a state has is taken. Warm times and host times are other quantities than
 /// cold ones, so their methods give them series of their own.
-const TIME_KINDS: [TimeKind; 5] = [
-    TimeKind {
-        tag: "nv/cold/time/gpu/median",
-        method: COLD_METHOD,
-        statistic: Statistic::Median,
-    },
-    TimeKind {
-        tag: "nv/cold/time/gpu/mean",
-        method: COLD_METHOD,
-        statistic: Statistic::Mean,
-    },
-    TimeKind {
-        tag: "nv/batch/time/gpu/mean",
-        method: "nvbench-batch",
-        statistic: Statistic::Mean,
-    },
-    TimeKind {
-        tag: "nv/cpu_only/time/cpu/median",
-        method: "nvbench-cpu",
-        statistic: Statistic::Median,
-    },
-    TimeKind {
-        tag: "nv/cpu_only/time/cpu/mean",
-        method: "nvbench-cpu",
-        statistic: Statistic::Mean,
-    },
-];
+const TIME_KINDS: [TimeKind; 5] = [COLD_MEDIAN, COLD_MEAN, BATCH_MEAN, CPU_MEDIAN, CPU_MEAN];
 
+#[derive(Clone, Copy)]
 pub(super) struct Timing {
     pub kind: TimeKind,
     pub time_ns: f64,
 }
 
 impl Timing {
+    /// Returns `None` for the zero, infinity or NaN of a state without samples.
+    pub fn new(kind: TimeKind, seconds: f64) -> Option<Self> {
+        let time_ns = TimeUnit::Seconds.to_nanoseconds(seconds)?;
+        Some(Self { kind, time_ns })
+    }
+
+    pub fn is_cpu_only(self) -> bool {
+        self.kind.method == CPU_METHOD
+    }
+
     /// Returns `None` if the state has no usable time.
     pub fn choose(summaries: &Entries) -> Result<Option<Self>, String> {
         let mut summary_of_each_kind = [const { None }; TIME_KINDS.len()];
@@ -79,8 +91,8 @@ impl Timing {
             }
             let seconds =
                 read_seconds(&summary).map_err(|problem| format!("{}: {problem}", kind.tag))?;
-            if let Some(time_ns) = nanoseconds(seconds, 9) {
-                return Ok(Some(Self { kind, time_ns }));
+            if let Some(timing) = Self::new(kind, seconds) {
+                return Ok(Some(timing));
             }
         }
         Ok(None)

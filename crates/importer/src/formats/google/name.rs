@@ -6,9 +6,16 @@ use crate::error::quoted;
 use crate::limits;
 
 const TIMERS: [&str; 3] = ["manual_time", "real_time", "process_time"];
-/// These say how long to measure. `iterations` is not among them, since users also call arguments
-/// `iterations`.
+/// These say how long to measure.
 const SETTINGS: [&str; 3] = ["min_time", "min_warmup_time", "repeats"];
+
+/// What `iterations:N` means in the place where `->Iterations(N)` puts it. A last argument of that name
+/// looks the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Iterations {
+    Setting,
+    Argument,
+}
 
 pub(super) struct Name {
     pub benchmark: String,
@@ -24,16 +31,23 @@ struct Part<'a> {
 }
 
 impl Name {
-    pub fn parse(name: &str) -> Result<Self, String> {
+    pub fn parse(name: &str, iterations: Iterations) -> Result<Self, String> {
         limits::check_name("the name", name)?;
+        let fixed_count = FixedCount::of(name).filter(|_| iterations == Iterations::Setting);
 
         let mut pieces = split_at_slashes(name.trim());
         let mut benchmark = pieces.next().unwrap_or_default().to_owned();
         let mut axes = Axes::default();
         let mut settings = Vec::new();
-        for piece in pieces {
+        for (index, piece) in pieces.enumerate() {
             let part = Part::parse(piece);
-            if part.is_timer() || part.key.is_some_and(|key| SETTINGS.contains(&key)) {
+            let is_fixed_count = fixed_count
+                .as_ref()
+                .is_some_and(|count| count.index == index);
+            if is_fixed_count
+                || part.is_timer()
+                || part.key.is_some_and(|key| SETTINGS.contains(&key))
+            {
                 settings.push(piece);
                 continue;
             }
@@ -61,6 +75,52 @@ impl Name {
             settings: settings.join("/"),
         })
     }
+}
+
+/// An `iterations:N` that `->Iterations(N)` may have written.
+pub(super) struct FixedCount {
+    /// Its place among the pieces after the function's name.
+    index: usize,
+    pub iterations: u64,
+    threads: u64,
+}
+
+impl FixedCount {
+    /// Google Benchmark follows the count only with the repetitions, the timers and the threads.
+    pub fn of(name: &str) -> Option<Self> {
+        if !name.contains("/iterations:") {
+            return None;
+        }
+        let pieces: Vec<&str> = split_at_slashes(name.trim()).skip(1).collect();
+        let mut threads = 1;
+        for (index, piece) in pieces.iter().enumerate().rev() {
+            let part = Part::parse(piece);
+            match part.key {
+                Some("iterations") => {
+                    return Some(Self {
+                        index,
+                        iterations: part.value.parse().ok()?,
+                        threads,
+                    });
+                }
+                Some("threads") => threads = part.value.parse().ok()?,
+                Some("repeats") => {}
+                _ if part.is_timer() => {}
+                _ => return None,
+            }
+        }
+        None
+    }
+
+    /// A row reports the iterations of all its threads together.
+    pub fn agrees_with(&self, reported: u64) -> bool {
+        reported == self.iterations || Some(reported) == self.iterations.checked_mul(self.threads)
+    }
+}
+
+/// The name up to its first slash.
+pub(super) fn function(name: &str) -> &str {
+    split_at_slashes(name.trim()).next().unwrap_or_default()
 }
 
 impl<'a> Part<'a> {
