@@ -109,9 +109,12 @@ async fn print_with_answers(
     Ok(print_answers(&results, questions, &command, format)?)
 }
 
-/// Prints the run's alerts. Fails if the run or its review is unfinished, if a cell failed, or if every
-/// cell was skipped.
+/// Prints what the run's review has found. Fails if the run or its review is unfinished, if a cell failed,
+/// or if every cell was skipped.
 pub async fn judge(client: &Client, run: &Run) -> Result<(), Failure> {
+    if let Some(sentences) = run.tracking_note() {
+        note(sentences);
+    }
     if run.tracked {
         for alert in client.alerts_of_run(run.id).await? {
             note(alert_headline(&alert));

@@ -32,6 +32,9 @@ pub async fn status(context: &Context, run: Option<RunId>) -> Result<(), Failure
         return Ok(());
     }
 
+    if let Some(sentences) = details.run.tracking_note() {
+        output::print_footnote(sentences, context.format)?;
+    }
     for waiting in &details.waiting {
         output::print_footnote(&describe_waiting(waiting), context.format)?;
     }
@@ -112,6 +115,12 @@ fn listing<'a>() -> Listing<'static, RunRow<'a>> {
             }),
             Column::new("commit", |row| Field::revision(row.run.revision)),
             Column::new("labels", |row| Field::pairs(row.run.labels)),
+            Column::new("tracking", |row| {
+                Field::optional(row.run.tracking, Field::text)
+            }),
+            Column::named("cancelled because", "cancel_reason", |row| {
+                Field::optional(row.run.cancel_reason, Field::text)
+            }),
         ],
         if_empty: "No runs yet. Try `warpfleet run bank-conflicts`.",
     }

@@ -49,7 +49,7 @@ pub async fn schedule(context: &Context, action: Option<ScheduleAction>) -> Resu
             client.schedules().await?
         }
     };
-    warn_if_not_running(context, &schedules);
+    print_warnings(context, &schedules);
 
     let now = Timestamp::now().into();
     let records: Vec<ScheduleRecord<'_>> = schedules
@@ -100,7 +100,7 @@ async fn trigger(context: &Context, schedule: ScheduleName, wait: bool) -> Resul
     run::judge(&client, &ended).await
 }
 
-fn warn_if_not_running(context: &Context, schedules: &[Schedule]) {
+fn print_warnings(context: &Context, schedules: &[Schedule]) {
     if !schedules.is_empty() && context.fleet_url().is_none() {
         note("warning: no coordinator serves this database, so no schedule runs");
     }
@@ -111,6 +111,9 @@ fn warn_if_not_running(context: &Context, schedules: &[Schedule]) {
                 schedule.name,
                 schedule.adoption_command()
             ));
+        }
+        if let Some(warning) = schedule.left_out_warning() {
+            note(warning);
         }
     }
 }
@@ -136,6 +139,12 @@ fn listing<'a>() -> Listing<'static, ScheduleRecord<'a>> {
             }),
             Column::new("project", |row| Field::text(row.project)),
             Column::new("author", |row| Field::optional(row.author, Field::text)),
+            Column::named("cancelled because", "last_cancel_reason", |row| {
+                Field::optional(row.last_cancel_reason, Field::text)
+            }),
+            Column::named("left out", "left_out", |row| {
+                Field::optional(row.left_out, Field::text)
+            }),
         ],
         if_empty: "No schedules. Try `warpfleet schedule add nightly.toml --cron '0 2 * * *'`.",
     }

@@ -34,7 +34,7 @@ pub fn require_done(run: &Run) -> Result<(), Failure> {
         RunState::Cancelled | RunState::Interrupted => Err(Failure::Failed(format!(
             "run {} was {}; {} of its {} cells had ended, and are kept",
             run.id,
-            run.state,
+            run.state_with_reason(),
             run.ended_cells(),
             run.cells
         ))),

@@ -85,6 +85,10 @@ fn cell_columns<'a>() -> Vec<Column<CellRecord<'a>>> {
         }),
         Column::new("confirmed", |row| Field::Flag(row.cell.confirmed)),
         Column::new("recovered", |row| Field::Flag(row.cell.recovered)),
+        Column::named("now", "now_ns", |row| {
+            Field::optional(row.cell.now_ns, Field::DurationNs)
+        }),
+        Column::new("dropped", |row| Field::Flag(row.cell.dropped)),
     ]
 }
 

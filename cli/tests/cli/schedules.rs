@@ -127,6 +127,14 @@ fn runs_do_not_pile_up_behind_a_dead_host_and_its_silence_raises_alerts() {
         incomplete["evidence"],
         @r#"["emulated:h100 lacks 2 cells; away: dead."]"#
     );
+    assert_eq!(
+        home.json("status 1")["cancel_reason"],
+        "it timed out after 1s"
+    );
+    assert_says(
+        home.succeed("results 1").stdout,
+        "cancelled (it timed out after 1s)",
+    );
 
     let _revived = home.agent(&coordinator.url, "dead", "--emulate h100");
     home.json("schedule add walk.toml --timeout 1h");

@@ -311,7 +311,7 @@ impl Fleet {
         let Some(reloaded) = self.reload(run).await? else {
             // A run that repeats cells of other runs stores no submission, so it cannot be resumed. Its
             // requester must start another.
-            return Ok(self.cancel(run).await?);
+            return Ok(self.cancel(run, "the coordinator was restarted").await?);
         };
         let ended_cells = self
             .store

@@ -180,7 +180,8 @@ impl Fleet {
                     // The cell had a launch when it was submitted, so this release reads its files
                     // differently.
                     tracing::error!(run = %cell.run, %error, "cancelling the run");
-                    self.cancel(cell.run).await?;
+                    let reason = "this release of the coordinator cannot make its launches";
+                    self.cancel(cell.run, reason).await?;
                 }
             }
         }

@@ -146,10 +146,11 @@ impl Fleet {
         drop(self.state());
     }
 
-    /// A run that has ended already stays as it is.
-    pub async fn cancel(&self, run: RunId) -> Result<(), StoreError> {
+    /// A run that has ended already stays as it is. The reason is a lower-case phrase.
+    pub async fn cancel(&self, run: RunId, reason: &str) -> Result<(), StoreError> {
+        let reason = reason.to_owned();
         self.store
-            .write(move |connection| runs::cancel(connection, run))
+            .write(move |connection| runs::cancel(connection, run, &reason))
             .await?;
         self.close(run);
         Ok(())

@@ -71,7 +71,7 @@ impl TokenEnds {
         if self.fleet.role.is_daemon() {
             for run in self.store.read(open_runs_of_revoked_tokens).await? {
                 tracing::warn!(%run, "cancelling the run, because its token was revoked");
-                self.fleet.cancel(run).await?;
+                self.fleet.cancel(run, "its token was revoked").await?;
             }
         }
         Ok(())

@@ -44,6 +44,26 @@ impl Run {
         self.state == RunState::Running
     }
 
+    /// The state with its reason, as in "cancelled (it timed out after 6h)".
+    pub fn state_with_reason(&self) -> String {
+        match &self.cancel_reason {
+            Some(reason) => format!("{} ({reason})", self.state),
+            None => self.state.to_string(),
+        }
+    }
+
+    /// Whether the run is tracked and has not been left out of the history. Its review may be still to come.
+    pub fn counts_in_history(&self) -> bool {
+        let tracking = self.tracking.as_ref();
+        self.tracked && tracking.is_none_or(|tracking| tracking.outcome.is_in_history())
+    }
+
+    /// What the review has to say about the run's place in the history, if anything.
+    pub fn tracking_note(&self) -> Option<&str> {
+        let tracking = self.tracking.as_ref()?;
+        Some(tracking.note.as_str()).filter(|note| !note.is_empty())
+    }
+
     pub fn ended_cells(&self) -> u32 {
         self.ok
             .saturating_add(self.skipped)
@@ -68,7 +88,7 @@ pub struct Revision {
     pub commit: String,
     /// It is empty on a detached head.
     pub branch: String,
-    /// Files had changes that were not committed.
+    /// Files that the run reads had changes that were not committed.
     pub dirty: bool,
 }
 

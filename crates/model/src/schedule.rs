@@ -74,6 +74,15 @@ impl Schedule {
         ];
         shlex::try_join(words).unwrap_or_default()
     }
+
+    /// Sentences that warn of a next run that would not count in the project's history.
+    pub fn left_out_warning(&self) -> Option<String> {
+        let note = &self.left_out.as_ref()?.note;
+        Some(format!(
+            "The next run of the schedule {} will not count in the history. {note}",
+            self.name
+        ))
+    }
 }
 
 /// How a token is known to own a schedule.

@@ -73,7 +73,7 @@ impl Results {
             "Run {} ({}), {}: {} ok, {} skipped and {} failed of {}.",
             run.id,
             run.name,
-            run.state,
+            run.state_with_reason(),
             run.ok,
             run.skipped,
             run.failed,

@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 
 use serde::Serialize;
-use warpfleet_model::{Change, UtcTime};
+use warpfleet_model::{AlertId, Change, ChangeCause, Novelty, UtcTime};
 use warpfleet_results::stream::Visit;
 
 use super::{NO_SERIES, Row, serialize_short_time, series_columns};
@@ -24,6 +24,9 @@ struct ChangeFields {
     drift: bool,
     commit_before: Option<String>,
     commit_after: Option<String>,
+    coincides_with: Option<Novelty>,
+    cause: Option<ChangeCause>,
+    alert: Option<AlertId>,
 }
 
 impl From<Change> for ChangeFields {
@@ -36,6 +39,9 @@ impl From<Change> for ChangeFields {
             drift: change.is_drift,
             commit_before: change.commits.before,
             commit_after: change.commits.after,
+            coincides_with: change.coincides_with,
+            cause: change.cause,
+            alert: change.alert,
         }
     }
 }
@@ -82,6 +88,15 @@ fn columns(method_count: usize) -> Vec<Column<Row<ChangeFields>>> {
         Column::new("drift", |row| Field::Flag(row.entry.drift)),
         Column::named("commit after", "commit_after", |row| {
             Field::optional(row.entry.commit_after.as_deref(), Field::commit)
+        }),
+        Column::named("with a new", "coincides_with", |row| {
+            Field::optional(row.entry.coincides_with.as_ref(), Field::text)
+        }),
+        Column::new("cause", |row| {
+            Field::optional(row.entry.cause.as_ref(), Field::text)
+        }),
+        Column::new("alert", |row| {
+            Field::optional(row.entry.alert, Field::number)
         }),
     ]);
     columns

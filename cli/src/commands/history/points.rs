@@ -1,6 +1,6 @@
 //! `history`: prints the points of the series.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::rc::Rc;
 
@@ -102,18 +102,26 @@ fn visit_rows(
     visit: Visit<'_, Row<PointFields>>,
 ) -> io::Result<()> {
     let mut current_series = None;
-    // These are the changes of the current series that no point has shown yet.
-    let mut pending_changes = VecDeque::new();
+    // These are the changes of the current series that no point has shown yet. Each has the date of its
+    // first point, and the points' dates need not rise.
+    let mut pending_changes: HashMap<UtcTime, VecDeque<Change>> = HashMap::new();
     history.visit_parts(|SeriesPart { series, points }| {
         if current_series != Some(series.id) {
             current_series = Some(series.id);
             pending_changes.clear();
         }
-        pending_changes.extend(series.changes);
+        for change in series.changes {
+            pending_changes
+                .entry(change.at)
+                .or_default()
+                .push_back(change);
+        }
 
         let identity = Rc::new(series.identity);
         for point in points {
-            let change = pending_changes.pop_front_if(|change| change.at <= point.at);
+            let change = pending_changes
+                .get_mut(&point.at)
+                .and_then(VecDeque::pop_front);
             visit(&Row {
                 series: identity.clone(),
                 entry: PointFields::new(point, change, format),

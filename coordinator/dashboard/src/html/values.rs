@@ -3,7 +3,9 @@
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 use maud::{Markup, Render, html};
-use warpfleet_model::{EMULATED_PREFIX, GPU_PREFIX, Reason, Run, TargetKind, UtcTime};
+use warpfleet_model::{
+    EMULATED_PREFIX, GPU_PREFIX, Reason, Run, TargetKind, TrackingOutcome, UtcTime,
+};
 use warpfleet_wording::{short_commit, signed_percent};
 
 /// A change smaller than this is shown in the colour of plain text.
@@ -61,6 +63,14 @@ pub fn message(text: &str) -> Markup {
     }
 }
 
+pub fn notice(text: Option<&str>) -> Markup {
+    html! {
+        @if let Some(text) = text {
+            p.notice { (message(text)) }
+        }
+    }
+}
+
 pub fn log(reason: &Reason) -> Markup {
     html! {
         @if !reason.log.is_empty() {
@@ -94,6 +104,22 @@ pub fn optional_link(url: Option<&str>, content: impl Render) -> Markup {
     }
 }
 
+/// Whether the run is tracked and, unless it simply counts in the history, what became of it.
+pub fn tracking(run: &Run) -> String {
+    match &run.tracking {
+        Some(tracking) if tracking.outcome != TrackingOutcome::Counted => {
+            let outcome = tracking.outcome.to_string().replace('_', " ");
+            if tracking.outcome.is_in_history() {
+                outcome
+            } else {
+                format!("left out: {outcome}")
+            }
+        }
+        _ if run.tracked => "yes".into(),
+        _ => "no".into(),
+    }
+}
+
 pub fn run_facts(run: &Run) -> Markup {
     html! {
         dl.facts {
@@ -116,7 +142,10 @@ pub fn run_facts(run: &Run) -> Markup {
             @if let Some(author) = &run.author {
                 (fact("By", author))
             }
-            (fact("Tracked", if run.tracked { "yes" } else { "no" }))
+            @if let Some(reason) = &run.cancel_reason {
+                (fact("Cancelled because", message(reason)))
+            }
+            (fact("Tracked", tracking(run)))
             @for (name, value) in &run.labels {
                 (fact(name, value))
             }

@@ -9,7 +9,7 @@ use warpfleet_results::difference::{
 };
 use warpfleet_results::records::DifferenceRecord;
 use warpfleet_store::browse::{self, Selection};
-use warpfleet_store::{Connection, SqlResult, runs};
+use warpfleet_store::{Connection, SqlResult};
 
 use super::loading::{find_run, run_with_results};
 use crate::html::{Tone, frame, url};
@@ -41,13 +41,14 @@ pub fn page(connection: &Connection, view: &View) -> Result<Page, Problem> {
 }
 
 /// By default, the newest run is compared with the last run of the same matrix before it.
+/// Runs that were left out of the history, such as those of other branches, are passed over.
 fn chosen_runs(
     connection: &Connection,
     view: &View,
 ) -> Result<BeforeAfter<Option<RunId>>, Problem> {
     let after = match view.number("after")? {
         Some(id) => Some(find_run(connection, id)?),
-        None => runs::newest(connection)?,
+        None => browse::newest_not_left_out(connection)?,
     };
     let default_before = match &after {
         Some(after) => browse::run_before(connection, after)?,
@@ -119,7 +120,7 @@ fn verdict(differences: &Differences<'_>) -> Markup {
         section class={ "verdict " (tone) } {
             h2 { (wording::summary(differences)) }
             @if let Some(run) = unfinished {
-                p { "Run " (run.id) " is not complete: it is " (run.state) "." }
+                p { "Run " (run.id) " is not complete: it is " (run.state_with_reason()) "." }
             }
         }
     }

@@ -36,6 +36,7 @@ pub fn page(
     let body = html! {
         h1 { (title) }
         (status_line(connection, &run)?)
+        (values::notice(run.tracking_note()))
         (values::run_facts(&run))
         @if !raised_alerts.is_empty() {
             p {

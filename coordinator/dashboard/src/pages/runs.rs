@@ -10,7 +10,7 @@ use warpfleet_results::records::{RevisionFields, RunRecord};
 use warpfleet_store::{Connection, browse};
 
 use crate::backend::WaitingByRun;
-use crate::html::{frame, url};
+use crate::html::{frame, url, values};
 use crate::problem::Problem;
 use crate::view::{Column, Field, Page, View};
 
@@ -97,11 +97,16 @@ fn columns() -> Vec<Column<ListedRun>> {
         Column::new("Commit", "commit", |row| {
             Field::revision(RevisionFields::new(row.run.revision.as_ref()))
         }),
-        Column::new("Tracked", "tracked", |row| Field::flag(row.run.tracked)),
+        Column::new("Tracked", "tracked", |row| {
+            Field::optional_text(row.run.tracked.then(|| values::tracking(&row.run)))
+        }),
         Column::new("Labels", "labels", |row| {
             Field::text(label_text(&row.run.labels))
         }),
         Column::new("Waits for", "waiting", |row| Field::list(&row.waiting)),
+        Column::new("Cancelled because", "cancel_reason", |row| {
+            Field::message(row.run.cancel_reason.as_deref())
+        }),
     ]
 }
 

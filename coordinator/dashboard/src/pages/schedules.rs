@@ -6,7 +6,7 @@ use warpfleet_model::Schedule;
 use warpfleet_results::records::ScheduleRecord;
 use warpfleet_store::{Connection, schedules};
 
-use crate::html::{frame, url};
+use crate::html::{frame, url, values};
 use crate::problem::Problem;
 use crate::view::{Column, Field, Page, View};
 
@@ -29,6 +29,7 @@ pub fn page(connection: &Connection, view: &View, is_served: bool) -> Result<Pag
                     code { (schedule.adoption_command()) } " starts it again."
                 }
             }
+            (values::notice(schedule.left_out_warning().as_deref()))
         }
         (table(view, &schedules)?)
         @if !schedules.is_empty() {
@@ -84,6 +85,9 @@ fn table(view: &View, schedules: &[Schedule]) -> Result<Markup, Problem> {
         }),
         Column::new("Which is", "last_state", |row| {
             Field::optional_text(row.schedule.last_state)
+        }),
+        Column::new("Because", "last_cancel_reason", |row| {
+            Field::message(row.schedule.last_cancel_reason)
         }),
     ];
     view.table("schedules", columns, &records)

@@ -10,6 +10,7 @@ use warpfleet_store::series::StoredSeries;
 use warpfleet_store::{Connection, SqlResult, changes, points};
 
 use crate::html::{frame, url};
+use crate::parts::change_cause::{self, CauseFields};
 use crate::problem::Problem;
 use crate::view::{Column, Field, Page, View, controls};
 
@@ -117,6 +118,14 @@ struct ChangeRecord<'a> {
     after_ns: f64,
     change: f64,
     commit: Option<&'a str>,
+    #[serde(flatten)]
+    cause: CauseFields,
+}
+
+impl AsRef<CauseFields> for ChangeRecord<'_> {
+    fn as_ref(&self) -> &CauseFields {
+        &self.cause
+    }
 }
 
 fn change_table(view: &View, changes: &[RecentChange]) -> Result<Markup, Problem> {
@@ -129,10 +138,11 @@ fn change_table(view: &View, changes: &[RecentChange]) -> Result<Markup, Problem
             after_ns: change.times_ns.after,
             change: change.times_ns.relative_change(),
             commit: change.commits.after.as_deref(),
+            cause: CauseFields::new(change),
         });
     }
 
-    let columns: &[Column<ChangeRecord<'_>>] = &[
+    let mut columns: Vec<Column<ChangeRecord<'_>>> = vec![
         Column::new("When", "at", |row| Field::time_of_day(row.at)),
         Column::new("Benchmark", "benchmark", |row| row.series.benchmark_link()),
         Column::new("Axes", "axes", |row| row.series.axes_link()),
@@ -142,7 +152,8 @@ fn change_table(view: &View, changes: &[RecentChange]) -> Result<Markup, Problem
         Column::new("Change", "change", |row| Field::change(row.change)),
         Column::new("Commit", "commit", |row| Field::commit(row.commit)),
     ];
-    view.titled_table("Newest changes", "changes", columns, &records)
+    columns.extend(change_cause::columns());
+    view.titled_table("Newest changes", "changes", &columns, &records)
 }
 
 fn benchmark_page(connection: &Connection, view: &View, benchmark: &str) -> Result<Page, Problem> {

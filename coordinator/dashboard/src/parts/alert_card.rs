@@ -60,16 +60,17 @@ pub fn evidence(alert: &Alert) -> Markup {
     html! {
         ul {
             @for line in &alert.evidence {
-                li { (line) }
+                li { (values::message(line)) }
             }
         }
     }
 }
 
-/// The targets that were hit, and those that were not.
+/// The targets that are hit, those that have recovered, and those that were never hit.
 pub fn targets(alert: &Alert) -> Markup {
     html! {
         (target_list("Hit", &alert.targets_hit))
+        (target_list("Recovered", &alert.targets_recovered))
         (target_list("Not hit", &alert.targets_spared))
     }
 }

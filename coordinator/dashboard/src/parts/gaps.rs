@@ -76,7 +76,7 @@ pub fn of_runs(
 fn cells_without_results(run: &Run, waiting: &WaitingByRun) -> Vec<Gap> {
     let mut gaps = Vec::new();
     if !run.is_running() && cells_left(run) > 0 {
-        let reason = format!("the run was {} before their turn", run.state);
+        let reason = format!("the run was {} before their turn", run.state_with_reason());
         gaps.push(all_cells_left(run, GapStatus::RunEnded(run.state), reason));
     }
 

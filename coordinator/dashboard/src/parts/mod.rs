@@ -2,6 +2,7 @@
 
 pub mod alert_card;
 pub mod alert_table;
+pub mod change_cause;
 pub mod gaps;
 pub mod heat_map;
 pub mod source;

@@ -147,8 +147,14 @@ impl Fleet for Coordinator {
         request: Request<v1::CancelRunRequest>,
     ) -> Reply<v1::CancelRunResponse> {
         let run = RunId(request.get_ref().run);
+        let reason = match self.access.author(caller_of(&request))?.name {
+            Some(name) => format!("`{name}` cancelled it"),
+            None => "someone cancelled it".into(),
+        };
+
         let fleet = self.fleet.clone();
-        run_to_completion(async move { fleet.cancel(run).await.map_err(Error::from) }).await?;
+        run_to_completion(async move { fleet.cancel(run, &reason).await.map_err(Error::from) })
+            .await?;
         Ok(Response::new(v1::CancelRunResponse {
             run: Some(self.fleet.run(run).await?.into()),
         }))

@@ -204,7 +204,9 @@ impl Reviewer {
                 Ok(()) => Obstacle::NoUsableResult,
                 Err(_) => Obstacle::BudgetSpent,
             };
-        self.fleet.cancel(repeats).await?;
+        self.fleet
+            .cancel(repeats, "the time for confirming had run out")
+            .await?;
         let results = self
             .store
             .read(move |connection| queries::repeated_results(connection, repeats))

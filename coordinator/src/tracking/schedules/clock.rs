@@ -141,7 +141,9 @@ impl Schedules {
         }
         if age.get().as_secs() >= u64::from(schedule.timeout_s) {
             tracing::warn!(run = %run.id, schedule = schedule.name, "its time is up");
-            self.fleet.cancel(run.id).await?;
+            let timeout = SignedDuration::from_secs(schedule.timeout_s.into());
+            let reason = format!("it timed out after {timeout:#}");
+            self.fleet.cancel(run.id, &reason).await?;
         }
         Ok(())
     }

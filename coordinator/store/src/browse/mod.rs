@@ -10,6 +10,8 @@ mod summaries;
 #[cfg(test)]
 mod tests;
 
-pub use self::runs::{benchmark_names, last_night, run_before, run_count, runs_at, runs_with};
+pub use self::runs::{
+    benchmark_names, last_night, newest_not_left_out, run_before, run_count, runs_at, runs_with,
+};
 pub use self::selection::{Brief, ResultInSeries, Selection, result_of};
 pub use self::summaries::{Alarm, AlarmKey, Loss, Tally, TallyKey, alarms, losses, tallies};

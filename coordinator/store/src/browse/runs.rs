@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use jiff::SignedDuration;
 use rusqlite::{Connection, OptionalExtension, named_params, params};
 use warpfleet_model::{Run, RunId};
 
@@ -10,25 +11,30 @@ use crate::runs::{self, SELECT_RUNS, read_run};
 use crate::sql::{RowExt, Sql};
 
 const MAX_RUNS_IN_A_NIGHT: u32 = 200;
+const NIGHT: SignedDuration = SignedDuration::from_hours(24);
+/// No review has kept the run's results out of the history. This holds for an untracked run too.
+const IS_NOT_LEFT_OUT: &str =
+    "coalesce(tracking, 'counted') IN ('counted', 'provisional', 'partly_older')";
 
-/// The newest tracked run of each matrix, among the runs submitted within a day of the newest
-/// tracked run of all. The oldest comes first.
+/// The last run of each matrix that counts in the history, among the runs submitted within a day of
+/// the last such run of all. The runs are in order of their numbers, whatever their dates.
 pub fn last_night(connection: &Connection) -> SqlResult<Vec<Run>> {
-    let query = format!("{SELECT_RUNS} WHERE tracked ORDER BY id DESC LIMIT ?");
+    let query =
+        format!("{SELECT_RUNS} WHERE tracked AND {IS_NOT_LEFT_OUT} ORDER BY id DESC LIMIT ?");
     let mut statement = connection.prepare_cached(&query)?;
     let mut rows = statement.query([MAX_RUNS_IN_A_NIGHT])?;
 
     let mut night: Vec<Run> = Vec::new();
     while let Some(row) = rows.next()? {
         let run = read_run(row)?;
-        if let Some(newest) = night.first()
-            && newest
-                .submitted_at
-                .duration_since(run.submitted_at)
-                .as_hours()
-                >= 24
-        {
+        let last = night.first().unwrap_or(&run);
+        let lead = last.submitted_at.duration_since(run.submitted_at);
+        if lead >= NIGHT {
             break;
+        }
+        // An earlier run with a much later date had a wrong clock, and would stay until that date.
+        if lead <= -NIGHT {
+            continue;
         }
         if !night.iter().any(|newer| is_same_matrix(newer, &run)) {
             night.push(run);
@@ -57,12 +63,22 @@ pub fn runs_at(connection: &Connection, positions: Range<usize>) -> SqlResult<Ve
     statement.query_map(values, read_run)?.collect()
 }
 
-/// The last earlier run of the same matrix that was completed.
+/// The newest run that someone has submitted, apart from those that were left out of the history.
+pub fn newest_not_left_out(connection: &Connection) -> SqlResult<Option<Run>> {
+    let mut statement = connection.prepare_cached(&format!(
+        "{SELECT_RUNS} WHERE {IS_NOT_LEFT_OUT} AND EXISTS (SELECT 1 FROM submissions WHERE run_id = id)
+         ORDER BY id DESC LIMIT 1"
+    ))?;
+    statement.query_row([], read_run).optional()
+}
+
+/// The last earlier run of the same matrix that was completed, and was not left out of the history.
 pub fn run_before(connection: &Connection, run: &Run) -> SqlResult<Option<RunId>> {
-    let mut statement = connection.prepare_cached(
-        "SELECT id FROM runs WHERE (project, name) = (?, ?) AND id < ? AND state = 'done'
-         ORDER BY id DESC LIMIT 1",
-    )?;
+    let mut statement = connection.prepare_cached(&format!(
+        "SELECT id FROM runs
+         WHERE (project, name) = (?, ?) AND id < ? AND state = 'done' AND {IS_NOT_LEFT_OUT}
+         ORDER BY id DESC LIMIT 1"
+    ))?;
     let values = params![run.project, run.name, Sql(run.id)];
     statement.query_row(values, |row| row.decode(0)).optional()
 }
@@ -89,11 +105,12 @@ pub fn benchmark_names(connection: &Connection) -> SqlResult<Vec<String>> {
 }
 
 /// The `limit` newest runs that have the benchmark and any result, and also the newest such run
-/// that is tracked and done. Runs that only repeat cells are left out. The newest comes first.
+/// that is done and counts in the history. Runs that only repeat cells are left out. The newest
+/// comes first.
 pub fn runs_with(connection: &Connection, benchmark: &str, limit: u32) -> SqlResult<Vec<Run>> {
-    let mut statement = connection.prepare_cached(
+    let mut statement = connection.prepare_cached(&format!(
         "WITH own AS NOT MATERIALIZED (
-             SELECT run_id, tracked AND state = 'done' AS is_whole
+             SELECT run_id, tracked AND {IS_NOT_LEFT_OUT} AND state = 'done' AS is_whole
              FROM run_benchmarks JOIN runs ON id = run_id
              WHERE run_benchmarks.name = :benchmark
                AND (state = 'done' OR ok + skipped + failed > 0)
@@ -101,8 +118,8 @@ pub fn runs_with(connection: &Connection, benchmark: &str, limit: u32) -> SqlRes
          SELECT * FROM (SELECT run_id FROM own ORDER BY run_id DESC LIMIT :limit)
          UNION
          SELECT * FROM (SELECT run_id FROM own WHERE is_whole ORDER BY run_id DESC LIMIT 1)
-         ORDER BY 1 DESC",
-    )?;
+         ORDER BY 1 DESC"
+    ))?;
     let mut rows = statement.query(named_params! { ":benchmark": benchmark, ":limit": limit })?;
 
     let mut found = Vec::new();

@@ -121,7 +121,7 @@ pub fn alarms(connection: &Connection) -> SqlResult<HashMap<AlarmKey, Alarm>> {
                   ORDER BY position DESC, number DESC LIMIT 1) / before_ns - 1) AS change
          FROM alerts INDEXED BY open_alerts
          CROSS JOIN alert_cells ON alert_id = alerts.id JOIN series ON series.id = series_id
-         WHERE state IN ('open', 'acknowledged') AND recovered = 0
+         WHERE state IN ('open', 'acknowledged') AND recovered = 0 AND dropped = 0
          GROUP BY series.project, benchmark, target",
     )?;
     let mut rows = statement.query([])?;

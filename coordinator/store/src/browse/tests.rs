@@ -1,6 +1,6 @@
 //! Reads a small fleet's runs and series as the dashboard does.
 
-use warpfleet_model::{Reason, ReasonCode, ResultStatus};
+use warpfleet_model::{Reason, ReasonCode, ResultStatus, RunId, Tracking, TrackingOutcome};
 
 use super::*;
 use crate::fixtures::*;
@@ -67,4 +67,45 @@ fn the_last_night_has_the_newest_run_of_a_matrix_and_its_change() {
     assert_eq!(entry.result.unwrap().cell.run, later.run);
     assert_eq!(entry.driver.as_deref(), Some("580"));
     assert_eq!(entry.interval_ns, Some(1.0));
+}
+
+fn runs_of_last_night(connection: &crate::Connection) -> Vec<RunId> {
+    let night = last_night(connection).unwrap();
+    night.iter().map(|run| run.id).collect()
+}
+
+#[test]
+fn a_run_that_was_left_out_of_the_history_is_neither_the_last_night_nor_a_baseline() {
+    let connection = &in_memory();
+    let counted = track(connection, "{}", 100.0).run;
+    for outcome in ["older", "other_branch", "dirty", "unpushed", "removed"] {
+        let run = track(connection, "{}", 150.0).run;
+        let tracking = Tracking {
+            outcome: outcome.parse::<TrackingOutcome>().unwrap(),
+            note: String::new(),
+        };
+        crate::runs::set_tracking(connection, run, &tracking).unwrap();
+
+        assert_eq!(runs_of_last_night(connection), [counted]);
+        assert_eq!(
+            newest_not_left_out(connection).unwrap().unwrap().id,
+            counted
+        );
+        let baseline = run_before(connection, &get_run(connection, run));
+        assert_eq!(baseline.unwrap(), Some(counted));
+        assert_eq!(runs_with(connection, BENCHMARK, 1).unwrap()[1].id, counted);
+    }
+}
+
+#[test]
+fn a_run_that_is_dated_a_year_ahead_leaves_the_last_night_with_the_next_run() {
+    let connection = &in_memory();
+    let [first, ahead, last] = [(); 3].map(|()| track(connection, "{}", 100.0).run);
+    let statements = format!(
+        "UPDATE runs SET name = id;
+         UPDATE runs SET submitted_at = strftime('%Y-%m-%dT%H:%M:%fZ', 'now', '+1 year') WHERE id = {ahead}"
+    );
+    connection.execute_batch(&statements).unwrap();
+
+    assert_eq!(runs_of_last_night(connection), [first, last]);
 }

@@ -329,16 +329,17 @@ pub fn token(connection: &Connection, id: RunId) -> SqlResult<Option<StoredToken
     }
 }
 
-/// A run that has already ended keeps its state.
-pub fn cancel(connection: &Connection, id: RunId) -> SqlResult<()> {
+/// A run that has already ended keeps its state. The reason is a lower-case phrase.
+pub fn cancel(connection: &Connection, id: RunId, reason: &str) -> SqlResult<()> {
     // A local run is made to look abandoned, so that the next process takes over its review.
     connection.execute(
         "UPDATE runs SET alive_at = ? WHERE id = ? AND alive_at NOT NULL",
         params![Sql(UtcTime::UNIX_EPOCH), Sql(id)],
     )?;
     connection.execute(
-        "UPDATE runs SET state = 'cancelled', ended_at = ? WHERE id = ? AND state = 'running'",
-        params![Sql(now()), Sql(id)],
+        "UPDATE runs SET state = 'cancelled', ended_at = ?, cancel_reason = ?
+         WHERE id = ? AND state = 'running'",
+        params![Sql(now()), reason, Sql(id)],
     )?;
     connection.execute("DELETE FROM leases WHERE run_id = ?", [Sql(id)])?;
     Ok(())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use warpfleet_model::{Revision, Run, RunId, RunState, UtcTime};
+use warpfleet_model::{Revision, Run, RunId, RunState, TrackingOutcome, UtcTime};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RunRecord<'a> {
@@ -23,6 +23,10 @@ pub struct RunRecord<'a> {
     pub author: Option<&'a str>,
     #[serde(flatten)]
     pub revision: RevisionFields<'a>,
+    /// It is null unless a review has said whether the run counts in the history.
+    pub tracking: Option<&'a TrackingOutcome>,
+    pub tracking_note: Option<&'a str>,
+    pub cancel_reason: Option<&'a str>,
 }
 
 impl<'a> RunRecord<'a> {
@@ -43,6 +47,9 @@ impl<'a> RunRecord<'a> {
             schedule: run.schedule.as_deref(),
             author: run.author.as_deref(),
             revision: RevisionFields::new(run.revision.as_ref()),
+            tracking: run.tracking.as_ref().map(|tracking| &tracking.outcome),
+            tracking_note: run.tracking_note(),
+            cancel_reason: run.cancel_reason.as_deref(),
         }
     }
 }

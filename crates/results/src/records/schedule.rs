@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use warpfleet_model::{RunId, RunState, Schedule, ScheduleState, UtcTime};
+use warpfleet_model::{RunId, RunState, Schedule, ScheduleState, TrackingOutcome, UtcTime};
 use warpfleet_wording::age;
 
 use super::RevisionFields;
@@ -27,11 +27,17 @@ pub struct ScheduleRecord<'a> {
     pub stopped: Option<&'a str>,
     #[serde(flatten)]
     pub revision: RevisionFields<'a>,
+    pub last_cancel_reason: Option<&'a str>,
+    /// It is null unless the schedule's next run would not count in the history.
+    pub left_out: Option<&'a TrackingOutcome>,
+    pub left_out_note: Option<&'a str>,
 }
 
 impl<'a> ScheduleRecord<'a> {
     pub fn new(schedule: &'a Schedule, now: UtcTime) -> Self {
         let state = schedule.state();
+        let last_run = schedule.last_run.as_ref();
+        let left_out = schedule.left_out.as_ref();
         // If the coordinator's clock is ahead of ours, the age is zero.
         let since_upload =
             Duration::try_from(now.duration_since(schedule.uploaded_at)).unwrap_or_default();
@@ -45,11 +51,14 @@ impl<'a> ScheduleRecord<'a> {
             next_at: (state == ScheduleState::Active).then_some(schedule.due_at),
             uploaded_at: schedule.uploaded_at,
             age: age(since_upload),
-            last_run: schedule.last_run.as_ref().map(|run| run.id),
-            last_state: schedule.last_run.as_ref().map(|run| run.state),
+            last_run: last_run.map(|run| run.id),
+            last_state: last_run.map(|run| run.state),
             author: schedule.author.as_deref(),
             stopped: schedule.stopped.as_deref(),
             revision: RevisionFields::new(schedule.revision.as_ref()),
+            last_cancel_reason: last_run.and_then(|run| run.cancel_reason.as_deref()),
+            left_out: left_out.map(|tracking| &tracking.outcome),
+            left_out_note: left_out.map(|tracking| tracking.note.as_str()),
         }
     }
 }

@@ -51,7 +51,7 @@ pub fn section(
             "Between the "
             a href=(url::result(good.key())) { "last good result" }
             " of the first cell and the "
-            a href=(url::result(bad.key())) { "slow one" }
+            a href=(url::result(bad.key())) { (if bad.outcome.is_ok() { "slow one" } else { "one without a time" }) }
             "."
         }
         h3 { (if bad.is_of_program { "In the program" } else { "In the kernel" }) }

@@ -174,6 +174,8 @@ fn cell_table(connection: &Connection, view: &View, alert: &Alert) -> Result<Mar
         Column::new("Recovered", "recovered", |row| {
             Field::flag(row.cell.recovered)
         }),
+        Column::new("Now", "now_ns", |row| Field::duration(row.cell.now_ns)),
+        Column::new("Dropped", "dropped", |row| Field::flag(row.cell.dropped)),
         Column::new("Why", "reason", |row| {
             Field::message(row.reason.as_deref()).link(&row.url)
         }),

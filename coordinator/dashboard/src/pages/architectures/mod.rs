@@ -69,7 +69,7 @@ fn default_results(
 ) -> Result<Option<Results>, Problem> {
     let (tracked, others): (Vec<&Run>, Vec<&Run>) = recent_runs
         .iter()
-        .partition(|run| run.tracked && run.state == RunState::Done);
+        .partition(|run| run.counts_in_history() && run.state == RunState::Done);
 
     let mut with_constant_x_axis = None;
     let mut with_unfitting_options = None;

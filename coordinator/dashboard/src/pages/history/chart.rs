@@ -8,6 +8,7 @@ use warpfleet_store::browse::series::{self, Entry};
 use warpfleet_store::{Connection, SqlResult};
 use warpfleet_wording::{duration, short_commit, signed_percent};
 
+use super::order::seconds_in_order;
 use super::{History, MAX_POINTS};
 use crate::chart::{Chart, Dot, Line, Mark, MarkKind, Scale, Unit, ValueMode};
 use crate::html::{url, values};
@@ -51,8 +52,17 @@ pub(super) fn chart(connection: &Connection, history: &History) -> SqlResult<Cha
     })
 }
 
-fn seconds_since_1970(time: UtcTime) -> f64 {
-    time.timestamp().as_duration().as_secs_f64()
+/// An entry with its place on the time axis.
+struct Placed<'a> {
+    entry: &'a Entry,
+    x: f64,
+}
+
+fn place(entries: &[Entry]) -> Vec<Placed<'_>> {
+    let dates: Vec<UtcTime> = entries.iter().map(|entry| entry.at).collect();
+    let seconds = seconds_in_order(&dates, warpfleet_store::now());
+    let pairs = entries.iter().zip(seconds);
+    pairs.map(|(entry, x)| Placed { entry, x }).collect()
 }
 
 fn line(series: &SeriesIdentity, entries: &[Entry], value_mode: ValueMode) -> Line {
@@ -64,12 +74,15 @@ fn line(series: &SeriesIdentity, entries: &[Entry], value_mode: ValueMode) -> Li
     // The line breaks at each new version of the emulator, because a step there is not a change in
     // the kernel.
     let is_emulated = series.is_emulated();
+    let placed = place(entries);
     let mut segments = Vec::new();
-    for joined in entries.chunk_by(|left, right| !is_emulated || left.source == right.source) {
+    for joined in
+        placed.chunk_by(|left, right| !is_emulated || left.entry.source == right.entry.source)
+    {
         segments.push(
             joined
                 .iter()
-                .map(|entry| dot(entry, &series.target, base))
+                .map(|placed| dot(placed, &series.target, base))
                 .collect(),
         );
     }
@@ -79,9 +92,10 @@ fn line(series: &SeriesIdentity, entries: &[Entry], value_mode: ValueMode) -> Li
     }
 }
 
-fn dot(entry: &Entry, target: &str, base: f64) -> Dot {
+fn dot(placed: &Placed<'_>, target: &str, base: f64) -> Dot {
+    let entry = placed.entry;
     Dot {
-        x: seconds_since_1970(entry.at),
+        x: placed.x,
         y: entry.time_ns / base,
         margin: entry.interval_ns.unwrap_or(0.0) / base,
         tooltip: if entry.is_outline {
@@ -108,8 +122,9 @@ fn tooltip(entry: &Entry, target: &str) -> String {
 fn marks(entries: &[Entry], changes: &[Change]) -> Vec<Mark> {
     let mut marks = Vec::new();
     let mut drivers = DriverHistory::default();
-    for (index, entry) in entries.iter().enumerate() {
-        let x = seconds_since_1970(entry.at);
+    let mut x_by_date = HashMap::new();
+    for (index, Placed { entry, x }) in place(entries).into_iter().enumerate() {
+        x_by_date.entry(entry.at).or_insert(x);
         if let Some(driver) = &entry.driver
             && let Some(old_driver) = drivers.record(&entry.source, driver)
         {
@@ -134,17 +149,17 @@ fn marks(entries: &[Entry], changes: &[Change]) -> Vec<Mark> {
     }
 
     for change in changes {
-        if entries.first().is_some_and(|first| change.at >= first.at) {
-            marks.push(change_mark(change));
+        if let Some(&x) = x_by_date.get(&change.at) {
+            marks.push(change_mark(change, x));
         }
     }
     marks
 }
 
-fn change_mark(change: &Change) -> Mark {
+fn change_mark(change: &Change, x: f64) -> Mark {
     let times = change.times_ns.map(duration);
     Mark {
-        x: seconds_since_1970(change.at),
+        x,
         kind: MarkKind::Change,
         label: signed_percent(change.times_ns.relative_change()),
         tooltip: format!("{} → {}", times.before, times.after),

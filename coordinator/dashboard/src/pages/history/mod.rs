@@ -2,6 +2,7 @@
 
 mod chart;
 mod options;
+mod order;
 mod tables;
 
 use maud::{Markup, html};
@@ -27,7 +28,7 @@ struct History {
     changes: Vec<Change>,
     /// The start of the chosen range, which is `None` for the whole series.
     since: Option<UtcTime>,
-    /// The last points in that range, oldest first.
+    /// The last points in that range, in order of arrival.
     entries: Vec<Entry>,
     options: Options,
 }
@@ -43,7 +44,9 @@ impl History {
         let options = Options::read(view, &other_targets)?;
 
         let newest_point = points::latest(connection, id, 1)?.pop();
-        let since = newest_point.and_then(|point| options.range.start_before(point.at));
+        // A point that is dated in the future must not push all others out of the range.
+        let end = newest_point.map(|point| point.at.min(warpfleet_store::now()));
+        let since = end.and_then(|end| options.range.start_before(end));
         Ok(Self {
             series,
             other_targets,

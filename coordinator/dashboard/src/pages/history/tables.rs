@@ -15,6 +15,7 @@ use warpfleet_store::series::StoredSeries;
 use super::History;
 use crate::html::url;
 use crate::parts::alert_table;
+use crate::parts::change_cause::{self, CauseFields};
 use crate::problem::Problem;
 use crate::view::{Column, Field, View};
 
@@ -135,6 +136,14 @@ struct ChangeRecord<'a> {
     drift: bool,
     commit_before: Option<&'a str>,
     commit_after: Option<&'a str>,
+    #[serde(flatten)]
+    cause: CauseFields,
+}
+
+impl AsRef<CauseFields> for ChangeRecord<'_> {
+    fn as_ref(&self) -> &CauseFields {
+        &self.cause
+    }
 }
 
 /// The table has the newest change first.
@@ -149,10 +158,11 @@ pub(super) fn changes(view: &View, changes: &[Change]) -> Result<Markup, Problem
             drift: change.is_drift,
             commit_before: change.commits.before.as_deref(),
             commit_after: change.commits.after.as_deref(),
+            cause: CauseFields::new(change),
         });
     }
 
-    let columns: &[Column<ChangeRecord<'_>>] = &[
+    let mut columns: Vec<Column<ChangeRecord<'_>>> = vec![
         Column::new("When", "at", |row| Field::time_of_day(row.at)),
         Column::new("Before", "before_ns", |row| Field::duration(row.before_ns)),
         Column::new("After", "after_ns", |row| Field::duration(row.after_ns)),
@@ -165,7 +175,8 @@ pub(super) fn changes(view: &View, changes: &[Change]) -> Result<Markup, Problem
             Field::commit(row.commit_after)
         }),
     ];
-    view.titled_table("Changes", "changes", columns, &records)
+    columns.extend(change_cause::columns());
+    view.titled_table("Changes", "changes", &columns, &records)
 }
 
 pub(super) fn alerts(

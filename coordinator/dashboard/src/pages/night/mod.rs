@@ -5,7 +5,7 @@ mod verdict;
 use maud::{Markup, html};
 use warpfleet_model::{Alert, Run};
 use warpfleet_store::outbox::{self, Backlog};
-use warpfleet_store::{Connection, SqlResult, alert_reports, browse, runs};
+use warpfleet_store::{Connection, SqlResult, alert_reports, browse, runs, schedules};
 use warpfleet_wording::counted;
 
 use self::verdict::Night;
@@ -35,6 +35,9 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
                 (webhook_notice(&backlog))
             }
         }
+        @for schedule in schedules::all(connection)? {
+            (values::notice(schedule.left_out_warning().as_deref()))
+        }
         (getting_started(night.runs.last()))
         (alert_section(view, &night.active_alerts)?)
         (night.heat_map.section(view)?)
@@ -49,7 +52,7 @@ pub fn page(connection: &Connection, view: &View, waiting: &WaitingByRun) -> Res
     Ok(Page::new("Last night", body).live_if(verdict.tone == Tone::Busy))
 }
 
-/// If no run is tracked, the newest run stands for the night.
+/// If no run counts in the history, the newest run stands for the night.
 fn load(connection: &Connection) -> SqlResult<Night> {
     let mut runs = browse::last_night(connection)?;
     if runs.is_empty() {

@@ -62,10 +62,19 @@ impl Night {
             let sentence = "No run is tracked yet, so there is nothing to hold this one against.";
             return Verdict::new(Tone::Plain, sentence);
         }
+        if !newest.counts_in_history() {
+            return Verdict::no_alert_but("no tracked run counts in the history".into());
+        }
         if let Some(verdict) = self.runs.iter().find_map(verdict_if_incomplete) {
             return verdict;
         }
 
+        if newest.submitted_at.duration_since(now).as_hours() > 0 {
+            return Verdict::no_alert_but(format!(
+                "run {} is dated in the future, so its age is unknown",
+                newest.id
+            ));
+        }
         let elapsed =
             Duration::try_from(now.duration_since(newest.submitted_at)).unwrap_or_default();
         if elapsed >= STALE_AFTER {
@@ -153,7 +162,8 @@ fn verdict_if_incomplete(run: &Run) -> Option<Verdict> {
         RunState::Cancelled | RunState::Interrupted => {
             return Some(Verdict::no_alert_but(format!(
                 "run {} was {}",
-                run.id, run.state
+                run.id,
+                run.state_with_reason()
             )));
         }
     };

@@ -95,7 +95,7 @@ impl World<'_> {
                 Commit::default()
             }
             Write::Cancel(run) => {
-                runs::cancel(self.database, run).unwrap();
+                runs::cancel(self.database, run, "someone cancelled it").unwrap();
                 self.cancelled_runs.insert(run);
                 Commit {
                     cancelled_run: Some(run),
