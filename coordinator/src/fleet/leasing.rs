@@ -260,6 +260,7 @@ impl Fleet {
     /// Returns once the outcomes are committed, or are known to have come too late.
     pub async fn report(&self, mut outcomes: Vec<ReportedOutcome>) -> Result<()> {
         self.end_probes(&mut outcomes);
+        self.add_fault_lines(&mut outcomes).await;
         let attempts = self
             .store
             .write(move |connection| record_all(connection, outcomes))

@@ -4,6 +4,7 @@
 //! committed first, and the scheduler hears of a result only after its commit.
 
 mod agents;
+mod fault_lines;
 mod intake;
 mod leasing;
 mod open_run;
@@ -29,6 +30,7 @@ use warpfleet_model::RunId;
 use warpfleet_store::{Store, StoreError, runs};
 
 pub use self::agents::Registration;
+use self::fault_lines::PlacesByModule;
 use self::intake::Reserved;
 pub use self::leasing::{IssuedLease, LeaseRequest, ReportedOutcome};
 use self::open_run::OpenRun;
@@ -53,6 +55,7 @@ pub struct Fleet {
     state: Arc<Mutex<State>>,
     /// Bounds the memory of the submissions that are being validated.
     validations: Semaphore,
+    fault_places: PlacesByModule,
     work_arrived: Notify,
     agent_registered: Notify,
     /// Wakes its waiters when a run has ended, and again when the run's review has ended.
@@ -128,6 +131,7 @@ impl Fleet {
             lease_timeout,
             state: Arc::new(Mutex::new(state)),
             validations: Semaphore::new(VALIDATIONS_AT_ONCE),
+            fault_places: PlacesByModule::default(),
             work_arrived: Notify::new(),
             agent_registered: Notify::new(),
             run_ended: Notify::new(),

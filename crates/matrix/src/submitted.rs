@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use warpfleet_model::{
     BlobId, Build, DataFile, ModuleInterface, Origin, Reason, ReasonCode, Source, Submission,
-    Target, TargetClass, is_commit,
+    SubmittedModule, Target, TargetClass, is_commit,
 };
 
 use crate::artifacts::{Artifacts, Unavailable};
@@ -24,6 +24,7 @@ type ModulesByClass = HashMap<TargetClass, Result<Arc<ModuleInterface>, Reason>>
 pub struct SubmittedMatrix {
     pub cells: Cells,
     modules: HashMap<Build, ModulesByClass>,
+    modules_by_blob: HashMap<BlobId, Vec<SubmittedModule>>,
     data_files: BTreeMap<String, DataFile>,
     sources: HashMap<Origin, Result<Source, Reason>>,
 }
@@ -64,6 +65,7 @@ impl SubmittedMatrix {
         Ok(Self {
             cells: plan.place(fleet)?,
             modules: modules_of(submission),
+            modules_by_blob: modules_by_blob(submission),
             data_files: submission.data_files.clone(),
             sources: sources_of(submission)?,
         })
@@ -82,6 +84,11 @@ impl SubmittedMatrix {
             }
         }
         blobs
+    }
+
+    /// Several builds may have compiled to the same bytes.
+    pub fn modules_with_blob(&self, id: BlobId) -> &[SubmittedModule] {
+        self.modules_by_blob.get(&id).map_or(&[], Vec::as_slice)
     }
 
     /// Turns the cell with this number into a launch.
@@ -160,6 +167,19 @@ fn modules_of(submission: &Submission) -> HashMap<Build, ModulesByClass> {
     for module in &submission.modules {
         let by_class = modules.entry(module.build.clone()).or_default();
         by_class.insert(module.class, module.interface.clone());
+    }
+    modules
+}
+
+fn modules_by_blob(submission: &Submission) -> HashMap<BlobId, Vec<SubmittedModule>> {
+    let mut modules: HashMap<BlobId, Vec<SubmittedModule>> = HashMap::new();
+    for module in &submission.modules {
+        if let Ok(interface) = &module.interface {
+            modules
+                .entry(interface.blob)
+                .or_default()
+                .push(module.clone());
+        }
     }
     modules
 }

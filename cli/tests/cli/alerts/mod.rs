@@ -2,4 +2,5 @@
 
 mod causes;
 mod emulated;
+mod failures;
 mod noise;
