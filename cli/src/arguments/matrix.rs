@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use warpfleet_matrix::Request;
 use warpfleet_model::Metric;
 
-use super::values::{label, time_up_to_a_week};
+use super::values::{branch_name, label, time_up_to_a_week};
 
 #[derive(Args)]
 pub struct Matrix {
@@ -53,7 +53,16 @@ pub struct Tags {
     #[arg(long)]
     pub track: bool,
     #[command(flatten)]
+    pub branch: Branch,
+    #[command(flatten)]
     pub terms: Terms,
+}
+
+#[derive(Args, Default)]
+pub struct Branch {
+    /// The branch that the files belong to [default: as the CI service says, or else git]
+    #[arg(id = "branch", long = "branch", value_name = "NAME", value_parser = branch_name)]
+    pub name: Option<String>,
 }
 
 #[derive(Args, Default)]

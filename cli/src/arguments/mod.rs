@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use warpfleet_model::RunId;
 
-pub use self::matrix::{Matrix, Profiles, Show, Submission, Tags, Terms};
+pub use self::matrix::{Branch, Matrix, Profiles, Show, Submission, Tags, Terms};
 pub use self::operations::{Agent, Coordinator, Serving, Setup, TokenAction};
 pub use self::programs::Programs;
 pub use self::slurm::Slurm;

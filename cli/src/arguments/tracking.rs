@@ -8,7 +8,7 @@ use warpfleet_importer::{DateOrder, TimeUnit};
 use warpfleet_model::AlertId;
 
 use super::values::{Between, between, label, share, time_up_to_a_week};
-use super::{Matrix, Profiles, Programs, Terms};
+use super::{Branch, Matrix, Profiles, Programs, Terms};
 
 #[derive(Subcommand)]
 pub enum ScheduleAction {
@@ -24,6 +24,8 @@ pub enum ScheduleAction {
         /// Stored with each run
         #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
         labels: Vec<(String, String)>,
+        #[command(flatten)]
+        branch: Branch,
         #[command(flatten)]
         terms: Terms,
     },

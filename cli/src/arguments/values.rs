@@ -11,6 +11,20 @@ use warpfleet_model::BeforeAfter;
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7460";
 
 const WEEK: Duration = Duration::from_hours(168);
+const MAX_BRANCH_BYTES: usize = 200;
+
+pub fn branch_name(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    if name.is_empty() || name == "HEAD" {
+        return Err("this names no branch; leave the option out where there is none".into());
+    }
+    if name.len() > MAX_BRANCH_BYTES || name.contains(|c: char| c == ' ' || c.is_control()) {
+        return Err(format!(
+            "a branch's name is one word of at most {MAX_BRANCH_BYTES} bytes"
+        ));
+    }
+    Ok(name.into())
+}
 
 pub fn label(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {

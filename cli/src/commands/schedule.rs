@@ -22,11 +22,13 @@ pub async fn schedule(context: &Context, action: Option<ScheduleAction>) -> Resu
             name,
             timing,
             labels,
+            branch,
             terms,
         } => {
             let tags = Tags {
                 labels,
                 track: true,
+                branch,
                 terms,
             };
             vec![add(context, &matrix, name, timing, &tags).await?]

@@ -128,7 +128,7 @@ impl Site {
         }
 
         let roots = &prepared.submission.roots;
-        let revision = git::revision_of(roots, || prepared.files());
+        let revision = git::revision_of(roots, || prepared.inputs());
         prepared.submission.checkout_roots = git::paths_in_checkout(roots).unwrap_or_default();
         prepared.submission.revision = revision;
         Ok(prepared)

@@ -8,6 +8,7 @@ use crate::arguments::Tags;
 use crate::client::Client;
 use crate::console::note;
 use crate::failure::Failure;
+use crate::git;
 
 /// Starts a run, unless `key` is that of an earlier submission, whose run is then returned.
 pub async fn start_run(
@@ -38,11 +39,29 @@ pub async fn upload(
 ) -> Result<Submission, Failure> {
     tokio::task::block_in_place(|| prepared.add_sources_and_listings());
     client.upload(&prepared.blobs).await?;
-    Ok(Submission {
+    if tags.track {
+        name_uncommitted_input(&prepared);
+    }
+
+    let mut submission = Submission {
         labels: tags.labels.iter().cloned().collect(),
         track: tags.track,
         priority: tags.terms.priority.map(Into::into),
         deadline: tags.terms.deadline,
         ..prepared.submission
-    })
+    };
+    git::add_lineage(&mut submission, tags.branch.name.as_deref());
+    Ok(submission)
+}
+
+/// The coordinator can say that a run is dirty, but only this machine knows why.
+fn name_uncommitted_input(prepared: &Prepared) {
+    let Submission {
+        revision, roots, ..
+    } = &prepared.submission;
+    if revision.as_ref().is_some_and(|revision| revision.dirty)
+        && let Some(path) = git::uncommitted_input(roots, &prepared.inputs())
+    {
+        note(format!("{} has uncommitted changes.", path.display()));
+    }
 }

@@ -1,63 +1,12 @@
-//! Finds the checkout that a run's files lie in, and the state that it is in.
+//! Finds the checkout that a run's files lie in.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use warpfleet_model::Revision;
-
 use super::{git, output_of};
-use crate::console::note;
 
 /// This keeps a command line short enough.
 const FILES_PER_COMMAND: usize = 500;
-
-/// The revision of the checkout that holds the first file among `roots`, which are the matrices, benchmark
-/// files and built-ins that the user named. `files` gives all files that the run reads, and is called only
-/// if there is a checkout.
-pub fn revision_of(
-    roots: &[String],
-    files: impl FnOnce() -> BTreeSet<PathBuf>,
-) -> Option<Revision> {
-    let file = first_file(roots)?;
-    let folder = file.parent()?;
-    if !folder
-        .ancestors()
-        .any(|parent| parent.join(".git").exists())
-    {
-        return None;
-    }
-
-    let arguments = [
-        "status",
-        "--porcelain=v2",
-        "--branch",
-        "--untracked-files=no",
-    ];
-    let status = match git(folder, &arguments) {
-        Ok(status) => status,
-        Err(error) => {
-            note(format!("warning: the run will have no commit: {error}"));
-            return None;
-        }
-    };
-    let has_changes = status.lines().any(|line| !line.starts_with('#'));
-
-    let checkout = checkout_of(&file).ok()?;
-    let untracked = first_listed(&checkout, &["--others", "--exclude-standard"], &files());
-    Some(Revision {
-        commit: status_header(&status, "# branch.oid ")?.into(),
-        branch: status_header(&status, "# branch.head ")
-            .unwrap_or_default()
-            .into(),
-        dirty: has_changes || untracked.is_some(),
-    })
-}
-
-/// Git writes `(initial)` or `(detached)` where there is no value.
-fn status_header<'a>(status: &'a str, prefix: &str) -> Option<&'a str> {
-    let value = status.lines().find_map(|line| line.strip_prefix(prefix))?;
-    (!value.starts_with('(')).then_some(value)
-}
 
 /// The roots as paths from the top of the first file's checkout.
 ///
@@ -97,6 +46,12 @@ pub(super) fn checkout_of(path: &Path) -> Result<PathBuf, String> {
     Path::new(&top)
         .canonicalize()
         .map_err(|error| error.to_string())
+}
+
+/// Returns `None` if the head is detached, as it also is during a rebase or a bisection.
+pub(super) fn checked_out_branch(checkout: &Path) -> Option<String> {
+    let reference = git(checkout, &["symbolic-ref", "--quiet", "HEAD"]).ok()?;
+    reference.strip_prefix("refs/heads/").map(Into::into)
 }
 
 /// The first of `files` that `git ls-files` lists in the checkout, given these options.

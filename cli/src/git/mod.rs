@@ -1,16 +1,26 @@
 //! Asks git about the benchmarks' files. Nothing here changes a checkout.
 
+mod ancestry;
+mod branches;
 mod checkout;
+mod ci;
 mod export;
 mod history;
+mod lineage;
+mod revision;
 mod sources;
+#[cfg(test)]
+mod tests;
+mod uncommitted;
 
 use std::path::Path;
 use std::process::Command;
 
-pub use self::checkout::{paths_in_checkout, revision_of};
+pub use self::checkout::paths_in_checkout;
 pub use self::export::Export;
 pub use self::history::History;
+pub use self::lineage::add_lineage;
+pub use self::revision::{revision_of, uncommitted_input};
 pub use self::sources::look_up_sources;
 
 /// Runs git in a folder. Returns what it printed, or its error message if it failed.

@@ -10,7 +10,7 @@ use crate::UtcTime;
 pub struct Lineage {
     /// The run's commit and those near it, in any order. A shallow clone may know only the one commit.
     pub commits: Vec<Commit>,
-    /// It is `None` if the run's files are in no checkout.
+    /// It is `None` if the run's files are in no checkout, unless the user or a CI service has named their branch.
     pub checkout: Option<Checkout>,
 }
 
@@ -27,7 +27,7 @@ pub struct Commit {
     pub committed_at: UtcTime,
 }
 
-/// The checkout that holds a run's files. No branch's name here includes the name of a remote.
+/// The checkout that holds a run's files. No branch's name here includes the name of a remote, except a fork's.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checkout {
     /// An opaque name that tells this checkout from those in other folders and on other hosts.

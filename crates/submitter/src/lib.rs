@@ -12,5 +12,5 @@ mod source_bundle;
 
 pub use draft::Draft;
 pub use init::{Starter, starter};
-pub use prepared::Prepared;
+pub use prepared::{Inputs, Prepared};
 pub use warpfleet_compiler::{read_bytes, read_text};

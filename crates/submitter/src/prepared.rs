@@ -23,6 +23,19 @@ pub struct Prepared {
     pub(crate) artifacts: LocalArtifacts,
 }
 
+/// What a run reads on the submitter's machine. All paths are canonical.
+#[derive(Default)]
+pub struct Inputs {
+    /// All files that were read, as far as those can be known.
+    pub files: BTreeSet<PathBuf>,
+    /// Those of `files` that a compiler may have read.
+    pub cuda_sources: BTreeSet<PathBuf>,
+    /// The source folders of programs.
+    pub folders: Vec<PathBuf>,
+    /// A compiler may have read headers that `files` lacks.
+    pub has_unknown_headers: bool,
+}
+
 impl Prepared {
     pub fn resolve(&self, cell: Cell) -> Result<Resolved, Error> {
         self.cells.resolve(cell.number, &self.artifacts)
@@ -36,25 +49,36 @@ impl Prepared {
             .collect()
     }
 
-    /// The canonical paths of all files that were read, as far as those can be known.
-    pub fn files(&self) -> BTreeSet<PathBuf> {
+    pub fn inputs(&self) -> Inputs {
         let Submission {
             documents,
             modules,
             data_files,
+            folders,
             ..
         } = &self.submission;
         let sources = modules.iter().map(|module| &module.build.source);
         let named_paths = documents.keys().chain(data_files.keys()).chain(sources);
-        let mut files: BTreeSet<_> = named_paths
-            .filter_map(|path| Path::new(path).canonicalize().ok())
-            .collect();
+        let mut inputs = Inputs {
+            files: canonical_paths(named_paths).collect(),
+            folders: canonical_paths(folders.keys()).collect(),
+            ..Inputs::default()
+        };
 
         for build in self.artifacts.compiled_sources() {
-            files.extend(source_files(&build).unwrap_or_default().into_keys());
+            match source_files(&build) {
+                Some(files) => inputs.cuda_sources.extend(files.into_keys()),
+                None => inputs.has_unknown_headers = true,
+            }
         }
-        files.extend(self.artifacts.archived_files());
-        files
+        inputs.files.extend(inputs.cuda_sources.iter().cloned());
+        inputs.files.extend(self.artifacts.archived_files());
+        inputs
+    }
+
+    /// The canonical paths of all files that were read, as far as those can be known.
+    pub fn files(&self) -> BTreeSet<PathBuf> {
+        self.inputs().files
     }
 
     /// Gives each module what people may want to read later: its sources, and PTX that names their lines.
@@ -84,4 +108,9 @@ impl Prepared {
             }
         }
     }
+}
+
+/// Leaves out what is no path, such as the name of a built-in's file.
+fn canonical_paths<'a>(paths: impl Iterator<Item = &'a String>) -> impl Iterator<Item = PathBuf> {
+    paths.filter_map(|path| Path::new(path).canonicalize().ok())
 }

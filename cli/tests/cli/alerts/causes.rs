@@ -215,4 +215,6 @@ fn a_source_that_git_does_not_track_makes_the_run_dirty() {
 
     let run = home.json("run walk.toml --target emulated:a100");
     assert_eq!(run["dirty"], true);
+    home.run(TRACK_WALK)
+        .expect(0, "walk.ptx has uncommitted changes.");
 }

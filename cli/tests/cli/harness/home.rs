@@ -13,6 +13,18 @@ use super::process::{Ended, Process, run_to_end};
 pub const BINARY: &str = env!("CARGO_BIN_EXE_warpfleet");
 /// The path of the default database, from the top of a home.
 pub const DATABASE: &str = "warpfleet/warpfleet.db";
+/// The variables by which a command knows that a CI service runs it.
+const CI_MARKERS: [&str; 9] = [
+    "CI",
+    "GITHUB_ACTIONS",
+    "GITLAB_CI",
+    "BUILDKITE",
+    "CIRCLECI",
+    "TF_BUILD",
+    "BITBUCKET_BUILD_NUMBER",
+    "JENKINS_URL",
+    "JENKINS_HOME",
+];
 
 pub struct Home {
     folder: TempDir,
@@ -169,5 +181,7 @@ impl Home {
 /// Whether a variable of whoever runs the tests would change a command's behaviour. The variables
 /// that locate NVRTC and nvcc are needed, and do not count.
 fn is_personal_setting(name: &str) -> bool {
-    name == "COLUMNS" || (name.starts_with("WARPFLEET_") && !name.contains("NV"))
+    name == "COLUMNS"
+        || CI_MARKERS.contains(&name)
+        || (name.starts_with("WARPFLEET_") && !name.contains("NV"))
 }
