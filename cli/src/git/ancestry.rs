@@ -1,8 +1,9 @@
 //! Reads the part of a repository's history that lies around one commit.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::path::Path;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use warpfleet_model::{Commit, UtcTime};
 
@@ -23,53 +24,66 @@ pub fn ancestors(repository: &Path, commit: &str) -> Vec<Commit> {
 /// The commits of any branch that descend from one commit.
 pub struct Descendants {
     origin: String,
-    /// Every commit comes before its parents.
-    commits: Vec<Commit>,
-    hashes: HashSet<String>,
+    /// The commits that are nearest to the origin come first.
+    commits: IndexMap<String, Commit>,
 }
 
 impl Descendants {
     /// `ancestors` are those of `origin`.
     ///
-    /// One walk serves all branches. Git's own `--contains` takes a walk for each of them.
+    /// Git's own `--contains` and `--ancestry-path` walk back to where the oldest branch left off, which
+    /// takes seconds in a long history. This reads only the commits since the ancestors' dates.
     pub fn find(repository: &Path, origin: &str, ancestors: &[Commit]) -> Self {
-        let mut options = vec!["--ancestry-path".to_owned(), "--topo-order".to_owned()];
-        // Without a limit, one old branch would lead the walk through all of a long history. The dates
-        // of the ancestors leave room for clocks that were wrong.
+        let mut options = Vec::from(NAMESPACES.map(|namespace| format!("--glob={namespace}")));
+        // The date of the oldest ancestor leaves room for clocks that were wrong.
         if let [newest, .., oldest] = ancestors
             && ancestors.len() > MAX_ANCESTORS
         {
             let earliest = newest.committed_at.min(oldest.committed_at);
             options.push(format!("--max-age={}", earliest.timestamp().as_second()));
         }
-        options.extend(NAMESPACES.map(|namespace| format!("--glob={namespace}")));
-        options.push(format!("^{origin}"));
+        let recent = list_commits(repository, &options);
 
-        let commits = list_commits(repository, &options);
+        let mut children: HashMap<&str, Vec<&Commit>> = HashMap::new();
+        for commit in &recent {
+            for parent in &commit.parents {
+                children.entry(parent).or_default().push(commit);
+            }
+        }
+
+        let mut commits = IndexMap::new();
+        let mut queue = VecDeque::from([origin]);
+        while let Some(hash) = queue.pop_front() {
+            for child in children.remove(hash).unwrap_or_default() {
+                commits.insert(child.hash.clone(), child.clone());
+                queue.push_back(&child.hash);
+            }
+        }
         Self {
             origin: origin.into(),
-            hashes: commits.iter().map(|commit| commit.hash.clone()).collect(),
             commits,
         }
     }
 
     /// Whether a branch with this tip contains the origin.
     pub fn lead_to(&self, tip: &str) -> bool {
-        tip == self.origin || self.hashes.contains(tip)
+        tip == self.origin || self.commits.contains_key(tip)
     }
 
     /// The commits between the origin and any of the tips. Those nearest to the origin come first.
-    pub fn into_path_to(self, tips: &[&str]) -> Vec<Commit> {
-        let mut wanted: HashSet<String> = tips.iter().map(|&tip| tip.into()).collect();
-        let mut path = Vec::new();
-        for commit in self.commits {
-            if wanted.remove(&commit.hash) {
-                wanted.extend(commit.parents.iter().cloned());
-                path.push(commit);
+    pub fn path_to(&self, tips: &[&str]) -> impl Iterator<Item = &Commit> + use<'_> {
+        let mut positions = BTreeSet::new();
+        let mut unvisited = tips.to_vec();
+        while let Some(hash) = unvisited.pop() {
+            if let Some((position, _, commit)) = self.commits.get_full(hash)
+                && positions.insert(position)
+            {
+                unvisited.extend(commit.parents.iter().map(String::as_str));
             }
         }
-        path.reverse();
-        path
+        positions
+            .into_iter()
+            .map(|position| &self.commits[position])
     }
 }
 

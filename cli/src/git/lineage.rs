@@ -45,8 +45,9 @@ pub(super) fn add_lineage_in(
             lineage = lineage_of(top, revision, &branches, ci);
         }
     } else {
-        // Built-in benchmarks are the same on every branch, so the CI service has no say on them.
-        lineage.checkout = checkout_without_git(named_branch, ci.filter(|_| file.is_some()));
+        // Neither built-ins nor programs from a repository of their own depend on the CI job's branch.
+        let has_own_code = file.is_some() && submission.repositories.is_empty();
+        lineage.checkout = checkout_without_git(named_branch, ci.filter(|_| has_own_code));
     }
 
     if submission.track {
@@ -104,7 +105,8 @@ fn lineage_of(
         checkout.is_unpushed = is_unpushed(top, branches, &descendants);
     }
 
-    commits.extend(descendants.into_path_to(&tips_that_matter(branches, &checkout)));
+    let path = descendants.path_to(&tips_that_matter(branches, &checkout));
+    commits.extend(path.take(Lineage::MAX_COMMITS).cloned());
     Lineage {
         commits,
         checkout: Some(checkout),
