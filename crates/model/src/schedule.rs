@@ -79,7 +79,7 @@ impl Schedule {
     pub fn left_out_warning(&self) -> Option<String> {
         let note = &self.left_out.as_ref()?.note;
         Some(format!(
-            "The next run of the schedule {} will not count in the history. {note}",
+            "The history will leave out results of the schedule {}. {note}",
             self.name
         ))
     }

@@ -7,9 +7,11 @@ use crate::html::{Badge, url, values};
 use crate::view::View;
 
 /// The relative change in time of the alert's first cell, which is the cell that its summary is
-/// about.
+/// about. After a partial fix, this is what is left.
 pub fn slowdown(alert: &Alert) -> Option<f64> {
-    let times_ns = alert.cells.first()?.times_ns()?;
+    let cell = alert.cells.first()?;
+    let mut times_ns = cell.times_ns()?;
+    times_ns.after = cell.now_ns.unwrap_or(times_ns.after);
     Some(times_ns.relative_change())
 }
 

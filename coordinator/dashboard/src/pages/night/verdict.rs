@@ -148,6 +148,11 @@ fn describe_without_cells(alert: &Alert) -> String {
             let without_reason = alert.summary.split(", because").next();
             without_reason.unwrap_or_default().into()
         }
+        // The schedule has run, but its results were left out of the history.
+        AlertKind::Missing if alert.run.is_some() => {
+            let without_consequence = alert.summary.split(", so ").next();
+            without_consequence.unwrap_or_default().into()
+        }
         AlertKind::Missing => format!("The schedule {schedule} did not run"),
         _ => format!("The schedule {schedule} did not finish"),
     }
