@@ -103,6 +103,18 @@ fn states_are_not_merged_when_the_first_benchmarks_rows_were_deleted() {
 }
 
 #[test]
+fn the_place_of_a_column_decides_and_not_its_name() {
+    let axis_called_samples =
+        "Benchmark,Device Name,Samples,Skipped,Samples,Batch GPU (sec)\nscan,T4,8,No,100,1e-9";
+    assert_eq!(series_of_scan(axis_called_samples, ""), "scan Samples=8");
+
+    assert_snapshot!(
+        import("Benchmark,Device Name,GPU Time (sec),Skipped,N\nscan,T4,1e-9,No,8", ""),
+        @"error: line 1: the columns were reordered, and only nvbench's own order shows which are axes"
+    );
+}
+
+#[test]
 fn batch_and_cpu_times_count_only_for_states_that_were_not_run_cold() {
     let file = "\
 Benchmark,Device,Device Name,Skipped,Samples,CPU Time (sec),GPU Time (sec),Samples,Batch GPU (sec),Samples,CPU Time (sec)

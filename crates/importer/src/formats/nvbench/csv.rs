@@ -49,7 +49,10 @@ pub(crate) fn read(
         device_name: table.column("Device Name"),
         skipped,
         axes: axis_columns::find(table, options, collector)?,
-        samples: table.columns("Samples").collect(),
+        samples: table
+            .columns("Samples")
+            .filter(|&column| Some(column) > skipped)
+            .collect(),
         gpu_time: table.columns("GPU Time (sec)").collect(),
         batch_time: table.columns("Batch GPU (sec)").collect(),
         cpu_time: table.columns("CPU Time (sec)").collect(),
@@ -61,6 +64,14 @@ pub(crate) fn read(
     ]
     .concat();
     time_columns.sort_unstable();
+    if time_columns
+        .first()
+        .is_some_and(|&column| Some(column) < skipped)
+    {
+        return Err(table.error(
+            "the columns were reordered, and only nvbench's own order shows which are axes",
+        ));
+    }
     let style = table.number_style(&time_columns, options)?;
 
     table.for_each_row(|row| {
