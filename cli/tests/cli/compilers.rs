@@ -1,6 +1,7 @@
 //! From a kernel file as people keep it to a result, with each compiler present or missing.
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 
 use crate::harness::*;
 
@@ -126,4 +127,68 @@ fn a_missing_header_of_cudas_comes_with_advice() {
     let advice =
         "scale.cu:2: CUDA's header <cuda_fp16.h> is not installed. To get it:\n  pip install";
     run_to_end(&mut check).expect(2, advice);
+}
+
+/// Runs `scale.toml` on a thousand elements, and returns how many of them the kernel has loaded.
+fn loaded_elements(home: &Home, variables: &[(&str, &OsStr)]) -> f64 {
+    let mut command = home.command(
+        "run scale.toml --target emulated:a100 --axis T=double --axis n=1000 --format json",
+    );
+    let run = run_to_end(command.envs(variables.iter().copied()))
+        .success()
+        .json();
+    number(&results(&run)[0]["counters"]["global_load_transactions"]) * 32.0 / 8.0
+}
+
+#[test]
+#[ignore = "needs WARPFLEET_TEST_NVCC, the path of an nvcc"]
+fn the_cache_follows_the_headers_that_only_nvcc_finds() {
+    let source = WITH_HOST_CODE.replace("i < n", "i < COUNT");
+    let home = home_with_host_code().with("scale.cu", &source);
+    home.remove("factor.h");
+    let nvcc = std::env::var_os("WARPFLEET_TEST_NVCC").unwrap();
+    let variables = [
+        ("WARPFLEET_NVCC", nvcc.as_os_str()),
+        ("CPATH", "first:second".as_ref()),
+    ];
+
+    for (folder, count) in [("second", 32), ("second", 64), ("first", 96)] {
+        let header = format!("#define FACTOR 2\n#define COUNT {count}");
+        home.write(&format!("{folder}/factor.h"), &header);
+        assert_eq!(loaded_elements(&home, &variables), f64::from(count));
+    }
+
+    let mut check = home.command("check scale.toml --target emulated:a100 --axis T=double");
+    let log = run_to_end(check.envs(variables)).success().stderr;
+    assert!(!log.contains("Compiling"), "{log}");
+}
+
+#[test]
+#[ignore = "needs WARPFLEET_NVRTC_11_8, an NVRTC with no headers beside it"]
+fn the_cache_follows_a_header_deep_in_the_toolkit() {
+    let source = "#include <deep/count.h>
+        template <typename T> __global__ void scale(T* data, int n) {
+          if (blockIdx.x * blockDim.x + threadIdx.x < COUNT) data[threadIdx.x] *= 2;
+        }";
+    let home = home_with_host_code().with("scale.cu", source);
+    let nvrtc = PathBuf::from(std::env::var_os("WARPFLEET_NVRTC_11_8").unwrap());
+    std::fs::create_dir_all(home.path("toolkit/lib")).unwrap();
+    for library in nvrtc.with_file_name("").read_dir().unwrap().flatten() {
+        if library.path().is_file() {
+            std::fs::copy(
+                library.path(),
+                home.path("toolkit/lib").join(library.file_name()),
+            )
+            .unwrap();
+        }
+    }
+
+    for count in [32, 64] {
+        home.write(
+            "toolkit/include/deep/count.h",
+            &format!("#define COUNT {count}"),
+        );
+        let loaded = loaded_elements(&home, &[("WARPFLEET_NVRTC", home.path("toolkit").as_ref())]);
+        assert_eq!(loaded, f64::from(count));
+    }
 }

@@ -6,14 +6,15 @@ use std::fs::{self, DirEntry};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use prost::Message;
 use warpfleet_matrix::Error;
 use warpfleet_model::{BlobId, Build};
 
 use crate::compilation::Compilation;
-use crate::includes::source_files;
+use crate::fingerprint::fingerprint;
+use crate::includes::{search_folders, source_files};
 use crate::options::Options;
 use crate::toolchain::Toolchain;
 
@@ -31,7 +32,9 @@ pub fn get_or_compile(
     let Some(path) = entry_path(build, architecture, toolchain) else {
         return compile();
     };
-    if let Some(compilation) = load(&path) {
+    if let Some(compilation) = load(&path)
+        && toolchain.is_current(&compilation, build, architecture)
+    {
         return Ok(compilation);
     }
 
@@ -97,11 +100,11 @@ fn key(build: &Build, architecture: u32, toolchain: &Toolchain) -> Option<BlobId
         .map(|nvrtc| (nvrtc.version.major, nvrtc.version.minor));
     let versions = (env!("CARGO_PKG_VERSION"), nvrtc_version);
 
-    // Installed files are told apart by their mtimes, which costs less than reading them.
-    let mut installed = Vec::new();
-    for path in toolchain.installed_paths() {
-        installed.push((path, mtime(path)));
-    }
+    let overriding_headers = toolchain.overriding_headers(&search_folders(build));
+    let installed = [
+        toolchain.fingerprint(),
+        fingerprint(&overriding_headers, usize::MAX),
+    ];
 
     // nvcc compiles what NVRTC cannot, and may choose another architecture than NVRTC does.
     let chosen_architecture = toolchain.architecture_for(&Options::of(build), architecture);
@@ -116,8 +119,4 @@ fn key(build: &Build, architecture: u32, toolchain: &Toolchain) -> Option<BlobId
         source_files(build)?,
     );
     Some(BlobId::of(format!("{inputs:?}").as_bytes()))
-}
-
-fn mtime(path: &Path) -> Option<SystemTime> {
-    path.metadata().ok()?.modified().ok()
 }

@@ -17,4 +17,7 @@ pub struct Compilation {
     pub entries: BTreeMap<String, String>,
     #[prost(string, tag = 5)]
     pub log: String,
+    /// If nvcc was the compiler, this is what `Nvcc::hash_of_inputs` gave just before.
+    #[prost(string, optional, tag = 6)]
+    pub nvcc_inputs: Option<String>,
 }

@@ -64,17 +64,19 @@ pub fn source_files(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
 }
 
 fn is_opaque(option: &str) -> bool {
-    OPAQUE_OPTIONS
-        .iter()
-        .any(|opaque| option.starts_with(opaque))
+    // The folder of a bare `-I` is in the next option.
+    option == "-I"
+        || OPAQUE_OPTIONS
+            .iter()
+            .any(|opaque| option.starts_with(opaque))
 }
 
-fn search_folders(build: &Build) -> Vec<PathBuf> {
+pub(crate) fn search_folders(build: &Build) -> Vec<PathBuf> {
     let mut folders: Vec<_> = build
         .options
         .iter()
         .filter_map(|option| option.strip_prefix("-I"))
-        .map(PathBuf::from)
+        .map(|folder| PathBuf::from(folder.trim_start_matches([' ', '='])))
         .collect();
     folders.push(PathBuf::from(&build.source).with_file_name(""));
     folders

@@ -7,6 +7,7 @@ mod cache;
 mod compilation;
 mod dropped_shared;
 mod files;
+mod fingerprint;
 mod includes;
 mod installation;
 mod log;

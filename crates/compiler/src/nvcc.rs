@@ -8,9 +8,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
+use tempfile::TempDir;
 use warpfleet_matrix::Error;
+use warpfleet_model::BlobId;
 
 use crate::compilation::Compilation;
+use crate::files::decode_lossily;
+use crate::fingerprint::fingerprint;
 use crate::log;
 use crate::module::architecture_number;
 use crate::options::Options;
@@ -18,6 +22,10 @@ use crate::options::Options;
 /// Each wanted kernel's address is stored in a variable that has this name and a number. That
 /// instantiates the kernel, and shows its mangled name in the PTX.
 const MARKER: &str = "warpfleet_instance_";
+/// What nvcc uses after the preprocessor, as seen from its own folder.
+const TOOLS: [&str; 4] = ["nvcc.profile", "ptxas", "../nvvm/bin", "../nvvm/libdevice"];
+/// nvcc takes further options from these variables.
+const OPTION_VARIABLES: [&str; 3] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
 
 pub struct Nvcc {
     pub path: PathBuf,
@@ -61,10 +69,8 @@ impl Nvcc {
         kernels: &[String],
     ) -> Result<Compilation, Error> {
         let io_failed = |error: io::Error| Error::new(format!("cannot compile {source}: {error}"));
-        let folder = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir()
-            .map_err(io_failed)?;
+        let inputs = self.hash_of_inputs(source, options, target);
+        let folder = private_folder().map_err(io_failed)?;
         let unit_file = folder.path().join("unit.cu");
         let ptx_file = folder.path().join("unit.ptx");
         let cubin_file = folder.path().join("unit.cubin");
@@ -89,7 +95,28 @@ impl Nvcc {
             cubin: fs::read(cubin_file).map_err(io_failed)?,
             entries: marked_entries(&marked_ptx, kernels),
             log: compiler_log + &assembler_log,
+            nvcc_inputs: Some(inputs.unwrap_or_default()),
         })
+    }
+
+    /// Hashes the preprocessed source, and the tools and variables that decide what becomes of it. Only the
+    /// preprocessor knows which headers of the system nvcc finds. Returns `None` if it fails.
+    pub fn hash_of_inputs(&self, source: &str, options: &Options, target: u32) -> Option<String> {
+        let folder = private_folder().ok()?;
+        let unit_file = folder.path().join("unit.cu");
+        let output_file = folder.path().join("unit.ii");
+        fs::write(&unit_file, translation_unit(source, options, &[])).ok()?;
+        let arguments = self.arguments(options, target);
+        self.translate(&arguments, &["-E"], &unit_file, &output_file)
+            .ok()?;
+        let preprocessed =
+            decode_lossily(&fs::read(output_file).ok()?).replace(folder.path().to_str()?, "");
+
+        let real_path = self.path.canonicalize().ok()?;
+        let tools = TOOLS.map(|tool| real_path.with_file_name(tool));
+        let variables = OPTION_VARIABLES.map(std::env::var_os);
+        let inputs = format!("{} {variables:?} {preprocessed}", fingerprint(&tools, 1));
+        Some(BlobId::of(inputs.as_bytes()).to_string())
     }
 
     /// The arguments that both steps of a compilation get. Defines are in the translation unit instead.
@@ -149,6 +176,12 @@ impl Nvcc {
             Err(printed)
         }
     }
+}
+
+fn private_folder() -> io::Result<TempDir> {
+    tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
 }
 
 /// Finds "12.9" in "Cuda compilation tools, release 12.9, V12.9.86".

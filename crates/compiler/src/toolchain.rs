@@ -1,12 +1,14 @@
 //! The compilers of this machine, and the choice between them.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use warpfleet_matrix::Error;
-use warpfleet_model::Build;
+use warpfleet_model::{BlobId, Build};
 
 use crate::compilation::Compilation;
 use crate::files::read_source;
+use crate::fingerprint::fingerprint;
 use crate::installation::{self, INSTALL_ADVICE, NVRTC_NAMES};
 use crate::nvcc::Nvcc;
 use crate::nvrtc::{Nvrtc, NvrtcJob};
@@ -17,6 +19,7 @@ pub struct Toolchain {
     /// The folders of CUDA's own headers, which NVRTC must be told of.
     pub(crate) include_folders: Vec<PathBuf>,
     pub(crate) nvcc: Option<Nvcc>,
+    fingerprint: OnceLock<BlobId>,
 }
 
 impl Toolchain {
@@ -28,12 +31,14 @@ impl Toolchain {
                 nvrtc: load_nvrtc_by_name(),
                 include_folders: Vec::new(),
                 nvcc: nvcc.map(Nvcc::new),
+                fingerprint: OnceLock::new(),
             });
         };
         Ok(Self {
             nvrtc: Some(Nvrtc::load(&library)?),
             include_folders: installation::include_folders(&library),
             nvcc: nvcc.map(Nvcc::new),
+            fingerprint: OnceLock::new(),
         })
     }
 
@@ -55,17 +60,52 @@ impl Toolchain {
             .any(|folder| folder.join(name).is_file())
     }
 
-    /// The paths of both compilers and of CUDA's header folders.
-    pub(crate) fn installed_paths(&self) -> Vec<&Path> {
-        let mut paths = Vec::new();
-        if let Some(nvrtc) = &self.nvrtc {
-            paths.push(nvrtc.path.as_path());
+    /// Changes whenever one of the compilers or of CUDA's headers does.
+    pub(crate) fn fingerprint(&self) -> BlobId {
+        *self.fingerprint.get_or_init(|| {
+            let mut paths = self.include_folders.clone();
+            paths.extend(self.nvrtc.as_ref().map(|nvrtc| nvrtc.path.clone()));
+            paths.extend(self.nvcc.as_ref().map(|nvcc| nvcc.path.clone()));
+            fingerprint(&paths, usize::MAX)
+        })
+    }
+
+    /// The files and folders in the user's `folders` that have a namesake among CUDA's headers. CUDA's own
+    /// headers include these instead, although no file of the user's names them.
+    pub(crate) fn overriding_headers(&self, folders: &[PathBuf]) -> Vec<PathBuf> {
+        let mut overriding = Vec::new();
+        for folder in folders {
+            for entry in Path::new(".")
+                .join(folder)
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+            {
+                let name = entry.file_name();
+                if self
+                    .include_folders
+                    .iter()
+                    .any(|own| own.join(&name).exists())
+                {
+                    overriding.push(entry.path());
+                }
+            }
         }
-        if let Some(nvcc) = &self.nvcc {
-            paths.push(nvcc.path.as_path());
-        }
-        paths.extend(self.include_folders.iter().map(PathBuf::as_path));
-        paths
+        overriding.sort();
+        overriding
+    }
+
+    /// Whether a cached compilation still holds, as far as the cache's key does not tell.
+    pub(crate) fn is_current(&self, compilation: &Compilation, build: &Build, target: u32) -> bool {
+        let Some(earlier_inputs) = &compilation.nvcc_inputs else {
+            return true;
+        };
+        let inputs = self
+            .nvcc
+            .as_ref()
+            .and_then(|nvcc| nvcc.hash_of_inputs(&build.source, &Options::of(build), target));
+        inputs.as_ref() == Some(earlier_inputs)
     }
 
     /// Names the architecture that the preferred compiler takes for a target. It is empty without a compiler.

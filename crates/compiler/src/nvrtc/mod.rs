@@ -168,6 +168,7 @@ impl NvrtcJob<'_> {
             cubin: output.cubin,
             entries: kernels.iter().cloned().zip(output.entries).collect(),
             log: output.log,
+            nvcc_inputs: None,
         }
     }
 }
