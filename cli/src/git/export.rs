@@ -121,7 +121,7 @@ struct Reader<'a> {
     index_folder: TempDir,
 }
 
-/// Writes a commit's files into `folder`, with those of its submodules.
+/// Writes a commit's files into `folder`, with those of its submodules. Their mtimes follow their history.
 fn write_commit(
     repository: &Path,
     layout: Layout,
@@ -142,6 +142,9 @@ fn write_commit(
             .args(["checkout-index", "--all", "--prefix"])
             .arg(prefix),
     )?;
+    let working_tree = (layout == Layout::Checkout).then_some(repository);
+    warpfleet_git::set_mtimes(|| reader.command(), commit, folder, working_tree)
+        .map_err(|error| error.to_string())?;
 
     for entry in reader.git(&["ls-tree", "-r", "-z", commit])?.split('\0') {
         if let Some(submodule) = entry.strip_prefix(SUBMODULE_ENTRY)

@@ -5,10 +5,12 @@
 
 #![forbid(unsafe_code)]
 
+mod dates;
 mod fetch;
 mod process;
 mod revision;
 
-pub use fetch::{check_out, clone_history};
+pub use dates::{is_binary, last_changes, set_mtimes};
+pub use fetch::{check_out, clone_history, date_by_remote_history};
 pub use process::command;
 pub use revision::{Tip, look_up};

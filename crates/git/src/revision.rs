@@ -23,8 +23,11 @@ pub struct Tip {
 /// Resolves `revision`, which is `HEAD`, a branch, a tag or a whole hash.
 pub async fn look_up(url: &str, revision: &str) -> Result<Tip, String> {
     if is_commit(revision) {
+        let hash = revision.to_lowercase();
+        // A hash needs no answer from the remote, which only the agents may be able to reach.
+        let tags = list_refs(&["--tags", "--", url]).await.unwrap_or_default();
         return Ok(Tip {
-            commit: revision.to_lowercase(),
+            commit: peel(&tags, &hash).into(),
             branch: String::new(),
         });
     }
@@ -36,14 +39,26 @@ pub async fn look_up(url: &str, revision: &str) -> Result<Tip, String> {
 
 async fn ask_remote(url: &str, revision: &str) -> Result<Tip, String> {
     let peeled = format!("{revision}{PEELED_SUFFIX}");
-    let arguments = ["ls-remote", "--symref", "--", url, revision, &peeled];
-    let listing = match timeout(LOOKUP_TIMEOUT, run(Path::new("/"), &arguments)).await {
-        Ok(result) => result?,
-        Err(_) => return Err(format!("no answer came in {} s", LOOKUP_TIMEOUT.as_secs())),
-    };
-
+    let listing = list_refs(&["--symref", "--", url, revision, &peeled]).await?;
     find_tip(&listing, revision)
         .ok_or_else(|| "it has no such branch or tag; a commit takes its whole hash".into())
+}
+
+async fn list_refs(arguments: &[&str]) -> Result<String, String> {
+    let arguments = [&["ls-remote"], arguments].concat();
+    match timeout(LOOKUP_TIMEOUT, run(Path::new("/"), &arguments)).await {
+        Ok(result) => result,
+        Err(_) => Err(format!("no answer came in {} s", LOOKUP_TIMEOUT.as_secs())),
+    }
+}
+
+/// If the hash is that of an annotated tag, returns the tag's commit. Any other hash stays as it is.
+fn peel<'a>(listing: &'a str, hash: &'a str) -> &'a str {
+    let refs = parse_refs(listing);
+    refs.iter()
+        .find(|tag| tag.target == hash)
+        .and_then(|tag| find_ref(&refs, tag.name))
+        .map_or(hash, |peeled| peeled.target)
 }
 
 /// One line of the output of `git ls-remote --symref`.
@@ -129,5 +144,9 @@ mod tests {
         assert_eq!(tag.branch, "");
 
         assert!(find_tip(&listing, "v2").is_none());
+
+        assert_eq!(peel(&listing, &tag_object), tagged_commit);
+        assert_eq!(peel(&listing, &tagged_commit), tagged_commit);
+        assert_eq!(peel("", &main_commit), main_commit);
     }
 }

@@ -1,16 +1,17 @@
 //! Asks git about the files in a folder of a checkout.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 #[derive(Default)]
 pub struct Checkout {
     pub tracked: BTreeSet<PathBuf>,
-    /// The files that have changed since the last commit.
-    pub changed: BTreeSet<PathBuf>,
+    /// When each file was last committed. The files that have changed since then are left out.
+    pub committed_at: HashMap<PathBuf, SystemTime>,
     /// The files that are neither tracked nor ignored. None are listed for a folder without tracked files.
     pub untracked: Vec<PathBuf>,
     /// The submodules that are not checked out.
@@ -30,9 +31,7 @@ impl Checkout {
         if tracked.is_empty() {
             return Ok(());
         }
-        self.changed.extend(list(folder, "ls-files --modified")?);
-        self.changed
-            .extend(list(folder, "diff --cached --name-only --relative")?);
+        self.add_commit_dates(folder, &tracked)?;
         self.untracked.extend(list(
             folder,
             "ls-files --others --exclude-standard --directory --no-empty-directory",
@@ -49,6 +48,25 @@ impl Checkout {
                 self.add(&path)?;
             } else {
                 self.missing_submodules.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_commit_dates(&mut self, folder: &Path, tracked: &[PathBuf]) -> io::Result<()> {
+        let changes = warpfleet_git::last_changes(|| warpfleet_git::command(folder), "HEAD")?;
+        for path in tracked {
+            let name = path.strip_prefix(folder).map_err(io::Error::other)?;
+            let date = changes.get(name).copied().unwrap_or(UNIX_EPOCH);
+            self.committed_at.insert(path.clone(), date);
+        }
+
+        for command in [
+            "ls-files --modified",
+            "diff --cached --name-only --relative",
+        ] {
+            for changed in list(folder, command)? {
+                self.committed_at.remove(&changed);
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Packs a program's source folder into a gzipped tar file.
 //!
-//! The archive of a commit has the same bytes whenever and wherever it is made.
+//! The archive keeps the order of the files' ages, which `make` goes by, but not their dates. So it has
+//! the same bytes for as long as the files and that order stay the same.
 
 mod checkout;
 mod gzip;
@@ -14,8 +15,6 @@ use warpfleet_model::TOKEN_PREFIX;
 
 use self::selection::SourceFile;
 
-/// Object files, programs and static libraries start with one of these.
-const BINARY_MAGIC_NUMBERS: [&[u8]; 2] = [b"\x7fELF", b"!<arch>\n"];
 /// The earliest mtime in an archive. Any date that zip files can hold would do.
 const OLDEST_MTIME_S: u64 = 1_000_000_000;
 /// A note names no more paths than this.
@@ -46,8 +45,13 @@ pub fn pack(path: &str, export_folder: Option<&Path>) -> Result<Archive, String>
 fn pack_folder(folder: &Path, export_folder: Option<&Path>) -> io::Result<Archive> {
     let selection = selection::select(folder, export_folder)?;
     let mut packer = Packer::new(folder, selection.is_from_git)?;
-    for (position, file) in selection.files.into_iter().enumerate() {
-        packer.add(file, position)?;
+    let groups_of_one_age = selection
+        .files
+        .chunk_by(|older, newer| older.written_at == newer.written_at);
+    for (mtime_s, files) in (OLDEST_MTIME_S + 1..).zip(groups_of_one_age) {
+        for file in files {
+            packer.add(file, mtime_s)?;
+        }
     }
 
     let notes = [
@@ -95,8 +99,8 @@ impl<'a> Packer<'a> {
         })
     }
 
-    /// Adds the file unless it holds a secret. `position` is its place in the selection.
-    fn add(&mut self, file: SourceFile, position: usize) -> io::Result<()> {
+    /// Adds the file unless it holds a secret.
+    fn add(&mut self, file: &SourceFile, mtime_s: u64) -> io::Result<()> {
         let name = file
             .path
             .strip_prefix(self.folder)
@@ -113,14 +117,19 @@ impl<'a> Packer<'a> {
         } else {
             let bytes = fs::read(&file.path).map_err(|error| error_in(name, error))?;
             if self.holds_secret(&bytes) {
-                self.files_with_secrets.push(file.path);
+                self.files_with_secrets.push(file.path.clone());
                 return Ok(());
             }
-            header.set_mtime(self.mtime(&file, &bytes, position));
+            let is_tracked_binary = self.is_from_git && warpfleet_git::is_binary(&bytes);
+            header.set_mtime(if is_tracked_binary {
+                OLDEST_MTIME_S
+            } else {
+                mtime_s
+            });
             header.set_size(bytes.len() as u64);
             self.tar.append_data(&mut header, name, bytes.as_slice())?;
         }
-        self.packed_files.push(file.path);
+        self.packed_files.push(file.path.clone());
         Ok(())
     }
 
@@ -128,24 +137,6 @@ impl<'a> Packer<'a> {
         // A private key that git tracks was put there on purpose, as for a test.
         self.token_pattern.is_match(bytes)
             || (!self.is_from_git && self.private_key_pattern.is_match(bytes))
-    }
-
-    /// Chooses the file's mtime in the archive. `make` compares mtimes, and must not take a stale build
-    /// product for a fresh one.
-    ///
-    /// So binaries that git tracks are oldest, the other committed files come next, and uncommitted
-    /// files follow in the order of their real mtimes.
-    fn mtime(&self, file: &SourceFile, bytes: &[u8], position: usize) -> u64 {
-        let is_binary = BINARY_MAGIC_NUMBERS
-            .iter()
-            .any(|magic| bytes.starts_with(magic));
-        if self.is_from_git && is_binary {
-            OLDEST_MTIME_S
-        } else if file.is_committed {
-            OLDEST_MTIME_S + 1
-        } else {
-            OLDEST_MTIME_S + 2 + position as u64
-        }
     }
 }
 

@@ -11,7 +11,7 @@ const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 100_000;
 
 pub struct Selection {
-    /// The committed files come first, by path. The others follow from the oldest to the newest.
+    /// The oldest file comes first.
     pub files: Vec<SourceFile>,
     /// The files are those that git tracks, or those of an exported commit.
     pub is_from_git: bool,
@@ -23,18 +23,9 @@ pub struct Selection {
 pub struct SourceFile {
     pub path: PathBuf,
     pub metadata: Metadata,
-    /// The file is as the last commit has it.
-    pub is_committed: bool,
-}
-
-impl SourceFile {
-    /// Returns `None` for a committed file, whose mtime only tells when it was checked out.
-    fn meaningful_mtime(&self) -> Option<SystemTime> {
-        if self.is_committed {
-            return None;
-        }
-        self.metadata.modified().ok()
-    }
+    /// When the file got its contents. An mtime that is later than the file's last commit only tells when
+    /// git checked it out, so the commit's date stands in for it.
+    pub written_at: SystemTime,
 }
 
 /// If `export_folder` is given, it holds one commit's files and no others, so git is not asked about it.
@@ -52,9 +43,11 @@ pub fn select(folder: &Path, export_folder: Option<&Path>) -> io::Result<Selecti
         files_within_limits(checkout.tracked.into_iter().map(Ok))?
     };
     for file in &mut files {
-        file.is_committed = is_from_git && !checkout.changed.contains(&file.path);
+        if let Some(&committed_at) = checkout.committed_at.get(&file.path) {
+            file.written_at = file.written_at.min(committed_at);
+        }
     }
-    files.sort_by_cached_key(|file| (file.meaningful_mtime(), file.path.clone()));
+    files.sort_by_cached_key(|file| (file.written_at, file.path.clone()));
 
     Ok(Selection {
         files,
@@ -104,8 +97,8 @@ fn files_within_limits(
         total_bytes += metadata.len();
         files.push(SourceFile {
             path,
+            written_at: metadata.modified()?,
             metadata,
-            is_committed: false,
         });
         if total_bytes > MAX_BYTES || files.len() > MAX_FILES {
             return Err(io::Error::other(format!(
