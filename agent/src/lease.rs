@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, OwnedSemaphorePermit, RwLock};
 use tokio_util::sync::CancellationToken;
-use warpfleet_model::{Environment, LeaseId, LeaseOutcome, Reason};
+use warpfleet_model::{Environment, LeaseId, LeaseOutcome, Reason, RunId};
 use warpfleet_proto::{Malformed, lease_id, v1};
 
 use crate::link::{Link, Revocation, Stage};
@@ -28,6 +28,8 @@ pub struct HeldLease {
     /// An index into the agent's targets.
     pub target: usize,
     pub needs_fresh_process: bool,
+    /// The cell's run, or the newest of the runs whose cells that run repeats.
+    pub newest_run: RunId,
     pub revocation: Arc<Revocation>,
     id: LeaseId,
     launch_hash: Vec<u8>,
@@ -51,6 +53,7 @@ impl HeldLease {
         Ok(Self {
             target: lease.target as usize,
             needs_fresh_process: lease.fresh_process,
+            newest_run: RunId(lease.newest_run),
             revocation: context.link.hold(id, Stage::Waiting),
             id,
             launch_hash: lease.launch_hash.clone(),

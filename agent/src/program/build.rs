@@ -1,6 +1,7 @@
 //! Turns a program's source into a built tree in the cache.
 
-use std::io::Read;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -12,20 +13,33 @@ use warpfleet_model::{
 
 use super::cache::Entry;
 use super::limits::Limits;
+use super::record::BuildRecord;
 use super::sandbox::{Purpose, Sandbox};
 use super::supervisor::{Stdout, Supervisor};
+use super::trace::{Trace, Tracer};
 use super::{ProgramError, Programs};
 use crate::link::Revocation;
 
 /// While a git fetch runs, its time and its disk use are checked this often.
 const FETCH_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_VERSION_CHARS: usize = 100;
+/// The fields of /proc/cpuinfo that decide what `-march=native` means, on x86 and on Arm.
+const PROCESSOR_FIELDS: [&str; 4] = ["model name", "flags", "CPU part", "Features"];
+
+/// A finished build. It stays in the cache for as long as this lives.
+pub struct BuiltProgram {
+    pub entry: Entry,
+    /// What a result's environment says about the build.
+    pub facts: BTreeMap<String, String>,
+}
 
 pub struct BuildPlan {
-    /// The hash of everything that decides what the build makes, as far as that can be known.
+    /// The hash of all that is known to decide the build before it runs. Its `BuildRecord` has the rest.
     pub key: BlobId,
     /// The compilers' versions, such as `c++ 12.2.0, nvcc 13.0.88`.
-    pub toolchain: Option<String>,
+    toolchain: Option<String>,
+    /// Names the run that wants the build. No other process uses the same name.
+    run: String,
     program: Program,
     blobs: Blobs,
     architecture: Option<ComputeCapability>,
@@ -33,7 +47,13 @@ pub struct BuildPlan {
 
 impl BuildPlan {
     /// Blocks while it asks the compilers for their versions.
-    pub fn new(sandbox: &Sandbox, program: Program, blobs: Blobs, target: &Target) -> Self {
+    pub fn new(
+        sandbox: &Sandbox,
+        program: Program,
+        blobs: Blobs,
+        target: &Target,
+        run: String,
+    ) -> Self {
         // A program without build steps is the same for every GPU and every compiler.
         let mut architecture = None;
         let mut toolchain = None;
@@ -50,14 +70,30 @@ impl BuildPlan {
             architecture,
             &toolchain,
             sandbox.inherited_variables(),
+            sandbox.shared_paths(),
+            sandbox.builds_have_network(),
+            describe_processor(),
         );
         Self {
             key: BlobId::of(format!("{inputs:?}").as_bytes()),
             toolchain,
+            run,
             program,
             blobs,
             architecture,
         }
+    }
+
+    /// Looks in the cache for a build whose inputs are unchanged. Blocks.
+    pub fn find_cached(&self, programs: &Programs) -> io::Result<Option<BuiltProgram>> {
+        let files = programs.sandbox.shared_files();
+        for entry in programs.cache.find(self.key)? {
+            if let Some(record) = BuildRecord::read_if_current(&entry, &self.run, &files) {
+                entry.mark_as_used()?;
+                return Ok(Some(self.built(entry, record)));
+            }
+        }
+        Ok(None)
     }
 
     /// Gets the source, runs the build's steps in sandboxes, and puts the tree into the cache. Blocks.
@@ -65,6 +101,31 @@ impl BuildPlan {
         &self,
         programs: &Programs,
         revocation: &Revocation,
+    ) -> Result<BuiltProgram, ProgramError> {
+        let tracer = programs
+            .can_trace
+            .then(|| Tracer::new(programs.sandbox.shared_files()));
+        let mut outcome = self.build_in_scratch(programs, revocation, tracer.as_ref());
+        let mut trace = tracer.map(Tracer::finish);
+
+        // LeakSanitizer and debuggers do not work under a tracer.
+        if matches!(outcome, Err(ProgramError::Failed(_)))
+            && trace.take_if(|trace| trace.has_used_ptrace).is_some()
+        {
+            outcome = self.build_in_scratch(programs, revocation, None);
+        }
+
+        let scratch = outcome?;
+        let record = self.record(trace, &programs.sandbox);
+        record.write(&scratch)?;
+        Ok(self.built(programs.cache.keep(scratch, self.key)?, record))
+    }
+
+    fn build_in_scratch(
+        &self,
+        programs: &Programs,
+        revocation: &Revocation,
+        tracer: Option<&Tracer>,
     ) -> Result<Entry, ProgramError> {
         let scratch = programs.cache.create_scratch()?;
         let limits = programs.limits_from_now(self.program.build_limit);
@@ -82,10 +143,42 @@ impl BuildPlan {
                 stdout: Stdout::Log,
                 limits: &limits,
                 revocation,
+                tracer,
             };
             supervisor.run(arguments)?;
         }
-        Ok(programs.cache.keep(scratch, self.key)?)
+        Ok(scratch)
+    }
+
+    fn record(&self, trace: Option<Trace>, sandbox: &Sandbox) -> BuildRecord {
+        if self.program.build.is_empty() {
+            return BuildRecord::default();
+        }
+        let Some(trace) = trace.filter(|trace| !trace.has_gaps) else {
+            return BuildRecord {
+                only_for_run: Some(self.run.clone()),
+                ..BuildRecord::default()
+            };
+        };
+
+        let may_have_downloaded = trace.has_connected && sandbox.builds_have_network();
+        let inputs = trace.inputs.finish();
+        BuildRecord {
+            digest: Some(inputs.digest()),
+            inputs,
+            only_for_run: may_have_downloaded.then(|| self.run.clone()),
+        }
+    }
+
+    fn built(&self, entry: Entry, record: BuildRecord) -> BuiltProgram {
+        let mut facts = BTreeMap::new();
+        if let Some(toolchain) = &self.toolchain {
+            facts.insert("toolchain".into(), toolchain.clone());
+        }
+        if let Some(digest) = record.digest {
+            facts.insert("build_inputs".into(), digest);
+        }
+        BuiltProgram { entry, facts }
     }
 
     fn get_source(
@@ -103,7 +196,7 @@ impl BuildPlan {
             Source::Git { url, commit } => {
                 let fetching = revocation
                     .token
-                    .run_until_cancelled(fetch(url, commit, scratch, limits));
+                    .run_until_cancelled(self.fetch(url, commit, scratch, limits));
                 match tokio::runtime::Handle::current().block_on(fetching) {
                     Some(result) => Ok(result?),
                     None => Err(ProgramError::Cancelled),
@@ -111,6 +204,42 @@ impl BuildPlan {
             }
         }
     }
+
+    async fn fetch(
+        &self,
+        url: &str,
+        commit: &str,
+        scratch: &Entry,
+        limits: &Limits,
+    ) -> Result<(), Reason> {
+        let tree = scratch.tree();
+        let mut fetching = std::pin::pin!(async {
+            warpfleet_git::check_out(url, commit, &tree).await?;
+            if !self.program.build.is_empty() {
+                warpfleet_git::date_by_remote_history(&tree).await?;
+            }
+            Ok::<(), String>(())
+        });
+        loop {
+            if let Ok(result) = tokio::time::timeout(FETCH_CHECK_INTERVAL, &mut fetching).await {
+                return result.map_err(|problem| {
+                    Reason::new(ReasonCode::FetchFailed, format!("the agent {problem}"))
+                });
+            }
+            limits.check_time("the fetch")?;
+            limits.check_disk("the fetch", scratch)?;
+        }
+    }
+}
+
+/// Hosts with different processors may share a cache, as in a home folder on NFS.
+fn describe_processor() -> BTreeSet<String> {
+    let listing = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    listing
+        .lines()
+        .filter(|line| PROCESSOR_FIELDS.iter().any(|field| line.starts_with(field)))
+        .map(String::from)
+        .collect()
 }
 
 fn describe_toolchain(sandbox: &Sandbox) -> Option<String> {
@@ -169,18 +298,4 @@ fn unpack(archive: &[u8], folder: &Path, max_bytes: u64) -> Result<(), Reason> {
             format!("the source cannot be unpacked: {error}"),
         )
     })
-}
-
-async fn fetch(url: &str, commit: &str, scratch: &Entry, limits: &Limits) -> Result<(), Reason> {
-    let tree = scratch.tree();
-    let mut fetching = std::pin::pin!(warpfleet_git::check_out(url, commit, &tree));
-    loop {
-        if let Ok(result) = tokio::time::timeout(FETCH_CHECK_INTERVAL, &mut fetching).await {
-            return result.map_err(|problem| {
-                Reason::new(ReasonCode::FetchFailed, format!("the agent {problem}"))
-            });
-        }
-        limits.check_time("the fetch")?;
-        limits.check_disk("the fetch", scratch)?;
-    }
 }

@@ -3,6 +3,7 @@
 //! Each is locked while it is in use. So several processes can share the cache, and what one leaves
 //! behind when it dies can be swept up.
 
+use std::cmp::Reverse;
 use std::fs::{self, DirEntry, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -19,6 +20,8 @@ const BUILD_PREFIX: &str = "build-";
 /// Each entry has a lock file of this name. A build's lock file holds the build's size in bytes, and its
 /// mtime is when the build was last used.
 const LOCK_FILE: &str = "lock";
+/// A key has one build for each state of what the build reads. Only so many are considered for reuse.
+const MAX_CANDIDATES: usize = 8;
 
 pub struct Cache {
     folder: PathBuf,
@@ -57,6 +60,16 @@ impl Entry {
     /// Takes everything else that is printed in the sandbox.
     pub fn log_file(&self) -> PathBuf {
         self.folder.join("log")
+    }
+
+    /// Holds what a build has read. No sandbox sees it.
+    pub fn record_file(&self) -> PathBuf {
+        self.folder.join("record.json")
+    }
+
+    /// The builds that were marked longest ago are the first to be removed.
+    pub fn mark_as_used(&self) -> io::Result<()> {
+        self.lock.set_modified(SystemTime::now())
     }
 }
 
@@ -128,24 +141,34 @@ impl Cache {
         Ok(entry)
     }
 
-    pub fn find(&self, key: BlobId) -> io::Result<Option<Entry>> {
+    /// The builds with this key. The one that was used last comes first.
+    pub fn find(&self, key: BlobId) -> io::Result<Vec<Entry>> {
         let _gate = self.lock_gate()?;
-        let folder = self.build_folder(key);
-        let lock = match lock_options().open(folder.join(LOCK_FILE)) {
-            Ok(lock) => lock,
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(error),
-        };
-        lock.lock_shared()?;
-        lock.set_modified(SystemTime::now())?;
-        Ok(Some(Entry {
-            folder,
-            lock,
-            removal: RemoveOnDrop { folder: None },
-        }))
+        let prefix = format!("{BUILD_PREFIX}{key}-");
+        let mut folders = Vec::new();
+        for dir_entry in fs::read_dir(&self.folder)? {
+            let dir_entry = dir_entry?;
+            if dir_entry.file_name().to_string_lossy().starts_with(&prefix) {
+                folders.push(dir_entry.path());
+            }
+        }
+        folders.retain(|folder| last_used_at(folder).is_some());
+        folders.sort_by_cached_key(|folder| Reverse(last_used_at(folder)));
+
+        let mut builds = Vec::new();
+        for folder in folders.into_iter().take(MAX_CANDIDATES) {
+            let lock = lock_options().open(folder.join(LOCK_FILE))?;
+            lock.lock_shared()?;
+            builds.push(Entry {
+                folder,
+                lock,
+                removal: RemoveOnDrop { folder: None },
+            });
+        }
+        Ok(builds)
     }
 
-    /// Turns a scratch folder into the build with this key, and makes room for it.
+    /// Turns a scratch folder into a build with this key, and makes room for it.
     pub fn keep(&self, mut entry: Entry, key: BlobId) -> io::Result<Entry> {
         remove(&entry.tmp());
         remove(&entry.shm());
@@ -155,17 +178,13 @@ impl Cache {
         rustix::fs::syncfs(&entry.lock)?;
 
         let gate = self.lock_gate()?;
-        let folder = self.build_folder(key);
-        remove(&folder);
+        let name = format!("{BUILD_PREFIX}{key}-{}", uuid::Uuid::new_v4());
+        let folder = self.folder.join(name);
         fs::rename(&entry.folder, &folder)?;
         entry.folder = folder;
         entry.removal.folder = None;
         self.sweep(&gate)?;
         Ok(entry)
-    }
-
-    fn build_folder(&self, key: BlobId) -> PathBuf {
-        self.folder.join(format!("{BUILD_PREFIX}{key}"))
     }
 
     fn lock_gate(&self) -> io::Result<Gate> {
@@ -237,6 +256,11 @@ impl Cache {
     }
 }
 
+/// Returns `None` for a build that has been partly removed.
+fn last_used_at(build: &Path) -> Option<SystemTime> {
+    build.join(LOCK_FILE).metadata().ok()?.modified().ok()
+}
+
 /// NFS grants a shared lock only on a file that is open for reading, and an exclusive lock only on
 /// one that is open for writing.
 fn lock_options() -> fs::OpenOptions {
@@ -292,11 +316,11 @@ mod tests {
         let _in_use = add_build(&cache, "a", 1);
         add_build(&cache, "b", 2);
         add_build(&cache, "c", 3);
-        cache.find(key("b")).unwrap();
+        cache.find(key("b")).unwrap()[0].mark_as_used().unwrap();
         add_build(&cache, "d", 4);
 
         let mut kept = vec!["a", "b", "c", "d"];
-        kept.retain(|name| cache.find(key(name)).unwrap().is_some());
+        kept.retain(|name| !cache.find(key(name)).unwrap().is_empty());
         assert_eq!(kept, ["a", "b", "d"]);
     }
 

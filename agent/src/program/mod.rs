@@ -3,10 +3,14 @@
 mod build;
 mod cache;
 mod error;
+mod inputs;
 mod limits;
 mod output;
+mod record;
 mod sandbox;
+mod shared_files;
 mod supervisor;
+mod trace;
 mod usage;
 mod working_folder;
 
@@ -17,15 +21,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::OwnedRwLockWriteGuard;
+use uuid::Uuid;
 use warpfleet_cuda::Card;
 use warpfleet_model::{BlobId, LeaseOutcome, Program, ProgramOutput, Reason, ReasonCode, Target};
 
-use self::build::BuildPlan;
-use self::cache::{Cache, Entry};
+use self::build::{BuildPlan, BuiltProgram};
+use self::cache::Cache;
 pub(crate) use self::error::ProgramError;
 use self::limits::Limits;
 use self::sandbox::{Purpose, Sandbox};
 use self::supervisor::{Stdout, Supervisor};
+use self::trace::Tracer;
 use crate::lane::Job;
 use crate::lease::HeldLease;
 use crate::link::Revocation;
@@ -51,14 +57,11 @@ pub struct Programs {
     sandbox: Sandbox,
     cache: Cache,
     memory_bytes: u64,
+    can_trace: bool,
+    /// Tells this process's runs from those of other databases, which may have the same numbers.
+    instance: Uuid,
     /// The builds that have failed, by key, so that a run's other cells need not each wait for the same failure.
     failed_builds: Mutex<HashMap<BlobId, Reason>>,
-}
-
-/// A finished build. It stays in the cache for as long as this lives.
-pub(crate) struct BuiltProgram {
-    entry: Entry,
-    toolchain: Option<String>,
 }
 
 impl Programs {
@@ -69,24 +72,36 @@ impl Programs {
         let mut secrets = settings.secrets;
         secrets.push(settings.cache);
 
-        let programs = Self {
+        let mut programs = Self {
             sandbox: Sandbox::new(settings.shared, secrets, settings.builds_have_network)?,
             cache,
             memory_bytes: settings
                 .memory_bytes
                 .unwrap_or(usage::machine_memory_bytes() / 2),
+            can_trace: true,
+            instance: Uuid::new_v4(),
             failed_builds: Mutex::default(),
         };
-        if let Err(error) = programs.test_sandbox() {
+        let tracer = Tracer::new(programs.sandbox.shared_files());
+        let Err(tracing_error) = programs.test_sandbox(Some(&tracer)) else {
+            return Ok(programs);
+        };
+
+        if let Err(error) = programs.test_sandbox(None) {
             return Err(format!(
                 "programs need bubblewrap and user namespaces, and a trial of them failed: {}",
                 error.describe()
             ));
         }
+        tracing::warn!(
+            cause = tracing_error.describe(),
+            "ptrace cannot show what builds read, so every run will build its programs anew"
+        );
+        programs.can_trace = false;
         Ok(programs)
     }
 
-    fn test_sandbox(&self) -> Result<(), ProgramError> {
+    fn test_sandbox(&self, tracer: Option<&Tracer>) -> Result<(), ProgramError> {
         let scratch = self.cache.create_scratch()?;
         let arguments = self
             .sandbox
@@ -98,6 +113,7 @@ impl Programs {
             stdout: Stdout::Log,
             limits: &self.limits_from_now(SELF_TEST_TIME_LIMIT),
             revocation: &Revocation::default(),
+            tracer,
         };
         supervisor.run(arguments)
     }
@@ -112,8 +128,8 @@ impl Programs {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A new run tries failed builds again, since what they lacked may have been installed. The agent is
-    /// not told of runs, so it takes a lease that needs a fresh process as the start of one.
+    /// A new run tries failed builds again, since what they lacked may have been installed. A lease that
+    /// needs a fresh process is the start of a run or of a round.
     pub(crate) fn forget_failures_on_new_run(&self, lease: &HeldLease) {
         if lease.needs_fresh_process {
             self.failed_builds().clear();
@@ -134,32 +150,36 @@ impl Programs {
         let program = program_of(job)?;
         let blobs = job.blobs.clone();
         let target = target.clone();
+        let run = format!("{} {}", self.instance, job.lease.newest_run);
         let plan = self
             .on_own_thread(move |programs| {
-                Ok(BuildPlan::new(&programs.sandbox, program, blobs, &target))
+                Ok(BuildPlan::new(
+                    &programs.sandbox,
+                    program,
+                    blobs,
+                    &target,
+                    run,
+                ))
             })
             .await?;
-        Ok(BuiltProgram {
-            toolchain: plan.toolchain.clone(),
-            entry: self.find_or_build(plan, &job.lease).await?,
-        })
+        self.find_or_build(plan.into(), &job.lease).await
     }
 
     async fn find_or_build(
         self: &Arc<Self>,
-        plan: BuildPlan,
+        plan: Arc<BuildPlan>,
         lease: &HeldLease,
-    ) -> Result<Entry, ProgramError> {
-        let key = plan.key;
-        if let Some(entry) = self.find_build(key).await? {
-            return Ok(entry);
+    ) -> Result<BuiltProgram, ProgramError> {
+        if let Some(build) = self.find_build(plan.clone()).await? {
+            return Ok(build);
         }
         let _reservation = reserve_cpus(lease).await?;
         // Another lane may have built the program while this one waited.
-        if let Some(entry) = self.find_build(key).await? {
-            return Ok(entry);
+        if let Some(build) = self.find_build(plan.clone()).await? {
+            return Ok(build);
         }
 
+        let key = plan.key;
         let revocation = lease.revocation.clone();
         let result = self
             .on_own_thread(move |programs| plan.execute(programs, &revocation))
@@ -171,16 +191,20 @@ impl Programs {
     }
 
     /// Looks for the build in the cache. Fails if the build has been tried and has failed.
-    async fn find_build(self: &Arc<Self>, key: BlobId) -> Result<Option<Entry>, ProgramError> {
-        let entry = self
-            .on_own_thread(move |programs| Ok(programs.cache.find(key)?))
+    async fn find_build(
+        self: &Arc<Self>,
+        plan: Arc<BuildPlan>,
+    ) -> Result<Option<BuiltProgram>, ProgramError> {
+        let key = plan.key;
+        let build = self
+            .on_own_thread(move |programs| Ok(plan.find_cached(programs)?))
             .await?;
-        if entry.is_none()
+        if build.is_none()
             && let Some(reason) = self.failed_builds().get(&key)
         {
             return Err(reason.clone().into());
         }
-        Ok(entry)
+        Ok(build)
     }
 
     /// Runs the program's command. All of its processes have gone by the time that this returns.
@@ -227,13 +251,12 @@ impl Programs {
             },
             limits: &self.limits_from_now(time_limit),
             revocation,
+            tracer: None,
         };
         supervisor.run(arguments)?;
 
         let mut facts = card.map(|card| card.environment).unwrap_or_default();
-        if let Some(toolchain) = &build.toolchain {
-            facts.insert("toolchain".into(), toolchain.clone());
-        }
+        facts.extend(build.facts.clone());
         let environment = facts
             .into_iter()
             .map(|(name, fact)| (name, fact.into()))

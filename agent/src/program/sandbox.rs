@@ -9,6 +9,7 @@ use warpfleet_cuda::Card;
 use warpfleet_model::{ComputeCapability, Program};
 
 use super::cache::Entry;
+use super::shared_files::{SharedFiles, canonical_paths};
 use super::working_folder;
 
 const ISOLATION_OPTIONS: [&str; 10] = [
@@ -142,6 +143,18 @@ impl Sandbox {
     /// The variables that every sandbox gets from this process.
     pub fn inherited_variables(&self) -> &BTreeMap<&'static str, OsString> {
         &self.inherited_variables
+    }
+
+    pub fn shared_paths(&self) -> &[PathBuf] {
+        &self.shared_paths
+    }
+
+    pub fn shared_files(&self) -> SharedFiles {
+        SharedFiles::new(&self.shared_paths, &self.secrets)
+    }
+
+    pub fn builds_have_network(&self) -> bool {
+        self.builds_have_network
     }
 
     /// Gives bubblewrap's arguments for running `command` in `scratch`. For a program's run, this
@@ -340,14 +353,6 @@ fn needs_device(card: &Card, file_name: &str) -> bool {
         return card.minor_number.is_none_or(|own| own == number);
     }
     DRIVER_DEVICES.contains(&file_name)
-}
-
-/// Leaves out the paths that do not exist.
-fn canonical_paths(paths: &[PathBuf]) -> Vec<PathBuf> {
-    paths
-        .iter()
-        .filter_map(|path| path.canonicalize().ok())
-        .collect()
 }
 
 fn is_strictly_inside(path: &Path, folder: &Path) -> bool {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, PipeReader, PipeWriter, Write};
+use std::io::{self, ErrorKind, PipeReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -21,6 +21,7 @@ use warpfleet_model::{Reason, ReasonCode};
 use super::cache::Entry;
 use super::limits::Limits;
 use super::output::{self, MAX_OUTPUT_BYTES};
+use super::trace::{self, Tracer};
 use super::{ProgramError, usage};
 use crate::link::Revocation;
 
@@ -33,6 +34,7 @@ const MAX_DISK_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 const MAX_TIME_UNLISTED: Duration = Duration::from_secs(60);
 /// A driver can be slow to let go of a killed process.
 const KILL_TIMEOUT: Duration = Duration::from_secs(300);
+const FIRST_FREE_DESCRIPTOR: i32 = 3;
 
 /// Where a sandbox's standard output goes.
 #[derive(Clone, Copy)]
@@ -50,13 +52,14 @@ pub struct Supervisor<'a> {
     pub stdout: Stdout,
     pub limits: &'a Limits,
     pub revocation: &'a Revocation,
+    pub tracer: Option<&'a Tracer>,
 }
 
 impl Supervisor<'_> {
     /// Runs bubblewrap with these arguments, and blocks until the sandbox is gone.
     pub fn run(&self, arguments: Vec<OsString>) -> Result<(), ProgramError> {
         let streams = Streams::open(self.scratch, self.stdout)?;
-        let mut sandbox = RunningSandbox::start(arguments, &streams, self.limits)?;
+        let mut sandbox = RunningSandbox::start(arguments, &streams, self.limits, self.tracer)?;
         let result = self.watch(&mut sandbox, &streams);
         // The log is read only once no process is left that could add to it.
         drop(sandbox);
@@ -183,14 +186,32 @@ struct RunningSandbox {
 
 impl RunningSandbox {
     /// Bubblewrap names the sandbox's first process on one pipe. It then waits for a byte on
-    /// another, which is sent once that process has its limits.
-    fn start(arguments: Vec<OsString>, streams: &Streams, limits: &Limits) -> io::Result<Self> {
+    /// another, which is sent once that process has its limits and its tracer.
+    fn start(
+        arguments: Vec<OsString>,
+        streams: &Streams,
+        limits: &Limits,
+        tracer: Option<&Tracer>,
+    ) -> io::Result<Self> {
         let (info_reader, info_writer) = io::pipe()?;
         // Closing this writer would also start the command. It is declared before `sandbox`, so that
         // after an error the sandbox is killed first.
         let (start_reader, mut start_writer) = io::pipe()?;
+        let mut pipes = vec![
+            Pipe {
+                option: "--info-fd",
+                end: info_writer.into(),
+            },
+            Pipe {
+                option: "--block-fd",
+                end: start_reader.into(),
+            },
+        ];
+        if tracer.is_some() {
+            pipes.push(Pipe::with_seccomp_program()?);
+        }
         let mut sandbox = Self {
-            bubblewrap: spawn_bubblewrap(arguments, streams, info_writer, start_reader)?,
+            bubblewrap: spawn_bubblewrap(arguments, streams, pipes)?,
             init: None,
         };
 
@@ -202,6 +223,9 @@ impl RunningSandbox {
             pidfd: pidfd_open(pid, PidfdFlags::empty())?,
         });
         init.restrict(limits);
+        if let Some(tracer) = tracer {
+            tracer.follow(pid)?;
+        }
         _ = start_writer.write_all(&[1]);
         Ok(sandbox)
     }
@@ -218,18 +242,41 @@ impl Drop for RunningSandbox {
     }
 }
 
-/// Closes this process's copies of `info_writer` and `start_reader` before it returns. A read from the info
-/// pipe therefore ends if bubblewrap dies, instead of blocking for ever.
+/// One end of a pipe that bubblewrap inherits, and the option that tells it the descriptor's number.
+struct Pipe {
+    option: &'static str,
+    end: OwnedFd,
+}
+
+impl Pipe {
+    fn with_seccomp_program() -> io::Result<Self> {
+        let program = trace::seccomp_program().ok_or(ErrorKind::Unsupported)?;
+        let (reader, mut writer) = io::pipe()?;
+        writer.write_all(&program)?;
+        Ok(Self {
+            option: "--seccomp",
+            end: reader.into(),
+        })
+    }
+}
+
+/// Closes this process's copies of `pipes` before it returns. A read from the info pipe therefore ends if
+/// bubblewrap dies, instead of blocking for ever.
 fn spawn_bubblewrap(
     arguments: Vec<OsString>,
     streams: &Streams,
-    info_writer: PipeWriter,
-    start_reader: PipeReader,
+    pipes: Vec<Pipe>,
 ) -> io::Result<Child> {
     let mut command = Command::new("bwrap");
-    command
-        .args(["--info-fd", "3", "--block-fd", "4"])
-        .args(arguments);
+    let mut pipe_ends = Vec::new();
+    for (child_fd, pipe) in (FIRST_FREE_DESCRIPTOR..).zip(pipes) {
+        command.arg(pipe.option).arg(child_fd.to_string());
+        pipe_ends.push(FdMapping {
+            parent_fd: pipe.end,
+            child_fd,
+        });
+    }
+    command.args(arguments);
     command.env_clear();
     if let Some(path) = std::env::var_os("PATH") {
         command.env("PATH", path);
@@ -241,16 +288,6 @@ fn spawn_bubblewrap(
     // With the sandbox in a group of its own, Ctrl-C reaches only the agent, which decides what becomes of the cell.
     command.process_group(0);
 
-    let pipe_ends = vec![
-        FdMapping {
-            parent_fd: info_writer.into(),
-            child_fd: 3,
-        },
-        FdMapping {
-            parent_fd: start_reader.into(),
-            child_fd: 4,
-        },
-    ];
     command.fd_mappings(pipe_ends).map_err(io::Error::other)?;
     command
         .spawn()

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use prost::Message;
 use uuid::Uuid;
-use warpfleet_model::{AgentId, BlobId, CellId, Launch, LeaseId, LeaseOutcome, Reason};
+use warpfleet_model::{AgentId, BlobId, CellId, Launch, LeaseId, LeaseOutcome, Reason, RunId};
 use warpfleet_proto::v1;
 use warpfleet_store::leases::{self, Claim, NewLease};
 use warpfleet_store::{Connection, SqlResult, StoreError};
@@ -39,6 +39,8 @@ pub struct IssuedLease {
     /// The cell in words, for the agent's log.
     pub description: String,
     pub needs_fresh_process: bool,
+    /// The cell's run, or the newest of the runs whose cells that run repeats. A probe has none.
+    pub newest_run: Option<RunId>,
 }
 
 pub struct ReportedOutcome {
@@ -71,6 +73,7 @@ fn probe_lease(grant: Grant) -> IssuedLease {
         launch_hash: hash_of(&PROBE.launch),
         description: "a probe".into(),
         needs_fresh_process: true,
+        newest_run: None,
     }
 }
 
@@ -224,6 +227,7 @@ impl Fleet {
                 resolved.benchmark,
                 resolved.axes.to_json()
             ),
+            newest_run: Some(run.newest_original().unwrap_or(cell.run)),
             needs_fresh_process: run.needs_fresh_process(
                 cell.number,
                 UsedOffer {

@@ -86,6 +86,14 @@ impl OpenRun {
         }
     }
 
+    /// The newest of the runs whose cells this run repeats, if it repeats any.
+    pub fn newest_original(&self) -> Option<RunId> {
+        match self {
+            Self::Matrix { .. } => None,
+            Self::Repeats { originals, .. } => originals.keys().next_back().copied(),
+        }
+    }
+
     /// Whether the cell needs a new process, as the first of its run or its round on that offer does.
     ///
     /// All times from one process share a small bias. If runs shared a process, a series would seem less
