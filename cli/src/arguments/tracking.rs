@@ -188,6 +188,9 @@ pub struct Compare {
     /// The least change that matters [default: each benchmark's own, or 1%]
     #[arg(long, value_name = "PERCENT", value_parser = share)]
     pub threshold: Option<f64>,
+    /// Count a row that a program no longer reports as removed, which passes
+    #[arg(long)]
+    pub allow_missing: bool,
     /// Also write JUnit XML, with a test for each cell
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
@@ -209,6 +212,9 @@ pub struct Bisect {
     /// Which of the alert's benchmarks to follow [default: that of its first cell]
     #[arg(long, value_name = "NAME")]
     pub benchmark: Option<String>,
+    /// Check that the slowdown lasts at every later commit, however many there are
+    #[arg(long)]
+    pub check_all: bool,
     #[command(flatten)]
     pub profiles: Profiles,
     #[command(flatten)]

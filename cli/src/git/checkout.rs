@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{git, output_of};
 
 /// This keeps a command line short enough.
-const FILES_PER_COMMAND: usize = 500;
+pub(super) const FILES_PER_COMMAND: usize = 500;
 
 /// The roots as paths from the top of the first file's checkout.
 ///

@@ -1,11 +1,11 @@
 //! Lists the commits that a bisection goes through.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use super::checkout::checkout_of;
+use super::checkout::{FILES_PER_COMMAND, checkout_of};
 use super::{Export, commit_of, git};
 use crate::failure::Failure;
 use crate::system::folders::temporary_folder;
@@ -114,6 +114,38 @@ impl History {
             branches.push(self.path(&start, tip)?);
         }
         Ok(branches)
+    }
+
+    /// The commits after `earlier`, up to `later`, whose messages speak of a revert.
+    pub fn reverts(&self, earlier: &str, later: &str) -> Result<HashSet<String>, Failure> {
+        self.commits_between(
+            earlier,
+            later,
+            &["--regexp-ignore-case", "--grep=revert", "--"],
+        )
+    }
+
+    /// The commits after `commit`, up to `later`, that change a file which differs between `parent` and `commit`.
+    pub fn later_changes_of_same_files(
+        &self,
+        parent: &str,
+        commit: &str,
+        later: &str,
+    ) -> Result<HashSet<String>, Failure> {
+        let files = self.git(&["diff-tree", "-r", "-z", "--name-only", parent, commit])?;
+        let mut selection = vec!["--first-parent", "--"];
+        selection.extend(files.split_terminator('\0').take(FILES_PER_COMMAND));
+        self.commits_between(commit, later, &selection)
+    }
+
+    fn commits_between(
+        &self,
+        earlier: &str,
+        later: &str,
+        selection: &[&str],
+    ) -> Result<HashSet<String>, Failure> {
+        let listed = self.git(&[&["rev-list", later, "--not", earlier], selection].concat())?;
+        Ok(listed.lines().map(String::from).collect())
     }
 
     /// The path in `commit` of the file that is at `path` in `known_commit`, if the file was renamed.

@@ -2,6 +2,9 @@
 
 use crate::{Alert, AlertCell, Method, Submission};
 
+/// Each run of a bisection has a label of this name, whose value is the alert's number.
+pub const BISECTION_LABEL: &str = "bisects_alert";
+
 /// What it takes to measure one of an alert's cells at other commits.
 pub struct Bisection {
     pub alert: Alert,

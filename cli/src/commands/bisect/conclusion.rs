@@ -3,7 +3,7 @@
 use warpfleet_model::BeforeAfter;
 use warpfleet_wording::{duration, short_commit, signed_percent};
 
-use super::finding::Finding;
+use super::finding::{Finding, LaterCommits};
 use super::subject::Subject;
 use crate::failure::Failure;
 
@@ -32,6 +32,7 @@ impl Conclusion {
         if finding.has_merge {
             sentences.push(MERGE_CAVEAT.into());
         }
+        sentences.extend(doubts_that_it_lasts(&finding.later_commits));
         if sole_commit.is_some() {
             sentences.extend(other_causes(subject, finding));
         }
@@ -81,6 +82,33 @@ fn describe_candidates(commits: &[String]) -> String {
         commits.len(),
         named.join(", ")
     )
+}
+
+fn doubts_that_it_lasts(later: &LaterCommits) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if let Some(relief) = &later.relief {
+        sentences.push(format!(
+            "By {} the time falls from {} to {}, so a part of the slowdown was undone, which may be this commit's.",
+            short_commit(&relief.commit),
+            duration(relief.times_ns.before),
+            duration(relief.times_ns.after)
+        ));
+    }
+
+    let count = later.count;
+    if later.unchecked > 0 {
+        sentences.push(format!(
+            "Whether the slowdown lasts was not checked at {} of the {count} later commits; --check-all does that.",
+            later.unchecked
+        ));
+    }
+    if later.unmeasurable > 0 {
+        sentences.push(format!(
+            "Whether the slowdown lasts cannot be measured at {} of the {count} later commits.",
+            later.unmeasurable
+        ));
+    }
+    sentences
 }
 
 /// Says what the commit leaves unexplained. The bounds of the intervals are used, so that noise is not taken for a cause.

@@ -1,5 +1,6 @@
 //! What a search through commits ends with.
 
+use warpfleet_model::BeforeAfter;
 use warpfleet_results::difference::Estimate;
 
 use super::steps::Steps;
@@ -11,6 +12,24 @@ pub struct Finding {
     /// The change over the whole range that the user asked about.
     pub total_slowdown: Estimate,
     pub steps: Steps,
+    pub later_commits: LaterCommits,
+}
+
+/// The commits after the suspects, up to the range's end. Any of them could have undone the slowdown.
+#[derive(Default)]
+pub struct LaterCommits {
+    pub count: usize,
+    /// These were left out to save time.
+    pub unchecked: usize,
+    pub unmeasurable: usize,
+    pub relief: Option<Relief>,
+}
+
+/// A fall in the time by half of the suspects' slowdown or more, after which the benchmark was still slow.
+pub struct Relief {
+    /// The first commit that was seen to be faster.
+    pub commit: String,
+    pub times_ns: BeforeAfter<f64>,
 }
 
 /// The commits of which one is to blame.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use warpfleet_model::{BeforeAfter, CellId, Launch, Reason, ReasonCode, RepeatedCell, RunId};
+use warpfleet_model::{
+    BISECTION_LABEL, BeforeAfter, CellId, Launch, Reason, ReasonCode, RepeatedCell, RunId,
+};
 use warpfleet_results::Results;
 use warpfleet_results::difference::Estimate;
 
@@ -21,7 +23,7 @@ const CHECKPOINTS: [u32; 5] = [LEAST_ROUNDS, 6, 12, 24, 48];
 #[derive(Clone, PartialEq)]
 pub struct Trial {
     pub cell: CellId,
-    time_ns: f64,
+    pub time_ns: f64,
     /// The configuration that won. It is empty if the benchmark has no tuning axes.
     pub best: String,
     pub failed_configurations: BTreeSet<String>,
@@ -30,10 +32,18 @@ pub struct Trial {
 pub type TrialOutcome = Result<Trial, Unmeasurable>;
 
 /// How much slower a trial is than its baseline.
+#[derive(Clone, Copy)]
 pub struct Comparison {
     pub estimate: Estimate,
     /// It is `None` if the trials did not have to be measured again.
     pub rounds: Option<u32>,
+}
+
+impl Comparison {
+    /// A difference that is clear after the fewest rounds is many times the noise of a single run.
+    pub fn is_far_above_noise(&self) -> bool {
+        self.rounds.is_none_or(|rounds| rounds <= LEAST_ROUNDS)
+    }
 }
 
 struct MeasuredLaunches {
@@ -66,6 +76,11 @@ impl<'a> Measurer<'a> {
         }
     }
 
+    /// How many commits have been run.
+    pub fn trial_count(&self) -> usize {
+        self.measured.len()
+    }
+
     /// Runs the commit's cell, unless that has been done already.
     pub async fn trial(&mut self, commit: &str) -> Result<TrialOutcome, Failure> {
         if let Some(outcome) = self.outcomes_by_commit.get(commit) {
@@ -96,7 +111,7 @@ impl<'a> Measurer<'a> {
         }
 
         let tags = Tags {
-            labels: vec![("bisects_alert".into(), self.subject.alert.id.to_string())],
+            labels: vec![(BISECTION_LABEL.into(), self.subject.alert.id.to_string())],
             ..Tags::default()
         };
         let results = self.session.run(at_commit.prepared, &tags).await?;

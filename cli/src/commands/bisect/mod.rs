@@ -40,7 +40,7 @@ pub async fn bisect(context: &Context, options: &Bisect) -> Result<(), Failure> 
     ));
 
     let mut session = Session::open(context, site).await?;
-    let finding = Search::new(Measurer::new(&subject, &mut session))
+    let finding = Search::new(Measurer::new(&subject, &mut session), options.check_all)
         .run(range)
         .await;
     let client = session.close().await?;

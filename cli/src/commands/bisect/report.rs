@@ -18,6 +18,8 @@ struct JsonReport<'a> {
     before_ns: Option<f64>,
     after_ns: Option<f64>,
     change: Option<f64>,
+    /// At so many later commits, it is unknown whether the slowdown is there.
+    unchecked: usize,
     summary: &'a str,
     steps: &'a [Step],
 }
@@ -33,6 +35,7 @@ pub fn print(alert: AlertId, finding: &Finding, summary: &str, format: Format) -
             before_ns: slowdown.map(|slowdown| slowdown.times_ns.before),
             after_ns: slowdown.map(|slowdown| slowdown.times_ns.after),
             change: slowdown.map(|slowdown| slowdown.change()),
+            unchecked: finding.later_commits.unchecked + finding.later_commits.unmeasurable,
             summary,
             steps: finding.steps.all(),
         });

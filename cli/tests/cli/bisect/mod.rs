@@ -3,6 +3,7 @@
 mod branches;
 mod kernels;
 mod programs;
+mod reverts;
 
 use serde_json::Value;
 
