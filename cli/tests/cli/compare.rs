@@ -33,7 +33,7 @@ fn two_runs_are_compared_cell_by_cell_and_a_regression_exits_with_3() {
     );
 
     let reversed = home.succeed("compare 2 1").stdout;
-    assert_says(reversed, "Compared 1 cell of run 1 with run 2: 1 faster");
+    assert_says(reversed, "Compared 3 cells of run 1 with run 2: 1 faster");
     assert_eq!(home.json("compare 1 1")["verdicts"]["same"], 2);
 
     home.run("compare 1 2 --axis blocks=200")

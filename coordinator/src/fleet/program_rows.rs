@@ -1,8 +1,9 @@
 //! Makes results of a program's rows: each row's name and axes are joined to those of its cell.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use warpfleet_model::{Axes, AxesKey, ProgramRow, describe_cell};
+use warpfleet_model::{Axes, AxesKey, Presentation, ProgramRow, describe_cell};
+use warpfleet_wording::closest;
 
 /// Each name becomes a benchmark, and gets a table of its own.
 const MAX_NAMES: usize = 1000;
@@ -38,6 +39,33 @@ pub fn join_to_cell(rows: &mut [ProgramRow], prefix: &str, cell_axes: &Axes) -> 
         ));
     }
     Ok(())
+}
+
+/// Fails if the program's file names an axis that none of the joined rows has.
+pub fn check_axis_names(rows: &[ProgramRow], program: &Presentation) -> Result<(), String> {
+    // A program that could time nothing may have stopped before it knew its axes.
+    if rows.iter().all(|row| row.outcome.is_err()) {
+        return Ok(());
+    }
+    let known: BTreeSet<&String> = rows.iter().flat_map(|row| row.axes.keys()).collect();
+    require_known("tuning", &program.tuning, &known)?;
+    require_known("earlier_axes", program.earlier_axes.keys(), &known)?;
+    require_known("slowdown_across", &program.slowdown_across, &known)
+}
+
+fn require_known<'a>(
+    key: &str,
+    names: impl IntoIterator<Item = &'a String>,
+    known: &BTreeSet<&String>,
+) -> Result<(), String> {
+    let Some(unknown) = names.into_iter().find(|name| !known.contains(name)) else {
+        return Ok(());
+    };
+    let fault = format!("`{key}` names `{unknown}`, which is no axis of the cell or of its rows");
+    match closest(unknown, &Vec::from_iter(known)) {
+        Some(axis) => Err(format!("{fault}; did you mean `{axis}`?")),
+        None => Err(fault),
+    }
 }
 
 fn is_proper_name(text: &str) -> bool {

@@ -2,9 +2,9 @@
 //!
 //! A cell ends with its third crash or with its first result, even a result whose lease has expired.
 
-use warpfleet_model::{LeaseOutcome, Reason, ReasonCode, ResultStatus};
+use warpfleet_model::{BISECTION_LABEL, LeaseOutcome, Reason, ReasonCode, ResultStatus};
 use warpfleet_store::leases::{self, Claim, OpenLease};
-use warpfleet_store::{Connection, SqlResult, results};
+use warpfleet_store::{Connection, SqlResult, results, runs};
 
 use super::program_rows;
 use super::scheduler::{AttemptResult, LostLease, RecordedAttempt};
@@ -22,6 +22,9 @@ pub fn record_outcome(
         return Ok(None);
     };
     let mut outcome = with_final_rows(outcome, &lease);
+    if let Some(fault) = misnamed_axis(connection, &outcome, &lease)? {
+        outcome = Reason::new(ReasonCode::BadOutput, fault).into();
+    }
     let mut attempt = RecordedAttempt {
         lease: claim.lease,
         agent: claim.agent,
@@ -81,6 +84,26 @@ fn with_final_rows(outcome: LeaseOutcome, lease: &OpenLease) -> LeaseOutcome {
         Ok(()) => LeaseOutcome::Rows(output),
         Err(fault) => Reason::new(ReasonCode::BadOutput, fault).into(),
     }
+}
+
+/// Checks the axes that a program's file names against its rows.
+///
+/// Repeats and bisections are not checked. They may run an old revision, whose rows lack an axis of today's file.
+fn misnamed_axis(
+    connection: &Connection,
+    outcome: &LeaseOutcome,
+    lease: &OpenLease,
+) -> SqlResult<Option<String>> {
+    let LeaseOutcome::Rows(output) = outcome else {
+        return Ok(None);
+    };
+    let run = runs::get(connection, lease.cell.run)?;
+    let is_bisection = run.is_some_and(|run| run.labels.contains_key(BISECTION_LABEL));
+    if is_bisection || lease.provenance.contains_key("repeats_run") {
+        return Ok(None);
+    }
+    let program = runs::benchmark(connection, lease.cell.run, &lease.benchmark)?;
+    Ok(program.and_then(|program| program_rows::check_axis_names(&output.rows, &program).err()))
 }
 
 fn attempt_result(outcome: &LeaseOutcome) -> AttemptResult {

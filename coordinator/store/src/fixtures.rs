@@ -61,6 +61,7 @@ pub fn new_run(cells: usize) -> NewRun {
         threshold: 0.02,
         earlier_axes: Axes::default(),
         tuning: Vec::new(),
+        declared_axes: None,
         program: None,
     };
     NewRun {

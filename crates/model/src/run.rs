@@ -141,6 +141,9 @@ pub struct Presentation {
     /// The `name` in the program's benchmark file, if this benchmark is a program or comes from a
     /// program's rows.
     pub program: Option<String>,
+    /// The axes that the benchmark's file declares. A program's rows may add others. Runs of earlier
+    /// releases have not stored this.
+    pub declared_axes: Option<Vec<String>>,
 }
 
 impl Presentation {

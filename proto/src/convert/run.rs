@@ -144,6 +144,7 @@ impl From<Presentation> for v1::Presentation {
             earlier_axes_json: benchmark.earlier_axes.to_json(),
             tuning: benchmark.tuning,
             program: benchmark.program,
+            declared_axes: benchmark.declared_axes.map(|names| v1::AxisNames { names }),
         }
     }
 }
@@ -161,6 +162,7 @@ impl TryFrom<v1::Presentation> for Presentation {
             earlier_axes: parse_optional_axes(&benchmark.earlier_axes_json)?.unwrap_or_default(),
             tuning: benchmark.tuning,
             program: benchmark.program,
+            declared_axes: benchmark.declared_axes.map(|axes| axes.names),
         })
     }
 }

@@ -4,7 +4,8 @@ mod interleave;
 mod revision;
 mod stored;
 
-use warpfleet_results::difference::{Differences, Verdict};
+use warpfleet_model::BeforeAfter;
+use warpfleet_results::difference::{Differences, Pair, Side, Verdict};
 use warpfleet_wording::counted;
 
 use super::destination;
@@ -24,11 +25,19 @@ pub async fn compare(context: &Context, options: &Compare) -> Result<(), Failure
     }
 }
 
-fn print_and_judge(
+fn print_and_judge<'a>(
     context: &Context,
     options: &Compare,
-    differences: &Differences<'_>,
+    sides: &'a BeforeAfter<Side<'a>>,
+    mut pairs: Vec<Pair<'a>>,
 ) -> Result<(), Failure> {
+    if options.allow_missing {
+        for pair in &mut pairs {
+            pair.is_missing = false;
+        }
+    }
+    let differences = &Differences::new(sides, pairs, options.threshold);
+
     let printed = output::print_differences(differences, context.format);
     ignore_closed_output(printed.map_err(Failure::from))?;
     if let Some(path) = &options.junit {
@@ -47,6 +56,13 @@ fn judge(differences: &Differences<'_>) -> Result<(), Failure> {
         let cells = counted(lost, "cell");
         return Err(Failure::Failed(format!(
             "{cells} newly failed or got skipped"
+        )));
+    }
+    let missing = differences.count(Verdict::Missing);
+    if missing > 0 {
+        let rows = counted(missing, "row");
+        return Err(Failure::Failed(format!(
+            "{rows} of the baseline went missing; --allow-missing accepts that"
         )));
     }
     let compared = differences.compared();

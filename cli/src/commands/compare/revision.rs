@@ -2,7 +2,7 @@
 
 use warpfleet_matrix::Request;
 use warpfleet_model::{BeforeAfter, Revision};
-use warpfleet_results::difference::{Contrast, Differences, Side, pair_up};
+use warpfleet_results::difference::{Contrast, Side, pair_up};
 use warpfleet_submitter::{Draft, Prepared};
 use warpfleet_wording::short_commit;
 
@@ -117,9 +117,5 @@ async fn run_and_compare(
         &mut pairs,
     )
     .await?;
-    print_and_judge(
-        context,
-        options,
-        &Differences::new(&sides, pairs, options.threshold),
-    )
+    print_and_judge(context, options, &sides, pairs)
 }

@@ -2,7 +2,7 @@
 
 use warpfleet_matrix::matches_target;
 use warpfleet_model::{AxisFilter, BeforeAfter, RunId};
-use warpfleet_results::difference::{Contrast, Differences, Side, pair_up};
+use warpfleet_results::difference::{Contrast, Side, pair_up};
 use warpfleet_results::{Pool, Results};
 
 use super::print_and_judge;
@@ -11,8 +11,13 @@ use crate::context::Context;
 use crate::failure::Failure;
 
 pub async fn compare_stored_runs(context: &Context, options: &Compare) -> Result<(), Failure> {
+    let mut axis_filters: Vec<AxisFilter> = Vec::new();
+    for text in &options.axes {
+        axis_filters.push(text.parse().map_err(Failure::BadInput)?);
+    }
+
     let runs = fetch_runs(context, options).await?;
-    let (sides, contrast) = match (&runs[..], &options.between) {
+    let (mut sides, contrast) = match (&runs[..], &options.between) {
         ([run], Some(between)) => parts_of_run(run, between)?,
         ([before, after], None) => {
             let sides = BeforeAfter { before, after }.map(whole_run);
@@ -20,20 +25,20 @@ pub async fn compare_stored_runs(context: &Context, options: &Compare) -> Result
         }
         _ => return Err(usage()),
     };
+    for filter in &axis_filters {
+        sides.before.narrow(filter);
+        sides.after.narrow(filter);
+    }
 
     let pairs = pair_up(&sides, contrast)?;
-    print_and_judge(
-        context,
-        options,
-        &Differences::new(&sides, pairs, options.threshold),
-    )
+    print_and_judge(context, options, &sides, pairs)
 }
 
 fn usage() -> Failure {
     Failure::BadInput("name two runs, one run and --between, or files and --against".into())
 }
 
-/// Fetches the runs that the operands name, with only those cells that `--target` and `--axis` keep.
+/// Fetches the runs that the operands name, with only those cells that `--target` keeps.
 async fn fetch_runs(context: &Context, options: &Compare) -> Result<Vec<Results>, Failure> {
     let mut ids: Vec<RunId> = Vec::new();
     for operand in &options.operands {
@@ -43,38 +48,28 @@ async fn fetch_runs(context: &Context, options: &Compare) -> Result<Vec<Results>
     if ids.len() != expected_runs {
         return Err(usage());
     }
-    let mut axis_filters: Vec<AxisFilter> = Vec::new();
-    for text in &options.axes {
-        axis_filters.push(text.parse().map_err(Failure::BadInput)?);
-    }
 
     let client = context.client().await?;
     let mut pool = Pool::default();
     let mut runs = Vec::new();
     for id in ids {
         let mut results = client.pooled_results(id, &mut pool).await?;
-        keep_matching_cells(&mut results, &options.targets, &axis_filters);
+        keep_matching_targets(&mut results, &options.targets);
         runs.push(results);
     }
     Ok(runs)
 }
 
-fn keep_matching_cells(
-    results: &mut Results,
-    target_patterns: &[String],
-    axis_filters: &[AxisFilter],
-) {
+fn keep_matching_targets(results: &mut Results, patterns: &[String]) {
+    if patterns.is_empty() {
+        return;
+    }
     let targets = &results.targets;
     results.cells.retain(|cell| {
         let target = &targets[cell.result.target as usize].name;
-        let is_target_wanted = target_patterns.is_empty()
-            || target_patterns
-                .iter()
-                .any(|pattern| matches_target(pattern, target));
-        is_target_wanted
-            && axis_filters
-                .iter()
-                .all(|filter| filter.matches(&cell.result.axes))
+        patterns
+            .iter()
+            .any(|pattern| matches_target(pattern, target))
     });
 }
 

@@ -177,3 +177,21 @@ fn nothing_is_built_while_a_program_is_timed() {
     let boundaries = spans.iter().flat_map(|span| [span.start_ns, span.end_ns]);
     assert!(boundaries.is_sorted(), "the spans overlap: {spans:?}");
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn an_annotated_tag_stands_for_its_commit_by_name_and_by_hash() {
+    let home = Home::new().with("times.csv", "benchmark,time_ns\na,1");
+    let commit = home.commit();
+    home.git("tag --annotate --message release v1");
+
+    for revision in ["v1", "refs/tags/v1", &home.git("rev-parse v1")] {
+        let benchmark = format!(
+            "name = 'p'\nsource = '.'\nrevision = '{revision}'\ncommand = ['cat', 'times.csv']"
+        );
+        home.write("p.toml", &benchmark);
+        let run = home.run_program();
+        assert_eq!(run["commit"], commit, "{revision}");
+        assert_eq!(results(&run)[0]["environment"]["commit"], commit);
+    }
+}

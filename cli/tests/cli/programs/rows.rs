@@ -195,3 +195,27 @@ fn the_example_continues_an_imported_history_if_it_has_no_prefix() {
     let history = &home.json("history stable --axis n=16384")["history"];
     assert_eq!(pick(history, &["run"]), json!([[null], [1]]));
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_misspelt_axis_fails_the_cell() {
+    let home = Home::new();
+    let mut reasons = Vec::new();
+    for setting in [
+        "tuning = ['sise']",
+        "earlier_axes = { Mode = 1 }",
+        "slowdown_across = ['x']",
+    ] {
+        home.write_program_with(
+            "echo a,1,5,",
+            &format!("axes = {{ mode = [1] }}\n{setting}"),
+        );
+        reasons.push(string(&home.run_failing_program("")["reason"]).to_owned());
+    }
+
+    insta::assert_snapshot!(reasons.join("\n"), @r"
+    `tuning` names `sise`, which is no axis of the cell or of its rows; did you mean `size`?
+    `earlier_axes` names `Mode`, which is no axis of the cell or of its rows; did you mean `mode`?
+    `slowdown_across` names `x`, which is no axis of the cell or of its rows
+    ");
+}

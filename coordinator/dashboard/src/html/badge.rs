@@ -102,7 +102,9 @@ impl From<ScheduleState> for Badge {
 impl From<Verdict> for Badge {
     fn from(verdict: Verdict) -> Self {
         let tone = match verdict {
-            Verdict::NewlyFails | Verdict::NewlySkipped | Verdict::Slower => Tone::Bad,
+            Verdict::NewlyFails | Verdict::NewlySkipped | Verdict::Missing | Verdict::Slower => {
+                Tone::Bad
+            }
             Verdict::Unclear => Tone::Wary,
             Verdict::Faster | Verdict::NewlyRuns => Tone::Good,
             Verdict::Added | Verdict::Removed | Verdict::NoTime | Verdict::Same => Tone::Plain,

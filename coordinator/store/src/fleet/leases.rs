@@ -43,6 +43,7 @@ pub struct NewLease {
 #[derive(Clone, Debug)]
 pub struct OpenLease {
     pub cell: CellId,
+    pub benchmark: String,
     pub axes: Axes,
     pub row_prefix: Option<String>,
     pub provenance: BTreeMap<String, String>,
@@ -104,7 +105,7 @@ pub fn insert(connection: &Connection, lease: &NewLease) -> SqlResult<()> {
 /// the stored lease.
 pub fn find(connection: &Connection, claim: &Claim) -> SqlResult<Option<OpenLease>> {
     let mut statement = connection.prepare_cached(
-        "SELECT rowid, run_id, cell, axes, prefix, provenance, broke_down FROM leases
+        "SELECT rowid, run_id, cell, benchmark, axes, prefix, provenance, broke_down FROM leases
          WHERE id = ? AND agent_id = ? AND launch_hash = ?",
     )?;
     let values = params![Sql(claim.lease), Sql(claim.agent), claim.launch_hash];
@@ -114,6 +115,7 @@ pub fn find(connection: &Connection, claim: &Claim) -> SqlResult<Option<OpenLeas
 fn read_open_lease(row: &Row<'_>) -> SqlResult<OpenLease> {
     Ok(OpenLease {
         cell: read_cell_id(row)?,
+        benchmark: row.get("benchmark")?,
         axes: row.decode("axes")?,
         row_prefix: row.get("prefix")?,
         provenance: row.json("provenance")?,

@@ -156,10 +156,10 @@ impl EndedCell<'_> {
         let mut statement = connection.prepare_cached(
             "INSERT INTO run_benchmarks (
                  run_id, position, name,
-                 description, show, slowdown_across, threshold, earlier_axes, tuning, program)
+                 description, show, slowdown_across, threshold, earlier_axes, tuning, program, declared_axes)
              SELECT own.run_id,
                  (SELECT max(position) + 1 FROM run_benchmarks WHERE run_id = own.run_id), :name,
-                 description, show, slowdown_across, threshold, earlier_axes, tuning, program
+                 description, show, slowdown_across, threshold, earlier_axes, tuning, program, declared_axes
              FROM leases JOIN run_benchmarks AS own
                  ON (own.name, own.run_id) = (leases.benchmark, leases.run_id)
              WHERE leases.rowid = :lease AND NOT EXISTS (

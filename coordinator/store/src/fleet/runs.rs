@@ -132,9 +132,9 @@ fn insert_benchmarks(
 ) -> SqlResult<()> {
     let mut statement = connection.prepare_cached(
         "INSERT INTO run_benchmarks (run_id, position, name, description, show, slowdown_across,
-                                     threshold, earlier_axes, tuning, program)
+                                     threshold, earlier_axes, tuning, program, declared_axes)
          VALUES (:run_id, :position, :name, :description, :show, :slowdown_across,
-                 :threshold, :earlier_axes, :tuning, :program)",
+                 :threshold, :earlier_axes, :tuning, :program, :declared_axes)",
     )?;
     for (position, benchmark) in (0..).zip(benchmarks) {
         let shown: Vec<&str> = benchmark.show.iter().map(|metric| metric.name()).collect();
@@ -149,6 +149,7 @@ fn insert_benchmarks(
             ":earlier_axes": Sql(&benchmark.earlier_axes),
             ":tuning": Json(&benchmark.tuning),
             ":program": benchmark.program,
+            ":declared_axes": Json(&benchmark.declared_axes),
         })?;
     }
     Ok(())
@@ -248,6 +249,18 @@ pub fn benchmarks(connection: &Connection, id: RunId) -> SqlResult<Vec<Presentat
     statement.query_map([Sql(id)], read_benchmark)?.collect()
 }
 
+pub fn benchmark(
+    connection: &Connection,
+    id: RunId,
+    name: &str,
+) -> SqlResult<Option<Presentation>> {
+    let mut statement =
+        connection.prepare_cached("SELECT * FROM run_benchmarks WHERE name = ? AND run_id = ?")?;
+    statement
+        .query_row(params![name, Sql(id)], read_benchmark)
+        .optional()
+}
+
 fn read_benchmark(row: &Row<'_>) -> SqlResult<Presentation> {
     let shown: Vec<String> = row.json("show")?;
     Ok(Presentation {
@@ -260,6 +273,7 @@ fn read_benchmark(row: &Row<'_>) -> SqlResult<Presentation> {
         earlier_axes: row.decode("earlier_axes")?,
         tuning: row.json("tuning")?,
         program: row.get("program")?,
+        declared_axes: row.json("declared_axes")?,
     })
 }
 

@@ -21,6 +21,7 @@ const SECOND: &str = concat!(
 );
 const THIRD: &str = concat!(
     include_str!("3_branches.sql"),
+    include_str!("3_declared_axes.sql"),
     include_str!("3_edits.sql"),
     include_str!("3_steps.sql")
 );

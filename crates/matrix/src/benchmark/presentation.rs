@@ -13,7 +13,7 @@ use crate::error::Result;
 struct KnownAxes<'a> {
     names: &'a [String],
     /// For a program any name is accepted, because its rows can add axes that are unknown until it has
-    /// run.
+    /// run. The coordinator checks the names when the rows arrive.
     accepts_any: bool,
 }
 
@@ -60,6 +60,7 @@ pub(super) fn read(
         threshold: threshold.unwrap_or(DEFAULT_THRESHOLD),
         earlier_axes,
         tuning,
+        declared_axes: Some(axis_names.to_vec()),
     })
 }
 

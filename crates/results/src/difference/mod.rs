@@ -28,6 +28,8 @@ pub use self::pairing::{AmbiguousPair, Contrast, Pair, Side, pair_up};
 pub enum Verdict {
     NewlyFails,
     NewlySkipped,
+    /// A program has run the cell that this row came from, and no longer reports the row.
+    Missing,
     Slower,
     Faster,
     /// The change is past the threshold, but within the noise.
@@ -183,6 +185,7 @@ fn verdict_by_status(pair: &Pair<'_>) -> Verdict {
         (Some(Ok), Some(_)) => Verdict::NewlySkipped,
         (Some(_), Some(Ok)) => Verdict::NewlyRuns,
         (None, _) => Verdict::Added,
+        (_, None) if pair.is_missing => Verdict::Missing,
         (_, None) => Verdict::Removed,
         (Some(Skipped | Failed), Some(Skipped | Failed)) => Verdict::NoTime,
     }

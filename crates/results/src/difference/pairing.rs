@@ -1,12 +1,12 @@
 //! Finds which cell of one side corresponds to which cell of the other.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use warpfleet_model::{
-    Axes, AxesKey, BeforeAfter, Measurement, Method, MetricChange, Presentation, Reason,
-    ResultStatus, Target, describe_cell,
+    Axes, AxesKey, AxisFilter, BeforeAfter, Measurement, Method, MetricChange, Presentation,
+    Reason, ResultStatus, Target, describe_cell,
 };
 
 use crate::{Cell, Results};
@@ -16,6 +16,8 @@ pub struct Side<'a> {
     pub name: String,
     pub results: &'a Results,
     pub cells: Vec<&'a Cell>,
+    /// These are not compared, but still show which cells of a program have run.
+    hidden_cells: Vec<&'a Cell>,
 }
 
 impl<'a> Side<'a> {
@@ -24,7 +26,16 @@ impl<'a> Side<'a> {
             name,
             results,
             cells: results.cells.iter().collect(),
+            hidden_cells: Vec::new(),
         }
+    }
+
+    /// Leaves the results that the filter rejects out of the comparison.
+    pub fn narrow(&mut self, filter: &AxisFilter) {
+        let rejected = self
+            .cells
+            .extract_if(.., |cell| !filter.matches(&cell.result.axes));
+        self.hidden_cells.extend(rejected);
     }
 
     fn names_cards(&self) -> bool {
@@ -56,6 +67,8 @@ pub struct Pair<'a> {
     pub rounds_ns: Vec<BeforeAfter<f64>>,
     /// For a benchmark with tuning axes, the values of those axes in each side's fastest cell.
     pub best: BeforeAfter<Option<Box<Axes>>>,
+    /// The baseline has a time from a program's row. The later side has run that cell, but lacks the row.
+    pub is_missing: bool,
 }
 
 impl<'a> Pair<'a> {
@@ -108,12 +121,37 @@ pub fn pair_up<'a>(
         contrast,
         is_by_card: sides.before.names_cards() && sides.after.names_cards(),
         benchmarks,
+        axes_of_programs: axes_of_programs(sides),
         pairs: IndexMap::new(),
     };
 
     pairing.add_side(&sides.after, |pair| &mut pair.cells.after)?;
     pairing.add_side(&sides.before, |pair| &mut pair.cells.before)?;
+    pairing.mark_missing_rows(sides);
     Ok(pairing.join_tuned_pairs())
+}
+
+/// The axes that each program's file declares on either side.
+fn axes_of_programs<'a>(sides: &BeforeAfter<Side<'a>>) -> HashMap<&'a str, HashSet<&'a String>> {
+    let mut axes: HashMap<&str, HashSet<&String>> = HashMap::new();
+    for side in [&sides.before, &sides.after] {
+        for benchmark in &side.results.benchmarks {
+            if let Some(program) = &benchmark.program
+                && let Some(names) = &benchmark.declared_axes
+            {
+                axes.entry(program).or_default().extend(names);
+            }
+        }
+    }
+    axes
+}
+
+/// What the rows from one cell of a program have in common, in any run.
+#[derive(PartialEq, Eq, Hash)]
+struct ProgramCell<'a> {
+    program: &'a str,
+    axes: AxesKey,
+    target: String,
 }
 
 /// What the two cells of a pair have in common.
@@ -130,6 +168,7 @@ struct Pairing<'a, 'c> {
     /// Cards are matched one to one only if both runs asked for single cards.
     is_by_card: bool,
     benchmarks: HashMap<&'a str, &'a Presentation>,
+    axes_of_programs: HashMap<&'a str, HashSet<&'a String>>,
     pairs: IndexMap<PairKey<'a>, Pair<'a>>,
 }
 
@@ -157,6 +196,7 @@ impl<'a> Pairing<'a, '_> {
                 cells: BeforeAfter::default(),
                 rounds_ns: Vec::new(),
                 best: BeforeAfter::default(),
+                is_missing: false,
             });
 
             if slot(pair).is_some() {
@@ -200,6 +240,44 @@ impl<'a> Pairing<'a, '_> {
         }
     }
 
+    /// A cell that the later side did not run was left out on purpose, so its rows are not missing.
+    fn mark_missing_rows(&mut self, sides: &BeforeAfter<Side<'a>>) {
+        let after = &sides.after;
+        let cells_that_ran: HashSet<ProgramCell<'a>> = after
+            .cells
+            .iter()
+            .chain(&after.hidden_cells)
+            .filter_map(|cell| self.program_cell(after, cell))
+            .collect();
+
+        for index in 0..self.pairs.len() {
+            let cells = self.pairs[index].cells;
+            if cells.after.is_none()
+                && let Some(row) = cells.before
+                && row.result.time_ns().is_some()
+                && let Some(cell) = self.program_cell(&sides.before, row)
+            {
+                self.pairs[index].is_missing = cells_that_ran.contains(&cell);
+            }
+        }
+    }
+
+    /// Returns `None` for a kernel's result, and if neither run has stored the program's axes.
+    fn program_cell(&self, side: &Side<'a>, row: &Cell) -> Option<ProgramCell<'a>> {
+        let benchmark: &'a Presentation = self.benchmarks.get(row.result.benchmark.as_str())?;
+        let program = benchmark.program.as_deref()?;
+        let declared = self.axes_of_programs.get(program)?;
+
+        let mut axes = Axes::clone(&self.paired_axes(row));
+        axes.fill_in(&self.benchmarks.get(program)?.earlier_axes);
+        axes.retain(|name, _| declared.contains(name));
+        Some(ProgramCell {
+            program,
+            axes: axes.key(),
+            target: self.paired_target(side.results.target_of(row)),
+        })
+    }
+
     /// Replaces the pairs that differ in tuning axes alone by one pair, of each side's best cell.
     fn join_tuned_pairs(self) -> Vec<Pair<'a>> {
         let mut joined = Vec::new();
@@ -241,6 +319,7 @@ fn pair_of_the_best<'a>(benchmark: &Presentation, configurations: &[Pair<'a>]) -
         axes: Arc::new(benchmark.series_axes(&first.axes)),
         cells,
         best: cells.map(|cell| winning_values(benchmark, cell?)),
+        is_missing: cells.after.is_none() && configurations.iter().any(|pair| pair.is_missing),
         ..first.clone()
     }
 }

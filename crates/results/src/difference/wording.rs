@@ -28,7 +28,7 @@ pub fn summary(differences: &Differences<'_>) -> String {
 
     let compared = format!(
         "Compared {} of {} with {}",
-        counted(differences.compared(), "cell"),
+        counted(differences.cells.len(), "cell"),
         differences.sides.after.name,
         differences.sides.before.name
     );
@@ -72,6 +72,9 @@ pub fn remarks(difference: &Difference<'_>, metric_changes: &[MetricChange]) -> 
         .map(|cell| cell?.result.measurement()?.disturbance());
     if disturbances.before.is_some() || disturbances.after.is_some() {
         remarks.push("disturbed".into());
+    }
+    if pair.is_missing {
+        remarks.push("its program no longer reports it".into());
     }
     if let Some(reason) = pair.reason() {
         remarks.push(reason.text.chars().take(MAX_REASON_CHARS).collect());

@@ -19,6 +19,7 @@ fn winners() -> TuningWinners {
         threshold: 0.01,
         earlier_axes: Axes::default(),
         tuning: vec!["tile".into()],
+        declared_axes: None,
         program: None,
     }]);
     for tile in [16, 32] {
