@@ -1,6 +1,7 @@
 //! Writes a revision's files into a temporary folder, so that they can be run beside the working tree's.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -21,6 +22,8 @@ pub struct Export {
     pub commit: String,
     checkout: PathBuf,
     folder: TempDir,
+    /// The commit, and those of its submodules.
+    written: Vec<WrittenCommit>,
 }
 
 impl Export {
@@ -47,12 +50,13 @@ impl Export {
 
     pub(super) fn of_commit(checkout: PathBuf, commit: String) -> Result<Self, Failure> {
         let folder = temporary_folder()?;
-        write_commit(&checkout, Layout::Checkout, &commit, folder.path())
+        let written = write_commit(&checkout, Layout::Checkout, &commit, folder.path())
             .map_err(|error| Failure::Failed(format!("cannot read {commit}: {error}")))?;
         Ok(Self {
             commit,
             checkout,
             folder,
+            written,
         })
     }
 
@@ -81,7 +85,16 @@ impl Export {
     }
 
     pub fn load(&self, request: Request) -> Result<Draft, Error> {
-        Ok(Draft::load(request)?.exported_to(self.folder.path()))
+        let draft = Draft::load(request)?;
+        // Reading the history takes time, and only a program's build looks at mtimes.
+        if draft.plan.has_programs() {
+            for written in &self.written {
+                written
+                    .set_mtimes()
+                    .map_err(|error| Error::new(format!("cannot date its files: {error}")))?;
+            }
+        }
+        Ok(draft.exported_to(self.folder.path()))
     }
 
     /// Fails if one of `files` is a tracked file of the working tree. The revision would then be measured
@@ -114,6 +127,36 @@ enum Layout {
     GitDirectory,
 }
 
+impl Layout {
+    fn command(self, repository: &Path) -> Command {
+        let mut command = warpfleet_git::command(repository);
+        if self == Self::GitDirectory {
+            command.args(["--git-dir=.", "--work-tree=."]);
+        }
+        command
+    }
+}
+
+/// One repository's commit, whose files are in `folder`.
+struct WrittenCommit {
+    repository: PathBuf,
+    layout: Layout,
+    commit: String,
+    folder: PathBuf,
+}
+
+impl WrittenCommit {
+    fn set_mtimes(&self) -> io::Result<()> {
+        let working_tree = (self.layout == Layout::Checkout).then_some(self.repository.as_path());
+        warpfleet_git::set_mtimes(
+            || self.layout.command(&self.repository),
+            &self.commit,
+            &self.folder,
+            working_tree,
+        )
+    }
+}
+
 /// Reads a repository through a temporary index, so that the repository's own index stays as it is.
 struct Reader<'a> {
     repository: &'a Path,
@@ -121,13 +164,13 @@ struct Reader<'a> {
     index_folder: TempDir,
 }
 
-/// Writes a commit's files into `folder`, with those of its submodules. Their mtimes follow their history.
+/// Writes a commit's files into `folder`, with those of its submodules.
 fn write_commit(
     repository: &Path,
     layout: Layout,
     commit: &str,
     folder: &Path,
-) -> Result<(), String> {
+) -> Result<Vec<WrittenCommit>, String> {
     let reader = Reader {
         repository,
         layout,
@@ -142,29 +185,30 @@ fn write_commit(
             .args(["checkout-index", "--all", "--prefix"])
             .arg(prefix),
     )?;
-    let working_tree = (layout == Layout::Checkout).then_some(repository);
-    warpfleet_git::set_mtimes(|| reader.command(), commit, folder, working_tree)
-        .map_err(|error| error.to_string())?;
+    let mut written = vec![WrittenCommit {
+        repository: repository.into(),
+        layout,
+        commit: commit.into(),
+        folder: folder.into(),
+    }];
 
     for entry in reader.git(&["ls-tree", "-r", "-z", commit])?.split('\0') {
         if let Some(submodule) = entry.strip_prefix(SUBMODULE_ENTRY)
             && let Some((submodule_commit, path)) = submodule.split_once('\t')
         {
-            reader
+            let of_submodule = reader
                 .write_submodule(commit, path, submodule_commit, &folder.join(path))
                 .map_err(|problem| format!("its submodule {path}: {problem}"))?;
+            written.extend(of_submodule);
         }
     }
-    Ok(())
+    Ok(written)
 }
 
 impl Reader<'_> {
     fn command(&self) -> Command {
-        let mut command = warpfleet_git::command(self.repository);
+        let mut command = self.layout.command(self.repository);
         command.env("GIT_INDEX_FILE", self.index_folder.path().join("index"));
-        if self.layout == Layout::GitDirectory {
-            command.args(["--git-dir=.", "--work-tree=."]);
-        }
         command
     }
 
@@ -178,14 +222,14 @@ impl Reader<'_> {
         path: &str,
         commit: &str,
         folder: &Path,
-    ) -> Result<(), String> {
+    ) -> Result<Vec<WrittenCommit>, String> {
         let checkout = self.repository.join(path);
         if checkout.join(".git").exists() {
             return write_commit(&checkout, Layout::Checkout, commit, folder);
         }
         if is_empty_folder(&checkout) {
             // The submodule is not checked out in the working tree, so the export leaves it out too.
-            return Ok(());
+            return Ok(Vec::new());
         }
         match self.kept_git_directory(parent_commit, path) {
             Some(directory) => write_commit(&directory, Layout::GitDirectory, commit, folder),
