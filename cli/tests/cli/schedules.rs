@@ -121,7 +121,7 @@ fn runs_do_not_pile_up_behind_a_dead_host_and_its_silence_raises_alerts() {
     let incomplete = wait_for_alerts(&home, json!([["incomplete", "open"], ["missing", "open"]]));
     insta::assert_snapshot!(
         string(&incomplete["summary"]),
-        @"Run 1 of the schedule walk ended without 2 of its 4 cells."
+        @"Run 1 of the schedule walk ended without 2 of its 4 cells, because it timed out after 1s."
     );
     insta::assert_snapshot!(
         incomplete["evidence"],

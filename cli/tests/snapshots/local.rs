@@ -118,8 +118,10 @@ fn the_fastest_configuration_of_a_tuning_axis_is_tracked() {
     session.run(&format!("{track} --axis kind=long"));
 
     session.write("long.ptx", &session.read("trap.ptx"));
+    session.commit("Break the long kernel");
     session.run(&track);
     session.restore_padding();
+    session.commit("Restore the padding");
     session.run(&track);
     session.check("local_tuning");
 }

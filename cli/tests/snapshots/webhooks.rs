@@ -37,6 +37,7 @@ fn events_of_an_alert() {
     run_and_receive(night);
     run_and_receive("alerts acknowledge 1 --note '<!channel> & me'");
     session.restore_padding();
+    session.commit("Restore the padding");
     run_and_receive(night);
     session.check("webhooks");
 }

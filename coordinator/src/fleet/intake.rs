@@ -12,7 +12,7 @@ use super::Fleet;
 use super::open_run::OpenRun;
 use super::queues::{features_by_target, make_queues};
 use super::scheduler::{Queue, RunSettings};
-use super::submission::{is_same_work, run_revision, run_settings};
+use super::submission::{is_same_work, require_proper_lineage, run_revision, run_settings};
 use crate::access::Caller;
 use crate::error::{Error, Result};
 use crate::role::Role;
@@ -149,6 +149,7 @@ impl Fleet {
     /// and that every blob has been uploaded.
     pub async fn validate(&self, submission: Submission, caller: Caller) -> Result<ValidatedRun> {
         self.require_agents()?;
+        require_proper_lineage(&submission.lineage)?;
         let targets: Vec<_> = self
             .targets()
             .into_iter()

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use warpfleet_matrix::Plan;
-use warpfleet_model::{BlobId, Lineage, Priority, Revision, Submission};
+use warpfleet_model::{BlobId, Lineage, Priority, Revision, Submission, is_commit};
 
 use super::registry::one_line;
 use super::scheduler::RunSettings;
+use crate::error::{Error, Result};
 
 pub const DEFAULT_DEADLINE: Duration = Duration::from_hours(2);
+const MAX_BRANCH_BYTES: usize = 4096;
 
 pub fn run_settings(submission: &Submission, plan: &Plan) -> RunSettings {
     RunSettings {
@@ -41,6 +43,36 @@ pub fn run_revision(submission: &Submission, plan: &Plan) -> Option<Revision> {
         branch: one_line(&repository.branch),
         dirty: false,
     })
+}
+
+/// Hashes and names from a lineage end up in the database and in messages.
+pub fn require_proper_lineage(lineage: &Lineage) -> Result<()> {
+    let has_proper_hashes = lineage.commits.iter().all(|commit| {
+        is_commit(&commit.hash) && commit.parents.iter().all(|parent| is_commit(parent))
+    });
+    if lineage.commits.len() > Lineage::MAX_COMMITS || !has_proper_hashes {
+        return Err(Error::invalid(format!(
+            "a lineage may have {} commits at most, each with whole hashes",
+            Lineage::MAX_COMMITS
+        )));
+    }
+
+    let Some(checkout) = &lineage.checkout else {
+        return Ok(());
+    };
+    let lists = [&checkout.containing_branches, &checkout.all_branches];
+    let mut names = [&checkout.id, &checkout.branch, &checkout.default_branch]
+        .into_iter()
+        .chain(lists.into_iter().flatten());
+    if lists.iter().any(|list| list.len() > Lineage::MAX_BRANCHES)
+        || names.any(|name| name.len() > MAX_BRANCH_BYTES || name.contains(char::is_control))
+    {
+        return Err(Error::invalid(format!(
+            "a checkout may list {} branches at most, each with a name of one line and {MAX_BRANCH_BYTES} bytes",
+            Lineage::MAX_BRANCHES
+        )));
+    }
+    Ok(())
 }
 
 /// Whether two submissions ask for the same measurements, whichever fleet each was compiled for.

@@ -1,5 +1,6 @@
 //! Tracking: results over time, and the alerts that come from them.
 
+mod branches;
 mod detection;
 mod history;
 mod review;

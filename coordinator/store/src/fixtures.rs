@@ -11,7 +11,8 @@ use warpfleet_model::{
 use crate::leases::{self, Claim, NewLease};
 use crate::results::{self, Cursor};
 use crate::runs::{self, NewRun, RunTarget};
-use crate::{now, series};
+use crate::series::{self, Assignment};
+use crate::{now, points};
 
 pub const PROJECT: &str = "project";
 pub const BENCHMARK: &str = "copy";
@@ -159,8 +160,16 @@ pub fn track(connection: &Connection, series_axes: &str, time_ns: f64) -> Tracke
         target: result.target,
         method: result.method,
     };
-    let series = series::assign(connection, result.id, &identity, result.threshold, None).unwrap();
-    series::add_point(connection, series, result.id, Some(COMMIT)).unwrap();
+    let assignment = Assignment {
+        run,
+        result: result.id,
+        identity: &identity,
+        declared_as: &result.declared_as,
+        threshold: result.threshold,
+        best: None,
+    };
+    let series = series::assign(connection, &assignment).unwrap();
+    points::add(connection, series, result.id, Some(COMMIT)).unwrap();
     TrackedResult {
         run,
         result: result.id,

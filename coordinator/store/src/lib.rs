@@ -36,7 +36,8 @@ pub use crate::file::{
 };
 pub use crate::fleet::{agents, cards, leases, provenance, results, runs};
 pub use crate::tracking::{
-    alert_reports, alerts, changes, hidden_points, outbox, points, schedules, series,
+    alert_reports, alerts, branches, changes, commits, expected, hidden_points, outbox, points,
+    schedules, series, steps,
 };
 
 /// The current time, at the precision that the database stores.

@@ -15,6 +15,7 @@ use warpfleet_model::{
     RunState, SeriesId, TokenId, TokenRole, TrackingOutcome, UtcTime,
 };
 
+use crate::branches::Choice;
 use crate::{SqlError, SqlResult};
 
 pub trait ToColumn {
@@ -172,6 +173,7 @@ stored_as_text!(
     AlertKind,
     AlertState,
     ChangeCause,
+    Choice,
     Novelty,
     ResultStatus,
     RunState,

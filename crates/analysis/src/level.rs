@@ -14,44 +14,74 @@ pub struct Level {
     pub time_ns: f64,
     /// The relative standard deviation of one result, without outliers. It may be 0 and is never NaN.
     pub spread: f64,
-    /// How many results, from any card, the level is estimated from.
+    /// How many results, from any card, the level is estimated from. Outliers are not counted.
     pub points: usize,
+    /// The variance of `time_ns` as an estimate, as a multiple of the variance of one result.
+    pub relative_variance: f64,
     /// Whether the series gives the card an offset of its own. It does not if the card has no results,
     /// or is pooled with other rare cards. The level is then that of the cards that measured the points.
     pub knows_source: bool,
 }
 
-/// Predicts the next result from `source`, given that the present level began at `points[since]`.
-///
-/// The spread and the cards' offsets come from the whole series. Returns `None` if there is no
-/// usable point at or after `since`.
-pub fn level(points: &[Point], since: usize, source: u32) -> Option<Level> {
-    let series = Series::new(points)?;
-    let start = series.indices.partition_point(|&index| index < since);
-    if start == series.len() {
-        return None;
+/// The present level of a series, for any of its cards.
+pub struct Levels {
+    series: Series,
+    fit: Fit,
+    /// The position of the level's first point.
+    start: usize,
+}
+
+impl Levels {
+    /// The present level began at `points[since]`, but the spread and the cards' offsets come from the whole
+    /// series. Returns `None` if there is no usable point at or after `since`.
+    pub fn new(points: &[Point], since: usize) -> Option<Self> {
+        let series = Series::new(points)?;
+        let start = series.indices.partition_point(|&index| index < since);
+        if start == series.len() {
+            return None;
+        }
+        let fit = fit_with_breakpoint_at(&series, start);
+        Some(Self { series, fit, start })
     }
 
-    let fit = fit_with_breakpoint_at(&series, start);
-    let card = series
-        .sources
-        .iter()
-        .position(|&known| known == Some(source));
+    /// Predicts the next result from `source`.
+    pub fn of(&self, source: u32) -> Level {
+        let Self { series, fit, start } = self;
+        let card = series
+            .sources
+            .iter()
+            .position(|&known| known == Some(source));
 
-    // Convert each result to what the requested card would have measured.
-    let mut values = fit.winsorised[start..].to_vec();
-    if let Some(card) = card {
-        for (value, &measuring_card) in values.iter_mut().zip(&series.cards[start..]) {
-            *value += fit.offsets[card] - fit.offsets[measuring_card];
+        // Convert each result to what the requested card would have measured.
+        let mut values = fit.winsorised[*start..].to_vec();
+        if let Some(card) = card {
+            for (value, &measuring_card) in values.iter_mut().zip(&series.cards[*start..]) {
+                *value += fit.offsets[card] - fit.offsets[measuring_card];
+            }
+        }
+
+        let agreeing = (*start..series.len())
+            .filter(|&position| fit.winsorised[position] == series.log_times[position]);
+        Level {
+            time_ns: from_log(mean(&values)),
+            spread: fit.raw_std_dev,
+            points: agreeing.count(),
+            relative_variance: 1.0 / values.len() as f64 + self.variance_of_offset(card),
+            knows_source: card.is_some(),
         }
     }
 
-    Some(Level {
-        time_ns: from_log(mean(&values)),
-        spread: fit.raw_std_dev,
-        points: values.len(),
-        knows_source: card.is_some(),
-    })
+    /// A card's offset adds an error only if other cards have contributed to the level.
+    fn variance_of_offset(&self, card: Option<usize>) -> f64 {
+        let cards = &self.series.cards;
+        let Some(card) = card else {
+            return 0.0;
+        };
+        if cards[self.start..].iter().all(|&other| other == card) {
+            return 0.0;
+        }
+        1.0 / cards.iter().filter(|&&other| other == card).count() as f64
+    }
 }
 
 /// Fits the series with a segment that starts at `position`, whether or not the search finds one.

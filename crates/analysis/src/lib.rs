@@ -18,6 +18,7 @@ mod fit;
 mod level;
 mod log_scale;
 mod measured;
+mod new_sources;
 mod noiseless;
 mod place;
 mod propose;
@@ -27,11 +28,14 @@ mod scan;
 mod segmentation;
 mod series;
 mod significance;
+mod two_samples;
 
 pub use card_comparison::offsets;
 pub use expected_noise::{noise_between_runs, noise_of_programs};
-pub use level::{Level, level};
+pub use level::{Level, Levels};
+pub use new_sources::steps_at_new_sources;
 use series::Series;
+pub use two_samples::{Difference, Sample, Spread};
 
 /// One result of a series.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -26,8 +26,6 @@ pub struct Alert {
     pub evidence: Vec<String>,
     /// The targets with cells that have not recovered.
     pub targets_hit: Vec<String>,
-    /// The targets that were hit, and on which every cell has recovered.
-    pub targets_recovered: Vec<String>,
     /// The targets on which the same benchmarks ran and were not affected.
     pub targets_spared: Vec<String>,
     pub raised_at: UtcTime,
@@ -39,14 +37,19 @@ pub struct Alert {
     pub events: Vec<AlertEvent>,
     /// The one commit to blame, if `warpfleet bisect` has found it.
     pub bisected_commit: Option<String>,
+    /// The targets that were hit, and on which every cell has recovered.
+    pub targets_recovered: Vec<String>,
 }
 
 impl Alert {
-    /// One sentence for the targets that were hit, and one for those that were not.
+    /// One sentence each for the targets that are hit, that have recovered, and that were never hit.
     pub fn target_sentences(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         if !self.targets_hit.is_empty() {
             sentences.push(format!("Hit: {}.", self.targets_hit.join(", ")));
+        }
+        if !self.targets_recovered.is_empty() {
+            sentences.push(format!("Recovered: {}.", self.targets_recovered.join(", ")));
         }
         if !self.targets_spared.is_empty() {
             sentences.push(format!("Not hit: {}.", self.targets_spared.join(", ")));
@@ -55,26 +58,25 @@ impl Alert {
     }
 
     /// Writes the alert's `summary` from its first cell and from `statement`, which gives the cause. For
-    /// an alert without cells, the summary is `statement` alone.
-    pub fn summarize(&self, statement: &str) -> String {
+    /// an alert without cells, the summary is `statement` alone. `open_cells` counts the cells that have
+    /// neither recovered nor been dropped.
+    pub fn summarize(&self, statement: &str, open_cells: u32) -> String {
         let Some(worst) = self.cells.first() else {
             return statement.into();
         };
 
-        let mut summary = describe_cell(&worst.benchmark, &worst.axes);
-        if let Some(best) = &worst.best_after {
-            summary += &format!(" at its best ({best})");
-        }
-        match worst.times_ns() {
-            Some(times) => summary += &format!(" is {} slower", percent(times.relative_change())),
-            None => summary += " has no result",
-        }
-        summary += &format!(" on {}", worst.target);
-        if self.cell_count != 1 {
+        let mut summary = worst.describe_condition();
+        if open_cells > 1 {
             let targets = counted(self.targets_hit.len(), "target");
-            summary += &format!(" (one of {} cells on {targets})", self.cell_count);
+            summary += &format!(" (one of {open_cells} cells on {targets})");
+        } else if open_cells == 0 && self.cell_count > 1 {
+            summary += &format!(" (one of {} cells)", self.cell_count);
         }
 
+        // The statement of a failure speaks of the present.
+        if open_cells == 0 && worst.times_ns().is_none() {
+            return summary + ".";
+        }
         summary += &format!(". {statement}");
         if !self.confirmed {
             summary += " Not confirmed: it could not be measured again.";
@@ -158,20 +160,52 @@ pub struct AlertCell {
     pub target: String,
     pub before_ns: Option<f64>,
     pub after_ns: Option<f64>,
-    /// The time that is left after a partial fix.
-    pub now_ns: Option<f64>,
     pub confirmed: bool,
     pub recovered: bool,
-    /// No matrix runs the cell any more.
-    pub dropped: bool,
     pub evidence: Vec<String>,
     pub series: SeriesId,
     /// The values of the tuning axes that were fastest before, if the benchmark has any.
     pub best_before: Option<Axes>,
     pub best_after: Option<Axes>,
+    /// The time that is left after a partial fix.
+    pub now_ns: Option<f64>,
+    /// No matrix runs the cell any more.
+    pub dropped: bool,
 }
 
 impl AlertCell {
+    /// Says how the cell is now, as in "copy n=4 is 20% slower on gpu:a100".
+    fn describe_condition(&self) -> String {
+        let mut cell = describe_cell(&self.benchmark, &self.axes);
+        if let Some(best) = &self.best_after {
+            cell += &format!(" at its best ({best})");
+        }
+        let target = &self.target;
+        let ending = if self.recovered {
+            Some("has recovered")
+        } else if self.dropped {
+            Some("is no longer run")
+        } else {
+            None
+        };
+
+        let Some(times_ns) = self.times_ns() else {
+            return match ending {
+                Some(ending) => format!("{cell} had no result on {target}, and {ending}"),
+                None => format!("{cell} has no result on {target}"),
+            };
+        };
+        let slowdown = percent(times_ns.relative_change());
+        match (ending, self.now_ns) {
+            (Some(ending), _) => format!("{cell} was {slowdown} slower on {target}, and {ending}"),
+            (None, Some(now_ns)) => {
+                let left = percent(now_ns / times_ns.before - 1.0);
+                format!("{cell} is {left} slower on {target}, down from {slowdown}")
+            }
+            (None, None) => format!("{cell} is {slowdown} slower on {target}"),
+        }
+    }
+
     /// Returns `None` for a cell that failed.
     pub fn times_ns(&self) -> Option<BeforeAfter<f64>> {
         Some(BeforeAfter {

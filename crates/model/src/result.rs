@@ -86,4 +86,9 @@ impl BeforeAfter<f64> {
     pub fn relative_change(self) -> f64 {
         self.after / self.before - 1.0
     }
+
+    /// The logarithm of the ratio, on which scale successive changes add up.
+    pub fn log_ratio(self) -> f64 {
+        (self.after / self.before).ln()
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use strum::{Display, EnumString};
 
-use crate::{AlertId, Axes, BeforeAfter, Method, RunId, SeriesId, TargetKind, UtcTime};
+use crate::{AlertCause, AlertId, Axes, BeforeAfter, Method, RunId, SeriesId, TargetKind, UtcTime};
 
 /// What all points of a series have in common. Two series have the same axes if their `Axes::key` is
 /// equal.
@@ -83,6 +83,18 @@ pub enum ChangeCause {
     #[strum(default)]
     #[serde(untagged)]
     Other(String),
+}
+
+impl From<AlertCause> for ChangeCause {
+    fn from(cause: AlertCause) -> Self {
+        match cause {
+            AlertCause::Code => Self::Code,
+            AlertCause::Environment => Self::Environment,
+            AlertCause::Gpu => Self::Gpu,
+            AlertCause::Unknown => Self::Unknown,
+            AlertCause::Other(name) => Self::Other(name),
+        }
+    }
 }
 
 /// One time in a series.

@@ -50,9 +50,13 @@ fn lost_padding_raises_one_alert_that_names_the_commit_the_architectures_and_the
     assert_eq!(newest_run["dirty"], false);
 
     home.restore_padding();
+    home.commit();
     home.run("submit walk.toml --track --wait")
-        .expect(0, "Alert 1 (recovered)");
-    assert_eq!(home.json("runs")["runs"][1]["dirty"], true);
+        .expect(0, "Alert 1 (recovered)")
+        .expect(0, "slower on gpu:real, and has recovered");
+    let recovered = home.json("alerts show 1");
+    assert_eq!(recovered["targets_hit"], json!([]));
+    assert_eq!(items(&recovered["targets_recovered"]).len(), 3);
     home.assert_no_alert_after(4, "walk.toml");
     home.run("alerts acknowledge 1").expect(1, "has recovered");
 }
@@ -157,7 +161,9 @@ fn a_driver_on_one_card_of_two_is_one_alert_until_that_card_is_mended() {
     let export = home.run("history --format csv").stdout;
     let elsewhere = Home::new().with("export.csv", &export);
     elsewhere.json("import export.csv");
-    assert_eq!(elsewhere.json("changes"), home.json("changes"));
+    assert_eq!(elsewhere.json("changes"), json!({"changes": []}));
+    let changes = pick(&home.json("changes")["changes"], &["cause", "alert"]);
+    assert_eq!(changes, json!([["environment", 1], ["environment", 1]]));
 
     cards[0].state().slowdown = 1.0;
     cards[0].set_fact("driver", "550.54");
@@ -181,7 +187,8 @@ fn one_slow_gpu_is_named_and_its_alert_closes_when_it_is_mended() {
     );
     assert_eq!(alert["cause"], "gpu");
     assert_eq!(alert["cell_count"], 2);
-    assert_eq!(home.json("changes"), json!({"changes": []}));
+    let changes = pick(&home.json("changes")["changes"], &["cause", "alert"]);
+    assert_eq!(changes, json!([["gpu", 1], ["gpu", 1]]));
 
     home.remove_padding();
     let alerts = home.alerts_after(2, "each.toml");

@@ -57,7 +57,9 @@ fn a_benchmarks_own_threshold_holds() {
 /// Makes the history look as if an older emulator had predicted it, with half of today's times.
 fn pretend_older_emulator(home: &Home, version: u32) {
     home.sql(&format!(
-        "UPDATE points SET time_ns = time_ns / 2, source = source || {version}"
+        "UPDATE points SET time_ns = time_ns / 2, source = {version} || source;
+         UPDATE results SET time_ns = time_ns / 2,
+             environment = json_set(environment, '$.model_version', 'old {version}')"
     ));
 }
 
@@ -68,7 +70,14 @@ fn a_new_emulator_is_no_regression_and_hides_none() {
 
     pretend_older_emulator(&home, 1);
     assert_silent_night(&home);
-    assert_eq!(home.json("changes"), json!({"changes": []}));
+    let changes = pick(
+        &home.json("changes")["changes"],
+        &["coincides_with", "cause", "alert"],
+    );
+    assert_eq!(
+        changes,
+        json!(vec![json!(["emulator", "upgrade", null]); 2])
+    );
 
     pretend_older_emulator(&home, 2);
     home.remove_padding();

@@ -85,7 +85,7 @@ fn a_spike_is_measured_again_and_forgotten_but_fallen_clocks_are_not() {
 }
 
 #[test]
-fn a_step_that_drowns_in_the_noise_of_one_night_is_found_after_some() {
+fn a_step_that_drowns_in_the_noise_of_one_night_is_found_by_its_second() {
     let OneCard { home, card, .. } = &OneCard::start("");
     card.state().noise = 0.026;
     let good = home.commit();
@@ -95,10 +95,10 @@ fn a_step_that_drowns_in_the_noise_of_one_night_is_found_after_some() {
     card.state().noise = 0.0;
     home.remove_padding();
     let bad = home.commit();
-    home.assert_no_alert_after(1, "walk.toml");
+    home.alerts_after(1, "walk.toml");
 
     home.commit();
-    let alert = home.only_alert_after(20, "walk.toml");
+    let alert = home.only_alert_after(1, "walk.toml");
     assert_eq!(alert["cause"], "code");
     assert_eq!(alert["commit_before"], good);
     assert_eq!(alert["commit_after"], bad);
@@ -138,15 +138,19 @@ fn a_measured_drift_is_one_alert_that_shows_its_whole_size() {
 }
 
 #[test]
-fn a_speed_up_that_is_lost_again_on_its_third_night_alerts() {
-    let OneCard { home, card, .. } = &OneCard::after_quiet_nights(12);
+fn two_fast_nights_are_no_level_unless_the_code_made_them_so() {
+    let OneCard { home, card, .. } = &OneCard::start("");
+    home.remove_padding();
+    home.assert_no_alert_after(12, "walk.toml");
     card.state().slowdown = 0.5;
     home.assert_no_alert_after(2, "walk.toml");
+    card.state().slowdown = 1.0;
+    home.assert_no_alert_after(3, "walk.toml");
 
-    card.state().slowdown = 0.94;
-
-    let alert = home.only_alert_after(1, "walk.toml");
-    assert_says(&alert["summary"], "is 88% slower");
+    home.restore_padding();
+    home.assert_no_alert_after(2, "walk.toml");
+    home.remove_padding();
+    assert_eq!(home.only_alert_after(1, "walk.toml")["cause"], "code");
 }
 
 #[test]

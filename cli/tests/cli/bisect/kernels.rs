@@ -109,7 +109,9 @@ fn no_commit_is_blamed_where_broken_ones_hide_it_or_the_range_is_wrong() {
 #[test]
 fn a_slowdown_in_uncommitted_changes_is_pinned_on_no_commit() {
     let home = home_with_walk();
+    // A dirty tree counts only in a project that has had no clean run.
     home.commit_iterations(200);
+    home.write("walk.ptx", &with_iterations(PADDED, 201));
     home.track_one_cell();
     home.commit_iterations(210);
     home.write("walk.ptx", &with_iterations(PADDED, 600));

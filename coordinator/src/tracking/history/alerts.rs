@@ -2,10 +2,10 @@
 
 use warpfleet_model::{Alert, AlertId, AlertState};
 use warpfleet_store::alert_reports::{self, MANY_CELLS};
-use warpfleet_store::alerts;
 use warpfleet_store::tokens::Author;
 
 use super::History;
+use crate::alerts::triage;
 use crate::error::{Error, Result};
 
 const MAX_NOTE_BYTES: usize = 4000;
@@ -52,7 +52,7 @@ impl History {
 
         let is_changed = self
             .store
-            .write(move |connection| alerts::triage(connection, id, state, &note, &author))
+            .write(move |connection| triage(connection, id, state, &note, &author))
             .await?;
         let alert = self.alert(id).await?;
         if !is_changed {

@@ -1,13 +1,13 @@
 //! Finds the changes in the whole of a series, after an import or a merge has given it points at any date.
 
-use warpfleet_model::{BeforeAfter, Change, SeriesId};
-use warpfleet_store::changes::{self, SeriesState};
+use warpfleet_model::SeriesId;
+use warpfleet_store::changes::{self, SeriesState, StoredChange};
 use warpfleet_store::imports::ImportLock;
-use warpfleet_store::points::{self, UndatedChange};
-use warpfleet_store::{Connection, SqlResult, StoreError, series};
+use warpfleet_store::points::{self, Readings};
+use warpfleet_store::{Connection, SqlResult, StoreError, series, steps};
 
 use super::History;
-use crate::tracking::detection::{find_changes, usable_values};
+use crate::tracking::detection::{IndexedStep, detect, list_changes, usable_values};
 
 /// A batch ends at this many series or at `BATCH_POINTS`, which keeps its read and its write short.
 const BATCH_SERIES: usize = 1000;
@@ -15,7 +15,7 @@ const BATCH_POINTS: usize = 20_000;
 
 struct AnalysedSeries {
     state: SeriesState,
-    changes: Vec<Change>,
+    changes: Vec<StoredChange>,
 }
 
 impl History {
@@ -77,27 +77,38 @@ fn analyse_batch(
         let Some(state) = SeriesState::read(connection, id)? else {
             continue;
         };
-        let values = usable_values(points::readings(connection, id)?);
-        let found: Vec<_> = find_changes(&series::get(connection, id)?, &values)
-            .into_iter()
-            .map(|change| UndatedChange {
-                index: change.index,
-                times_ns: BeforeAfter {
-                    before: change.before_ns,
-                    after: change.after_ns,
-                },
-                is_drift: change.is_drift,
-            })
-            .collect();
+        let readings = points::readings(connection, id)?;
         batch.push(AnalysedSeries {
             state,
-            changes: points::date_changes(connection, id, &found)?,
+            changes: find_changes(connection, id, &readings)?,
         });
 
-        point_count += values.len();
+        point_count += readings.points.len();
         if point_count >= BATCH_POINTS {
             break;
         }
     }
     Ok(batch)
+}
+
+fn find_changes(
+    connection: &Connection,
+    id: SeriesId,
+    readings: &Readings,
+) -> SqlResult<Vec<StoredChange>> {
+    let series = series::get(connection, id)?;
+    let mut indexed_steps = Vec::new();
+    for step in steps::of_series(connection, id)? {
+        let index = points::count_before(connection, id, step.position)?;
+        indexed_steps.push(IndexedStep { index, step });
+    }
+
+    let values = usable_values(readings);
+    let detected = detect(&series, readings, &values);
+    let listed = list_changes(&series, readings, &values, &detected, &indexed_steps);
+
+    let indices: Vec<usize> = listed.iter().map(|change| change.index).collect();
+    let places = points::places(connection, id, &indices)?;
+    let changes = listed.into_iter().zip(places);
+    Ok(changes.map(|(change, place)| change.at(place)).collect())
 }

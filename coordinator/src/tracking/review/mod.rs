@@ -1,35 +1,35 @@
 //! The review of a tracked run: its results join their series, suspects are measured again, and alerts are
 //! raised.
 //!
-//! All decisions are pure functions in `decide`. This file and `queries` read what those need, and write
-//! what they have decided. Each step may be repeated after a crash, because all alerts and the end of
-//! the review share the last commit.
+//! All decisions are pure functions in `decide`. `stages` calls them in turn, `joining` and `queries` read what
+//! they need, and `recording` writes what they have decided. This file gives those the database and the fleet.
 
 mod decide;
+mod joining;
 mod queries;
+mod recording;
+#[cfg(test)]
+mod simulation;
+mod stages;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpfleet_model::{Run, RunId, RunState};
-use warpfleet_store::alerts::{self, NewAlert};
-use warpfleet_store::results::{self, Cursor};
-use warpfleet_store::{Store, StoreError, runs, series};
+use tokio::time::{Instant, timeout_at};
+use warpfleet_model::{FleetTarget, RepeatedCell, Run, RunId, TargetKey};
+use warpfleet_store::{Connection, SqlResult, Store, StoreError, results, runs};
 
-use self::decide::{
-    ConfirmationPlan, Obstacle, Remeasurement, RepeatedResults, RunScreening, Suspect,
-};
+use self::decide::{Obstacle, RepeatedResults};
+use self::stages::{Rounds, Site};
 use super::History;
 use crate::access::Caller;
 use crate::error::Result;
-use crate::fleet::{Fleet, MAX_REPEATED_CELLS};
+use crate::fleet::Fleet;
 use crate::tasks::run_blocking;
 
 /// How often to look for runs that another process has left behind, and to try again after an error.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
-/// This keeps each read and each write short.
-const SERIES_AT_ONCE: usize = 200;
 
 pub struct Reviewer {
     store: Arc<Store>,
@@ -83,164 +83,103 @@ impl Reviewer {
 
     async fn review(&self, run: Run) -> Result<()> {
         let id = run.id;
-        let run = Arc::new(run);
-        self.add_results_to_series(&run).await?;
-        self.history.analyse_pending().await?;
-
-        let screening = self.screen(id).await?;
-        let remeasurements = self.measure_again(id, &screening.suspects).await?;
-        let incomplete = self.incomplete_run_alert(&run).await?;
-        let targets = self
-            .store
-            .read(move |connection| runs::targets(connection, id))
-            .await?;
-        let targets: Vec<_> = targets.into_iter().map(|stored| stored.target).collect();
-
-        let concluded_run = run.clone();
-        let conclusion = run_blocking(move || {
-            decide::conclude(
-                &concluded_run,
-                &targets,
-                screening,
-                &remeasurements,
-                incomplete,
-            )
-        })
-        .await?;
-        self.store
-            .write(move |connection| queries::store_conclusion(connection, &run, conclusion))
-            .await?;
+        let mut site = FleetSite {
+            reviewer: self,
+            deadline: None,
+        };
+        stages::review(&mut site, run).await?;
         tracing::info!(run = %id, "reviewed");
         self.fleet.run_ended.notify_waiters();
         Ok(())
     }
+}
 
-    async fn add_results_to_series(&self, run: &Arc<Run>) -> Result<(), StoreError> {
-        let id = run.id;
-        let adopting_run = run.clone();
-        self.store
-            .write(move |connection| series::adopt_earlier_axes(connection, &adopting_run))
-            .await?;
+/// The database and the fleet, for the length of one review.
+struct FleetSite<'a> {
+    reviewer: &'a Reviewer,
+    /// The confirmation budget is counted from the first rounds.
+    deadline: Option<Instant>,
+}
 
-        let winners = Arc::new(
-            self.store
-                .read(move |connection| queries::tuning_winners(connection, id))
-                .await?,
-        );
-        let mut next = Some(Cursor::default());
-        while let Some(from) = next {
-            let run = run.clone();
-            let winners = winners.clone();
-            next = self
-                .store
-                .write(move |connection| queries::assign_results(connection, &run, &winners, from))
-                .await?;
-        }
-        Ok(())
+impl Site for FleetSite<'_> {
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> SqlResult<T> + Send + 'static,
+    ) -> Result<T> {
+        Ok(self.reviewer.store.read(work).await?)
     }
 
-    /// Compares the run's results with their series, and stores the changes that this brings to light.
-    async fn screen(&self, run: RunId) -> Result<RunScreening, StoreError> {
-        let mut screening = RunScreening::default();
-        let all_series = self
-            .store
-            .read(move |connection| series::of_run(connection, run))
-            .await?;
-        for batch in all_series.chunks(SERIES_AT_ONCE) {
-            let batch = batch.to_vec();
-            let screened = self
-                .store
-                .read(move |connection| queries::screen_batch(connection, &batch))
-                .await?;
-            for series in screened.series {
-                screening.add(series);
-            }
-            self.store
-                .write(move |connection| screened.updates.store(connection))
-                .await?;
-        }
-
-        let mended = self
-            .store
-            .read(move |connection| alerts::mended_elsewhere(connection, run))
-            .await?;
-        screening.mended_cells.extend(mended);
-        screening.put_worst_suspects_first();
-        Ok(screening)
+    async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> SqlResult<T> + Send + 'static,
+    ) -> Result<T> {
+        Ok(self.reviewer.store.write(work).await?)
     }
 
-    /// Returns one remeasurement for each suspect. If the budget runs out, the last suspects get an
-    /// `Obstacle` instead of a time.
-    async fn measure_again(&self, run: RunId, suspects: &[Suspect]) -> Result<Vec<Remeasurement>> {
-        let budget = self.confirmation_budget;
-        let patience = budget.min(2 * self.fleet.lease_timeout);
-        let online = self
-            .fleet
-            .wait_for_targets(&decide::targets_to_wait_for(suspects), patience)
-            .await;
-        let plan = ConfirmationPlan::new(suspects, &online, MAX_REPEATED_CELLS);
-        if plan.cells.is_empty() || budget.is_zero() {
-            return Ok(plan.evaluate(suspects, &RepeatedResults::default(), Obstacle::BudgetSpent));
+    async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        Ok(run_blocking(work).await?)
+    }
+
+    async fn analyse_pending(&self) -> Result<()> {
+        Ok(self.reviewer.history.analyse_pending().await?)
+    }
+
+    async fn wait_for_targets(&self, wanted: &HashSet<TargetKey>) -> Vec<TargetKey> {
+        let fleet = &self.reviewer.fleet;
+        let patience = self
+            .reviewer
+            .confirmation_budget
+            .min(2 * fleet.lease_timeout);
+        fleet.wait_for_targets(wanted, patience).await
+    }
+
+    async fn measure(&mut self, run: RunId, cells: Vec<RepeatedCell>) -> Result<Rounds> {
+        let fleet = &self.reviewer.fleet;
+        let budget = self.reviewer.confirmation_budget;
+        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + budget);
+        if Instant::now() >= deadline {
+            return Ok(Rounds::prevented_by(Obstacle::BudgetSpent));
         }
 
         let name = format!("confirmation of run {run}");
-        let repeats = match self
-            .fleet
-            .repeat(name, plan.cells.clone(), Caller::Coordinator)
-            .await
-        {
+        let repeats = match fleet.repeat(name, cells, Caller::Coordinator).await {
             Ok(repeats) => repeats,
             Err(refusal) => {
                 tracing::error!(%run, error = refusal.message, "cannot measure its suspects again");
-                return Ok(plan.evaluate(
-                    suspects,
-                    &RepeatedResults::default(),
-                    Obstacle::NotRepeatable,
-                ));
+                return Ok(Rounds::prevented_by(Obstacle::NotRepeatable));
             }
         };
-        let obstacle =
-            match tokio::time::timeout(budget, self.fleet.wait_until_ended(repeats)).await {
-                Ok(()) => Obstacle::NoUsableResult,
-                Err(_) => Obstacle::BudgetSpent,
-            };
-        self.fleet
+        let is_late = timeout_at(deadline, fleet.wait_until_ended(repeats))
+            .await
+            .is_err();
+        fleet
             .cancel(repeats, "the time for confirming had run out")
             .await?;
-        let results = self
-            .store
-            .read(move |connection| queries::repeated_results(connection, repeats))
-            .await?;
-        Ok(plan.evaluate(suspects, &results, obstacle))
+
+        let results = self.read(move |connection| {
+            let benchmarks = runs::benchmarks(connection, repeats)?;
+            Ok(RepeatedResults::new(
+                results::measured(connection, repeats)?,
+                &benchmarks,
+            ))
+        });
+        Ok(Rounds {
+            results: results.await?,
+            obstacle: is_late.then_some(Obstacle::BudgetSpent),
+        })
     }
 
-    /// Returns an alert if the run is a schedule's and was cancelled, by its timeout or by a person.
-    async fn incomplete_run_alert(&self, run: &Run) -> Result<Option<NewAlert>> {
-        let Some(schedule) = &run.schedule else {
-            return Ok(None);
-        };
-        if run.state == RunState::Done {
-            return Ok(None);
-        }
-        let missing = self.missing_cells_by_target(run.id).await?;
-        Ok(Some(decide::incomplete_run_alert(
-            run,
-            schedule,
-            &missing,
-            &self.fleet.targets(),
-        )))
-    }
-
-    /// The map is empty if the run's matrix can no longer be read.
     async fn missing_cells_by_target(&self, run: RunId) -> Result<BTreeMap<String, usize>> {
         let ended_cells = self
-            .store
             .read(move |connection| results::ended_cells(connection, run))
             .await?;
-        let Ok(Some(reloaded)) = self.fleet.reload(run).await else {
+        let Ok(Some(reloaded)) = self.reviewer.fleet.reload(run).await else {
             return Ok(BTreeMap::new());
         };
-        let counted = run_blocking(move || {
+        let counted = self.compute(move || {
             let mut counts = BTreeMap::new();
             for cell in reloaded.remaining_cells(&ended_cells).unwrap_or_default() {
                 let target = &reloaded.matrix.cells.targets[cell.target];
@@ -248,6 +187,10 @@ impl Reviewer {
             }
             counts
         });
-        Ok(counted.await?)
+        counted.await
+    }
+
+    fn targets(&self) -> Vec<FleetTarget> {
+        self.reviewer.fleet.targets()
     }
 }

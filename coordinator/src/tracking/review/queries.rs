@@ -1,16 +1,17 @@
-//! Reads what a review's decisions need, and writes what they have decided. Nothing is decided here.
+//! Reads what a review's decisions need. Nothing is decided here.
 
-use warpfleet_model::{AlertId, Change, ResultId, Run, RunId, ScheduleKey, SeriesIdentity};
-use warpfleet_store::changes::{self, SeriesState};
-use warpfleet_store::results::{self, Cursor};
+use warpfleet_model::{ResultId, RunId, RunState, SeriesId};
+use warpfleet_store::changes::{self, SeriesState, StoredChange};
 use warpfleet_store::series::{self, SeriesResults};
-use warpfleet_store::{Connection, SqlResult, alerts, cards, points, provenance, runs, schedules};
+use warpfleet_store::{
+    Connection, SqlResult, alerts, expected, points, provenance, results, runs, steps,
+};
 
 use super::decide::{
-    self, Anomaly, Conclusion, Expectation, KnownResults, NewLevel, Placement, RepeatedResults,
-    SeriesHistory, SeriesScreening, TuningWinners,
+    self, Absence, Anomaly, Expectation, KnownResults, OtherSeries, RunContents, SeriesHistory,
+    SeriesScreening, TuningWinners,
 };
-use crate::alerts::{close_as_recovered, raise};
+use super::joining::{CountedRun, Succession, Successions};
 
 pub fn tuning_winners(connection: &Connection, run: RunId) -> SqlResult<TuningWinners> {
     let mut winners = TuningWinners::new(runs::benchmarks(connection, run)?);
@@ -18,49 +19,6 @@ pub fn tuning_winners(connection: &Connection, run: RunId) -> SqlResult<TuningWi
         results::visit_slowest_first(connection, run, |result| winners.replace_with(result))?;
     }
     Ok(winners)
-}
-
-/// Gives one page of the run's results their series. Returns where the next page starts, if there may be one.
-pub fn assign_results(
-    connection: &Connection,
-    run: &Run,
-    winners: &TuningWinners,
-    from: Cursor,
-) -> SqlResult<Option<Cursor>> {
-    let page = results::without_series(connection, run.id, from)?;
-    let next = page.last().map(|last| last.cursor.next());
-    let commit = run
-        .revision
-        .as_ref()
-        .map(|revision| revision.commit.as_str());
-    for result in page {
-        let Some(Placement {
-            axes,
-            best,
-            is_point,
-        }) = winners.place(&result)
-        else {
-            continue;
-        };
-        let identity = SeriesIdentity {
-            project: run.project.clone(),
-            benchmark: result.benchmark,
-            axes,
-            target: result.target,
-            method: result.method,
-        };
-        let series = series::assign(
-            connection,
-            result.id,
-            &identity,
-            result.threshold,
-            best.as_ref(),
-        )?;
-        if is_point {
-            series::add_point(connection, series, result.id, commit)?;
-        }
-    }
-    Ok(next)
 }
 
 #[derive(Default)]
@@ -78,7 +36,7 @@ pub struct Updates {
 
 struct RevisedChanges {
     state: SeriesState,
-    changes: Vec<Change>,
+    changes: Vec<StoredChange>,
 }
 
 impl Updates {
@@ -91,40 +49,45 @@ impl Updates {
         }
         Ok(())
     }
+
+    /// Reads a series' history, and notes its changes if they are not the stored ones. Returns `None` if the
+    /// series has been merged into another.
+    pub fn revise(
+        &mut self,
+        connection: &Connection,
+        id: SeriesId,
+    ) -> SqlResult<Option<SeriesHistory>> {
+        let Some(state) = SeriesState::read(connection, id)? else {
+            return Ok(None);
+        };
+        let history = SeriesHistory::new(
+            series::get(connection, id)?,
+            points::latest(connection, id, SeriesHistory::WINDOW)?,
+            steps::of_series(connection, id)?,
+            alerts::alerted_cells(connection, id)?,
+        );
+
+        let stored = changes::stored(connection, id)?;
+        let changes = history.revise_changes(&stored);
+        if changes != stored {
+            self.changes.push(RevisedChanges { state, changes });
+        }
+        Ok(Some(history))
+    }
 }
 
 pub fn screen_batch(connection: &Connection, batch: &[SeriesResults]) -> SqlResult<ScreenedBatch> {
     let mut screened = ScreenedBatch::default();
     for of_run in batch {
-        let id = of_run.series;
-        // A series that has been merged into another has no state.
-        let Some(state) = SeriesState::read(connection, id)? else {
+        let Some(history) = screened.updates.revise(connection, of_run.series)? else {
             continue;
         };
-        let history = SeriesHistory::new(
-            series::get(connection, id)?,
-            points::latest(connection, id, SeriesHistory::WINDOW)?,
-            alerts::alerted_cells(connection, id)?,
-        );
-
-        let stored_changes = changes::of_series(connection, id)?;
-        let changes = history.revise_changes(&stored_changes);
-        if changes != stored_changes {
-            screened
-                .updates
-                .changes
-                .push(RevisedChanges { state, changes });
-        }
-
         let Some(comparison) = decide::compare(&history, &of_run.results) else {
             continue;
         };
+
         let mut known = KnownResults::default();
-        load_results(
-            connection,
-            &mut known,
-            comparison.results_without_point.iter().copied(),
-        )?;
+        load_results(connection, &mut known, comparison.results_needed(&history))?;
         for anomaly in &comparison.anomalies {
             load_results_around(connection, &mut known, anomaly, &history)?;
         }
@@ -132,9 +95,20 @@ pub fn screen_batch(connection: &Connection, batch: &[SeriesResults]) -> SqlResu
             .updates
             .expectations
             .extend(&comparison.expectations);
-        screened
-            .series
-            .push(SeriesScreening::new(&history, comparison, &known));
+
+        let mut screening = SeriesScreening::new(&history, comparison, &known);
+        for suspect in &mut screening.suspects {
+            if let Some(previous) = &suspect.previous_revision {
+                let identity = &history.series.identity;
+                suspect.known_slowdowns = alerts::known_slowdowns(
+                    connection,
+                    &identity.project,
+                    &identity.benchmark,
+                    previous.cell.run,
+                )?;
+            }
+        }
+        screened.series.push(screening);
     }
     Ok(screened)
 }
@@ -142,7 +116,7 @@ pub fn screen_batch(connection: &Connection, batch: &[SeriesResults]) -> SqlResu
 fn load_results(
     connection: &Connection,
     known: &mut KnownResults,
-    ids: impl IntoIterator<Item = ResultId>,
+    ids: Vec<ResultId>,
 ) -> SqlResult<()> {
     for id in ids {
         if known.get(id).is_none() {
@@ -162,78 +136,59 @@ fn load_results_around(
     if let Some(wanted) = anomaly.earlier_best_if_beaten(history, known) {
         let alternatives = provenance::alternatives(connection, anomaly.result)?;
         if let Some(rival) = alternatives.iter().find(|other| other.axes.covers(&wanted)) {
-            known.insert_rival(anomaly.result, provenance::of_result(connection, rival.id)?);
+            known.insert_rival(wanted, provenance::of_result(connection, rival.id)?);
         }
     }
     Ok(())
 }
 
-pub fn repeated_results(connection: &Connection, run: RunId) -> SqlResult<RepeatedResults> {
-    let benchmarks = runs::benchmarks(connection, run)?;
-    Ok(RepeatedResults::new(
-        results::measured(connection, run)?,
-        &benchmarks,
-    ))
-}
-
-pub fn store_conclusion(
+/// Finds what the run says of the series in which it has no result.
+pub fn screen_other_series(
     connection: &Connection,
-    run: &Run,
-    conclusion: Conclusion,
-) -> SqlResult<()> {
-    let is_first_to_conclude = runs::end_review(connection, run.id)?;
-    if !is_first_to_conclude {
-        return Ok(());
-    }
-
-    for card in &conclusion.card_standings {
-        cards::set_standing(connection, &card.uuid, card.slowdown, card.series_count)?;
-    }
-    for recovery in &conclusion.recoveries {
-        if let Some(alert) = alerts::recover_cell(connection, recovery.cell)? {
-            close_as_recovered(connection, alert, run.id)?;
-        }
-        begin_level(connection, &recovery.level, None)?;
-    }
-    for regression in &conclusion.regressions {
-        let alert = raise(connection, &regression.alert)?;
-        for level in &regression.levels {
-            begin_level(connection, level, Some(alert))?;
-        }
-    }
-    for &cell in &conclusion.mended_cells {
-        if let Some(alert) = alerts::recover_cell(connection, cell)? {
-            close_as_recovered(connection, alert, run.id)?;
-        }
-    }
-    if let Some(schedule) = &conclusion.completed_schedule {
-        close_alerts_of_schedule(connection, schedule, run.id)?;
-    }
-    for alert in &conclusion.gaps {
-        raise(connection, alert)?;
-    }
-    Ok(())
+    counted: &CountedRun,
+) -> SqlResult<OtherSeries> {
+    Ok(OtherSeries {
+        mended_cells: alerts::mended_elsewhere(connection, counted.run.id)?,
+        absences: absences(connection, counted)?,
+    })
 }
 
-fn begin_level(connection: &Connection, level: &NewLevel, alert: Option<AlertId>) -> SqlResult<()> {
-    match &level.card {
-        Some(card) => points::set_card_alert(connection, level.series, card, level.since, alert),
-        None => series::begin_level(connection, level.series, level.since),
+fn absences(connection: &Connection, counted: &CountedRun) -> SqlResult<Vec<Absence>> {
+    let CountedRun { run, matrix, .. } = counted;
+    // The cells of a cancelled run may simply not have had their turn.
+    if run.state != RunState::Done {
+        return Ok(Vec::new());
     }
-}
+    let absent = expected::absent_from(connection, run, matrix)?;
+    // Two teams may give their matrices one name.
+    if absent.is_empty()
+        || (run.schedule.is_none() && !expected::shares_benchmark(connection, run, matrix)?)
+    {
+        return Ok(Vec::new());
+    }
 
-/// The schedule's state is read inside this transaction, since its token may have ended during the review.
-fn close_alerts_of_schedule(
-    connection: &Connection,
-    schedule: &ScheduleKey,
-    run: RunId,
-) -> SqlResult<()> {
-    // A stopped schedule keeps its alerts, even if a run that started before the stop has now completed.
-    if schedules::get(connection, schedule)?.is_some_and(|stored| stored.stopped_by.is_some()) {
-        return Ok(());
+    let contents = RunContents::new(
+        run,
+        runs::targets(connection, run.id)?,
+        runs::benchmarks(connection, run.id)?,
+        expected::failures_and_rows(connection, run.id)?,
+    );
+    let mut successions = Successions::new(counted);
+    let mut absences = Vec::new();
+    for series in absent {
+        let Some(kind) = contents.absence_of(&series) else {
+            continue;
+        };
+        let succession = successions.after(connection, series.last_run)?;
+        if matches!(succession, Succession::IsOlderThan(_)) {
+            continue;
+        }
+        absences.push(Absence {
+            kind,
+            last_point: points::latest(connection, series.id, 1)?.pop(),
+            alerted_cells: alerts::alerted_cells(connection, series.id)?,
+            series,
+        });
     }
-    for alert in alerts::of_schedule(connection, schedule)? {
-        close_as_recovered(connection, alert, run)?;
-    }
-    Ok(())
+    Ok(absences)
 }

@@ -3,12 +3,14 @@
 use warpfleet_matrix::Plan;
 use warpfleet_model::{AlertState, Priority, Schedule, ScheduleKey, Submission};
 use warpfleet_store::runs::NewRun;
-use warpfleet_store::{alerts, now, schedules};
+use warpfleet_store::{alerts, expected, now, schedules};
 
 use super::{Schedules, next_due};
 use crate::access::Caller;
+use crate::alerts::drop_series;
 use crate::error::{Error, ErrorKind, Result};
 use crate::tasks::run_blocking;
+use crate::tracking::branches::check_schedule;
 
 const DEFAULT_TIMEOUT_S: u32 = 6 * 3600;
 const DEFAULT_TIME_ZONE: &str = "UTC";
@@ -97,6 +99,7 @@ impl Schedules {
         let written = self.store.write(move |connection| {
             schedules::put(connection, &schedule, &new.submission)?;
             schedules::set_owner(connection, &key, &run.author)?;
+            check_schedule(connection, &key)?;
             Ok(key)
         });
         Ok(written.await?)
@@ -188,6 +191,11 @@ impl Schedules {
                     &author,
                 )?;
             }
+            let matrix = expected::matrix_of_schedule(&key.name);
+            drop_series(
+                connection,
+                &expected::remove_matrix(connection, &key.project, &matrix)?,
+            )?;
             schedules::remove(connection, &key)
         });
         Ok(removed.await?)

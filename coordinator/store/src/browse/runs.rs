@@ -77,6 +77,7 @@ pub fn run_before(connection: &Connection, run: &Run) -> SqlResult<Option<RunId>
     let mut statement = connection.prepare_cached(&format!(
         "SELECT id FROM runs
          WHERE (project, name) = (?, ?) AND id < ? AND state = 'done' AND {IS_NOT_LEFT_OUT}
+           AND id IN (SELECT run_id FROM submissions)
          ORDER BY id DESC LIMIT 1"
     ))?;
     let values = params![run.project, run.name, Sql(run.id)];

@@ -20,7 +20,7 @@ const APPLICATION_ID: i32 = 0x5746_4c54;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A connection that waits for the write lock tries again after this long.
 pub const BUSY_INTERVAL: Duration = Duration::from_millis(1);
-const CACHED_STATEMENTS: usize = 64;
+const CACHED_STATEMENTS: usize = 160;
 
 /// SQLite's own busy handler backs off to 100 ms, and so would miss the short gaps between the
 /// commits of an import. This one returns whether to try again.

@@ -38,6 +38,17 @@ impl Provenance {
     pub fn fact(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(AsRef::as_ref)
     }
+
+    /// Names the emulator and its profile, or the timer. Times with different texts here cannot be compared.
+    pub fn instrument(&self) -> String {
+        instrument_of(&self.environment)
+    }
+}
+
+pub fn instrument_of(environment: &Environment) -> String {
+    let facts = ["model_version", "profile_hash", "timer"]
+        .map(|name| environment.get(name).map_or("", AsRef::as_ref));
+    facts.join("/")
 }
 
 pub fn of_result(connection: &Connection, result: ResultId) -> SqlResult<Provenance> {

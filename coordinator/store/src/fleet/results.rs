@@ -1,8 +1,11 @@
 //! A run's results, as clients and reviews read them.
 
 use rusqlite::{Connection, Row, named_params, params};
-use warpfleet_model::{Axes, CellResult, Method, ResultId, ResultStatus, RunId, UtcTime};
+use warpfleet_model::{
+    Axes, CellResult, Environment, Method, ResultId, ResultStatus, RunId, UtcTime,
+};
 
+use super::provenance::instrument_of;
 pub use super::result_insertion::end_cell;
 use super::result_rows::read_result;
 use crate::sql::{RowExt, Sql};
@@ -74,6 +77,8 @@ pub struct Measured {
     pub method: Method,
     pub time_ns: f64,
     pub driver: Option<String>,
+    /// This is the same text as `Provenance::instrument` gives.
+    pub instrument: String,
     pub is_disturbed: bool,
 }
 
@@ -81,10 +86,11 @@ pub struct Measured {
 pub fn measured(connection: &Connection, run: RunId) -> SqlResult<Vec<Measured>> {
     let mut statement = connection.prepare(
         "SELECT cell, program NOT NULL AS is_program_row, benchmark, axes, method, time_ns,
-                environment ->> 'driver' AS driver, disturbance IS NOT NULL AS is_disturbed
+                environment, disturbance IS NOT NULL AS is_disturbed
          FROM results WHERE run_id = ? AND status = 'ok' ORDER BY time_ns DESC",
     )?;
     let results = statement.query_map([Sql(run)], |row| {
+        let environment: Environment = row.json("environment")?;
         Ok(Measured {
             cell: row.get("cell")?,
             is_program_row: row.get("is_program_row")?,
@@ -92,7 +98,8 @@ pub fn measured(connection: &Connection, run: RunId) -> SqlResult<Vec<Measured>>
             axes: row.decode("axes")?,
             method: row.decode("method")?,
             time_ns: row.get("time_ns")?,
-            driver: row.get("driver")?,
+            driver: environment.get("driver").map(ToString::to_string),
+            instrument: instrument_of(&environment),
             is_disturbed: row.get("is_disturbed")?,
         })
     })?;
@@ -156,6 +163,8 @@ pub struct UnassignedResult {
     pub id: ResultId,
     pub cursor: Cursor,
     pub benchmark: String,
+    /// The name in the benchmark's file, which for a program's row is the program's name.
+    pub declared_as: String,
     pub axes: Axes,
     pub method: Method,
     pub target_position: u32,
@@ -173,6 +182,7 @@ pub fn without_series(
 ) -> SqlResult<Vec<UnassignedResult>> {
     let mut statement = connection.prepare_cached(
         "SELECT id, cell, row, benchmark, axes, method, target_position,
+                coalesce(program, benchmark) AS declared_as,
                 run_targets.name AS target, status,
                 (SELECT threshold FROM run_benchmarks WHERE run_id = :run AND name = benchmark)
                     AS threshold
@@ -197,6 +207,7 @@ fn read_unassigned(row: &Row<'_>) -> SqlResult<UnassignedResult> {
             row: row.get("row")?,
         },
         benchmark: row.get("benchmark")?,
+        declared_as: row.get("declared_as")?,
         axes: row.decode("axes")?,
         method: row.decode("method")?,
         target_position: row.get("target_position")?,

@@ -11,7 +11,7 @@ use warpfleet_model::{
 use crate::blobs::uses::{self, Uses};
 use crate::sql::{Json, RowExt, Sql};
 use crate::tokens::{self, Author, StoredToken};
-use crate::{SqlResult, now};
+use crate::{SqlResult, commits, now};
 
 /// The start of each query that `read_run` reads.
 ///
@@ -56,10 +56,16 @@ pub fn insert(connection: &Connection, run: &NewRun) -> SqlResult<RunId> {
 
     let used_blobs = match &run.submission {
         Some(submission) => {
-            connection.execute(
-                "INSERT INTO submissions (run_id, protobuf) VALUES (?, ?)",
-                params![Sql(id), Sql(submission)],
+            // Successive runs report nearly the same commits, so those are stored apart.
+            let mut stored = submission.clone();
+            commits::add(
+                connection,
+                &run.project,
+                &std::mem::take(&mut stored.lineage.commits),
             )?;
+            let mut statement = connection
+                .prepare_cached("INSERT INTO submissions (run_id, protobuf) VALUES (?, ?)")?;
+            statement.execute(params![Sql(id), Sql(stored)])?;
             Uses::of(submission)
         }
         None => Uses {
@@ -80,13 +86,13 @@ fn insert_run_row(connection: &Connection, run: &NewRun) -> SqlResult<RunId> {
     let revision = submission.revision.as_ref();
     let submitted_at = now();
 
-    let mut statement = connection.prepare(
+    let mut statement = connection.prepare_cached(
         "INSERT INTO runs (name, project, state, tracked, awaits_review, labels,
                            git_commit, git_branch, git_dirty, schedule, submitted_at, alive_at,
-                           cells, key, author, token_id)
+                           cells, key, author, token_id, last_event_before)
          VALUES (:name, :project, 'running', :tracked, :tracked, :labels,
                  :git_commit, :git_branch, :git_dirty, :schedule, :submitted_at, :alive_at,
-                 :cells, :key, :author, :token_id)",
+                 :cells, :key, :author, :token_id, (SELECT coalesce(max(id), 0) FROM alert_events))",
     )?;
     let rowid = statement.insert(named_params! {
         ":name": run.name,
@@ -167,7 +173,8 @@ pub(crate) fn read_revision(row: &Row<'_>) -> SqlResult<Option<Revision>> {
     }))
 }
 
-fn read_tracking(row: &Row<'_>) -> SqlResult<Option<Tracking>> {
+/// Reads the columns `tracking` and `tracking_note`.
+pub(crate) fn read_tracking(row: &Row<'_>) -> SqlResult<Option<Tracking>> {
     let Some(outcome) = row.decode("tracking")? else {
         return Ok(None);
     };
@@ -279,7 +286,8 @@ fn read_benchmark(row: &Row<'_>) -> SqlResult<Presentation> {
 
 /// Returns `None` for a run that repeats the cells of others.
 pub fn submission(connection: &Connection, id: RunId) -> SqlResult<Option<Submission>> {
-    let mut statement = connection.prepare("SELECT protobuf FROM submissions WHERE run_id = ?")?;
+    let mut statement =
+        connection.prepare_cached("SELECT protobuf FROM submissions WHERE run_id = ?")?;
     statement
         .query_row([Sql(id)], |row| row.decode(0))
         .optional()

@@ -71,7 +71,7 @@ fn assert_every_reader_sees_points(connection: &Connection, expected: usize) {
     let latest = points::latest(connection, FIRST, u32::MAX).unwrap();
     assert_eq!(latest.len(), expected);
     let readings = points::readings(connection, FIRST).unwrap();
-    assert_eq!(readings.len(), expected);
+    assert_eq!(readings.points.len(), expected);
     let entries = browse::series::entries(connection, FIRST, None, u32::MAX).unwrap();
     assert_eq!(entries.len(), expected);
     let outline = browse::series::outline(connection, FIRST, None, u32::MAX).unwrap();
@@ -234,7 +234,16 @@ fn a_listing_of_several_pages_has_each_point_and_change_once_and_no_later_import
     let connection = &in_memory();
     import(connection, large_points("old").chain(large_points("new")));
     let stored_changes: Vec<Change> = (0..100).map(change_on).collect();
-    changes::store_whole(connection, state_of_first(connection), &stored_changes).unwrap();
+    let positioned = stored_changes.iter().map(|change| changes::StoredChange {
+        position: change.at,
+        change: change.clone(),
+    });
+    changes::store_whole(
+        connection,
+        state_of_first(connection),
+        &Vec::from_iter(positioned),
+    )
+    .unwrap();
 
     let mut page = history(connection, None);
     import(connection, days("old", 200..210).chain(days("newer", 0..1)));

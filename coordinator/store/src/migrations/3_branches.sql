@@ -9,9 +9,13 @@ CREATE TABLE tracked_branches (
     chosen_by  TEXT NOT NULL CHECK (chosen_by IN ('first_run', 'default', 'user')),
     -- Once a run from a clean tree has counted, runs from dirty trees no longer do.
     has_clean_run INTEGER NOT NULL,
-    -- The counted run with the newest commit, and the id of the checkout that it came from.
+    -- The counted run with the newest commit.
     newest_run INTEGER REFERENCES runs,
+    -- The runs before this one were of another branch, or of dirty trees.
+    first_run  INTEGER,
+    -- The id of the first checkout that a counted run came from, and whether others have followed.
     checkout   TEXT NOT NULL DEFAULT '',
+    has_other_checkouts INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (project, repository)
 ) STRICT, WITHOUT ROWID;
 
@@ -48,6 +52,10 @@ ALTER TABLE runs ADD tracking_note TEXT;
 ALTER TABLE runs ADD cancel_reason TEXT;
 -- The newest row of `alert_events` when the run was submitted.
 ALTER TABLE runs ADD last_event_before INTEGER;
+
+-- Why the schedule's next run would not count, as in `runs`.
+ALTER TABLE schedules ADD tracking TEXT;
+ALTER TABLE schedules ADD tracking_note TEXT;
 
 -- The last run that counted for the series, whether it gave a time, failed or lacked the series.
 ALTER TABLE series ADD last_run INTEGER REFERENCES runs;

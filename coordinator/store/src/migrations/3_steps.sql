@@ -62,6 +62,7 @@ CREATE INDEX steps_by_series ON steps (series_id, position);
 
 INSERT INTO steps (series_id, position, source, of_card, drift)
 SELECT id, level_since, '', 0, 0 FROM series WHERE level_since != '';
+ALTER TABLE series DROP level_since;
 
 CREATE VIEW visible_series AS
 SELECT * FROM (
@@ -89,6 +90,9 @@ ALTER TABLE changes ADD coincides_with TEXT;
 -- These are set if the change is one of `steps`.
 ALTER TABLE changes ADD cause TEXT;
 ALTER TABLE changes ADD alert_id INTEGER REFERENCES alerts;
+
+-- The alert was dismissed only because its cells are no longer run, and opens again if they come back.
+ALTER TABLE alerts ADD dismissed_as_dropped INTEGER NOT NULL DEFAULT 0;
 
 -- The position of the point that raised the cell.
 ALTER TABLE alert_cells RENAME at TO position;

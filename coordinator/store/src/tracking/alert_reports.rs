@@ -6,6 +6,7 @@ use std::ops::Range;
 use rusqlite::{Connection, OptionalExtension, Row, Rows, named_params, params};
 use warpfleet_model::{Alert, AlertCell, AlertEvent, AlertId, ResultId, ResultKey, RunId};
 
+use super::alert_cells::cell_counts;
 use crate::SqlResult;
 use crate::fleet::result_rows::read_result_key;
 use crate::sql::{RowExt, Sql};
@@ -31,10 +32,16 @@ pub fn get(connection: &Connection, id: AlertId, max_cells: u32) -> SqlResult<Op
 fn read_alert(connection: &Connection, row: &Row<'_>, max_cells: u32) -> SqlResult<Alert> {
     let id = row.decode("id")?;
 
-    let targets_hit = targets_hit(connection, id)?;
+    let mut targets_hit = Vec::new();
+    let mut targets_recovered = Vec::new();
     let mut targets_spared: BTreeSet<String> = row.json("examined")?;
-    for target in &targets_hit {
-        targets_spared.remove(target);
+    for target in alerted_targets(connection, id)? {
+        targets_spared.remove(&target.name);
+        if target.has_recovered {
+            targets_recovered.push(target.name);
+        } else if target.has_open_cells {
+            targets_hit.push(target.name);
+        }
     }
 
     let stored_cells = cells(connection, id, 0..max_cells as usize)?;
@@ -58,7 +65,7 @@ fn read_alert(connection: &Connection, row: &Row<'_>, max_cells: u32) -> SqlResu
         commit_after: row.get("commit_after")?,
         evidence,
         targets_hit,
-        targets_recovered: Vec::new(),
+        targets_recovered,
         targets_spared: targets_spared.into_iter().collect(),
         raised_at: row.decode("raised_at")?,
         cell_count: row.get("cell_count")?,
@@ -66,7 +73,10 @@ fn read_alert(connection: &Connection, row: &Row<'_>, max_cells: u32) -> SqlResu
         events: events(connection, id)?,
         bisected_commit: row.get("bisected_commit")?,
     };
-    alert.summary = alert.summarize(row.get_ref("statement")?.as_str()?);
+    alert.summary = alert.summarize(
+        row.get_ref("statement")?.as_str()?,
+        cell_counts(connection, id)?.open,
+    );
     Ok(alert)
 }
 
@@ -97,8 +107,9 @@ pub fn page(connection: &Connection, query: &AlertQuery) -> SqlResult<Vec<Alert>
         "SELECT id FROM alerts
          WHERE id < :before AND (:all OR state IN ('open', 'acknowledged'))
            AND (:run IS NULL OR id IN (
-               SELECT alert_id FROM alert_events
-               WHERE run_id <= :run AND at >= (SELECT submitted_at FROM runs WHERE id = :run)))
+               SELECT alert_id FROM runs JOIN alert_events ON alert_events.id > coalesce(last_event_before, 0)
+               WHERE runs.id = :run AND run_id <= :run
+                 AND (last_event_before NOT NULL OR at >= submitted_at)))
          ORDER BY id DESC LIMIT :limit",
     )?;
     let rows = statement.query(named_params! {
@@ -136,19 +147,33 @@ pub fn at(connection: &Connection, positions: Range<usize>) -> SqlResult<Vec<Ale
 pub fn raised_by(connection: &Connection, run: RunId) -> SqlResult<Vec<AlertId>> {
     let mut statement = connection.prepare_cached(
         "SELECT DISTINCT alert_id FROM alert_events
-         WHERE run_id = ? AND event != 'recovered' LIMIT ?",
+         WHERE run_id = ? AND event IN ('raised', 'extended', 'reopened') LIMIT ?",
     )?;
     let values = params![Sql(run), PAGE_ALERTS];
     statement.query_map(values, |row| row.decode(0))?.collect()
 }
 
+struct AlertedTarget {
+    name: String,
+    has_open_cells: bool,
+    has_recovered: bool,
+}
+
 /// Real targets come before emulated ones, and within each the worst comes first.
-fn targets_hit(connection: &Connection, id: AlertId) -> SqlResult<Vec<String>> {
+fn alerted_targets(connection: &Connection, id: AlertId) -> SqlResult<Vec<AlertedTarget>> {
     let mut statement = connection.prepare_cached(
-        "SELECT target FROM alert_cells JOIN series ON series.id = series_id WHERE alert_id = ?
-         GROUP BY target ORDER BY target LIKE 'emulated:%', max(after_ns / before_ns) DESC, target",
+        "SELECT target, max(NOT recovered AND NOT dropped), min(recovered)
+         FROM alert_cells JOIN series ON series.id = series_id WHERE alert_id = ? GROUP BY target
+         ORDER BY target LIKE 'emulated:%', max(coalesce(now_ns, after_ns) / before_ns) DESC, target",
     )?;
-    statement.query_map([Sql(id)], |row| row.get(0))?.collect()
+    let targets = statement.query_map([Sql(id)], |row| {
+        Ok(AlertedTarget {
+            name: row.get(0)?,
+            has_open_cells: row.get(1)?,
+            has_recovered: row.get(2)?,
+        })
+    })?;
+    targets.collect()
 }
 
 /// An alert's cell, with the results that it rests on.
@@ -162,7 +187,7 @@ pub struct StoredAlertCell {
     pub earlier_result: Option<ResultId>,
 }
 
-/// The cells at these positions in the alert. Recovered cells come last, measured cells come before
+/// The cells at these positions in the alert. Dropped and recovered cells come last, measured cells come before
 /// emulated ones because they are the better evidence, and otherwise the worst comes first.
 pub fn cells(
     connection: &Connection,
@@ -174,7 +199,8 @@ pub fn cells(
                 (SELECT best FROM results WHERE id = earlier_result_id) AS best_before
          FROM (
              SELECT alert_cells.id AS chosen, row_number() OVER (
-                 ORDER BY recovered, target LIKE 'emulated:%', after_ns / before_ns DESC,
+                 ORDER BY recovered, dropped, target LIKE 'emulated:%',
+                          iif(recovered, after_ns, coalesce(now_ns, after_ns)) / before_ns DESC,
                           alert_cells.id
              ) AS rank
              FROM alert_cells JOIN series ON series.id = series_id

@@ -8,10 +8,15 @@ use std::collections::BTreeSet;
 use rusqlite::{Connection, OptionalExtension, named_params, params};
 use warpfleet_model::{
     AlertCause, AlertEventKind, AlertId, AlertKind, AlertState, BeforeAfter, RunId, ScheduleKey,
+    SeriesId,
 };
 
 use super::alert_cells::add_cell;
-pub use super::alert_cells::{AlertedCell, NewCell, alerted_cells, mended_elsewhere, recover_cell};
+pub use super::alert_cells::{
+    AlertSummary, AlertedCell, CellCounts, KnownSlowdown, NewCell, absent_series, alerted_cells,
+    cell_counts, delete_cell, known_slowdowns, mended_elsewhere, note_still_slow, recover_cell,
+    set_dropped, set_time_left,
+};
 use crate::sql::{Json, RowExt, Sql};
 use crate::tokens::Author;
 use crate::{SqlResult, now};
@@ -111,6 +116,41 @@ pub fn find_active(
     statement.query_row(values, |row| row.decode(0)).optional()
 }
 
+/// The newest alert of this kind and topic that has not recovered, even if someone has closed it.
+pub fn find_unrecovered(
+    connection: &Connection,
+    project: &str,
+    kind: &AlertKind,
+    topic: &str,
+) -> SqlResult<Option<AlertId>> {
+    let mut statement = connection.prepare_cached(
+        "SELECT max(id) FROM alerts WHERE (project, kind, topic) = (?, ?, ?) AND state != 'recovered'",
+    )?;
+    statement.query_row(params![project, Sql(kind), topic], |row| row.decode(0))
+}
+
+/// Whether the alert names no cause, and none of its cells could be measured again.
+pub fn is_unconfirmed_guess(connection: &Connection, alert: AlertId) -> SqlResult<bool> {
+    let mut statement = connection.prepare_cached(
+        "SELECT 1 FROM alerts WHERE id = ? AND cause = 'unknown'
+         AND NOT EXISTS (SELECT 1 FROM alert_cells WHERE alert_id = alerts.id AND confirmed)",
+    )?;
+    statement.exists([Sql(alert)])
+}
+
+/// Whether any of the alert's cells is of the same benchmark as the series.
+pub fn has_benchmark_of(
+    connection: &Connection,
+    alert: AlertId,
+    series: SeriesId,
+) -> SqlResult<bool> {
+    let mut statement = connection.prepare_cached(
+        "SELECT 1 FROM series AS own JOIN series AS other USING (project, benchmark)
+         JOIN alert_cells ON series_id = other.id WHERE +alert_id = ? AND own.id = ?",
+    )?;
+    statement.exists((Sql(alert), Sql(series)))
+}
+
 /// The active alerts of this kind and topic, in all projects.
 pub fn active_on_topic(
     connection: &Connection,
@@ -174,6 +214,30 @@ pub fn extend(
     new: &NewAlert,
     note: &str,
 ) -> SqlResult<()> {
+    NewEvent::automatic(AlertEventKind::Extended, note, new.run).add_to(connection, alert)?;
+    add_contents(connection, alert, new)
+}
+
+/// Does the same as `extend`, and gives the alert the cause of `new` too.
+pub fn restate(connection: &Connection, alert: AlertId, new: &NewAlert) -> SqlResult<()> {
+    connection.execute(
+        "UPDATE alerts SET topic = :topic, cause = :cause, statement = :statement,
+                           commit_before = :commit_before, commit_after = :commit_after
+         WHERE id = :id",
+        named_params! {
+            ":topic": new.topic,
+            ":cause": Sql(&new.cause),
+            ":statement": new.statement,
+            ":commit_before": new.commits.before,
+            ":commit_after": new.commits.after,
+            ":id": Sql(alert),
+        },
+    )?;
+    note_update(connection, alert, new.run, &new.statement)?;
+    add_contents(connection, alert, new)
+}
+
+fn add_contents(connection: &Connection, alert: AlertId, new: &NewAlert) -> SqlResult<()> {
     let mut select = connection.prepare_cached("SELECT examined FROM alerts WHERE id = ?")?;
     let mut examined: BTreeSet<String> = select.query_row([Sql(alert)], |row| row.json(0))?;
     examined.extend(new.examined.iter().cloned());
@@ -182,11 +246,66 @@ pub fn extend(
         params![Json(examined), Sql(alert)],
     )?;
 
-    NewEvent::automatic(AlertEventKind::Extended, note, new.run).add_to(connection, alert)?;
     for cell in &new.cells {
         add_cell(connection, alert, cell)?;
     }
     Ok(())
+}
+
+/// Tells of news about an active alert. Nobody is waiting for news of any other.
+pub fn note_update(
+    connection: &Connection,
+    alert: AlertId,
+    run: Option<RunId>,
+    note: &str,
+) -> SqlResult<()> {
+    let mut is_active = connection.prepare_cached(
+        "SELECT 1 FROM alerts WHERE id = ? AND state IN ('open', 'acknowledged')",
+    )?;
+    if is_active.exists([Sql(alert)])? {
+        NewEvent::automatic(AlertEventKind::Updated, note, run).add_to(connection, alert)?;
+    }
+    Ok(())
+}
+
+/// Opens an alert again that was accepted or dismissed. Any other alert stays as it is.
+pub fn reopen(
+    connection: &Connection,
+    alert: AlertId,
+    run: Option<RunId>,
+    note: &str,
+) -> SqlResult<()> {
+    let mut statement = connection.prepare_cached(
+        "UPDATE alerts SET state = 'open', dismissed_as_dropped = 0
+         WHERE id = ? AND state IN ('accepted', 'dismissed')",
+    )?;
+    if statement.execute([Sql(alert)])? == 1 {
+        NewEvent::automatic(AlertEventKind::Reopened, note, run).add_to(connection, alert)?;
+    }
+    Ok(())
+}
+
+/// Dismisses an active alert that has no cells left to watch. Any other alert stays as it is.
+pub fn dismiss_as_dropped(
+    connection: &Connection,
+    alert: AlertId,
+    run: Option<RunId>,
+    note: &str,
+) -> SqlResult<()> {
+    let mut statement = connection.prepare_cached(
+        "UPDATE alerts SET state = 'dismissed', dismissed_as_dropped = 1
+         WHERE id = ? AND state IN ('open', 'acknowledged')",
+    )?;
+    if statement.execute([Sql(alert)])? == 1 {
+        NewEvent::automatic(AlertEventKind::Dismissed, note, run).add_to(connection, alert)?;
+    }
+    Ok(())
+}
+
+pub fn is_dismissed_as_dropped(connection: &Connection, alert: AlertId) -> SqlResult<bool> {
+    let mut statement =
+        connection.prepare_cached("SELECT 1 FROM alerts WHERE id = ? AND dismissed_as_dropped")?;
+    statement.exists([Sql(alert)])
 }
 
 /// Marks an active alert as recovered. Any other alert stays as it is.
@@ -216,7 +335,7 @@ pub fn triage(
     author: &Author,
 ) -> SqlResult<bool> {
     let updated = connection.execute(
-        "UPDATE alerts SET state = :state
+        "UPDATE alerts SET state = :state, dismissed_as_dropped = 0
          WHERE id = :alert AND state != 'recovered'
            AND (SELECT min(recovered) FROM alert_cells WHERE alert_id = :alert) IS NOT 1",
         named_params! { ":state": Sql(state), ":alert": Sql(alert) },

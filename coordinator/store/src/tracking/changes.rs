@@ -26,9 +26,28 @@ pub(crate) fn read_change(row: &Row<'_>) -> SqlResult<Change> {
 
 /// The oldest change comes first.
 pub fn of_series(connection: &Connection, id: SeriesId) -> SqlResult<Vec<Change>> {
+    let changes = stored(connection, id)?;
+    Ok(changes.into_iter().map(|stored| stored.change).collect())
+}
+
+/// A change, with the position of its first point.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredChange {
+    pub position: UtcTime,
+    pub change: Change,
+}
+
+/// The same changes as `of_series`.
+pub fn stored(connection: &Connection, id: SeriesId) -> SqlResult<Vec<StoredChange>> {
     let mut statement = connection
         .prepare_cached("SELECT * FROM changes WHERE series_id = ? ORDER BY position, rowid")?;
-    statement.query_map([Sql(id)], read_change)?.collect()
+    let changes = statement.query_map([Sql(id)], |row| {
+        Ok(StoredChange {
+            position: row.decode("position")?,
+            change: read_change(row)?,
+        })
+    })?;
+    changes.collect()
 }
 
 /// The changes from after the position `after`, up to and including `until`. The oldest comes first.
@@ -98,7 +117,7 @@ pub fn unanalysed(connection: &Connection, with_imported: bool) -> SqlResult<Vec
 pub fn store_whole(
     connection: &Connection,
     state: SeriesState,
-    changes: &[Change],
+    changes: &[StoredChange],
 ) -> SqlResult<()> {
     let mut statement = connection.prepare_cached(
         "UPDATE series
@@ -126,7 +145,7 @@ pub fn store_whole(
 pub fn store_revised(
     connection: &Connection,
     state: SeriesState,
-    changes: &[Change],
+    changes: &[StoredChange],
 ) -> SqlResult<()> {
     let mut statement = connection.prepare_cached(
         "UPDATE series SET unanalysed = unanalysed OR points != ? OR ? WHERE id = ?",
@@ -140,24 +159,29 @@ pub fn store_revised(
     Ok(())
 }
 
-fn replace(connection: &Connection, id: SeriesId, changes: &[Change]) -> SqlResult<()> {
+fn replace(connection: &Connection, id: SeriesId, changes: &[StoredChange]) -> SqlResult<()> {
     let mut delete = connection.prepare_cached("DELETE FROM changes WHERE series_id = ?")?;
     delete.execute([Sql(id)])?;
 
     let mut insert = connection.prepare_cached(
-        "INSERT INTO changes
-             (series_id, position, at, before_ns, after_ns, drift, commit_before, commit_after)
-         VALUES (:series_id, :at, :at, :before_ns, :after_ns, :drift, :commit_before, :commit_after)",
+        "INSERT INTO changes (series_id, position, at, before_ns, after_ns, drift,
+                              commit_before, commit_after, coincides_with, cause, alert_id)
+         VALUES (:series_id, :position, :at, :before_ns, :after_ns, :drift,
+                 :commit_before, :commit_after, :coincides_with, :cause, :alert_id)",
     )?;
-    for change in changes {
+    for StoredChange { position, change } in changes {
         insert.execute(named_params! {
             ":series_id": Sql(id),
+            ":position": Sql(position),
             ":at": Sql(change.at),
             ":before_ns": change.times_ns.before,
             ":after_ns": change.times_ns.after,
             ":drift": change.is_drift,
             ":commit_before": change.commits.before,
             ":commit_after": change.commits.after,
+            ":coincides_with": Sql(&change.coincides_with),
+            ":cause": Sql(&change.cause),
+            ":alert_id": Sql(change.alert),
         })?;
     }
     Ok(())

@@ -3,7 +3,10 @@
 mod alert_cells;
 pub mod alert_reports;
 pub mod alerts;
+pub mod branches;
 pub mod changes;
+pub mod commits;
+pub mod expected;
 pub mod hidden_points;
 pub(crate) mod merge;
 pub mod outbox;
@@ -11,5 +14,6 @@ pub(crate) mod pieces;
 pub mod points;
 pub mod schedules;
 pub mod series;
+pub mod steps;
 #[cfg(test)]
 mod tests;

@@ -2,19 +2,19 @@
 
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, named_params, params};
 use warpfleet_model::{
-    RunId, Schedule, ScheduleKey, ScheduleOwnership, Submission, TokenId, UtcTime,
+    RunId, Schedule, ScheduleKey, ScheduleOwnership, Submission, TokenId, Tracking, UtcTime,
 };
 
 use crate::blobs::uses::{self, Uses};
 use crate::sql::{RowExt, Sql};
 use crate::tokens::{self, Author};
-use crate::{SqlResult, now, runs};
+use crate::{SqlResult, commits, now, runs};
 
 /// A schedule that was added before the database recorded authors has no `token_id`. Its
 /// `possible_token_id` is then a revoked token that could have added it.
 const SELECT_SCHEDULES: &str = "
     SELECT name, project, cron, time_zone, timeout_s, paused, git_commit, git_branch, git_dirty,
-           uploaded_at, due_at, last_run, author, token_id, stop_announced,
+           uploaded_at, due_at, last_run, author, token_id, stop_announced, tracking, tracking_note,
            (SELECT min(id) FROM tokens
             WHERE schedules.author IS NULL AND role IN ('submitter', 'admin')
               AND uploaded_at BETWEEN created_at AND revoked_at) AS possible_token_id
@@ -87,7 +87,7 @@ fn read_schedule(connection: &Connection, row: &Row<'_>) -> SqlResult<StoredSche
             last_run,
             author: row.get("author")?,
             stopped: stop.map(|stop| stop.reason),
-            left_out: None,
+            left_out: runs::read_tracking(row)?,
         },
         token: row.decode("token_id")?,
         stopped_by,
@@ -108,6 +108,18 @@ pub fn all(connection: &Connection) -> SqlResult<Vec<Schedule>> {
     Ok(stored.into_iter().map(|stored| stored.schedule).collect())
 }
 
+pub fn of_project(connection: &Connection, project: &str) -> SqlResult<Vec<ScheduleKey>> {
+    let mut statement =
+        connection.prepare_cached("SELECT name FROM schedules WHERE project = ?")?;
+    let keys = statement.query_map([project], |row| {
+        Ok(ScheduleKey {
+            project: project.into(),
+            name: row.get(0)?,
+        })
+    })?;
+    keys.collect()
+}
+
 pub fn get(connection: &Connection, key: &ScheduleKey) -> SqlResult<Option<StoredSchedule>> {
     let query = format!("{SELECT_SCHEDULES} WHERE project = ? AND name = ?");
     let mut statement = connection.prepare_cached(&query)?;
@@ -121,7 +133,8 @@ pub fn submission(connection: &Connection, key: &ScheduleKey) -> SqlResult<Optio
     let query = "SELECT protobuf FROM schedules WHERE project = ? AND name = ?";
     let values = [&key.project, &key.name];
     connection
-        .query_row(query, values, |row| row.decode(0))
+        .prepare_cached(query)?
+        .query_row(values, |row| row.decode(0))
         .optional()
 }
 
@@ -154,6 +167,7 @@ pub fn put(connection: &Connection, schedule: &Schedule, submission: &Submission
         ":due_at": Sql(schedule.due_at),
         ":protobuf": Sql(submission),
     })?;
+    commits::add(connection, &schedule.project, &submission.lineage.commits)?;
     uses::set_schedule(connection, &schedule.key(), &Uses::of(submission))
 }
 
@@ -180,6 +194,22 @@ pub fn set_stop_announced(
     is_announced: bool,
 ) -> SqlResult<()> {
     set(connection, key, "stop_announced", is_announced)
+}
+
+/// Records why the schedule's next run would not count, or that it would.
+pub fn set_left_out(
+    connection: &Connection,
+    key: &ScheduleKey,
+    left_out: Option<&Tracking>,
+) -> SqlResult<()> {
+    let mut statement = connection.prepare_cached(
+        "UPDATE schedules SET tracking = ?1, tracking_note = ?2
+         WHERE project = ?3 AND name = ?4 AND tracking_note IS NOT ?2",
+    )?;
+    let outcome = left_out.map(|tracking| &tracking.outcome);
+    let note = left_out.map(|tracking| &tracking.note);
+    statement.execute(params![Sql(outcome), note, key.project, key.name])?;
+    Ok(())
 }
 
 pub fn set_paused(connection: &Connection, key: &ScheduleKey, is_paused: bool) -> SqlResult<()> {

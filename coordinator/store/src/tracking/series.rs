@@ -2,12 +2,12 @@
 
 use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
 use warpfleet_model::{
-    Axes, AxesKey, DEFAULT_THRESHOLD, ResultId, Run, RunId, SeriesId, SeriesIdentity, UtcTime,
+    Axes, AxesKey, DEFAULT_THRESHOLD, ResultId, Run, RunId, SeriesId, SeriesIdentity,
 };
 
 use super::merge::change_axes;
 use crate::SqlResult;
-use crate::sql::{RowExt, Since, Sql};
+use crate::sql::{RowExt, Sql};
 
 #[derive(Clone, Debug)]
 pub struct StoredSeries {
@@ -15,13 +15,14 @@ pub struct StoredSeries {
     pub identity: SeriesIdentity,
     /// The smallest relative change in time that is worth reporting, such as 0.02 for 2%.
     pub threshold: f64,
-    /// The time of the last confirmed regression or recovery, if there has been one. New results
-    /// are compared with the points since then.
-    pub level_since: Option<UtcTime>,
+    /// The name in the benchmark's file, which for a program's row is the program's name. A series that has
+    /// only imported points has none.
+    pub declared_as: Option<String>,
+    /// The last run that counted for the series, whether it gave a time, failed or lacked the series.
+    pub last_run: Option<RunId>,
 }
 
 pub(crate) fn read_series(row: &Row<'_>) -> SqlResult<StoredSeries> {
-    let Since(level_since) = row.get("level_since")?;
     Ok(StoredSeries {
         id: row.decode("id")?,
         identity: SeriesIdentity {
@@ -32,7 +33,8 @@ pub(crate) fn read_series(row: &Row<'_>) -> SqlResult<StoredSeries> {
             method: row.decode("method")?,
         },
         threshold: row.get("threshold")?,
-        level_since,
+        declared_as: row.get("declared_as")?,
+        last_run: row.decode("last_run")?,
     })
 }
 
@@ -106,63 +108,74 @@ pub(crate) fn find_or_add(
     Ok(SeriesId(rowid))
 }
 
-/// Puts a result into the series with this identity, which is added if it is new. The series takes
-/// over the threshold, and the identity's spelling of the axes.
-///
-/// `best` holds the values of the result's tuning axes if the result is the fastest configuration,
-/// and so represents the series. An empty `best` is stored as NULL.
-pub fn assign(
-    connection: &Connection,
-    result: ResultId,
-    identity: &SeriesIdentity,
-    threshold: f64,
-    best: Option<&Axes>,
-) -> SqlResult<SeriesId> {
+/// A run's result, and the series that it belongs to.
+pub struct Assignment<'a> {
+    pub run: RunId,
+    pub result: ResultId,
+    pub identity: &'a SeriesIdentity,
+    pub declared_as: &'a str,
+    pub threshold: f64,
+    /// The values of the result's tuning axes if the result is the fastest configuration, and so represents the
+    /// series.
+    pub best: Option<&'a Axes>,
+}
+
+/// Puts a result into its series, which is added if it is new. The series takes over the threshold, and the
+/// identity's spelling of the axes.
+pub fn assign(connection: &Connection, assignment: &Assignment<'_>) -> SqlResult<SeriesId> {
+    let identity = assignment.identity;
     let axes_key = identity.axes.key();
     let axes_json = identity.axes.to_json();
     let id = find_or_add(connection, &SeriesKey::new(identity, &axes_key), &axes_json)?;
 
     let mut update_series = connection.prepare_cached(
-        "UPDATE series SET threshold = ?, axes = ?, only_imported = 0 WHERE id = ?",
+        "UPDATE series SET threshold = :threshold, axes = :axes, declared_as = :declared_as,
+                           last_run = :run, only_imported = 0
+         WHERE id = :id",
     )?;
-    update_series.execute(params![threshold, axes_json, Sql(id)])?;
+    update_series.execute(named_params! {
+        ":threshold": assignment.threshold,
+        ":axes": axes_json,
+        ":declared_as": assignment.declared_as,
+        ":run": Sql(assignment.run),
+        ":id": Sql(id),
+    })?;
 
-    let best = best.filter(|best| !best.is_empty());
+    let best = assignment.best.filter(|best| !best.is_empty());
     let mut update_result =
         connection.prepare_cached("UPDATE results SET series_id = ?, best = ? WHERE id = ?")?;
-    update_result.execute(params![Sql(id), Sql(best), Sql(result)])?;
+    update_result.execute(params![Sql(id), Sql(best), Sql(assignment.result)])?;
     Ok(id)
 }
 
-/// Adds a timed result to a series. `commit` is the run's commit. A program that has a repository
-/// of its own gives the point that repository's commit instead.
-pub fn add_point(
+/// The `last_run` of the series with this identity, if there is such a series.
+pub fn last_run(connection: &Connection, identity: &SeriesIdentity) -> SqlResult<Option<RunId>> {
+    let axes_key = identity.axes.key();
+    let Some(id) = find(connection, &SeriesKey::new(identity, &axes_key))? else {
+        return Ok(None);
+    };
+    let mut statement = connection.prepare_cached("SELECT last_run FROM series WHERE id = ?")?;
+    statement.query_row([Sql(id)], |row| row.decode(0))
+}
+
+/// The last run, other than `run`, that counted for any series of a benchmark on a target.
+pub fn last_run_of_benchmark(
     connection: &Connection,
-    series: SeriesId,
-    result: ResultId,
-    commit: Option<&str>,
-) -> SqlResult<()> {
-    let number = reserve_point_numbers(connection, series, 1)?;
+    run: &Run,
+    declared_as: &str,
+    target: &str,
+) -> SqlResult<Option<RunId>> {
     let mut statement = connection.prepare_cached(
-        "INSERT INTO points
-             (series_id, position, number, time_ns, source, gpu_alert, disturbed, git_commit, result_id)
-         SELECT :series, ended_at, :number, time_ns, made_by,
-             (SELECT max(alert_id) FROM alert_cells
-              WHERE series_id = :series AND source = made_by AND of_card AND NOT recovered),
-             disturbance IS NOT NULL, coalesce(environment ->> 'commit', :commit), :result
-         FROM (
-             SELECT ended_at, time_ns, disturbance, environment, coalesce(
-                 environment ->> 'uuid',
-                 concat_ws('/', environment ->> 'model_version', environment ->> 'profile_hash')
-             ) AS made_by
-             FROM results WHERE id = :result)",
+        "SELECT max(last_run) FROM series
+         WHERE project = ? AND declared_as = ? AND target = ? AND last_run != ?",
     )?;
-    statement.execute(named_params! {
-        ":series": Sql(series),
-        ":number": number,
-        ":commit": commit,
-        ":result": Sql(result),
-    })?;
+    let values = params![run.project, declared_as, target, Sql(run.id)];
+    statement.query_row(values, |row| row.decode(0))
+}
+
+pub fn set_last_run(connection: &Connection, id: SeriesId, run: RunId) -> SqlResult<()> {
+    let mut statement = connection.prepare_cached("UPDATE series SET last_run = ? WHERE id = ?")?;
+    statement.execute((Sql(run), Sql(id)))?;
     Ok(())
 }
 
@@ -185,7 +198,7 @@ pub(crate) fn reserve_point_numbers(
 /// This adds those values to the existing series of the run's benchmarks, so that their history
 /// continues.
 pub fn adopt_earlier_axes(connection: &Connection, run: &Run) -> SqlResult<()> {
-    let mut statement = connection.prepare(
+    let mut statement = connection.prepare_cached(
         "SELECT series.*, earlier_axes
          FROM run_benchmarks JOIN series ON project = ? AND benchmark = name
          WHERE run_id = ? AND EXISTS (
@@ -214,7 +227,7 @@ pub struct SeriesResults {
 
 /// The series of the run's results, in the order of their cells.
 pub fn of_run(connection: &Connection, run: RunId) -> SqlResult<Vec<SeriesResults>> {
-    let mut statement = connection.prepare(
+    let mut statement = connection.prepare_cached(
         "SELECT series_id, json_group_array(results.id) AS results
          FROM results JOIN series ON series.id = series_id
          WHERE run_id = ? GROUP BY series_id ORDER BY min(cell)",
@@ -227,12 +240,4 @@ pub fn of_run(connection: &Connection, run: RunId) -> SqlResult<Vec<SeriesResult
         })
     })?;
     series.collect()
-}
-
-/// Sets the series' `level_since`.
-pub fn begin_level(connection: &Connection, id: SeriesId, at: UtcTime) -> SqlResult<()> {
-    let mut statement =
-        connection.prepare_cached("UPDATE series SET level_since = ? WHERE id = ?")?;
-    statement.execute(params![Sql(at), Sql(id)])?;
-    Ok(())
 }

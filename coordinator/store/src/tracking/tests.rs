@@ -8,7 +8,6 @@ use warpfleet_model::{
 
 use super::alerts::{NewAlert, NewCell};
 use super::outbox::Receiver;
-use super::points::UndatedChange;
 use super::*;
 use crate::fixtures::*;
 use crate::tokens::{self, Author};
@@ -34,28 +33,27 @@ fn results_with_equal_axes_share_a_series_and_a_change_gets_its_points_date() {
         first.result
     );
 
-    let undated = UndatedChange {
-        index: 1,
-        times_ns: DOUBLED,
-        is_drift: false,
-    };
-    let change = &points::date_changes(connection, first.series, &[undated]).unwrap()[0];
+    let place = &points::places(connection, first.series, &[1]).unwrap()[0];
+    let second_result = provenance::of_result(connection, second.result).unwrap();
+    assert_eq!(place.at, second_result.ended_at);
+    assert_eq!(place.previous_commit.as_deref(), Some(COMMIT));
+}
+
+#[test]
+fn a_point_comes_after_one_that_a_wrong_clock_has_dated_in_the_future_and_keeps_its_date() {
+    let connection = &in_memory();
+    let series = track(connection, "{}", 100.0).series;
+    let update = "UPDATE points SET position = '2099-01-01T00:00:00.000Z'";
+    connection.execute(update, []).unwrap();
+    let second = track(connection, "{}", 200.0);
+
+    let last = points::latest(connection, series, 1).unwrap().remove(0);
+    assert_eq!(last.result, Some(second.result));
     assert_eq!(
-        change.at,
+        last.at,
         provenance::of_result(connection, second.result)
             .unwrap()
             .ended_at
-    );
-    assert_eq!(change.commits.before.as_deref(), Some(COMMIT));
-
-    assert_eq!(
-        series::get(connection, first.series).unwrap().level_since,
-        None
-    );
-    series::begin_level(connection, first.series, change.at).unwrap();
-    assert_eq!(
-        series::get(connection, first.series).unwrap().level_since,
-        Some(change.at)
     );
 }
 
@@ -70,7 +68,13 @@ fn a_series_that_gains_an_axis_is_merged_into_the_one_that_has_it() {
     let run = runs::insert(connection, &new).unwrap();
     series::adopt_earlier_axes(connection, &get_run(connection, run)).unwrap();
 
-    assert_eq!(points::readings(connection, successor).unwrap().len(), 2);
+    assert_eq!(
+        points::readings(connection, successor)
+            .unwrap()
+            .points
+            .len(),
+        2
+    );
     assert_eq!(changes::unanalysed(connection, false).unwrap(), [successor]);
 }
 
@@ -84,10 +88,11 @@ fn regression(tracked: &TrackedResult, times_ns: BeforeAfter<f64>) -> NewAlert {
         source: CARD.into(),
         result: tracked.result,
         earlier_result: None,
-        at: now(),
+        position: now(),
         times_ns: Some(times_ns),
         is_confirmed: true,
         is_of_card: false,
+        is_of_launch: true,
         evidence: vec!["More registers.".into()],
     });
     alert
@@ -132,7 +137,10 @@ fn an_extended_alert_keeps_its_time_before_and_closes_for_good() {
     );
 
     let alerted = alerts::alerted_cells(connection, tracked.series).unwrap()[0].id;
-    assert_eq!(alerts::recover_cell(connection, alerted).unwrap(), Some(id));
+    assert_eq!(
+        alerts::recover_cell(connection, alerted, tracked.run).unwrap(),
+        id
+    );
     alerts::close(connection, id, None, "Better.").unwrap();
     assert!(!alerts::triage(connection, id, AlertState::Open, "", &nobody).unwrap());
 

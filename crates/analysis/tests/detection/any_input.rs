@@ -1,7 +1,7 @@
 //! Tests times and sources that no benchmark should give.
 
 use fastrand::Rng;
-use warpfleet_analysis::{Noise, Point, changes, level, offsets};
+use warpfleet_analysis::{Levels, Noise, Point, changes, offsets};
 
 use crate::assertions::describe;
 use crate::series::plateau;
@@ -85,7 +85,7 @@ fn every_answer_is_finite_and_in_order() {
         }
 
         let since = rng.usize(..=points.len());
-        if let Some(found) = level(&points, since, 0) {
+        if let Some(found) = Levels::new(&points, since).map(|levels| levels.of(0)) {
             assert!(is_usable(found.time_ns), "seed {seed}: {found:?}");
             assert!(found.spread.is_finite(), "seed {seed}: {found:?}");
         }

@@ -1,10 +1,14 @@
 //! Tests the prediction of a series' next result.
 
 use fastrand::Rng;
-use warpfleet_analysis::{Level, Point, level};
+use warpfleet_analysis::{Level, Levels, Point};
 
 use crate::noise::NoiseKind;
 use crate::series::{BASE_NS, Step, exact, noisy, plateau};
+
+fn level(points: &[Point], since: usize, source: u32) -> Option<Level> {
+    Some(Levels::new(points, since)?.of(source))
+}
 
 #[test]
 fn the_level_is_that_since_the_step_without_outliers() {
@@ -19,7 +23,7 @@ fn the_level_is_that_since_the_step_without_outliers() {
         let relative_error = found.time_ns / BASE_NS / 1.5 - 1.0;
         assert!(relative_error.abs() < 0.006, "{found:?}");
         assert!((0.008..0.012).contains(&found.spread), "{found:?}");
-        assert_eq!(found.points, 50);
+        assert!((46..50).contains(&found.points), "{found:?}");
         assert!(found.knows_source);
     }
 }
@@ -57,6 +61,7 @@ fn one_result_has_no_spread_and_none_has_no_level() {
         time_ns: 1.0,
         spread: 0.0,
         points: 1,
+        relative_variance: 1.0,
         knows_source: true,
     };
     assert_eq!(level(&points, 0, 0), Some(expected));

@@ -1,9 +1,9 @@
 //! What differs between a suspect result and the last good one, and which of that is to blame.
 
-use warpfleet_model::{BeforeAfter, MetricChange};
+use warpfleet_model::{AlertCause, BeforeAfter, ChangeCause, MetricChange};
 use warpfleet_store::provenance::Provenance;
 
-use super::suspect::Suspect;
+use super::suspect::{Span, Suspect};
 
 /// A measured clock rate wavers by less than this share.
 const LEAST_CLOCK_FALL: f64 = 0.01;
@@ -27,22 +27,57 @@ const FACTS_OF_BUILD: [Fact; 2] = [
     fact("compiler", "Compiler"),
     fact("compiler_options", "Compiler options"),
 ];
-const FACTS_OF_CARD: [Fact; 5] = [
+const FACTS_OF_CARD: [Fact; 6] = [
     fact("driver", "Driver"),
     fact("cuda", "CUDA"),
     fact("toolchain", "Toolchain"),
     fact("uuid", "Card"),
+    fact("timer", "Timer"),
     fact("throttle_reasons", "Throttling"),
 ];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
     Code,
+    /// The kernel's source and its compiler changed together.
+    CodeOrCompiler(BeforeAfter<String>),
+    /// The submitter's compiler makes another launch of the same source.
     Compiler(BeforeAfter<String>),
+    /// A program is built where it runs, so a new compiler there leaves its launch as it was.
+    Toolchain(BeforeAfter<String>),
+    /// A program's build reads other files from outside its source.
+    BuildInputs,
     Driver(BeforeAfter<String>),
     Clock(FallenClock),
     Gpu,
     Unknown,
+}
+
+impl Cause {
+    /// Whether the launch itself has changed its speed, whatever runs it.
+    pub fn is_of_launch(&self) -> bool {
+        matches!(
+            self,
+            Self::Code | Self::CodeOrCompiler(_) | Self::Compiler(_)
+        )
+    }
+
+    pub fn of_alert(&self) -> AlertCause {
+        match self {
+            Self::Code => AlertCause::Code,
+            Self::Compiler(_)
+            | Self::Toolchain(_)
+            | Self::BuildInputs
+            | Self::Driver(_)
+            | Self::Clock(_) => AlertCause::Environment,
+            Self::Gpu => AlertCause::Gpu,
+            Self::CodeOrCompiler(_) | Self::Unknown => AlertCause::Unknown,
+        }
+    }
+
+    pub fn of_change(&self) -> ChangeCause {
+        self.of_alert().into()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,7 +95,11 @@ fn changed(name: &str, earlier: &Provenance, current: &Provenance) -> Option<Bef
 
 fn fallen_clocks(suspect: &Suspect) -> impl Iterator<Item = FallenClock> {
     CLOCKS.iter().filter_map(|clock| {
-        let mhz = changed(clock.name, suspect.last_good_on_card()?, &suspect.current)?;
+        let mhz = changed(
+            clock.name,
+            suspect.last_good_on_card.as_ref()?,
+            &suspect.current,
+        )?;
         let before: f64 = mhz.before.parse().ok()?;
         let after: f64 = mhz.after.parse().ok()?;
         (after <= before * (1.0 - LEAST_CLOCK_FALL)).then_some(FallenClock {
@@ -70,19 +109,25 @@ fn fallen_clocks(suspect: &Suspect) -> impl Iterator<Item = FallenClock> {
     })
 }
 
-/// Says why the launch is slower than the previous revision's: the code, unless only the compiler has
-/// changed.
-pub fn in_launch(suspect: &Suspect) -> Cause {
-    let current = &suspect.current;
-    if let Some(earlier) = suspect.previous_revision()
-        && earlier.fact("source_hash").is_some()
+/// Says why the launches at the ends of a span differ: the code, the compiler, or both.
+pub fn in_launch(span: &Span) -> Cause {
+    let current = &span.bad;
+    let Some(earlier) = &span.good else {
+        return Cause::Code;
+    };
+    let Some(compilers) = changed("compiler", earlier, current) else {
+        return Cause::Code;
+    };
+
+    let compilers = compilers.map(without_architecture);
+    let is_same_code = earlier.fact("source_hash").is_some()
         && earlier.fact("source_hash") == current.fact("source_hash")
-        && earlier.fact("compiler_options") == current.fact("compiler_options")
-        && let Some(compilers) = changed("compiler", earlier, current)
-    {
-        return Cause::Compiler(compilers.map(without_architecture));
+        && earlier.fact("compiler_options") == current.fact("compiler_options");
+    if is_same_code {
+        Cause::Compiler(compilers)
+    } else {
+        Cause::CodeOrCompiler(compilers)
     }
-    Cause::Code
 }
 
 /// Makes "NVRTC 12.4" of "NVRTC 12.4 for sm_90", so that all targets name the same cause.
@@ -95,7 +140,7 @@ fn without_architecture(compiler: String) -> String {
 
 /// Says what has changed on the suspect's host since its last good result, if anything has.
 pub fn in_environment(suspect: &Suspect) -> Option<Cause> {
-    let earlier = suspect.last_good_on_card()?;
+    let earlier = suspect.last_good_on_card.as_ref()?;
     let current = &suspect.current;
     if let Some(drivers) = changed("driver", earlier, current) {
         return Some(Cause::Driver(drivers));
@@ -105,9 +150,11 @@ pub fn in_environment(suspect: &Suspect) -> Option<Cause> {
             versions.map(|version| format!("CUDA {version}")),
         ));
     }
-    // A program is built where it runs, so a new compiler there leaves its launch as it was.
     if let Some(toolchains) = changed("toolchain", earlier, current) {
-        return Some(Cause::Compiler(toolchains));
+        return Some(Cause::Toolchain(toolchains));
+    }
+    if changed("build_inputs", earlier, current).is_some() {
+        return Some(Cause::BuildInputs);
     }
     fallen_clocks(suspect).next().map(Cause::Clock)
 }
@@ -115,17 +162,21 @@ pub fn in_environment(suspect: &Suspect) -> Option<Cause> {
 /// Names the cause when the previous revision was not measured again. The launch or the environment is blamed
 /// only if the other is unchanged.
 pub fn by_elimination(suspect: &Suspect) -> Cause {
-    match (suspect.previous_revision(), in_environment(suspect)) {
-        (Some(_), None) => in_launch(suspect),
+    let changed_launch = suspect
+        .span
+        .as_ref()
+        .filter(|_| suspect.previous_revision.is_some());
+    match (changed_launch, in_environment(suspect)) {
+        (Some(span), None) => in_launch(span),
         (None, Some(environment)) => environment,
         _ => Cause::Unknown,
     }
 }
 
-/// Lists the counters and resources that differ most from the previous revision's.
-pub fn changed_metrics(suspect: &Suspect) -> Option<String> {
-    let before = suspect.previous_revision()?.outcome.as_ref().ok()?;
-    let after = suspect.current.outcome.as_ref().ok()?;
+/// Lists the counters and resources that differ most between the ends of a span.
+pub fn changed_metrics(span: &Span) -> Option<String> {
+    let before = span.good.as_ref()?.outcome.as_ref().ok()?;
+    let after = span.bad.outcome.as_ref().ok()?;
     let changes = MetricChange::between(before, after);
     let texts: Vec<_> = changes
         .iter()
@@ -136,21 +187,26 @@ pub fn changed_metrics(suspect: &Suspect) -> Option<String> {
 }
 
 /// One sentence for each difference from the last good result, whether or not it is to blame.
-pub fn differences(suspect: &Suspect) -> Vec<String> {
+pub fn differences(suspect: &Suspect, span: Option<&Span>) -> Vec<String> {
     let current = &suspect.current;
     let mut sentences = Vec::new();
-    sentences.extend(best_configuration(suspect));
-    if let Some(metrics) = changed_metrics(suspect) {
-        sentences.push(format!("What moved: {metrics}."));
-    }
-    if let Some(earlier) = suspect.previous_revision() {
+    sentences.extend(best_configuration(suspect, span));
+    if let Some(span) = span.filter(|_| suspect.previous_revision.is_some())
+        && let Some(earlier) = &span.good
+    {
+        // Another version of the emulator may count differently.
+        if let Some(metrics) =
+            changed_metrics(span).filter(|_| earlier.instrument() == span.bad.instrument())
+        {
+            sentences.push(format!("What moved: {metrics}."));
+        }
         sentences.extend(
             FACTS_OF_BUILD
                 .iter()
-                .filter_map(|fact| fact.describe_change(earlier, current)),
+                .filter_map(|fact| fact.describe_change(earlier, &span.bad)),
         );
     }
-    if let Some(earlier) = suspect.last_good_on_card() {
+    if let Some(earlier) = suspect.last_good_on_card.as_ref() {
         sentences.extend(
             FACTS_OF_CARD
                 .iter()
@@ -171,12 +227,9 @@ pub fn differences(suspect: &Suspect) -> Vec<String> {
     sentences
 }
 
-fn best_configuration(suspect: &Suspect) -> Option<String> {
+fn best_configuration(suspect: &Suspect, span: Option<&Span>) -> Option<String> {
     let best = suspect.current.best.as_ref()?;
-    let last_good = suspect
-        .past
-        .as_ref()
-        .and_then(|past| past.last_good.as_ref());
+    let last_good = span.and_then(|span| span.good.as_ref());
     Some(match last_good.and_then(|good| good.best.as_ref()) {
         Some(earlier) if earlier != best => {
             format!("The best configuration was {earlier}, and is now {best}.")

@@ -1,25 +1,41 @@
 //! The end of a review: which alerts to raise, which to close, and where series begin new levels.
 
-use warpfleet_model::{AlertCellId, Run, ScheduleKey, SeriesId, Target, UtcTime};
-use warpfleet_store::alerts::NewAlert;
+use std::collections::HashMap;
 
-use super::compare::Claim;
-use super::confirmation::Remeasurement;
+use warpfleet_model::{
+    AlertCellId, BeforeAfter, ChangeCause, ResultId, Run, SeriesId, Target, UtcTime,
+};
+use warpfleet_store::alerts::{AlertedCell, NewAlert};
+use warpfleet_store::steps::{Settlement, Step};
+
+use super::absence::{self, Absence};
+use super::compare::{Claim, LaunchRecovery, PartialFix};
+use super::gaps;
+use super::grouping::{self, Regression, UnconfirmedCell};
+use super::recovery::{self, Outcome};
+use super::remeasurement::Remeasurement;
 use super::screening::RunScreening;
 use super::suspect::Suspect;
-use super::{gaps, grouping, verdict};
+use super::verdict::{self, Finding};
 
-/// All that a review's last commit must write.
+/// What a review has decided about the series of a run that counts.
+#[derive(Default)]
 pub struct Conclusion {
     pub card_standings: Vec<CardStanding>,
-    pub recoveries: Vec<Recovery>,
     pub regressions: Vec<Regression>,
-    /// The alerts' cells that had no time, and have one again.
-    pub mended_cells: Vec<AlertCellId>,
-    /// The run's schedule, if all of the run's cells ended. The schedule's own alerts, such as for a missed
-    /// run, are then closed.
-    pub completed_schedule: Option<ScheduleKey>,
-    /// Alerts for cells without a time, and for an incomplete run.
+    /// The steps that belong to no alert.
+    pub steps: Vec<Step>,
+    pub compared_points: Vec<ComparedPoint>,
+    /// The alerts' cells that are back at their old time, or that had no time and have one again.
+    pub recovered_cells: Vec<AlertCellId>,
+    /// The cells that could not be measured again when they raised their alerts, and that were false alarms.
+    pub withdrawn_cells: Vec<UnconfirmedCell>,
+    pub partial_fixes: Vec<PartialFix>,
+    pub slow_cells: Vec<SlowCell>,
+    pub absences: Vec<Absence>,
+    /// The series that had been dropped, and are run again.
+    pub returned_series: Vec<SeriesId>,
+    /// Alerts for cells without a time, and for series without a result.
     pub gaps: Vec<NewAlert>,
 }
 
@@ -31,34 +47,16 @@ pub struct CardStanding {
     pub series_count: usize,
 }
 
-pub struct Recovery {
-    pub cell: AlertCellId,
-    pub level: NewLevel,
-}
-
-pub struct Regression {
-    pub alert: NewAlert,
-    pub levels: Vec<NewLevel>,
-}
-
-/// Later results are compared with the points from `since` on, so that one change raises only one alert.
-#[derive(Debug, PartialEq)]
-pub struct NewLevel {
+/// A point whose launch is known to be slower, faster or just as fast as the one before.
+pub struct ComparedPoint {
     pub series: SeriesId,
-    pub since: UtcTime,
-    /// The UUID of the one card that has a new level, if the series as a whole keeps its old one.
-    pub card: Option<String>,
+    pub position: UtcTime,
 }
 
-impl NewLevel {
-    fn of(suspect: &Suspect, is_of_card: bool) -> Self {
-        let anomaly = &suspect.anomaly;
-        Self {
-            series: anomaly.series.id,
-            since: anomaly.since,
-            card: is_of_card.then(|| anomaly.point.source.clone()),
-        }
-    }
+/// An alert's cell that the launch of this result has not mended.
+pub struct SlowCell {
+    pub cell: AlertCellId,
+    pub result: ResultId,
 }
 
 /// There must be one of `remeasurements` for each of the screening's suspects.
@@ -67,56 +65,163 @@ pub fn conclude(
     targets: &[Target],
     screening: RunScreening,
     remeasurements: &[Remeasurement],
-    incomplete_run_alert: Option<NewAlert>,
 ) -> Conclusion {
+    let mut conclusion = Conclusion {
+        recovered_cells: screening.mended_cells,
+        partial_fixes: screening.partial_fixes,
+        returned_series: screening.returned_series,
+        gaps: gaps::failing_alerts(run, &screening.losses, &screening.compared_targets),
+        ..Conclusion::default()
+    };
+    conclusion
+        .gaps
+        .extend(absence::missing_alerts(run, &screening.absences));
+    conclusion.absences = screening.absences;
+
+    let suspects = screening.suspects.iter().zip(remeasurements);
     let mut findings = Vec::new();
-    let mut recoveries = Vec::new();
-    for (suspect, remeasured) in screening.suspects.iter().zip(remeasurements) {
-        findings.extend(verdict::findings(suspect, remeasured));
-        if let Claim::Recovered {
-            cell, is_of_card, ..
-        } = suspect.anomaly.claim
-            && verdict::has_recovered(suspect, remeasured)
-        {
-            recoveries.push(Recovery {
-                cell,
-                level: NewLevel::of(suspect, is_of_card),
-            });
+    for (suspect, remeasured) in suspects.clone() {
+        if !matches!(
+            suspect.anomaly.claim,
+            Claim::LevelRecovered(_) | Claim::LaunchRecovered(_)
+        ) {
+            findings.extend(conclusion.judge_move(suspect, remeasured));
         }
     }
 
-    let mut regressions = Vec::new();
-    for group in grouping::group(run, targets, &findings, &screening.compared_targets) {
-        let levels = group
-            .findings
-            .iter()
-            .map(|finding| NewLevel::of(finding.suspect, finding.is_of_card));
-        regressions.push(Regression {
-            levels: levels.collect(),
-            alert: group.alert,
+    let mut steps = conclusion.steps.clone();
+    steps.extend(findings.iter().map(Finding::step));
+    let moves = moves_by_series(&steps);
+    for (suspect, remeasured) in suspects {
+        let moved = moves.get(&suspect.anomaly.series.id).copied();
+        match &suspect.anomaly.claim {
+            Claim::LevelRecovered(cell) => conclusion.judge_level(suspect, cell, remeasured, moved),
+            Claim::LaunchRecovered(claim) => {
+                conclusion.judge_launch(suspect, claim, remeasured, moved)
+            }
+            _ => {}
+        }
+    }
+
+    conclusion.regressions = grouping::group(run, targets, &findings, &screening.compared_targets);
+    for (uuid, ratios) in screening.card_ratios {
+        conclusion.card_standings.push(card_standing(uuid, ratios));
+    }
+    conclusion
+}
+
+/// For each series that has a step in this run, the factor by which its code and upgrades have moved it.
+fn moves_by_series(steps: &[Step]) -> HashMap<SeriesId, f64> {
+    let mut moves = HashMap::new();
+    for step in steps {
+        let factor = moves.entry(step.series).or_insert(1.0);
+        if let Some(settlement) = &step.settlement
+            && matches!(settlement.cause, ChangeCause::Code | ChangeCause::Upgrade)
+        {
+            *factor *= settlement.times_ns.after / settlement.times_ns.before;
+        }
+    }
+    moves
+}
+
+impl Conclusion {
+    fn judge_move<'a>(
+        &mut self,
+        suspect: &'a Suspect,
+        remeasured: &Remeasurement,
+    ) -> Vec<Finding<'a>> {
+        let anomaly = &suspect.anomaly;
+        let verdict = verdict::judge(suspect, remeasured);
+        self.steps.extend(verdict.steps);
+        if verdict.is_launch_settled {
+            self.compared_points.push(ComparedPoint {
+                series: anomaly.series.id,
+                position: anomaly.point.position,
+            });
+        }
+
+        if let Claim::Unconfirmed { cell, has_lasted } = &anomaly.claim
+            && verdict.findings.is_empty()
+            && (remeasured.current_ns().is_some() || !has_lasted)
+        {
+            self.withdrawn_cells
+                .push(UnconfirmedCell::new(anomaly.series.id, cell));
+        }
+        verdict.findings
+    }
+
+    fn judge_level(
+        &mut self,
+        suspect: &Suspect,
+        cell: &AlertedCell,
+        remeasured: &Remeasurement,
+        moved: Option<f64>,
+    ) {
+        // Faster code or a new timer must not pass for the end of a slowdown that has another cause.
+        let factor = moved.unwrap_or(1.0);
+        if !recovery::of_level(suspect, remeasured, factor) {
+            return;
+        }
+        self.recovered_cells.push(cell.id);
+
+        let anomaly = &suspect.anomaly;
+        let settlement = cell.times_ns.map(|times_ns| Settlement {
+            times_ns: BeforeAfter {
+                before: factor * anomaly.expected_ns * cell.now_ns.unwrap_or(times_ns.after)
+                    / times_ns.before,
+                after: remeasured.current_ns().unwrap_or(anomaly.seen_ns),
+            },
+            cause: cell
+                .alert
+                .cause
+                .clone()
+                .map_or(ChangeCause::Unknown, Into::into),
+            is_drift: false,
+            commits: BeforeAfter {
+                before: None,
+                after: anomaly.point.commit.clone(),
+            },
+        });
+        self.steps.push(Step {
+            source: suspect.card().into(),
+            is_of_card: cell.is_of_card,
+            settlement,
+            ..Step::fresh_start(anomaly.series.id, anomaly.since, anomaly.result)
         });
     }
 
-    let completed_schedule = match &run.schedule {
-        Some(name) if incomplete_run_alert.is_none() => Some(ScheduleKey {
-            project: run.project.clone(),
-            name: name.clone(),
-        }),
-        _ => None,
-    };
-    let mut gaps = gaps::failing_alerts(run, &screening.losses, &screening.compared_targets);
-    gaps.extend(incomplete_run_alert);
-
-    let card_ratios = screening.card_ratios.into_iter();
-    Conclusion {
-        card_standings: card_ratios
-            .map(|(uuid, ratios)| card_standing(uuid, ratios))
-            .collect(),
-        recoveries,
-        regressions,
-        mended_cells: screening.mended_cells,
-        completed_schedule,
-        gaps,
+    fn judge_launch(
+        &mut self,
+        suspect: &Suspect,
+        claim: &LaunchRecovery,
+        remeasured: &Remeasurement,
+        moved: Option<f64>,
+    ) {
+        let anomaly = &suspect.anomaly;
+        let cell = claim.cell.id;
+        let now_ns = match recovery::of_launch(suspect, claim, remeasured) {
+            None => return,
+            Some(Outcome::Recovered) => {
+                self.recovered_cells.push(cell);
+                if moved.is_none() && !suspect.is_emulated() {
+                    self.steps.push(Step::fresh_start(
+                        anomaly.series.id,
+                        anomaly.since,
+                        anomaly.result,
+                    ));
+                }
+                return;
+            }
+            Some(Outcome::StillSlow { now_ns }) => now_ns,
+            Some(Outcome::Ambiguous) => None,
+        };
+        self.slow_cells.push(SlowCell {
+            cell,
+            result: anomaly.result,
+        });
+        if let Some(now_ns) = now_ns {
+            self.partial_fixes.push(PartialFix { cell, now_ns });
+        }
     }
 }
 

@@ -1,13 +1,16 @@
 //! The recent history of one series: its points, the changes among them, and its entries in alerts.
 
-use indexmap::IndexSet;
-use warpfleet_analysis::{self as analysis, Level};
-use warpfleet_model::{AlertId, BeforeAfter, Change};
+use warpfleet_analysis::{self as analysis, Levels};
+use warpfleet_model::{ChangeCause, UtcTime};
 use warpfleet_store::alerts::AlertedCell;
-use warpfleet_store::points::{Reading, StoredPoint};
+use warpfleet_store::changes::StoredChange;
+use warpfleet_store::points::{Place, Readings, StoredPoint};
 use warpfleet_store::series::StoredSeries;
+use warpfleet_store::steps::Step;
 
-use crate::tracking::detection::{find_changes, usable_values};
+use crate::tracking::detection::{
+    IndexedStep, detect, list_changes, usable_values, values_of_timer,
+};
 
 /// A change within this many points of the window's start has too few points before it to be found reliably,
 /// so the stored changes are kept there.
@@ -19,9 +22,13 @@ pub struct SeriesHistory {
     pub series: StoredSeries,
     /// The oldest point comes first. Other fields and methods name points by their index in this list.
     pub points: Vec<StoredPoint>,
+    /// What the detector finds, whether or not a review has settled it.
     pub changes: Vec<analysis::Change>,
-    /// The series' entries in alerts, recovered or not.
+    /// The steps that reviews have settled, oldest first.
+    pub steps: Vec<IndexedStep>,
+    /// The series' entries in alerts, as far as they have not recovered. The oldest comes first.
     pub alerted_cells: Vec<AlertedCell>,
+    readings: Readings,
     /// The points as the analysis takes them.
     values: Vec<analysis::Point>,
 }
@@ -35,29 +42,8 @@ pub struct CardTime {
     pub time: f64,
 }
 
-/// What measured a point. The points from while an alert blames a card count as a separate source, so that
-/// they do not move the card's usual level.
-#[derive(PartialEq, Eq, Hash)]
-struct Source<'a> {
-    name: &'a str,
-    card_alert: Option<AlertId>,
-}
-
-fn readings(points: &[StoredPoint]) -> Vec<Reading> {
-    let mut sources = IndexSet::new();
-    let mut readings = Vec::with_capacity(points.len());
-    for point in points {
-        let (number, _) = sources.insert_full(Source {
-            name: &point.source,
-            card_alert: point.card_alert,
-        });
-        readings.push(Reading {
-            time_ns: point.time_ns,
-            is_disturbed: point.is_disturbed,
-            source: number as u32,
-        });
-    }
-    readings
+fn index_of(points: &[StoredPoint], position: UtcTime) -> usize {
+    points.partition_point(|point| point.position < position)
 }
 
 impl SeriesHistory {
@@ -67,14 +53,22 @@ impl SeriesHistory {
     pub fn new(
         series: StoredSeries,
         points: Vec<StoredPoint>,
+        steps: Vec<Step>,
         alerted_cells: Vec<AlertedCell>,
     ) -> Self {
-        let values = usable_values(readings(&points));
+        let readings = Readings::of(&points);
+        let values = usable_values(&readings);
+        let steps = steps.into_iter().map(|step| IndexedStep {
+            index: index_of(&points, step.position),
+            step,
+        });
         Self {
-            changes: find_changes(&series, &values),
+            changes: detect(&series, &readings, &values),
+            steps: steps.collect(),
             series,
             points,
             alerted_cells,
+            readings,
             values,
         }
     }
@@ -88,31 +82,62 @@ impl SeriesHistory {
         self.values[index].time_ns.is_finite()
     }
 
-    pub fn unrecovered_cells(&self) -> impl Iterator<Item = &AlertedCell> {
-        self.alerted_cells
-            .iter()
-            .filter(|alerted| !alerted.has_recovered)
+    /// The number by which `Levels` knows the card of this point.
+    pub fn source_of(&self, index: usize) -> u32 {
+        self.values[index].source
     }
 
-    /// What the points before `end` lead one to expect of the card that measured the point `same_card_as`.
-    pub fn level(&self, end: usize, same_card_as: usize) -> Option<Level> {
-        let last_confirmed = self
-            .points
-            .partition_point(|point| Some(point.at) < self.series.level_since);
-        let last_detected = self
-            .changes
-            .iter()
-            .map(|change| change.index)
-            .rfind(|&index| index < end);
-        let start = last_confirmed.max(last_detected.unwrap_or(0));
-        analysis::level(&self.values[..end], start, self.values[same_card_as].source)
+    /// The index of the first point at or after a position.
+    pub fn index_of(&self, position: UtcTime) -> usize {
+        index_of(&self.points, position)
     }
 
-    /// The steady time of each card that has taken turns with others, relative to the fastest of them.
-    pub fn steady_card_times(&self) -> Vec<CardTime> {
+    /// The last settled step that has given the whole series a new level.
+    pub fn last_step(&self) -> Option<&IndexedStep> {
+        self.steps.iter().rfind(|indexed| !indexed.step.is_of_card)
+    }
+
+    /// No earlier point is a measure for a new one, since reviews have dealt with the steps before this index.
+    pub fn settled_start(&self) -> usize {
+        self.last_step().map_or(0, |indexed| indexed.index)
+    }
+
+    /// The index at which the level of the points before `end` began.
+    pub fn level_start(&self, end: usize) -> usize {
+        let detected = self.changes.iter().map(|change| change.index);
+        let last_detected = detected.filter(|&index| index < end).max();
+        self.settled_start().max(last_detected.unwrap_or(0))
+    }
+
+    /// What the points before `end` lead one to expect of results from the timer of the point `same_timer_as`.
+    pub fn levels(&self, end: usize, same_timer_as: usize) -> Option<Levels> {
+        let timer = &self.points[same_timer_as].source.timer;
+        let values = values_of_timer(&self.readings, &self.values[..end], timer);
+        Levels::new(&values, self.level_start(end))
+    }
+
+    /// The factor by which the settled steps after the point `index` have moved the time, as far as their causes
+    /// are among `causes`.
+    pub fn moved_since(&self, index: usize, causes: &[ChangeCause]) -> f64 {
+        let mut factor = 1.0;
+        for later in self.steps.iter().filter(|later| later.index > index) {
+            if let Some(settlement) = &later.step.settlement
+                && causes.contains(&settlement.cause)
+            {
+                factor *= settlement.times_ns.after / settlement.times_ns.before;
+            }
+        }
+        factor
+    }
+
+    /// The steady time of each card that has taken turns with others, relative to the fastest of them. Only the
+    /// timer of the point `same_timer_as` counts.
+    pub fn steady_card_times(&self, same_timer_as: usize) -> Vec<CardTime> {
+        let timer = &self.points[same_timer_as].source.timer;
+        let values = values_of_timer(&self.readings, &self.values, timer);
         let mut times = Vec::new();
-        for (source, time) in analysis::offsets(&self.values) {
-            if let Some(index) = self.values.iter().rposition(|value| value.source == source) {
+        for (source, time) in analysis::offsets(&values) {
+            if let Some(index) = values.iter().rposition(|value| value.source == source) {
                 times.push(CardTime { index, time });
             }
         }
@@ -120,29 +145,35 @@ impl SeriesHistory {
     }
 
     /// All of the series' changes: the `stored` ones from before the window, and those just found within it.
-    pub fn revise_changes(&self, stored: &[Change]) -> Vec<Change> {
+    pub fn revise_changes(&self, stored: &[StoredChange]) -> Vec<StoredChange> {
         let boundary = self.first_reliable_index(stored);
-        let older = stored
-            .iter()
-            .filter(|change| self.index_of(change) < boundary);
-        let found = self
-            .changes
-            .iter()
-            .filter(|change| change.index >= boundary);
-        older
-            .cloned()
-            .chain(found.map(|change| self.with_dates(change)))
-            .collect()
+        let mut changes = stored.to_vec();
+        changes.retain(|change| self.index_of(change.position) < boundary);
+
+        let found = list_changes(
+            &self.series,
+            &self.readings,
+            &self.values,
+            &self.changes,
+            &self.steps,
+        );
+        for change in found.into_iter().filter(|change| change.index >= boundary) {
+            let place = self.place_of(change.index);
+            changes.push(change.at(place));
+        }
+        changes
     }
 
     /// The index from which the changes that were found in the window replace the stored ones.
-    fn first_reliable_index(&self, stored: &[Change]) -> usize {
+    fn first_reliable_index(&self, stored: &[StoredChange]) -> usize {
         let is_whole_series = self.points.len() < Self::WINDOW as usize;
         if is_whole_series {
             return 0;
         }
-        let mut change_indices: Vec<_> =
-            stored.iter().map(|change| self.index_of(change)).collect();
+        let mut change_indices: Vec<_> = stored
+            .iter()
+            .map(|change| self.index_of(change.position))
+            .collect();
         change_indices.extend(self.changes.iter().map(|change| change.index));
         // Where no change is near the boundary, none can be lost or doubled.
         (UNRELIABLE_POINTS..3 * UNRELIABLE_POINTS)
@@ -154,27 +185,14 @@ impl SeriesHistory {
             .unwrap_or(UNRELIABLE_POINTS)
     }
 
-    fn index_of(&self, change: &Change) -> usize {
-        self.points.partition_point(|point| point.at < change.at)
-    }
-
-    fn with_dates(&self, change: &analysis::Change) -> Change {
-        let first = &self.points[change.index];
-        let previous = self.points[..change.index].last();
-        Change {
-            at: first.at,
-            times_ns: BeforeAfter {
-                before: change.before_ns,
-                after: change.after_ns,
-            },
-            is_drift: change.is_drift,
-            commits: BeforeAfter {
-                before: previous.and_then(|point| point.commit.clone()),
-                after: first.commit.clone(),
-            },
-            coincides_with: None,
-            cause: None,
-            alert: None,
+    fn place_of(&self, index: usize) -> Place {
+        let point = &self.points[index];
+        let previous = self.points[..index].last();
+        Place {
+            position: point.position,
+            at: point.at,
+            commit: point.commit.clone(),
+            previous_commit: previous.and_then(|previous| previous.commit.clone()),
         }
     }
 }

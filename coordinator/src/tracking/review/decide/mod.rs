@@ -5,10 +5,12 @@
 //! 1. `tuning` says which series each of the run's results joins.
 //! 2. `compare` compares the run's points with one series' `history`, and finds anomalies.
 //! 3. `suspect` joins an anomaly to the results around it, and `screening` collects the suspects.
-//! 4. `confirmation` says what to measure again, and takes the medians of the new measurements.
-//! 5. `verdict` says whether a suspect is real, and `cause` says why.
-//! 6. `conclusion` says which alerts to raise and to close, with the help of `grouping` and `gaps`.
+//! 4. `confirmation` says what to measure again, for as long as a suspect is undecided.
+//! 5. `revisions` says whether the launch has got slower, and `recovery` whether an alert's cell is back at its old
+//!    time. `verdict` says what deserves an alert, and `cause` says why.
+//! 6. `conclusion` says which alerts to raise and to close, with the help of `grouping`, `gaps` and `absence`.
 
+mod absence;
 mod cause;
 mod compare;
 mod conclusion;
@@ -16,6 +18,9 @@ mod confirmation;
 mod gaps;
 mod grouping;
 mod history;
+mod recovery;
+mod remeasurement;
+mod revisions;
 mod screening;
 mod suspect;
 #[cfg(test)]
@@ -23,16 +28,22 @@ mod tests;
 mod tuning;
 mod verdict;
 
+pub use self::absence::{Absence, AbsenceKind, RunContents};
 pub use self::compare::{Anomaly, Expectation, compare};
-pub use self::conclusion::{Conclusion, NewLevel, conclude};
-pub use self::confirmation::{
-    ConfirmationPlan, Obstacle, Remeasurement, RepeatedResults, targets_to_wait_for,
-};
-pub use self::gaps::incomplete_run_alert;
+pub use self::conclusion::{Conclusion, conclude};
+pub use self::confirmation::{Confirmation, targets_to_wait_for};
+pub use self::gaps::{incomplete_run_alert, left_out_run_alert};
+pub use self::grouping::Regression;
 pub use self::history::SeriesHistory;
-pub use self::screening::{RunScreening, SeriesScreening};
+pub use self::remeasurement::{Obstacle, RepeatedResults};
+pub use self::screening::{OtherSeries, RunScreening, SeriesScreening};
 pub use self::suspect::{KnownResults, Suspect};
 pub use self::tuning::{Placement, TuningWinners};
 
-/// Healthy cards of one model differ by a few percent. One that is slower than another by this share lags.
-const CARD_TOLERANCE: f64 = 0.05;
+/// Reviews are designed to find a step of this many standard deviations by its second result.
+const SOUGHT_DEVIATIONS: f64 = 2.7;
+
+/// The logarithm of the smallest step that a review must not miss.
+fn sought_size(threshold: f64, std_dev: f64) -> f64 {
+    threshold.ln_1p().max(SOUGHT_DEVIATIONS * std_dev)
+}

@@ -1,26 +1,30 @@
-//! Decides from a suspect's new measurements whether it is real, and what caused it.
+//! Decides from a suspect's new measurements what has moved, what deserves an alert, and what caused it.
 
-use warpfleet_model::BeforeAfter;
-use warpfleet_store::results::Measured;
+use warpfleet_model::{BeforeAfter, ChangeCause, UtcTime};
+use warpfleet_store::steps::{Settlement, Step};
 use warpfleet_wording::{duration, signed_percent};
 
-use super::CARD_TOLERANCE;
 use super::cause::{self, Cause};
 use super::compare::Claim;
-use super::confirmation::{Obstacle, ROUNDS, Remeasurement, SiblingMeasurement};
-use super::suspect::Suspect;
-use crate::tracking::detection::usual_noise;
+use super::recovery::lags_behind;
+use super::remeasurement::{Obstacle, Remeasurement};
+use super::revisions::{self, LaunchVerdict, Pair};
+use super::suspect::{Span, Suspect};
+use crate::tracking::detection::{CARD_TOLERANCE, usual_noise};
 
 /// A slowdown that cannot be measured again, or that nothing explains, needs this many standard deviations.
 const DEVIATIONS_BEYOND_DOUBT: f64 = 5.0;
-/// Two revisions that were measured in turn differ if they are this many standard errors apart.
-const ERRORS_BETWEEN_REVISIONS: f64 = 3.0;
+/// A single result that cannot be measured again needs this rise too, since smaller outliers are common.
+const LEAST_SINGLE_RISE: f64 = 0.1;
+/// A new timer's first result shows a step if it differs by this many standard deviations.
+const DEVIATIONS_OF_UPGRADE: f64 = 4.0;
 
 /// A slowdown of one series that deserves an alert.
 #[derive(Debug)]
 pub struct Finding<'a> {
     pub suspect: &'a Suspect,
     pub cause: Cause,
+    pub span: Option<Span>,
     pub times_ns: BeforeAfter<f64>,
     pub is_confirmed: bool,
     /// Another card of the model is not affected, so the level of the series as a whole stands.
@@ -39,6 +43,7 @@ impl<'a> Finding<'a> {
             is_of_card: cause == Cause::Gpu,
             suspect,
             cause,
+            span: suspect.span.clone(),
             times_ns,
             is_confirmed: true,
             evidence,
@@ -48,11 +53,82 @@ impl<'a> Finding<'a> {
     /// Whether the finding is unexplained and small enough to be chance. Even with nothing changed, a GPU's
     /// times can shift by a few standard deviations and stay there for several runs.
     fn may_be_wander(&self) -> bool {
+        let anomaly = &self.suspect.anomaly;
+        let mut noise = usual_noise(&anomaly.series.identity, self.times_ns.before);
+        if !is_lasting(self.suspect) {
+            noise = noise.max(anomaly.noise.cautious);
+        }
         let is_unexplained = matches!(self.cause, Cause::Unknown | Cause::Gpu);
-        let noise = usual_noise(&self.suspect.anomaly.series.identity, self.times_ns.before);
         let is_large = self.times_ns.relative_change() >= DEVIATIONS_BEYOND_DOUBT * noise;
         is_unexplained && !self.suspect.is_emulated() && !is_large
     }
+
+    pub fn step(&self) -> Step {
+        let position = match &self.span {
+            Some(span) if self.cause.is_of_launch() => span.bad_point.position,
+            _ => self.suspect.anomaly.since,
+        };
+        let mut step = Step {
+            is_of_card: self.is_of_card,
+            ..settled_step(
+                self.suspect,
+                self.span.as_ref(),
+                position,
+                self.times_ns,
+                self.cause.of_change(),
+            )
+        };
+        // A card that lags behind others need not have been faster before.
+        if matches!(self.suspect.anomaly.claim, Claim::CardLags) {
+            step.settlement = None;
+        }
+        step
+    }
+}
+
+fn settled_step(
+    suspect: &Suspect,
+    span: Option<&Span>,
+    position: UtcTime,
+    times_ns: BeforeAfter<f64>,
+    cause: ChangeCause,
+) -> Step {
+    let anomaly = &suspect.anomaly;
+    Step {
+        series: anomaly.series.id,
+        position,
+        results: BeforeAfter {
+            before: span.and_then(|span| span.good_point.result),
+            after: Some(anomaly.result),
+        },
+        source: suspect.card().into(),
+        is_of_card: false,
+        settlement: Some(Settlement {
+            times_ns,
+            cause,
+            is_drift: matches!(anomaly.claim, Claim::Drifted),
+            commits: span.map(Span::commits).unwrap_or_default(),
+        }),
+        alert: None,
+    }
+}
+
+/// All that is known of a suspect after its new measurements.
+#[derive(Default)]
+pub struct Verdict<'a> {
+    /// There are none for a false alarm, and several if both the launch and its environment got slower.
+    pub findings: Vec<Finding<'a>>,
+    /// The steps that deserve no alert, such as speed-ups and upgrades.
+    pub steps: Vec<Step>,
+    /// The suspect's launch is known to be slower, faster or just as fast as the one before.
+    pub is_launch_settled: bool,
+}
+
+fn is_lasting(suspect: &Suspect) -> bool {
+    matches!(
+        suspect.anomaly.claim,
+        Claim::Stepped | Claim::Drifted | Claim::CardLags | Claim::Unconfirmed { .. }
+    )
 }
 
 /// Writes a time beside another, as in "87.1 µs against 52.8 µs (+65%)".
@@ -65,35 +141,45 @@ fn against(time_ns: f64, reference_ns: f64) -> String {
     )
 }
 
-pub fn has_recovered(suspect: &Suspect, remeasured: &Remeasurement) -> bool {
-    let time_ns = match &remeasured.current {
-        Ok(current) => current.time_ns,
-        Err(_) => suspect.anomaly.seen_ns,
-    };
-    // Faster code can hide a card that is as slow as ever.
-    let sibling = remeasured.sibling.as_ref();
-    let still_lags = sibling.is_some_and(|sibling| lags_behind(time_ns, sibling));
-    time_ns <= suspect.anomaly.limit_ns && !still_lags
-}
+pub fn judge<'a>(suspect: &'a Suspect, remeasured: &Remeasurement) -> Verdict<'a> {
+    let mut verdict = Verdict::default();
+    let obstacle = remeasured.obstacle.unwrap_or(Obstacle::NoUsableResult);
+    let is_about_launch = matches!(
+        suspect.anomaly.claim,
+        Claim::MayBeSlower | Claim::MayBeFaster
+    );
 
-fn lags_behind(time_ns: f64, sibling: &SiblingMeasurement) -> bool {
-    time_ns >= sibling.measured.time_ns * (1.0 + CARD_TOLERANCE)
-}
+    if is_about_launch && suspect.previous_revision.is_none() {
+        verdict.is_launch_settled = true;
+        verdict
+            .steps
+            .extend(upgrade_step(suspect, suspect.anomaly.seen_ns));
+    } else if suspect.is_emulated() && !is_about_launch {
+        // An emulated time has no noise, so it needs no second measurement.
+        let evidence = cause::differences(suspect, suspect.span.as_ref());
+        let cause = cause::by_elimination(suspect);
+        verdict.findings.push(Finding::confirmed(
+            suspect,
+            cause,
+            times_as_first_seen(suspect),
+            evidence,
+        ));
+    } else if let Some(current_ns) = remeasured.current_ns() {
+        if matches!(suspect.anomaly.claim, Claim::CardLags) {
+            verdict
+                .findings
+                .extend(lag_finding(suspect, current_ns, remeasured));
+        } else {
+            verdict = measured_verdict(suspect, current_ns, remeasured);
+        }
+    } else if !is_about_launch {
+        verdict
+            .findings
+            .extend(unconfirmed_finding(suspect, obstacle));
+    }
 
-/// Returns no finding for a false alarm, and two if both the kernel and its environment got slower.
-pub fn findings<'a>(suspect: &'a Suspect, remeasured: &Remeasurement) -> Vec<Finding<'a>> {
-    let mut findings = match (suspect.anomaly.claim, &remeasured.current) {
-        (Claim::Recovered { .. }, _) | (Claim::EmulatorChanged, Err(_)) => Vec::new(),
-        (Claim::Jumped, _) if suspect.is_emulated() => vec![emulated_finding(suspect)],
-        (_, Err(obstacle)) => Vec::from_iter(unconfirmed_finding(suspect, *obstacle)),
-        (Claim::CardLags, Ok(current)) => Vec::from_iter(match &remeasured.sibling {
-            Some(sibling) => lag_finding(suspect, current, sibling),
-            None => unconfirmed_finding(suspect, Obstacle::NoSibling),
-        }),
-        (_, Ok(current)) => measured_findings(suspect, current, remeasured),
-    };
-    findings.retain(|finding| !finding.may_be_wander());
-    findings
+    verdict.findings.retain(|finding| !finding.may_be_wander());
+    verdict
 }
 
 fn times_as_first_seen(suspect: &Suspect) -> BeforeAfter<f64> {
@@ -103,184 +189,259 @@ fn times_as_first_seen(suspect: &Suspect) -> BeforeAfter<f64> {
     }
 }
 
-/// An emulated time has no noise, so it needs no second measurement.
-fn emulated_finding(suspect: &Suspect) -> Finding<'_> {
-    Finding::confirmed(
+/// The step that a new emulator, profile or timer has caused. `time_ns` is what that gives the last good launch.
+fn upgrade_step(suspect: &Suspect, time_ns: f64) -> Option<Step> {
+    let anomaly = &suspect.anomaly;
+    let span = suspect.span.as_ref()?;
+    let times_ns = BeforeAfter {
+        before: span.good_point.time_ns,
+        after: time_ns,
+    };
+    let least_change = anomaly
+        .series
+        .threshold
+        .max(DEVIATIONS_OF_UPGRADE * anomaly.noise.cautious);
+    if times_ns.relative_change().abs() < least_change {
+        return None;
+    }
+    Some(settled_step(
         suspect,
-        cause::by_elimination(suspect),
-        times_as_first_seen(suspect),
-        cause::differences(suspect),
-    )
+        Some(span),
+        anomaly.upgrade?,
+        times_ns,
+        ChangeCause::Upgrade,
+    ))
 }
 
 fn lag_finding<'a>(
     suspect: &'a Suspect,
-    current: &Measured,
-    sibling: &SiblingMeasurement,
+    current_ns: f64,
+    remeasured: &Remeasurement,
 ) -> Option<Finding<'a>> {
+    let Some(sibling_ns) = remeasured.sibling_ns() else {
+        return unconfirmed_finding(suspect, Obstacle::NoSibling);
+    };
     let times_ns = BeforeAfter {
-        before: sibling.measured.time_ns,
-        after: current.time_ns,
+        before: sibling_ns,
+        after: current_ns,
     };
     let least_ratio = suspect.anomaly.limit_ns / suspect.anomaly.expected_ns;
     let evidence = format!(
         "Beside {}: {}.",
-        sibling.uuid,
-        against(times_ns.after, times_ns.before)
+        remeasured.sibling_uuid.as_ref()?,
+        against(current_ns, sibling_ns)
     );
-    let lags = times_ns.after / times_ns.before >= least_ratio;
+    let lags = current_ns / sibling_ns >= least_ratio;
     lags.then(|| Finding::confirmed(suspect, Cause::Gpu, times_ns, vec![evidence]))
 }
 
-/// Without a new measurement, only a lasting step or an undisturbed result far from the level is reported.
+/// Without a new measurement, only a lasting rise or a large and undisturbed one is reported.
 fn unconfirmed_finding(suspect: &Suspect, obstacle: Obstacle) -> Option<Finding<'_>> {
     let anomaly = &suspect.anomaly;
     let times_ns = times_as_first_seen(suspect);
-    let mut least_change = DEVIATIONS_BEYOND_DOUBT * anomaly.noise;
+    let mut least_change = DEVIATIONS_BEYOND_DOUBT * anomaly.noise.cautious;
     if anomaly.is_new_card {
-        least_change = least_change.max(CARD_TOLERANCE);
+        least_change += CARD_TOLERANCE;
     }
-    let is_beyond_doubt = times_ns.relative_change() >= least_change && !anomaly.point.is_disturbed;
-    if anomaly.claim != Claim::Stepped && !is_beyond_doubt {
-        return None;
+    if matches!(anomaly.claim, Claim::Jumped) && !anomaly.is_repeated {
+        least_change = least_change.max(LEAST_SINGLE_RISE);
     }
+    let is_large = times_ns.relative_change() >= least_change && !anomaly.point.is_disturbed;
 
+    let eliminated = cause::by_elimination(suspect);
     let cause = match anomaly.claim {
-        Claim::CardLags => Cause::Gpu,
-        _ => cause::by_elimination(suspect),
+        Claim::CardLags if is_large => Cause::Gpu,
+        Claim::Unconfirmed { has_lasted, .. } => {
+            Some(eliminated).filter(|cause| has_lasted && is_large && *cause != Cause::Unknown)?
+        }
+        Claim::Jumped | Claim::CardLags if !is_large => return None,
+        // An outlier looks the same, so the code is not blamed until a later result agrees.
+        _ if eliminated.is_of_launch() => Cause::Unknown,
+        _ => eliminated,
     };
     let mut evidence = vec![format!("It could not be measured again: {obstacle}.")];
-    evidence.extend(cause::differences(suspect));
+    evidence.extend(cause::differences(suspect, suspect.span.as_ref()));
     Some(Finding {
         is_confirmed: false,
         ..Finding::confirmed(suspect, cause, times_ns, evidence)
     })
 }
 
-/// Splits a slowdown into the part that the launch has caused and the rest, and judges each.
-fn measured_findings<'a>(
+/// Splits a move into the part that the launch has caused and the rest, and judges each.
+fn measured_verdict<'a>(
     suspect: &'a Suspect,
-    current: &Measured,
+    current_ns: f64,
     remeasured: &Remeasurement,
-) -> Vec<Finding<'a>> {
+) -> Verdict<'a> {
     let anomaly = &suspect.anomaly;
-    let evidence = measured_evidence(suspect, current, remeasured);
-    let mut limit_ns = anomaly.limit_ns;
-    if anomaly.is_new_card {
-        // A new card may simply be a little slower than its siblings, so the limit allows for that. A clear
-        // difference between the two revisions on that card still counts.
-        limit_ns = limit_ns.max(anomaly.expected_ns * (1.0 + CARD_TOLERANCE));
-    }
+    let pair = Pair::of(suspect, remeasured);
+    let launch_verdict = revisions::judge(suspect, remeasured);
+    let mut verdict = Verdict {
+        is_launch_settled: !matches!(launch_verdict, LaunchVerdict::Undecided),
+        ..Verdict::default()
+    };
 
-    let mut findings = Vec::new();
     let mut launch_factor = 1.0;
-    if let Some(previous) = &remeasured.previous {
-        let times_ns = BeforeAfter {
-            before: previous.time_ns,
-            after: current.time_ns,
-        };
-        if is_launch_slower(suspect, times_ns, limit_ns) {
-            findings.push(Finding::confirmed(
-                suspect,
-                cause::in_launch(suspect),
-                times_ns,
-                evidence.clone(),
-            ));
-            launch_factor += times_ns.relative_change();
+    if let Some(Pair { times_ns, .. }) = pair {
+        if verdict.is_launch_settled {
+            verdict.steps.extend(upgrade_step(suspect, times_ns.before));
+        }
+        match launch_verdict {
+            LaunchVerdict::Slower(slowdowns) => {
+                launch_factor += times_ns.relative_change();
+                for slowdown in slowdowns {
+                    let span = slowdown.span;
+                    let evidence =
+                        evidence(suspect, remeasured, Some(slowdown.times_ns), Some(&span));
+                    let finding = Finding::confirmed(
+                        suspect,
+                        cause::in_launch(&span),
+                        slowdown.times_ns,
+                        evidence,
+                    );
+                    verdict.findings.push(Finding {
+                        span: Some(span),
+                        ..finding
+                    });
+                }
+            }
+            LaunchVerdict::Faster => {
+                launch_factor += times_ns.relative_change();
+                if let Some(span) = &suspect.span {
+                    let cause = cause::in_launch(span).of_change();
+                    verdict.steps.push(settled_step(
+                        suspect,
+                        Some(span),
+                        span.bad_point.position,
+                        times_ns,
+                        cause,
+                    ));
+                }
+            }
+            LaunchVerdict::Same | LaunchVerdict::Undecided => {}
         }
     }
 
     let rest_ns = BeforeAfter {
         before: anomaly.expected_ns,
-        after: current.time_ns / launch_factor,
+        after: current_ns / launch_factor,
     };
-    if rest_ns.after < limit_ns {
-        return findings;
+    if rest_ns.after < limit_of_rest(suspect, remeasured) {
+        return verdict;
     }
-    let spared_sibling =
-        remeasured
-            .sibling
-            .as_ref()
-            .filter(|sibling| match usual_time_ns(suspect, sibling) {
-                // The sibling counts as unaffected if its time has risen by less than half as much as the
-                // suspect's.
-                Some(usual_ns) => {
-                    sibling.measured.time_ns / launch_factor / usual_ns
-                        < 1.0f64.midpoint(rest_ns.after / rest_ns.before)
-                }
-                None => lags_behind(current.time_ns, sibling),
-            });
-    let cause = match (spared_sibling, cause::in_environment(suspect)) {
-        (Some(sibling), Some(driver @ Cause::Driver(_)))
-            if sibling.measured.driver != current.driver =>
-        {
-            driver
-        }
-        (Some(_), _) => Cause::Gpu,
-        (None, environment) if remeasured.previous.is_some() => {
-            environment.unwrap_or(Cause::Unknown)
-        }
-        (None, _) => cause::by_elimination(suspect),
-    };
-    findings.push(Finding {
-        is_of_card: spared_sibling.is_some(),
-        ..Finding::confirmed(suspect, cause, rest_ns, evidence)
-    });
-    findings
+    let finding = level_finding(suspect, remeasured, rest_ns, launch_factor);
+    let is_nothing_to_tell =
+        finding.may_be_wander() || rest_ns.relative_change() < anomaly.series.threshold;
+    if !is_nothing_to_tell {
+        verdict.findings.push(finding);
+    } else if matches!(anomaly.claim, Claim::Stepped) {
+        // The step is real, and must not be measured again every night.
+        verdict.steps.push(Step::fresh_start(
+            anomaly.series.id,
+            anomaly.since,
+            anomaly.result,
+        ));
+    }
+    verdict
 }
 
-/// The launch is to blame if it is clearly slower than the previous revision's, or if the difference
-/// between the two makes up at least half of a confirmed slowdown.
-fn is_launch_slower(suspect: &Suspect, revisions_ns: BeforeAfter<f64>, limit_ns: f64) -> bool {
+/// The time from which on the level has risen, apart from what the launch has done.
+fn limit_of_rest(suspect: &Suspect, remeasured: &Remeasurement) -> f64 {
     let anomaly = &suspect.anomaly;
-    let change = revisions_ns.relative_change();
-    let significant_change =
-        ERRORS_BETWEEN_REVISIONS * anomaly.noise * (2.0 / ROUNDS as f64).sqrt();
-    if change >= anomaly.series.threshold.max(significant_change) {
-        return true;
+    let mut least_rise = 0.0;
+    if !is_lasting(suspect) && !anomaly.noise.is_known {
+        // A short series may not have shown how noisy it is.
+        let sample = remeasured.sample(&remeasured.current);
+        least_rise = DEVIATIONS_BEYOND_DOUBT * sample.map_or(0.0, |sample| sample.std_dev());
     }
-    let whole_change = revisions_ns.after / anomaly.expected_ns - 1.0;
-    revisions_ns.after >= limit_ns && 2.0 * change >= whole_change
+    if anomaly.is_new_card {
+        // A new card may simply be a little slower than its siblings.
+        least_rise = least_rise.max(CARD_TOLERANCE + anomaly.noise.cautious);
+    }
+    anomaly
+        .limit_ns
+        .max(anomaly.expected_ns * (1.0 + least_rise))
 }
 
-fn usual_time_ns(suspect: &Suspect, sibling: &SiblingMeasurement) -> Option<f64> {
-    let known = suspect
-        .anomaly
-        .siblings
-        .iter()
-        .find(|known| known.uuid == sibling.uuid);
-    known?.expected_ns
-}
-
-fn measured_evidence(
-    suspect: &Suspect,
-    current: &Measured,
+fn level_finding<'a>(
+    suspect: &'a Suspect,
     remeasured: &Remeasurement,
+    times_ns: BeforeAfter<f64>,
+    launch_factor: f64,
+) -> Finding<'a> {
+    let is_sibling_spared = match (
+        remeasured.sibling_ns(),
+        usual_time_of_sibling(suspect, remeasured),
+    ) {
+        // The sibling counts as unaffected if its time has risen by less than half as much as the suspect's.
+        (Some(sibling_ns), Some(usual_ns)) => {
+            sibling_ns / launch_factor / usual_ns
+                < 1.0f64.midpoint(times_ns.after / times_ns.before)
+        }
+        (Some(sibling_ns), None) => lags_behind(times_ns.after * launch_factor, sibling_ns),
+        (None, _) => false,
+    };
+    let pair = Pair::of(suspect, remeasured);
+    let environment = cause::in_environment(suspect);
+    let is_driver_to_blame = matches!(environment, Some(Cause::Driver(_)))
+        && remeasured.sibling.driver != remeasured.current.driver;
+
+    let cause = match environment {
+        _ if is_sibling_spared && !is_driver_to_blame => Cause::Gpu,
+        // Without the previous revision's times, a changed launch may be to blame as well.
+        _ if suspect.previous_revision.is_some() && pair.is_none() => Cause::Unknown,
+        Some(environment) => environment,
+        None => Cause::Unknown,
+    };
+    let evidence = evidence(
+        suspect,
+        remeasured,
+        pair.map(|pair| pair.times_ns),
+        suspect.span.as_ref(),
+    );
+    Finding {
+        is_of_card: is_sibling_spared,
+        ..Finding::confirmed(suspect, cause, times_ns, evidence)
+    }
+}
+
+fn usual_time_of_sibling(suspect: &Suspect, remeasured: &Remeasurement) -> Option<f64> {
+    let uuid = remeasured.sibling_uuid.as_ref()?;
+    let mut siblings = suspect.anomaly.siblings.iter();
+    siblings.find(|known| known.uuid == *uuid)?.expected_ns
+}
+
+fn evidence(
+    suspect: &Suspect,
+    remeasured: &Remeasurement,
+    revisions_ns: Option<BeforeAfter<f64>>,
+    span: Option<&Span>,
 ) -> Vec<String> {
     let mut evidence = Vec::new();
-    let expected_ns = suspect.anomaly.expected_ns;
-    if expected_ns.is_finite() {
+    let anomaly = &suspect.anomaly;
+    if anomaly.limit_ns.is_finite()
+        && let Some(current_ns) = remeasured.current_ns()
+    {
         evidence.push(format!(
             "Measured again: {}.",
-            against(current.time_ns, expected_ns)
+            against(current_ns, anomaly.expected_ns)
         ));
     }
-    if let Some(previous) = &remeasured.previous {
+    if let Some(BeforeAfter { before, after }) = revisions_ns {
         evidence.push(format!(
             "Beside the previous revision: {}.",
-            against(current.time_ns, previous.time_ns)
+            against(after, before)
         ));
     }
-    if let Some(sibling) = &remeasured.sibling {
-        let time = match usual_time_ns(suspect, sibling) {
-            Some(usual_ns) => against(sibling.measured.time_ns, usual_ns),
-            None => duration(sibling.measured.time_ns),
+    if let Some(uuid) = &remeasured.sibling_uuid
+        && let Some(sibling_ns) = remeasured.sibling_ns()
+    {
+        let time = match usual_time_of_sibling(suspect, remeasured) {
+            Some(usual_ns) => against(sibling_ns, usual_ns),
+            None => duration(sibling_ns),
         };
-        evidence.push(format!(
-            "On {}, another of its model: {time}.",
-            sibling.uuid
-        ));
+        evidence.push(format!("On {uuid}, another of its model: {time}."));
     }
-    evidence.extend(cause::differences(suspect));
+    evidence.extend(cause::differences(suspect, span));
     evidence
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::anomaly::Sibling;
 use super::slowdown::CONFIRMING_DEVIATIONS;
 use super::{Anomaly, Claim, Comparer};
-use crate::tracking::review::decide::CARD_TOLERANCE;
+use crate::tracking::detection::CARD_TOLERANCE;
 use crate::tracking::review::decide::history::CardTime;
 
 const MOST_SIBLINGS: usize = 4;
@@ -17,10 +17,15 @@ pub struct CardRatio {
 }
 
 impl Comparer<'_> {
-    /// The times of the run's own points, in nanoseconds.
-    fn new_card_times(&self) -> Vec<CardTime> {
+    /// The times of the run's points that have the same timer as the point `index`, in nanoseconds.
+    fn new_card_times(&self, index: usize) -> Vec<CardTime> {
         let points = &self.history.points;
-        let times = self.new_points.iter().map(|&index| CardTime {
+        let timer = &points[index].source.timer;
+        let same_timer = self
+            .new_points
+            .iter()
+            .filter(|&&other| points[other].source.timer == *timer);
+        let times = same_timer.map(|&index| CardTime {
             index,
             time: points[index].time_ns,
         });
@@ -31,7 +36,7 @@ impl Comparer<'_> {
     /// runs in which they took turns.
     pub(super) fn card_ratios(&self) -> Vec<CardRatio> {
         let mut cards = if self.new_points.len() > 1 {
-            self.new_card_times()
+            self.new_card_times(self.end_of_past())
         } else {
             self.steady_card_times.clone()
         };
@@ -40,7 +45,7 @@ impl Comparer<'_> {
         }
         cards.sort_by(|first, second| first.time.total_cmp(&second.time));
         let ratios = cards.iter().enumerate().map(|(rank, card)| CardRatio {
-            uuid: self.history.points[card.index].source.clone(),
+            uuid: self.history.points[card.index].source.name.clone(),
             ratio: card.time / median_without(&cards, rank),
         });
         ratios.collect()
@@ -55,18 +60,17 @@ impl Comparer<'_> {
         let least_lag = CARD_TOLERANCE.max(self.history.series.threshold);
         let is_blamed_already = self
             .cells_blamed_on_cards()
-            .any(|alerted| alerted.source == point.source);
+            .any(|alerted| alerted.source == point.source.name);
         let lags = point.time_ns >= expected_ns * (1.0 + least_lag);
         if !lags || is_blamed_already {
             return None;
         }
 
         let mut anomaly = self.anomaly(Claim::CardLags, index, expected_ns)?;
-        anomaly.noise = self.noise(expected_ns, self.levels.get(&index).copied());
         anomaly.limit_ns =
-            expected_ns * (1.0 + least_lag.max(CONFIRMING_DEVIATIONS * anomaly.noise));
+            expected_ns * (1.0 + least_lag.max(CONFIRMING_DEVIATIONS * anomaly.noise.cautious));
         anomaly.siblings = vec![Sibling {
-            uuid: points[fastest.index].source.clone(),
+            uuid: points[fastest.index].source.name.clone(),
             expected_ns: None,
         }];
         Some(anomaly)
@@ -76,7 +80,7 @@ impl Comparer<'_> {
     /// this run, or the time of the point `index` scaled by how the two cards usually compare.
     fn fastest_other_card(&self, index: usize) -> Option<CardTime> {
         let points = &self.history.points;
-        let mut cards = self.new_card_times();
+        let mut cards = self.new_card_times(index);
         if let Some(own) = self
             .steady_card_times
             .iter()
@@ -90,8 +94,9 @@ impl Comparer<'_> {
             }
         }
         cards.retain(|card| {
-            let uuid = &points[card.index].source;
-            !uuid.is_empty() && *uuid != points[index].source
+            let other = &points[card.index].source;
+            let own = &points[index].source;
+            !other.name.is_empty() && other.name != own.name && other.timer == own.timer
         });
         cards
             .into_iter()
@@ -102,13 +107,13 @@ impl Comparer<'_> {
     pub(super) fn siblings(&self, index: usize, scale: f64) -> Vec<Sibling> {
         let points = &self.history.points;
         // An imported point may have an empty source, which is no card.
-        let mut seen = HashSet::from(["", points[index].source.as_str()]);
+        let mut seen = HashSet::from(["", points[index].source.name.as_str()]);
         let mut siblings = Vec::new();
         for other in (0..self.end_of_past()).rev() {
-            if siblings.len() < MOST_SIBLINGS && seen.insert(&points[other].source) {
-                let level = self.history.level(self.end_of_past(), other);
+            if siblings.len() < MOST_SIBLINGS && seen.insert(&points[other].source.name) {
+                let level = self.level(other);
                 siblings.push(Sibling {
-                    uuid: points[other].source.clone(),
+                    uuid: points[other].source.name.clone(),
                     expected_ns: level.map(|level| level.time_ns * scale),
                 });
             }

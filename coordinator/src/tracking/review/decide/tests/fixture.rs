@@ -4,18 +4,20 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 use warpfleet_model::{
-    AlertCellId, Axes, BeforeAfter, CellId, Measurement, Outcome, ResultId, Revision, Run, RunId,
-    RunState, SeriesId, SeriesIdentity, TargetKey, UtcTime,
+    AlertCause, AlertCellId, AlertId, AlertKind, AlertState, Axes, BeforeAfter, BlobId, CellId,
+    Environment, Measurement, Outcome, RepeatedCell, ResultId, Revision, Run, RunId, RunState,
+    SeriesId, SeriesIdentity, TargetKey, UtcTime,
 };
-use warpfleet_store::alerts::AlertedCell;
-use warpfleet_store::points::StoredPoint;
+use warpfleet_store::alerts::{AlertSummary, AlertedCell};
+use warpfleet_store::points::{ShortHash, Source, StoredPoint, short_hash};
 use warpfleet_store::provenance::Provenance;
 use warpfleet_store::results::Measured;
 use warpfleet_store::series::StoredSeries;
+use warpfleet_store::steps::Step;
 
 use crate::tracking::review::decide::{
-    Conclusion, ConfirmationPlan, KnownResults, Obstacle, RepeatedResults, RunScreening,
-    SeriesHistory, SeriesScreening, compare, conclude,
+    Conclusion, Confirmation, KnownResults, RepeatedResults, RunScreening, SeriesHistory,
+    SeriesScreening, compare, conclude,
 };
 
 pub const GPU: &str = "gpu:h100";
@@ -31,12 +33,14 @@ pub struct Night {
     pub driver: &'static str,
     /// A card's UUID, or the emulator's version.
     pub source: &'static str,
+    pub timer: &'static str,
 }
 
 pub const USUAL: Night = Night {
     code: "old",
     driver: "580",
     source: CARD,
+    timer: "",
 };
 
 /// Night `n` is run `n`, and has result `n`.
@@ -46,6 +50,7 @@ pub struct Series {
     results: Vec<Provenance>,
     points: Vec<StoredPoint>,
     alerted_cells: Vec<AlertedCell>,
+    steps: Vec<Step>,
     /// The cards that can take cells during the review.
     pub online: Vec<&'static str>,
 }
@@ -54,17 +59,26 @@ fn time_of_night(number: i64) -> UtcTime {
     (Timestamp::UNIX_EPOCH + SignedDuration::from_hours(24 * number)).into()
 }
 
+fn launch_of(night: &Night) -> Option<ShortHash> {
+    short_hash(&BlobId::of(night.code.as_bytes()).0)
+}
+
 impl Series {
-    /// Twenty usual nights at 100 µs. On a GPU they waver by 0.2%.
-    pub fn steady(target: &'static str) -> Self {
-        let mut series = Self {
+    pub fn new(target: &'static str) -> Self {
+        Self {
             target,
             nights: Vec::new(),
             results: Vec::new(),
             points: Vec::new(),
             alerted_cells: Vec::new(),
+            steps: Vec::new(),
             online: vec![CARD],
-        };
+        }
+    }
+
+    /// Twenty usual nights at 100 µs. On a GPU they waver by 0.2%.
+    pub fn steady(target: &'static str) -> Self {
+        let mut series = Self::new(target);
         for offset_us in [0.0, 0.2, -0.1, 0.1, -0.2].repeat(4) {
             let time_us = if target == GPU {
                 100.0 + offset_us
@@ -90,13 +104,19 @@ impl Series {
         let number = self.nights.len() as i64 + 1;
         if let Ok(measurement) = &outcome {
             self.points.push(StoredPoint {
+                position: time_of_night(number),
                 at: time_of_night(number),
                 time_ns: measurement.time_ns,
-                source: night.source.into(),
-                card_alert: None,
-                is_disturbed: false,
+                source: Source {
+                    name: night.source.into(),
+                    timer: night.timer.into(),
+                    card_alert: None,
+                },
                 commit: Some(night.code.into()),
                 result: Some(ResultId(number)),
+                launch: launch_of(&night),
+                host_software: night.driver.parse().ok(),
+                ..StoredPoint::default()
             });
         }
         self.results.push(Provenance {
@@ -114,28 +134,66 @@ impl Series {
                 commit: night.code.into(),
                 ..Revision::default()
             }),
-            environment: [("driver".into(), night.driver.into())]
-                .into_iter()
-                .collect(),
+            environment: self.environment(&night),
             outcome,
         });
         self.nights.push(night);
     }
 
-    /// Puts the last night into an alert. Without times, the alert is about a failure.
-    pub fn alert_on_last_night(&mut self, times_us: Option<BeforeAfter<f64>>) {
+    fn environment(&self, night: &Night) -> Environment {
+        let mut facts = vec![("driver", night.driver), ("timer", night.timer)];
+        if self.target == EMULATED {
+            facts.push(("model_version", night.source));
+        }
+        facts
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
+    }
+
+    /// Puts the last night into an alert, which blames the code if the night has a time. Returns the alert's cell.
+    pub fn alert_on_last_night(&mut self, before_us: f64) -> &mut AlertedCell {
         let number = self.nights.len() as i64;
-        self.alerted_cells.push(AlertedCell {
-            id: AlertCellId(1),
-            source: CARD.into(),
-            at: time_of_night(number),
-            times_ns: times_us.map(|times_us| times_us.map(|time_us| time_us * 1e3)),
-            earlier_result: Some(ResultId(number - 1)),
-            is_of_card: false,
-            is_of_environment: false,
-            has_recovered: false,
-            unexplained_topic: None,
+        let [.., earlier, night] = &self.nights[..] else {
+            panic!("an alert needs two nights");
+        };
+        let outcome = &self.results[number as usize - 1].outcome;
+        let times_ns = outcome.as_ref().ok().map(|measurement| BeforeAfter {
+            before: before_us * 1e3,
+            after: measurement.time_ns,
         });
+        if times_ns.is_some() {
+            self.steps.push(Step::fresh_start(
+                SeriesId(1),
+                time_of_night(number),
+                ResultId(number),
+            ));
+        }
+
+        let id = self.alerted_cells.len() as i64 + 1;
+        self.alerted_cells.push_mut(AlertedCell {
+            id: AlertCellId(id),
+            alert: AlertSummary {
+                id: AlertId(id),
+                kind: times_ns.map_or(AlertKind::Failing, |_| AlertKind::Regression),
+                state: AlertState::Open,
+                cause: times_ns.map(|_| AlertCause::Code),
+            },
+            source: night.source.into(),
+            position: time_of_night(number),
+            times_ns,
+            now_ns: None,
+            reason: outcome.as_ref().err().map(|reason| reason.code.clone()),
+            result: ResultId(number),
+            earlier_result: Some(ResultId(number - 1)),
+            earlier_launch: launch_of(earlier),
+            last_slow_result: ResultId(number),
+            last_slow_launch: launch_of(night),
+            is_confirmed: true,
+            is_of_card: false,
+            is_of_launch: times_ns.is_some(),
+            is_dropped: false,
+        })
     }
 
     /// Screens the last night, and loads only the results that the decisions ask for.
@@ -150,17 +208,18 @@ impl Series {
                 method: "cold".into(),
             },
             threshold: 0.01,
-            level_since: self
-                .alerted_cells
-                .iter()
-                .filter(|alerted| alerted.times_ns.is_some())
-                .map(|alerted| alerted.at)
-                .max(),
+            declared_as: None,
+            last_run: None,
         };
-        let history = SeriesHistory::new(series, self.points.clone(), self.alerted_cells.clone());
+        let history = SeriesHistory::new(
+            series,
+            self.points.clone(),
+            self.steps.clone(),
+            self.alerted_cells.clone(),
+        );
         let comparison = compare(&history, &[ResultId(self.nights.len() as i64)]).unwrap();
 
-        let mut needed = comparison.results_without_point.clone();
+        let mut needed = comparison.results_needed(&history);
         for anomaly in &comparison.anomalies {
             needed.extend(anomaly.results_needed(&history));
         }
@@ -174,7 +233,7 @@ impl Series {
         screening
     }
 
-    pub fn plan(&self, screening: &RunScreening) -> ConfirmationPlan {
+    fn confirmation(&self, screening: &RunScreening) -> Confirmation {
         let online: Vec<_> = self
             .online
             .iter()
@@ -183,51 +242,66 @@ impl Series {
                 uuid: (self.target == GPU).then(|| uuid.into()),
             })
             .collect();
-        ConfirmationPlan::new(&screening.suspects, &online, 100_000)
+        Confirmation::new(&screening.suspects, &online)
     }
 
-    /// The planned trials in their order, as in `new@card-a old@card-a`.
-    pub fn describe(&self, plan: &ConfirmationPlan) -> String {
+    /// The trials of the first stage in their order, as in `new@card-a old@card-a`.
+    pub fn first_trials(&self) -> String {
+        let screening = self.screen();
+        let plan = self
+            .confirmation(&screening)
+            .next_plan(&screening.suspects, 100_000);
         let trials: Vec<_> = plan
+            .unwrap()
             .cells
             .iter()
-            .map(|cell| {
-                format!(
-                    "{}@{}",
-                    self.code_of(cell.original.run),
-                    cell.uuid.as_deref().unwrap_or(self.target)
-                )
-            })
+            .map(|cell| self.name_of(cell))
             .collect();
         trials.join(" ")
     }
 
-    fn code_of(&self, RunId(number): RunId) -> &'static str {
-        self.nights[number as usize - 1].code
+    fn name_of(&self, cell: &RepeatedCell) -> String {
+        let code = self.nights[cell.original.run.0 as usize - 1].code;
+        format!("{code}@{}", cell.uuid.as_deref().unwrap_or(self.target))
     }
 
-    /// Reviews the last night. `times_us` has the time that each trial gives, under the name that `describe` gives it.
+    /// Reviews the last night. `times_us` has the time that each trial gives, under its name in `first_trials`.
     pub fn review(&self, times_us: &[(&str, f64)]) -> Conclusion {
         let screening = self.screen();
-        let plan = self.plan(&screening);
         let times_us: HashMap<_, _> = times_us.iter().copied().collect();
-        let mut measured = Vec::new();
-        for (cell, trial) in (0..).zip(self.describe(&plan).split_whitespace()) {
-            measured.push(Measured {
-                cell,
-                is_program_row: false,
-                benchmark: "transpose".into(),
-                axes: Axes::default(),
-                method: "cold".into(),
-                time_ns: times_us[trial] * 1e3,
-                driver: None,
-                is_disturbed: false,
-            });
+        let mut confirmation = self.confirmation(&screening);
+        while let Some(plan) = confirmation.next_plan(&screening.suspects, 100_000) {
+            let mut measured = Vec::new();
+            for (cell, repeated) in (0..).zip(&plan.cells) {
+                let name = self.name_of(repeated);
+                let time_us = times_us
+                    .get(name.as_str())
+                    .unwrap_or_else(|| panic!("{name} is measured"));
+                measured.push(Measured {
+                    cell,
+                    is_program_row: false,
+                    benchmark: "transpose".into(),
+                    axes: Axes::default(),
+                    method: "cold".into(),
+                    time_ns: time_us * 1e3,
+                    driver: None,
+                    instrument: self.results.last().unwrap().instrument(),
+                    is_disturbed: false,
+                });
+            }
+            confirmation.record(
+                &screening.suspects,
+                &plan,
+                &RepeatedResults::new(measured, &[]),
+                None,
+            );
         }
-
-        let results = RepeatedResults::new(measured, &[]);
-        let remeasurements = plan.evaluate(&screening.suspects, &results, Obstacle::NoUsableResult);
-        conclude(&self.last_run(), &[], screening, &remeasurements, None)
+        conclude(
+            &self.last_run(),
+            &[],
+            screening,
+            confirmation.remeasurements(),
+        )
     }
 
     fn last_run(&self) -> Run {
@@ -271,11 +345,24 @@ pub fn summary(conclusion: &Conclusion) -> String {
             lines.extend(cell.evidence.iter().map(|sentence| format!("- {sentence}")));
         }
     }
-    for recovery in &conclusion.recoveries {
-        lines.push(format!("alert cell {} has recovered", recovery.cell));
+    for step in &conclusion.steps {
+        if let Some(settlement) = &step.settlement {
+            let percent = 100.0 * settlement.times_ns.relative_change();
+            lines.push(format!("a step of {percent:+.0}% by {}", settlement.cause));
+        }
     }
-    for cell in &conclusion.mended_cells {
-        lines.push(format!("alert cell {cell} has a time again"));
+    for cell in &conclusion.recovered_cells {
+        lines.push(format!("alert cell {cell} has recovered"));
+    }
+    for withdrawn in &conclusion.withdrawn_cells {
+        lines.push(format!("alert cell {} was a false alarm", withdrawn.cell));
+    }
+    for fix in &conclusion.partial_fixes {
+        lines.push(format!(
+            "alert cell {} is down to {:.0} µs",
+            fix.cell,
+            fix.now_ns / 1e3
+        ));
     }
     if lines.is_empty() {
         "nothing".into()

@@ -38,6 +38,7 @@ fn place(n: i64, tile: i64, status: ResultStatus) -> String {
     let result = UnassignedResult {
         id: ResultId(tile),
         cursor: Cursor::default(),
+        declared_as: "matmul".into(),
         benchmark: "matmul".into(),
         axes: axes(n, tile),
         method: "cold".into(),

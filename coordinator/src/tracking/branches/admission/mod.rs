@@ -1,0 +1,187 @@
+//! Decides whether a run belongs to the branch that its project tracks. docs/branches.md gives the rules.
+
+use warpfleet_model::{Checkout, Tracking, TrackingOutcome};
+use warpfleet_store::branches::{Choice, TrackedBranch};
+use warpfleet_wording::short_commit;
+
+/// A run that belongs to the tracked branch.
+#[derive(Debug, PartialEq)]
+pub struct Admission {
+    /// The tracked branch as it is to be stored after this run.
+    pub branch: TrackedBranch,
+    /// The earlier runs were of another branch or of dirty trees, so this one need not follow on from them.
+    pub is_fresh_start: bool,
+    pub tracking: Tracking,
+}
+
+const NOT_COUNTED: &str = "Its results are stored and can be compared, but they join no series, and raise or close no alert.";
+
+fn refusal(outcome: TrackingOutcome, why: &str, remedy: &str) -> Tracking {
+    Tracking {
+        outcome,
+        note: format!("The run does not count, because {why}. {NOT_COUNTED} {remedy}"),
+    }
+}
+
+fn set_branch_command(project: &str, branch: &str) -> String {
+    let mut words = vec!["warpfleet", "projects", "set-branch", branch];
+    words.extend(["--project", project]);
+    shlex::try_join(words).unwrap_or_default()
+}
+
+/// The branches that the run may be of. A detached head may be on several, or on none that is known.
+fn branches_of(checkout: &Checkout) -> &[String] {
+    if checkout.branch.is_empty() {
+        &checkout.containing_branches
+    } else {
+        std::slice::from_ref(&checkout.branch)
+    }
+}
+
+/// `follows_newest_run` says that the run's commit descends from that of the tracked branch's newest run. The
+/// error says why the run does not count.
+pub fn admit(
+    project: &str,
+    tracked: &TrackedBranch,
+    checkout: &Checkout,
+    follows_newest_run: bool,
+) -> Result<Admission, Tracking> {
+    let mut admission = choose_branch(project, tracked, checkout, follows_newest_run)?;
+
+    if checkout.is_dirty && tracked.has_clean_run {
+        let why = "its files have changes that are not committed";
+        return Err(refusal(TrackingOutcome::Dirty, why, "Commit them first."));
+    }
+    // Someone who works alone may track a commit before pushing it. In a team, it may never reach the branch.
+    let is_other_checkout = !tracked.checkout.is_empty() && tracked.checkout != checkout.id;
+    if checkout.is_unpushed && (is_other_checkout || tracked.has_other_checkouts) {
+        let why =
+            "its commit has not been pushed, and the project is tracked from other checkouts too";
+        return Err(refusal(TrackingOutcome::Unpushed, why, "Push it first."));
+    }
+
+    if is_other_checkout && !checkout.id.is_empty() {
+        admission.branch.has_other_checkouts = true;
+    } else if tracked.checkout.is_empty() {
+        admission.branch.checkout.clone_from(&checkout.id);
+    }
+
+    if checkout.is_dirty {
+        admission.tracking = Tracking {
+            outcome: TrackingOutcome::Provisional,
+            note: "The run's files have changes that are not committed. It counts only because the project has had no \
+                   run from a clean tree yet."
+                .into(),
+        };
+    } else if !tracked.has_clean_run {
+        admission.branch.has_clean_run = true;
+        admission.is_fresh_start = true;
+    }
+    Ok(admission)
+}
+
+fn choose_branch(
+    project: &str,
+    tracked: &TrackedBranch,
+    checkout: &Checkout,
+    follows_newest_run: bool,
+) -> Result<Admission, Tracking> {
+    let own_branches = branches_of(checkout);
+    let default = &checkout.default_branch;
+    let mut admission = Admission {
+        branch: tracked.clone(),
+        is_fresh_start: tracked.chosen_by == Choice::User && tracked.newest_run.is_none(),
+        tracking: Tracking {
+            outcome: TrackingOutcome::Counted,
+            note: String::new(),
+        },
+    };
+    // Nothing says that the commit is not on the tracked branch, so only its age can keep it out.
+    let Some(own_branch) = own_branches.first() else {
+        return Ok(admission);
+    };
+
+    let is_on_default = own_branches.contains(default);
+    if own_branches.contains(&tracked.name) {
+        if tracked.chosen_by == Choice::FirstRun && tracked.name == *default {
+            admission.branch.chosen_by = Choice::Default;
+        }
+    } else if is_renamed(tracked, checkout, follows_newest_run) {
+        admission.branch.name.clone_from(own_branch);
+        admission.tracking.note = format!(
+            "The branch {} is gone, and {own_branch} continues it. The project now tracks {own_branch}.",
+            tracked.name
+        );
+    } else if is_on_default && tracked.chosen_by != Choice::User {
+        admission.branch.name.clone_from(default);
+        admission.branch.chosen_by = Choice::Default;
+        if tracked.chosen_by == Choice::FirstRun && !tracked.name.is_empty() {
+            admission.is_fresh_start = true;
+            admission.tracking.note = format!(
+                "The project now tracks the default branch, {default}, in place of {}.",
+                tracked.name
+            );
+        }
+    } else if tracked.name.is_empty() && (default.is_empty() || !tracked.has_clean_run) {
+        admission.branch.name.clone_from(own_branch);
+    } else {
+        // The runs so far had detached heads, and are taken to have been of the default branch.
+        let name = if tracked.name.is_empty() {
+            default
+        } else {
+            &tracked.name
+        };
+        let why = format!("it is of the branch {own_branch}, and the project tracks {name}");
+        let remedy = format!(
+            "`{}` changes that.",
+            set_branch_command(project, own_branch)
+        );
+        return Err(refusal(TrackingOutcome::OtherBranch, &why, &remedy));
+    }
+
+    let branch = &admission.branch;
+    if branch.chosen_by == Choice::FirstRun && !default.is_empty() && branch.name != *default {
+        admission.tracking = Tracking {
+            outcome: TrackingOutcome::Provisional,
+            note: format!(
+                "The project tracks {} only until the default branch, {default}, has a tracked run. To keep it, run `{}`.",
+                branch.name,
+                set_branch_command(project, &branch.name)
+            ),
+        };
+    }
+    Ok(admission)
+}
+
+/// A renamed branch is gone from a complete list of branches, and the run goes on from its newest run. A branch
+/// that was started from it would do so too, so where there is a default branch, only that one qualifies.
+fn is_renamed(tracked: &TrackedBranch, checkout: &Checkout, follows_newest_run: bool) -> bool {
+    let all = &checkout.all_branches;
+    let is_gone = !tracked.name.is_empty() && !all.is_empty() && !all.contains(&tracked.name);
+    let is_successor =
+        checkout.branch == checkout.default_branch || !all.contains(&checkout.default_branch);
+    is_gone && follows_newest_run && !checkout.branch.is_empty() && is_successor
+}
+
+/// What became of a run that some series have left out, since they have a newer commit.
+pub fn outdated(commit: &str, newer_commit: &str, has_counted_results: bool) -> Tracking {
+    let why = format!(
+        "its commit {} is older than {newer_commit}, which has been tracked already",
+        short_commit(commit)
+    );
+    if !has_counted_results {
+        return Tracking {
+            outcome: TrackingOutcome::Older,
+            note: format!("The run does not count, because {why}. {NOT_COUNTED}"),
+        };
+    }
+    Tracking {
+        outcome: TrackingOutcome::PartlyOlder,
+        note: format!(
+            "The run counts only in part, because {why}. The series that have a newer commit leave its results out."
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests;
