@@ -1,6 +1,6 @@
 //! Why the coordinator did not do what it was asked. The services turn this into a gRPC or an HTTP status.
 
-use warpfleet_store::StoreError;
+use warpfleet_store::{SqlError, StoreError};
 
 const MAX_NAME_BYTES: usize = 200;
 
@@ -63,6 +63,12 @@ impl From<StoreError> for Error {
             _ => ErrorKind::Internal,
         };
         Self::new(kind, error.to_string())
+    }
+}
+
+impl From<SqlError> for Error {
+    fn from(error: SqlError) -> Self {
+        StoreError::from(error).into()
     }
 }
 

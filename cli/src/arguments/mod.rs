@@ -1,5 +1,6 @@
 //! The command line. In this folder, the doc comments of clap's types and fields are the `--help` text.
 
+mod editing;
 mod matrix;
 mod operations;
 mod programs;
@@ -13,6 +14,9 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use warpfleet_model::RunId;
 
+pub use self::editing::{
+    Consent, DryRun, ImportAction, NewNames, ProjectAction, RunAction, Selection, SeriesAction,
+};
 pub use self::matrix::{Branch, Matrix, Profiles, Show, Submission, Tags, Terms};
 pub use self::operations::{Agent, Coordinator, Serving, Setup, TokenAction};
 pub use self::programs::Programs;
@@ -117,8 +121,10 @@ pub enum Command {
         /// The newest if left out
         run: Option<RunId>,
     },
-    /// List runs, newest first
+    /// List runs, newest first, or take one out of the history
     Runs {
+        #[command(subcommand)]
+        action: Option<RunAction>,
         #[arg(long, default_value_t = 20)]
         limit: usize,
     },
@@ -147,6 +153,25 @@ pub enum Command {
     History(SeriesFilter),
     /// Add results that were measured elsewhere to the series
     Import(Import),
+    /// List imports, newest first, or undo one
+    Imports {
+        #[command(subcommand)]
+        action: Option<ImportAction>,
+        /// How many to list
+        #[arg(long, default_value_t = 20)]
+        limit: usize,
+    },
+    /// List, rename, merge and delete series; lists them by default
+    Series {
+        #[command(subcommand)]
+        action: Option<SeriesAction>,
+    },
+    /// List, rename, merge and delete projects, and set their branches; lists them by default
+    #[command(alias = "project")]
+    Projects {
+        #[command(subcommand)]
+        action: Option<ProjectAction>,
+    },
     /// Serve the dashboard of a database
     Dashboard {
         /// Where to serve it; beyond loopback that takes TLS and tokens

@@ -109,7 +109,7 @@ pub struct Triage {
     pub note: String,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct SeriesFilter {
     /// Names, with * as a wildcard [default: all]
     #[arg(value_name = "BENCHMARK")]

@@ -6,7 +6,7 @@ use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use warpfleet_importer::Record;
-use warpfleet_model::BlobId;
+use warpfleet_model::{BlobId, ImportId};
 use warpfleet_proto::{MAX_IMPORT_BYTES, v1};
 
 use super::Client;
@@ -133,6 +133,8 @@ pub struct ImportCounts {
     pub already_known: u64,
     /// How many series got new points.
     pub series: u64,
+    /// What `imports undo` takes. It is `None` if nothing was added.
+    pub import: Option<ImportId>,
 }
 
 impl Client {
@@ -141,17 +143,19 @@ impl Client {
         &self,
         spool: &ImportSpool,
         file: SpooledFile,
+        path: &str,
     ) -> Result<ImportCounts, Failure> {
         let (sender, receiver) = mpsc::channel(1);
         let call = async {
             let batches = ReceiverStream::new(receiver);
             Ok(self.history_service().import(batches).await?.into_inner())
         };
-        let ((), response) = tokio::try_join!(send_batches(spool, file, sender), call)?;
+        let ((), response) = tokio::try_join!(send_batches(spool, file, path, sender), call)?;
         Ok(ImportCounts {
             added: response.added,
             already_known: response.already_known,
             series: response.series,
+            import: response.import_id.map(ImportId),
         })
     }
 }
@@ -160,6 +164,7 @@ impl Client {
 async fn send_batches(
     spool: &ImportSpool,
     mut file: SpooledFile,
+    path: &str,
     sender: mpsc::Sender<v1::ImportRequest>,
 ) -> Result<(), Failure> {
     let is_reversed = file.order == RowOrder::NewestFirst;
@@ -172,6 +177,7 @@ async fn send_batches(
             batch.records.reverse();
         }
         batch.is_last = index + 1 == file.batches.len();
+        batch.file = batch.is_last.then(|| path.into());
         if sender.send(batch).await.is_err() {
             // The call has ended, and its answer says why.
             break;

@@ -1,6 +1,7 @@
 //! Calls a coordinator. This is the only folder that knows gRPC's messages: callers see the model's types.
 
 mod alerts;
+mod edits;
 mod fleet;
 mod import;
 mod results;

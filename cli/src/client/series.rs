@@ -104,23 +104,44 @@ impl Client {
             entries: Vec::new(),
             methods: HashSet::new(),
         };
-        let mut request = v1::ListSeriesRequest {
+        let request = v1::ListSeriesRequest {
             only_with_changes: true,
             ..series_request(filter)
         };
-        loop {
-            let page = self.list_series(&request).await?;
-            for series in page.series {
-                changes.add(series)?;
-            }
-            match page.next_series {
-                Some(next) if next > request.first_series => request.first_series = next,
-                _ => break,
-            }
-        }
+        self.visit_series(request, |series| changes.add(series))
+            .await?;
 
         changes.entries.sort_by_key(|entry| Reverse(entry.at));
         Ok(changes)
+    }
+
+    /// The series come without their changes.
+    pub async fn series(&self, filter: &SeriesFilter) -> Result<Vec<Series>, Failure> {
+        let mut all = Vec::new();
+        let visited = self.visit_series(series_request(filter), |mut series| {
+            series.changes = Vec::new();
+            all.push(series.try_into()?);
+            Ok(())
+        });
+        visited.await?;
+        Ok(all)
+    }
+
+    async fn visit_series(
+        &self,
+        mut request: v1::ListSeriesRequest,
+        mut visit: impl FnMut(v1::Series) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        loop {
+            let page = self.list_series(&request).await?;
+            for series in page.series {
+                visit(series)?;
+            }
+            match page.next_series {
+                Some(next) if next > request.first_series => request.first_series = next,
+                _ => return Ok(()),
+            }
+        }
     }
 
     pub async fn history(&self, filter: &SeriesFilter) -> Result<SpooledHistory, Failure> {

@@ -49,7 +49,7 @@ pub async fn import(context: &Context, arguments: &Import) -> Result<(), Failure
 
     let mut records = Vec::new();
     for (path, file) in arguments.files.iter().zip(files) {
-        let counts = client.import(&spool, file).await?;
+        let counts = client.import(&spool, file, path).await?;
         records.push(FileRecord { file: path, counts });
     }
 
@@ -62,6 +62,9 @@ pub async fn import(context: &Context, arguments: &Import) -> Result<(), Failure
                 Field::number(row.counts.already_known)
             }),
             Column::new("series", |row| Field::number(row.counts.series)),
+            Column::new("import", |row| {
+                Field::optional(row.counts.import, Field::number)
+            }),
         ],
         if_empty: "",
     };

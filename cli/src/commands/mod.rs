@@ -11,6 +11,7 @@ mod coordinator;
 mod dashboard;
 mod destination;
 mod doctor;
+mod editing;
 mod explain;
 mod fleet;
 mod help;
@@ -52,7 +53,10 @@ pub async fn dispatch(arguments: Arguments) -> Result<(), Failure> {
         } => init::init(context, &source, kernel.as_deref(), output),
         Command::Results { run, show } => results::results(context, run, &show).await,
         Command::Status { run } => runs::status(context, run).await,
-        Command::Runs { limit } => runs::list(context, limit).await,
+        Command::Runs { action, limit } => match action {
+            Some(action) => editing::forget_run(context, action).await,
+            None => runs::list(context, limit).await,
+        },
         Command::Cancel { run } => runs::cancel(context, run).await,
         Command::Compare(options) => compare::compare(context, &options).await,
         Command::Schedule { action } => schedule::schedule(context, action).await,
@@ -61,6 +65,9 @@ pub async fn dispatch(arguments: Arguments) -> Result<(), Failure> {
         Command::Changes(filter) => history::changes(context, &filter).await,
         Command::History(filter) => history::history(context, &filter).await,
         Command::Import(options) => import::import(context, &options).await,
+        Command::Imports { action, limit } => editing::imports(context, action, limit).await,
+        Command::Series { action } => editing::series(context, action).await,
+        Command::Projects { action } => editing::projects(context, action).await,
         Command::Dashboard { http, serving } => dashboard::serve(context, http, serving).await,
         Command::Report { run, output } => dashboard::report(context, run, output).await,
         Command::Benchmarks { name } => benchmarks::benchmarks(context, name),

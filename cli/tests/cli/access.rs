@@ -30,13 +30,14 @@ const PERMISSIONS: [Permission; 4] = [
     Permission {
         roles: &["viewer", "submitter", "admin"],
         methods: "ListTargets ListAgents GetRun ListRuns ListResults ListSeries ListPoints \
-                  ListHistory ListAlerts GetAlert GetBisection ListSchedules",
+                  ListHistory ListAlerts GetAlert GetBisection ListSchedules ListImports \
+                  ListProjects",
     },
     Permission {
         roles: &["submitter", "admin"],
         methods: "FindMissingBlobs PutBlob Submit Repeat CancelRun Import TriageAlert \
                   RecordBisection PutSchedule PauseSchedule TriggerSchedule AdoptSchedule \
-                  RemoveSchedule",
+                  RemoveSchedule UndoImport ForgetRun SetBranch",
     },
     Permission {
         roles: &["agent", "admin"],
@@ -44,7 +45,8 @@ const PERMISSIONS: [Permission; 4] = [
     },
     Permission {
         roles: &["admin"],
-        methods: "RetireTargets DrainAgents CreateToken ListTokens RevokeToken",
+        methods: "RetireTargets DrainAgents CreateToken ListTokens RevokeToken RenameSeries \
+                  DeleteSeries RenameProject DeleteProject",
     },
 ];
 

@@ -11,6 +11,7 @@ mod browser;
 mod compare;
 mod compilers;
 mod dashboard;
+mod editing;
 mod explain;
 mod faults;
 mod files;

@@ -146,3 +146,16 @@ fn the_first_release_s_fleet_goes_on_where_it_stopped() {
     assert_eq!(column(&now, "status"), ["ok", "ok"]);
     assert_eq!(home.count_rows("blobs"), blobs_before);
 }
+
+#[test]
+fn the_first_releases_runs_and_imported_points_can_be_taken_out() {
+    let home = home_of("first");
+    let report = home.json("runs forget 2");
+    assert_eq!(report["points"], 2);
+    assert_eq!(report["alerts"][0]["event"], "dismissed");
+    assert_eq!(home.count_rows("steps"), 0);
+
+    home.succeed("series delete --project speech --imported --yes");
+    assert_eq!(home.count_rows("all_points"), 2);
+    assert_eq!(home.count_rows("changes"), 0);
+}

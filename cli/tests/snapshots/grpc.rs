@@ -215,6 +215,7 @@ fn history_service() {
         let request = v1::ImportRequest {
             records: vec![record],
             is_last: true,
+            file: None,
         };
         caller.call(
             &format!("Import {what}"),

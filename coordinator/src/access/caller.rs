@@ -1,6 +1,6 @@
 //! A caller that has been admitted: its name, and what it may do beyond its role.
 
-use warpfleet_model::{Token, TokenId};
+use warpfleet_model::{Token, TokenId, TokenRole};
 use warpfleet_store::now;
 use warpfleet_store::tokens::{self, Author};
 
@@ -56,6 +56,15 @@ impl Access {
             name,
             token: caller.token(),
         })
+    }
+
+    /// A caller without a token has the database's file, or a fleet in which anyone may do anything.
+    pub fn is_admin(&self, caller: Caller) -> Result<bool> {
+        let Some(id) = caller.token() else {
+            return Ok(true);
+        };
+        let token = self.token(id)?;
+        Ok(token.is_some_and(|token| token.role == TokenRole::Admin))
     }
 
     pub fn require_program_permission(&self, caller: Caller) -> Result<()> {

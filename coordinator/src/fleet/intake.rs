@@ -52,6 +52,13 @@ pub struct ValidatedRun {
     pub work: QueuedWork,
 }
 
+impl ValidatedRun {
+    pub fn move_to_project(&mut self, project: &str) {
+        self.record.project = project.into();
+        self.work.settings.project = project.into();
+    }
+}
+
 /// What the scheduler needs of a run.
 pub struct QueuedWork {
     pub(super) run: OpenRun,
@@ -283,9 +290,18 @@ impl Fleet {
             .map(|stored| (stored.target, stored.features))
             .unzip();
 
+        let stored = self
+            .store
+            .read(move |connection| runs::get(connection, run))
+            .await?;
+
         let reloaded = run_blocking(move || {
-            let matrix = SubmittedMatrix::new(&submission, &targets)
+            let mut matrix = SubmittedMatrix::new(&submission, &targets)
                 .map_err(|error| unreadable(run, error))?;
+            // The files name another project if the run's has been renamed since.
+            if let Some(stored) = stored {
+                matrix.cells.plan.project = stored.project;
+            }
             Ok(Some(ReloadedRun {
                 submission,
                 matrix,

@@ -8,7 +8,7 @@ mod schedules;
 mod token_ends;
 mod webhook;
 
-pub use self::history::{History, SeriesFilter};
+pub use self::history::{Editor, History, SeriesFilter};
 pub use self::review::Reviewer;
 pub use self::schedules::{Calendar, NewSchedule, Schedules};
 pub use self::token_ends::TokenEnds;

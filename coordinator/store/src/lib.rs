@@ -9,6 +9,7 @@
 
 pub mod blobs;
 pub mod browse;
+pub mod edits;
 mod encoded_size;
 mod error;
 mod file;
@@ -31,8 +32,8 @@ pub use crate::error::{Result, SqlResult, StoreError};
 #[cfg(any(test, feature = "testing"))]
 pub use crate::file::in_memory;
 pub use crate::file::{
-    BUSY_INTERVAL, Store, backup, daemon_address, is_companion_of_database, restore, revocations,
-    room,
+    BUSY_INTERVAL, ReviewLock, Store, backup, daemon_address, is_companion_of_database, restore,
+    revocations, room,
 };
 pub use crate::fleet::{agents, cards, leases, provenance, results, runs};
 pub use crate::tracking::{

@@ -201,6 +201,13 @@ macro_rules! stored_as_uuid_bytes {
 
 stored_as_uuid_bytes!(AgentId, LeaseId);
 
+/// A count.
+impl FromColumn for u64 {
+    fn from_column(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Self::try_from(value.as_i64()?).map_err(FromSqlError::other)
+    }
+}
+
 impl ToColumn for BlobId {
     fn to_column(&self) -> ToSqlOutput<'_> {
         self.0.as_slice().into()

@@ -6,6 +6,7 @@
 mod alert;
 mod buffer;
 mod call;
+mod edit;
 mod fleet;
 mod interface;
 mod launch;

@@ -12,7 +12,7 @@ pub use self::changes::changes;
 pub use self::points::history;
 use crate::output::{Column, Field};
 
-const NO_SERIES: &str =
+pub const NO_SERIES: &str =
     "No series match. Scheduled runs, runs with --track and `warpfleet import` feed them.";
 
 /// A record of a series: the fields that name the series, followed by those of one point or one change.

@@ -84,7 +84,9 @@ impl History for Coordinator {
         &self,
         request: Request<Streaming<v1::ImportRequest>>,
     ) -> Reply<v1::ImportResponse> {
-        let import = import::receive(request.into_inner()).await?;
+        let author = self.access.author(caller_of(&request))?;
+        let mut import = import::receive(request.into_inner()).await?;
+        import.author = author.name;
         let history = self.history.clone();
         let summary =
             run_to_completion(async move { history.import(import).await.map_err(Error::from) })
@@ -93,6 +95,7 @@ impl History for Coordinator {
             added: summary.added as u64,
             already_known: summary.already_known as u64,
             series: summary.series as u64,
+            import_id: (summary.added > 0).then_some(summary.id.0),
         }))
     }
 

@@ -11,6 +11,7 @@ use crate::error::Error;
 use crate::tasks::run_blocking;
 
 const MAX_RECORD_BYTES: usize = 16 << 10;
+const MAX_PATH_BYTES: usize = 200;
 /// The start of the year 0. An earlier year is written with a sign, and would not sort as text.
 const EARLIEST: Timestamp = Timestamp::constant(-62_167_219_200, 0);
 
@@ -28,6 +29,9 @@ pub async fn receive(mut batches: Streaming<v1::ImportRequest>) -> Result<Staged
             )));
         }
         is_whole = batch.is_last;
+        if let Some(file) = &batch.file {
+            import.file = Some(listed_name(file));
+        }
         import = run_blocking(move || stage(import, batch.records))
             .await
             .map_err(Error::from)??;
@@ -38,6 +42,12 @@ pub async fn receive(mut batches: Streaming<v1::ImportRequest>) -> Result<Staged
         ));
     }
     Ok(import)
+}
+
+/// A long path loses its start, since its end tells files apart.
+fn listed_name(path: &str) -> String {
+    let start = path.ceil_char_boundary(path.len().saturating_sub(MAX_PATH_BYTES));
+    path[start..].replace(char::is_control, " ")
 }
 
 fn stage(

@@ -1,6 +1,7 @@
 //! The gRPC services of `warpfleet.v1`, with health and reflection beside them.
 
 mod agents;
+mod edits;
 mod fleet;
 mod history;
 mod import;
@@ -18,6 +19,7 @@ use tonic::{Code, Request, Response, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 use warpfleet_proto::v1::agents_server::AgentsServer;
+use warpfleet_proto::v1::edits_server::EditsServer;
 use warpfleet_proto::v1::fleet_server::FleetServer;
 use warpfleet_proto::v1::history_server::HistoryServer;
 use warpfleet_proto::v1::schedules_server::SchedulesServer;
@@ -86,6 +88,7 @@ impl Coordinator {
             .add_service(
                 SchedulesServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
             )
+            .add_service(EditsServer::new(self.clone()))
             .add_service(TokensServer::new(self.clone()))
             .add_service(
                 AgentsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),

@@ -41,9 +41,11 @@ fn role_needed_for(path: &str) -> Option<TokenRole> {
             "ListSeries" | "ListPoints" | "ListHistory" | "ListAlerts" | "GetAlert"
             | "GetBisection",
         )
+        | ("Edits", "ListImports" | "ListProjects")
         | ("Schedules", "ListSchedules") => TokenRole::Viewer,
         ("Fleet", "FindMissingBlobs" | "PutBlob" | "Submit" | "Repeat" | "CancelRun")
         | ("History", "Import" | "TriageAlert" | "RecordBisection")
+        | ("Edits", "UndoImport" | "ForgetRun" | "SetBranch")
         | (
             "Schedules",
             "PutSchedule" | "PauseSchedule" | "TriggerSchedule" | "RemoveSchedule"

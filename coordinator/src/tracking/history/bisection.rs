@@ -3,10 +3,14 @@
 //! The search itself runs in the command, because it must compile each commit.
 
 use indexmap::IndexSet;
-use warpfleet_model::{Alert, AlertId, AlertKind, Bisection, Narrowing, Submission, is_commit};
+use warpfleet_model::{
+    Alert, AlertId, AlertKind, Bisection, Narrowing, ResultKey, SeriesIdentity, Submission,
+    is_commit,
+};
 use warpfleet_store::alert_reports::{self, StoredAlertCell};
+use warpfleet_store::browse::{self, ResultInSeries};
 use warpfleet_store::tokens::Author;
-use warpfleet_store::{alerts, provenance, series};
+use warpfleet_store::{Connection, SqlResult, alerts, provenance, runs, series};
 use warpfleet_wording::not_among;
 
 use super::History;
@@ -20,6 +24,12 @@ fn require_regression(alert: &Alert) -> Result<()> {
             alert.id, alert.kind
         )));
     }
+    if alert.cell_count == 0 {
+        return Err(Error::invalid(format!(
+            "alert {} has no cells left, since they were withdrawn or have moved to another alert",
+            alert.id
+        )));
+    }
     Ok(())
 }
 
@@ -30,13 +40,39 @@ fn run_is_lost(alert: AlertId) -> Error {
     )
 }
 
+/// The names that the commits of the result's time use. Its series may have been renamed since.
+fn identity_as_measured(
+    connection: &Connection,
+    key: ResultKey,
+) -> SqlResult<Option<SeriesIdentity>> {
+    let Some(ResultInSeries { result, .. }) = browse::result_of(connection, key)? else {
+        return Ok(None);
+    };
+    let targets = runs::targets(connection, key.cell.run)?;
+    let benchmarks = runs::benchmarks(connection, key.cell.run)?;
+    let Some(stored) = targets.get(result.target as usize) else {
+        return Ok(None);
+    };
+    let benchmark = benchmarks.iter().find(|own| own.name == result.benchmark);
+
+    Ok(benchmark.map(|benchmark| SeriesIdentity {
+        project: String::new(),
+        benchmark: result.benchmark,
+        axes: benchmark.series_axes(&result.axes),
+        target: stored.target.name.clone(),
+        method: result.method,
+    }))
+}
+
 impl History {
     /// Chooses the alert's first cell of `benchmark`, or its first cell of all if no benchmark is given.
     /// `alert_reports::cells` defines the order.
     pub async fn bisection(&self, id: AlertId, benchmark: Option<String>) -> Result<Bisection> {
         let alert = self.alert(id).await?;
         require_regression(&alert)?;
-        let StoredAlertCell { cell, result, .. } = self.cell_to_bisect(&alert, benchmark).await?;
+        let StoredAlertCell {
+            mut cell, result, ..
+        } = self.cell_to_bisect(&alert, benchmark).await?;
 
         let series_id = cell.series;
         let series = self
@@ -53,6 +89,15 @@ impl History {
             .await?
             .ok_or_else(|| run_is_lost(id))?;
 
+        let key = result.key();
+        let measured = self
+            .store
+            .read(move |connection| identity_as_measured(connection, key))
+            .await?
+            .ok_or_else(|| run_is_lost(id))?;
+        cell.benchmark = measured.benchmark;
+        cell.target.clone_from(&measured.target);
+
         let cells = &run.matrix.cells;
         let origin = cells.origin_of(result.cell.number);
         let mut repositories = run.submission.repositories;
@@ -63,10 +108,10 @@ impl History {
             axes: run.submission.axes,
             checkout_roots: run.submission.checkout_roots,
             repositories,
-            targets: vec![series.identity.target],
+            targets: vec![measured.target],
             only: Some(Narrowing {
                 benchmark: cells.benchmark_of(result.cell.number).into(),
-                axes: series.identity.axes,
+                axes: measured.axes,
                 uuid: result.fact("uuid").map(String::from),
             }),
             ..Submission::default()
@@ -75,7 +120,7 @@ impl History {
             alert,
             cell,
             submission,
-            method: series.identity.method,
+            method: measured.method,
             threshold: series.threshold,
         })
     }

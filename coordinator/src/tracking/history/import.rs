@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use warpfleet_model::UtcTime;
+use warpfleet_model::{ImportId, UtcTime};
+use warpfleet_store::hidden_points::{self, Sweep};
 use warpfleet_store::imports::{self, ImportLock, Plan, StagedImport};
 use warpfleet_store::{BUSY_INTERVAL, Connection, SqlResult, StoreError, now};
 
@@ -13,10 +14,11 @@ const SLICE: Duration = Duration::from_millis(20);
 /// The pause between two commits. It is long enough for another process that polls for the write lock to get
 /// it.
 const GAP: Duration = BUSY_INTERVAL.saturating_mul(2);
-const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(20);
+pub(super) const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(20);
 const CLEAN_UP_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct ImportSummary {
+    pub id: ImportId,
     pub added: usize,
     pub already_known: usize,
     /// How many series got new points.
@@ -28,12 +30,12 @@ impl History {
     pub async fn import(&self, import: StagedImport) -> Result<ImportSummary, StoreError> {
         let received_at = now();
         let lock = self.wait_for_import_lock().await?;
-        self.discard_unfinished(&lock).await?;
+        self.discard_hidden_points(&lock).await?;
 
         let stored = self.store_import(import, received_at).await;
         let followed_up = match stored {
             Ok(_) => self.analyse_after_import(&lock).await,
-            Err(_) => self.discard_unfinished(&lock).await,
+            Err(_) => self.discard_hidden_points(&lock).await,
         };
         if let Err(error) = followed_up {
             tracing::warn!(%error, "cannot analyse or clean up after an import; that is left for later");
@@ -61,6 +63,7 @@ impl History {
             .read(move |connection| Plan::new(connection, import, received_at))
             .await?;
         let summary = ImportSummary {
+            id: plan.id,
             added: plan.point_count(),
             already_known: received - plan.point_count(),
             series: plan.series_count(),
@@ -76,13 +79,17 @@ impl History {
         Ok(summary)
     }
 
-    async fn discard_unfinished(&self, _lock: &ImportLock) -> Result<(), StoreError> {
+    /// Deletes the points of an unfinished import, and those that an edit has hidden.
+    pub(super) async fn discard_hidden_points(&self, _lock: &ImportLock) -> Result<(), StoreError> {
         self.write_in_slices((), |(), connection| imports::discard_piece(connection))
-            .await
+            .await?;
+        self.write_in_slices(Sweep::default(), Sweep::delete_piece)
+            .await?;
+        Ok(())
     }
 
     /// Repeats `write_piece` until it returns false, and commits after each `SLICE`.
-    async fn write_in_slices<T: Send + 'static>(
+    pub(super) async fn write_in_slices<T: Send + 'static>(
         &self,
         mut work: T,
         write_piece: fn(&mut T, &Connection) -> SqlResult<bool>,
@@ -105,21 +112,23 @@ impl History {
         }
     }
 
-    /// Frees the room of imports that were killed or that met a full disk. Never returns.
+    /// Frees the room of imports and edits that were killed or that met a full disk. Never returns.
     pub async fn discard_abandoned_imports(self) {
         loop {
             if let Err(error) = self.discard_if_abandoned().await {
-                tracing::warn!(%error, "cannot remove the hidden points of an unfinished import");
+                tracing::warn!(%error, "cannot remove the hidden points of an unfinished import or edit");
             }
             tokio::time::sleep(CLEAN_UP_INTERVAL).await;
         }
     }
 
     async fn discard_if_abandoned(&self) -> Result<(), StoreError> {
-        if self.store.read(imports::unfinished_series).await?.is_some()
+        let unfinished = self.store.read(imports::unfinished_series).await?;
+        let edited = self.store.read(hidden_points::any_series).await?;
+        if unfinished.or(edited).is_some()
             && let Some(lock) = ImportLock::try_take(self.store.path())?
         {
-            self.discard_unfinished(&lock).await?;
+            self.discard_hidden_points(&lock).await?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod alerts;
 mod analysis;
 mod bisection;
+mod edits;
 mod filter;
 mod import;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use warpfleet_store::Store;
 
+pub use self::edits::Editor;
 pub use self::filter::SeriesFilter;
 use crate::fleet::Fleet;
 

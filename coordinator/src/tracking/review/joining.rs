@@ -34,10 +34,7 @@ pub fn admit(connection: &Connection, run: Run) -> SqlResult<Result<CountedRun, 
     };
 
     series::adopt_earlier_axes(connection, &run)?;
-    let matrix = match &run.schedule {
-        Some(name) => expected::matrix_of_schedule(name),
-        None => serde_json::json!([run.name, submission.targets, submission.axes]).to_string(),
-    };
+    let matrix = expected::matrix_of_run(&run, &submission);
     Ok(Ok(CountedRun {
         run,
         admitted,

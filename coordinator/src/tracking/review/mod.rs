@@ -83,6 +83,13 @@ impl Reviewer {
 
     async fn review(&self, run: Run) -> Result<()> {
         let id = run.id;
+        let _no_edits = self.history.hold_off_edits().await?;
+        // An edit may have taken the run out of the history meanwhile, or renamed its project.
+        let run = self.fleet.run(id).await?;
+        if !run.awaits_review {
+            return Ok(());
+        }
+
         let mut site = FleetSite {
             reviewer: self,
             deadline: None,

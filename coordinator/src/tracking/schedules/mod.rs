@@ -9,7 +9,7 @@ mod start;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 use warpfleet_model::{Schedule, ScheduleKey, Submission, UtcTime};
 use warpfleet_store::Store;
 use warpfleet_store::schedules::{self, StoredSchedule};
@@ -48,6 +48,11 @@ impl Schedules {
             fleet,
             lock: Mutex::default(),
         }
+    }
+
+    /// While the guard is held, no schedule changes or starts a run.
+    pub async fn hold(&self) -> MutexGuard<'_, ()> {
+        self.lock.lock().await
     }
 
     pub async fn all(&self) -> Result<Vec<Schedule>> {

@@ -114,7 +114,9 @@ impl Schedules {
             let mut submission = uploaded.clone();
             let lookups: JoinSet<_> = submission.repositories.drain(..).map(look_up_tip).collect();
             submission.repositories = lookups.join_all().await;
-            let validated = self.fleet.validate(submission, caller).await?;
+            let mut validated = self.fleet.validate(submission, caller).await?;
+            // The matrix names another project if the schedule's has been renamed since the upload.
+            validated.move_to_project(&key.project);
 
             let _lock = self.lock.lock().await;
             let stored = self.stored(&key).await?.ok_or_else(removed)?;

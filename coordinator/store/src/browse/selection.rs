@@ -27,6 +27,9 @@ const FROM_SELECTED: &str = "
     WHERE results.run_id = ?1
       AND benchmark = coalesce(?2, benchmark) AND name = coalesce(?3, name)";
 
+/// A result keeps the id of a series that has been deleted, to which no page may link.
+const LIVE_SERIES: &str = "(SELECT id FROM series WHERE id = results.series_id) AS live_series";
+
 /// A result as a row of a table shows it.
 pub struct Brief {
     pub key: ResultKey,
@@ -52,7 +55,7 @@ impl Selection<'_> {
 
     pub fn briefs(self, connection: &Connection, positions: Range<usize>) -> SqlResult<Vec<Brief>> {
         let mut statement = connection.prepare_cached(&format!(
-            "SELECT results.*, name AS target, NULL AS samples_ns {FROM_SELECTED}
+            "SELECT results.*, name AS target, NULL AS samples_ns, {LIVE_SERIES} {FROM_SELECTED}
              ORDER BY cell, row LIMIT ?4 OFFSET ?5"
         ))?;
         let limit = positions.len() as i64;
@@ -94,7 +97,7 @@ fn read_brief(row: &Row<'_>) -> SqlResult<Brief> {
         target: row.get("target")?,
         outcome: read_outcome(row)?,
         expected_ns: row.get("expected_ns")?,
-        series: row.decode("series_id")?,
+        series: row.decode("live_series")?,
     })
 }
 
@@ -146,15 +149,15 @@ pub struct ResultInSeries {
 
 /// One whole result, with its samples.
 pub fn result_of(connection: &Connection, key: ResultKey) -> SqlResult<Option<ResultInSeries>> {
-    let mut statement = connection.prepare_cached(
-        "SELECT *, (SELECT samples_ns FROM samples WHERE result_id = id) AS samples_ns
-         FROM results WHERE (run_id, cell, row) = (?, ?, ?)",
-    )?;
+    let mut statement = connection.prepare_cached(&format!(
+        "SELECT *, (SELECT samples_ns FROM samples WHERE result_id = id) AS samples_ns, {LIVE_SERIES}
+         FROM results WHERE (run_id, cell, row) = (?, ?, ?)"
+    ))?;
     let values = params![Sql(key.cell.run), key.cell.number, key.row];
     let result = statement.query_row(values, |row| {
         Ok(ResultInSeries {
             result: read_result(row)?,
-            series: row.decode("series_id")?,
+            series: row.decode("live_series")?,
         })
     });
     result.optional()

@@ -30,8 +30,10 @@ pub enum Companion {
     Lock,
     /// The daemon holds a lock on this file, and writes its address into it.
     Daemon,
-    /// An import holds a lock on this file.
+    /// An import or an edit of the history holds a lock on this file.
     Import,
+    /// Reviews share a lock on this file, and an edit of the history has it to itself.
+    Review,
     /// This file names the host on which the database is in use.
     Host,
     /// A folder with an empty file for each revoked token.

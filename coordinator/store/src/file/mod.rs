@@ -14,12 +14,13 @@ pub mod restore;
 pub mod revocations;
 pub mod room;
 mod store;
+mod turns;
 mod writer;
 
-pub(crate) use self::companions::Companion;
 pub use self::companions::is_companion_of_database;
 pub use self::daemon_lock::daemon_address;
 pub use self::open::BUSY_INTERVAL;
 #[cfg(any(test, feature = "testing"))]
 pub use self::open::in_memory;
 pub use self::store::Store;
+pub use self::turns::{ImportLock, ReviewLock};

@@ -5,8 +5,8 @@
 //! finishes it.
 
 mod known;
-mod lock;
 mod plan;
+mod records;
 mod staged;
 #[cfg(test)]
 mod tests;
@@ -14,10 +14,11 @@ mod tests;
 use rusqlite::{Connection, OptionalExtension, named_params};
 use warpfleet_model::{ImportId, SeriesId};
 
-pub use self::lock::ImportLock;
 pub use self::plan::Plan;
+pub use self::records::{get, mark_undone, page};
 pub use self::staged::{BadAxes, Date, ImportedPoint, StagedImport};
 use crate::SqlResult;
+pub use crate::file::ImportLock;
 use crate::sql::{RowExt, Sql};
 use crate::tracking::pieces::PIECE_POINTS;
 

@@ -1,21 +1,27 @@
 //! Works out which points of an import are new, and writes them.
 
+use std::collections::BTreeSet;
+
 use rusqlite::{Connection, OptionalExtension, named_params, params};
 use warpfleet_model::{ImportId, SeriesId, UtcTime};
 
 use super::known::remove_known;
 use super::staged::{StagedImport, StagedPoint, by_series};
 use super::{PIECE_POINTS, last_finished};
-use crate::sql::{RowExt, Sql};
+use crate::sql::{Json, RowExt, Sql};
 use crate::{SqlResult, now, series};
+
+const MAX_LISTED_PROJECTS: usize = 10;
 
 /// The points that an import adds, sorted by series and date, and how many of them have been
 /// written.
 pub struct Plan {
-    id: ImportId,
+    pub id: ImportId,
     import: StagedImport,
     /// The date of each of the import's undated files.
     file_dates: Vec<UtcTime>,
+    series_count: usize,
+    projects: BTreeSet<String>,
     written: usize,
 }
 
@@ -41,10 +47,21 @@ impl Plan {
         import.points.sort_by_key(|point| (point.series, point.at));
         remove_known(connection, &mut import)?;
 
+        let mut series_count = 0;
+        let mut projects = BTreeSet::new();
+        for points in by_series(&import.points) {
+            series_count += 1;
+            if projects.len() < MAX_LISTED_PROJECTS {
+                projects.insert(import.series_of(&points[0]).key.project.into());
+            }
+        }
+
         Ok(Self {
             id: ImportId(last_finished(connection)?.0 + 1),
             import,
             file_dates,
+            series_count,
+            projects,
             written: 0,
         })
     }
@@ -54,7 +71,7 @@ impl Plan {
     }
 
     pub fn series_count(&self) -> usize {
-        by_series(&self.import.points).count()
+        self.series_count
     }
 
     /// Writes the next few points, all of one series. Returns false if none was left.
@@ -130,8 +147,17 @@ impl Plan {
         }
 
         connection.execute(
-            "INSERT INTO imports (id, ended_at) VALUES (?, ?)",
-            params![Sql(self.id), Sql(now())],
+            "INSERT INTO imports (id, ended_at, author, file, projects, points, series)
+             VALUES (:id, :ended_at, :author, :file, :projects, :points, :series)",
+            named_params! {
+                ":id": Sql(self.id),
+                ":ended_at": Sql(now()),
+                ":author": self.import.author,
+                ":file": self.import.file,
+                ":projects": Json(&self.projects),
+                ":points": self.point_count() as i64,
+                ":series": self.series_count as i64,
+            },
         )?;
         Ok(())
     }

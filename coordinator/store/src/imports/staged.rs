@@ -121,6 +121,9 @@ pub(super) struct StagedSeries<'a> {
 
 #[derive(Default)]
 pub struct StagedImport {
+    /// The author and the file's name are only for the list of imports.
+    pub author: Option<String>,
+    pub file: Option<String>,
     pub(super) texts: Texts,
     /// The parsed axes, by the JSON in which they arrived.
     axes: HashMap<TextId, StagedAxes>,

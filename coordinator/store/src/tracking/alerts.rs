@@ -58,7 +58,7 @@ impl NewAlert {
     }
 }
 
-struct NewEvent<'a> {
+pub(crate) struct NewEvent<'a> {
     kind: AlertEventKind,
     note: &'a str,
     run: Option<RunId>,
@@ -76,7 +76,7 @@ impl<'a> NewEvent<'a> {
         }
     }
 
-    fn by_author(kind: AlertEventKind, note: &'a str, author: &'a Author) -> Self {
+    pub fn by_author(kind: AlertEventKind, note: &'a str, author: &'a Author) -> Self {
         Self {
             kind,
             note,
@@ -85,7 +85,7 @@ impl<'a> NewEvent<'a> {
         }
     }
 
-    fn add_to(self, connection: &Connection, alert: AlertId) -> SqlResult<()> {
+    pub fn add_to(self, connection: &Connection, alert: AlertId) -> SqlResult<()> {
         let mut statement = connection.prepare_cached(
             "INSERT INTO alert_events (alert_id, run_id, at, event, note, author)
              VALUES (:alert_id, :run_id, :at, :event, :note, :author)",

@@ -3,7 +3,7 @@
 //! A `matrix` here names a schedule, or a matrix together with the options that narrow it.
 
 use rusqlite::{Connection, named_params, params};
-use warpfleet_model::{Axes, Run, RunId, SeriesId};
+use warpfleet_model::{Axes, Run, RunId, SeriesId, Submission};
 
 use crate::SqlResult;
 use crate::series::{StoredSeries, read_series};
@@ -11,6 +11,13 @@ use crate::sql::{RowExt, Sql};
 
 pub fn matrix_of_schedule(name: &str) -> String {
     format!("schedule {name}")
+}
+
+pub fn matrix_of_run(run: &Run, submission: &Submission) -> String {
+    match &run.schedule {
+        Some(name) => matrix_of_schedule(name),
+        None => serde_json::json!([run.name, submission.targets, submission.axes]).to_string(),
+    }
 }
 
 /// From now on the matrix is expected to have results in every series in which this run has.
