@@ -33,6 +33,8 @@ pub struct CardState {
     pub disturbance: Option<String>,
     /// While this is set, every lease fails with it as a driver error.
     pub failure: Option<String>,
+    /// While this is set, every kernel accesses an illegal address.
+    pub has_fault: bool,
     /// How many leases have asked for a fresh process.
     pub fresh_processes: usize,
     environment: Environment,
@@ -149,6 +151,7 @@ impl CardState {
             noise: 0.001,
             disturbance: None,
             failure: None,
+            has_fault: false,
             fresh_processes: 0,
             environment,
             random: fastrand::Rng::with_seed(number.into()),
@@ -163,6 +166,10 @@ impl CardState {
         let measurement = self.measure(&lease.launch.unwrap().timed[0]);
         let outcome: Outcome = match &self.failure {
             Some(text) => Err(Reason::new(ReasonCode::DriverError, text)),
+            None if self.has_fault => Err(Reason::new(
+                ReasonCode::IllegalAddress,
+                "an illegal memory access",
+            )),
             None => Ok(measurement),
         };
         v1::LeaseOutcome {

@@ -1,9 +1,9 @@
 //! Alerts for what a run lacks, so that silence means that all is well.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use warpfleet_model::{
-    AlertKind, BeforeAfter, FleetTarget, Reason, ReasonCode, ResultId, Run, Tracking,
+    AlertKind, AxesKey, BeforeAfter, FleetTarget, Reason, ReasonCode, ResultId, Run, Tracking,
     TrackingOutcome,
 };
 use warpfleet_store::alerts::{NewAlert, NewCell};
@@ -78,6 +78,7 @@ pub fn failing_alerts(run: &Run, losses: &[Loss], compared: &ComparedTargets) ->
     let mut in_order: Vec<&Loss> = losses.iter().collect();
     in_order.sort_by_key(|loss| (loss.changed_code.is_none(), loss.last_good_result));
 
+    let twins = emulated_twins(losses);
     let mut alerts = BTreeMap::new();
     for loss in in_order {
         let Err(reason) = &loss.result.outcome else {
@@ -99,10 +100,64 @@ pub fn failing_alerts(run: &Run, losses: &[Loss], compared: &ComparedTargets) ->
             is_confirmed: true,
             is_of_card: false,
             is_of_launch: false,
-            evidence: vec![reason.text.chars().take(LONGEST_REASON).collect()],
+            evidence: evidence_of(loss, reason, &twins),
         });
     }
     alerts.into_values().collect()
+}
+
+/// What a cell's losses on several targets have in common if they are the same failure.
+#[derive(PartialEq, Eq, Hash)]
+struct Failure<'a> {
+    benchmark: &'a str,
+    axes: AxesKey,
+    code: &'a str,
+}
+
+impl<'a> Failure<'a> {
+    fn of(loss: &'a Loss, reason: &'a Reason) -> Self {
+        Self {
+            benchmark: &loss.series.identity.benchmark,
+            axes: loss.series.identity.axes.key(),
+            code: reason.code.name(),
+        }
+    }
+}
+
+/// For each fault that the emulator has met, a sentence that says where. A real GPU does not tell that.
+fn emulated_twins(losses: &[Loss]) -> HashMap<Failure<'_>, String> {
+    let mut twins = HashMap::new();
+    for loss in losses {
+        let identity = &loss.series.identity;
+        if let Err(reason) = &loss.result.outcome
+            && identity.is_emulated()
+            && matches!(
+                reason.code,
+                ReasonCode::IllegalAddress | ReasonCode::KernelTrap
+            )
+        {
+            twins.entry(Failure::of(loss, reason)).or_insert_with(|| {
+                format!(
+                    "Its twin on {} fails too: {}.",
+                    identity.target,
+                    shortened(reason)
+                )
+            });
+        }
+    }
+    twins
+}
+
+fn evidence_of(loss: &Loss, reason: &Reason, twins: &HashMap<Failure<'_>, String>) -> Vec<String> {
+    let mut evidence = vec![shortened(reason)];
+    if !loss.series.identity.is_emulated() {
+        evidence.extend(twins.get(&Failure::of(loss, reason)).cloned());
+    }
+    evidence
+}
+
+fn shortened(reason: &Reason) -> String {
+    reason.text.chars().take(LONGEST_REASON).collect()
 }
 
 fn failing_alert(run: &Run, first: &Loss, reason: &Reason) -> NewAlert {
