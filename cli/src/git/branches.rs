@@ -73,13 +73,14 @@ impl Branches {
         }
     }
 
-    pub fn default_branch(&self) -> Option<String> {
+    /// `own_branch` exists too, although a clone that CI has made may hold no branch at all.
+    pub fn default_branch(&self, own_branch: &str) -> Option<String> {
         if self.remote_default.is_some() {
             return self.remote_default.clone();
         }
         let usual = USUAL_DEFAULTS
             .into_iter()
-            .find(|&name| self.list.iter().any(|branch| branch.name == name));
+            .find(|&name| name == own_branch || self.list.iter().any(|branch| branch.name == name));
         usual.map(Into::into)
     }
 

@@ -89,7 +89,7 @@ fn lineage_of(
         is_dirty: revision.dirty,
         default_branch: ci
             .and_then(|ci| ci.default_branch.clone())
-            .or_else(|| branches.default_branch())
+            .or_else(|| branches.default_branch(&revision.branch))
             .unwrap_or_default(),
         ..Checkout::default()
     };

@@ -1,5 +1,6 @@
 //! Tracked runs, and the alerts that they raise.
 
+mod branches;
 mod causes;
 mod emulated;
 mod failures;

@@ -1,5 +1,6 @@
 //! The dashboard over plain HTTP, and reports.
 
+mod history;
 mod pages;
 mod safety;
 
