@@ -43,13 +43,23 @@ impl Comparer<'_> {
         let expected_ns = self.expected_despite_alerts(index, level_ns);
 
         let mut anomaly = self.anomaly(claim, index, expected_ns)?;
-        if level.points >= POINTS_OF_LASTING_LEVEL {
+        if level.points >= POINTS_OF_LASTING_LEVEL || self.has_new_software(index) {
             let least_rise = CONFIRMING_DEVIATIONS * self.standard_error(index, level);
             anomaly.limit_ns = expected_ns * (1.0 + least_rise.max(self.history.series.threshold));
         }
         anomaly.is_new_card = !level.knows_source;
         anomaly.siblings = self.siblings(index, 1.0);
         Some(anomaly)
+    }
+
+    /// A new driver or toolchain is evidence of its own, which makes up for a level of few results.
+    fn has_new_software(&self, index: usize) -> bool {
+        let points = &self.history.points;
+        let mut earlier = points[..self.end_of_past()].iter();
+        let last_on_card = earlier.rfind(|point| point.source == points[index].source);
+        last_on_card
+            .and_then(|last| last.host_software)
+            .is_some_and(|software| Some(software) != points[index].host_software)
     }
 
     /// The level is an estimate too, which adds to the error of a result's distance from it.
