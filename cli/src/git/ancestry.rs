@@ -70,6 +70,17 @@ impl Descendants {
         tip == self.origin || self.commits.contains_key(tip)
     }
 
+    /// Whether a branch with this tip was ever at the origin, and did not just get it through a merge.
+    pub fn lead_by_first_parents_to<'a>(&'a self, mut tip: &'a str) -> bool {
+        while let Some(commit) = self.commits.get(tip).filter(|_| tip != self.origin) {
+            let Some(first_parent) = commit.parents.first() else {
+                return false;
+            };
+            tip = first_parent;
+        }
+        tip == self.origin
+    }
+
     /// The commits between the origin and any of the tips. Those nearest to the origin come first.
     pub fn path_to(&self, tips: &[&str]) -> impl Iterator<Item = &Commit> + use<'_> {
         let mut positions = BTreeSet::new();

@@ -16,6 +16,8 @@ use super::git;
 
 /// The programs' repositories share this many of the commits that are sent.
 const MAX_PROGRAM_COMMITS: usize = 1500;
+/// No branch can have this name.
+const ANY_TAG: &str = "tags/*";
 const CHECKOUT_ID_DIGITS: usize = 16;
 
 /// Gives the submission the branch that the user has named, if any, and its lineage if it is tracked.
@@ -96,7 +98,20 @@ fn lineage_of(
     if checkout.branch.is_empty() {
         checkout.containing_branches =
             containing_branches(branches, &descendants, &checkout.default_branch);
+        // A clone of one tag cannot tell whether the tag is on the tracked branch or on a release's.
+        let is_tagged =
+            git(top, &["tag", "--points-at", "HEAD"]).is_ok_and(|tags| !tags.is_empty());
+        if checkout.containing_branches.is_empty() && is_tagged {
+            checkout.containing_branches.push(ANY_TAG.into());
+        }
     }
+    let mut own_branches = branches
+        .list
+        .iter()
+        .filter(|branch| branch.name == checkout.branch)
+        .peekable();
+    checkout.is_at_tip = own_branches.peek().is_some()
+        && own_branches.all(|branch| branch.tip == *head || !descendants.lead_to(&branch.tip));
     if ci.is_none() && !is_shallow(top) {
         checkout.all_branches = all_branches(branches);
     }
@@ -122,7 +137,7 @@ fn containing_branches(
     let names: BTreeSet<&String> = branches
         .list
         .iter()
-        .filter(|branch| descendants.lead_to(&branch.tip))
+        .filter(|branch| descendants.lead_by_first_parents_to(&branch.tip))
         .map(|branch| &branch.name)
         .collect();
     let mut names: Vec<String> = names.into_iter().cloned().collect();

@@ -94,6 +94,7 @@ fn one_slow_card() {
     slow.card().slowdown = 1.125;
     slow.card().clock_mhz = 1250;
     track_bad_night(&session, "each.toml");
+    session.date_points_alike(4);
     session.run("changes");
     session.check("alerts_gpu");
 }

@@ -4,7 +4,7 @@ use crate::Point;
 use crate::card_offsets::offsets_from_handovers;
 use crate::fit::Fit;
 use crate::log_scale::from_log;
-use crate::robust::mean;
+use crate::robust::{mean, std_dev_from_differences};
 use crate::segmentation::fit_segments;
 use crate::series::Series;
 
@@ -14,6 +14,8 @@ pub struct Level {
     pub time_ns: f64,
     /// The relative standard deviation of one result, without outliers. It may be 0 and is never NaN.
     pub spread: f64,
+    /// The same, from the differences between successive results. Steps that the detector has missed do not inflate it.
+    pub short_term_spread: f64,
     /// How many results, from any card, the level is estimated from. Outliers are not counted.
     pub points: usize,
     /// The variance of `time_ns` as an estimate, as a multiple of the variance of one result.
@@ -29,6 +31,7 @@ pub struct Levels {
     fit: Fit,
     /// The position of the level's first point.
     start: usize,
+    short_term_spread: f64,
 }
 
 impl Levels {
@@ -41,12 +44,21 @@ impl Levels {
             return None;
         }
         let fit = fit_with_breakpoint_at(&series, start);
-        Some(Self { series, fit, start })
+        let between_neighbours =
+            std_dev_from_differences(&series.corrected(&fit.offsets), series.resolution);
+        Some(Self {
+            short_term_spread: between_neighbours.min(fit.raw_std_dev),
+            series,
+            fit,
+            start,
+        })
     }
 
     /// Predicts the next result from `source`.
     pub fn of(&self, source: u32) -> Level {
-        let Self { series, fit, start } = self;
+        let Self {
+            series, fit, start, ..
+        } = self;
         let card = series
             .sources
             .iter()
@@ -65,6 +77,7 @@ impl Levels {
         Level {
             time_ns: from_log(mean(&values)),
             spread: fit.raw_std_dev,
+            short_term_spread: self.short_term_spread,
             points: agreeing.count(),
             relative_variance: 1.0 / values.len() as f64 + self.variance_of_offset(card),
             knows_source: card.is_some(),

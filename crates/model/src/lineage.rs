@@ -36,7 +36,7 @@ pub struct Checkout {
     pub branch: String,
     /// Files that the run reads differ from the commit.
     pub is_dirty: bool,
-    /// The branches that contain the commit. They matter only if `branch` is empty.
+    /// The branches that have the commit among their first parents, or else `tags/*` if a tag has it. They matter only if `branch` is empty.
     pub containing_branches: Vec<String>,
     /// The repository's default branch. It is empty if unknown.
     pub default_branch: String,
@@ -44,6 +44,8 @@ pub struct Checkout {
     pub all_branches: Vec<String>,
     /// The branch has an upstream, and no remote's branch contains the commit.
     pub is_unpushed: bool,
+    /// Neither `branch` nor any remote's branch of that name has gone on from the commit.
+    pub is_at_tip: bool,
 }
 
 /// What became of a tracked run's results.

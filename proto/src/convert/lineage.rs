@@ -57,6 +57,7 @@ impl From<Checkout> for v1::Checkout {
             default_branch: checkout.default_branch,
             all_branches: checkout.all_branches,
             unpushed: checkout.is_unpushed,
+            at_tip: checkout.is_at_tip,
         }
     }
 }
@@ -71,6 +72,7 @@ impl From<v1::Checkout> for Checkout {
             default_branch: checkout.default_branch,
             all_branches: checkout.all_branches,
             is_unpushed: checkout.unpushed,
+            is_at_tip: checkout.at_tip,
         }
     }
 }

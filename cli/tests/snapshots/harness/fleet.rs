@@ -81,6 +81,7 @@ impl TroubledFleet {
         session.commit("Remove the padding");
         session.prepare("schedule add nightly.toml");
         session.prepare("schedule trigger nightly --wait");
+        session.date_points_alike(4);
 
         other_gpu.card().scan_fails = true;
         assert_eq!(session.output("schedule trigger nightly --wait").status, 1);

@@ -188,6 +188,18 @@ impl Session {
         Connection::open(self.path(DATABASE)).unwrap()
     }
 
+    /// Gives all points of a run one date, since listings by date would otherwise follow the agents' timing.
+    pub fn date_points_alike(&self, run: u32) {
+        let date = format!("(SELECT ended_at FROM runs WHERE id = {run})");
+        let points = format!("result_id IN (SELECT id FROM results WHERE run_id = {run})");
+        let update = format!(
+            "UPDATE points SET other_date = {date} WHERE {points};
+             UPDATE changes SET at = {date}
+             WHERE (series_id, position) IN (SELECT series_id, position FROM points WHERE {points})"
+        );
+        self.database().execute_batch(&update).unwrap();
+    }
+
     /// Replaces the user's name in the database, because the widths of tables depend on it.
     pub fn rename_user(&self) {
         let database = self.database();

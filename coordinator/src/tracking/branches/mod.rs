@@ -10,7 +10,7 @@ use warpfleet_store::{Connection, SqlResult, branches, commits, now, runs, sched
 use warpfleet_wording::short_commit;
 
 pub use self::admission::outdated;
-use self::admission::{Admission, admit};
+use self::admission::{Admission, admit, is_reset};
 pub use self::order::{commit_of, follows, is_older};
 
 /// What decides which branch a submission is of.
@@ -66,11 +66,21 @@ struct Standing {
     newer_run: Option<Run>,
 }
 
+/// How old a submission's account of git is.
+#[derive(Clone, Copy)]
+enum Age {
+    /// The submitter has just given it, for the run with this id.
+    Fresh(RunId),
+    /// It is from the upload of a schedule.
+    Stored,
+}
+
 fn standing(
     connection: &Connection,
     project: &str,
     submission: &Submission,
     submitted_at: UtcTime,
+    age: Age,
 ) -> SqlResult<Option<Standing>> {
     let Some(origin) = Origin::of(submission) else {
         return Ok(None);
@@ -89,7 +99,18 @@ fn standing(
         }
     }
 
-    let admission = admit(project, &tracked, &origin.checkout, follows_newest_run);
+    let mut admission = admit(project, &tracked, &origin.checkout, follows_newest_run);
+    if let Ok(admitted) = &mut admission
+        && let Some(newer) = &newer_run
+        && matches!(age, Age::Fresh(run) if run > newer.id)
+        && is_reset(&tracked, &origin.checkout)
+    {
+        admitted.is_fresh_start = true;
+        admitted.tracking.note = format!(
+            "The branch {} has been reset, so its series start new levels.",
+            tracked.name
+        );
+    }
     let is_fresh_start = admission
         .as_ref()
         .is_ok_and(|admitted| admitted.is_fresh_start);
@@ -116,7 +137,12 @@ pub fn admit_run(
     run: &Run,
     submission: &Submission,
 ) -> SqlResult<Result<Admitted, Tracking>> {
-    let Some(standing) = standing(connection, &run.project, submission, run.submitted_at)? else {
+    let age = match run.schedule {
+        Some(_) => Age::Stored,
+        None => Age::Fresh(run.id),
+    };
+    let Some(standing) = standing(connection, &run.project, submission, run.submitted_at, age)?
+    else {
         return Ok(Ok(Admitted {
             tracking: Tracking {
                 outcome: TrackingOutcome::Counted,
@@ -159,7 +185,7 @@ pub fn check_schedule(connection: &Connection, key: &ScheduleKey) -> SqlResult<O
     let Ok(Some(submission)) = schedules::submission(connection, key) else {
         return Ok(None);
     };
-    let left_out = match standing(connection, &key.project, &submission, now())? {
+    let left_out = match standing(connection, &key.project, &submission, now(), Age::Stored)? {
         Some(standing) => why_left_out(standing, &submission),
         None => None,
     };

@@ -31,8 +31,9 @@ pub fn is_older(
 
     let age = commits::age(connection, project, commit)?;
     let mut other_age = commits::age(connection, project, other)?;
-    // A commit that is dated in the future would otherwise keep all later commits out.
-    if other_age.committed_at > Some(now.min(counted.submitted_at)) {
+    // A commit that is dated in the future would otherwise keep all later commits out. If both commits seem to be,
+    // it is the coordinator's clock that is wrong.
+    if other_age.committed_at > Some(now) && age.committed_at <= Some(now) {
         other_age.committed_at = None;
     }
     Ok(seems_older(age, other_age))

@@ -94,14 +94,15 @@ impl<'a> Successions<'a> {
             return Ok(Succession::Follows);
         };
 
+        let is_older = branches::is_older(connection, &own.commit, run.submitted_at, &last)?;
         if Some(last_run) < self.counted.admitted.first_run_of_branch {
             let is_same_branch = !own.branch.is_empty() && own.branch == other.branch;
             let goes_on = is_same_branch || branches::follows(connection, &own.commit, &last)?;
-            if other.dirty || !goes_on {
+            if other.dirty || is_older || !goes_on {
                 return Ok(Succession::StartsAfresh);
             }
         }
-        if branches::is_older(connection, &own.commit, run.submitted_at, &last)? {
+        if is_older {
             return Ok(Succession::IsOlderThan(short_commit(&other.commit).into()));
         }
         Ok(Succession::Follows)

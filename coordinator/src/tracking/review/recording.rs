@@ -52,6 +52,7 @@ pub fn end_review(connection: &Connection, run: &Run, ending: Ending) -> SqlResu
 struct Improvements {
     recovered: usize,
     partly_fixed: usize,
+    ambiguous: usize,
 }
 
 struct Recorder<'a> {
@@ -141,6 +142,12 @@ impl Recorder<'_> {
         for slow in &conclusion.slow_cells {
             alerts::note_still_slow(connection, slow.cell, slow.result)?;
         }
+        for ambiguous in &conclusion.ambiguous_cells {
+            self.improved_alerts
+                .entry(ambiguous.alert)
+                .or_default()
+                .ambiguous += 1;
+        }
         for fix in &conclusion.partial_fixes {
             let alert = alerts::set_time_left(connection, fix.cell, fix.now_ns)?;
             self.improved_alerts.entry(alert).or_default().partly_fixed += 1;
@@ -228,6 +235,12 @@ impl Improvements {
             sentences.push(format!(
                 "{} recovered in part.",
                 counted(self.partly_fixed, "cell")
+            ));
+        }
+        if self.ambiguous > 0 {
+            let cells = counted(self.ambiguous, "cell");
+            sentences.push(format!(
+                "The old time is back in {cells}, but that may be the fix of an earlier alert."
             ));
         }
         sentences.join(" ")

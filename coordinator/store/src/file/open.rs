@@ -6,6 +6,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 
@@ -29,12 +30,19 @@ pub fn wait_for_lock(attempts: i32) -> bool {
     BUSY_INTERVAL * attempts.unsigned_abs() < BUSY_TIMEOUT
 }
 
+/// Without the stability guarantee, SQLite compiles some statements anew whenever a parameter changes.
+fn keep_statements(connection: &Connection) -> rusqlite::Result<()> {
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    Ok(())
+}
+
 pub fn connect(path: &Path) -> Result<Connection> {
     // An absolute path is never taken for `:memory:` or a URI.
     let absolute = std::path::absolute(path).map_err(|error| cannot_open(path, error))?;
     let mut connection = Connection::open(absolute).map_err(|error| cannot_open(path, error))?;
     connection.busy_handler(Some(wait_for_lock))?;
-    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    keep_statements(&connection)?;
 
     match connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON") {
         Ok(()) => Ok(connection),
@@ -50,7 +58,7 @@ pub fn connect(path: &Path) -> Result<Connection> {
 pub fn in_memory() -> Connection {
     let mut connection =
         Connection::open_in_memory().expect("SQLite can open a database in memory");
-    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    keep_statements(&connection).expect("a new connection can be configured");
     upgrade(&mut connection, Path::new(""), &migrations::steps())
         .expect("the migrations apply to an empty database");
     connection

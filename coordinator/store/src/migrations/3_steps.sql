@@ -15,7 +15,7 @@ ALTER TABLE points ADD host_software INTEGER;
 -- The point's launch has been measured beside earlier ones, and the outcome was clear.
 ALTER TABLE points ADD compared INTEGER NOT NULL DEFAULT 0;
 
--- Each combination of driver, toolchain and builds' inputs that points were measured with.
+-- Each combination of driver, compiler and builds' inputs that points were measured with.
 CREATE TABLE host_software (
     id       INTEGER PRIMARY KEY,
     versions TEXT NOT NULL UNIQUE

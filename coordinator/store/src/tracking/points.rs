@@ -27,7 +27,7 @@ pub struct StoredPoint {
     pub result: Option<ResultId>,
     /// An imported point has no launch, and an old point's is not noted here.
     pub launch: Option<ShortHash>,
-    /// Points have the same number here if they had the same driver, toolchain and inputs to their builds.
+    /// Points have the same number here if they had the same driver, compiler and inputs to their builds.
     pub host_software: Option<i64>,
     /// The point's launch has been measured beside earlier ones, and the outcome was clear.
     pub is_compared: bool,
@@ -56,7 +56,8 @@ pub fn add(
 ) -> SqlResult<()> {
     let mut select = connection.prepare_cached(
         "SELECT ended_at, concat_ws('|', environment ->> 'driver', environment ->> 'cuda',
-                                    environment ->> 'toolchain', environment ->> 'build_inputs')
+                                    environment ->> 'compiler', environment ->> 'toolchain',
+                                    environment ->> 'build_inputs')
          FROM results WHERE id = ?",
     )?;
     let (date, versions): (UtcTime, String) =

@@ -60,6 +60,7 @@ fn one_result_has_no_spread_and_none_has_no_level() {
     let expected = Level {
         time_ns: 1.0,
         spread: 0.0,
+        short_term_spread: 0.0,
         points: 1,
         relative_variance: 1.0,
         knows_source: true,

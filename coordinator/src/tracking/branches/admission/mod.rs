@@ -38,6 +38,22 @@ fn branches_of(checkout: &Checkout) -> &[String] {
     }
 }
 
+/// A clone of one commit may not know the default branch. A usual name then stands for it.
+fn default_branch(checkout: &Checkout) -> String {
+    let has_usual_name = ["main", "master"].contains(&checkout.branch.as_str());
+    if checkout.default_branch.is_empty() && has_usual_name {
+        return checkout.branch.clone();
+    }
+    checkout.default_branch.clone()
+}
+
+/// Whether the tracked branch has been moved back to the run's older commit. A stale clone looks the same, so only
+/// a full clone that has fed the project alone can show that.
+pub fn is_reset(tracked: &TrackedBranch, checkout: &Checkout) -> bool {
+    let is_only_checkout = tracked.checkout == checkout.id && !tracked.has_other_checkouts;
+    is_only_checkout && checkout.is_at_tip && checkout.all_branches.contains(&tracked.name)
+}
+
 /// `follows_newest_run` says that the run's commit descends from that of the tracked branch's newest run. The
 /// error says why the run does not count.
 pub fn admit(
@@ -87,7 +103,7 @@ fn choose_branch(
     follows_newest_run: bool,
 ) -> Result<Admission, Tracking> {
     let own_branches = branches_of(checkout);
-    let default = &checkout.default_branch;
+    let default = &default_branch(checkout);
     let mut admission = Admission {
         branch: tracked.clone(),
         is_fresh_start: tracked.chosen_by == Choice::User && tracked.newest_run.is_none(),
@@ -96,10 +112,26 @@ fn choose_branch(
             note: String::new(),
         },
     };
-    // Nothing says that the commit is not on the tracked branch, so only its age can keep it out.
     let Some(own_branch) = own_branches.first() else {
+        if checkout.all_branches.contains(&tracked.name) {
+            let why = format!("its commit is not on the tracked branch, {}", tracked.name);
+            let remedy = "If it will be, pass --branch with that name.";
+            return Err(refusal(TrackingOutcome::OtherBranch, &why, remedy));
+        }
+        // Nothing says that the commit is not on the tracked branch, so only its age can keep it out.
         return Ok(admission);
     };
+    if own_branch.starts_with("pull/")
+        && !own_branches.contains(&tracked.name)
+        && !own_branches.contains(default)
+    {
+        let why = format!("it is of the pull request {own_branch}");
+        return Err(refusal(
+            TrackingOutcome::OtherBranch,
+            &why,
+            "`warpfleet compare` can gate it.",
+        ));
+    }
 
     let is_on_default = own_branches.contains(default);
     if own_branches.contains(&tracked.name) {
@@ -122,14 +154,13 @@ fn choose_branch(
                 tracked.name
             );
         }
-    } else if tracked.name.is_empty() && (default.is_empty() || !tracked.has_clean_run) {
+    } else if tracked.name.is_empty() && !tracked.has_clean_run {
         admission.branch.name.clone_from(own_branch);
     } else {
         // The runs so far had detached heads, and are taken to have been of the default branch.
-        let name = if tracked.name.is_empty() {
-            default
-        } else {
-            &tracked.name
+        let name = match tracked.name.as_str() {
+            "" => "the default branch",
+            name => name,
         };
         let why = format!("it is of the branch {own_branch}, and the project tracks {name}");
         let remedy = format!(

@@ -96,6 +96,37 @@ fn a_feature_branch_does_not_take_over_from_detached_heads() {
 }
 
 #[test]
+fn a_pull_request_never_becomes_the_tracked_branch() {
+    let unknown_default = |checkout| Checkout {
+        default_branch: String::new(),
+        ..checkout
+    };
+    let runs = [
+        on("pull/1"),
+        detached(&[]),
+        detached(&["pull/2/merge"]),
+        on("feature"),
+        on("main"),
+    ];
+    assert_eq!(
+        outcomes(&runs.map(unknown_default)),
+        "other_branch counted other_branch other_branch counted; tracks main"
+    );
+}
+
+#[test]
+fn a_full_clone_shows_that_a_detached_commit_is_not_on_the_branch() {
+    let during_rebase = Checkout {
+        all_branches: names(&["main"]),
+        ..detached(&[])
+    };
+    assert_eq!(
+        outcomes(&[on("main"), during_rebase]),
+        "counted other_branch; tracks main"
+    );
+}
+
+#[test]
 fn a_chosen_branch_does_not_yield_to_the_default() {
     let chosen = TrackedBranch {
         name: "develop".into(),

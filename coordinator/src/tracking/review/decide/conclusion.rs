@@ -1,9 +1,9 @@
 //! The end of a review: which alerts to raise, which to close, and where series begin new levels.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use warpfleet_model::{
-    AlertCellId, BeforeAfter, ChangeCause, ResultId, Run, SeriesId, Target, UtcTime,
+    AlertCellId, AlertId, BeforeAfter, ChangeCause, ResultId, Run, SeriesId, Target, UtcTime,
 };
 use warpfleet_store::alerts::{AlertedCell, NewAlert};
 use warpfleet_store::steps::{Settlement, Step};
@@ -32,6 +32,7 @@ pub struct Conclusion {
     pub withdrawn_cells: Vec<UnconfirmedCell>,
     pub partial_fixes: Vec<PartialFix>,
     pub slow_cells: Vec<SlowCell>,
+    pub ambiguous_cells: Vec<AmbiguousCell>,
     pub absences: Vec<Absence>,
     /// The series that had been dropped, and are run again.
     pub returned_series: Vec<SeriesId>,
@@ -57,6 +58,13 @@ pub struct ComparedPoint {
 pub struct SlowCell {
     pub cell: AlertCellId,
     pub result: ResultId,
+}
+
+/// An alert's cell that is back at its old time, perhaps only because older slowdowns of its series are gone.
+pub struct AmbiguousCell {
+    pub cell: AlertCellId,
+    pub alert: AlertId,
+    older_cells: Vec<AlertCellId>,
 }
 
 /// There must be one of `remeasurements` for each of the screening's suspects.
@@ -103,6 +111,8 @@ pub fn conclude(
         }
     }
 
+    conclusion.settle_ambiguous_cells();
+
     conclusion.regressions = grouping::group(run, targets, &findings, &screening.compared_targets);
     for (uuid, ratios) in screening.card_ratios {
         conclusion.card_standings.push(card_standing(uuid, ratios));
@@ -148,6 +158,25 @@ impl Conclusion {
                 .push(UnconfirmedCell::new(anomaly.series.id, cell));
         }
         verdict.findings
+    }
+
+    /// If the older slowdowns have recovered too, the time is back before all of them, and no doubt is left.
+    fn settle_ambiguous_cells(&mut self) {
+        let mut recovered: HashSet<AlertCellId> = self.recovered_cells.iter().copied().collect();
+        self.ambiguous_cells
+            .sort_by_key(|ambiguous| ambiguous.older_cells.len());
+        for ambiguous in std::mem::take(&mut self.ambiguous_cells) {
+            if ambiguous
+                .older_cells
+                .iter()
+                .all(|older| recovered.contains(older))
+            {
+                recovered.insert(ambiguous.cell);
+                self.recovered_cells.push(ambiguous.cell);
+            } else {
+                self.ambiguous_cells.push(ambiguous);
+            }
+        }
     }
 
     fn judge_level(
@@ -200,7 +229,7 @@ impl Conclusion {
         let anomaly = &suspect.anomaly;
         let cell = claim.cell.id;
         let now_ns = match recovery::of_launch(suspect, claim, remeasured) {
-            None => return,
+            None | Some(Outcome::Unchanged) => return,
             Some(Outcome::Recovered) => {
                 self.recovered_cells.push(cell);
                 if moved.is_none() && !suspect.is_emulated() {
@@ -213,7 +242,17 @@ impl Conclusion {
                 return;
             }
             Some(Outcome::StillSlow { now_ns }) => now_ns,
-            Some(Outcome::Ambiguous) => None,
+            Some(Outcome::Ambiguous) => {
+                self.ambiguous_cells.push(AmbiguousCell {
+                    cell,
+                    alert: claim.cell.alert.id,
+                    older_cells: recovery::older_cells(claim)
+                        .iter()
+                        .map(|older| older.id)
+                        .collect(),
+                });
+                None
+            }
         };
         self.slow_cells.push(SlowCell {
             cell,

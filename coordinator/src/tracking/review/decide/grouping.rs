@@ -110,7 +110,8 @@ pub fn group(
 /// The runs on either side of a finding whose launch has changed, and may be to blame.
 fn runs_of_launch(finding: &Finding<'_>) -> Option<BeforeAfter<RunId>> {
     let is_guess = finding.cause == Cause::Unknown && !finding.is_confirmed;
-    if !finding.cause.is_of_launch() && !(is_guess && finding.suspect.previous_revision.is_some()) {
+    let may_be_of_launch = is_guess && finding.suspect.previous_revision.is_some();
+    if !finding.cause.is_of_launch() && !may_be_of_launch {
         return None;
     }
     let span = finding.span.as_ref()?;

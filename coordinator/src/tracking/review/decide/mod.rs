@@ -41,7 +41,7 @@ pub use self::suspect::{KnownResults, Suspect};
 pub use self::tuning::{Placement, TuningWinners};
 
 /// Reviews are designed to find a step of this many standard deviations by its second result.
-const SOUGHT_DEVIATIONS: f64 = 2.7;
+const SOUGHT_DEVIATIONS: f64 = 2.6;
 
 /// The logarithm of the smallest step that a review must not miss.
 fn sought_size(threshold: f64, std_dev: f64) -> f64 {

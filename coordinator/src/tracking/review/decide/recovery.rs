@@ -1,13 +1,13 @@
 //! Decides from new measurements whether an alert's cell has recovered.
 
 use warpfleet_analysis::Difference;
-use warpfleet_model::AlertState;
+use warpfleet_model::{AlertState, BeforeAfter};
 use warpfleet_store::alerts::AlertedCell;
 
 use super::compare::LaunchRecovery;
 use super::remeasurement::Remeasurement;
 use super::revisions::{Pair, SIGMAS_BEYOND_DOUBT};
-use super::suspect::Suspect;
+use super::suspect::{Suspect, Yardstick};
 use crate::tracking::detection::CARD_TOLERANCE;
 
 /// A cell that is wrongly left open gets another chance with the next launch, so this is less strict.
@@ -17,8 +17,8 @@ const ERRORS_OF_EQUAL_SIZES: f64 = 5.0;
 /// A stored size is from at least three rounds of each revision, so its variance is at most this many times that
 /// of one result.
 const VARIANCE_OF_STORED_SIZE: f64 = 2.0 / 3.0;
-/// Every combination of this many older slowdowns is considered.
-const MOST_OLDER_CELLS: usize = 8;
+/// With more older slowdowns than this, some combination of them fits any time.
+const MOST_OLDER_CELLS: usize = 6;
 
 pub enum Outcome {
     Recovered,
@@ -26,6 +26,8 @@ pub enum Outcome {
     StillSlow {
         now_ns: Option<f64>,
     },
+    /// The cell has not recovered, and nothing else is to be noted.
+    Unchanged,
     /// The time is back, but that may be the end of an older slowdown and not of this one.
     Ambiguous,
 }
@@ -57,9 +59,17 @@ pub fn of_launch(
     claim: &LaunchRecovery,
     remeasured: &Remeasurement,
 ) -> Option<Outcome> {
-    let is_good_launch_back = suspect.previous_revision.is_none();
-    if is_good_launch_back {
-        return Some(Outcome::Recovered);
+    let is_same_launch = suspect.previous_revision.is_none();
+    match suspect.yardstick {
+        Yardstick::GoodSource => return Some(Outcome::Recovered),
+        Yardstick::GoodLaunch if is_same_launch => return Some(Outcome::Recovered),
+        Yardstick::GoodLaunch => {}
+        Yardstick::SlowLaunch if !is_same_launch => {
+            return of_launch_beside_slow_one(suspect, claim, remeasured);
+        }
+        Yardstick::SlowLaunch | Yardstick::Nothing => {
+            return Some(Outcome::StillSlow { now_ns: None });
+        }
     }
     let Some(pair) = Pair::of(suspect, remeasured) else {
         let is_only_slowdown = claim.other_cells.is_empty();
@@ -71,9 +81,7 @@ pub fn of_launch(
         .iter()
         .filter(|other| other.position > claim.cell.position);
     // Nobody undoes a slowdown that was accepted as intended, so those are no part of what is left.
-    let accepted = newer_cells
-        .clone()
-        .filter(|other| other.alert.state == AlertState::Accepted);
+    let accepted = newer_cells.filter(|other| other.alert.state == AlertState::Accepted);
     let left = without(pair.difference, accepted);
 
     let size = size_left(&claim.cell);
@@ -96,15 +104,40 @@ pub fn of_launch(
         return None;
     }
 
-    let own_part = without(pair.difference, newer_cells);
-    let gain = without(own_part, [&claim.cell].into_iter());
-    let is_partly_fixed = own_part.size > 0.0
-        && -gain.size >= threshold
-        && gain.sigmas_below(0.0) >= SIGMAS_TO_STAY_OPEN;
+    let gain = without(left, [&claim.cell].into_iter());
+    let is_partly_fixed = -gain.size >= threshold && gain.sigmas_below(0.0) >= SIGMAS_TO_STAY_OPEN;
     let before_ns = claim.cell.times_ns?.before;
     Some(Outcome::StillSlow {
-        now_ns: is_partly_fixed.then(|| before_ns * own_part.size.exp()),
+        now_ns: is_partly_fixed.then(|| before_ns * left.size.exp()),
     })
+}
+
+/// The launch has recovered if it has gained as much as the slowdown had cost, and no other slowdown can be the one that
+/// was fixed. The stored size is no better than its first measurement, so a partial fix is not estimated here.
+fn of_launch_beside_slow_one(
+    suspect: &Suspect,
+    claim: &LaunchRecovery,
+    remeasured: &Remeasurement,
+) -> Option<Outcome> {
+    let pair = Pair::of(suspect, remeasured)?;
+    let size = size_left(&claim.cell);
+    let left = pair.difference.minus(
+        -size,
+        pair.difference.std_dev * VARIANCE_OF_STORED_SIZE.sqrt(),
+    );
+    let tolerance = pair.sought_size(suspect).min(size / 2.0);
+
+    let mut others = claim.other_cells.iter();
+    let is_only_candidate = others.all(|other| other.alert.state == AlertState::Accepted);
+    if is_only_candidate
+        && left.size < tolerance
+        && pair.difference.sigmas_below(-size / 2.0) >= SIGMAS_BEYOND_DOUBT
+    {
+        return Some(Outcome::Recovered);
+    }
+    // The slow launch stays the yardstick, so that several fixes add up.
+    let is_decided = !is_only_candidate || left.sigmas_above(0.0) >= SIGMAS_TO_STAY_OPEN;
+    is_decided.then_some(Outcome::Unchanged)
 }
 
 /// Takes what is left of these cells' slowdowns out of a difference.
@@ -121,32 +154,47 @@ fn without<'a>(
     difference
 }
 
-/// Whether the launch would have the time that it has if the cell's slowdown were still there, and some older
-/// slowdowns had been fixed instead.
-fn may_be_other_fix(suspect: &Suspect, claim: &LaunchRecovery, left: &Difference) -> bool {
-    let mut older: Vec<&AlertedCell> = claim.other_cells.iter().collect();
-    older.retain(|other| {
+/// The series' earlier slowdowns that someone may have fixed.
+pub fn older_cells(claim: &LaunchRecovery) -> Vec<&AlertedCell> {
+    let others = claim.other_cells.iter();
+    let older = others.filter(|other| {
         other.position < claim.cell.position && other.alert.state != AlertState::Accepted
     });
-    older.truncate(MOST_OLDER_CELLS);
+    older.collect()
+}
 
-    // This is 0 if the older slowdowns are all still there, and the cell's own is too.
-    let gain = without(*left, [&claim.cell].into_iter());
-    for combination in 1..1_u32 << older.len() {
-        let mut mismatch = gain;
-        for (bit, &cell) in older.iter().enumerate() {
-            if combination >> bit & 1 == 1 {
-                mismatch = mismatch.minus(
-                    -size_left(cell),
-                    gain.std_dev * VARIANCE_OF_STORED_SIZE.sqrt(),
-                );
-            }
-        }
-        let tolerance =
-            (ERRORS_OF_EQUAL_SIZES * mismatch.standard_error).max(suspect.anomaly.series.threshold);
-        if mismatch.size.abs() <= tolerance {
-            return true;
+/// Whether the time that the launch has gained may be owed to older slowdowns, while the cell's own is still there.
+fn may_be_other_fix(suspect: &Suspect, claim: &LaunchRecovery, left: &Difference) -> bool {
+    let older = older_cells(claim);
+    let threshold = suspect.anomaly.series.threshold;
+    if older.is_empty() {
+        return false;
+    }
+    // A launch that is faster than the last good one has gained from elsewhere, perhaps from a partial fix.
+    if left.size < -threshold || older.len() > MOST_OLDER_CELLS {
+        return true;
+    }
+
+    // These are the differences that are left to explain if the cell is unfixed, and each older one is fixed or not.
+    let error_of_size = left.std_dev * VARIANCE_OF_STORED_SIZE.sqrt();
+    let mut unexplained =
+        Vec::from(possible_sizes(&claim.cell).map(|size| left.minus(size, error_of_size)));
+    let without_any_fix = unexplained.len();
+    for cell in older {
+        for difference in unexplained.clone() {
+            unexplained
+                .extend(possible_sizes(cell).map(|size| difference.minus(-size, error_of_size)));
         }
     }
-    false
+    unexplained[without_any_fix..].iter().any(|mismatch| {
+        mismatch.size.abs() <= threshold.max(ERRORS_OF_EQUAL_SIZES * mismatch.standard_error)
+    })
+}
+
+/// What looked like a cell's partial fix may have been another's, so its whole slowdown may be left too.
+fn possible_sizes(cell: &AlertedCell) -> [f64; 2] {
+    [
+        size_left(cell),
+        cell.times_ns.map_or(0.0, BeforeAfter::log_ratio),
+    ]
 }

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use warpfleet_model::{Axes, BeforeAfter, ResultId};
+use warpfleet_model::{AlertCause, Axes, BeforeAfter, ResultId};
 use warpfleet_store::alerts::KnownSlowdown;
 use warpfleet_store::points::StoredPoint;
 use warpfleet_store::provenance::Provenance;
 use warpfleet_wording::short_commit;
 
-use super::compare::{Anomaly, Claim};
+use super::compare::{Anomaly, Claim, LaunchRecovery};
 use super::history::SeriesHistory;
 
 /// To narrow a range of commits, at most this many of the launches within it are measured too.
@@ -24,6 +24,8 @@ pub struct Suspect {
     /// The last good result, if its launch differs from the launch that the same tuning configuration has in the
     /// suspect's run.
     pub previous_revision: Option<Provenance>,
+    /// For a recovery, this says what `previous_revision` is.
+    pub yardstick: Yardstick,
     /// Other launches that lie within the span, oldest first.
     pub revisions_between: Vec<Revision>,
     /// The last good result from the suspect's own card, or from any card if that one has none.
@@ -33,6 +35,19 @@ pub struct Suspect {
     pub rival: Option<Provenance>,
     /// The benchmark's slowdowns since the previous revision that alerts have told of.
     pub known_slowdowns: Vec<KnownSlowdown>,
+}
+
+/// What shows whether a slower launch has recovered. A better compiler must not pass for a fix of the code, and the
+/// good revision cannot be compiled anew.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Yardstick {
+    GoodLaunch,
+    /// The source is that of the good launch again.
+    GoodSource,
+    /// A launch from the present compiler that was still slow.
+    SlowLaunch,
+    /// This is the first launch from a new compiler, and is taken to be slow.
+    Nothing,
 }
 
 /// The results on either side of the moment that a series moved.
@@ -127,6 +142,7 @@ impl Anomaly {
         let mut needed = vec![self.result];
         if let Claim::LaunchRecovered(recovery) = &self.claim {
             needed.extend(recovery.cell.earlier_result);
+            needed.push(recovery.cell.last_slow_result);
         }
         if let Some(last_good) = self.last_good {
             needed.extend(self.last_good_on_card(history, last_good).result);
@@ -136,13 +152,40 @@ impl Anomaly {
         needed
     }
 
+    fn yardstick(&self, known: &KnownResults) -> Yardstick {
+        let Claim::LaunchRecovered(LaunchRecovery { cell, .. }) = &self.claim else {
+            return Yardstick::GoodLaunch;
+        };
+        let fact = |result: Option<ResultId>, name: &str| known.get(result?)?.fact(name);
+        let has_same = |result, name| fact(result, name) == fact(Some(self.result), name);
+
+        let blames_code = cell.alert.cause == Some(AlertCause::Code);
+        if !blames_code || has_same(cell.earlier_result, "compiler") {
+            Yardstick::GoodLaunch
+        } else if fact(cell.earlier_result, "source_hash").is_some()
+            && has_same(cell.earlier_result, "source_hash")
+            && has_same(cell.earlier_result, "compiler_options")
+        {
+            Yardstick::GoodSource
+        } else if has_same(Some(cell.last_slow_result), "compiler") {
+            Yardstick::SlowLaunch
+        } else {
+            Yardstick::Nothing
+        }
+    }
+
+    /// The result to measure the anomaly's own beside.
     fn last_good_result<'a>(
         &self,
         history: &SeriesHistory,
         known: &'a KnownResults,
     ) -> Option<&'a Provenance> {
         match &self.claim {
-            Claim::LaunchRecovered(recovery) => known.get(recovery.cell.earlier_result?),
+            Claim::LaunchRecovered(recovery) => match self.yardstick(known) {
+                Yardstick::GoodLaunch => known.get(recovery.cell.earlier_result?),
+                Yardstick::SlowLaunch => known.get(recovery.cell.last_slow_result),
+                Yardstick::GoodSource | Yardstick::Nothing => None,
+            },
             _ => known.of_point(&history.points[self.bounds(history, known)?.last_good]),
         }
     }
@@ -269,6 +312,7 @@ impl Suspect {
             last_good_on_card: last_good_on_card.cloned(),
             rival: rival.cloned(),
             known_slowdowns: Vec::new(),
+            yardstick: anomaly.yardstick(known),
             anomaly,
         })
     }

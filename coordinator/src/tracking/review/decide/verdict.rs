@@ -14,8 +14,10 @@ use crate::tracking::detection::{CARD_TOLERANCE, usual_noise};
 
 /// A slowdown that cannot be measured again, or that nothing explains, needs this many standard deviations.
 const DEVIATIONS_BEYOND_DOUBT: f64 = 5.0;
+/// One that has lasted needs only this many of its own series.
+const DEVIATIONS_OF_LASTING_RISE: f64 = 3.5;
 /// A single result that cannot be measured again needs this rise too, since smaller outliers are common.
-const LEAST_SINGLE_RISE: f64 = 0.1;
+const LEAST_SINGLE_RISE: f64 = 0.15;
 /// A new timer's first result shows a step if it differs by this many standard deviations.
 const DEVIATIONS_OF_UPGRADE: f64 = 4.0;
 
@@ -54,12 +56,16 @@ impl<'a> Finding<'a> {
     /// times can shift by a few standard deviations and stay there for several runs.
     fn may_be_wander(&self) -> bool {
         let anomaly = &self.suspect.anomaly;
-        let mut noise = usual_noise(&anomaly.series.identity, self.times_ns.before);
-        if !is_lasting(self.suspect) {
-            noise = noise.max(anomaly.noise.cautious);
-        }
+        let usual = usual_noise(&anomaly.series.identity, self.times_ns.before);
+        let own_deviations = if is_lasting(self.suspect) {
+            DEVIATIONS_OF_LASTING_RISE
+        } else {
+            DEVIATIONS_BEYOND_DOUBT
+        };
+        let least_change =
+            (DEVIATIONS_BEYOND_DOUBT * usual).max(own_deviations * anomaly.noise.cautious);
         let is_unexplained = matches!(self.cause, Cause::Unknown | Cause::Gpu);
-        let is_large = self.times_ns.relative_change() >= DEVIATIONS_BEYOND_DOUBT * noise;
+        let is_large = self.times_ns.relative_change() >= least_change;
         is_unexplained && !self.suspect.is_emulated() && !is_large
     }
 
@@ -244,6 +250,12 @@ fn unconfirmed_finding(suspect: &Suspect, obstacle: Obstacle) -> Option<Finding<
         least_change += CARD_TOLERANCE;
     }
     if matches!(anomaly.claim, Claim::Jumped) && !anomaly.is_repeated {
+        // With nothing changed, an outlier is the likeliest cause, and the card may be back for the next run.
+        let is_unexplained =
+            suspect.previous_revision.is_none() && cause::in_environment(suspect).is_none();
+        if is_unexplained && obstacle == Obstacle::AgentAway {
+            return None;
+        }
         least_change = least_change.max(LEAST_SINGLE_RISE);
     }
     let is_large = times_ns.relative_change() >= least_change && !anomaly.point.is_disturbed;

@@ -14,6 +14,7 @@ use super::tally::{Event, Fault, Tally};
 
 /// A fix has had time to be seen after this many nights.
 const NIGHTS_TO_RECOVER: u32 = 10;
+const RUNS_OF_RECENT_UPGRADE: i64 = 10;
 const LEAST_REGRESSION: f64 = 1.03 - 1e-9;
 
 /// What is known of a planted regression.
@@ -134,7 +135,7 @@ impl Judge {
 
         let points = series_with_points(&site.database, run);
         let alerts = self.touched_alerts(&site.database, run);
-        self.judge_admission(site, run, &points, &alerts);
+        self.judge_admission(site, repository, run, &points, &alerts);
         for series in points {
             self.note_point(site, series, run);
         }
@@ -174,6 +175,7 @@ impl Judge {
     fn judge_admission(
         &mut self,
         site: &SimulatedSite,
+        repository: &Repository,
         run: RunId,
         points: &[usize],
         alerts: &[Alert],
@@ -195,7 +197,13 @@ impl Judge {
             let last = self.last_points.get(series);
             last.is_some_and(|last| site.runs[last].number > Some(number))
         };
-        if points.iter().any(has_newer_point) {
+        // A clone of one commit that has a wrong date leaves no way to tell its age.
+        let commit = stored
+            .revision
+            .map(|revision| &repository.find(&revision.commit).commit);
+        let has_wrong_date =
+            commit.is_some_and(|commit| repository.wrongly_dated.contains(&commit.hash));
+        if points.iter().any(has_newer_point) && !has_wrong_date {
             self.fault(
                 Fault::CountedWrongRun,
                 format_args!("run {run} is of an older commit"),
@@ -216,9 +224,10 @@ impl Judge {
         let Some(previous) = self.last_points.insert(series, run) else {
             return;
         };
-        let previous = &site.runs[&previous].code;
-        let is_visible = code.factor(series) / previous.factor(series) >= LEAST_REGRESSION;
-        for number in code.regressions_since(previous, series) {
+        let previous = &site.runs[&previous];
+        let is_visible = site.runs[&run].launch_factors[series] / previous.launch_factors[series]
+            >= LEAST_REGRESSION;
+        for number in code.regressions_since(&previous.code, series) {
             if is_visible {
                 self.watches[number].nights.insert(series, BTreeSet::new());
             } else {
@@ -249,8 +258,11 @@ impl Judge {
             };
             let good = &site.runs[&good_run];
             let bad = &site.runs[&cell.bad_run];
-            has_true_cause |=
-                bad.environment_factors[cell.series] > good.environment_factors[cell.series];
+            // With two cards, the last good result can be from the other card, and have the new driver already.
+            let shortly_before = (good_run.0 - RUNS_OF_RECENT_UPGRADE).max(1)..=good_run.0;
+            let mut factors =
+                shortly_before.map(|run| site.runs[&RunId(run)].environment_factors[cell.series]);
+            has_true_cause |= factors.any(|factor| factor < bad.environment_factors[cell.series]);
             for number in bad.code.regressions_since(&good.code, cell.series) {
                 if cell.blames_launch {
                     self.watches[number].alerts.insert(alert.id);

@@ -11,7 +11,7 @@ const BASE_NS: f64 = 1e6;
 /// A night's conditions last through its confirmation. Together with each measurement's own noise, they make 1%.
 const NOISE_OF_NIGHT: f64 = 0.005;
 const NOISE_OF_MEASUREMENT: f64 = 0.00866;
-/// This share of all measurements is 3% to 15% too slow.
+/// This share of all measurements is 3% to 30% too slow.
 const OUTLIER_SHARE: f64 = 0.005;
 const LARGEST_CARD_OFFSET: f64 = 0.015;
 
@@ -163,7 +163,7 @@ impl Lab {
         };
         let mut noise = (NOISE_OF_MEASUREMENT * normal(random)).exp();
         if random.f64() < OUTLIER_SHARE {
-            noise *= between(random, 1.03, 1.15);
+            noise *= 1.0 + between(random, 0.03_f64.ln(), 0.3_f64.ln()).exp();
         }
         time_ns * card.offsets[series] * card.tonight[series] * noise
     }

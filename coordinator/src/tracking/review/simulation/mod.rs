@@ -1,7 +1,8 @@
 //! Takes the real review and the real store through a team's year, and judges their alerts by what was planted.
 //!
 //! One seed gives one year. `WARPFLEET_YEARS` sets how many are simulated, and `WARPFLEET_FIRST_YEAR` the first
-//! seed. docs/performance.md describes the years, and has the figures.
+//! seed. To look into a single year, name a new file in `WARPFLEET_YEAR_DATABASE`, which then gets its database.
+//! docs/performance.md describes the years, and has the figures.
 
 mod code;
 mod judge;

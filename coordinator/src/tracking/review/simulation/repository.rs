@@ -1,6 +1,6 @@
 //! The team's git repository, and what its different checkouts know of it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use warpfleet_model::{Checkout, Commit, Lineage, Revision, UtcTime};
@@ -37,6 +37,8 @@ pub struct Repository {
     pub main: Vec<Version>,
     /// Versions that a rebase has replaced.
     pub rewritten: Vec<Version>,
+    /// The hashes of commits that were made under a wrong clock.
+    pub wrongly_dated: HashSet<String>,
     by_hash: HashMap<String, Version>,
 }
 
@@ -46,6 +48,7 @@ impl Repository {
             branch: "master",
             main: Vec::new(),
             rewritten: Vec::new(),
+            wrongly_dated: HashSet::new(),
             by_hash: HashMap::new(),
         };
         let root = repository.commit(Vec::new(), Rc::new(Code::new()), date, Some(0));

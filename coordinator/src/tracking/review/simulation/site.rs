@@ -46,7 +46,7 @@ pub struct TrueRun {
     pub code: Rc<Code>,
     pub number: Option<usize>,
     /// What the code and the compiler do to each series.
-    launch_factors: Factors,
+    pub launch_factors: Factors,
     /// What the compiler and the drivers do to each series.
     pub environment_factors: Factors,
     cells: Vec<Cell>,

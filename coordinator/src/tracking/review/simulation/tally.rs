@@ -21,7 +21,7 @@ pub enum Event {
     HardRegression,
     /// One of those that came in the same night as a new card, driver, compiler, timer or emulator.
     RegressionWithUpgrade,
-    /// A regression that a fix or a speed-up in the same night has made up for, so that no result could show it.
+    /// A regression that a fix, a speed-up or a compiler in the same night has made up for, so that no launch shows it.
     MaskedRegression,
     CodeAlert,
     RecoveredCodeAlert,

@@ -105,6 +105,9 @@ impl Team {
                 _ => SignedDuration::ZERO,
             };
         }
+        if let Ok(path) = std::env::var("WARPFLEET_YEAR_DATABASE") {
+            self.site.database.execute("VACUUM INTO ?", [path]).unwrap();
+        }
         self.judge.end_year(&self.site, &self.repository)
     }
 
@@ -126,12 +129,15 @@ impl Team {
     }
 
     fn commit(&mut self, code: Code, merged: Option<&Version>) {
-        let mut date = self.next_date();
+        let date = self.next_date();
         // A developer's clock can be wrong too.
-        if self.random.u32(..1000) == 0 {
-            date = (self.now + YEAR).into();
+        if self.random.u32(..1000) > 0 {
+            return self.repository.commit_to_main(code, date, merged);
         }
-        self.repository.commit_to_main(code, date, merged);
+        self.repository
+            .commit_to_main(code, (self.now + YEAR).into(), merged);
+        let hash = self.repository.tip().commit.hash.clone();
+        self.repository.wrongly_dated.insert(hash);
     }
 
     fn work(&mut self) {
@@ -236,7 +242,10 @@ impl Team {
 
     fn fix(&mut self, code: &mut Code, regression: usize, is_partial: bool) {
         let planted = &self.planted[regression];
-        if planted.is_accepted {
+        // No measurement can tell a partial fix from the fix of a newer regression that is as large.
+        let mut newer = code.regressions.range(regression + 1..);
+        let has_newer = newer.any(|(&other, _)| self.planted[other].benchmark == planted.benchmark);
+        if planted.is_accepted || (is_partial && has_newer) {
             return;
         }
         let is_last_edit = code.edits[planted.benchmark as usize] == planted.edit_after;

@@ -157,7 +157,6 @@ impl<'a> Comparer<'a> {
             && let Some(settlement) = &last.step.settlement
             && last.index == self.history.level_start(self.end_of_past())
         {
-            level.points += POINTS_OF_SETTLED_STEP as usize;
             let is_only_step = self
                 .history
                 .steps
@@ -262,15 +261,15 @@ impl<'a> Comparer<'a> {
         let comparable = (0..self.end_of_past())
             .filter(|&other| self.history.is_usable(other) && points[other].source.timer == *timer);
         let count = comparable.count();
-        let own_spread = self.level(index).map(|level| level.spread);
+        let level = self.level(index);
 
         // A spread from few points is often too low.
-        let cautious = own_spread.unwrap_or(0.0) * (1.0 + 4.0 / count.max(1) as f64);
-        match own_spread {
-            Some(std_dev) if count >= ENOUGH_POINTS => Noise {
+        let cautious = level.map_or(0.0, |level| level.spread) * (1.0 + 4.0 / count.max(1) as f64);
+        match level {
+            Some(level) if count >= ENOUGH_POINTS => Noise {
                 cautious,
                 likely: Spread {
-                    std_dev,
+                    std_dev: level.short_term_spread,
                     degrees_of_freedom: MOST_DEGREES.min(count as f64 / 2.0),
                 },
                 is_known: true,

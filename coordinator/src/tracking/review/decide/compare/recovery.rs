@@ -11,6 +11,8 @@ use crate::tracking::review::decide::sought_size;
 
 /// An unconfirmed cell is measured again in up to this many later reviews.
 const RETRIES: usize = 5;
+/// A recovery that may be luck counts once it has lasted this many results.
+const POINTS_OF_LASTING_RECOVERY: usize = 5;
 /// Without a new measurement, the last results must lie this many standard errors below the slow time.
 const ERRORS_OF_EVIDENT_RECOVERY: f64 = 5.0;
 
@@ -56,7 +58,15 @@ impl Comparer<'_> {
 
         let scale = self.scale_between_cards(cell, index) * self.moved_by_others(cell);
         let limit_ns = scale * self.time_of_recovery(cell, times_ns);
-        if self.history.points[index].time_ns > limit_ns {
+        let time_ns = self.history.points[index].time_ns;
+        // A time far below the old one is more likely a lucky night than the end of the slowdown.
+        let tolerance = CARD_TOLERANCE.max(ERRORS_OF_EVIDENT_RECOVERY * self.noise(index).cautious);
+        let is_far_below = time_ns * (1.0 + tolerance) < scale * times_ns.before;
+        let may_be_luck =
+            is_far_below || self.is_software_blamed(cell) || !cell.alert.state.is_active();
+        let is_doubtful =
+            may_be_luck && !self.has_new_software(index) && !self.has_stayed_below(limit_ns, index);
+        if time_ns > limit_ns || is_doubtful {
             return None;
         }
         let mut anomaly = self.anomaly(
@@ -66,6 +76,32 @@ impl Comparer<'_> {
         )?;
         anomaly.limit_ns = limit_ns;
         Some(anomaly)
+    }
+
+    /// Whether the cell's slowdown came with a new driver or toolchain.
+    fn is_software_blamed(&self, cell: &AlertedCell) -> bool {
+        let points = &self.history.points;
+        let index = self.history.index_of(cell.position);
+        let Some(slow) = points.get(index) else {
+            return false;
+        };
+        let mut recent = points[..index].iter().rev().take(ENOUGH_POINTS);
+        cell.alert.cause == Some(AlertCause::Environment)
+            && recent.any(|point| {
+                point.source == slow.source && point.host_software != slow.host_software
+            })
+    }
+
+    fn has_stayed_below(&self, limit_ns: f64, index: usize) -> bool {
+        let points = &self.history.points;
+        let on_card = points[..=index]
+            .iter()
+            .rev()
+            .filter(|point| point.source == points[index].source);
+        on_card
+            .take_while(|point| point.time_ns <= limit_ns)
+            .count()
+            >= POINTS_OF_LASTING_RECOVERY
     }
 
     /// The time at or below which a cell has recovered, on the scale of its own times.

@@ -1,6 +1,7 @@
 //! The two ways in which a measured series' level can seem to have risen: a jump, and a lasting step.
 
 use warpfleet_analysis::{Change, Level};
+use warpfleet_model::ChangeCause;
 
 use super::{Anomaly, Claim, Comparer, POINTS_OF_LASTING_LEVEL};
 use crate::tracking::detection::PLACEMENT_ERROR;
@@ -10,6 +11,8 @@ const SUSPECT_DEVIATIONS: f64 = 3.0;
 /// The new measurement confirms a slowdown if it lies this many standard errors above the level. Its
 /// rounds share one night's conditions, so together they count as one result.
 pub(super) const CONFIRMING_DEVIATIONS: f64 = 4.0;
+/// A card that has joined a longer series needs this many results before its own offset can be trusted.
+const POINTS_OF_LASTING_OFFSET: usize = 6;
 /// A speed-up that nothing explains must last this many results before its end counts as a slowdown.
 const POINTS_OF_LASTING_SPEEDUP: usize = 10;
 
@@ -39,11 +42,25 @@ impl Comparer<'_> {
         let Some(level) = self.level(index) else {
             return self.anomaly(claim, index, f64::INFINITY);
         };
-        let level_ns = level.time_ns * self.depth_of_dip(self.end_of_past());
+        let ratios = self.recent_ratios(self.end_of_past());
+        let level_ns = level.time_ns * self.depth_of_dip(&ratios, index);
         let expected_ns = self.expected_despite_alerts(index, level_ns);
 
         let mut anomaly = self.anomaly(claim, index, expected_ns)?;
-        if level.points >= POINTS_OF_LASTING_LEVEL || self.has_new_software(index) {
+        // A step that was just settled leads on from the level before it.
+        let is_after_step = self
+            .history
+            .last_step()
+            .is_some_and(|last| last.step.settlement.is_some());
+        let has_lasted = level.points >= POINTS_OF_LASTING_LEVEL
+            || (is_after_step && ratios.len() > POINTS_OF_LASTING_LEVEL);
+        let points = &self.history.points;
+        let on_card = points[..self.end_of_past()]
+            .iter()
+            .filter(|point| point.source == points[index].source);
+        let is_offset_doubtful = level.knows_source
+            && on_card.count() < POINTS_OF_LASTING_OFFSET.min(self.end_of_past() / 3);
+        if (has_lasted && !is_offset_doubtful) || self.has_new_software(index) {
             let least_rise = CONFIRMING_DEVIATIONS * self.standard_error(index, level);
             anomaly.limit_ns = expected_ns * (1.0 + least_rise.max(self.history.series.threshold));
         }
@@ -53,7 +70,7 @@ impl Comparer<'_> {
     }
 
     /// A new driver or toolchain is evidence of its own, which makes up for a level of few results.
-    fn has_new_software(&self, index: usize) -> bool {
+    pub(super) fn has_new_software(&self, index: usize) -> bool {
         let points = &self.history.points;
         let mut earlier = points[..self.end_of_past()].iter();
         let last_on_card = earlier.rfind(|point| point.source == points[index].source);
@@ -67,19 +84,51 @@ impl Comparer<'_> {
         self.noise(index).cautious * (1.0 + level.relative_variance).sqrt()
     }
 
-    /// If the series fell shortly before the point `end` and no review has found out why, this returns the factor
-    /// that leads back to the level before. Otherwise it returns 1.
-    fn depth_of_dip(&self, end: usize) -> f64 {
-        let history = self.history;
-        let Some(fall) = history.changes.iter().rfind(|change| change.index < end) else {
-            return 1.0;
-        };
-        let is_brief = end - fall.index < POINTS_OF_LASTING_SPEEDUP;
-        if fall.after_ns < fall.before_ns && is_brief && !self.is_settled(fall) {
-            fall.before_ns / fall.after_ns
+    /// The level may have followed a few fast results that nothing explains. This returns the factor that leads back
+    /// to what most of the recent results say, or 1.
+    fn depth_of_dip(&self, recent_ratios: &[f64], index: usize) -> f64 {
+        let median = recent_ratios
+            .get(recent_ratios.len() / 2)
+            .copied()
+            .unwrap_or(1.0);
+        let least_depth = self
+            .history
+            .series
+            .threshold
+            .max(self.noise(index).likely.std_dev);
+        if median >= 1.0 + least_depth {
+            median
         } else {
             1.0
         }
+    }
+
+    /// How the last results before `end` compare with the present level, once the settled steps since are allowed
+    /// for. Each is a ratio, and the list is sorted.
+    fn recent_ratios(&self, end: usize) -> Vec<f64> {
+        let history = self.history;
+        let Some(last) = history.points[..end].last() else {
+            return Vec::new();
+        };
+        let start = end.saturating_sub(2 * POINTS_OF_LASTING_SPEEDUP - 1);
+
+        let causes = [
+            ChangeCause::Code,
+            ChangeCause::Environment,
+            ChangeCause::Unknown,
+        ];
+        let mut ratios = Vec::new();
+        for index in start..end {
+            let point = &history.points[index];
+            if point.source.timer == last.source.timer
+                && point.host_software == last.host_software
+                && let Some(excess) = self.excess(index)
+            {
+                ratios.push(excess.exp() * history.moved_since(index, &causes));
+            }
+        }
+        ratios.sort_by(f64::total_cmp);
+        ratios
     }
 
     /// The time to expect of the point's card: `level_ns`, adjusted by the active alerts on that card.
@@ -127,7 +176,16 @@ impl Comparer<'_> {
             Claim::Stepped
         };
 
-        let expected_ns = seen_ns * before_over_after * self.depth_of_dip(change.index);
+        // The step may only be the end of a few fast results.
+        let mut expected_ns = seen_ns * before_over_after;
+        let ratios = self.recent_ratios(change.index);
+        if let Some(level) = self.level(index)
+            && let Some(median) = ratios.get(ratios.len() / 2)
+            && !change.is_drift
+        {
+            expected_ns =
+                expected_ns.max(level.time_ns * median / (1.0 + self.noise(index).likely.std_dev));
+        }
         let mut anomaly = self.anomaly(claim, index, expected_ns.min(seen_ns))?;
         anomaly.seen_ns = seen_ns;
         anomaly.limit_ns = seen_ns.midpoint(seen_ns * before_over_after);
