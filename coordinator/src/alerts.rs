@@ -29,11 +29,7 @@ pub fn join(connection: &Connection, alert: AlertId, new: &NewAlert) -> SqlResul
     let is_guess_settled = alerts::is_unconfirmed_guess(connection, alert)?
         && (new.cause != Some(AlertCause::Unknown)
             || new.cells.iter().any(|cell| cell.is_confirmed));
-    let mut has_new_benchmark = false;
-    for cell in &new.cells {
-        has_new_benchmark =
-            has_new_benchmark || !alerts::has_benchmark_of(connection, alert, cell.series)?;
-    }
+    let known_benchmarks = alerts::benchmarks(connection, alert)?;
 
     if is_guess_settled {
         alerts::restate(connection, alert, new)?;
@@ -41,7 +37,7 @@ pub fn join(connection: &Connection, alert: AlertId, new: &NewAlert) -> SqlResul
         extend(connection, alert, new)?;
     }
     // Whoever closed the alert did not know of this.
-    if is_guess_settled || has_new_benchmark {
+    if is_guess_settled || alerts::benchmarks(connection, alert)? != known_benchmarks {
         alerts::reopen(connection, alert, new.run, "More is known now.")?;
     }
     Ok(())

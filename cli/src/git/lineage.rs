@@ -101,7 +101,9 @@ fn lineage_of(
         // A clone of one tag cannot tell whether the tag is on the tracked branch or on a release's.
         let is_tagged =
             git(top, &["tag", "--points-at", "HEAD"]).is_ok_and(|tags| !tags.is_empty());
-        if checkout.containing_branches.is_empty() && is_tagged {
+        let is_build_of_tag =
+            ci.is_some_and(|ci| ci.is_of_commit(head) && ci.branch().as_deref() == Some(""));
+        if checkout.containing_branches.is_empty() && (is_tagged || is_build_of_tag) {
             checkout.containing_branches.push(ANY_TAG.into());
         }
     }

@@ -195,18 +195,64 @@ fn a_pull_request_and_a_merge_queue_are_not_the_branch_that_they_target() {
 }
 
 #[test]
-fn main_takes_over_from_a_pull_request_that_was_tracked_first() {
+fn main_takes_over_from_a_branch_that_was_tracked_first() {
     let team = Team::before_first_run();
     let circle = [("CIRCLECI", "true"), ("CIRCLE_SHA1", &team.good)];
     team.track_in_ci(
         &team.good,
         &[circle[0], circle[1], ("CIRCLE_PR_NUMBER", "3")],
+    )
+    .expect(0, "it is of the pull request pull/3");
+    team.track_in_ci(
+        &team.good,
+        &[circle[0], circle[1], ("CIRCLE_BRANCH", "setup")],
     );
     team.track_in_ci(
         &team.good,
         &[circle[0], circle[1], ("CIRCLE_BRANCH", "main")],
     )
     .expect(0, "The project now tracks the default branch, main");
+}
+
+#[test]
+fn a_commit_on_no_branch_does_not_count() {
+    let team = Team::with_regression();
+    team.home.git("checkout --detach");
+    team.commit_fix();
+    team.home.succeed(TRACK_WALK);
+    team.assert_left_out_as("other_branch");
+}
+
+#[test]
+fn a_merged_commit_that_main_was_never_at_does_not_count() {
+    let team = Team::with_regression();
+    team.home.git(&format!("checkout -b side {}", team.good));
+    team.home.write("README.md", "news");
+    let side = team.home.commit();
+    team.home.git("checkout main");
+    team.home.git("merge --no-edit side");
+    team.home.git("branch --delete side");
+
+    team.home.git(&format!("checkout --detach {side}"));
+    team.home.succeed(TRACK_WALK);
+    team.assert_left_out_as("other_branch");
+}
+
+#[test]
+fn the_build_of_a_tag_does_not_count() {
+    let team = Team::with_regression();
+    team.home.git("checkout -b release");
+    let fix = team.commit_fix();
+    team.track_on_github(&fix, "refs/tags/v1");
+    team.assert_left_out_as("other_branch");
+}
+
+#[test]
+fn a_branch_that_is_reset_is_followed() {
+    let team = Team::with_regression();
+    team.home.git(&format!("reset --hard {}", team.good));
+    team.home.run(TRACK_WALK).expect(0, "has been reset");
+    team.assert_fix_has_counted();
 }
 
 #[test]

@@ -4,4 +4,5 @@ mod branches;
 mod causes;
 mod emulated;
 mod failures;
+mod missing;
 mod noise;

@@ -1,6 +1,9 @@
 //! Reads what a review's decisions need. Nothing is decided here.
 
-use warpfleet_model::{ResultId, RunId, RunState, SeriesId};
+use std::collections::hash_map::{Entry, HashMap};
+
+use warpfleet_model::{ResultId, RunId, RunState, SeriesId, SeriesIdentity};
+use warpfleet_store::alerts::KnownSlowdown;
 use warpfleet_store::changes::{self, SeriesState, StoredChange};
 use warpfleet_store::series::{self, SeriesResults};
 use warpfleet_store::{
@@ -78,6 +81,7 @@ impl Updates {
 
 pub fn screen_batch(connection: &Connection, batch: &[SeriesResults]) -> SqlResult<ScreenedBatch> {
     let mut screened = ScreenedBatch::default();
+    let mut slowdowns = KnownSlowdowns::default();
     for of_run in batch {
         let Some(history) = screened.updates.revise(connection, of_run.series)? else {
             continue;
@@ -99,18 +103,38 @@ pub fn screen_batch(connection: &Connection, batch: &[SeriesResults]) -> SqlResu
         let mut screening = SeriesScreening::new(&history, comparison, &known);
         for suspect in &mut screening.suspects {
             if let Some(previous) = &suspect.previous_revision {
-                let identity = &history.series.identity;
-                suspect.known_slowdowns = alerts::known_slowdowns(
-                    connection,
-                    &identity.project,
-                    &identity.benchmark,
-                    previous.cell.run,
-                )?;
+                let known =
+                    slowdowns.of(connection, &history.series.identity, previous.cell.run)?;
+                suspect.known_slowdowns = known.to_vec();
             }
         }
         screened.series.push(screening);
     }
     Ok(screened)
+}
+
+/// Many suspects of a run share their benchmark and their last good run.
+#[derive(Default)]
+struct KnownSlowdowns(HashMap<(String, RunId), Vec<KnownSlowdown>>);
+
+impl KnownSlowdowns {
+    fn of(
+        &mut self,
+        connection: &Connection,
+        series: &SeriesIdentity,
+        after: RunId,
+    ) -> SqlResult<&[KnownSlowdown]> {
+        let slowdowns = match self.0.entry((series.benchmark.clone(), after)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(alerts::known_slowdowns(
+                connection,
+                &series.project,
+                &series.benchmark,
+                after,
+            )?),
+        };
+        Ok(slowdowns)
+    }
 }
 
 fn load_results(

@@ -8,13 +8,18 @@ use warpfleet_model::{
 };
 use warpfleet_store::alerts::{self, NewAlert};
 use warpfleet_store::steps::{self, Step};
-use warpfleet_store::{Connection, SqlResult, cards, expected, points, runs, schedules, series};
+use warpfleet_store::{
+    Connection, SqlResult, cards, changes, expected, points, runs, schedules, series,
+};
 use warpfleet_wording::counted;
 
 use super::decide::{self, AbsenceKind, Conclusion, Regression};
 use super::queries::Updates;
 use crate::alerts::{self as lifecycle, close_as_recovered, raise};
 use crate::tracking::branches;
+
+/// The changes of any further series are listed after the commit, so that it does not hold up the fleet.
+const MOST_SERIES_TO_REVISE: usize = 50;
 
 /// All that the end of a review must write.
 pub struct Ending {
@@ -95,8 +100,12 @@ impl Recorder<'_> {
             )?;
         }
         let mut updates = Updates::default();
-        for &series in &self.stepped_series {
-            updates.revise(connection, series)?;
+        for (count, &series) in self.stepped_series.iter().enumerate() {
+            if count < MOST_SERIES_TO_REVISE {
+                updates.revise(connection, series)?;
+            } else {
+                changes::mark_unanalysed(connection, series)?;
+            }
         }
         updates.store(connection)
     }

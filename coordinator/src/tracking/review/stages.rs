@@ -88,7 +88,8 @@ pub async fn review(site: &mut impl Site, run: Run) -> Result<()> {
         Err(refusal) => ending.tracking = Some(refusal),
     }
     site.write(move |connection| recording::end_review(connection, &run, ending))
-        .await
+        .await?;
+    site.analyse_pending().await
 }
 
 async fn examine(

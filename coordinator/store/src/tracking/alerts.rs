@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use rusqlite::{Connection, OptionalExtension, named_params, params};
 use warpfleet_model::{
     AlertCause, AlertEventKind, AlertId, AlertKind, AlertState, BeforeAfter, RunId, ScheduleKey,
-    SeriesId,
 };
 
 use super::alert_cells::add_cell;
@@ -138,17 +137,14 @@ pub fn is_unconfirmed_guess(connection: &Connection, alert: AlertId) -> SqlResul
     statement.exists([Sql(alert)])
 }
 
-/// Whether any of the alert's cells is of the same benchmark as the series.
-pub fn has_benchmark_of(
-    connection: &Connection,
-    alert: AlertId,
-    series: SeriesId,
-) -> SqlResult<bool> {
+/// The benchmarks of the alert's cells.
+pub fn benchmarks(connection: &Connection, alert: AlertId) -> SqlResult<BTreeSet<String>> {
     let mut statement = connection.prepare_cached(
-        "SELECT 1 FROM series AS own JOIN series AS other USING (project, benchmark)
-         JOIN alert_cells ON series_id = other.id WHERE +alert_id = ? AND own.id = ?",
+        "SELECT benchmark FROM alert_cells JOIN series ON series.id = series_id WHERE alert_id = ?",
     )?;
-    statement.exists((Sql(alert), Sql(series)))
+    statement
+        .query_map([Sql(alert)], |row| row.get(0))?
+        .collect()
 }
 
 /// The active alerts of this kind and topic, in all projects.

@@ -112,6 +112,13 @@ pub fn unanalysed(connection: &Connection, with_imported: bool) -> SqlResult<Vec
         .collect()
 }
 
+pub fn mark_unanalysed(connection: &Connection, id: SeriesId) -> SqlResult<()> {
+    let mut statement =
+        connection.prepare_cached("UPDATE series SET unanalysed = 1 WHERE id = ?")?;
+    statement.execute([Sql(id)])?;
+    Ok(())
+}
+
 /// Stores the changes that were found in all of a series' points. If the series has gained points
 /// since `state` was read, it stays due for analysis.
 pub fn store_whole(

@@ -12,6 +12,8 @@ mod drifts;
 mod emulated;
 mod figures;
 mod level;
+mod new_sources;
 mod rounded;
 mod series;
 mod steps;
+mod two_samples;

@@ -10,13 +10,14 @@ use warpfleet_store::steps::{Settlement, Step};
 
 use super::absence::{self, Absence};
 use super::compare::{Claim, LaunchRecovery, PartialFix};
+use super::finding::Finding;
 use super::gaps;
 use super::grouping::{self, Regression, UnconfirmedCell};
 use super::recovery::{self, Outcome};
 use super::remeasurement::Remeasurement;
 use super::screening::RunScreening;
 use super::suspect::Suspect;
-use super::verdict::{self, Finding};
+use super::verdict;
 
 /// What a review has decided about the series of a run that counts.
 #[derive(Default)]

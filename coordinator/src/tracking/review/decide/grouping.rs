@@ -11,9 +11,9 @@ use warpfleet_wording::signed_percent;
 
 use super::cause::{self, Cause};
 use super::compare::Claim;
+use super::finding::Finding;
 use super::screening::ComparedTargets;
 use super::suspect::Span;
-use super::verdict::Finding;
 
 /// An alert to raise, or the cells to add to an earlier one.
 pub struct Regression {
@@ -229,6 +229,12 @@ fn statement(finding: &Finding<'_>, span: Option<&Span>) -> String {
         }
         (Cause::Unknown, Some(place)) if !finding.is_confirmed => {
             format!("The cause is unknown, but the code changed {place}.")
+        }
+        (Cause::Unknown, _) if finding.suspect.anomaly.is_new_card && finding.is_confirmed => {
+            format!(
+                "The cause is unknown, but it came with the new card {}.",
+                finding.suspect.card()
+            )
         }
         (Cause::Unknown, _) => "The cause is unknown.".into(),
     }

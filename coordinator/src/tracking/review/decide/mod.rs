@@ -7,7 +7,7 @@
 //! 3. `suspect` joins an anomaly to the results around it, and `screening` collects the suspects.
 //! 4. `confirmation` says what to measure again, for as long as a suspect is undecided.
 //! 5. `revisions` says whether the launch has got slower, and `recovery` whether an alert's cell is back at its old
-//!    time. `verdict` says what deserves an alert, and `cause` says why.
+//!    time. `verdict` says what is a `finding`, and `cause` says why.
 //! 6. `conclusion` says which alerts to raise and to close, with the help of `grouping`, `gaps` and `absence`.
 
 mod absence;
@@ -15,6 +15,7 @@ mod cause;
 mod compare;
 mod conclusion;
 mod confirmation;
+mod finding;
 mod gaps;
 mod grouping;
 mod history;

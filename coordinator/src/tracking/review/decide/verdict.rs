@@ -1,123 +1,22 @@
 //! Decides from a suspect's new measurements what has moved, what deserves an alert, and what caused it.
 
-use warpfleet_model::{BeforeAfter, ChangeCause, UtcTime};
-use warpfleet_store::steps::{Settlement, Step};
+use warpfleet_model::{BeforeAfter, ChangeCause};
+use warpfleet_store::steps::Step;
 use warpfleet_wording::{duration, signed_percent};
 
 use super::cause::{self, Cause};
 use super::compare::Claim;
+use super::finding::{DEVIATIONS_BEYOND_DOUBT, Finding, is_lasting, settled_step};
 use super::recovery::lags_behind;
 use super::remeasurement::{Obstacle, Remeasurement};
 use super::revisions::{self, LaunchVerdict, Pair};
 use super::suspect::{Span, Suspect};
-use crate::tracking::detection::{CARD_TOLERANCE, usual_noise};
+use crate::tracking::detection::CARD_TOLERANCE;
 
-/// A slowdown that cannot be measured again, or that nothing explains, needs this many standard deviations.
-const DEVIATIONS_BEYOND_DOUBT: f64 = 5.0;
-/// One that has lasted needs only this many of its own series.
-const DEVIATIONS_OF_LASTING_RISE: f64 = 3.5;
 /// A single result that cannot be measured again needs this rise too, since smaller outliers are common.
 const LEAST_SINGLE_RISE: f64 = 0.15;
 /// A new timer's first result shows a step if it differs by this many standard deviations.
 const DEVIATIONS_OF_UPGRADE: f64 = 4.0;
-
-/// A slowdown of one series that deserves an alert.
-#[derive(Debug)]
-pub struct Finding<'a> {
-    pub suspect: &'a Suspect,
-    pub cause: Cause,
-    pub span: Option<Span>,
-    pub times_ns: BeforeAfter<f64>,
-    pub is_confirmed: bool,
-    /// Another card of the model is not affected, so the level of the series as a whole stands.
-    pub is_of_card: bool,
-    pub evidence: Vec<String>,
-}
-
-impl<'a> Finding<'a> {
-    fn confirmed(
-        suspect: &'a Suspect,
-        cause: Cause,
-        times_ns: BeforeAfter<f64>,
-        evidence: Vec<String>,
-    ) -> Self {
-        Self {
-            is_of_card: cause == Cause::Gpu,
-            suspect,
-            cause,
-            span: suspect.span.clone(),
-            times_ns,
-            is_confirmed: true,
-            evidence,
-        }
-    }
-
-    /// Whether the finding is unexplained and small enough to be chance. Even with nothing changed, a GPU's
-    /// times can shift by a few standard deviations and stay there for several runs.
-    fn may_be_wander(&self) -> bool {
-        let anomaly = &self.suspect.anomaly;
-        let usual = usual_noise(&anomaly.series.identity, self.times_ns.before);
-        let own_deviations = if is_lasting(self.suspect) {
-            DEVIATIONS_OF_LASTING_RISE
-        } else {
-            DEVIATIONS_BEYOND_DOUBT
-        };
-        let least_change =
-            (DEVIATIONS_BEYOND_DOUBT * usual).max(own_deviations * anomaly.noise.cautious);
-        let is_unexplained = matches!(self.cause, Cause::Unknown | Cause::Gpu);
-        let is_large = self.times_ns.relative_change() >= least_change;
-        is_unexplained && !self.suspect.is_emulated() && !is_large
-    }
-
-    pub fn step(&self) -> Step {
-        let position = match &self.span {
-            Some(span) if self.cause.is_of_launch() => span.bad_point.position,
-            _ => self.suspect.anomaly.since,
-        };
-        let mut step = Step {
-            is_of_card: self.is_of_card,
-            ..settled_step(
-                self.suspect,
-                self.span.as_ref(),
-                position,
-                self.times_ns,
-                self.cause.of_change(),
-            )
-        };
-        // A card that lags behind others need not have been faster before.
-        if matches!(self.suspect.anomaly.claim, Claim::CardLags) {
-            step.settlement = None;
-        }
-        step
-    }
-}
-
-fn settled_step(
-    suspect: &Suspect,
-    span: Option<&Span>,
-    position: UtcTime,
-    times_ns: BeforeAfter<f64>,
-    cause: ChangeCause,
-) -> Step {
-    let anomaly = &suspect.anomaly;
-    Step {
-        series: anomaly.series.id,
-        position,
-        results: BeforeAfter {
-            before: span.and_then(|span| span.good_point.result),
-            after: Some(anomaly.result),
-        },
-        source: suspect.card().into(),
-        is_of_card: false,
-        settlement: Some(Settlement {
-            times_ns,
-            cause,
-            is_drift: matches!(anomaly.claim, Claim::Drifted),
-            commits: span.map(Span::commits).unwrap_or_default(),
-        }),
-        alert: None,
-    }
-}
 
 /// All that is known of a suspect after its new measurements.
 #[derive(Default)]
@@ -128,13 +27,6 @@ pub struct Verdict<'a> {
     pub steps: Vec<Step>,
     /// The suspect's launch is known to be slower, faster or just as fast as the one before.
     pub is_launch_settled: bool,
-}
-
-fn is_lasting(suspect: &Suspect) -> bool {
-    matches!(
-        suspect.anomaly.claim,
-        Claim::Stepped | Claim::Drifted | Claim::CardLags | Claim::Unconfirmed { .. }
-    )
 }
 
 /// Writes a time beside another, as in "87.1 µs against 52.8 µs (+65%)".
@@ -402,6 +294,8 @@ fn level_finding<'a>(
         _ if is_sibling_spared && !is_driver_to_blame => Cause::Gpu,
         // Without the previous revision's times, a changed launch may be to blame as well.
         _ if suspect.previous_revision.is_some() && pair.is_none() => Cause::Unknown,
+        // A new card's host differs from the last one in many ways, and only another card can tell which matters.
+        _ if suspect.anomaly.is_new_card && remeasured.sibling_ns().is_none() => Cause::Unknown,
         Some(environment) => environment,
         None => Cause::Unknown,
     };

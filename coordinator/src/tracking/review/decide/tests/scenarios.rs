@@ -405,3 +405,23 @@ fn an_unconfirmed_alert_is_confirmed_or_withdrawn_once_its_card_is_back() {
     - It could not be measured again: its agent is away.
     ");
 }
+
+#[test]
+fn a_new_card_that_slows_the_old_code_too_clears_the_code_and_does_not_blame_its_driver() {
+    let mut series = Series::steady(GPU);
+    series.online = vec![SIBLING];
+    series.add(
+        Night {
+            source: SIBLING,
+            driver: "590",
+            ..NEW_CODE
+        },
+        110.0,
+    );
+    assert_snapshot!(summary(&series.review(&[("new@card-b", 110.0), ("old@card-b", 110.0)])), @r"
+    regression on `run 21`: The cause is unknown, but it came with the new card card-b.
+    - Measured again: 110 µs against 100 µs (+10%).
+    - Beside the previous revision: 110 µs against 110 µs (0.0%).
+    - Driver: 580 → 590.
+    ");
+}
