@@ -90,3 +90,17 @@ fn a_vanished_row_is_told_of_and_keeps_its_alerts_until_that_is_accepted() {
     home.json("alerts accept 3");
     assert_eq!(home.json("alerts")["alerts"], json!([]));
 }
+
+#[test]
+fn two_matrices_of_one_name_do_not_miss_each_others_benchmarks() {
+    let other = WALK.replacen("walk", "other", 1);
+    let home = home_with_walk().with("other.toml", &other);
+    for benchmark in ["walk", "other", "walk", "other", "walk"] {
+        home.write(
+            "nightly.toml",
+            &format!("name = 'nightly'\n[[benchmark]]\nuse = '{benchmark}.toml'"),
+        );
+        home.succeed(NIGHT);
+    }
+    assert_eq!(states(&home), json!([]));
+}

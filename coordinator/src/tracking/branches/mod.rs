@@ -10,7 +10,7 @@ use warpfleet_store::{Connection, SqlResult, branches, commits, now, runs, sched
 use warpfleet_wording::short_commit;
 
 pub use self::admission::outdated;
-use self::admission::{Admission, admit, is_reset};
+use self::admission::{Admission, Refusal, admit, is_reset};
 pub use self::order::{commit_of, follows, is_older};
 
 /// What decides which branch a submission is of.
@@ -61,7 +61,7 @@ impl Origin {
 /// How a submission stands to its project's tracked branch.
 struct Standing {
     repository: String,
-    admission: Result<Admission, Tracking>,
+    admission: Result<Admission, Refusal>,
     /// The branch's newest run, if that has a newer commit.
     newer_run: Option<Run>,
 }
@@ -154,7 +154,7 @@ pub fn admit_run(
     };
     let mut admission = match standing.admission {
         Ok(admission) => admission,
-        Err(refusal) => return Ok(Err(refusal)),
+        Err(refusal) => return Ok(Err(refusal.of_run())),
     };
 
     if admission.is_fresh_start {
@@ -166,12 +166,15 @@ pub fn admit_run(
         admission.branch.newest_run = Some(run.id);
         commits::note_run(connection, &run.project, commit, run.id)?;
     }
-    branches::put(
-        connection,
-        &run.project,
-        &standing.repository,
-        &admission.branch,
-    )?;
+    // A run that is behind says nothing new of the branch.
+    if standing.newer_run.is_none() {
+        branches::put(
+            connection,
+            &run.project,
+            &standing.repository,
+            &admission.branch,
+        )?;
+    }
     Ok(Ok(Admitted {
         tracking: admission.tracking,
         is_behind: standing.newer_run.is_some(),
@@ -195,7 +198,7 @@ pub fn check_schedule(connection: &Connection, key: &ScheduleKey) -> SqlResult<O
 
 fn why_left_out(standing: Standing, submission: &Submission) -> Option<Tracking> {
     if let Err(refusal) = standing.admission {
-        return Some(refusal);
+        return Some(refusal.of_schedule());
     }
     // A program's repository is looked up again for each run, so its uploaded commit says nothing.
     if !submission.repositories.is_empty() && submission.modules.is_empty() {

@@ -29,12 +29,21 @@ pub fn is_older(
         return Ok(true);
     }
 
-    let age = commits::age(connection, project, commit)?;
+    let mut age = commits::age(connection, project, commit)?;
     let mut other_age = commits::age(connection, project, other)?;
-    // A commit that is dated in the future would otherwise keep all later commits out. If both commits seem to be,
-    // it is the coordinator's clock that is wrong.
-    if other_age.committed_at > Some(now) && age.committed_at <= Some(now) {
-        other_age.committed_at = None;
+    // A date in the future is wrong, and the best guess takes its place. If both commits seem to have one, it is the
+    // coordinator's clock that is wrong.
+    match (
+        age.committed_at > Some(now),
+        other_age.committed_at > Some(now),
+    ) {
+        (true, false) => {
+            age.committed_at = commits::date_of_neighbour(connection, project, commit)?
+        }
+        (false, true) => {
+            other_age.committed_at = Some(counted.submitted_at).filter(|&date| date <= now)
+        }
+        _ => {}
     }
     Ok(seems_older(age, other_age))
 }

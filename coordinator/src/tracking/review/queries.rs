@@ -184,11 +184,14 @@ fn absences(connection: &Connection, counted: &CountedRun) -> SqlResult<Vec<Abse
         return Ok(Vec::new());
     }
     let absent = expected::absent_from(connection, run, matrix)?;
-    // Two teams may give their matrices one name.
-    if absent.is_empty()
-        || (run.schedule.is_none() && !expected::shares_benchmark(connection, run, matrix)?)
-    {
+    if absent.is_empty() {
         return Ok(Vec::new());
+    }
+    // Two teams may give their matrices one name.
+    let is_other_matrix =
+        run.schedule.is_none() && !expected::shares_benchmark(connection, run, matrix)?;
+    if is_other_matrix {
+        return Ok(absent.into_iter().map(Absence::from_other_matrix).collect());
     }
 
     let contents = RunContents::new(

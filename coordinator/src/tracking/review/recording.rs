@@ -124,6 +124,9 @@ impl Recorder<'_> {
         for absence in &conclusion.absences {
             let series = absence.series.id;
             expected::remove(connection, &run.project, matrix, series)?;
+            if absence.kind == AbsenceKind::OfOtherMatrix {
+                continue;
+            }
             series::set_last_run(connection, series, run.id)?;
             // A row may vanish by mistake, so its alerts stay until someone closes the alert about its absence.
             let is_deliberate =

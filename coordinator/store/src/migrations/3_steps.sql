@@ -94,6 +94,17 @@ ALTER TABLE changes ADD alert_id INTEGER REFERENCES alerts;
 -- The alert was dismissed only because its cells are no longer run, and opens again if they come back.
 ALTER TABLE alerts ADD dismissed_as_dropped INTEGER NOT NULL DEFAULT 0;
 
+-- A change at which an alert was raised has been settled.
+UPDATE changes SET (cause, alert_id) = (
+    SELECT alerts.cause, alerts.id FROM alert_cells JOIN alerts ON alerts.id = alert_cells.alert_id
+    WHERE alert_cells.series_id = changes.series_id AND alert_cells.at = changes.at AND alerts.cause NOT NULL)
+WHERE after_ns > before_ns;
+DELETE FROM steps WHERE (series_id, position) IN (SELECT series_id, position FROM changes WHERE cause NOT NULL);
+INSERT INTO steps (series_id, position, source, of_card, before_ns, after_ns, cause, drift, commit_before, commit_after,
+                   alert_id)
+SELECT series_id, position, '', 0, before_ns, after_ns, cause, drift, commit_before, commit_after, alert_id
+FROM changes WHERE cause NOT NULL;
+
 -- The position of the point that raised the cell.
 ALTER TABLE alert_cells RENAME at TO position;
 -- The time that is left after a partial fix, on the scale of `before_ns`.

@@ -59,6 +59,18 @@ pub fn age(connection: &Connection, project: &str, hash: &str) -> SqlResult<Age>
     Ok(age.optional()?.unwrap_or_default())
 }
 
+/// The earliest date among the commit's known parents and children. This reads all of the project's commits.
+pub fn date_of_neighbour(
+    connection: &Connection,
+    project: &str,
+    hash: &str,
+) -> SqlResult<Option<UtcTime>> {
+    let query = "SELECT min(committed_at) FROM commits
+                 WHERE project = ?1 AND (instr(parents, ?2) OR hash IN (
+                     SELECT value FROM commits AS own, json_each(own.parents) WHERE own.project = ?1 AND own.hash = ?2))";
+    connection.query_row(query, [project, hash], |row| row.decode(0))
+}
+
 /// Whether the reported parents lead from `descendant` to `ancestor`. A commit counts as its own ancestor.
 pub fn is_ancestor(
     connection: &Connection,

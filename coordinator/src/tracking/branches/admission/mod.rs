@@ -16,10 +16,42 @@ pub struct Admission {
 
 const NOT_COUNTED: &str = "Its results are stored and can be compared, but they join no series, and raise or close no alert.";
 
-fn refusal(outcome: TrackingOutcome, why: &str, remedy: &str) -> Tracking {
-    Tracking {
+/// Why a run does not belong to the tracked branch.
+#[derive(Debug)]
+pub struct Refusal {
+    outcome: TrackingOutcome,
+    /// A lower-case phrase.
+    why: String,
+    remedy: String,
+}
+
+impl Refusal {
+    pub fn of_run(self) -> Tracking {
+        Tracking {
+            note: format!(
+                "The run does not count, because {}. {NOT_COUNTED} {}",
+                self.why, self.remedy
+            ),
+            outcome: self.outcome,
+        }
+    }
+
+    pub fn of_schedule(self) -> Tracking {
+        Tracking {
+            note: format!(
+                "Its next run will not count, because {}. Upload it again from a clean checkout of the tracked branch.",
+                self.why
+            ),
+            outcome: self.outcome,
+        }
+    }
+}
+
+fn refusal(outcome: TrackingOutcome, why: &str, remedy: &str) -> Refusal {
+    Refusal {
         outcome,
-        note: format!("The run does not count, because {why}. {NOT_COUNTED} {remedy}"),
+        why: why.into(),
+        remedy: remedy.into(),
     }
 }
 
@@ -61,7 +93,7 @@ pub fn admit(
     tracked: &TrackedBranch,
     checkout: &Checkout,
     follows_newest_run: bool,
-) -> Result<Admission, Tracking> {
+) -> Result<Admission, Refusal> {
     let mut admission = choose_branch(project, tracked, checkout, follows_newest_run)?;
 
     if checkout.is_dirty && tracked.has_clean_run {
@@ -101,7 +133,7 @@ fn choose_branch(
     tracked: &TrackedBranch,
     checkout: &Checkout,
     follows_newest_run: bool,
-) -> Result<Admission, Tracking> {
+) -> Result<Admission, Refusal> {
     let own_branches = branches_of(checkout);
     let default = &default_branch(checkout);
     let mut admission = Admission {
@@ -119,6 +151,12 @@ fn choose_branch(
             return Err(refusal(TrackingOutcome::OtherBranch, &why, remedy));
         }
         // Nothing says that the commit is not on the tracked branch, so only its age can keep it out.
+        if !tracked.name.is_empty() {
+            admission.tracking.note = format!(
+                "Nothing names the run's branch, so it is taken to be {}. Pass --branch to say which it is.",
+                tracked.name
+            );
+        }
         return Ok(admission);
     };
     if own_branch.starts_with("pull/")
@@ -144,7 +182,7 @@ fn choose_branch(
             "The branch {} is gone, and {own_branch} continues it. The project now tracks {own_branch}.",
             tracked.name
         );
-    } else if is_on_default && tracked.chosen_by != Choice::User {
+    } else if is_on_default && yields_to_default(tracked, checkout) {
         admission.branch.name.clone_from(default);
         admission.branch.chosen_by = Choice::Default;
         if tracked.chosen_by == Choice::FirstRun && !tracked.name.is_empty() {
@@ -163,10 +201,14 @@ fn choose_branch(
             name => name,
         };
         let why = format!("it is of the branch {own_branch}, and the project tracks {name}");
-        let remedy = format!(
-            "`{}` changes that.",
-            set_branch_command(project, own_branch)
-        );
+        let remedy = if own_branch.starts_with("tags/") {
+            "If the tag is on that branch, pass --branch with its name.".into()
+        } else {
+            format!(
+                "`{}` changes that.",
+                set_branch_command(project, own_branch)
+            )
+        };
         return Err(refusal(TrackingOutcome::OtherBranch, &why, &remedy));
     }
 
@@ -182,6 +224,16 @@ fn choose_branch(
         };
     }
     Ok(admission)
+}
+
+/// A clone of a clone takes whichever branch was checked out for the default, so a default branch that still exists
+/// is not given up.
+fn yields_to_default(tracked: &TrackedBranch, checkout: &Checkout) -> bool {
+    match tracked.chosen_by {
+        Choice::FirstRun => true,
+        Choice::Default => !checkout.all_branches.contains(&tracked.name),
+        Choice::User => false,
+    }
 }
 
 /// A renamed branch is gone from a complete list of branches, and the run goes on from its newest run. A branch
@@ -203,7 +255,9 @@ pub fn outdated(commit: &str, newer_commit: &str, has_counted_results: bool) -> 
     if !has_counted_results {
         return Tracking {
             outcome: TrackingOutcome::Older,
-            note: format!("The run does not count, because {why}. {NOT_COUNTED}"),
+            note: format!(
+                "The run does not count, because {why}. {NOT_COUNTED} If the newer commit was abandoned, take its runs out with `warpfleet runs forget`."
+            ),
         };
     }
     Tracking {

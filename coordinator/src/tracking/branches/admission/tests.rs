@@ -42,7 +42,7 @@ fn outcomes_after(mut tracked: TrackedBranch, checkouts: &[Checkout]) -> String 
                 tracked.newest_run = Some(RunId(1));
                 admission.tracking
             }
-            Err(refusal) => refusal,
+            Err(refusal) => refusal.of_run(),
         };
         outcomes.push(tracking.outcome.to_string());
     }
@@ -122,6 +122,19 @@ fn a_full_clone_shows_that_a_detached_commit_is_not_on_the_branch() {
     };
     assert_eq!(
         outcomes(&[on("main"), during_rebase]),
+        "counted other_branch; tracks main"
+    );
+}
+
+#[test]
+fn a_clone_that_takes_a_feature_branch_for_the_default_does_not_take_over() {
+    let clone_of_clone = Checkout {
+        default_branch: "feature".into(),
+        all_branches: names(&["feature", "main"]),
+        ..on("feature")
+    };
+    assert_eq!(
+        outcomes(&[on("main"), clone_of_clone]),
         "counted other_branch; tracks main"
     );
 }

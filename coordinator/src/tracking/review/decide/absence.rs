@@ -15,6 +15,8 @@ pub enum AbsenceKind {
     Vanished,
     /// The matrix no longer has the series' benchmark, axis values or target.
     Dropped,
+    /// The series belongs to another matrix of the same name.
+    OfOtherMatrix,
 }
 
 pub struct Absence {
@@ -22,6 +24,17 @@ pub struct Absence {
     pub kind: AbsenceKind,
     pub last_point: Option<StoredPoint>,
     pub alerted_cells: Vec<AlertedCell>,
+}
+
+impl Absence {
+    pub fn from_other_matrix(series: StoredSeries) -> Self {
+        Self {
+            series,
+            kind: AbsenceKind::OfOtherMatrix,
+            last_point: None,
+            alerted_cells: Vec::new(),
+        }
+    }
 }
 
 /// What a finished run consists of.
@@ -104,8 +117,8 @@ impl RunContents {
         let identity = &series.identity;
         let declared_as = series.declared_as.as_ref().unwrap_or(&identity.benchmark);
         if !self.targets.contains(&identity.target) {
-            // Other runs may come from any machine, and have whichever targets that machine has.
-            return self.is_scheduled.then_some(AbsenceKind::Dropped);
+            // Other runs may come from any machine, and have whichever hardware that machine has.
+            return (self.is_scheduled || identity.is_emulated()).then_some(AbsenceKind::Dropped);
         }
 
         // A program that fails gives no rows, and configurations that fail have series of their own.
@@ -164,14 +177,14 @@ pub fn missing_alerts(run: &Run, absences: &[Absence]) -> Vec<NewAlert> {
 fn missing_alert(run: &Run, kind: AbsenceKind, last_point: &StoredPoint) -> NewAlert {
     let statement = match (kind, &run.schedule) {
         (AbsenceKind::Vanished, _) => "Its program no longer reports it.".into(),
-        (AbsenceKind::Dropped, Some(schedule)) => {
+        (_, Some(schedule)) => {
             format!("The schedule {schedule} no longer runs it.")
         }
-        (AbsenceKind::Dropped, None) => format!("The matrix {} no longer has it.", run.name),
+        (_, None) => format!("The matrix {} no longer has it.", run.name),
     };
     let topic = match kind {
         AbsenceKind::Vanished => format!("rows absent from run {}", run.id),
-        AbsenceKind::Dropped => format!("cells absent from run {}", run.id),
+        _ => format!("cells absent from run {}", run.id),
     };
     NewAlert {
         run: Some(run.id),

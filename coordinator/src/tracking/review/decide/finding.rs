@@ -56,7 +56,8 @@ impl<'a> Finding<'a> {
         let least_change =
             (DEVIATIONS_BEYOND_DOUBT * usual).max(own_deviations * anomaly.noise.cautious);
         let is_unexplained = matches!(self.cause, Cause::Unknown | Cause::Gpu);
-        let is_large = self.times_ns.relative_change() >= least_change;
+        let before_ns = self.times_ns.before.max(anomaly.recent_ns.unwrap_or(0.0));
+        let is_large = self.times_ns.after >= before_ns * (1.0 + least_change);
         is_unexplained && !self.suspect.is_emulated() && !is_large
     }
 

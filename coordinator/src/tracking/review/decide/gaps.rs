@@ -197,18 +197,20 @@ fn failing_alert(run: &Run, first: &Loss, reason: &Reason) -> NewAlert {
 /// The alert for a scheduled run whose results the history has left out.
 pub fn left_out_run_alert(run: &Run, schedule: &str, tracking: &Tracking) -> NewAlert {
     let what_is_wrong = match tracking.outcome {
-        TrackingOutcome::Older | TrackingOutcome::PartlyOlder => "is behind the tracked branch",
-        _ => "holds files that are not those of the tracked branch",
+        TrackingOutcome::Older | TrackingOutcome::PartlyOlder => "was behind the tracked branch",
+        _ => "held files that were not those of the tracked branch",
     };
     let statement = format!(
-        "The schedule {schedule} {what_is_wrong}, so the history lacks results of run {}. Upload it again with \
-         `warpfleet schedule add`.",
+        "The schedule {schedule} {what_is_wrong}, so the history lacks results of run {}.",
         run.id
     );
     NewAlert {
         run: Some(run.id),
         schedule: Some(schedule.into()),
-        evidence: vec![tracking.note.clone()],
+        evidence: vec![
+            tracking.note.clone(),
+            "`warpfleet schedule add` uploads it again.".into(),
+        ],
         ..NewAlert::new(&run.project, AlertKind::Missing, schedule.into(), statement)
     }
 }

@@ -234,8 +234,11 @@ fn measured_verdict<'a>(
         return verdict;
     }
     let finding = level_finding(suspect, remeasured, rest_ns, launch_factor);
-    let is_nothing_to_tell =
-        finding.may_be_wander() || rest_ns.relative_change() < anomaly.series.threshold;
+    // If the series has got faster on the whole, only a known cause makes the rest worth telling.
+    let is_masked_guess = finding.cause == Cause::Unknown && current_ns < anomaly.expected_ns;
+    let is_nothing_to_tell = finding.may_be_wander()
+        || is_masked_guess
+        || rest_ns.relative_change() < anomaly.series.threshold;
     if !is_nothing_to_tell {
         verdict.findings.push(finding);
     } else if matches!(anomaly.claim, Claim::Stepped) {

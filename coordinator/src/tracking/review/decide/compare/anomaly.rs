@@ -56,6 +56,9 @@ pub struct Anomaly {
     /// A new measurement at or above this time shows that the level has risen, and one at or below it shows a
     /// recovery. For a slowdown it is infinite if the level rests on too little evidence.
     pub limit_ns: f64,
+    /// The median of the series' recent results, on any card and with any driver, as far as the code is as fast as it
+    /// is now. A time that the series has mostly had lately is no news unless something explains it.
+    pub recent_ns: Option<f64>,
     pub noise: Noise,
     /// The series has no earlier result from this card.
     pub is_new_card: bool,

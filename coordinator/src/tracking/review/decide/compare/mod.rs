@@ -311,6 +311,7 @@ impl<'a> Comparer<'a> {
             expected_ns,
             seen_ns: point.time_ns,
             limit_ns: f64::INFINITY,
+            recent_ns: None,
             noise: self.noise(index),
             is_new_card: false,
             is_always_disturbed: disturbed_runs == DISTURBED_RUNS,

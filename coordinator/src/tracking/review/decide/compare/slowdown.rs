@@ -13,8 +13,8 @@ const SUSPECT_DEVIATIONS: f64 = 3.0;
 pub(super) const CONFIRMING_DEVIATIONS: f64 = 4.0;
 /// A card that has joined a longer series needs this many results before its own offset can be trusted.
 const POINTS_OF_LASTING_OFFSET: usize = 6;
-/// A speed-up that nothing explains must last this many results before its end counts as a slowdown.
-const POINTS_OF_LASTING_SPEEDUP: usize = 10;
+/// A speed-up that nothing explains must hold most of this many results before its end counts as a slowdown.
+const RECENT_POINTS: usize = 19;
 
 impl Comparer<'_> {
     /// Finds a single result that is far above the series' level.
@@ -64,6 +64,7 @@ impl Comparer<'_> {
             let least_rise = CONFIRMING_DEVIATIONS * self.standard_error(index, level);
             anomaly.limit_ns = expected_ns * (1.0 + least_rise.max(self.history.series.threshold));
         }
+        anomaly.recent_ns = self.recent_time_ns(self.end_of_past(), index);
         anomaly.is_new_card = !level.knows_source;
         anomaly.siblings = self.siblings(index, 1.0);
         Some(anomaly)
@@ -103,6 +104,23 @@ impl Comparer<'_> {
         }
     }
 
+    fn recent_time_ns(&self, end: usize, same_timer_as: usize) -> Option<f64> {
+        let history = self.history;
+        let timer = &history.points[same_timer_as].source.timer;
+        let mut times_ns = Vec::new();
+        for index in end.saturating_sub(RECENT_POINTS)..end {
+            let point = &history.points[index];
+            if history.is_usable(index)
+                && point.source.timer == *timer
+                && point.source.card_alert.is_none()
+            {
+                times_ns.push(point.time_ns * history.moved_since(index, &[ChangeCause::Code]));
+            }
+        }
+        times_ns.sort_by(f64::total_cmp);
+        times_ns.get(times_ns.len() / 2).copied()
+    }
+
     /// How the last results before `end` compare with the present level, once the settled steps since are allowed
     /// for. Each is a ratio, and the list is sorted.
     fn recent_ratios(&self, end: usize) -> Vec<f64> {
@@ -110,7 +128,7 @@ impl Comparer<'_> {
         let Some(last) = history.points[..end].last() else {
             return Vec::new();
         };
-        let start = end.saturating_sub(2 * POINTS_OF_LASTING_SPEEDUP - 1);
+        let start = end.saturating_sub(RECENT_POINTS);
 
         let causes = [
             ChangeCause::Code,
@@ -191,6 +209,7 @@ impl Comparer<'_> {
         anomaly.limit_ns = seen_ns.midpoint(seen_ns * before_over_after);
         if !change.is_drift {
             anomaly.since = first.position;
+            anomaly.recent_ns = self.recent_time_ns(change.index, index);
         }
         anomaly.last_good = self.last_point_before_step(change, index);
         anomaly.siblings = self.siblings(index, before_over_after);
