@@ -101,11 +101,11 @@ pub fn triage(
     Ok(is_changed)
 }
 
-/// Closes the alerts that only these series keep open, as far as no matrix runs the series any more.
+/// Closes the alerts that only these series keep open, as far as no schedule runs the series any more.
 pub fn drop_series(connection: &Connection, series: &[SeriesId]) -> SqlResult<()> {
     let mut affected = Vec::new();
     for &series in series {
-        if !expected::by_any_matrix(connection, series)? {
+        if !expected::by_any_schedule(connection, series)? {
             affected.extend(alerts::set_dropped(connection, series, true)?);
         }
     }

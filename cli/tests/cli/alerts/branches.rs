@@ -187,7 +187,7 @@ fn a_pull_request_and_a_merge_queue_are_not_the_branch_that_they_target() {
     let fix = team.commit_fix();
 
     team.track_on_github(&fix, "refs/pull/12/merge")
-        .expect(0, "it is of the branch pull/12");
+        .expect(0, "it is of the pull request pull/12");
     team.assert_left_out_as("other_branch");
 
     team.track_on_github(&fix, "refs/heads/gh-readonly-queue/main/pr-12");
@@ -307,7 +307,7 @@ fn a_machine_without_git_is_tracked_unless_it_builds_a_pull_request() {
     command.env("PATH", "/nonexistent");
 
     command.envs([("GITLAB_CI", "true"), ("CI_MERGE_REQUEST_IID", "12")]);
-    run_to_end(&mut command).expect(0, "it is of the branch pull/12");
+    run_to_end(&mut command).expect(0, "it is of the pull request pull/12");
     team.assert_only_alert_is("open");
 
     command.env_remove("GITLAB_CI");
@@ -341,7 +341,7 @@ fn a_schedule_that_is_behind_says_so_and_closes_no_alert() {
     home.succeed("alerts acknowledge 1");
     assert_says(
         site.page("/"),
-        "<h1>The schedule walk is behind the tracked branch",
+        "<h1>The schedule walk was behind the tracked branch",
     );
 
     assert_lacks(home.succeed("schedule add walk.toml").stderr, warning);

@@ -24,6 +24,7 @@ fn a_dropped_benchmark_is_told_of_and_takes_its_alerts_along_until_it_returns() 
         .with("other.ptx", PADDED)
         .with("nightly.toml", BOTH);
     home.succeed(NIGHT);
+    home.succeed(TRACK_WALK);
     home.remove_padding();
     home.run(NIGHT).expect(0, "Alert 1 (open)");
 

@@ -131,7 +131,7 @@ impl Recorder<'_> {
             // A row may vanish by mistake, so its alerts stay until someone closes the alert about its absence.
             let is_deliberate =
                 absence.kind == AbsenceKind::Dropped || absence.last_point.is_none();
-            if is_deliberate && !expected::by_any_matrix(connection, series)? {
+            if is_deliberate && !expected::by_any_schedule(connection, series)? {
                 affected_alerts.extend(alerts::set_dropped(connection, series, true)?);
             }
         }

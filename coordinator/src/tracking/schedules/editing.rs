@@ -192,10 +192,13 @@ impl Schedules {
                 )?;
             }
             let matrix = expected::matrix_of_schedule(&key.name);
-            drop_series(
-                connection,
-                &expected::remove_matrix(connection, &key.project, &matrix)?,
-            )?;
+            let mut unwatched = Vec::new();
+            for series in expected::remove_matrix(connection, &key.project, &matrix)? {
+                if !expected::by_any_matrix(connection, series)? {
+                    unwatched.push(series);
+                }
+            }
+            drop_series(connection, &unwatched)?;
             schedules::remove(connection, &key)
         });
         Ok(removed.await?)

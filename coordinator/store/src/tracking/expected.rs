@@ -82,6 +82,14 @@ pub fn remove_matrix(
         .collect()
 }
 
+/// Only a schedule is sure to run again. Any other matrix may have been run just once.
+pub fn by_any_schedule(connection: &Connection, series: SeriesId) -> SqlResult<bool> {
+    let mut statement = connection.prepare_cached(
+        "SELECT 1 FROM expected_series WHERE series_id = ? AND matrix GLOB 'schedule *'",
+    )?;
+    statement.exists([Sql(series)])
+}
+
 pub fn by_any_matrix(connection: &Connection, series: SeriesId) -> SqlResult<bool> {
     let mut statement =
         connection.prepare_cached("SELECT 1 FROM expected_series WHERE series_id = ?")?;
