@@ -2,7 +2,7 @@
 
 use warpfleet_model::{Run, UtcTime};
 use warpfleet_store::commits::{self, Age};
-use warpfleet_store::{Connection, SqlResult};
+use warpfleet_store::{Connection, SqlResult, runs};
 
 pub fn commit_of(run: &Run) -> Option<&str> {
     Some(&run.revision.as_ref()?.commit)
@@ -41,7 +41,9 @@ pub fn is_older(
             age.committed_at = commits::date_of_neighbour(connection, project, commit)?
         }
         (false, true) => {
-            other_age.committed_at = Some(counted.submitted_at).filter(|&date| date <= now)
+            let first_run = runs::get(connection, other_age.first_run.unwrap_or(counted.id))?;
+            let first_submitted_at = first_run.map(|run| run.submitted_at);
+            other_age.committed_at = first_submitted_at.filter(|&date| date <= now);
         }
         _ => {}
     }

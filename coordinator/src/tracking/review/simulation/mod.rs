@@ -55,3 +55,10 @@ fn a_teams_year_has_the_alerts_that_it_deserves() {
     println!("{tally}");
     tally.assert_targets_are_met();
 }
+
+/// In this year a commit with a date in the future is retried after a newer one has been made.
+#[test]
+fn a_wrongly_dated_commit_keeps_no_newer_one_out() {
+    let tally = simulate(10459, 1);
+    assert_eq!(tally.faults(tally::Fault::RefusedRightRun), 0.0, "{tally}");
+}

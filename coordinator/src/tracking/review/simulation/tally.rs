@@ -82,7 +82,7 @@ impl Tally {
         self.events.get(&event).copied().unwrap_or(0) as f64
     }
 
-    fn faults(&self, fault: Fault) -> f64 {
+    pub fn faults(&self, fault: Fault) -> f64 {
         self.faults.get(&fault).map_or(0, Vec::len) as f64
     }
 
