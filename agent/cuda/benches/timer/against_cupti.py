@@ -32,14 +32,19 @@ COLD_CELLS = [
     for blocks, all_steps in steps_by_blocks.items()
     for steps in all_steps
 ]
+THREE_CALL_CELLS = [cell for cell in COLD_CELLS if cell.blocks in (132, 4096)]
+# Before several calls, a chain of this many steps keeps the GPU busy until the host has queued them all.
+HEAD_START_STEPS = 100_000
 
 
-def launch_repeatedly(cells: list[Cell]) -> None:
-    """Launches each cell once to warm up, and then `SAMPLES` times. Each of these follows a read that may clear L2."""
+def launch_repeatedly(cells: list[Cell], calls: int) -> None:
+    """Launches each cell once to warm up, and then `SAMPLES` times. Two kernels precede each launch's calls."""
     module = cupy.RawModule(code=(HERE / "kernels.cu").read_text())
+    chain = module.get_function("chain")
     read_tiles = module.get_function("read_tiles")
     clearing_steps = L2_SIZES_TO_READ * cupy.cuda.Device().attributes["L2CacheSize"] // (1024 * 4096)
     zeroes = cupy.zeros(clearing_steps * 1024 * 1024, dtype=cupy.float32)
+    scratch = cupy.zeros(256, dtype=cupy.float32)
 
     for cell in cells:
         out = cupy.empty(cell.tiles * 1024, dtype=cupy.float32)
@@ -48,16 +53,19 @@ def launch_repeatedly(cells: list[Cell]) -> None:
         # The driver is still overwriting the buffers of the cell before, which takes bandwidth.
         time.sleep(0.1)
         for _ in range(1 + SAMPLES):
+            chain((1,), (256,), (scratch, scratch, cupy.int32(HEAD_START_STEPS if calls > 1 else 0)))
             read_tiles((1024,), (256,), (zeroes, zeroes, cupy.int32(clearing_steps if cell.cache == "cold" else 0)))
-            kernel((cell.blocks,), (256,), (out, source, cupy.int32(cell.steps)))
+            for _ in range(calls):
+                kernel((cell.blocks,), (256,), (out, source, cupy.int32(cell.steps)))
             cupy.cuda.Device().synchronize()
 
 
-def cupti_times_ns(cells: list[Cell]) -> list[float]:
+def cupti_times_ns(cells: list[Cell], calls: int = 1) -> list[float]:
+    """For each cell, the median time from the start of the first call to the end of the last."""
     # Plain allocations, as Warpfleet makes them.
     cupy.cuda.set_allocator(None)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        launch_repeatedly(cells)
+        launch_repeatedly(cells, calls)
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder) / "trace.json"
         profile.export_chrome_trace(str(trace))
@@ -65,9 +73,14 @@ def cupti_times_ns(cells: list[Cell]) -> list[float]:
 
     kernels = [event for event in events if event.get("cat") == "kernel" and event["name"] in STEPS]
     kernels.sort(key=lambda event: event["ts"])
-    durations_ns = [1e3 * event["dur"] for event in kernels[1::2]]
-    if len(durations_ns) != len(cells) * (1 + SAMPLES):
-        raise SystemExit(f"the profiler recorded {len(durations_ns)} launches of {len(cells)} cells")
+    kernels_per_launch = 2 + calls
+    if len(kernels) != len(cells) * (1 + SAMPLES) * kernels_per_launch:
+        raise SystemExit(f"the profiler recorded {len(kernels)} kernels of {len(cells)} cells")
+    first_calls = kernels[2::kernels_per_launch]
+    last_calls = kernels[1 + calls :: kernels_per_launch]
+    durations_ns = [
+        1e3 * (last["ts"] - first["ts"] + last["dur"]) for first, last in zip(first_calls, last_calls, strict=True)
+    ]
     starts = range(1, len(durations_ns), 1 + SAMPLES)
     return [statistics.median(durations_ns[start : start + SAMPLES]) for start in starts]
 
@@ -90,6 +103,10 @@ def main() -> None:
     theirs_ns = cupti_times_ns(cells)
     report(cells[:count], ours_ns[:count], theirs_ns[:count])
     report(cells[count:], ours_ns[count:], theirs_ns[count:])
+
+    print("Three calls in each launch:")
+    ours_ns = run_cells(THREE_CALL_CELLS, "three-calls.toml").times_ns
+    report(THREE_CALL_CELLS, ours_ns, cupti_times_ns(THREE_CALL_CELLS, calls=3))
 
 
 if __name__ == "__main__":

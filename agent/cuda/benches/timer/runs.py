@@ -52,10 +52,10 @@ def run_warpfleet(arguments: list[str]) -> Run:
     return Run(json.loads(output)["results"], seconds)
 
 
-def run_cells(cells: list[Cell]) -> Run:
+def run_cells(cells: list[Cell], file: str = "cells.toml") -> Run:
     """The cells run in their order, and must all differ."""
     values = ",".join(map(str, cells))
-    return run_warpfleet([str(HERE / "cells.toml"), "--axis", f"kernel,blocks,steps,tiles,cache,sustain_s={values}"])
+    return run_warpfleet([str(HERE / file), "--axis", f"kernel,blocks,steps,tiles,cache,sustain_s={values}"])
 
 
 @dataclass
