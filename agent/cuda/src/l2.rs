@@ -13,7 +13,6 @@ const L2_SIZES_TO_READ: usize = 2;
 const THREADS_PER_BLOCK: u32 = 256;
 
 pub struct L2Clearer {
-    stream: Stream,
     kernel: Function,
     blocks: u32,
     zeroes: Allocation,
@@ -24,17 +23,16 @@ impl L2Clearer {
         let zeroes = Allocation::new(L2_SIZES_TO_READ * device.l2_bytes as usize)?;
         stream.set_bytes(zeroes.span(), 0)?;
         Ok(Self {
-            stream,
             kernel: support.module.function("clear_l2")?,
             blocks: device.sm_count * (device.max_threads_per_sm / THREADS_PER_BLOCK).max(1),
             zeroes,
         })
     }
 
-    pub fn queue(&self) -> Result<()> {
+    pub fn queue(&self, stream: Stream) -> Result<()> {
         let span = self.zeroes.span();
         let arguments = [u64_argument(span.address), u64_argument(span.bytes as u64)];
         let config = LaunchConfig::linear(self.blocks, THREADS_PER_BLOCK);
-        self.stream.launch(&self.kernel, config, &arguments)
+        stream.launch(&self.kernel, config, &arguments)
     }
 }

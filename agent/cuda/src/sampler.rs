@@ -7,17 +7,21 @@
 //! The events add some microseconds to whatever is launched between them. An empty kernel is timed in turn
 //! with the samples and in the same way, which gives that overhead.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use warpfleet_model::{Cache, Device};
 
-use crate::driver::{Event, Function, LaunchConfig, Result, Span, Stream};
+use crate::driver::{Context, Event, Function, LaunchConfig, Result, Span, Stream};
 use crate::kernel::{self, Kernel};
 use crate::l2::L2Clearer;
 use crate::signals::{Report, Signals};
 use crate::support::{Support, u64_argument};
 use crate::wait::{OWN_WORK_LIMIT, wait_for_event, wait_until_idle};
 
+/// Samples rotate through this many streams. On an H100, each of the driver's channels shifts all times by some
+/// tens of nanoseconds of its own, which differ from process to process.
+pub const STREAM_ROTATION: usize = 4;
 /// Samples rotate through this many pairs of events, so that no time depends on where one pair lies
 /// in memory.
 const EVENT_ROTATION: usize = 64;
@@ -83,7 +87,9 @@ impl EventPair {
 }
 
 pub struct Sampler {
-    stream: Stream,
+    /// The first stream is the session's own. A sample ends before the next begins, so the streams never overlap.
+    streams: Vec<Stream>,
+    next_stream: Cell<usize>,
     hold_kernel: Function,
     empty_kernel: Function,
     probe_kernel: Function,
@@ -93,7 +99,16 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(stream: Stream, support: &Support, device: &Device) -> Result<Self> {
+    pub fn new(
+        context: &Context,
+        stream: Stream,
+        support: &Support,
+        device: &Device,
+    ) -> Result<Self> {
+        let mut streams = vec![stream];
+        for _ in 1..STREAM_ROTATION {
+            streams.push(Stream::new(context)?);
+        }
         let mut events = Vec::new();
         for _ in 0..EVENT_ROTATION {
             let start = Event::new()?;
@@ -101,7 +116,8 @@ impl Sampler {
             events.push(EventPair { start, stop });
         }
         let sampler = Self {
-            stream,
+            streams,
+            next_stream: Cell::new(0),
             hold_kernel: support.module.function("hold")?,
             empty_kernel: support.module.function("empty")?,
             probe_kernel: support.module.function("probe")?,
@@ -111,7 +127,7 @@ impl Sampler {
         };
 
         // The driver loads a kernel when it first runs, and cannot do so while the stream is blocked.
-        sampler.queue_empty_kernel()?;
+        sampler.queue_empty_kernel(stream)?;
         Ok(sampler)
     }
 
@@ -129,13 +145,14 @@ impl Sampler {
 
         for number in 0..size.samples {
             let events = &self.events[number % EVENT_ROTATION];
-            self.shift_launch_slots(number)?;
-            self.queue_cache_state(workload.cache)?;
-            self.queue_timed(events, || self.queue_empty_kernel())?;
+            let stream = self.take_stream();
+            self.shift_launch_slots(number, stream)?;
+            self.queue_cache_state(workload.cache, stream)?;
+            self.queue_timed(events, stream, || self.queue_empty_kernel(stream))?;
             empty_launches_ns.push(events.wait(OWN_WORK_LIMIT)?);
 
-            self.queue_preparation(workload, size.untimed_runs_before_each)?;
-            self.queue_timed(events, || kernel::queue(workload.kernels, self.stream))?;
+            self.queue_preparation(workload, size.untimed_runs_before_each, stream)?;
+            self.queue_timed(events, stream, || kernel::queue(workload.kernels, stream))?;
             if let Some(work) = while_running.take() {
                 work();
             }
@@ -167,31 +184,47 @@ impl Sampler {
         Ok(self.probe(SHARING_PROBE_DURATION)?.longest_gap_ns > MIN_FOREIGN_SLICE_NS)
     }
 
+    pub fn becomes_idle_within(&self, limit: Duration) -> bool {
+        let mut streams = self.streams.iter();
+        streams.all(|&stream| wait_until_idle(stream, limit).is_ok())
+    }
+
+    fn take_stream(&self) -> Stream {
+        let index = self.next_stream.get();
+        self.next_stream.set((index + 1) % STREAM_ROTATION);
+        self.streams[index]
+    }
+
     /// Successive launches use successive slots of a ring in the driver, and some slots take 0.2 µs longer
     /// than others. An extra launch now and then, in an order that never repeats, keeps the empty kernel and
     /// the timed one from each falling on slots of their own.
-    fn shift_launch_slots(&self, sample_number: usize) -> Result<()> {
+    fn shift_launch_slots(&self, sample_number: usize, stream: Stream) -> Result<()> {
         if sample_number.count_ones().is_multiple_of(2) {
             return Ok(());
         }
-        self.queue_empty_kernel()
+        self.queue_empty_kernel(stream)
     }
 
     /// Queues all that comes before a sample.
-    fn queue_preparation(&self, workload: &Workload<'_>, untimed_runs: usize) -> Result<()> {
+    fn queue_preparation(
+        &self,
+        workload: &Workload<'_>,
+        untimed_runs: usize,
+        stream: Stream,
+    ) -> Result<()> {
         for _ in 0..untimed_runs {
-            self.queue_refills(workload)?;
-            kernel::queue(workload.kernels, self.stream)?;
+            queue_refills(workload, stream)?;
+            kernel::queue(workload.kernels, stream)?;
         }
 
-        self.queue_refills(workload)?;
-        self.queue_cache_state(workload.cache)
+        queue_refills(workload, stream)?;
+        self.queue_cache_state(workload.cache, stream)
     }
 
     /// The overhead depends a little on this, so the empty kernel gets it too.
-    fn queue_cache_state(&self, cache: Cache) -> Result<()> {
+    fn queue_cache_state(&self, cache: Cache, stream: Stream) -> Result<()> {
         match cache {
-            Cache::Cold => self.l2_clearer.queue(),
+            Cache::Cold => self.l2_clearer.queue(stream),
             Cache::Warm => Ok(()),
         }
     }
@@ -200,49 +233,50 @@ impl Sampler {
     fn queue_timed(
         &self,
         events: &EventPair,
+        stream: Stream,
         queue_work: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         self.signals.block();
         let queued = self
-            .queue_hold()
-            .and_then(|()| self.stream.record(&events.start))
+            .queue_hold(stream)
+            .and_then(|()| stream.record(&events.start))
             .and_then(|()| queue_work())
-            .and_then(|()| self.stream.record(&events.stop));
+            .and_then(|()| stream.record(&events.stop));
         // The stream must be released even if queueing has failed.
         self.signals.release();
         queued
     }
 
-    fn queue_refills(&self, workload: &Workload<'_>) -> Result<()> {
-        for refill in &workload.refills {
-            self.stream.copy(refill.fresh_copy, refill.buffer)?;
-        }
-        Ok(())
-    }
-
     fn probe(&self, duration: Duration) -> Result<Report> {
+        let stream = self.streams[0];
         let arguments = [self.signals.device_address(), duration.as_nanos() as u64];
-        self.queue_single_thread(&self.probe_kernel, &arguments)?;
-        wait_until_idle(self.stream, OWN_WORK_LIMIT)?;
+        queue_single_thread(&self.probe_kernel, &arguments, stream)?;
+        wait_until_idle(stream, OWN_WORK_LIMIT)?;
         Ok(self.signals.read())
     }
 
-    fn queue_hold(&self) -> Result<()> {
+    fn queue_hold(&self, stream: Stream) -> Result<()> {
         let arguments = [
             self.signals.device_address(),
             LEAST_HOLD.as_nanos() as u64,
             HOLD_TIMEOUT.as_nanos() as u64,
         ];
-        self.queue_single_thread(&self.hold_kernel, &arguments)
+        queue_single_thread(&self.hold_kernel, &arguments, stream)
     }
 
-    fn queue_empty_kernel(&self) -> Result<()> {
-        self.queue_single_thread(&self.empty_kernel, &[])
+    fn queue_empty_kernel(&self, stream: Stream) -> Result<()> {
+        queue_single_thread(&self.empty_kernel, &[], stream)
     }
+}
 
-    fn queue_single_thread(&self, kernel: &Function, arguments: &[u64]) -> Result<()> {
-        let arguments: Vec<Vec<u8>> = arguments.iter().copied().map(u64_argument).collect();
-        self.stream
-            .launch(kernel, LaunchConfig::linear(1, 1), &arguments)
+fn queue_refills(workload: &Workload<'_>, stream: Stream) -> Result<()> {
+    for refill in &workload.refills {
+        stream.copy(refill.fresh_copy, refill.buffer)?;
     }
+    Ok(())
+}
+
+fn queue_single_thread(kernel: &Function, arguments: &[u64], stream: Stream) -> Result<()> {
+    let arguments: Vec<Vec<u8>> = arguments.iter().copied().map(u64_argument).collect();
+    stream.launch(kernel, LaunchConfig::linear(1, 1), &arguments)
 }

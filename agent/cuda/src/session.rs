@@ -17,7 +17,6 @@ use crate::monitor::{Monitor, Reading};
 use crate::prepared::{PreparedLaunch, in_stage, place_buffers};
 use crate::sampler::{Batch, BatchSize, Sampler, Workload};
 use crate::support::Support;
-use crate::wait::wait_until_idle;
 
 pub struct Session {
     gpu: Gpu,
@@ -39,7 +38,7 @@ impl Session {
         let context = Context::enter(gpu.handle)?;
         let stream = Stream::new(&context)?;
         let support = Support::new(stream, gpu.target.device.sm_count)?;
-        let sampler = Sampler::new(stream, &support, &gpu.target.device)?;
+        let sampler = Sampler::new(&context, stream, &support, &gpu.target.device)?;
         let monitor = monitor_thread.join().unwrap_or_default();
 
         Ok(Self {
@@ -57,7 +56,7 @@ impl Session {
     /// Returns false after a fault, or while a kernel is still running. Only ending the process helps
     /// then. Do not drop such a session, because freeing its memory waits for the kernel.
     pub fn is_usable(&self) -> bool {
-        wait_until_idle(self.stream, Duration::from_millis(100)).is_ok()
+        self.sampler.becomes_idle_within(Duration::from_millis(100))
     }
 
     /// Runs the launch once, verifies its outputs if it has a check, and then times it.

@@ -151,7 +151,7 @@ impl Untimed<'_> {
         }
         self.refill()?;
         if let Some(l2_clearer) = &self.l2_clearer {
-            l2_clearer.queue()?;
+            l2_clearer.queue(self.prepared.stream)?;
         }
         self.context.synchronise()
     }

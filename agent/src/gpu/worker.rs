@@ -15,7 +15,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
-use warpfleet_cuda::{Card, ComputeMode};
+use warpfleet_cuda::{Card, ComputeMode, STREAM_ROTATION};
 use warpfleet_model::{BlobId, Blobs, Launch, Outcome, Reason, ReasonCode, Target};
 use warpfleet_proto::{MAX_MESSAGE_BYTES, convert_all, v1};
 
@@ -206,6 +206,8 @@ impl Worker {
             .arg0("warpfleet")
             .arg(WORKER_COMMAND)
             .env_remove("WARPFLEET_TOKEN")
+            // The driver would make eight channels for streams, each of which takes 20 ms to open and to close.
+            .env("CUDA_DEVICE_MAX_CONNECTIONS", STREAM_ROTATION.to_string())
             .stdin(OwnedFd::from(worker_end))
             .stdout(Stdio::null())
             .stderr(log.try_clone()?)

@@ -22,7 +22,7 @@ pub async fn run(
     options: &Submission,
     programs: &Programs,
 ) -> Result<(), Failure> {
-    let draft = load(options)?;
+    let draft = load(options)?.with_early_toolchain_search();
     let mut site =
         Site::choose(context, draft.plan.may_use_gpus(), &options.matrix.profiles).await?;
     site.enable_programs(context, &draft.plan, programs)?;

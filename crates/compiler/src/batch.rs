@@ -12,6 +12,7 @@ use crate::compilation::Compilation;
 use crate::machine_code::DECODED_ARCHITECTURES;
 use crate::module::CompiledModule;
 use crate::options::{Options, with_line_info};
+use crate::search::ToolchainSearch;
 use crate::toolchain::Toolchain;
 use crate::{cache, log};
 
@@ -32,6 +33,7 @@ pub type Notify<'a> = &'a (dyn Fn(&str) + Sync);
 /// compiler's warnings, and a notice if the cache does not have everything.
 pub fn compile_all<'a>(
     wanted: &'a BTreeMap<Build, BTreeSet<TargetClass>>,
+    search: ToolchainSearch,
     blobs: &mut Blobs,
     notify: Notify<'_>,
 ) -> Result<BTreeMap<&'a Build, BuildOutcome>, Error> {
@@ -39,7 +41,7 @@ pub fn compile_all<'a>(
     if wanted.is_empty() {
         return Ok(outcomes);
     }
-    let toolchain = Toolchain::find().map_err(Error::new)?;
+    let toolchain = search.finish().map_err(Error::new)?;
     let builds: Vec<_> = wanted
         .iter()
         .map(|(build, classes)| BuildJobs::new(build, classes, &toolchain))

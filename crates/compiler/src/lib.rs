@@ -17,6 +17,7 @@ mod module;
 mod nvcc;
 mod nvrtc;
 mod options;
+mod search;
 mod toolchain;
 
 pub use advice::INSTALL_ADVICE;
@@ -28,4 +29,5 @@ pub use installation::{python_package_folders, toolkits};
 pub use module::{PrebuiltModule, kernel_signatures};
 pub use nvrtc::{Nvrtc, NvrtcOutput, NvrtcProgram};
 pub use options::with_line_info;
+pub use search::ToolchainSearch;
 pub use toolchain::Toolchain;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::mpsc;
 
-use warpfleet_compiler::{Notify, read_text};
+use warpfleet_compiler::{Notify, ToolchainSearch, read_text};
 use warpfleet_matrix::{Error, MAX_DOCUMENT_BYTES, Plan, Request};
 use warpfleet_model::{Narrowing, Repository, Submission, Target};
 
@@ -78,6 +78,14 @@ impl Draft {
     /// Compiles with source lines, for a profiler or a sanitizer to show.
     pub fn with_line_info(mut self) -> Self {
         self.artifacts.has_line_info = true;
+        self
+    }
+
+    /// Starts to look for the compilers, so that `prepare` has less to wait for. The built-in benchmarks need none.
+    pub fn with_early_toolchain_search(mut self) -> Self {
+        if !self.submission.documents.is_empty() {
+            self.artifacts.toolchain_search = ToolchainSearch::start();
+        }
         self
     }
 

@@ -1,4 +1,4 @@
-//! Queues launches, copies and events on the one stream that all work goes through.
+//! Queues launches, copies and events on a stream.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;

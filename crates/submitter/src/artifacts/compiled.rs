@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use warpfleet_compiler::{ModuleOutcome, Notify, compile_all, with_line_info};
+use warpfleet_compiler::{ModuleOutcome, Notify, ToolchainSearch, compile_all, with_line_info};
 use warpfleet_matrix::{Error, Unavailable};
 use warpfleet_model::{Blobs, Build, ModuleInterface, TargetClass};
 
@@ -37,6 +37,7 @@ pub struct CompiledModules {
 impl CompiledModules {
     pub fn compile(
         wanted: &BTreeSet<ModuleKey>,
+        search: ToolchainSearch,
         blobs: &mut Blobs,
         notify: Notify<'_>,
     ) -> Result<Self, Error> {
@@ -49,7 +50,7 @@ impl CompiledModules {
                 .or_default()
                 .insert(key.class);
         }
-        let outcomes = compile_all(&classes_by_build, blobs, notify)?;
+        let outcomes = compile_all(&classes_by_build, search, blobs, notify)?;
 
         let mut compiled = Self::default();
         for key in wanted {
@@ -99,7 +100,8 @@ impl CompiledModules {
         }
         let wanted = listing_keys.values().cloned().collect();
         let mut blobs = Blobs::default();
-        let compiled = Self::compile(&wanted, &mut blobs, &|_| {}).unwrap_or_default();
+        let compiled = Self::compile(&wanted, ToolchainSearch::default(), &mut blobs, &|_| {})
+            .unwrap_or_default();
 
         let mut listings = BTreeMap::new();
         for (key, listing_key) in listing_keys {

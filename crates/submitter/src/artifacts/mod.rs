@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use warpfleet_compiler::{ModuleOutcome, Notify, PrebuiltModule, read_bytes};
+use warpfleet_compiler::{ModuleOutcome, Notify, PrebuiltModule, ToolchainSearch, read_bytes};
 use warpfleet_matrix::{Artifacts, Cell, Cells, Error, Unavailable};
 use warpfleet_model::{
     BlobId, Blobs, Build, DataFile, MAX_BLOB_BYTES, ModuleInterface, Origin, Repository, Source,
@@ -30,6 +30,7 @@ pub struct LocalArtifacts {
     /// A folder that holds a commit's files and no others.
     pub export_folder: Option<PathBuf>,
     pub repositories: Vec<Repository>,
+    pub toolchain_search: ToolchainSearch,
 
     blobs: RefCell<Blobs>,
     compiled: CompiledModules,
@@ -69,7 +70,8 @@ impl LocalArtifacts {
         for &cell in list {
             wanted.extend(self.modules_to_compile(cells, cell)?);
         }
-        self.compiled = CompiledModules::compile(&wanted, self.blobs.get_mut(), notify)?;
+        let search = std::mem::take(&mut self.toolchain_search);
+        self.compiled = CompiledModules::compile(&wanted, search, self.blobs.get_mut(), notify)?;
         if !self.compiled.has_broken_builds() {
             return Ok(());
         }
