@@ -282,6 +282,7 @@ impl<'p> CallRun<'p, '_> {
             self.planned,
             self.budget.work,
             self.plan.calls.len(),
+            self.plan.hardware.device.sm_count,
         )
     }
 
@@ -317,7 +318,11 @@ impl<'p> CallRun<'p, '_> {
         if let Some(sample) = sample {
             let mut times = BTreeMap::new();
             for (&index, &weight) in &sample.weights {
-                let record = meter.measure_block(&mut machine, index)?;
+                let record = meter.measure_block(
+                    &mut machine,
+                    index,
+                    sample.running_blocks(index, placement),
+                )?;
                 times.insert(index, totals.add_block(index, record, weight));
             }
             for run in &sample.runs {
@@ -326,7 +331,7 @@ impl<'p> CallRun<'p, '_> {
             totals.is_sample = true;
         } else {
             self.each_block(&mut machine, |machine, index| {
-                let record = meter.measure_block(machine, index)?;
+                let record = meter.measure_block(machine, index, placement.blocks_per_wave)?;
                 let times = totals.add_block(index, record, 1.0);
                 totals.dispatch(times, 1.0);
                 Ok(())

@@ -34,6 +34,7 @@ mod report;
 mod rounding;
 mod rules;
 mod sampling;
+mod schedule;
 mod vectors;
 
 use std::sync::atomic::AtomicBool;
@@ -52,7 +53,7 @@ use plan::Plan;
 use profile::Hardware;
 
 /// This goes up whenever a change to the code, as opposed to a profile, moves emulated results.
-pub const MODEL_VERSION: u32 = 3;
+pub const MODEL_VERSION: u32 = 4;
 
 const MAX_RETURNED_BYTES: u64 = 1 << 30;
 

@@ -5,10 +5,13 @@
 use crate::ir::{Cost, Pipe, Saving};
 use crate::profile::{Hardware, Instructions};
 use crate::program::Program;
+use crate::schedule::{LoadPlace, Schedule};
 
 #[derive(Clone)]
 pub struct Listing {
     costs: Vec<Cost>,
+    /// For each access site, the places of its copies in the machine code. Only global loads have any.
+    load_places: Vec<Vec<LoadPlace>>,
     /// This has an entry for each access site, or none at all.
     remedies: Vec<Option<AccessRemedy>>,
 }
@@ -43,12 +46,15 @@ pub enum AccessRemedy {
 
 impl Listing {
     pub fn of(program: &Program, hardware: &Hardware) -> Self {
-        let costs = program
-            .ops
-            .iter()
-            .map(|op| on_card(op.cost, &hardware.instructions));
+        let schedule = Schedule::of(program, hardware);
+        let costs = program.ops.iter().zip(schedule.cycles).map(|(op, cycles)| {
+            let mut cost = on_card(op.cost, &hardware.instructions);
+            cost.scheduled_cycles = cycles;
+            cost
+        });
         Self {
             costs: costs.collect(),
+            load_places: schedule.load_places,
             remedies: Vec::new(),
         }
     }
@@ -85,6 +91,13 @@ impl Listing {
     #[inline]
     pub fn cost(&self, pc: usize) -> Cost {
         self.costs[pc]
+    }
+
+    /// The place of a global load in this iteration of an unrolled loop, if the machine code is known.
+    #[inline]
+    pub fn load_place(&self, site: usize, iteration: usize) -> Option<LoadPlace> {
+        let places = &self.load_places[site];
+        places.get(iteration).or(places.last()).copied()
     }
 
     #[inline]

@@ -11,6 +11,8 @@ pub struct Placement {
     pub grid: [u32; 3],
     /// The blocks that are resident together on the busiest SM.
     pub resident_blocks_per_sm: u64,
+    /// The blocks that would fit on an SM.
+    pub most_blocks_per_sm: u64,
     /// The blocks that the busiest SM runs over the whole call.
     pub total_blocks_per_sm: u64,
     /// The blocks that are resident together on the whole device.
@@ -49,6 +51,7 @@ impl Placement {
         Self {
             grid: call.grid,
             resident_blocks_per_sm: blocks_per_wave.div_ceil(sm_count),
+            most_blocks_per_sm: occupancy.blocks_per_sm.into(),
             total_blocks_per_sm: call.blocks().div_ceil(sm_count),
             blocks_per_wave,
             warps_per_block: call.threads_per_block().div_ceil(WARP_SIZE as u64),

@@ -28,7 +28,7 @@ mod types;
 pub use demangle::cpp_name;
 pub use error::ParseError;
 pub use instruction::{Guard, Instruction, Operand, SourceLine, Symbol};
-pub use machine_code::{MachineCode, MachineKind, MachineLoop, Tally};
+pub use machine_code::{Control, MachineCode, MachineKind, MachineLoop, MachineStep};
 pub use module::{Function, Module, Register, Relocation, Variable};
 pub use types::{Space, Type};
 

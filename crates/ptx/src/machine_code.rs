@@ -13,8 +13,8 @@ pub struct MachineCode {
     pub kernel: String,
     /// The number in the architecture's name, such as 90.
     pub architecture: u32,
-    /// The instructions outside all loops.
-    pub straight: Vec<Tally>,
+    /// The instructions outside all loops. Each list of instructions is in the order of their addresses.
+    pub straight: Vec<MachineStep>,
     pub loops: Vec<MachineLoop>,
 }
 
@@ -24,16 +24,65 @@ pub struct MachineLoop {
     /// The PTX instruction that the branch back to the loop's start comes from.
     pub branch: Option<u32>,
     /// The instructions that lie in this loop, but in none within it.
-    pub body: Vec<Tally>,
+    pub body: Vec<MachineStep>,
 }
 
-/// The machine instructions of one kind that come from one PTX instruction.
+/// One machine instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct MachineStep {
     /// The position among the kernel's PTX instructions. Some machine instructions come from none.
     pub from: Option<u32>,
     pub kind: MachineKind,
-    pub count: u32,
+    pub control: Control,
+    /// A branch leads here, or comes just before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub starts_block: bool,
+    /// The cycles for which the operands wait for their banks of the register file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub register_conflicts: u8,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The bits in which the assembler tells a warp what to wait for. Jia et al. describe them in "Dissecting the
+/// NVIDIA Volta GPU Architecture via Microbenchmarking" (2018).
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Control(pub u32);
+
+impl Control {
+    /// A warp has this many counters for the instructions whose latency varies.
+    pub const SCOREBOARDS: usize = 6;
+
+    /// The cycles until the warp may issue its next instruction.
+    pub fn stall_cycles(self) -> u32 {
+        self.0 & 0xf
+    }
+
+    /// The scheduler must turn to another warp for a cycle.
+    pub fn yields(self) -> bool {
+        self.0 >> 4 & 1 == 0
+    }
+
+    /// The scoreboard that counts this instruction until its result is written.
+    pub fn result_scoreboard(self) -> Option<usize> {
+        self.scoreboard_at(5)
+    }
+
+    /// The scoreboard that counts this instruction until its operands are read.
+    pub fn operand_scoreboard(self) -> Option<usize> {
+        self.scoreboard_at(8)
+    }
+
+    fn scoreboard_at(self, lowest_bit: u32) -> Option<usize> {
+        Some((self.0 >> lowest_bit & 7) as usize).filter(|&number| number < Self::SCOREBOARDS)
+    }
+
+    /// The scoreboards that must be clear before this instruction is issued.
+    pub fn awaited_scoreboards(self) -> impl Iterator<Item = usize> {
+        (0..Self::SCOREBOARDS).filter(move |number| self.0 >> (11 + number) & 1 == 1)
+    }
 }
 
 /// What a machine instruction does, as far as its cost goes. A number gives the bytes that each lane accesses.

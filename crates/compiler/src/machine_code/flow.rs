@@ -8,7 +8,7 @@ const MAX_LOOPS: usize = 2000;
 /// A call is made from a few instructions that a branch skips in all but rare cases.
 const MAX_CALL_SETUP: usize = 8;
 
-/// The lists hold indices of instructions.
+/// The lists hold indices of instructions, in ascending order.
 pub struct Regions {
     pub straight: Vec<usize>,
     pub loops: Vec<Loop>,
@@ -41,6 +41,7 @@ pub fn regions(instructions: &[MachineInstruction]) -> Option<Regions> {
         found
             .body
             .retain(|&index| std::mem::take(&mut is_unplaced[index]));
+        found.body.sort_unstable();
     }
     let straight = (0..instructions.len()).filter(|&index| is_unplaced[index]);
     Some(Regions {
@@ -133,22 +134,16 @@ fn successors(instructions: &[MachineInstruction], index: usize) -> Option<Vec<u
 
 #[cfg(test)]
 mod tests {
-    use warpfleet_ptx::MachineKind;
-
     use super::Flow::{Call, End, Jump, JumpOrNext, Next, Unknown};
     use super::*;
 
     fn regions_of(flows: &[Flow]) -> Option<Regions> {
-        let kind = MachineKind::Other;
+        let plain = MachineInstruction::decode(0, 0, 90);
         regions(&Vec::from_iter(
-            flows.iter().map(|&flow| MachineInstruction { kind, flow }),
+            flows
+                .iter()
+                .map(|&flow| MachineInstruction { flow, ..plain }),
         ))
-    }
-
-    fn sorted(indices: &[usize]) -> Vec<usize> {
-        let mut indices = indices.to_vec();
-        indices.sort_unstable();
-        indices
     }
 
     #[test]
@@ -170,7 +165,7 @@ mod tests {
         let bodies: Vec<_> = regions
             .loops
             .iter()
-            .map(|found| sorted(&found.body))
+            .map(|found| found.body.clone())
             .collect();
         assert_eq!(bodies, [vec![3, 4], vec![1, 2, 5, 7, 8]]);
     }

@@ -1,11 +1,14 @@
 //! Decodes as much of a 128-bit machine instruction as its cost and the flow of control need.
 
-use warpfleet_ptx::MachineKind;
+use warpfleet_ptx::{Control, MachineKind};
 
 pub const INSTRUCTION_BYTES: u64 = 16;
 
 // The nine lowest bits are the opcode. Each is named after its mnemonic.
 const OPCODE_BITS: u128 = 0x1ff;
+const FMUL: u16 = 0x020;
+const FADD: u16 = 0x021;
+const FFMA: u16 = 0x023;
 const BRA: u16 = 0x147;
 const BRX: u16 = 0x149;
 const CALL: u16 = 0x144;
@@ -16,6 +19,8 @@ const STS: u16 = 0x188;
 const LDL: u16 = 0x183;
 const STL: u16 = 0x187;
 
+/// This register always reads as zero, and lies in no bank.
+const ZERO_REGISTER: u8 = 255;
 /// A predicate's number and its negation, if an instruction always runs.
 const ALWAYS: u128 = 0b0111;
 /// A branch with one of these modes is taken if the warp has diverged, or if it has not.
@@ -26,6 +31,17 @@ const IF_CONVERGED: u128 = 3;
 pub struct MachineInstruction {
     pub kind: MachineKind,
     pub flow: Flow,
+    pub control: Control,
+    /// These are decoded only for arithmetic on floats, which alone is issued fast enough to wait for its operands.
+    pub operands: [Option<Operand>; 3],
+}
+
+/// A register that an instruction reads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Operand {
+    pub register: u8,
+    /// The value is kept for the next instruction that has it in the same place.
+    pub is_reused: bool,
 }
 
 /// Where a converged warp goes next. Targets are indices of instructions.
@@ -47,7 +63,30 @@ impl MachineInstruction {
         Self {
             kind: kind(opcode, word),
             flow: flow(opcode, word, index, architecture),
+            control: Control(field(word, 105, 17) as u32),
+            operands: operands(opcode, word),
         }
+    }
+}
+
+fn operands(opcode: u16, word: u128) -> [Option<Operand>; 3] {
+    let operand = |lowest_bit, place: u32| {
+        let operand = Operand {
+            register: field(word, lowest_bit, 8) as u8,
+            is_reused: field(word, 122 + place, 1) == 1,
+        };
+        (operand.register != ZERO_REGISTER).then_some(operand)
+    };
+    // In all other forms, a constant or a uniform register takes the second field.
+    let has_only_registers = field(word, 9, 3) == 1;
+    let first = operand(24, 0);
+    let second = operand(32, if opcode == FADD { 2 } else { 1 }).filter(|_| has_only_registers);
+    match opcode {
+        FMUL => [first, second, None],
+        FADD => [first, None, second],
+        FFMA if matches!(field(word, 9, 3), 2 | 3 | 7) => [first, operand(64, 1), None],
+        FFMA => [first, second, operand(64, 2)],
+        _ => [None; 3],
     }
 }
 
@@ -58,8 +97,7 @@ fn field(word: u128, lowest_bit: u32, bits: u32) -> u128 {
 fn kind(opcode: u16, word: u128) -> MachineKind {
     let bytes = [1, 1, 2, 2, 4, 8, 16, 16][field(word, 73, 3) as usize];
     match opcode {
-        // FMUL, FADD and FFMA
-        0x020 | 0x021 | 0x023 => MachineKind::Float,
+        FMUL | FADD | FFMA => MachineKind::Float,
         // IMAD and IDP. VIADD runs on the same unit.
         0x024 | 0x026 | 0x036 => MachineKind::Multiply,
         // IMAD.WIDE and IMAD.HI

@@ -1,4 +1,4 @@
-//! Sums up a cubin's machine code for the emulator, by the PTX instructions that it comes from.
+//! Lists a cubin's machine code for the emulator, with the PTX instructions that it comes from.
 //!
 //! The instructions are decoded here and not by `nvdisasm`, so that an emulated time does not depend on
 //! whether that tool is installed. NVIDIA does not document the encoding, so a test holds the decoder
@@ -7,13 +7,14 @@
 mod flow;
 mod instruction;
 mod lines;
+mod register_banks;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
-use warpfleet_ptx::{Function, MachineCode, MachineKind, MachineLoop, Module, Tally};
+use warpfleet_ptx::{Function, MachineCode, MachineKind, MachineLoop, MachineStep, Module};
 
 pub use instruction::{Flow, MachineInstruction};
 
@@ -88,28 +89,40 @@ fn describe_kernel(
     let source_of = |index: usize| position_by_line.get(&lines.line_of(index)?).copied();
 
     let regions = flow::regions(instructions)?;
-    let tallies = |indices: &[usize]| {
-        let mut counts: BTreeMap<(Option<u32>, MachineKind), u32> = BTreeMap::new();
-        for &index in indices {
-            let kind = match instructions[index].flow {
+    let block_starts = block_starts(instructions);
+    let register_conflicts = register_banks::conflicts(instructions);
+    let step_at = |index: usize| {
+        let instruction = &instructions[index];
+        MachineStep {
+            from: source_of(index),
+            kind: match instruction.flow {
                 Flow::Call => MachineKind::Call,
-                _ => instructions[index].kind,
-            };
-            *counts.entry((source_of(index), kind)).or_default() += 1;
+                _ => instruction.kind,
+            },
+            control: instruction.control,
+            starts_block: block_starts.contains(&index),
+            register_conflicts: register_conflicts[index],
         }
-        let entries = counts.into_iter();
-        entries
-            .map(|((from, kind), count)| Tally { from, kind, count })
-            .collect()
     };
+    let steps = |indices: &[usize]| indices.iter().copied().map(step_at).collect();
     let loops = regions.loops.iter().map(|found| MachineLoop {
         branch: source_of(found.branch),
-        body: tallies(&found.body),
+        body: steps(&found.body),
     });
     Some(MachineCode {
         kernel: kernel.name.clone(),
         architecture,
-        straight: tallies(&regions.straight),
+        straight: steps(&regions.straight),
         loops: loops.collect(),
     })
+}
+
+fn block_starts(instructions: &[MachineInstruction]) -> HashSet<usize> {
+    let mut starts = HashSet::new();
+    for (index, instruction) in instructions.iter().enumerate() {
+        if let Flow::Jump(target) | Flow::JumpOrNext(target) = instruction.flow {
+            starts.extend([target, index + 1]);
+        }
+    }
+    starts
 }

@@ -72,7 +72,9 @@ impl Decoder<'_> {
         let mut access = Access {
             is_volatile,
             is_read_only: instruction.has("nc") || memory == Memory::Constant,
-            skips_l1: is_volatile || instruction.has("cg"),
+            skips_l1: is_volatile
+                || instruction.has("cg")
+                || (action == Action::Store && instruction.has("cs")),
             ..Access::plain(action, memory, *offset, element, bytes)
         };
         let mut cost = Cost::ISSUE;

@@ -102,6 +102,6 @@ impl CallAnalysis<'_> {
                 .sum();
             busy.time_ns = (busy.time_ns - own_ns * (1.0 - kept_share)).max(0.0);
         }
-        crate::model::combined_time_ns(&busy_times, self.hardware)
+        self.estimate.overlap.time_ns(&busy_times, self.hardware)
     }
 }

@@ -50,6 +50,10 @@ pub struct Cost {
     pub operand_loads: u8,
     /// The machine code branches around a rare case, and no instruction moves across that branch.
     pub has_branch: bool,
+    /// The cycles for which operands wait for their banks of the register file.
+    pub register_conflicts: f32,
+    /// How long the machine code holds up a warp that runs alone, if all its loads hit in L1.
+    pub scheduled_cycles: Option<f32>,
 }
 
 impl Cost {
@@ -58,6 +62,8 @@ impl Cost {
         saving: Saving::None,
         operand_loads: 0,
         has_branch: false,
+        register_conflicts: 0.0,
+        scheduled_cycles: None,
     };
 
     /// One instruction that occupies no arithmetic pipe.
@@ -93,6 +99,8 @@ impl Cost {
     pub fn scaled(self, factor: f32) -> Self {
         Self {
             instructions: self.instructions.map(|count| count * factor),
+            register_conflicts: self.register_conflicts * factor,
+            scheduled_cycles: self.scheduled_cycles.map(|cycles| cycles * factor),
             ..self
         }
     }
@@ -102,6 +110,9 @@ impl Cost {
         let count = std::mem::take(&mut self.instructions[from as usize]);
         if let Some(to) = to {
             self.instructions[to as usize] += count;
+        }
+        if count > 0.0 {
+            self.scheduled_cycles = None;
         }
         self
     }

@@ -125,6 +125,11 @@ pub trait Observer {
 
     fn repeat_window(&mut self, _warp: usize, _skipped: &SkippedIterations) {}
 
+    /// How far a warp has come, if the observer follows time.
+    fn cycles_of(&self, _warp: usize) -> f64 {
+        0.0
+    }
+
     /// What the kernel reads from its clock, if the observer follows time.
     fn read_clock(&mut self, _warp: usize, _in_nanoseconds: bool) -> Option<u64> {
         None

@@ -7,6 +7,7 @@ use warpfleet_model::{Reason, ReasonCode};
 
 use super::paths::Path;
 use super::{Machine, Observer, Stop};
+use crate::ir::MAX_WARPS_PER_BLOCK;
 use crate::vectors::Vectorised;
 
 /// A warp's turn ends after this much work, or earlier if the warp accesses global memory.
@@ -15,7 +16,7 @@ const TURN_WORK: u64 = 4096;
 const FIRST_LOOP_CHECK_WORK: u64 = 1 << 23;
 const LOOP_CHECK_ROUNDS: usize = 8;
 
-/// One turn for each warp.
+/// As many turns as there are warps.
 struct Turns<'t, 'a, 'g, O> {
     machine: &'t mut Machine<'a, 'g>,
     turn_work: u64,
@@ -27,14 +28,70 @@ impl<O: Observer> Vectorised for Turns<'_, '_, '_, O> {
 
     #[inline(always)]
     fn run(self) -> Result<(), Stop> {
-        for warp in 0..self.machine.warps.len() {
+        let warp_count = self.machine.warps.len();
+        let mut order = TurnOrder::new(warp_count, self.observer);
+        let mut turns_left = warp_count;
+        while turns_left > 0
+            && let Some(warp) = order.next::<O>()
+        {
+            let work_before = self.machine.work;
             self.machine
                 .take_turn(warp, self.turn_work, self.observer)?;
             if self.machine.work > self.machine.budget.work {
                 return Err(Stop::OutOfWork);
             }
+            if self.machine.work > work_before {
+                turns_left -= 1;
+                order.put_back(warp, self.observer);
+            }
         }
         Ok(())
+    }
+}
+
+/// If the observer follows time, the warp that is furthest behind goes next. A warp that has fewer misses to wait
+/// for then runs ahead, as on a GPU, and fetches lines for the others.
+struct TurnOrder {
+    warp_count: usize,
+    turns: usize,
+    /// Each entry has a warp's time above its number, so that the least entry names the next warp.
+    entries: [u64; MAX_WARPS_PER_BLOCK],
+}
+
+impl TurnOrder {
+    const STOPPED: u64 = u64::MAX;
+
+    #[inline(always)]
+    fn new(warp_count: usize, observer: &impl Observer) -> Self {
+        let mut order = Self {
+            warp_count,
+            turns: 0,
+            entries: [Self::STOPPED; MAX_WARPS_PER_BLOCK],
+        };
+        for warp in 0..warp_count {
+            order.put_back(warp, observer);
+        }
+        order
+    }
+
+    #[inline(always)]
+    fn put_back<O: Observer>(&mut self, warp: usize, observer: &O) {
+        if O::FOLLOWS_TIME {
+            let cycles = (observer.cycles_of(warp) as u64).min(1 << 56);
+            self.entries[warp] = cycles * MAX_WARPS_PER_BLOCK as u64 + warp as u64;
+        }
+    }
+
+    #[inline(always)]
+    fn next<O: Observer>(&mut self) -> Option<usize> {
+        if !O::FOLLOWS_TIME {
+            self.turns += 1;
+            return (self.turns <= self.warp_count).then_some(self.turns - 1);
+        }
+        let least = self.entries[..self.warp_count].iter().min()?;
+        let warp = (*least != Self::STOPPED).then_some(*least as usize % MAX_WARPS_PER_BLOCK)?;
+        self.entries[warp] = Self::STOPPED;
+        Some(warp)
     }
 }
 
@@ -52,7 +109,7 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    /// Gives each warp one turn, and returns whether any warp is still live.
+    /// Gives the warps their turns, and returns whether any warp is still live.
     #[inline(never)]
     fn run_round<O: Observer>(&mut self, turn_work: u64, observer: &mut O) -> Result<bool, Stop> {
         let work_before = self.work;

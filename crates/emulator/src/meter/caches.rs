@@ -8,6 +8,7 @@ use super::l2_view::L2View;
 use super::lru::LruCache;
 use super::record::Counters;
 use super::residents::Residents;
+use super::rounds::{FetchId, Rounds};
 use super::{Time, Traffic};
 use crate::address_space::region_at;
 use crate::ir::{Access, Action, MAX_WARPS_PER_BLOCK, Memory};
@@ -15,19 +16,25 @@ use crate::machine::Request;
 use crate::placement::Placement;
 use crate::profile::{Hardware, Holds};
 use crate::rules::{LINE_BYTES, LineRequest};
+use crate::schedule::LoadPlace;
 
 #[derive(Clone, Copy, Default)]
 struct L1Line {
     sectors: u8,
     /// A hit on a line that is still on its way waits until this time.
     arrives_at: Time,
+    fetched_by: FetchId,
 }
 
 pub struct Caches<'a> {
     hardware: &'a Hardware,
     placement: Placement,
+    /// The place of the current load in the machine code, if that is known.
+    pub load_place: Option<LoadPlace>,
+    pub rounds: Rounds,
     /// The current block's share of L1.
     block_l1: LruCache<L1Line>,
+    l1_bytes: u64,
     /// The whole of L1, for the buffers that fit into it and that an SM's blocks therefore share.
     /// The executed blocks stand for a sequence of blocks on one SM.
     sm_l1: LruCache<L1Line>,
@@ -47,7 +54,10 @@ impl<'a> Caches<'a> {
     pub fn new(hardware: &'a Hardware, placement: Placement, region_sizes: &[u64]) -> Self {
         let mut l1_bytes = u64::from(hardware.l1.bytes);
         if hardware.l1.is_unified {
-            let carve_out = placement.shared_bytes_per_block * placement.resident_blocks_per_sm;
+            // The driver makes room for as many blocks as fit, however few the grid has.
+            let bytes_per_block =
+                placement.shared_bytes_per_block + u64::from(hardware.limits.reserved_shared_bytes);
+            let carve_out = bytes_per_block * placement.most_blocks_per_sm;
             l1_bytes = l1_bytes.saturating_sub(carve_out);
         }
         let is_shared_in_l1: Vec<bool> = region_sizes
@@ -57,12 +67,15 @@ impl<'a> Caches<'a> {
         Self {
             hardware,
             placement,
-            block_l1: LruCache::new(l1_bytes / placement.resident_blocks_per_sm / LINE_BYTES),
+            load_place: None,
+            rounds: Rounds::default(),
+            block_l1: LruCache::new(0),
+            l1_bytes,
             sm_l1: LruCache::new(l1_bytes / LINE_BYTES),
             sm_l1_has_new_lines: false,
             is_shared_in_l1,
             executed_blocks: 0,
-            l2: L2View::new(hardware, &placement),
+            l2: L2View::new(hardware),
             residents: Residents::new(hardware, &placement, region_sizes),
             is_resident: Vec::new(),
             in_flight: Default::default(),
@@ -73,10 +86,14 @@ impl<'a> Caches<'a> {
         self.residents.note_block(traffic_by_region);
     }
 
-    pub fn start_block(&mut self, index: u64) {
+    /// `running_blocks` run on the device beside this block, on average and with itself.
+    pub fn start_block(&mut self, index: u64, running_blocks: u64) {
         self.is_resident = self.residents.for_block(index).collect();
-        self.block_l1.clear();
-        self.l2.clear();
+        let blocks_on_sm = running_blocks.div_ceil(self.hardware.device.sm_count.into());
+        self.block_l1
+            .clear_and_resize(self.l1_bytes / blocks_on_sm / LINE_BYTES);
+        self.l2.start_block(running_blocks);
+        self.rounds.clear();
         self.in_flight = Default::default();
 
         // The blocks of an SM's first wave start together, so all of them wait for the shared lines to
@@ -111,7 +128,7 @@ impl<'a> Caches<'a> {
             &mut self.block_l1
         };
         let in_flight = &mut self.in_flight[request.lanes.warp % MAX_WARPS_PER_BLOCK];
-        let registers = if request.is_async_copy {
+        let registers = if request.is_async_copy || self.load_place.is_some() {
             0
         } else {
             request.access.machine_bytes.div_ceil(4)
@@ -121,12 +138,30 @@ impl<'a> Caches<'a> {
             registers,
             self.placement.registers_per_thread,
         );
+        if let Some(place) = self.load_place {
+            in_flight.enter_round(place.round);
+        }
         let arrival = Arrival::new(start, self.hardware);
         let if_fetched_now = arrival.via_dram(in_flight.chunk_count() + 1);
 
+        if self
+            .residents
+            .has_been_gathered(region, &counters.regions[region], request)
+        {
+            self.is_resident[region] = true;
+        }
         let may_miss_l2 = self.is_resident.get(region) != Some(&true);
+        if let Some(probe) = &mut counters.probe {
+            probe.now = start.if_misses;
+        }
+
+        // `start` knows nothing of the machine code's order, but the times in L1 are for all warps to see.
+        let earlier_rounds = self
+            .load_place
+            .map_or(Time::ZERO, |place| self.rounds.wait_before(place));
 
         let mut done = arrival.via_l1;
+        let mut waits_for_line = false;
         let mut l1_misses: u32 = 0;
         let mut first_touched_lines: u32 = 0;
         for wanted in lines {
@@ -141,7 +176,18 @@ impl<'a> Caches<'a> {
                 // The emulator runs warps in turns, so the warp that fetched this line may be far ahead in
                 // time. On a GPU this warp would then have fetched the line itself, so it waits no longer
                 // than a fetch takes.
-                done = done.max(in_l1.arrives_at.min(if_fetched_now));
+                let arrives_at = (in_l1.arrives_at - earlier_rounds).min(if_fetched_now);
+                if let Some(place) = self.load_place
+                    && in_l1.arrives_at.if_misses > arrival.via_l1.if_misses
+                {
+                    if self.rounds.has(in_l1.fetched_by) {
+                        self.rounds.note_hit(in_l1.fetched_by, place);
+                    } else {
+                        in_l1.fetched_by = self.rounds.next_id();
+                        waits_for_line = true;
+                    }
+                }
+                done = done.max(arrives_at);
                 continue;
             }
 
@@ -149,15 +195,17 @@ impl<'a> Caches<'a> {
             if request.access.action == Action::Load {
                 self.l2.count_load(missing, counters);
             }
-            in_l1.sectors |= wanted.sectors;
-            in_l1.arrives_at = arrival.via_l2;
+            let mut arrives_at = arrival.via_l2;
             let is_first_touch = self.l2.read(missing, counters);
             if is_first_touch && may_miss_l2 {
                 first_touched_lines += 1;
                 in_flight.add_miss(wanted.line);
-                in_l1.arrives_at = arrival.via_dram(in_flight.chunk_count());
+                arrives_at = arrival.via_dram(in_flight.chunk_count());
             }
-            done = done.max(in_l1.arrives_at);
+            in_l1.sectors |= wanted.sectors;
+            in_l1.arrives_at = arrives_at + earlier_rounds;
+            in_l1.fetched_by = self.rounds.next_id();
+            done = done.max(arrives_at);
         }
 
         self.sm_l1_has_new_lines |= is_shared && l1_misses > 0;
@@ -170,7 +218,21 @@ impl<'a> Caches<'a> {
             done = done + f64::from(l1_misses - 1) / self.hardware.link.packets_out_per_clock;
         }
         in_flight.finish_load(done);
-        done
+
+        let Some(place) = self.load_place else {
+            return done;
+        };
+        if waits_for_line || l1_misses > 0 {
+            let delay = Time {
+                on_chip: 0.0,
+                ..done - arrival.via_l1
+            };
+            self.rounds.add_fetch(place, delay);
+        }
+        // The instructions in the slack are counted in full, so the wait must not count their time again.
+        arrival
+            .via_l1
+            .max(done + -place.slack_cycles.unwrap_or(0.0))
     }
 
     /// Writes the lines for a store or an atomic. Every write goes through to L2.
@@ -180,6 +242,7 @@ impl<'a> Caches<'a> {
         access: &Access,
         lines: impl Iterator<Item = LineRequest>,
         uses_l1: bool,
+        fills_sectors: bool,
         counters: &mut Counters,
     ) {
         let l1 = &self.hardware.l1;
@@ -190,6 +253,10 @@ impl<'a> Caches<'a> {
         for written in lines {
             if allocates_in_l1 {
                 self.block_l1.entry(written.line).sectors |= written.sectors;
+            } else if updates_l1 && uses_l1 {
+                // The line takes its room, but a load finds only what was written.
+                let line = self.block_l1.entry(written.line);
+                line.sectors |= if fills_sectors { written.sectors } else { 0 };
             } else if evicts_from_l1 {
                 self.block_l1.evict(written.line);
                 self.sm_l1.evict(written.line);

@@ -2,13 +2,15 @@
 //!
 //! The assembler moves loads and independent arithmetic to the top of their basic block. So an
 //! operation starts as soon as its basic block has begun and its inputs are ready. The basic blocks
-//! themselves run in order.
+//! themselves run in order. Where the machine code is known, a basic block also takes at least as long as its
+//! instructions and its rounds of loads do in their real order.
 
 use std::collections::VecDeque;
 
 use super::Time;
 use crate::ir::{Access, Action, Collective, Cost, Kind, MAX_COPY_GROUPS, Memory, Op, Pipe};
 use crate::profile::Hardware;
+use crate::schedule::BRANCH_CYCLES;
 
 /// The cycles that an operation takes in one warp.
 #[derive(Clone, Copy, Default)]
@@ -19,6 +21,8 @@ pub struct OpTiming {
     /// for each request.
     latency: f64,
     has_branch: bool,
+    /// `issue` comes from the machine code, and includes the waits for earlier instructions.
+    is_scheduled: bool,
 }
 
 impl OpTiming {
@@ -34,8 +38,15 @@ impl OpTiming {
             }
             None => {}
         }
+        if cost.scheduled_cycles.is_some() && op.branch().is_some() && own_latency > 0.0 {
+            own_latency = BRANCH_CYCLES;
+        }
         Self {
-            issue: issue_cycles(cost, hardware),
+            is_scheduled: cost.scheduled_cycles.is_some(),
+            issue: match cost.scheduled_cycles {
+                Some(cycles) => cycles.into(),
+                None => issue_cycles(cost, hardware),
+            },
             latency: own_latency,
             has_branch: cost.has_branch,
         }
@@ -97,10 +108,16 @@ pub struct Clock {
     latest_start: Time,
     /// The cycles that it takes to issue the current basic block so far.
     issue_cycles: f64,
+    /// How long the machine code's order makes the current basic block wait for loads that miss.
+    wait_for_loads: Time,
     /// The earliest start for a later access that may alias a store, since it cannot move above that store.
     /// Shared memory is tracked apart from the other memories.
     last_shared_store: Time,
     last_other_store: Time,
+    /// How many basic blocks the warp has begun.
+    pub basic_blocks: u32,
+    /// Which iteration of an unrolled loop the current basic block is in.
+    pub iteration: u32,
 }
 
 impl Clock {
@@ -110,7 +127,8 @@ impl Clock {
     pub fn now(&self) -> Time {
         let issued_at = self.block_start.on_chip + self.issue_cycles;
         let still_to_issue = (issued_at - self.latest_start.on_chip).max(0.0);
-        self.latest_start + still_to_issue
+        let in_order = self.block_start + self.wait_for_loads + self.issue_cycles;
+        in_order.max(self.latest_start + still_to_issue)
     }
 
     /// Returns the time at which the result is ready.
@@ -132,7 +150,21 @@ impl Clock {
     #[inline(always)]
     pub fn branch(&mut self, inputs_ready_at: Time, timing: OpTiming) {
         self.latest_start = self.latest_start.max(inputs_ready_at);
-        self.delay(timing.issue.max(timing.latency));
+        if timing.is_scheduled {
+            self.issue_cycles += timing.issue;
+            self.delay(timing.latency);
+        } else {
+            self.delay(timing.issue.max(timing.latency));
+        }
+    }
+
+    /// Goes on to the next of the iterations that the machine code has in one basic block.
+    #[inline(always)]
+    pub fn pass_unrolled_branch(&mut self, timing: OpTiming) {
+        self.iteration += 1;
+        if timing.is_scheduled {
+            self.issue_cycles += timing.issue;
+        }
     }
 
     /// Returns the time at which the access starts.
@@ -161,6 +193,11 @@ impl Clock {
     }
 
     #[inline(always)]
+    pub fn set_wait_for_loads(&mut self, wait: Time) {
+        self.wait_for_loads = wait;
+    }
+
+    #[inline(always)]
     pub fn wait_until(&mut self, time: Time) {
         self.start_basic_block(self.now().max(time));
     }
@@ -175,6 +212,9 @@ impl Clock {
         self.block_start = time;
         self.latest_start = time;
         self.issue_cycles = 0.0;
+        self.wait_for_loads = Time::ZERO;
+        self.basic_blocks = self.basic_blocks.wrapping_add(1);
+        self.iteration = 0;
     }
 
     /// Returns what the kernel sees in `%clock`. No operation moves across the reading.

@@ -182,6 +182,7 @@ impl Meter<'_> {
         // The latencies already include the least time in the load/store unit.
         let start = start + (coalesced.cycles - hardware.shared.least_cycles);
         let mut counters = self.record.counters_for(access.site);
+        let packets_before = counters.events[Event::PacketsOut];
         let mut done = start;
         if access.action != Action::Store {
             done = self
@@ -191,7 +192,23 @@ impl Meter<'_> {
         if access.action != Action::Load {
             let region = region_at(request.first_address);
             counters.regions[region].stored_bytes += f64::from(request.lane_bytes());
-            self.caches.store(access, lines, uses_l1, &mut counters);
+            let is_split = request.pattern.jumps == 0
+                && u64::from(request.lane_bytes()) >= SECTOR_BYTES
+                && !request.first_address.is_multiple_of(SECTOR_BYTES);
+            counters.regions[region].split_stores +=
+                f64::from(is_split && access.action == Action::Store);
+            let fills_sectors =
+                2 * u64::from(request.lane_bytes()) > coalesced.sectors * SECTOR_BYTES;
+            self.caches
+                .store(access, lines, uses_l1, fills_sectors, &mut counters);
+        }
+        if hardware.l1.is_unified {
+            // The unit works in order, so it waits while its packets leave the SM.
+            let packets = counters.events[Event::PacketsOut] - packets_before;
+            let sending_cycles = packets as f64 / hardware.link.packets_out_per_clock;
+            counters
+                .events
+                .add_load_store_cycles((sending_cycles - coalesced.cycles).max(0.0));
         }
         done
     }

@@ -23,6 +23,8 @@ pub struct LoadsInFlight {
     /// How many chunks of DRAM the loads wait for.
     chunk_count: u32,
     last_chunk: u64,
+    /// The latest load's round in the machine code.
+    round: usize,
 }
 
 impl LoadsInFlight {
@@ -42,6 +44,15 @@ impl LoadsInFlight {
         }
         self.used_registers += words;
         start
+    }
+
+    /// The loads of different rounds are not in flight together.
+    #[inline(always)]
+    pub fn enter_round(&mut self, round: usize) {
+        if round != self.round {
+            self.round = round;
+            self.chunk_count = 0;
+        }
     }
 
     /// Notes that the current load has to fetch `line` from DRAM.

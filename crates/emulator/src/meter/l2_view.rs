@@ -8,7 +8,6 @@ use super::lru::LruCache;
 use super::record::Counters;
 use super::{Event, L2_TICKS_PER_CYCLE};
 use crate::ir::Action;
-use crate::placement::Placement;
 use crate::profile::{Hardware, L2};
 use crate::rules::{LINE_BYTES, LineRequest, WHOLE_LINE};
 
@@ -35,12 +34,10 @@ pub struct L2View<'a> {
 }
 
 impl<'a> L2View<'a> {
-    pub fn new(hardware: &'a Hardware, placement: &Placement) -> Self {
-        let l2_bytes = hardware.l2.as_ref().map_or(0, |l2| l2.near_bytes);
-        let view_bytes = (l2_bytes / placement.blocks_per_wave).min(MAX_VIEW_BYTES);
+    pub fn new(hardware: &'a Hardware) -> Self {
         Self {
             hardware,
-            lines: LruCache::new(view_bytes / LINE_BYTES),
+            lines: LruCache::new(0),
             tlb: Tlb::new(hardware),
             load_ticks: ticks_by_sectors(hardware, L2::load_cycles),
             store_ticks: ticks_by_sectors(hardware, L2::store_cycles),
@@ -48,8 +45,10 @@ impl<'a> L2View<'a> {
     }
 
     /// Forgets the lines. The translations stay, because they belong to the SM.
-    pub fn clear(&mut self) {
-        self.lines.clear();
+    pub fn start_block(&mut self, running_blocks: u64) {
+        let l2_bytes = self.hardware.l2.as_ref().map_or(0, |l2| l2.near_bytes);
+        let view_bytes = (l2_bytes / running_blocks).min(MAX_VIEW_BYTES);
+        self.lines.clear_and_resize(view_bytes / LINE_BYTES);
     }
 
     #[inline(always)]
@@ -102,7 +101,7 @@ impl<'a> L2View<'a> {
         traffic.read_bytes += fetched.bytes() as f64;
         traffic.span.add(request.line);
         if let Some(probe) = &mut counters.probe {
-            probe.note_reads(fetched);
+            probe.note_reads(fetched, request.sectors);
         }
         true
     }

@@ -9,6 +9,8 @@ const ONE_IN_EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 
 pub struct LruCache<T> {
     sets: Vec<Set>,
+    /// Only this many of the sets are in use.
+    set_count: usize,
     /// The values of each set's ways, one set after another.
     values: Vec<T>,
     /// How often the cache was cleared. A set that was last used before that is empty, so clearing touches no
@@ -103,12 +105,23 @@ fn fingerprint(tag: u64) -> u64 {
 
 impl<T: Copy + Default> LruCache<T> {
     pub fn new(entries: u64) -> Self {
-        let set_count = (entries as usize / WAYS).max(1);
-        Self {
-            sets: vec![Set::empty(0); set_count],
-            values: vec![T::default(); set_count * WAYS],
+        let mut cache = Self {
+            sets: Vec::new(),
+            set_count: 0,
+            values: Vec::new(),
             epoch: 0,
+        };
+        cache.clear_and_resize(entries);
+        cache
+    }
+
+    pub fn clear_and_resize(&mut self, entries: u64) {
+        self.set_count = (entries as usize / WAYS).max(1);
+        if self.set_count > self.sets.len() {
+            self.sets.resize(self.set_count, Set::empty(self.epoch));
+            self.values.resize(self.set_count * WAYS, T::default());
         }
+        self.clear();
     }
 
     pub fn clear(&mut self) {
@@ -147,7 +160,7 @@ impl<T: Copy + Default> LruCache<T> {
 
     #[inline(always)]
     fn set_of(&self, tag: u64) -> usize {
-        ((hash(tag) * self.sets.len() as u64) >> 32) as usize
+        ((hash(tag) * self.set_count as u64) >> 32) as usize
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {

@@ -16,6 +16,7 @@ mod probe;
 mod record;
 mod remedies;
 mod residents;
+mod rounds;
 mod scoreboard;
 mod time;
 mod trace;
@@ -23,7 +24,7 @@ mod traffic;
 
 pub use events::{Event, EventCounts, L2_TICKS_PER_CYCLE, TICKS_PER_CYCLE};
 pub use layout::Layout;
-pub use probe::{FirstRequest, Probe, Touch};
+pub use probe::{ComparedTouch, FirstRequest, Probe};
 pub use record::BlockRecord;
 pub use time::Time;
 pub use trace::{ExampleRequest, Trace, Tracer, VariableUse};
@@ -123,13 +124,15 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// Has the machine execute one block, and returns what was counted for it.
+    /// Has the machine execute one block, and returns what was counted for it. The block shares the caches
+    /// with `running_blocks` in all.
     pub fn measure_block(
         &mut self,
         machine: &mut Machine,
         index: u64,
+        running_blocks: u64,
     ) -> Result<BlockRecord, Stop> {
-        self.start_block(index);
+        self.start_block(index, running_blocks);
         machine.work += self.record_work();
         machine.run_block(index, self)?;
         Ok(self.finish_block())
@@ -142,7 +145,7 @@ impl<'a> Meter<'a> {
         (size / 2 + scoreboard_size / 16) as u64
     }
 
-    fn start_block(&mut self, index: u64) {
+    fn start_block(&mut self, index: u64, running_blocks: u64) {
         self.record = BlockRecord {
             executions: vec![0; self.program.ops.len()],
             sites: vec![EventCounts::default(); self.program.site_count()],
@@ -157,7 +160,7 @@ impl<'a> Meter<'a> {
         self.served_ahead.fill(0);
         self.warps.fill_with(WarpTimes::default);
         self.barriers = BarrierTimes::default();
-        self.caches.start_block(index);
+        self.caches.start_block(index, running_blocks);
     }
 
     fn finish_block(&mut self) -> BlockRecord {

@@ -63,7 +63,19 @@ impl Observer for Meter<'_> {
                 .issue_access(issued, inputs_ready_at, self.timings[pc]);
         }
 
+        let place = self
+            .listing
+            .load_place(access.site, warp.clock.iteration as usize);
+        self.caches.load_place = place;
+        self.caches
+            .rounds
+            .enter(lanes.warp, warp.clock.basic_blocks);
         let done = self.count_request(request, self.access_start);
+        if place.is_some() {
+            self.warps[lanes.warp]
+                .clock
+                .set_wait_for_loads(self.caches.rounds.total_wait());
+        }
         if request.is_async_copy {
             self.warps[lanes.warp].copies.start(done);
         } else {
@@ -74,10 +86,10 @@ impl Observer for Meter<'_> {
 
     #[inline(always)]
     fn branch(&mut self, pc: usize, warp: usize, outcome: BranchOutcome) {
-        if outcome == BranchOutcome::UnrolledAway {
-            return;
-        }
         let clock = &mut self.warps[warp].clock;
+        if outcome == BranchOutcome::UnrolledAway {
+            return clock.pass_unrolled_branch(self.timings[pc]);
+        }
         clock.branch(self.scoreboard.inputs_ready_at(pc, warp), self.timings[pc]);
         if outcome == BranchOutcome::Diverged {
             clock.delay(self.hardware.sm.divergence_latency);
@@ -149,6 +161,11 @@ impl Observer for Meter<'_> {
         self.warps[warp]
             .clock
             .repeat_since(self.window.started_at, skipped.repeats as f64);
+    }
+
+    #[inline(always)]
+    fn cycles_of(&self, warp: usize) -> f64 {
+        self.warps[warp].clock.now().if_misses
     }
 
     fn read_clock(&mut self, warp: usize, in_nanoseconds: bool) -> Option<u64> {

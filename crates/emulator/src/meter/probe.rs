@@ -19,6 +19,8 @@ pub struct Probe {
     first_requests: BTreeMap<Requester, FirstRequest>,
     /// For each site, the warps that have made a request there.
     requesters: Vec<Warps>,
+    /// The cycle in the block's life at which the current load starts.
+    pub now: f64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,12 +28,23 @@ pub struct Touch {
     pub line: u64,
     sector: u8,
     pub is_write: bool,
+    /// When in its block's life the touch is made.
+    pub cycle: u64,
+    /// No lane has asked for the sector, but L2 fetches it along with its partner.
+    pub is_prefetch: bool,
 }
 
-/// A block's touches, split by whether another block made them too.
-pub struct Overlap {
-    pub common: Vec<Touch>,
-    pub own: Vec<Touch>,
+impl Touch {
+    fn target(&self) -> (u64, u8, bool) {
+        (self.line, self.sector, self.is_write)
+    }
+}
+
+/// A touch of one block, beside those of another.
+pub struct ComparedTouch {
+    pub touch: Touch,
+    /// The other block's touch of the same sector.
+    pub counterpart: Option<Touch>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,29 +73,32 @@ impl Probe {
             thinning: 0,
             first_requests: BTreeMap::new(),
             requesters: vec![0; site_count],
+            now: 0.0,
         }
     }
 
     #[inline(always)]
-    pub fn note_reads(&mut self, touched: LineRequest) {
+    pub fn note_reads(&mut self, touched: LineRequest, requested_sectors: u8) {
         if is_kept(touched.line, self.thinning) {
-            self.note_touches(touched, false);
+            self.note_touches(touched, requested_sectors, false);
         }
     }
 
     #[inline(always)]
     pub fn note_writes(&mut self, touched: LineRequest) {
         if is_kept(touched.line, self.thinning) {
-            self.note_touches(touched, true);
+            self.note_touches(touched, touched.sectors, true);
         }
     }
 
-    fn note_touches(&mut self, touched: LineRequest, is_write: bool) {
+    fn note_touches(&mut self, touched: LineRequest, requested_sectors: u8, is_write: bool) {
         for sector in lanes_of(touched.sectors.into()) {
             self.touches.push(Touch {
                 line: touched.line,
                 sector: sector as u8,
                 is_write,
+                cycle: self.now as u64,
+                is_prefetch: requested_sectors >> sector & 1 == 0,
             });
         }
         if self.touches.len() > 2 * MAX_TOUCHES {
@@ -137,14 +153,18 @@ impl Probe {
         self.first_requests.get(&request.requester)
     }
 
-    pub fn overlap_with(&self, other: &Self) -> Overlap {
+    pub fn compare_with(&self, other: &Self) -> impl Iterator<Item = ComparedTouch> {
         let thinning = self.thinning.max(other.thinning);
         let others = other.distinct_touches(thinning);
-        let (common, own) = self
-            .distinct_touches(thinning)
+        self.distinct_touches(thinning)
             .into_iter()
-            .partition(|touch| others.binary_search(touch).is_ok());
-        Overlap { common, own }
+            .map(move |touch| {
+                let found = others.binary_search_by_key(&touch.target(), Touch::target);
+                ComparedTouch {
+                    touch,
+                    counterpart: found.ok().map(|index| others[index]),
+                }
+            })
     }
 
     /// The touches that are kept at this level of thinning, sorted and without repeats.
@@ -152,7 +172,7 @@ impl Probe {
         let mut touches = self.touches.clone();
         touches.retain(|touch| is_kept(touch.line, thinning));
         touches.sort_unstable();
-        touches.dedup();
+        touches.dedup_by_key(|touch| touch.target());
         touches
     }
 }

@@ -18,6 +18,7 @@ impl Meter<'_> {
         match (remedy, request.access.memory) {
             (AccessRemedy::Removed, _) => start,
             (AccessRemedy::NoWait, _) => {
+                self.caches.load_place = None;
                 let done = self.count_as_it_is(request, start);
                 done.min(start + self.hardware.l1.latency)
             }

@@ -4,6 +4,7 @@
 //! whose address comes from a stream, so the meter times the table's loads as hits.
 
 use super::Traffic;
+use crate::machine::Request;
 use crate::placement::Placement;
 use crate::profile::Hardware;
 
@@ -46,6 +47,18 @@ impl Residents {
                 region.read_bytes += traffic.read_bytes;
             }
         }
+    }
+
+    /// Whether the wave has gathered all of a table by the time that one of its blocks has had this traffic.
+    #[inline(always)]
+    pub fn has_been_gathered(&self, region: usize, traffic: &Traffic, request: &Request) -> bool {
+        self.regions.get(region).is_some_and(|region| {
+            request.access.has_loaded_address
+                && request.pattern.jumps > 0
+                && region.bytes <= self.max_bytes
+                && traffic.read_bytes * self.blocks_per_wave as f64
+                    >= MIN_EARLIER_READS * region.bytes
+        })
     }
 
     /// For each region, whether the block with this index finds it in L2.

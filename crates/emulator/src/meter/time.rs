@@ -1,6 +1,6 @@
 //! A point in a block's life, under each assumption about where its loads find their data.
 
-use std::ops::Add;
+use std::ops::{Add, Sub};
 
 /// Cycles since the block started. Whether a block's first touch of a sector hits in L2 is known
 /// only after all blocks have run, so each case is tracked.
@@ -67,5 +67,23 @@ impl Add<f64> for Time {
             if_misses: self.if_misses + cycles,
             padding: self.padding + cycles,
         }
+    }
+}
+
+impl Add for Time {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        self.zip_with(other, |a, b| a + b)
+    }
+}
+
+impl Sub for Time {
+    type Output = Self;
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        self.zip_with(other, |a, b| a - b)
     }
 }

@@ -13,6 +13,8 @@ pub struct Traffic {
     pub unread_written_bytes: f64,
     /// The bytes that the lanes stored, including repeated stores to one address.
     pub stored_bytes: f64,
+    /// The stores of consecutive elements that begin within a sector, which another warp therefore completes.
+    pub split_stores: f64,
     /// The loads that touch at least one line for the first time.
     pub waiting_requests: f64,
     /// The lines that those loads touch for the first time.
@@ -33,6 +35,7 @@ impl Traffic {
         self.written_bytes += weight * block.written_bytes;
         self.unread_written_bytes += weight * block.unread_written_bytes;
         self.stored_bytes += weight * block.stored_bytes;
+        self.split_stores += weight * block.split_stores;
         self.waiting_requests += weight * block.waiting_requests;
         self.awaited_lines += weight * block.awaited_lines;
         self.lines += weight * block.lines;

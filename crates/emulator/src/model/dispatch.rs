@@ -20,8 +20,12 @@ impl Batch {
     }
 }
 
-/// `slots` is the number of blocks that can run at once.
-pub fn finish_time(batches: impl Iterator<Item = Batch> + Clone, slots: u64) -> f64 {
+/// The `first_wave` blocks start at once, and so are dealt out to the slots in turn, however long they are.
+pub fn finish_time(
+    batches: impl Iterator<Item = Batch> + Clone,
+    slots: u64,
+    first_wave: u64,
+) -> f64 {
     let mut blocks = 0.0;
     let mut total_time = 0.0;
     let mut longest: f64 = 0.0;
@@ -31,7 +35,7 @@ pub fn finish_time(batches: impl Iterator<Item = Batch> + Clone, slots: u64) -> 
         longest = longest.max(batch.time_each);
     }
 
-    if blocks > MAX_SIMULATED_WAVES * slots as f64 {
+    if blocks > MAX_SIMULATED_WAVES * slots as f64 && blocks > 2.0 * first_wave as f64 {
         let half_a_block = total_time / blocks / 2.0;
         // A long block starts only when the blocks before it have had their turn.
         let mut end = longest.max(total_time / slots as f64 + half_a_block);
@@ -43,23 +47,32 @@ pub fn finish_time(batches: impl Iterator<Item = Batch> + Clone, slots: u64) -> 
         }
         return end;
     }
-    longest.max(simulate(batches, slots))
+    longest.max(simulate(batches, slots, first_wave))
 }
 
-fn simulate(batches: impl Iterator<Item = Batch>, slots: u64) -> f64 {
-    // The heap holds the bits of the times, which sort as the times do because none is negative.
-    let mut free_at: BinaryHeap<Reverse<u64>> = (0..slots).map(|_| Reverse(0)).collect();
+fn simulate(batches: impl Iterator<Item = Batch>, slots: u64, first_wave: u64) -> f64 {
     // Starting at 0.5 rounds the running total of the fractional counts to the nearest whole block.
     let mut undispatched = 0.5;
-    for batch in batches {
+    let mut times = batches.flat_map(|batch| {
         undispatched += batch.blocks;
-        while undispatched >= 1.0
-            && let Some(mut earliest) = free_at.peek_mut()
-        {
-            let Reverse(start_bits) = *earliest;
-            let end = f64::from_bits(start_bits) + batch.time_each;
-            *earliest = Reverse(end.to_bits());
-            undispatched -= 1.0;
+        let whole_blocks = undispatched.floor();
+        undispatched -= whole_blocks;
+        std::iter::repeat_n(batch.time_each, whole_blocks as usize)
+    });
+
+    let mut dealt = vec![0.0; slots as usize];
+    for (block, time) in times.by_ref().take(first_wave as usize).enumerate() {
+        dealt[block % slots as usize] += time;
+    }
+
+    // The heap holds the bits of the times, which sort as the times do because none is negative.
+    let mut free_at: BinaryHeap<_> = dealt
+        .into_iter()
+        .map(|end: f64| Reverse(end.to_bits()))
+        .collect();
+    for time in times {
+        if let Some(mut earliest) = free_at.peek_mut() {
+            *earliest = Reverse((f64::from_bits(earliest.0) + time).to_bits());
         }
     }
     free_at
@@ -77,7 +90,7 @@ mod tests {
     }
 
     fn on_132_slots(batches: &[Batch]) -> f64 {
-        finish_time(batches.iter().copied(), 132)
+        finish_time(batches.iter().copied(), 132, 132)
     }
 
     #[test]

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::dispatch::{Batch, finish_time};
+use super::overlap::Overlap;
+use super::phases::lost_overlap_ns;
 use super::reuse::{self, DramTraffic};
 use super::wave::{self, AccessPattern};
 use super::{Residency, Resource, Totals};
+use crate::ir::Action;
 use crate::meter::{Event, L2_TICKS_PER_CYCLE};
 use crate::profile::Hardware;
 
@@ -15,6 +18,7 @@ pub struct Estimate {
     pub time_ns: f64,
     pub busy_times: Vec<BusyTime>,
     pub dram: DramTraffic,
+    pub overlap: Overlap,
     /// The pattern of each access site.
     pub patterns: Vec<AccessPattern>,
 }
@@ -46,14 +50,20 @@ impl Estimate {
         let dram = reuse::dram_traffic(totals, &patterns, region_sizes, residency, hardware);
         wave::assign_dram_bytes(&mut patterns, &dram.moved_bytes);
 
-        let mut busy_times = busiest_sm_times(totals, hardware);
-        busy_times.extend(device_times(totals, &patterns, hardware));
+        let sm_share = busiest_sm_share(totals, hardware);
+        let overlap = Overlap::new(
+            &totals.placement,
+            lost_overlap_ns(totals, &patterns, sm_share, hardware),
+        );
+        let mut busy_times = busiest_sm_times(totals, sm_share, hardware);
+        busy_times.extend(device_times(totals, &patterns, &dram, hardware));
         let latency_ns = latency_bound_ns(totals, dram.miss_rate, hardware);
 
         busy_times.push(BusyTime::new(Resource::Latency, latency_ns));
         busy_times.push(BusyTime::new(Resource::Launch, launch_ns));
         Self {
-            time_ns: combined_time_ns(&busy_times, hardware),
+            time_ns: overlap.time_ns(&busy_times, hardware),
+            overlap,
             busy_times,
             dram,
             patterns,
@@ -70,30 +80,22 @@ impl Estimate {
     }
 }
 
-/// A call's time, from the times of all its resources.
-pub fn combined_time_ns(busy_times: &[BusyTime], hardware: &Hardware) -> f64 {
-    let time_of = |resource| {
-        let busy = busy_times.iter().find(|busy| busy.resource == resource);
-        busy.map_or(0.0, |busy| busy.time_ns)
-    };
-    let latency_ns = time_of(Resource::Latency);
-    let kernel_ns = busy_times
-        .iter()
-        .filter(|busy| !matches!(busy.resource, Resource::Latency | Resource::Launch))
-        .map(|&busy| combine_with_latency(busy, latency_ns, hardware))
-        .fold(0.0, f64::max);
-    time_of(Resource::Launch) + kernel_ns
-}
-
-fn busiest_sm_times(totals: &Totals, hardware: &Hardware) -> Vec<BusyTime> {
+/// The busiest SM's share of all SMs' work.
+fn busiest_sm_share(totals: &Totals, hardware: &Hardware) -> f64 {
     let batches = totals.block_runs.iter().map(|run| Batch {
         blocks: run.blocks,
         time_each: run.times.busy_cycles,
     });
     let on_all_sms: f64 = batches.clone().map(Batch::total_time).sum();
-    let on_busiest_sm = finish_time(batches, hardware.device.sm_count.into());
-    let share = on_busiest_sm / on_all_sms.max(f64::MIN_POSITIVE);
+    let on_busiest_sm = finish_time(
+        batches,
+        hardware.device.sm_count.into(),
+        totals.placement.blocks_per_wave,
+    );
+    on_busiest_sm / on_all_sms.max(f64::MIN_POSITIVE)
+}
 
+fn busiest_sm_times(totals: &Totals, share: f64, hardware: &Hardware) -> Vec<BusyTime> {
     totals
         .sm_cycles
         .by_resource()
@@ -102,8 +104,15 @@ fn busiest_sm_times(totals: &Totals, hardware: &Hardware) -> Vec<BusyTime> {
 }
 
 /// The busy times of the resources that all SMs share.
-fn device_times(totals: &Totals, patterns: &[AccessPattern], hardware: &Hardware) -> [BusyTime; 5] {
-    let l2_cycles = totals.count(Event::L2Ticks) / L2_TICKS_PER_CYCLE;
+fn device_times(
+    totals: &Totals,
+    patterns: &[AccessPattern],
+    dram: &DramTraffic,
+    hardware: &Hardware,
+) -> [BusyTime; 5] {
+    let l2_cycles = (totals.count(Event::L2Ticks)
+        - merged_l2_ticks(totals, patterns, dram, hardware))
+        / L2_TICKS_PER_CYCLE;
     let bus_bytes: f64 = patterns.iter().map(AccessPattern::effective_bytes).sum();
     let bytes_per_ns = hardware.device.peak_gb_per_s * hardware.dram.efficiency;
     let page_openings: f64 = patterns
@@ -129,6 +138,26 @@ fn device_times(totals: &Totals, patterns: &[AccessPattern], hardware: &Hardware
     ]
 }
 
+/// The time that L2 is spared, because requests of several SMs for one line are merged on their way.
+fn merged_l2_ticks(
+    totals: &Totals,
+    patterns: &[AccessPattern],
+    dram: &DramTraffic,
+    hardware: &Hardware,
+) -> f64 {
+    let mut repeated_ticks = 0.0;
+    for (site, (events, pattern)) in totals.sites.iter().zip(patterns).enumerate() {
+        if totals.program.site(site).access.action == Action::Load
+            && let Some(share) = pattern
+                .region
+                .and_then(|region| dram.repeated_shares.get(region))
+        {
+            repeated_ticks += share * events[Event::L2Ticks];
+        }
+    }
+    repeated_ticks * hardware.l2.as_ref().map_or(0.0, |l2| l2.merged_share)
+}
+
 /// Contended writes to one region wait for each other, and those to different regions do not.
 fn longest_serial_cycles(patterns: &[AccessPattern]) -> f64 {
     let mut by_region = BTreeMap::new();
@@ -146,21 +175,6 @@ fn latency_bound_ns(totals: &Totals, miss_rate: f64, hardware: &Hardware) -> f64
         time_each: run.times.end.at_miss_rate(miss_rate) * hardware.ns_per_cycle() + turnover_ns,
     });
     // The first wave pays no turnover, because its start is part of the cost of the launch.
-    (finish_time(batches, totals.placement.blocks_per_wave) - turnover_ns).max(0.0)
-}
-
-fn combine_with_latency(busy: BusyTime, latency_ns: f64, hardware: &Hardware) -> f64 {
-    let exponent = match busy.resource {
-        Resource::BlockDispatch => return busy.time_ns.max(latency_ns),
-        Resource::Sm(_) | Resource::Pipe(_) => hardware.launch.sm_overlap,
-        _ => hardware.launch.memory_overlap,
-    };
-    p_norm(busy.time_ns, latency_ns, exponent)
-}
-
-/// Computes (a^p + b^p)^(1/p) in a way that cannot overflow.
-fn p_norm(a: f64, b: f64, p: f64) -> f64 {
-    let larger = a.max(b).max(f64::MIN_POSITIVE);
-    let ratio = a.min(b) / larger;
-    larger * libm::pow(1.0 + libm::pow(ratio, p), p.recip())
+    let wave = totals.placement.blocks_per_wave;
+    (finish_time(batches, wave, wave) - turnover_ns).max(0.0)
 }

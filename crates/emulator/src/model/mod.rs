@@ -8,6 +8,8 @@ mod attribution;
 mod demand;
 mod dispatch;
 mod estimate;
+mod overlap;
+mod phases;
 mod residency;
 mod resource;
 mod reuse;
@@ -17,7 +19,7 @@ mod totals;
 mod wave;
 
 pub use attribution::Attribution;
-pub use estimate::{BusyTime, Estimate, combined_time_ns};
+pub use estimate::{BusyTime, Estimate};
 pub use residency::Residency;
 pub use resource::{Resource, SmResource};
 pub use sm::shuffle_cycles;

@@ -24,6 +24,8 @@ pub struct DramTraffic {
     pub moved_bytes: Vec<f64>,
     /// Of the loads that touch a sector for the first time, the share that wait for DRAM.
     pub miss_rate: f64,
+    /// For each region, the share of its reads that repeat what a neighbouring block reads.
+    pub repeated_shares: Vec<f64>,
 }
 
 pub fn dram_traffic(
@@ -38,17 +40,22 @@ pub fn dram_traffic(
     };
 
     // The regions whose bytes are touched most often get their room in L2 first.
-    let mut demands = demands(totals, patterns, region_sizes);
+    let mut demands = demands(totals, patterns, region_sizes, hardware);
     demands.sort_by(|a, b| b.touches_per_byte().total_cmp(&a.touches_per_byte()));
 
     let mut space = L2Space {
         hardware,
         capacity: l2.near_bytes as f64,
         taken: 0.0,
+        needed_by_all: demands
+            .iter()
+            .map(|demand| occupied_bytes(demand.reuse_distance, &totals.regions[demand.region]))
+            .sum(),
         free_for_dirty: l2.near_bytes as f64,
     };
     let mut dram = DramTraffic {
         moved_bytes: vec![0.0; totals.regions.len()],
+        repeated_shares: vec![0.0; totals.regions.len()],
         ..DramTraffic::default()
     };
     let mut missed_requests = 0.0;
@@ -60,6 +67,7 @@ pub fn dram_traffic(
         dram.read_bytes += outcome.missed_bytes + outcome.filled_bytes;
         dram.written_bytes += outcome.written_back_bytes;
         dram.moved_bytes[demand.region] = outcome.moved_bytes;
+        dram.repeated_shares[demand.region] = demand.repeated_share;
         missed_requests += requests_that_miss(demand, traffic, outcome.missed_bytes);
         waiting_requests += traffic.waiting_requests;
         touched.push(outcome.left_in_l2);
@@ -89,6 +97,8 @@ struct L2Space<'a> {
     hardware: &'a Hardware,
     capacity: f64,
     taken: f64,
+    /// A sweep gains nothing by being touched often, since all regions push it out before it comes round again.
+    needed_by_all: f64,
     free_for_dirty: f64,
 }
 
@@ -129,11 +139,16 @@ impl L2Space<'_> {
         let rewritten_bytes = dirty_bytes * warmth.share;
         let postponed_bytes =
             SHARE_LEFT_DIRTY * (dirty_bytes - warmth.dirty_bytes) * (1.0 - warmth.share);
+        let split_bytes =
+            traffic.split_stores * self.hardware.dram.split_store_bytes * written_back_bytes
+                / traffic.written_bytes.max(1.0);
         Outcome {
             missed_bytes,
             written_back_bytes,
             filled_bytes: written_back_bytes * filled_share,
-            moved_bytes: missed_bytes + filled_bytes + written - rewritten_bytes - postponed_bytes,
+            moved_bytes: missed_bytes + filled_bytes + split_bytes + written
+                - rewritten_bytes
+                - postponed_bytes,
             left_in_l2: ResidentRegion {
                 region: demand.region,
                 span: traffic.span,
@@ -152,7 +167,7 @@ impl L2Space<'_> {
         let hit_rate = if demand.is_scattered {
             ((self.capacity - self.taken) / needed).clamp(0.0, 1.0)
         } else {
-            survival_rate(self.taken + needed, self.hardware)
+            survival_rate(self.needed_by_all, self.hardware)
         };
         self.taken += needed;
         hit_rate
@@ -184,7 +199,7 @@ fn bytes_that_miss(bytes: f64, demand: &Demand, hit_rate: f64) -> f64 {
 /// the load's lines.
 fn requests_that_miss(demand: &Demand, traffic: &Traffic, missed_bytes: f64) -> f64 {
     let lines_per_request = (traffic.awaited_lines / traffic.waiting_requests.max(1.0)).max(1.0);
-    let byte_miss_rate = missed_bytes / demand.read_bytes.max(1.0);
+    let byte_miss_rate = missed_bytes / demand.separately_read_bytes.max(1.0);
     let request_miss_rate = (byte_miss_rate * (1.0 + libm::log(lines_per_request))).min(1.0);
-    traffic.waiting_requests * request_miss_rate
+    traffic.waiting_requests * request_miss_rate * demand.leading_share
 }

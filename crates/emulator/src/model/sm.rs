@@ -43,6 +43,7 @@ pub struct SmDemand {
     instructions_by_pipe: [f64; Pipe::COUNT],
     /// The cycles for which shuffles and barriers hold the load/store unit.
     exchange_cycles: f64,
+    register_conflicts: f64,
 }
 
 /// How long `op` holds the load/store unit, if it is a shuffle and the card has shuffles.
@@ -67,6 +68,7 @@ impl SmDemand {
         for &pipe in Pipe::VARIANTS {
             self.instructions_by_pipe[pipe as usize] += executions * cost.on(pipe);
         }
+        self.register_conflicts += executions * f64::from(cost.register_conflicts);
         if let Some(cycles) = shuffle_cycles(op, hardware) {
             // A remedy may have taken the instruction away.
             self.exchange_cycles += executions * cycles * cost.instructions().min(1.0);
@@ -101,7 +103,9 @@ impl SmDemand {
         match unit {
             SmResource::Issue => {
                 let doubles = self.instructions_by_pipe[Pipe::Double as usize];
-                let slots = self.instructions() + doubles * (sm.double_issue_slots - 1.0);
+                let slots = self.instructions()
+                    + doubles * (sm.double_issue_slots - 1.0)
+                    + self.register_conflicts;
                 slots / sm.issue_per_clock + events[Event::Replays] * sm.replay_cycles
             }
             SmResource::LoadStore => {

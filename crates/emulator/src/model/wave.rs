@@ -18,6 +18,8 @@ const MAX_SECTORS: usize = 8192;
 const MIN_SHARE: f64 = 0.002;
 /// Addresses are a hot spot if each sector occurs this often on average.
 const HOT_SPOT_REPEATS: usize = 8;
+/// No warp waits for its writes, so warps that begin a loop together soon lie this many iterations apart.
+const DRIFT_ITERATIONS: f64 = 4.0;
 
 /// How one memory instruction uses DRAM and L2.
 #[derive(Clone, Copy, Debug)]
@@ -169,13 +171,14 @@ impl Wave<'_> {
         let events = &self.totals.sites[access.site];
         let atomic_cycles =
             events[Event::AtomicSteps] * self.hardware.dram.cycles_per_atomic(access.element);
-        let at_one_word = atomic_cycles / self.units_in_use(region, sectors, SECTOR_BYTES);
+        let at_one_word =
+            atomic_cycles / self.units_in_use(access.site, region, sectors, SECTOR_BYTES);
 
         let mut at_one_slice: f64 = 0.0;
         if let Some(l2) = &self.hardware.l2
             && access.action != Action::Load
         {
-            let used_slices = self.units_in_use(region, sectors, l2.slice_bytes);
+            let used_slices = self.units_in_use(access.site, region, sectors, l2.slice_bytes);
             if used_slices < l2.slices {
                 let on_all_slices = events[Event::L2Ticks] / L2_TICKS_PER_CYCLE;
                 at_one_slice = on_all_slices * l2.slices / used_slices;
@@ -186,19 +189,26 @@ impl Wave<'_> {
 
     /// The number of aligned units of `unit_bytes` over which an instruction spreads its accesses. Normally
     /// these are all the units in the span that the call touches. But if a wave keeps coming back to the same
-    /// few sectors, only the units of those sectors count.
-    fn units_in_use(&self, region: usize, sectors: &[u64], unit_bytes: u64) -> f64 {
+    /// few sectors, only the units of those sectors count, and those of the next few iterations of a loop.
+    fn units_in_use(&self, site: usize, region: usize, sectors: &[u64], unit_bytes: u64) -> f64 {
         let in_wave = distinct_units(sectors, unit_bytes).len() as f64;
         let distinct_sectors = distinct_units(sectors, SECTOR_BYTES).len();
-        if HOT_SPOT_REPEATS * distinct_sectors <= sectors.len() {
-            return in_wave;
-        }
         let span_bytes = self
             .totals
             .regions
             .get(region)
             .map_or(0.0, |traffic| traffic.span.bytes());
-        (span_bytes / unit_bytes as f64).ceil().max(in_wave)
+        let in_span = (span_bytes / unit_bytes as f64).ceil().max(in_wave);
+        if HOT_SPOT_REPEATS * distinct_sectors > sectors.len() {
+            return in_span;
+        }
+        let warps = self.totals.block_count() * self.totals.placement.warps_per_block as f64;
+        let iterations = self.totals.executions[self.totals.program.site_pcs[site]] / warps;
+        let wave_bytes = distinct_units(sectors, LINE_BYTES).len() as u64 * LINE_BYTES;
+        let drift = iterations
+            .min(span_bytes / wave_bytes as f64)
+            .clamp(1.0, DRIFT_ITERATIONS);
+        in_span.min(in_wave * drift)
     }
 
     fn probed_requests(&self, site: usize) -> impl Iterator<Item = &FirstRequest> {

@@ -26,10 +26,11 @@ fn allowed_range(key: &str) -> RangeInclusive<f64> {
         "fetch_bytes" => 32.0..=128.0,
         "page_bytes" | "partition_bytes" | "slice_bytes" => 128.0..=TERA,
         "efficiency" => 0.01..=1.0,
-        "lockstep" | "open_page_cost" => 0.0..=1.0,
+        "lockstep" | "open_page_cost" | "merged_share" => 0.0..=1.0,
         "miss_cycles" | "replay_cycles" | "idle_cycles" | "latency_spread"
-        | "divergence_latency" => 0.0..=1e6,
-        "sm_overlap" | "memory_overlap" => 1.0..=16.0,
+        | "divergence_latency" | "split_store_bytes" => 0.0..=1e6,
+        "sm_overlap" | "memory_overlap" | "unit_overlap" => 1.0..=16.0,
+        "gain_in_later_waves" => 0.0..=16.0,
         _ => 0.001..=1e6,
     }
 }

@@ -250,6 +250,9 @@ pub struct L2 {
     pub slice_bytes: u64,
     /// The bytes that a miss reads from DRAM.
     pub fetch_bytes: u32,
+    /// Of the loads that repeat a neighbouring block's, this share is merged with it on the way to L2.
+    #[serde(default)]
+    pub merged_share: f64,
 }
 
 impl L2 {
@@ -280,6 +283,9 @@ pub struct Dram {
     pub pages_per_ns: f64,
     /// The cost of a further line from an open page, as a share of the cost of opening a page.
     pub open_page_cost: f64,
+    /// A store that leaves a sector for another warp to complete takes as long as this many more bytes.
+    #[serde(default)]
+    pub split_store_bytes: f64,
     /// The cycles between two atomics on one word: first for integers, then for floats.
     atomic_cycles: [f64; 2],
     pub camping: Option<Camping>,
@@ -323,6 +329,12 @@ pub struct LaunchCosts {
     /// The exponent of the p-norm that combines the latency bound with an SM's throughput bound.
     /// 1 adds the two, and 16 nearly takes the larger.
     pub sm_overlap: f64,
+    /// The blocks of later waves are out of step with each other, so the exponent rises by up to this much.
+    #[serde(default)]
+    pub gain_in_later_waves: f64,
+    /// The exponent that combines the times of units which a warp uses in turn: the arithmetic and the load/store
+    /// unit, and L2 and DRAM. Without it, the larger counts.
+    pub unit_overlap: Option<f64>,
     /// The same exponent for the throughput of L2 and DRAM.
     pub memory_overlap: f64,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::ir::Op;
+use crate::ir::{Kind, Op};
 
 /// The runs of operations that each end in a branch.
 pub fn basic_blocks(ops: &[Op]) -> Vec<Range<usize>> {
@@ -16,6 +16,18 @@ pub fn basic_blocks(ops: &[Op]) -> Vec<Range<usize>> {
         }
     }
     blocks
+}
+
+/// Cuts the operations at each barrier, and around each loop that lies in no other.
+pub fn phases(ops: &[Op]) -> Vec<Range<usize>> {
+    let mut cuts = vec![0, ops.len()];
+    for outer in Loops::find(ops).outermost() {
+        cuts.extend([outer.first, outer.last + 1]);
+    }
+    cuts.extend((0..ops.len()).filter(|&pc| matches!(ops[pc].kind, Kind::Barrier(_))));
+    cuts.sort_unstable();
+    cuts.dedup();
+    cuts.windows(2).map(|pair| pair[0]..pair[1]).collect()
 }
 
 /// The indices of a loop's first and last operation.

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use warpfleet_ptx::{Function, MachineCode, MachineKind, Tally};
+use warpfleet_ptx::{Function, MachineCode, MachineKind, MachineStep};
 
 use super::flow::{Loops, basic_blocks};
 use super::unrolling;
@@ -20,14 +20,35 @@ const MIN_DIVISIBLE_SHARE: f64 = 0.6;
 /// One instruction of the PTX often becomes two, which must not be taken for two copies.
 const MIN_SHARE_OF_ESTIMATE: f64 = 0.6;
 
+/// The machine instructions of one loop, or of none, in their order.
+pub struct Sequence {
+    pub steps: Vec<PlacedStep>,
+    pub is_loop: bool,
+    /// How many iterations of the PTX one iteration of the machine code makes.
+    pub copies: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct PlacedStep {
+    pub step: MachineStep,
+    /// The operation that is priced with this instruction, if any is.
+    pub pc: Option<usize>,
+}
+
+/// The machine instructions of one kind that come from one operation.
+#[derive(Clone, Copy)]
+struct Tally {
+    kind: MachineKind,
+    count: u32,
+    register_conflicts: u32,
+}
+
 /// Some machine instructions, by the operation that they come from.
 struct Region {
     /// The first operation of the loop in the PTX that this is a version of.
     loop_start: Option<usize>,
     tallies_by_pc: BTreeMap<usize, Vec<Tally>>,
-    /// How many iterations of the PTX one iteration of the machine code makes.
-    copies: u32,
-    size: u32,
+    sequence: Sequence,
 }
 
 impl Region {
@@ -49,8 +70,13 @@ fn is_long_division(op: &Op) -> bool {
     })
 }
 
-/// `known` holds the values that the assembler knows.
-pub fn apply(ops: &mut [Op], kernel: &Function, code: &MachineCode, known: &[Option<u64>]) {
+/// `known` holds the values that the assembler knows. Returns the instructions that operations were priced with.
+pub fn apply(
+    ops: &mut [Op],
+    kernel: &Function,
+    code: &MachineCode,
+    known: &[Option<u64>],
+) -> Vec<Sequence> {
     let locator = Locator::new(ops, kernel);
     let mut regions = vec![locator.region(ops, &code.straight, None)];
     for found in &code.loops {
@@ -62,29 +88,50 @@ pub fn apply(ops: &mut [Op], kernel: &Function, code: &MachineCode, known: &[Opt
             regions.push(locator.region(ops, &found.body, Some(branch_pc)));
         }
     }
-    regions.sort_by_key(|region| Reverse((region.copies, region.size)));
-    let mut regions_by_loop: HashMap<Option<usize>, Vec<&Region>> = HashMap::new();
-    for region in &regions {
+    regions.sort_by_key(|Region { sequence, .. }| Reverse((sequence.copies, sequence.steps.len())));
+    let mut regions_by_loop: HashMap<Option<usize>, Vec<usize>> = HashMap::new();
+    for (index, region) in regions.iter().enumerate() {
         regions_by_loop
             .entry(region.loop_start)
             .or_default()
-            .push(region);
+            .push(index);
     }
 
+    let mut region_by_pc = vec![None; ops.len()];
     for block in basic_blocks(ops) {
         let versions = regions_by_loop.get(&locator.loop_starts[block.start]);
         let mut versions = versions.into_iter().flatten();
-        if let Some(region) =
-            versions.find(|region| region.tallies_by_pc.range(block.clone()).next().is_some())
-            && !region.calls_subroutine(ops, &block)
-        {
-            for pc in block.clone().filter(|&pc| locator.is_in_kernel[pc]) {
-                let tallies = region.tallies_by_pc.get(&pc).map_or(&[][..], Vec::as_slice);
-                price(&mut ops[pc], tallies, region.copies);
-            }
-            unrolling::set_copies(ops, &block, region.copies, known);
+        let has_block = |&&index: &&usize| {
+            regions[index]
+                .tallies_by_pc
+                .range(block.clone())
+                .next()
+                .is_some()
+        };
+        let Some(&index) = versions.find(has_block) else {
+            continue;
+        };
+        let region = &regions[index];
+        if region.calls_subroutine(ops, &block) {
+            continue;
         }
+        for pc in block.clone().filter(|&pc| locator.is_in_kernel[pc]) {
+            let tallies = region.tallies_by_pc.get(&pc).map_or(&[][..], Vec::as_slice);
+            price(&mut ops[pc], tallies, region.sequence.copies);
+            region_by_pc[pc] = Some(index);
+        }
+        unrolling::set_copies(ops, &block, region.sequence.copies, known);
     }
+
+    let mut sequences = Vec::new();
+    for (index, Region { mut sequence, .. }) in regions.into_iter().enumerate() {
+        for placed in &mut sequence.steps {
+            placed.pc = placed.pc.filter(|&pc| region_by_pc[pc] == Some(index));
+        }
+        sequences.push(sequence);
+    }
+    sequences.retain(|sequence| sequence.steps.iter().any(|placed| placed.pc.is_some()));
+    sequences
 }
 
 /// Finds the operations that machine instructions come from.
@@ -138,26 +185,30 @@ impl<'a> Locator<'a> {
     }
 
     /// `branch_pc` is the operation that closes the region's loop, if it is one.
-    fn region(&self, ops: &[Op], tallies: &[Tally], branch_pc: Option<usize>) -> Region {
+    fn region(&self, ops: &[Op], steps: &[MachineStep], branch_pc: Option<usize>) -> Region {
         let loop_start = branch_pc.and_then(|pc| self.loop_starts[pc]);
         let mut tallies_by_pc: BTreeMap<usize, Vec<Tally>> = BTreeMap::new();
-        for &tally in tallies {
-            let pc = match self.pc_of(tally.from) {
+        let mut placed_steps = Vec::new();
+        for &step in steps {
+            let pc = match self.pc_of(step.from) {
                 // Lanes leave the kernel without executing its last `ret`, so the first operation pays for that.
                 Some(pc)
                     if branch_pc.is_none()
                         && is_plain_exit(&ops[pc])
-                        && tally.kind == MachineKind::Other =>
+                        && step.kind == MachineKind::Other =>
                 {
-                    0
+                    Some(0)
                 }
-                Some(pc) if self.loop_starts[pc] == loop_start => pc,
+                Some(pc) if self.loop_starts[pc] == loop_start => Some(pc),
                 // These are an inner loop's last iterations, which are priced as its others are.
-                Some(pc) if self.is_in_inner_loop(pc, loop_start, branch_pc) => continue,
+                Some(pc) if self.is_in_inner_loop(pc, loop_start, branch_pc) => None,
                 // The assembler computes some values again in a loop, to save their registers.
-                _ => branch_pc.unwrap_or(0),
+                _ => Some(branch_pc.unwrap_or(0)),
             };
-            tallies_by_pc.entry(pc).or_default().push(tally);
+            placed_steps.push(PlacedStep { step, pc });
+            if let Some(pc) = pc {
+                add_to_tallies(step, tallies_by_pc.entry(pc).or_default());
+            }
         }
         let copies = branch_pc.map_or(1, |last| {
             let own_pcs = (loop_start.unwrap_or(last)..=last)
@@ -170,10 +221,11 @@ impl<'a> Locator<'a> {
         });
         Region {
             loop_start,
-            copies,
-            size: tallies
-                .iter()
-                .fold(0, |size, tally| size.saturating_add(tally.count)),
+            sequence: Sequence {
+                steps: placed_steps,
+                is_loop: branch_pc.is_some(),
+                copies,
+            },
             tallies_by_pc,
         }
     }
@@ -186,6 +238,21 @@ impl<'a> Locator<'a> {
     ) -> bool {
         let around: Range<usize> = loop_start.unwrap_or(0)..branch_pc.unwrap_or(usize::MAX);
         around.contains(&pc) && self.loop_starts[pc] > loop_start
+    }
+}
+
+fn add_to_tallies(step: MachineStep, tallies: &mut Vec<Tally>) {
+    let register_conflicts = step.register_conflicts.into();
+    match tallies.iter_mut().find(|tally| tally.kind == step.kind) {
+        Some(tally) => {
+            tally.count += 1;
+            tally.register_conflicts += register_conflicts;
+        }
+        None => tallies.push(Tally {
+            kind: step.kind,
+            count: 1,
+            register_conflicts,
+        }),
     }
 }
 
@@ -256,6 +323,7 @@ fn price(op: &mut Op, tallies: &[Tally], copies: u32) {
             _ => Pipe::IssueOnly,
         };
         cost = cost.plus_share(pipe, per_execution);
+        cost.register_conflicts += tally.register_conflicts as f32 / copies as f32;
         match tally.kind {
             MachineKind::LocalLoad(bytes) if !accesses_local_memory => {
                 spills.add_loads(per_execution, bytes)

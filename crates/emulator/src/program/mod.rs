@@ -23,6 +23,8 @@ mod uniformity;
 mod unrolling;
 mod vectorisation;
 
+use std::ops::Range;
+
 use warpfleet_model::{ComputeCapability, Reason, ReasonCode};
 use warpfleet_ptx::{Function, MachineCode, Module};
 
@@ -32,8 +34,12 @@ use crate::ir::{
     unroll_factors,
 };
 
+pub use machine_code::{PlacedStep, Sequence};
+
 pub struct Program {
     pub ops: Vec<Op>,
+    /// The parts of the kernel that a block goes through one after another.
+    pub phases: Vec<Range<usize>>,
     /// For each operation, the unrolled loop that starts there.
     pub unrolled_loops: Vec<Option<UnrolledLoop>>,
     /// The values of the first slots, which all warps share.
@@ -47,6 +53,8 @@ pub struct Program {
     pub estimated_registers: u32,
     /// The costs and the spills are those of the real machine code.
     pub has_machine_code: bool,
+    /// That code's instructions in their order.
+    pub sequences: Vec<Sequence>,
     static_shared_bytes: u64,
     pub shared_variables: Vec<SharedVariable>,
     pub dynamic_shared_address: u64,
@@ -85,9 +93,10 @@ impl Program {
         let mut ops = ordering::order_blocks(decoded.ops)?;
 
         let known = estimate_optimisations(&mut ops, values);
-        if let Some(code) = machine_code {
-            machine_code::apply(&mut ops, kernel, code, &known);
-        }
+        let sequences = match machine_code {
+            Some(code) => machine_code::apply(&mut ops, kernel, code, &known),
+            None => Vec::new(),
+        };
         steering::mark(&mut ops, values.len());
         provenance::mark(&mut ops, values.len());
         let polling = steering::polling(&ops, values.len());
@@ -96,6 +105,7 @@ impl Program {
         let allocation = allocation::allocate(&mut ops, values);
 
         Ok(Self {
+            phases: flow::phases(&ops),
             unrolled_loops: unrolled_loops(&ops),
             ops,
             constants: allocation.constants,
@@ -104,6 +114,7 @@ impl Program {
             site_pcs,
             estimated_registers: allocation.estimated_registers,
             has_machine_code: machine_code.is_some(),
+            sequences,
             static_shared_bytes: decoded.static_shared_bytes,
             shared_variables: decoded.shared_variables,
             dynamic_shared_address: decoded.dynamic_shared_address,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Draws;
 use super::collisions::Collisions;
 use crate::machine::{Lanes, Observer, Request, SkippedIterations};
 
@@ -41,9 +42,17 @@ pub struct Census {
     skipped: BlockCost,
     transactions_before_window: u64,
     pub collisions: Collisions,
+    draws: Draws,
 }
 
 impl Census {
+    pub fn of_block(index: u64) -> Self {
+        Self {
+            draws: Draws { count: index << 32 },
+            ..Self::default()
+        }
+    }
+
     pub fn executed_operations(&self) -> u64 {
         self.executed.operations
     }
@@ -78,7 +87,7 @@ impl Observer for Census {
         self.executed.transactions += 1 + u64::from(request.pattern.jumps);
         if request.access.action.is_atomic() {
             self.executed.transactions +=
-                TRANSACTIONS_PER_REPEATED_ATOMIC * self.collisions.note(request);
+                TRANSACTIONS_PER_REPEATED_ATOMIC * self.collisions.note(request, &mut self.draws);
         }
         0
     }

@@ -39,6 +39,21 @@ pub struct Sample {
     pub weights: BTreeMap<u64, f64>,
     /// The whole grid in the order of dispatch.
     pub runs: Vec<Run>,
+    /// The mean operations of the blocks that each metered block stands for.
+    operations: BTreeMap<u64, u64>,
+}
+
+impl Sample {
+    /// How many blocks run at a time while this one does. A long block may outlast most others.
+    pub fn running_blocks(&self, index: u64, placement: &Placement) -> u64 {
+        let Some(&own) = self.operations.get(&index) else {
+            return placement.blocks_per_wave;
+        };
+        let overlaps = self.operations.iter().map(|(other, &operations)| {
+            self.weights[other] * (operations as f64 / own.max(1) as f64).min(1.0)
+        });
+        (overlaps.sum::<f64>().round() as u64).clamp(1, placement.blocks_per_wave)
+    }
 }
 
 /// Consecutive blocks for which one metered block stands.
@@ -62,7 +77,7 @@ pub fn block_to_probe(survey: &Survey, placement: &Placement) -> u64 {
     let groups = survey.groups.iter();
     groups
         .filter(|group| group.cost.ratio_to(median.cost) <= TYPICAL_COST)
-        .map(|group| group.blocks.index_at(0, placement.grid))
+        .map(|group| group.blocks.index_at(0, survey.grid))
         .filter(|&index| placement.can_probe(index))
         .min()
         .unwrap_or(0)
@@ -75,7 +90,7 @@ pub fn choose(survey: &Survey, placement: &Placement) -> Option<Sample> {
         return None;
     }
 
-    let grid = placement.grid;
+    let grid = survey.grid;
     let blocks: u64 = survey.groups.iter().map(|group| group.blocks.count).sum();
     let affordable_work = (survey.work / 4).clamp(SAMPLE_WORK, MAX_SAMPLE_WORK);
     let mean_work = all_work / blocks as f64;
@@ -100,6 +115,7 @@ pub fn choose(survey: &Survey, placement: &Placement) -> Option<Sample> {
         required,
         has_one_class: classes.len() == 1,
         ordered: BTreeMap::new(),
+        operations: BTreeMap::new(),
         draws: Draws::default(),
     };
     for class in classes {
@@ -117,6 +133,7 @@ pub fn choose(survey: &Survey, placement: &Placement) -> Option<Sample> {
     ((weights.len() as u64) < blocks).then(|| Sample {
         weights,
         runs: runs.collect(),
+        operations: chooser.operations,
     })
 }
 
@@ -196,6 +213,7 @@ struct Chooser {
     has_one_class: bool,
     weights: BTreeMap<u64, f64>,
     ordered: BTreeMap<PlaceInOrder, f64>,
+    operations: BTreeMap<u64, u64>,
     draws: Draws,
 }
 
@@ -216,6 +234,7 @@ impl Chooser {
         let share = (metered.len() as f64).recip();
         for metered_block in metered {
             *self.weights.entry(metered_block).or_default() += share * blocks as f64;
+            self.operations.insert(metered_block, mean.operations);
             for group in stratum {
                 self.put_in_order(group.blocks, metered_block, share);
             }

@@ -5,8 +5,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use arrayvec::ArrayVec;
+
+use super::Draws;
 use crate::ir::Memory;
-use crate::lanes::sorted_values;
+use crate::lanes::{WARP_SIZE, sorted_values};
 use crate::machine::Request;
 
 /// Past this many addresses, the less contended half is forgotten.
@@ -18,29 +21,39 @@ struct Target {
     address: u64,
 }
 
-/// For each address in global memory, the lanes that have met another lane of their warp there.
+/// For each address in global memory, about how many lanes have gone there.
 #[derive(Default)]
 pub struct Collisions(HashMap<Target, u64>);
 
 impl Collisions {
     /// Returns how many lanes of this atomic have to wait for another.
-    pub fn note(&mut self, request: &Request) -> u64 {
+    pub fn note(&mut self, request: &Request, draws: &mut Draws) -> u64 {
         let access = request.access;
         if access.is_combined_in_warp() {
             return 0;
         }
         let addresses = sorted_values(&request.addresses(), request.lanes.mask);
 
+        let mut add = |address, lanes: usize| {
+            if access.memory == Memory::Global {
+                let site = access.site;
+                self.add(Target { site, address }, lanes as u64);
+            }
+        };
         let mut waiting_lanes = 0;
+        let mut lone_addresses = ArrayVec::<u64, WARP_SIZE>::new();
         for lanes in addresses.chunk_by(|a, b| a == b) {
             waiting_lanes += lanes.len() as u64 - 1;
-            if lanes.len() > 1 && access.memory == Memory::Global {
-                let target = Target {
-                    site: access.site,
-                    address: lanes[0],
-                };
-                self.add(target, lanes.len() as u64);
+            match lanes {
+                [address] => lone_addresses.push(*address),
+                _ => add(lanes[0], lanes.len()),
             }
+        }
+        // Counting each lone lane would be slow, so one stands for all. An address that many warps use still shows.
+        if let Some(&address) =
+            lone_addresses.get(draws.below(lone_addresses.len() as u64) as usize)
+        {
+            add(address, lone_addresses.len());
         }
         waiting_lanes
     }

@@ -11,6 +11,7 @@ mod census;
 mod choice;
 mod collisions;
 mod likeness;
+mod shape;
 mod survey;
 
 pub use choice::{Sample, block_to_probe, choose};
@@ -18,13 +19,13 @@ pub use survey::{Survey, survey};
 
 /// Hashes a counter, so that the numbers are reproducible but follow no period that a kernel may have.
 #[derive(Default)]
-struct Draws {
+pub struct Draws {
     count: u64,
 }
 
 impl Draws {
     fn below(&mut self, limit: u64) -> u64 {
-        self.count += 1;
+        self.count = self.count.wrapping_add(1);
         let mut hash = self.count.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         hash ^= hash >> 31;
         hash = hash.wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -7,7 +7,8 @@ use super::Draws;
 use super::blocks::{BlockBox, Blocks};
 use super::census::{BlockCost, Census};
 use super::collisions::Collisions;
-use super::likeness::{Chance, Likeness};
+use super::likeness::{Likeness, Proof};
+use super::shape::Shape;
 use crate::machine::{Machine, Stop};
 use crate::plan::PlannedCall;
 
@@ -15,10 +16,13 @@ use crate::plan::PlannedCall;
 /// for every `BLOCKS_PER_ATTEMPT` blocks that have been accounted for.
 const FREE_ATTEMPTS: u64 = 64;
 const BLOCKS_PER_ATTEMPT: u64 = 64;
-/// Blocks that differ only through uniformly random data are executed until this much work is spent, and then
-/// stand for the others. More is spent if that data might put an address out of bounds.
-const WORK_ON_RANDOM_BRANCHES: u64 = 20_000_000;
-const WORK_ON_RANDOM_ADDRESSES: u64 = 200_000_000;
+/// A grid is folded if a proof reaches less than one in this many of its blocks.
+const MIN_REACHED_PART: u64 = 16;
+const MIN_BLOCKS_TO_FOLD: u64 = 256;
+/// Blocks that differ only in their detours are executed until this much work is spent, and then stand for the
+/// others. They may do so only if all of one block's detours are at most this share of an SM's work.
+const WORK_ON_DETOURS: u64 = 4_000_000;
+const MAX_SHARE_IN_DETOURS: f64 = 0.25;
 const MIN_RANDOM_BLOCKS: u64 = 16;
 /// Such a sample gives no result if the standard error of its total is above this share.
 const MAX_STANDARD_ERROR: f64 = 0.1;
@@ -37,6 +41,8 @@ pub struct Group {
 
 #[derive(Default)]
 pub struct Survey {
+    /// The sizes of the grid as it was folded, to which the groups refer.
+    pub grid: [u32; 3],
     /// Every block of the grid is in one group.
     pub groups: Vec<Group>,
     pub executed_blocks: u64,
@@ -54,6 +60,7 @@ pub fn survey(
     planned: &PlannedCall,
     max_work: u64,
     call_count: usize,
+    sm_count: u32,
 ) -> Result<Survey, Stop> {
     let mut surveyor = Surveyor {
         machine,
@@ -68,10 +75,12 @@ pub fn survey(
         failures_in_a_row: 0,
         obstacle: None,
         left_to_chance: Vec::new(),
-        chance: Chance::None,
+        shape: Shape::of(planned.call.grid),
+        sm_count,
     };
     surveyor.cover_grid()?;
     surveyor.draw_from_random_groups(max_work / (2 * call_count as u64))?;
+    surveyor.survey.grid = surveyor.grid();
     surveyor.survey.work = surveyor.machine.work;
     Ok(surveyor.survey)
 }
@@ -87,23 +96,34 @@ struct Surveyor<'s, 'a, 'g> {
     failures_in_a_row: u32,
     /// The operation that last stopped a proof.
     obstacle: Option<usize>,
-    /// The blocks that differ from an executed block only through random data, with that block's work.
+    /// The blocks that differ from an executed block only in their detours, with that block's work.
     left_to_chance: Vec<(Blocks, u64)>,
-    chance: Chance,
+    shape: Shape,
+    sm_count: u32,
+}
+
+/// A block that was executed with a proof.
+struct Attempt {
+    index: u64,
+    cost: BlockCost,
+    work: u64,
+    proven: BlockBox,
+    proof: Proof,
 }
 
 impl Surveyor<'_, '_, '_> {
     fn grid(&self) -> [u32; 3] {
-        self.planned.call.grid
+        self.shape.sizes()
     }
 
     fn cover_grid(&mut self) -> Result<(), Stop> {
-        let mut uncovered = vec![BlockBox::whole(self.grid())];
+        let mut uncovered = self.fold_and_begin()?;
         while let Some(next) = uncovered.pop() {
             let may_attempt =
                 self.attempts < FREE_ATTEMPTS + self.covered_blocks / BLOCKS_PER_ATTEMPT;
             let covered = if next.count() > 1 && may_attempt {
-                self.prove(next)?
+                let attempt = self.attempt(next)?;
+                self.accept(attempt)?
             } else {
                 let index = next.all().index_at(0, self.grid());
                 let cost = self.count(index)?;
@@ -122,8 +142,43 @@ impl Surveyor<'_, '_, '_> {
         Ok(())
     }
 
-    /// Executes the first block of `candidates`, and returns those that are proven to be like it.
-    fn prove(&mut self, mut candidates: BlockBox) -> Result<BlockBox, Stop> {
+    /// Folds the grid for as long as proofs fail on the quotients of its index. Returns the boxes that are left to
+    /// cover after the first attempts.
+    fn fold_and_begin(&mut self) -> Result<Vec<BlockBox>, Stop> {
+        let blocks = self.planned.call.blocks();
+        let mut executed = Vec::new();
+        let mut uncovered = vec![BlockBox::whole(self.grid())];
+        while let Some(largest) = uncovered.pop() {
+            let attempt = self.attempt(largest)?;
+            let falls_short =
+                blocks >= MIN_BLOCKS_TO_FOLD && attempt.proven.count() < blocks / MIN_REACHED_PART;
+            if falls_short
+                && let Some(shape) = attempt
+                    .proof
+                    .period
+                    .and_then(|period| self.shape.folded(period))
+            {
+                self.shape = shape;
+                executed.push((attempt.index, attempt.cost));
+                uncovered = self
+                    .shape
+                    .boxes_without(executed.iter().map(|&(index, _)| index));
+                continue;
+            }
+            for (index, cost) in executed {
+                self.add_block(index, cost)?;
+                self.covered_blocks += 1;
+            }
+            let covered = self.accept(attempt)?;
+            self.covered_blocks += covered.count();
+            uncovered.extend(largest.without_corner(covered.sizes));
+            break;
+        }
+        Ok(uncovered)
+    }
+
+    /// Executes the first block of `candidates`, and proves which of the others are like it.
+    fn attempt(&mut self, mut candidates: BlockBox) -> Result<Attempt, Stop> {
         // The ranges of values over a smaller box are tighter, so a proof that has failed may succeed there.
         let last_axis = candidates
             .sizes
@@ -135,17 +190,38 @@ impl Surveyor<'_, '_, '_> {
 
         let index = candidates.all().index_at(0, self.grid());
         let work_before = self.machine.work;
-        let mut likeness = Likeness::new(self.planned, candidates.sizes);
+        let mut likeness = Likeness::new(self.planned, &self.shape, candidates);
         let result = self.machine.run_block(index, &mut likeness);
         self.note_execution(result, work_before, &likeness.census)?;
         self.attempts += 1;
 
-        let cost = likeness.census.cost();
         let proof = likeness.proof();
-        let proven = BlockBox {
-            sizes: proof.sizes,
-            ..candidates
-        };
+        Ok(Attempt {
+            index,
+            cost: likeness.census.cost(),
+            work: self.machine.work - work_before,
+            proven: BlockBox {
+                sizes: proof.sizes,
+                ..candidates
+            },
+            proof,
+        })
+    }
+
+    /// Returns the blocks that the attempt accounts for.
+    fn accept(&mut self, attempt: Attempt) -> Result<BlockBox, Stop> {
+        let Attempt {
+            index,
+            cost,
+            work,
+            mut proven,
+            proof,
+        } = attempt;
+        let operations_per_sm =
+            cost.operations as f64 * self.planned.call.blocks() as f64 / f64::from(self.sm_count);
+        if proof.random_operations as f64 > MAX_SHARE_IN_DETOURS * operations_per_sm {
+            proven.sizes = [1; 3];
+        }
         self.obstacle = proof.obstacle.or(self.obstacle);
         if proven.count() == 1 {
             self.failures_in_a_row += 1;
@@ -155,21 +231,19 @@ impl Surveyor<'_, '_, '_> {
 
         self.failures_in_a_row = 0;
         self.survey.has_regular_addresses &= proof.has_regular_addresses;
-        if proof.chance == Chance::None {
+        if proof.random_operations == 0 {
             self.add_group(proven.all(), cost, None)?;
         } else {
             self.add_block(index, cost)?;
             let others = proven.all().part(1, proven.count() - 1);
-            self.left_to_chance
-                .push((others, self.machine.work - work_before));
-            self.chance = self.chance.max(proof.chance);
+            self.left_to_chance.push((others, work));
         }
         Ok(proven)
     }
 
     fn count(&mut self, index: u64) -> Result<BlockCost, Stop> {
         let work_before = self.machine.work;
-        let mut census = Census::default();
+        let mut census = Census::of_block(index);
         let result = self.machine.run_block(index, &mut census);
         self.note_execution(result, work_before, &census)?;
         Ok(census.cost())
@@ -247,17 +321,14 @@ impl Surveyor<'_, '_, '_> {
         .into()
     }
 
-    /// Executes the blocks that differ only through random data, or as many of them as is affordable.
+    /// Executes the blocks that differ only in their detours, or as many of them as is affordable.
     fn draw_from_random_groups(&mut self, spare_work: u64) -> Result<(), Stop> {
         let groups = std::mem::take(&mut self.left_to_chance);
         let all_work: f64 = groups
             .iter()
             .map(|&(blocks, work)| blocks.count as f64 * work as f64)
             .sum();
-        let affordable_work = match self.chance {
-            Chance::InAddresses => spare_work.min(WORK_ON_RANDOM_ADDRESSES),
-            _ => spare_work.min(WORK_ON_RANDOM_BRANCHES),
-        };
+        let affordable_work = spare_work.min(WORK_ON_DETOURS);
         let all_blocks: u64 = groups.iter().map(|(blocks, _)| blocks.count).sum();
         let share =
             (affordable_work as f64 / all_work).max(MIN_RANDOM_BLOCKS as f64 / all_blocks as f64);

@@ -10,7 +10,8 @@ use warpfleet_model::{ElementType, ReasonCode};
 
 use crate::harness::{Case, kernel};
 
-const GRID: [u32; 3] = [37, 5, 2];
+/// The flat grid can be folded.
+const GRIDS: &[[u32; 3]] = &[[37, 5, 2], [370, 1, 1]];
 const THREADS: u32 = 8;
 
 const PROLOGUE: &str = "
@@ -75,6 +76,8 @@ const LITERALS: &[&str] = &[
     "31",
     "100",
     "296",
+    "56",
+    "613566757",
     "-1",
     "-8",
     "-50",
@@ -102,13 +105,13 @@ fn arithmetic() -> impl Strategy<Value = String> {
     })
 }
 
-fn on_grid(body: &str) -> Case {
-    let threads = GRID.iter().product::<u32>() * THREADS;
+fn on_grid(body: &str, grid: [u32; 3]) -> Case {
+    let threads = grid.iter().product::<u32>() * THREADS;
     let mut case = kernel(body)
         .threads(THREADS)
         .buffer_words(threads.into())
         .case();
-    case.launch.timed[0].grid = GRID;
+    case.launch.timed[0].grid = grid;
     case
 }
 
@@ -128,7 +131,8 @@ proptest! {
     })]
 
     #[test]
-    fn no_proof_hides_a_branch_or_an_address(arithmetic in arithmetic(), thread in any::<Index>()) {
+    fn no_proof_hides_a_branch_or_an_address(arithmetic in arithmetic(), thread in any::<Index>(), grid in select(GRIDS)) {
+        let on_grid = |body: &str| on_grid(body, grid);
         let values = on_grid(&format!("{arithmetic} st.global.u32 [%to], %r0;")).output().unwrap();
         let largest = values.iter().copied().max().unwrap();
         let most_negative = values.iter().map(|&value| value as i32).min().unwrap();

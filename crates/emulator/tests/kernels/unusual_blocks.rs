@@ -230,6 +230,109 @@ fn a_few_blocks_that_add_to_one_address_set_the_time() {
 }
 
 #[test]
+fn one_lane_of_each_warp_on_one_address_sets_the_time() {
+    let body = "ld.global.u32 %r1, [%from]; mad.wide.u32 %d0, %r1, 4, %out; red.global.add.f32 [%d0], 1.0;";
+    let keys = (0..32 * BLOCKS).map(|key| if key % 32 == 7 { 0 } else { key });
+    let alone = kernel("red.global.add.f32 [%out], 1.0;")
+        .blocks(BLOCKS)
+        .threads(1);
+    assert_near(
+        with_input(body, keys).measure("h100").time_ns,
+        alone.measure("h100").time_ns,
+        0.25,
+    );
+}
+
+/// Each of a billion blocks skips `arm` unless it draws a zero, which it does once in `span` times.
+fn on_a_random_zero(arm: &str, span: u64) -> Case {
+    let body = format!(
+        "{LOAD_BLOCKS_WORD} setp.ne.u32 %p0, %r1, 0; @%p0 bra done; {arm} {}
+        done: mad.wide.u32 %d0, %r0, 4, %out; st.global.u32 [%d0], %r2;",
+        "mul.lo.u32 %r2, %r2, %r2;".repeat(30)
+    );
+    let mut case = kernel(&body)
+        .blocks(1 << 30)
+        .threads(32)
+        .buffer_words(1 << 30)
+        .case();
+    case.launch.buffers[1].fill = random_up_to(span - 1);
+    case
+}
+
+#[test]
+fn a_rare_random_branch_is_left_to_a_sample_only_if_it_can_do_no_harm() {
+    let instructions_with =
+        |span| on_a_random_zero("", span).measure("h100").counters["instructions"] as f64;
+    assert_near(
+        instructions_with(2) - instructions_with(1 << 31),
+        15.0 * f64::from(1 << 30),
+        0.1,
+    );
+
+    let long_loop = "again: add.u32 %r3, %r3, 1; setp.lt.u32 %p1, %r3, 1000000; @%p1 bra again;";
+    for arm in [
+        "trap;",
+        "st.global.u32 [%out + -4], 1;",
+        "mov.u32 %r0, -1;",
+        long_loop,
+    ] {
+        let reason = on_a_random_zero(arm, 1 << 31).run("h100").unwrap_err();
+        assert!(
+            reason.text.contains("could miss an unusual one"),
+            "{arm}: {reason}"
+        );
+    }
+}
+
+#[test]
+fn a_store_behind_a_random_guard_must_be_in_bounds_either_way() {
+    let with_output_of = |words: u64| {
+        let mut case = kernel(
+            "ld.global.u32 %r1, [%from]; setp.eq.u32 %p0, %r1, 0; @%p0 st.global.u32 [%to], 1;",
+        )
+        .blocks(1 << 26)
+        .threads(32)
+        .buffer_words(1 << 31)
+        .case();
+        case.launch.buffers[0].length = words;
+        case.launch.buffers[1].fill = random_up_to(1 << 20);
+        case.run("h100")
+    };
+    assert!(with_output_of(1 << 31).is_ok());
+    assert_eq!(
+        with_output_of((1 << 31) - (1 << 24)).unwrap_err().code,
+        ReasonCode::IllegalAddress
+    );
+}
+
+#[test]
+fn edges_that_are_masked_by_the_remainders_of_a_flat_index_are_proven_alike() {
+    // The second form is what the compiler makes of a constant divisor.
+    let quotients = [
+        "div.u32 Q, N, 56;",
+        "mul.wide.u32 %d1, N, 2454267027; shr.u64 %d1, %d1, 37; cvt.u32.u64 Q, %d1;",
+    ];
+    for quotient in quotients {
+        let body = format!(
+            "{} mul.lo.s32 %r2, %r1, 56; sub.s32 %r2, %i, %r2;
+            {} mul.lo.s32 %r4, %r3, 56; sub.s32 %r4, %r1, %r4;
+            setp.eq.u32 %p0, %r2, 0; @%p0 ret; setp.eq.u32 %p0, %r4, 55; @%p0 ret;
+            again:
+                st.global.u32 [%to], 1; add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 200; @%p0 bra again;",
+            quotient.replace('Q', "%r1").replace('N', "%i"),
+            quotient.replace('Q', "%r3").replace('N', "%r1"),
+        );
+        let images = 20_000;
+        let launch = kernel(&body)
+            .blocks(images * 56 * 56 / 256)
+            .threads(256)
+            .buffer_words((images * 56 * 56).into());
+        let stores = launch.measure("h100").counters["global_store_requests"];
+        assert_near(stores as f64, f64::from(images * 97 * 200), 0.02);
+    }
+}
+
+#[test]
 fn tiles_from_a_quotient_and_its_remainder_are_proven_alike() {
     let body = "
         mov.u32 %r1, %ctaid.x; div.u32 %r2, %r1, 30000;

@@ -3,20 +3,14 @@
 use warpfleet_model::Fill;
 use warpfleet_ptx::Type;
 
+use super::Likeness;
 use super::frame::Place;
 use super::operand::Operand;
 use super::variation::{Cause, Range, Variation};
-use super::{Chance, Likeness};
 use crate::address_space::{address_of_region, memory_at, region_at};
 use crate::ir::{Access, Action, Memory, Op};
 use crate::lanes::{first_lane, integer_value, lanes_of, lanes_where};
 use crate::machine::{GlobalMemory, Lanes, Values};
-
-/// If a random address has a range of at most this many times its buffer's size, it may be out of bounds so
-/// rarely that a sample would miss the fault.
-const MAX_NEAR_MISS: i128 = 4;
-/// A sample meets every entry of a table that is no longer than this.
-const MAX_SAMPLED_ENTRIES: i128 = 16;
 
 impl Likeness<'_> {
     /// `lanes` vary alike in every input.
@@ -56,7 +50,7 @@ impl Likeness<'_> {
         let in_window = |lane: usize| memory_at(address.values[lane]) != Memory::Global;
         let is_generic_private =
             access.memory == Memory::Generic && lanes_of(lanes.mask).any(in_window);
-        let address_cause = cause_of_entry(access, address);
+        let address_cause = address.variation.cause();
         let place = Place::of(access, address).filter(|_| access.memory == Memory::Local);
         let is_one_value = access.bytes == access.element.bytes().min(8);
         if access.action != Action::Load {
@@ -91,11 +85,49 @@ impl Likeness<'_> {
         }
     }
 
-    fn keep_in_bounds(&mut self, access: &Access, mut address: Operand, global: &GlobalMemory) {
-        if address.is_same() {
-            return;
+    /// Inspects a load or a store that random data may or may not let through, as if it did. Returns false if some
+    /// lane would then fault in the executed block.
+    pub(super) fn inspect_random_access(
+        &mut self,
+        op: &Op,
+        access: &Access,
+        lanes: Lanes,
+        values: Values,
+    ) -> bool {
+        let is_plain = matches!(access.action, Action::Load | Action::Store)
+            && matches!(access.memory, Memory::Shared | Memory::Global);
+        let address = self.operand(op.inputs[0], Type::U64, lanes, values);
+        let Some((address, allowed)) = self.bounds(access, address, values.global) else {
+            return false;
+        };
+        let is_aligned =
+            (address.own_bits() | access.offset as u64).is_multiple_of(access.bytes.into());
+        // What a store to global memory has changed is known only where it was made.
+        let may_be_read_back =
+            access.memory == Memory::Global && access.action == Action::Store && op.steers;
+        if !is_plain || !is_aligned || may_be_read_back || !allowed.holds(address.own_range()) {
+            return false;
         }
-        let cause = address.variation.cause();
+
+        let before = self.cause_in_any_lane(op.reads().chain(op.outputs.iter().copied()), lanes);
+        self.inspect_access(op, access, lanes, values);
+        let cause = before | self.cause_in_any_lane(op.outputs.iter().copied(), lanes);
+        for &output in &op.outputs {
+            self.set(output, lanes, Variation::unknown(cause));
+        }
+        if access.action == Action::Store && op.steers {
+            self.shared_contents = self.shared_contents | cause;
+        }
+        true
+    }
+
+    /// The address at the width of its memory, and the range that it must stay in.
+    fn bounds<'v>(
+        &self,
+        access: &Access,
+        address: Operand<'v>,
+        global: &GlobalMemory,
+    ) -> Option<(Operand<'v>, Range)> {
         let (start, size) = match access.memory {
             Memory::Shared => (0, self.planned.placement.shared_bytes_per_block),
             Memory::Local => (0, self.planned.program.frame_bytes),
@@ -103,17 +135,26 @@ impl Likeness<'_> {
                 let first =
                     address.values[first_lane(address.mask)].wrapping_add_signed(access.offset);
                 let region = region_at(first);
-                match global.regions.get(region) {
-                    Some(found) => (address_of_region(region), found.bytes),
-                    None => return self.require_same(address.variation),
-                }
+                (address_of_region(region), global.regions.get(region)?.bytes)
             }
         };
-        if start == 0 {
-            address = address.as_type(Type::S32);
-        }
         let lowest = i128::from(start) - i128::from(access.offset);
         let allowed = Range::new(lowest, lowest + i128::from(size) - i128::from(access.bytes));
+        let element = if start == 0 {
+            Type::S32
+        } else {
+            address.element
+        };
+        Some((address.as_type(element), allowed))
+    }
+
+    fn keep_in_bounds(&mut self, access: &Access, address: Operand, global: &GlobalMemory) {
+        if address.is_same() {
+            return;
+        }
+        let Some((address, allowed)) = self.bounds(access, address, global) else {
+            return self.require_same(address.variation);
+        };
         let stays_aligned = address.variation.same_low_bits() >= access.bytes.trailing_zeros();
 
         if let Some(slopes) = address.slopes() {
@@ -127,31 +168,12 @@ impl Likeness<'_> {
 
         // Data of which nothing is known may lie in any pattern, so each block has to show its own.
         self.has_regular_addresses = false;
-        let range = address.range(&self.reach);
-        let is_safe = stays_aligned && allowed.holds(range);
-        if !is_safe || (cause.is_data && cause.axes != 0) {
+        let cause = address.variation.cause();
+        if !stays_aligned || !allowed.holds(address.range(&self.reach)) {
+            self.require_same(address.variation);
+        } else if cause.is_data {
             self.close(cause);
         }
-        if !is_safe && cause.is_random {
-            self.chance = Chance::InAddresses;
-            if range.high - range.low <= MAX_NEAR_MISS * i128::from(size) {
-                self.close(Cause::ANY_DATA);
-            }
-        }
-    }
-}
-
-/// Why the entry at `address` varies. What a random index finds in a long table is not uniformly random, since
-/// one entry may be unlike all others.
-fn cause_of_entry(access: &Access, address: Operand) -> Cause {
-    match address.variation {
-        Variation::Within { range, cause, .. }
-            if cause.is_random
-                && range.high - range.low >= MAX_SAMPLED_ENTRIES * i128::from(access.bytes) =>
-        {
-            Cause::ANY_DATA
-        }
-        variation => variation.cause(),
     }
 }
 
@@ -196,7 +218,7 @@ fn loaded_from_global(access: &Access, address: Operand, global: &GlobalMemory) 
     }
     let cause = Cause {
         is_data: true,
-        ..cause_of_entry(access, address)
+        ..address.variation.cause()
     };
     of_type(element, cause)
 }

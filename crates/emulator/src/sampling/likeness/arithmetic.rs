@@ -2,6 +2,7 @@
 
 use warpfleet_ptx::Type;
 
+use super::division::quotient_slopes;
 use super::operand::Operand;
 use super::reach::Reach;
 use super::variation::{Cause, Range, Slopes, Variation};
@@ -43,7 +44,10 @@ impl Arithmetic<'_> {
             IntegerOperation::ShiftRight => self.shifted_right(),
             IntegerOperation::Divide => self.quotient(),
             IntegerOperation::Remainder => self.remainder(),
-            IntegerOperation::And => self.masked(a, b).or_else(|| self.masked(b, a)),
+            IntegerOperation::And => self
+                .split_bits()
+                .or_else(|| self.masked(a, b))
+                .or_else(|| self.masked(b, a)),
             IntegerOperation::Or => self.merged_bits(),
             IntegerOperation::Minimum => Some(self.extreme(i128::min)),
             IntegerOperation::Maximum => Some(self.extreme(i128::max)),
@@ -125,9 +129,15 @@ impl Arithmetic<'_> {
         Some(self.plus(self.product(a, b)?, self.c.as_type(wide)))
     }
 
-    fn high_product(&self) -> Option<Variation> {
-        let product = self.a.range(self.reach).times(self.b.range(self.reach))?;
+    fn high_product(&mut self) -> Option<Variation> {
         let bits = 8 * self.a.element.bytes();
+        if bits <= 32
+            && let Some(factor) = self.b.constant()
+            && let Some(slopes) = self.slopes_of_fraction(factor, 1 << bits)
+        {
+            return Some(Variation::Linear(slopes));
+        }
+        let product = self.a.range(self.reach).times(self.b.range(self.reach))?;
         Some(self.between(product.low >> bits, product.high >> bits))
     }
 
@@ -155,7 +165,7 @@ impl Arithmetic<'_> {
         Some(Variation::within(range, self.cause()).with_same_low_bits(same_low_bits))
     }
 
-    fn shifted_right(&self) -> Option<Variation> {
+    fn shifted_right(&mut self) -> Option<Variation> {
         let amount = self.shift_amount()?;
         if let Some(slopes) = self.divided_slopes(1 << amount) {
             return Some(Variation::Linear(slopes));
@@ -164,13 +174,51 @@ impl Arithmetic<'_> {
         Some(self.between(range.low >> amount, range.high >> amount))
     }
 
-    /// The slopes of the first input's quotient, if each step moves that input by a multiple of `divisor`.
-    fn divided_slopes(&self, divisor: i128) -> Option<Slopes> {
-        let Variation::Linear(slopes) = self.a.widened(self.reach) else {
+    /// The slopes of the first input's quotient, if that is linear.
+    fn divided_slopes(&mut self, divisor: i128) -> Option<Slopes> {
+        self.slopes_of_fraction(1, divisor)
+    }
+
+    fn slopes_of_fraction(&mut self, factor: i128, divisor: i128) -> Option<Slopes> {
+        let a = self.a;
+        let Variation::Linear(slopes) = a.widened(self.reach) else {
             return None;
         };
-        let divides_all = slopes.iter().all(|&slope| i128::from(slope) % divisor == 0);
-        divides_all.then(|| slopes.map(|slope| (i128::from(slope) / divisor) as i64))
+        let products = lanes_of(a.mask).map(|lane| a.value(lane) * factor);
+        quotient_slopes(
+            products,
+            slopes.map(|slope| i128::from(slope) * factor),
+            divisor,
+            self.reach,
+        )
+    }
+
+    /// The slopes of the first input once it is rounded down to a multiple of `divisor`, and of what that leaves.
+    fn split_slopes(&mut self, divisor: i128) -> Option<[Slopes; 2]> {
+        let multiple = scaled(self.divided_slopes(divisor)?, divisor as i64);
+        Some([multiple, added(self.a.slopes()?, scaled(multiple, -1))])
+    }
+
+    /// A mask of the lowest or the highest bits gives a remainder or a multiple of a power of two.
+    fn split_bits(&mut self) -> Option<Variation> {
+        let bits = 8 * self.a.element.bytes();
+        let all_bits = (1 << bits) - 1;
+        let kept_bits = self.b.constant()? & all_bits;
+        let keeps_lowest = kept_bits & 1 == 1;
+        let divisor = 1 + if keeps_lowest {
+            kept_bits
+        } else {
+            kept_bits ^ all_bits
+        };
+        if divisor.count_ones() != 1 || divisor > all_bits {
+            return None;
+        }
+        let [multiple, rest] = self.split_slopes(divisor)?;
+        Some(Variation::Linear(if keeps_lowest {
+            rest
+        } else {
+            multiple
+        }))
     }
 
     /// The ranges of the dividend and the divisor, if neither is negative and the divisor is never zero.
@@ -180,7 +228,7 @@ impl Arithmetic<'_> {
         (dividend.low >= 0 && divisor.low > 0).then_some([dividend, divisor])
     }
 
-    fn quotient(&self) -> Option<Variation> {
+    fn quotient(&mut self) -> Option<Variation> {
         let [dividend, divisor] = self.division_ranges()?;
         if let Some(slopes) = divisor
             .single()
@@ -191,7 +239,7 @@ impl Arithmetic<'_> {
         Some(self.between(dividend.low / divisor.high, dividend.high / divisor.low))
     }
 
-    fn remainder(&self) -> Option<Variation> {
+    fn remainder(&mut self) -> Option<Variation> {
         let [dividend, divisor] = self.division_ranges()?;
         Some(match divisor.single() {
             _ if dividend.high < divisor.low => self.a.variation,
@@ -201,9 +249,9 @@ impl Arithmetic<'_> {
     }
 
     /// The first input must not be negative, and `divisor` must be positive.
-    pub fn remainder_by(&self, divisor: i128) -> Variation {
-        if self.divided_slopes(divisor).is_some() {
-            return Variation::SAME;
+    pub fn remainder_by(&mut self, divisor: i128) -> Variation {
+        if let Some([_, rest]) = self.split_slopes(divisor) {
+            return Variation::Linear(rest);
         }
         let same_low_bits = self.a.variation.same_low_bits();
         self.between(0, divisor - 1)

@@ -5,10 +5,12 @@
 //! linear in the block's index. A comparison of two such values, or an access through one, shrinks the box to
 //! the blocks in which it turns out the same. Of any other value only a range is known. That may be enough to
 //! keep an address in bounds. If it is not, or if a branch depends on the value, the box loses the axes along
-//! which the value varies.
+//! which the value varies. Random data varies along all axes.
 
 mod accesses;
 mod arithmetic;
+mod detours;
+mod division;
 mod frame;
 mod operand;
 mod reach;
@@ -19,7 +21,9 @@ use std::ops;
 
 use warpfleet_ptx::Type;
 
+use super::blocks::BlockBox;
 use super::census::Census;
+use super::shape::{Period, Shape};
 use crate::ir::{
     Collective, IntegerArithmetic, IntegerOperation, Kind, Op, OpClass, Slot, Special,
 };
@@ -27,28 +31,23 @@ use crate::lanes::{Mask, first_lane, lanes_where, true_lanes};
 use crate::machine::{Lanes, Observer, Request, SkippedIterations, Values};
 use crate::plan::PlannedCall;
 use arithmetic::Arithmetic;
+use detours::detour_after;
 use frame::Frame;
 use operand::Operand;
 use reach::Reach;
 use remainders::Quotients;
 use variation::{Cause, Variation};
 
-/// How far the blocks are alike only on average, because they read a uniformly random fill.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Chance {
-    None,
-    InBranches,
-    /// Nothing shows that an address stays in bounds.
-    InAddresses,
-}
-
 pub struct Proof {
     /// The box of blocks that are like the executed one, which is its first corner.
     pub sizes: [u32; 3],
-    pub chance: Chance,
+    /// Random data decides whether a block executes this many of its operations, at most.
+    pub random_operations: u64,
     pub has_regular_addresses: bool,
-    /// The operation at which the box last lost an axis, or at which chance first came in.
+    /// The operation at which the box last lost an axis.
     pub obstacle: Option<usize>,
+    /// A proof may reach further if the grid is folded by this.
+    pub period: Option<Period>,
 }
 
 /// Some lanes of a register, which vary in the same way.
@@ -70,23 +69,25 @@ pub struct Likeness<'a> {
     /// These have an entry for each warp.
     frames: Vec<Frame>,
     quotients: Vec<Quotients>,
-    chance: Chance,
+    /// For each warp, the lanes that are within a detour, and the detour's end.
+    detours: Vec<Vec<(Mask, usize)>>,
+    random_operations: u64,
+    /// The same when the current window of a loop began.
+    random_operations_before_window: u64,
+    was_closed_by_data: bool,
     has_regular_addresses: bool,
     pc: usize,
     obstacle: Option<usize>,
 }
 
 impl<'a> Likeness<'a> {
-    /// The proof starts out with a box of `sizes`.
-    pub fn new(planned: &'a PlannedCall, sizes: [u32; 3]) -> Self {
+    pub fn new(planned: &'a PlannedCall, shape: &Shape, candidates: BlockBox) -> Self {
         let program = &planned.program;
         let warps = planned.placement.warps_per_block as usize;
         let mut registers = vec![Vec::new(); warps * program.slots_per_warp];
         for (index, special) in program.specials.iter().enumerate() {
             let variation = match *special {
-                Special::BlockIndex { axis } => {
-                    Variation::Linear(std::array::from_fn(|other| (other == axis).into()))
-                }
+                Special::BlockIndex { axis } => Variation::Linear(shape.slopes_of(axis)),
                 Special::Sm => Variation::unknown(Cause::along(|_| true)),
                 _ => continue,
             };
@@ -99,14 +100,17 @@ impl<'a> Likeness<'a> {
         }
         Self {
             planned,
-            census: Census::default(),
-            reach: Reach::new(sizes),
+            census: Census::of_block(candidates.all().index_at(0, shape.sizes())),
+            reach: Reach::new(candidates.sizes, shape.is_period()),
             registers,
             shared_contents: Cause::default(),
             local_contents: Cause::default(),
             frames: vec![Frame::default(); warps],
             quotients: vec![Quotients::default(); warps],
-            chance: Chance::None,
+            detours: vec![Vec::new(); warps],
+            random_operations: 0,
+            random_operations_before_window: 0,
+            was_closed_by_data: false,
             has_regular_addresses: true,
             pc: 0,
             obstacle: None,
@@ -116,7 +120,8 @@ impl<'a> Likeness<'a> {
     pub fn proof(&self) -> Proof {
         Proof {
             sizes: self.reach.sizes(),
-            chance: self.chance,
+            random_operations: self.random_operations,
+            period: self.reach.period.filter(|_| !self.was_closed_by_data),
             has_regular_addresses: self.has_regular_addresses,
             obstacle: self.obstacle,
         }
@@ -197,24 +202,64 @@ impl<'a> Likeness<'a> {
         lanes.with_mask(mask)
     }
 
+    /// Gives up the axes along which a value varies other than through random data.
     fn close(&mut self, cause: Cause) {
         let sizes = self.reach.sizes();
         self.reach.close(cause);
-        if self.reach.sizes() != sizes || (cause.is_random && self.obstacle.is_none()) {
+        if self.reach.sizes() != sizes {
             self.obstacle = Some(self.pc);
+            self.was_closed_by_data |= cause.is_data;
         }
     }
 
     /// Notes that the blocks are alike only where a value with this variation is the same.
     fn require_same(&mut self, variation: Variation) {
         let cause = variation.cause();
-        if cause.is_none() {
-            return;
+        self.close(if cause.is_random {
+            Cause::ANY_DATA
+        } else {
+            cause
+        });
+    }
+
+    /// Lets the proof go on past an operation whose guard is random, if it is safe either way. Returns whether it is.
+    fn pass_random_guard(&mut self, op: &Op, cause: Cause, lanes: Lanes, values: Values) -> bool {
+        let ops = &self.planned.program.ops;
+        if let Kind::Access(access) = &op.kind {
+            if !self.inspect_random_access(op, access, lanes, values) {
+                return false;
+            }
+            self.random_operations += 1;
+        } else {
+            let Some(detour) = detour_after(ops, self.pc) else {
+                return false;
+            };
+            let mut result = cause;
+            for op in &ops[detour.clone()] {
+                result = result
+                    | self.cause_in_any_lane(op.reads().chain(op.outputs.iter().copied()), lanes);
+            }
+            for &slot in ops[detour.clone()].iter().flat_map(|op| &op.outputs) {
+                self.set(slot, lanes, Variation::unknown(result));
+            }
+            self.random_operations += detour.len() as u64;
+            self.detours[lanes.warp].push((lanes.mask, detour.end));
         }
         self.close(cause);
-        if cause.is_random {
-            self.chance = self.chance.max(Chance::InBranches);
-        }
+        true
+    }
+
+    /// Those of `lanes` that are within no detour, now that they have come to the current operation.
+    fn lanes_past_detours(&mut self, mut lanes: Lanes) -> Lanes {
+        let arrived = lanes.mask;
+        self.detours[lanes.warp].retain_mut(|(mask, end)| {
+            if self.pc >= *end {
+                *mask &= !arrived;
+            }
+            lanes.mask &= !*mask;
+            *mask != 0
+        });
+        lanes
     }
 
     /// `lanes` vary alike in everything that `op` reads.
@@ -226,6 +271,9 @@ impl<'a> Likeness<'a> {
             let slots = op.reads().chain(op.outputs.iter().copied());
             let cause = self.cause_in_any_lane(slots, lanes);
             return self.set(op.outputs[0], lanes, Variation::unknown(cause));
+        }
+        if guard.cause().is_random && self.pass_random_guard(op, guard.cause(), lanes, values) {
+            return;
         }
         self.require_same(guard);
 
@@ -347,7 +395,7 @@ impl Observer for Likeness<'_> {
         }
         self.pc = pc;
 
-        let mut rest = lanes;
+        let mut rest = self.lanes_past_detours(lanes);
         while rest.mask != 0 {
             let alike = self.lanes_like_the_first(op, rest);
             self.inspect_alike_lanes(op, alike, values);
@@ -374,10 +422,15 @@ impl Observer for Likeness<'_> {
 
     fn start_window(&mut self, warp: usize, body: ops::Range<usize>) {
         self.census.start_window(warp, body);
+        self.random_operations_before_window = self.random_operations;
     }
 
     fn repeat_window(&mut self, warp: usize, skipped: &SkippedIterations) {
         self.census.repeat_window(warp, skipped);
+        let in_window = self.random_operations - self.random_operations_before_window;
+        self.random_operations = self
+            .random_operations
+            .saturating_add(in_window.saturating_mul(skipped.repeats));
         self.quotients[warp] = Quotients::default();
         self.frames[warp] = Frame::default();
         // The counter is about to leap, which its variation follows only if the step does not vary.

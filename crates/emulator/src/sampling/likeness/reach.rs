@@ -2,19 +2,31 @@
 //! only ever shrinks.
 
 use super::variation::{Cause, Range, Slopes, Variation};
+use crate::sampling::shape::Period;
+
+/// A search for a period is slow, and a loop would repeat it.
+const MAX_SEARCHES: u32 = 16;
 
 pub struct Reach {
     /// How many steps the box goes on from the executed block, along each axis.
     steps: [u32; 3],
     /// This has a bit for each axis along which there is a step.
     open_axes: u8,
+    /// Which axes of a folded grid are one period long.
+    pub is_period: [bool; 3],
+    /// The first period that was found in a quotient.
+    pub period: Option<Period>,
+    searches: u32,
 }
 
 impl Reach {
-    pub fn new(sizes: [u32; 3]) -> Self {
+    pub fn new(sizes: [u32; 3], is_period: [bool; 3]) -> Self {
         let mut reach = Self {
             steps: sizes.map(|size| size - 1),
             open_axes: 0,
+            is_period,
+            period: None,
+            searches: 0,
         };
         reach.note_open_axes();
         reach
@@ -30,6 +42,14 @@ impl Reach {
 
     pub fn is_one_block(&self) -> bool {
         self.open_axes == 0
+    }
+
+    /// `search` gets the sizes of the box.
+    pub fn look_for_period(&mut self, search: impl FnOnce([u32; 3]) -> Option<Period>) {
+        if self.period.is_none() && self.searches < MAX_SEARCHES {
+            self.searches += 1;
+            self.period = search(self.sizes());
+        }
     }
 
     /// Leaves out what can no longer vary.
