@@ -29,6 +29,7 @@ pub use card::Card;
 pub use counting::{CuptiReport, CuptiRequest, MetricValues, count_with_cupti};
 pub use discover::{Gpu, discover};
 pub use driver::ComputeMode;
+pub use monitor::start_monitoring_early;
 pub use sampler::STREAM_ROTATION;
 pub use session::Session;
 pub use untimed::{Observer, run_untimed};

@@ -1,6 +1,8 @@
 //! Reads a card's state through NVML. Nothing here changes a setting.
 
 use std::path::Path;
+use std::sync::LazyLock;
+use std::thread;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
@@ -21,6 +23,17 @@ const THROTTLE_REASONS: [(ThrottleReasons, &str); 5] = [
     (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "power brake"),
     (ThrottleReasons::HW_SLOWDOWN, "hardware slowdown"),
 ];
+
+/// A card's handle borrows the library, so the library stays loaded until the process ends.
+static NVML: LazyLock<Option<Nvml>> = LazyLock::new(|| {
+    let candidates = library_candidates("libnvidia-ml.so.1");
+    candidates.iter().find_map(|path| start_nvml(path))
+});
+
+/// Starts NVML in the background. It takes longer to start than the driver and a context do together.
+pub fn start_monitoring_early() {
+    thread::spawn(|| LazyLock::force(&NVML));
+}
 
 /// A card's state at one moment. A field is `None` if NVML is missing or does not report it.
 #[derive(Clone, Debug, Default)]
@@ -44,13 +57,9 @@ pub struct Monitor {
 impl Monitor {
     /// Finds the card by its UUID, because NVML numbers cards in another order than CUDA does.
     pub fn new(uuid: &str) -> Self {
-        let candidates = library_candidates("libnvidia-ml.so.1");
-        let Some(nvml) = candidates.iter().find_map(|path| start_nvml(path)) else {
+        let Some(nvml) = &*NVML else {
             return Self::default();
         };
-
-        // The card's handle borrows the library, so the library stays loaded until the process ends.
-        let nvml: &'static Nvml = Box::leak(Box::new(nvml));
         let card = ["GPU", "MIG"]
             .into_iter()
             .find_map(|prefix| nvml.device_by_uuid(format!("{prefix}-{uuid}")).ok());

@@ -16,6 +16,7 @@ use super::direct::refuse_timing_under_tool;
 /// Serves the agent at the other end of standard input, until the agent ends this process.
 pub fn serve_as_worker() -> io::Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    warpfleet_cuda::start_monitoring_early();
     let gpus = discover_and_greet(&mut socket)?;
 
     let (task_sender, tasks) = mpsc::channel();

@@ -14,7 +14,7 @@ use crate::sampler::BatchSize;
 const LEAST_SAMPLING_NS: f64 = 2.5e6;
 const MIN_SAMPLES: usize = 3;
 /// A short kernel's samples are cheap, so for this long sampling aims at twice the precision that was asked for.
-const CHEAP_SAMPLING: Duration = Duration::from_millis(6);
+const CHEAP_SAMPLING: Duration = Duration::from_millis(4);
 /// An interval from fewer samples than this is itself too uncertain to stop on.
 const MIN_SAMPLES_TO_TRUST_INTERVAL: usize = 12;
 /// The warm-up has ended when the two halves of the samples agree within this fraction.
