@@ -45,6 +45,15 @@ fn padded_rows_camp_on_the_partitions_of_an_8800_gtx() {
     assert_says(explanation, &pitch);
 }
 
+/// An H100 takes 13% longer, because the lanes of a load then meet in the banks of L1.
+#[test]
+fn padded_rows_are_slower_on_an_h100_too() {
+    let axes = "direction=rows pitch=unpadded,padded element_bytes=32 blocks=8";
+    let Answer { run, .. } = &ask("pitch", "h100", axes);
+
+    among(run, "direction=rows").assert_ratio("pitch=padded", "pitch=unpadded", 1.08..1.18);
+}
+
 #[test]
 fn conflicts_on_a_gtx_480_cost_their_share_of_the_instructions() {
     let Answer { run, explanation } = &ask("bank-conflicts", "gtx-480", "degree=1,32 fmas=20");

@@ -318,11 +318,11 @@ impl<'p> CallRun<'p, '_> {
         if let Some(sample) = sample {
             let mut times = BTreeMap::new();
             for (&index, &weight) in &sample.weights {
-                let record = meter.measure_block(
-                    &mut machine,
-                    index,
-                    sample.running_blocks(index, placement),
-                )?;
+                let running_blocks = sample
+                    .running_blocks
+                    .get(&index)
+                    .unwrap_or(&placement.blocks_per_wave);
+                let record = meter.measure_block(&mut machine, index, *running_blocks)?;
                 times.insert(index, totals.add_block(index, record, weight));
             }
             for run in &sample.runs {

@@ -211,6 +211,68 @@ pub fn ternary<A: Lane, B: Lane, C: Lane, R: Lane>(
     })
 }
 
+/// As `binary`, for a function that takes the host only an instruction or two.
+pub fn cheap_binary<A: Lane, B: Lane, R: Lane>(
+    f: impl Fn(A, B) -> R + Send + Sync + 'static,
+) -> Lanewise {
+    cheap_ternary(move |a, b, _: u32| f(a, b))
+}
+
+/// As `ternary`, for a function that takes the host only an instruction or two. If all values have at most 32
+/// bits, it is applied to both halves of each lane, which is quicker than picking out the lower ones.
+pub fn cheap_ternary<A: Lane, B: Lane, C: Lane, R: Lane>(
+    f: impl Fn(A, B, C) -> R + Send + Sync + 'static,
+) -> Lanewise {
+    if size_of::<A>() > 4 || size_of::<B>() > 4 || size_of::<C>() > 4 || size_of::<R>() > 4 {
+        return ternary(f);
+    }
+    let on_bits = move |a: u32, b: u32, c: u32| {
+        f(
+            A::from_lane(a.into()),
+            B::from_lane(b.into()),
+            C::from_lane(c.into()),
+        )
+        .into_lane() as u32
+    };
+    Box::new(move |rows, operands| {
+        let each_half = EachHalf {
+            rows,
+            operands,
+            function: &on_bits,
+        };
+        each_half.run_on_widest_vectors();
+    })
+}
+
+struct EachHalf<'a, F> {
+    rows: &'a mut [Register],
+    operands: &'a Operands,
+    function: &'a F,
+}
+
+impl<F: Fn(u32, u32, u32) -> u32> Vectorised for EachHalf<'_, F> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run(self) {
+        let [a, b, c] = self.operands.inputs;
+        let output = self.operands.output;
+        assert!(a.max(b).max(c).max(output) < self.rows.len());
+        for part in 0..WARP_SIZE / 4 {
+            let a: [u32; 8] = bytemuck::cast(self.rows[a].0.as_chunks::<4>().0[part]);
+            let b: [u32; 8] = bytemuck::cast(self.rows[b].0.as_chunks::<4>().0[part]);
+            let c: [u32; 8] = bytemuck::cast(self.rows[c].0.as_chunks::<4>().0[part]);
+            let mut halves = [0; 8];
+            for half in 0..8 {
+                halves[half] = (self.function)(a[half], b[half], c[half]);
+            }
+            let lanes: [u64; 4] = bytemuck::cast(halves);
+            self.rows[output].0.as_chunks_mut::<4>().0[part] =
+                lanes.map(|lane| lane & u64::from(u32::MAX));
+        }
+    }
+}
+
 struct EachLane<'a, F> {
     rows: &'a mut [Register],
     operands: &'a Operands,

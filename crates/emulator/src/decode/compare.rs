@@ -8,7 +8,7 @@ use super::integer::{for_integer, on_integer_pipe};
 use super::modifiers::{first_type, types};
 use super::{Decoded, Decoder, UNSUPPORTED_FORM};
 use crate::ir::{Cost, OpClass, Pipe, Slot};
-use crate::lanes::{Lane, Lanewise, binary, ternary, unary};
+use crate::lanes::{Lane, Lanewise, binary, cheap_binary, ternary, unary};
 use crate::rounding::{Format, is_packed_pair};
 
 /// A comparison operator, as its result for each way in which two operands can be ordered.
@@ -45,11 +45,11 @@ impl Operator {
         let if_equal = self.if_equal;
         if self.if_less == self.if_greater {
             let if_unequal = self.if_less;
-            binary(move |a: T, b: T| if a == b { if_equal } else { if_unequal })
+            cheap_binary(move |a: T, b: T| if a == b { if_equal } else { if_unequal })
         } else if self.if_less != if_equal {
-            binary(move |a: T, b: T| (a < b) != if_equal)
+            cheap_binary(move |a: T, b: T| (a < b) != if_equal)
         } else {
-            binary(move |a: T, b: T| (a > b) != if_equal)
+            cheap_binary(move |a: T, b: T| (a > b) != if_equal)
         }
     }
 
@@ -84,7 +84,7 @@ fn comparison(instruction: &Instruction, element: Type, shift: u32) -> Decoded<F
         .ok_or(UNSUPPORTED_FORM)?;
     let function = match FloatMode::of(instruction, element) {
         Some(mode) if element == Type::F32 && mode.is_default() => {
-            binary(move |a, b| operator.test_f32(a, b))
+            cheap_binary(move |a, b| operator.test_f32(a, b))
         }
         Some(mode) => binary(move |a: u64, b: u64| {
             operator.test_f64(mode.read(a >> shift), mode.read(b >> shift))

@@ -10,7 +10,7 @@ use super::emit::Formula;
 use super::modifiers::{has_any, has_only, types};
 use crate::ir::Pipe::{Add, Bfloat, Double, Float, Half, Integer, Special};
 use crate::ir::{Cost, FloatKind, OpClass};
-use crate::lanes::{Lanewise, binary, ternary, unary};
+use crate::lanes::{Lanewise, binary, cheap_binary, cheap_ternary, ternary, unary};
 use crate::rounding::{Format, Real, Rounding, is_packed_pair};
 
 const KNOWN_MODIFIERS: &[&str] = &[
@@ -148,7 +148,7 @@ pub fn fused_multiply_add(
         ceiling: None,
     };
     Some(match element {
-        Type::F32 if mode.is_default() => ternary(move |a: f32, b: f32, c: f32| {
+        Type::F32 if mode.is_default() => cheap_ternary(move |a: f32, b: f32, c: f32| {
             (of_product as f32 * a).mul_add(b, of_addend as f32 * c)
         }),
         Type::F64 => {
@@ -166,13 +166,13 @@ fn native_function(opcode: &str, mode: FloatMode, element: Type) -> Option<Lanew
         return None;
     }
     Some(match (opcode, element) {
-        ("add", Type::F32) => binary(|a: f32, b: f32| a + b),
-        ("sub", Type::F32) => binary(|a: f32, b: f32| a - b),
-        ("mul", Type::F32) => binary(|a: f32, b: f32| a * b),
+        ("add", Type::F32) => cheap_binary(|a: f32, b: f32| a + b),
+        ("sub", Type::F32) => cheap_binary(|a: f32, b: f32| a - b),
+        ("mul", Type::F32) => cheap_binary(|a: f32, b: f32| a * b),
         ("div", Type::F32) => binary(|a: f32, b: f32| a / b),
         ("rcp", Type::F32) => unary(f32::recip),
         ("sqrt", Type::F32) => unary(f32::sqrt),
-        ("fma" | "mad", Type::F32) => ternary(f32::mul_add),
+        ("fma" | "mad", Type::F32) => cheap_ternary(f32::mul_add),
         ("add", Type::F64) => binary(|a: f64, b: f64| a + b),
         ("sub", Type::F64) => binary(|a: f64, b: f64| a - b),
         ("mul", Type::F64) => binary(|a: f64, b: f64| a * b),

@@ -470,9 +470,17 @@ impl AccessGroup<'_> {
         let cause = "an array that is indexed by a variable lives in local memory, \
                      which is as far away as global memory";
         let cure = "index it by constants, as in an unrolled loop, or move it to shared memory";
-        self.suspect(
-            self.finding(FindingKind::LocalMemory, self.share_of_time(), cause, cure),
-            NO_ACCESS,
-        )
+        // The cure takes the array out of local memory on every line.
+        let is_local = |pc| {
+            self.call
+                .op(pc)
+                .access()
+                .is_some_and(|access| access.memory == Memory::Local)
+        };
+        Suspicion {
+            finding: self.finding(FindingKind::LocalMemory, self.share_of_time(), cause, cure),
+            pcs: self.call.executed_pcs(is_local),
+            cure: NO_ACCESS,
+        }
     }
 }

@@ -65,6 +65,9 @@ const CULPRITS: [Culprit; 5] = [
     },
 ];
 
+/// The advice for a line on which no particular operation is to blame.
+pub const FEWER_OPERATIONS: &str = "only fewer operations make this line faster";
+
 impl CallAnalysis<'_> {
     /// If a pipe or instruction issue is the limit, finds the source lines that use most of it.
     pub(super) fn costly_arithmetic(&self) -> Vec<Suspicion> {
@@ -134,11 +137,7 @@ impl CallAnalysis<'_> {
                 range_reduction,
             );
         }
-        (
-            "only fewer operations make this line faster",
-            Remedy::Free,
-            pcs.to_vec(),
-        )
+        (FEWER_OPERATIONS, Remedy::Free, pcs.to_vec())
     }
 
     /// The operations of `expf` that `__expf` lacks, which lie from each `fma.rm` to the next `ex2`.

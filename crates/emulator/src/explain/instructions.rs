@@ -1,6 +1,9 @@
 //! Makes the findings that are not about one access: shuffles, work that every warp repeats,
 //! and divergence.
 
+use std::collections::HashSet;
+
+use super::arithmetic::FEWER_OPERATIONS;
 use super::gains::{Cure, Suspicion};
 use super::wording::rounded;
 use super::{CallAnalysis, Finding, FindingKind, place_of};
@@ -25,12 +28,27 @@ pub struct Diagnosis<'a> {
 impl CallAnalysis<'_> {
     pub(super) fn instruction_suspicions(&self) -> Vec<Suspicion> {
         let repeated_work = self.repeated_work();
-        // If arithmetic is slow because every warp repeats it, only that cause is reported.
-        let arithmetic = match repeated_work {
+        let divergence = self.divergence();
+        // If arithmetic is slow because every warp repeats it, or because few lanes take part, only that cause is
+        // reported.
+        let mut arithmetic = match repeated_work {
             Some(_) => Vec::new(),
             None => self.costly_arithmetic(),
         };
-        [self.shuffles(), repeated_work, self.divergence()]
+        if let Some(divergence) = &divergence {
+            let diverged: HashSet<usize> = divergence.pcs.iter().copied().collect();
+            arithmetic.retain(|line| {
+                let on_diverged: Vec<usize> = line
+                    .pcs
+                    .iter()
+                    .copied()
+                    .filter(|pc| diverged.contains(pc))
+                    .collect();
+                line.finding.cure != FEWER_OPERATIONS
+                    || 2.0 * self.busiest_resource(&on_diverged).share < line.finding.share_of_time
+            });
+        }
+        [self.shuffles(), repeated_work, divergence]
             .into_iter()
             .flatten()
             .chain(arithmetic)

@@ -88,7 +88,7 @@ impl Op {
 }
 
 /// The predicate that decides which lanes execute an operation: `@p` or `@!p` in PTX.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Guard {
     pub slot: Slot,
     pub is_negated: bool,

@@ -5,6 +5,7 @@ use crate::ir::{Guard, Op, Slot};
 use crate::lanes::{Lanewise, Mask, Operands, Register, Row, copy_lanes, true_lanes};
 use crate::program::Program;
 
+#[derive(Clone)]
 pub struct Registers {
     /// First come the constants, then each warp's own slots, and last a row for scratch.
     rows: Vec<Register>,

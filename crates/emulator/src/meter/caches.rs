@@ -11,11 +11,11 @@ use super::residents::Residents;
 use super::rounds::{FetchId, Rounds};
 use super::{Time, Traffic};
 use crate::address_space::region_at;
-use crate::ir::{Access, Action, MAX_WARPS_PER_BLOCK, Memory};
+use crate::ir::{Action, MAX_WARPS_PER_BLOCK, Memory};
 use crate::machine::Request;
 use crate::placement::Placement;
 use crate::profile::{Hardware, Holds};
-use crate::rules::{LINE_BYTES, LineRequest};
+use crate::rules::{LINE_BYTES, LineRequest, SECTOR_BYTES};
 use crate::schedule::LoadPlace;
 
 #[derive(Clone, Copy, Default)]
@@ -26,12 +26,33 @@ struct L1Line {
     fetched_by: FetchId,
 }
 
+/// Names the sectors of a request whose lanes all lie alike within theirs.
+#[derive(Clone, Copy, PartialEq)]
+struct Sectors {
+    pattern: u64,
+    first: u64,
+}
+
+impl Sectors {
+    #[inline(always)]
+    fn of(request: &Request) -> Option<Self> {
+        let lie_alike = request.access.memory == Memory::Global
+            && request.pattern.offset_bits.is_multiple_of(SECTOR_BYTES);
+        lie_alike.then_some(Self {
+            pattern: request.pattern.id,
+            first: request.first_address / SECTOR_BYTES,
+        })
+    }
+}
+
 pub struct Caches<'a> {
     hardware: &'a Hardware,
     placement: Placement,
     /// The place of the current load in the machine code, if that is known.
     pub load_place: Option<LoadPlace>,
     pub rounds: Rounds,
+    /// What a store has written since the latest load.
+    last_stored: Option<Sectors>,
     /// The current block's share of L1.
     block_l1: LruCache<L1Line>,
     l1_bytes: u64,
@@ -55,8 +76,10 @@ impl<'a> Caches<'a> {
         let mut l1_bytes = u64::from(hardware.l1.bytes);
         if hardware.l1.is_unified {
             // The driver makes room for as many blocks as fit, however few the grid has.
-            let bytes_per_block =
-                placement.shared_bytes_per_block + u64::from(hardware.limits.reserved_shared_bytes);
+            let bytes_per_block = match placement.shared_bytes_per_block {
+                0 => 0,
+                bytes => bytes + u64::from(hardware.limits.reserved_shared_bytes),
+            };
             let carve_out = bytes_per_block * placement.most_blocks_per_sm;
             l1_bytes = l1_bytes.saturating_sub(carve_out);
         }
@@ -69,6 +92,7 @@ impl<'a> Caches<'a> {
             placement,
             load_place: None,
             rounds: Rounds::default(),
+            last_stored: None,
             block_l1: LruCache::new(0),
             l1_bytes,
             sm_l1: LruCache::new(l1_bytes / LINE_BYTES),
@@ -94,6 +118,7 @@ impl<'a> Caches<'a> {
             .clear_and_resize(self.l1_bytes / blocks_on_sm / LINE_BYTES);
         self.l2.start_block(running_blocks);
         self.rounds.clear();
+        self.last_stored = None;
         self.in_flight = Default::default();
 
         // The blocks of an SM's first wave start together, so all of them wait for the shared lines to
@@ -120,6 +145,7 @@ impl<'a> Caches<'a> {
         uses_l1: bool,
         counters: &mut Counters,
     ) -> Time {
+        self.last_stored = None;
         let region = region_at(request.first_address);
         let is_shared = self.is_shared_in_l1.get(region) == Some(&true);
         let l1 = if is_shared {
@@ -239,12 +265,19 @@ impl<'a> Caches<'a> {
     #[inline(always)]
     pub fn store(
         &mut self,
-        access: &Access,
+        request: &Request,
         lines: impl Iterator<Item = LineRequest>,
         uses_l1: bool,
         fills_sectors: bool,
         counters: &mut Counters,
     ) {
+        let access = request.access;
+        let sectors = Sectors::of(request).filter(|_| self.hardware.l2.is_some() && !fills_sectors);
+        if std::mem::replace(&mut self.last_stored, sectors) == sectors && sectors.is_some() {
+            // The next field of a struct changes nothing in the caches, which saves looking its lines up.
+            return lines.for_each(|written| self.l2.count_store(written, access.action, counters));
+        }
+
         let l1 = &self.hardware.l1;
         let allocates_in_l1 = uses_l1 && access.memory == Memory::Local;
         let updates_l1 = l1.is_unified && access.action == Action::Store;

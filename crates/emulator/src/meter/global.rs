@@ -14,6 +14,8 @@ use crate::rules::{Banks, LINE_BYTES, LineRequest, LineRequests, SECTOR_BYTES};
 const COALESCING_PERIOD: u64 = 256;
 /// The work that following one line through the caches costs the host.
 const LINE_WORK: u64 = 3;
+/// A store into a line that another warp is loading counts as this many split stores. It was fitted on an H100.
+const COST_OF_SPLIT_IN_PLACE: f64 = 2.0;
 
 /// What a pattern of addresses comes to.
 #[derive(Clone, Default)]
@@ -192,15 +194,14 @@ impl Meter<'_> {
         if access.action != Action::Load {
             let region = region_at(request.first_address);
             counters.regions[region].stored_bytes += f64::from(request.lane_bytes());
-            let is_split = request.pattern.jumps == 0
-                && u64::from(request.lane_bytes()) >= SECTOR_BYTES
-                && !request.first_address.is_multiple_of(SECTOR_BYTES);
-            counters.regions[region].split_stores +=
-                f64::from(is_split && access.action == Action::Store);
+            if access.action == Action::Store {
+                let traffic = &mut counters.regions[region];
+                traffic.split_stores += split_stores(request, traffic.read_bytes > 0.0);
+            }
             let fills_sectors =
                 2 * u64::from(request.lane_bytes()) > coalesced.sectors * SECTOR_BYTES;
             self.caches
-                .store(access, lines, uses_l1, fills_sectors, &mut counters);
+                .store(request, lines, uses_l1, fills_sectors, &mut counters);
         }
         if hardware.l1.is_unified {
             // The unit works in order, so it waits while its packets leave the SM.
@@ -211,6 +212,21 @@ impl Meter<'_> {
                 .add_load_store_cycles((sending_cycles - coalesced.cycles).max(0.0));
         }
         done
+    }
+}
+
+/// Counts a store of consecutive elements that shares a sector with the next warp's, or in place even a line.
+#[inline(always)]
+fn split_stores(request: &Request, is_in_place: bool) -> f64 {
+    let is_split_at = |unit_bytes| {
+        request.pattern.jumps == 0
+            && u64::from(request.lane_bytes()) >= unit_bytes
+            && !request.first_address.is_multiple_of(unit_bytes)
+    };
+    if is_in_place && is_split_at(LINE_BYTES) {
+        COST_OF_SPLIT_IN_PLACE
+    } else {
+        f64::from(is_split_at(SECTOR_BYTES))
     }
 }
 

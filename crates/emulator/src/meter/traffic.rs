@@ -13,7 +13,7 @@ pub struct Traffic {
     pub unread_written_bytes: f64,
     /// The bytes that the lanes stored, including repeated stores to one address.
     pub stored_bytes: f64,
-    /// The stores of consecutive elements that begin within a sector, which another warp therefore completes.
+    /// The stores of consecutive elements that leave a sector or a line for another warp to complete.
     pub split_stores: f64,
     /// The loads that touch at least one line for the first time.
     pub waiting_requests: f64,

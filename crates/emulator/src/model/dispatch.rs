@@ -105,6 +105,13 @@ mod tests {
     }
 
     #[test]
+    fn the_first_wave_is_dealt_out_however_long_its_blocks_are() {
+        let alternating = [batch(1.0, 10.0), batch(1.0, 1.0)].repeat(132);
+        assert_eq!(finish_time(alternating.iter().copied(), 132, 264), 20.0);
+        assert!(finish_time(alternating.iter().copied(), 132, 132) < 20.0);
+    }
+
+    #[test]
     fn a_long_block_ends_later_the_later_it_starts() {
         let short = batch(132_000.0, 1.0);
         let long = batch(1.0, 2000.0);

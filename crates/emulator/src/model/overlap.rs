@@ -30,7 +30,8 @@ impl Overlap {
     pub fn time_ns(self, busy_times: &[BusyTime], hardware: &Hardware) -> f64 {
         let costs = &hardware.launch;
         let times = UnitTimes::of(busy_times, hardware);
-        let lost_ns = self.lost_in_step_ns * (1.0 - self.stagger);
+        // A few blocks that are out of step are enough to fill the gaps.
+        let lost_ns = self.lost_in_step_ns * (1.0 - self.stagger).powi(2);
 
         let awaited_load_store_ns =
             (times.load_store_ns - BUFFERED_SHARE * times.sending_ns).max(0.0);

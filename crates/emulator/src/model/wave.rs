@@ -116,8 +116,8 @@ impl Wave<'_> {
             None => sectors.clone(),
         };
         let pages = distinct_units(&transfers, self.hardware.dram.page_bytes);
-        let lines = distinct_units(&transfers, LINE_BYTES);
-        let openings = self.page_openings(pages.len() as f64, lines.len() as f64);
+        let lines = count_units(&transfers, LINE_BYTES);
+        let openings = self.page_openings(pages.len() as f64, lines as f64);
         AccessPattern {
             is_regular,
             byte_imbalance: self.imbalance(&transfers),
@@ -168,6 +168,9 @@ impl Wave<'_> {
     }
 
     fn serial_cycles(&self, access: &Access, region: usize, sectors: &[u64]) -> f64 {
+        if access.action == Action::Load {
+            return 0.0;
+        }
         let events = &self.totals.sites[access.site];
         let atomic_cycles =
             events[Event::AtomicSteps] * self.hardware.dram.cycles_per_atomic(access.element);
@@ -175,9 +178,7 @@ impl Wave<'_> {
             atomic_cycles / self.units_in_use(access.site, region, sectors, SECTOR_BYTES);
 
         let mut at_one_slice: f64 = 0.0;
-        if let Some(l2) = &self.hardware.l2
-            && access.action != Action::Load
-        {
+        if let Some(l2) = &self.hardware.l2 {
             let used_slices = self.units_in_use(access.site, region, sectors, l2.slice_bytes);
             if used_slices < l2.slices {
                 let on_all_slices = events[Event::L2Ticks] / L2_TICKS_PER_CYCLE;
@@ -191,8 +192,8 @@ impl Wave<'_> {
     /// these are all the units in the span that the call touches. But if a wave keeps coming back to the same
     /// few sectors, only the units of those sectors count, and those of the next few iterations of a loop.
     fn units_in_use(&self, site: usize, region: usize, sectors: &[u64], unit_bytes: u64) -> f64 {
-        let in_wave = distinct_units(sectors, unit_bytes).len() as f64;
-        let distinct_sectors = distinct_units(sectors, SECTOR_BYTES).len();
+        let in_wave = count_units(sectors, unit_bytes) as f64;
+        let distinct_sectors = count_units(sectors, SECTOR_BYTES);
         let span_bytes = self
             .totals
             .regions
@@ -204,7 +205,7 @@ impl Wave<'_> {
         }
         let warps = self.totals.block_count() * self.totals.placement.warps_per_block as f64;
         let iterations = self.totals.executions[self.totals.program.site_pcs[site]] / warps;
-        let wave_bytes = distinct_units(sectors, LINE_BYTES).len() as u64 * LINE_BYTES;
+        let wave_bytes = count_units(sectors, LINE_BYTES) as u64 * LINE_BYTES;
         let drift = iterations
             .min(span_bytes / wave_bytes as f64)
             .clamp(1.0, DRIFT_ITERATIONS);
@@ -316,12 +317,22 @@ fn push_sectors(request: &FirstRequest, shift: u64, sectors: &mut Vec<u64>) {
 
 /// The starts of the aligned units that the addresses fall into. The addresses must be sorted.
 fn distinct_units(addresses: &[u64], unit_bytes: u64) -> Vec<u64> {
-    let mut units: Vec<u64> = addresses
-        .iter()
-        .map(|address| address & !(unit_bytes - 1))
-        .collect();
-    units.dedup();
+    let mut units = Vec::new();
+    let mut last_unit = None;
+    for address in addresses {
+        let unit = address & !(unit_bytes - 1);
+        if last_unit.replace(unit) != Some(unit) {
+            units.push(unit);
+        }
+    }
     units
+}
+
+/// How many aligned units the addresses fall into. The addresses must be sorted.
+fn count_units(addresses: &[u64], unit_bytes: u64) -> usize {
+    let neighbours = addresses.iter().zip(addresses.iter().skip(1));
+    let borders = neighbours.filter(|&(a, b)| a ^ b >= unit_bytes).count();
+    borders + usize::from(!addresses.is_empty())
 }
 
 /// Divides each region's bytes among the instructions that access it, by their first touches. The

@@ -31,6 +31,8 @@ const CANDIDATES: usize = 8;
 const NEAR_THE_MEAN: f64 = 1.02;
 /// A block is typical if its cost is within this factor of the median over all work.
 const TYPICAL_COST: f64 = 2.0;
+/// A block is busy if it has at least this share of the mean work. A grid's last block is often a partial one.
+const BUSY_SHARE: f64 = 0.125;
 /// The order of the blocks is kept to within one of this many parts of the grid.
 const ORDERED_PARTS: u64 = 256;
 
@@ -39,21 +41,8 @@ pub struct Sample {
     pub weights: BTreeMap<u64, f64>,
     /// The whole grid in the order of dispatch.
     pub runs: Vec<Run>,
-    /// The mean operations of the blocks that each metered block stands for.
-    operations: BTreeMap<u64, u64>,
-}
-
-impl Sample {
-    /// How many blocks run at a time while this one does. A long block may outlast most others.
-    pub fn running_blocks(&self, index: u64, placement: &Placement) -> u64 {
-        let Some(&own) = self.operations.get(&index) else {
-            return placement.blocks_per_wave;
-        };
-        let overlaps = self.operations.iter().map(|(other, &operations)| {
-            self.weights[other] * (operations as f64 / own.max(1) as f64).min(1.0)
-        });
-        (overlaps.sum::<f64>().round() as u64).clamp(1, placement.blocks_per_wave)
-    }
+    /// For some metered blocks, how many blocks run at a time while they do. A long block may outlast most others.
+    pub running_blocks: BTreeMap<u64, u64>,
 }
 
 /// Consecutive blocks for which one metered block stands.
@@ -125,6 +114,7 @@ pub fn choose(survey: &Survey, placement: &Placement) -> Option<Sample> {
         }
     }
 
+    let running_blocks = chooser.running_blocks(placement.blocks_per_wave);
     let runs = chooser.ordered.into_iter().map(|(place, blocks)| Run {
         metered_block: place.metered_block,
         blocks,
@@ -133,7 +123,7 @@ pub fn choose(survey: &Survey, placement: &Placement) -> Option<Sample> {
     ((weights.len() as u64) < blocks).then(|| Sample {
         weights,
         runs: runs.collect(),
-        operations: chooser.operations,
+        running_blocks,
     })
 }
 
@@ -147,7 +137,7 @@ fn metering_work<'a>(groups: impl IntoIterator<Item = &'a Group>) -> f64 {
 fn last_busy_block(survey: &Survey, mean_work: f64, grid: [u32; 3]) -> Option<u64> {
     let groups = survey.groups.iter();
     groups
-        .filter(|group| group.cost.metering_work as f64 >= mean_work / 2.0)
+        .filter(|group| group.cost.metering_work as f64 >= BUSY_SHARE * mean_work)
         .map(|group| group.blocks.index_at(group.blocks.count - 1, grid))
         .max()
 }
@@ -213,6 +203,7 @@ struct Chooser {
     has_one_class: bool,
     weights: BTreeMap<u64, f64>,
     ordered: BTreeMap<PlaceInOrder, f64>,
+    /// The mean operations of the blocks that each metered block stands for.
     operations: BTreeMap<u64, u64>,
     draws: Draws,
 }
@@ -239,6 +230,23 @@ impl Chooser {
                 self.put_in_order(group.blocks, metered_block, share);
             }
         }
+    }
+
+    fn running_blocks(&self, blocks_per_wave: u64) -> BTreeMap<u64, u64> {
+        let mut by_length = Vec::from_iter(&self.operations);
+        by_length.sort_by_key(|&(_, operations)| operations);
+
+        // A longer block is there for all of a block's life, and a shorter one for a part of it.
+        let mut longer_blocks = self.blocks as f64;
+        let mut shorter_operations = 0.0;
+        let mut running_blocks = BTreeMap::new();
+        for (&index, &operations) in by_length {
+            let running = longer_blocks + shorter_operations / operations.max(1) as f64;
+            running_blocks.insert(index, (running.round() as u64).clamp(1, blocks_per_wave));
+            longer_blocks -= self.weights[&index];
+            shorter_operations += self.weights[&index] * operations as f64;
+        }
+        running_blocks
     }
 
     fn has_cost_of(&self, group: &Group, index: u64) -> bool {

@@ -237,9 +237,6 @@ fn a_loop_in_few_lanes_is_divergence() {
     let step = "mul.lo.u32 %r1, %r1, %t;".repeat(8);
     let findings = findings_of_loop("h100", keep_every_eighth, &step);
     assert_snapshot!(findings, @r"
-    Arithmetic in arithmetic
-      cause: the rate of the integer multiplier
-      cure: only fewer operations make this line faster
     Divergence in branches
       cause: divergence: on average 4 of a warp's 32 lanes are active
       cure: give neighbouring threads the same branch and similar amounts of work

@@ -168,3 +168,26 @@ fn conversions_and_halves_run_at_the_rates_of_the_programming_guide() {
     assert_near(halves / floats, 2.0, 0.15);
     assert_near(bfloats / floats, 1.0, 0.01);
 }
+
+#[test]
+fn blocks_that_start_together_cannot_overlap_one_loop_with_the_next() {
+    let load = "ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%d0]; add.u64 %d0, %d0, 4325376;";
+    let arithmetic = "fma.rn.f32 %r4, %r4, %r5, %r5;".repeat(330);
+    let time_ns = |first: &str, second: &str| {
+        let body = format!(
+            "mad.wide.u32 %d0, %i, 16, %in; {} {}",
+            repeated("", first, 64),
+            repeated("", second, 64).replace("again", "once_more")
+        );
+        let launch = kernel(&body)
+            .blocks(1056)
+            .threads(256)
+            .buffer_words(1 << 27);
+        launch.measure("h100").time_ns
+    };
+    let loads_ns = time_ns(load, "");
+    let arithmetic_ns = time_ns("", &arithmetic);
+
+    assert_near(time_ns(load, &arithmetic), loads_ns + arithmetic_ns, 0.1);
+    assert!(time_ns(&format!("{load} {arithmetic}"), "") < 0.85 * (loads_ns + arithmetic_ns));
+}

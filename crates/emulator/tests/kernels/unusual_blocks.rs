@@ -286,23 +286,35 @@ fn a_rare_random_branch_is_left_to_a_sample_only_if_it_can_do_no_harm() {
 
 #[test]
 fn a_store_behind_a_random_guard_must_be_in_bounds_either_way() {
-    let with_output_of = |words: u64| {
-        let mut case = kernel(
-            "ld.global.u32 %r1, [%from]; setp.eq.u32 %p0, %r1, 0; @%p0 st.global.u32 [%to], 1;",
-        )
-        .blocks(1 << 26)
-        .threads(32)
-        .buffer_words(1 << 31)
-        .case();
-        case.launch.buffers[0].length = words;
-        case.launch.buffers[1].fill = random_up_to(1 << 20);
-        case.run("h100")
-    };
-    assert!(with_output_of(1 << 31).is_ok());
-    assert_eq!(
-        with_output_of((1 << 31) - (1 << 24)).unwrap_err().code,
-        ReasonCode::IllegalAddress
-    );
+    let store = "mul.wide.u32 %d1, %i, 4; add.u64 %d0, %d1, %out; st.global.u32 [%d0], 1;";
+    let forms = [
+        "@%p0 st.global.u32 [%to], 1;".to_owned(),
+        format!("@!%p0 ret; {store}"),
+        format!("@!%p0 bra done; {store} done: membar.cta;"),
+        format!(
+            "@!%p0 bra done; {} {store} done: membar.cta;",
+            "mul.lo.u32 %r2, %r2, %r2;".repeat(30)
+        ),
+    ];
+    for form in forms {
+        let with_output_of = |words: u64| {
+            let body = format!("ld.global.u32 %r1, [%from]; setp.eq.u32 %p0, %r1, 0; {form}");
+            let mut case = kernel(&body)
+                .blocks(1 << 26)
+                .threads(32)
+                .buffer_words(1 << 31)
+                .case();
+            case.launch.buffers[0].length = words;
+            case.launch.buffers[1].fill = random_up_to(1 << 20);
+            case.run("h100").err().map(|reason| reason.code)
+        };
+        assert_eq!(with_output_of(1 << 31), None, "{form}");
+        assert_eq!(
+            with_output_of((1 << 31) - (1 << 24)),
+            Some(ReasonCode::IllegalAddress),
+            "{form}"
+        );
+    }
 }
 
 #[test]

@@ -98,6 +98,68 @@ pub struct ComparedSet {
     pub cells: Vec<ComparedCell>,
 }
 
+/// How many of some cases came out right.
+#[derive(Clone, Copy)]
+pub struct Score {
+    right: usize,
+    all: usize,
+}
+
+impl Score {
+    fn of(cases: impl Iterator<Item = bool>) -> Self {
+        let cases: Vec<bool> = cases.collect();
+        Self {
+            right: cases.iter().filter(|&&is_right| is_right).count(),
+            all: cases.len(),
+        }
+    }
+
+    pub fn share(self) -> f64 {
+        self.right as f64 / self.all as f64
+    }
+}
+
+impl fmt::Display for Score {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} of {}", self.right, self.all)
+    }
+}
+
+impl ComparedSet {
+    /// The cells in which the sum of these figures is off by at most `tolerance`.
+    pub fn within(&self, figure_names: &[&str], tolerance: f64) -> Score {
+        let errors = self
+            .cells
+            .iter()
+            .filter_map(|cell| cell.sum_of(figure_names).relative_error());
+        Score::of(errors.map(|error| error <= tolerance))
+    }
+
+    /// The pairs of a family's variants, at one size, whose real times differ by a tenth or more, and of which the
+    /// emulator names the faster.
+    pub fn ranked_pairs(&self) -> Score {
+        let mut times_by_family = BTreeMap::<&str, Vec<Comparison>>::new();
+        for cell in &self.cells {
+            if let Some((family, _)) = cell.name.split_once(" variant=") {
+                times_by_family
+                    .entry(family)
+                    .or_default()
+                    .push(cell.sum_of(TIME));
+            }
+        }
+        let mut cases = Vec::new();
+        for times in times_by_family.values() {
+            for faster in times {
+                let slower = times
+                    .iter()
+                    .filter(|slower| slower.real >= 1.1 * faster.real);
+                cases.extend(slower.map(|slower| slower.emulated > faster.emulated));
+            }
+        }
+        Score::of(cases.into_iter())
+    }
+}
+
 pub fn compare_with_measured(set: Set) -> Result<ComparedSet> {
     let profile = load_profile(CARD)?;
     let emulator = Emulator::default();
@@ -216,6 +278,26 @@ impl Accuracy {
                 table += &format!(" {} |", Errors::of(cells, column));
             }
             table += "\n";
+        }
+        table
+    }
+
+    pub fn variants_table(&self) -> String {
+        let mut table = String::from(
+            "| Kernels | Faster variant named | Times within 35% | Transactions within 2% | Wavefronts within 5% |\n\
+             |---|--:|--:|--:|--:|\n",
+        );
+        for compared in &self.sets {
+            if matches!(compared.set, Set::OptimisedHeldOut | Set::Optimised) {
+                table += &format!(
+                    "| `{}` | {} | {} | {} | {} |\n",
+                    compared.set,
+                    compared.ranked_pairs(),
+                    compared.within(TIME, 0.35),
+                    compared.within(TRANSACTIONS, 0.02),
+                    compared.within(WAVEFRONTS, 0.05)
+                );
+            }
         }
         table
     }

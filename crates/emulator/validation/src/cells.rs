@@ -26,17 +26,25 @@ pub enum Set {
     /// Sweeps that isolate one mechanism each, from which constants were read.
     Mechanisms,
     BuiltIn,
-    /// Families of variants such as people tune, which have no measurements yet. Nothing may be fitted to the
-    /// second set.
+    /// Families of variants such as people tune. Nothing may be fitted to the second set.
     Optimised,
     OptimisedHeldOut,
+    /// Kernels before and after the cure that an explanation advises.
+    Cures,
     /// Kernels that only show whether instructions give the right values.
     Instructions,
 }
 
 impl Set {
     /// The sets whose times were measured.
-    pub const TIMED: [Self; 4] = [Self::HeldOut, Self::Tuned, Self::BuiltIn, Self::Mechanisms];
+    pub const TIMED: [Self; 6] = [
+        Self::OptimisedHeldOut,
+        Self::Optimised,
+        Self::HeldOut,
+        Self::Tuned,
+        Self::BuiltIn,
+        Self::Mechanisms,
+    ];
 
     pub(crate) fn cells(self, profile: &Profile) -> Result<Vec<Cell>> {
         let mut files = Vec::new();

@@ -6,6 +6,7 @@ pub mod accuracy;
 pub mod cells;
 pub mod checks;
 pub mod export;
+pub mod gains;
 mod measured;
 pub mod outputs;
 mod published;

@@ -8,7 +8,7 @@ use warpfleet_validation::accuracy::{
     Accuracy, ComparedCell, compare_with_measured, compare_with_published,
 };
 use warpfleet_validation::cells::Set;
-use warpfleet_validation::{Result, export, outputs, speed};
+use warpfleet_validation::{Result, export, gains, outputs, speed};
 
 /// Holds the emulator against measurements. It needs NVRTC or nvcc, but no GPU.
 #[derive(Parser)]
@@ -22,6 +22,8 @@ enum Command {
     },
     /// Compare what small launches compute with what a GPU computed
     Outputs,
+    /// Compare the gains of findings with those of their cures on a GPU
+    Gains,
     /// Time the emulator; use a release build
     Speed,
     /// Write a set's launches to a folder, for measure.py
@@ -34,6 +36,7 @@ fn main() -> Result<()> {
         Command::Cells { set: Some(set) } => print_measured_cells(set)?,
         Command::Cells { set: None } => print_published_cells()?,
         Command::Outputs => print_output_comparison()?,
+        Command::Gains => print!("{}", gains::table(&gains::compare()?)),
         Command::Speed => print!("{}", speed::table()?),
         Command::Export { set, folder } => export::export(set, &folder)?,
     }
@@ -43,6 +46,7 @@ fn main() -> Result<()> {
 fn print_accuracy() -> Result<()> {
     let accuracy = Accuracy::compute()?;
     println!("{}", accuracy.measured_table());
+    println!("{}", accuracy.variants_table());
     print!("{}", accuracy.published_table());
     Ok(())
 }

@@ -19,7 +19,13 @@ pub fn compare() -> Result<OutputComparison> {
     let emulator = Emulator::default();
 
     let mut comparison = OutputComparison::default();
-    for set in [Set::HeldOut, Set::Tuned, Set::Instructions] {
+    for set in [
+        Set::OptimisedHeldOut,
+        Set::Optimised,
+        Set::HeldOut,
+        Set::Tuned,
+        Set::Instructions,
+    ] {
         let cells = set.cells(&profile)?;
         let outputs = measured::outputs(set)?;
         let differences = map_in_parallel(&outputs, |output| {

@@ -2,7 +2,7 @@
 
 use warpfleet_validation::accuracy::{Accuracy, Errors, REQUESTS, TIME, TRANSACTIONS, WAVEFRONTS};
 use warpfleet_validation::cells::Set;
-use warpfleet_validation::{checks, outputs};
+use warpfleet_validation::{checks, gains, outputs};
 
 const EMULATOR_PAGE: &str = include_str!("../../../../docs/emulator.md");
 
@@ -11,7 +11,11 @@ const EMULATOR_PAGE: &str = include_str!("../../../../docs/emulator.md");
 fn the_documented_tables_are_current_and_the_held_out_kernels_within_their_aims() {
     let accuracy = Accuracy::compute().unwrap();
 
-    for table in [accuracy.measured_table(), accuracy.published_table()] {
+    for table in [
+        accuracy.measured_table(),
+        accuracy.variants_table(),
+        accuracy.published_table(),
+    ] {
         assert!(
             EMULATOR_PAGE.contains(&table),
             "docs/emulator.md should now have:\n{table}"
@@ -20,10 +24,34 @@ fn the_documented_tables_are_current_and_the_held_out_kernels_within_their_aims(
 
     let mut sets = accuracy.sets.iter();
     let held_out = sets.find(|compared| compared.set == Set::HeldOut).unwrap();
-    assert!(Errors::of(&held_out.cells, TIME).mean <= 0.12);
+    assert!(Errors::of(&held_out.cells, TIME).mean <= 0.11);
     assert!(Errors::of(&held_out.cells, REQUESTS).mean <= 0.02);
     assert!(Errors::of(&held_out.cells, TRANSACTIONS).mean <= 0.02);
     assert!(Errors::of(&held_out.cells, WAVEFRONTS).mean <= 0.1);
+
+    let mut sets = accuracy.sets.iter();
+    let optimised = sets
+        .find(|compared| compared.set == Set::OptimisedHeldOut)
+        .unwrap();
+    assert!(Errors::of(&optimised.cells, TIME).mean <= 0.1);
+    assert!(optimised.ranked_pairs().share() >= 0.95);
+    assert!(optimised.within(TRANSACTIONS, 0.02).share() >= 0.95);
+    assert!(optimised.within(WAVEFRONTS, 0.05).share() >= 0.95);
+}
+
+#[test]
+#[ignore = "needs NVRTC 12.9"]
+fn the_promised_gains_are_near_those_on_a_gpu() {
+    let gains = gains::compare().unwrap();
+
+    let table = gains::table(&gains);
+    assert!(
+        EMULATOR_PAGE.contains(&table),
+        "docs/emulator.md should now have:\n{table}"
+    );
+    let errors = gains.iter().map(|gain| gain.promised - gain.measured);
+    assert!(errors.clone().all(|error| error < 0.1), "{table}");
+    assert!(errors.map(f64::abs).sum::<f64>() < 0.1 * gains.len() as f64);
 }
 
 #[test]
@@ -41,5 +69,5 @@ fn outputs_are_those_of_a_gpu() {
 fn the_optimised_kernels_pass_their_checks() {
     let passed =
         [Set::Optimised, Set::OptimisedHeldOut].map(|set| checks::count_passed(set).unwrap());
-    assert_eq!(passed.iter().sum::<usize>(), 47);
+    assert_eq!(passed.iter().sum::<usize>(), 76);
 }

@@ -91,6 +91,7 @@ impl Likeness<'_> {
         &mut self,
         op: &Op,
         access: &Access,
+        guard_cause: Cause,
         lanes: Lanes,
         values: Values,
     ) -> bool {
@@ -109,7 +110,8 @@ impl Likeness<'_> {
             return false;
         }
 
-        let before = self.cause_in_any_lane(op.reads().chain(op.outputs.iter().copied()), lanes);
+        let before = guard_cause
+            | self.cause_in_any_lane(op.reads().chain(op.outputs.iter().copied()), lanes);
         self.inspect_access(op, access, lanes, values);
         let cause = before | self.cause_in_any_lane(op.outputs.iter().copied(), lanes);
         for &output in &op.outputs {
@@ -135,7 +137,8 @@ impl Likeness<'_> {
                 let first =
                     address.values[first_lane(address.mask)].wrapping_add_signed(access.offset);
                 let region = region_at(first);
-                (address_of_region(region), global.regions.get(region)?.bytes)
+                let size = global.regions.get(region)?.bytes;
+                (address_of_region(region), size)
             }
         };
         let lowest = i128::from(start) - i128::from(access.offset);

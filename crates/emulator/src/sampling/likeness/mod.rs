@@ -28,10 +28,9 @@ use crate::ir::{
     Collective, IntegerArithmetic, IntegerOperation, Kind, Op, OpClass, Slot, Special,
 };
 use crate::lanes::{Mask, first_lane, lanes_where, true_lanes};
-use crate::machine::{Lanes, Observer, Request, SkippedIterations, Values};
+use crate::machine::{Lanes, Observer, Registers, Request, SkippedIterations, Values};
 use crate::plan::PlannedCall;
 use arithmetic::Arithmetic;
-use detours::detour_after;
 use frame::Frame;
 use operand::Operand;
 use reach::Reach;
@@ -71,6 +70,8 @@ pub struct Likeness<'a> {
     quotients: Vec<Quotients>,
     /// For each warp, the lanes that are within a detour, and the detour's end.
     detours: Vec<Vec<(Mask, usize)>>,
+    /// The registers in which an arm is tried for all lanes, once one has been.
+    trial_registers: Option<Registers>,
     random_operations: u64,
     /// The same when the current window of a loop began.
     random_operations_before_window: u64,
@@ -108,6 +109,7 @@ impl<'a> Likeness<'a> {
             frames: vec![Frame::default(); warps],
             quotients: vec![Quotients::default(); warps],
             detours: vec![Vec::new(); warps],
+            trial_registers: None,
             random_operations: 0,
             random_operations_before_window: 0,
             was_closed_by_data: false,
@@ -222,58 +224,18 @@ impl<'a> Likeness<'a> {
         });
     }
 
-    /// Lets the proof go on past an operation whose guard is random, if it is safe either way. Returns whether it is.
-    fn pass_random_guard(&mut self, op: &Op, cause: Cause, lanes: Lanes, values: Values) -> bool {
-        let ops = &self.planned.program.ops;
-        if let Kind::Access(access) = &op.kind {
-            if !self.inspect_random_access(op, access, lanes, values) {
-                return false;
-            }
-            self.random_operations += 1;
-        } else {
-            let Some(detour) = detour_after(ops, self.pc) else {
-                return false;
-            };
-            let mut result = cause;
-            for op in &ops[detour.clone()] {
-                result = result
-                    | self.cause_in_any_lane(op.reads().chain(op.outputs.iter().copied()), lanes);
-            }
-            for &slot in ops[detour.clone()].iter().flat_map(|op| &op.outputs) {
-                self.set(slot, lanes, Variation::unknown(result));
-            }
-            self.random_operations += detour.len() as u64;
-            self.detours[lanes.warp].push((lanes.mask, detour.end));
-        }
-        self.close(cause);
-        true
-    }
-
-    /// Those of `lanes` that are within no detour, now that they have come to the current operation.
-    fn lanes_past_detours(&mut self, mut lanes: Lanes) -> Lanes {
-        let arrived = lanes.mask;
-        self.detours[lanes.warp].retain_mut(|(mask, end)| {
-            if self.pc >= *end {
-                *mask &= !arrived;
-            }
-            lanes.mask &= !*mask;
-            *mask != 0
-        });
-        lanes
-    }
-
     /// `lanes` vary alike in everything that `op` reads.
     fn inspect_alike_lanes(&mut self, op: &Op, lanes: Lanes, values: Values) {
         let guard = op
             .guard
             .map_or(Variation::SAME, |guard| self.variation(guard.slot, lanes));
+        if guard.cause().is_random && self.pass_random_guard(guard.cause(), lanes, values) {
+            return;
+        }
         if op.is_compute() && guard != Variation::SAME {
             let slots = op.reads().chain(op.outputs.iter().copied());
             let cause = self.cause_in_any_lane(slots, lanes);
             return self.set(op.outputs[0], lanes, Variation::unknown(cause));
-        }
-        if guard.cause().is_random && self.pass_random_guard(op, guard.cause(), lanes, values) {
-            return;
         }
         self.require_same(guard);
 
