@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use warpfleet_compiler::machine_code::{Flow, decode_kernel};
+use warpfleet_compiler::machine_code::{Flow, MachineInstruction, decode_kernel};
 use warpfleet_ptx::MachineKind;
 
 const KERNELS: &[&str] = &[
@@ -22,6 +22,8 @@ struct Disassembled {
     /// The mnemonic with its modifiers, such as `LDS.128`.
     name: String,
     label: Option<String>,
+    /// The registers that it reads, as in `R7` or `R7.reuse`, in alphabetical order.
+    sources: Vec<String>,
 }
 
 #[derive(Default)]
@@ -72,11 +74,39 @@ fn disassemble(cubin: &Path) -> HashMap<String, Listing> {
                 .push(Disassembled {
                     name: name.unwrap().into(),
                     label: label.map(|(label, _)| label.into()),
+                    sources: source_registers(text),
                 });
         }
     }
     listings.retain(|_, listing| !listing.instructions.is_empty());
     listings
+}
+
+fn source_registers(instruction: &str) -> Vec<String> {
+    let operands = instruction
+        .split(',')
+        .skip(1)
+        .map(|operand| operand.replace([' ', ';', '-', '|'], ""));
+    let mut registers: Vec<_> = operands
+        .filter(|operand| operand.starts_with('R') && !operand.starts_with("RZ"))
+        .collect();
+    registers.sort();
+    registers
+}
+
+fn decoded_registers(instruction: &MachineInstruction) -> Vec<String> {
+    let operands = instruction.operands.iter().flatten();
+    let mut registers: Vec<_> = operands
+        .map(|operand| {
+            format!(
+                "R{}{}",
+                operand.register,
+                if operand.is_reused { ".reuse" } else { "" }
+            )
+        })
+        .collect();
+    registers.sort();
+    registers
 }
 
 fn kind_of(name: &str) -> MachineKind {
@@ -134,7 +164,7 @@ fn assemble(source: &str, architecture: u32, folder: &Path) -> PathBuf {
 
 #[test]
 #[ignore = "needs nvcc and nvdisasm"]
-fn each_instruction_has_the_kind_and_the_target_that_nvdisasm_gives_it() {
+fn each_instruction_has_the_kind_the_operands_and_the_target_that_nvdisasm_gives_it() {
     let folder = tempfile::tempdir().unwrap();
     let mut differences = BTreeSet::new();
     let mut compared = 0;
@@ -167,6 +197,14 @@ fn each_instruction_has_the_kind_and_the_target_that_nvdisasm_gives_it() {
                             !theirs.name.starts_with("BRA") || theirs.name.contains(".DIV")
                         }
                     };
+                    if ours.kind == MachineKind::Float {
+                        assert_eq!(
+                            decoded_registers(ours),
+                            theirs.sources,
+                            "sm_{architecture}: {}",
+                            theirs.name
+                        );
+                    }
                     if ours.kind != kind_of(&theirs.name) || !has_their_flow {
                         differences.insert(format!(
                             "sm_{architecture}: {} is {:?}",

@@ -46,8 +46,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// The bits in which the assembler tells a warp what to wait for. Jia et al. describe them in "Dissecting the
-/// NVIDIA Volta GPU Architecture via Microbenchmarking" (2018).
+/// The bits in which the assembler tells a warp what to wait for. NVIDIA does not document them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Control(pub u32);
 

@@ -17,6 +17,8 @@ const WASTEFUL: f64 = 1.5;
 const SIGNIFICANT_SHARE: f64 = 0.25;
 const MIN_LATENCY_SHARE: f64 = 0.2;
 const NO_CONFLICTS: Cure = Cure::Metered(Remedy::Access(AccessRemedy::NoConflicts));
+const STORE_FEWER_BYTES: &str =
+    "store fewer bytes: keep partial results in registers, or use narrower types";
 const NO_ACCESS: Cure = Cure::Metered(Remedy::Free);
 
 impl AccessGroup<'_> {
@@ -345,8 +347,14 @@ impl AccessGroup<'_> {
                 if self.access.action == Action::Store =>
             {
                 level = "L2";
-                cure =
-                    "store fewer bytes: keep partial results in registers, or use narrower types";
+                cure = STORE_FEWER_BYTES;
+            }
+            // A unified unit is held until the store has left the SM, so wider stores would gain nothing.
+            Resource::Sm(SmResource::LoadStore)
+                if self.access.action == Action::Store && self.call.hardware.l1.is_unified =>
+            {
+                level = "the link to L2";
+                cure = STORE_FEWER_BYTES;
             }
             Resource::L2 | Resource::Sm(SmResource::LinkIn | SmResource::LinkOut) => {
                 level = "L2";
