@@ -56,6 +56,8 @@ const CUDA_HEADER_PREFIXES: [&str; 9] = [
     "vector_",
     "math_constants.h",
 ];
+/// NVRTC 11.8 declares `__dp4a` and `__dp2a_*` without defining them. Our `dot_products.h` then gets this name.
+const DOT_PRODUCTS_HEADER: &str = "warpfleet_dot_products.h";
 
 pub(crate) struct NvrtcJob<'a> {
     pub nvrtc: &'a Nvrtc,
@@ -77,10 +79,17 @@ impl NvrtcJob<'_> {
     /// A missing header ends a compilation at once. So each missing header gets a stand-in and the
     /// source is compiled again, until it compiles or the log shows all of its host code.
     pub fn compile(&self, kernels: &[String]) -> Result<Compilation, Error> {
-        let arguments = self.arguments();
+        let mut arguments = self.arguments();
         let mut replaced: Vec<MissingHeader> = Vec::new();
+        let mut has_dot_products = false;
         loop {
-            let headers: Vec<_> = replaced.iter().map(MissingHeader::replacement).collect();
+            let mut headers: Vec<_> = replaced.iter().map(MissingHeader::replacement).collect();
+            if has_dot_products {
+                headers.push(Header {
+                    name: DOT_PRODUCTS_HEADER,
+                    text: include_str!("dot_products.h"),
+                });
+            }
             let program = NvrtcProgram {
                 source: self.source,
                 path: self.path,
@@ -99,6 +108,9 @@ impl NvrtcJob<'_> {
             {
                 self.check_replaceable(&missing)?;
                 replaced.push(missing);
+            } else if !has_dot_products && lacks_dot_products(&log) {
+                has_dot_products = true;
+                arguments.push(format!("--pre-include={DOT_PRODUCTS_HEADER}"));
             } else {
                 let error = self
                     .host_code_in_cuda_header(&log)
@@ -205,6 +217,12 @@ impl NvrtcJob<'_> {
             nvcc_inputs: None,
         }
     }
+}
+
+fn lacks_dot_products(log: &str) -> bool {
+    log.lines()
+        .filter(|line| line.contains("Unresolved extern function"))
+        .any(|line| line.contains("__dp4a") || line.contains("__dp2a_"))
 }
 
 impl MissingHeader {
