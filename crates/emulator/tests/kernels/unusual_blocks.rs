@@ -285,6 +285,28 @@ fn a_rare_random_branch_is_left_to_a_sample_only_if_it_can_do_no_harm() {
 }
 
 #[test]
+fn a_rare_store_that_is_read_back_is_never_left_to_a_sample() {
+    let body = format!(
+        "{LOAD_BLOCKS_WORD} setp.eq.u32 %p0, %r1, 0;
+        mov.u32 %r2, %ctaid.x; mad.wide.u32 %d0, %r2, 4, %out;
+        @%p0 st.global.u32 [%d0], 7;
+        ld.global.u32 %r3, [%d0]; setp.eq.u32 %p1, %r3, 7; @%p1 trap;"
+    );
+    let mut case = kernel(&body)
+        .blocks(1 << 30)
+        .threads(32)
+        .buffer_words(1 << 30)
+        .case();
+    case.launch.buffers[1].fill = random_up_to((1 << 31) - 1);
+
+    let reason = case.run("h100").unwrap_err();
+    assert!(
+        reason.text.contains("could miss an unusual one"),
+        "{reason}"
+    );
+}
+
+#[test]
 fn a_store_behind_a_random_guard_must_be_in_bounds_either_way() {
     let store = "mul.wide.u32 %d1, %i, 4; add.u64 %d0, %d1, %out; st.global.u32 [%d0], 1;";
     let forms = [

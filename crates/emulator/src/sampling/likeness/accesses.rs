@@ -37,7 +37,7 @@ impl Likeness<'_> {
             address.mask = lanes_where(lanes.mask, |lane| size.value(lane) > 0);
             if address.mask != 0 {
                 self.keep_in_bounds(access, address, values.global);
-                let copied = loaded_from_global(access, address, values.global);
+                let copied = self.loaded_from_global(access, address, values.global);
                 self.shared_contents = self.shared_contents | copied.cause();
             }
             return;
@@ -78,7 +78,7 @@ impl Likeness<'_> {
             _ if is_generic_private || access.action.is_atomic() => {
                 of_type(access.element, Cause::ANY_DATA)
             }
-            _ => loaded_from_global(access, address, values.global),
+            _ => self.loaded_from_global(access, address, values.global),
         };
         for &output in &op.outputs {
             self.set(output, lanes, loaded);
@@ -103,11 +103,12 @@ impl Likeness<'_> {
         };
         let is_aligned =
             (address.own_bits() | access.offset as u64).is_multiple_of(access.bytes.into());
-        // What a store to global memory has changed is known only where it was made.
-        let may_be_read_back =
-            access.memory == Memory::Global && access.action == Action::Store && op.steers;
-        if !is_plain || !is_aligned || may_be_read_back || !allowed.holds(address.own_range()) {
+        if !is_plain || !is_aligned || !allowed.holds(address.own_range()) {
             return false;
+        }
+        if access.memory == Memory::Global && access.action == Action::Store {
+            self.regions_stored_at_random
+                .insert(first_region(access, address));
         }
 
         let before = guard_cause
@@ -134,9 +135,7 @@ impl Likeness<'_> {
             Memory::Shared => (0, self.planned.placement.shared_bytes_per_block),
             Memory::Local => (0, self.planned.program.frame_bytes),
             _ => {
-                let first =
-                    address.values[first_lane(address.mask)].wrapping_add_signed(access.offset);
-                let region = region_at(first);
+                let region = first_region(access, address);
                 let size = global.regions.get(region)?.bytes;
                 (address_of_region(region), size)
             }
@@ -178,6 +177,53 @@ impl Likeness<'_> {
             self.close(cause);
         }
     }
+
+    fn loaded_from_global(
+        &self,
+        access: &Access,
+        address: Operand,
+        global: &GlobalMemory,
+    ) -> Variation {
+        let element = access.element;
+        let address_of = |lane: usize| address.values[lane].wrapping_add_signed(access.offset);
+        let may_have_changed = |address: u64| {
+            global.may_have_been_written_by_this_call(address)
+                || self.regions_stored_at_random.contains(&region_at(address))
+        };
+        if lanes_of(address.mask).map(address_of).any(may_have_changed) {
+            return of_type(element, Cause::ANY_DATA);
+        }
+        if address.is_same() {
+            return Variation::SAME;
+        }
+
+        let region = global.regions.get(first_region(access, address));
+        if let Some(buffer) = region.and_then(|region| region.untouched_buffer()) {
+            let element_bytes = buffer.element.bytes() as u32;
+            match buffer.fill {
+                Fill::Poison | Fill::Constant(0) => return Variation::SAME,
+                Fill::Constant(_) if element.bytes() >= element_bytes => return Variation::SAME,
+                Fill::RandomInteger { low, span, .. } if element.bytes() == element_bytes => {
+                    let low = integer_value(low, element);
+                    let range = Range::new(low, low + i128::from(span)).wrapped_into(element);
+                    return Variation::within(range, Cause::RANDOM);
+                }
+                Fill::RandomInteger { .. } | Fill::RandomFloat { .. } => {
+                    return of_type(element, Cause::RANDOM);
+                }
+                _ => {}
+            }
+        }
+        let cause = Cause {
+            is_data: true,
+            ..address.variation.cause()
+        };
+        of_type(element, cause)
+    }
+}
+
+fn first_region(access: &Access, address: Operand) -> usize {
+    region_at(address.values[first_lane(address.mask)].wrapping_add_signed(access.offset))
 }
 
 fn of_type(element: Type, cause: Cause) -> Variation {
@@ -186,42 +232,4 @@ fn of_type(element: Type, cause: Cause) -> Variation {
     } else {
         Variation::within(Range::of_type(element), cause)
     }
-}
-
-fn loaded_from_global(access: &Access, address: Operand, global: &GlobalMemory) -> Variation {
-    let element = access.element;
-    let address_of = |lane: usize| address.values[lane].wrapping_add_signed(access.offset);
-    if lanes_of(address.mask)
-        .any(|lane| global.may_have_been_written_by_this_call(address_of(lane)))
-    {
-        return of_type(element, Cause::ANY_DATA);
-    }
-    if address.is_same() {
-        return Variation::SAME;
-    }
-
-    let region = global
-        .regions
-        .get(region_at(address_of(first_lane(address.mask))));
-    if let Some(buffer) = region.and_then(|region| region.untouched_buffer()) {
-        let element_bytes = buffer.element.bytes() as u32;
-        match buffer.fill {
-            Fill::Poison | Fill::Constant(0) => return Variation::SAME,
-            Fill::Constant(_) if element.bytes() >= element_bytes => return Variation::SAME,
-            Fill::RandomInteger { low, span, .. } if element.bytes() == element_bytes => {
-                let low = integer_value(low, element);
-                let range = Range::new(low, low + i128::from(span)).wrapped_into(element);
-                return Variation::within(range, Cause::RANDOM);
-            }
-            Fill::RandomInteger { .. } | Fill::RandomFloat { .. } => {
-                return of_type(element, Cause::RANDOM);
-            }
-            _ => {}
-        }
-    }
-    let cause = Cause {
-        is_data: true,
-        ..address.variation.cause()
-    };
-    of_type(element, cause)
 }

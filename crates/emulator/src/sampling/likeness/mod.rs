@@ -17,6 +17,7 @@ mod reach;
 mod remainders;
 mod variation;
 
+use std::collections::BTreeSet;
 use std::ops;
 
 use warpfleet_ptx::Type;
@@ -65,6 +66,8 @@ pub struct Likeness<'a> {
     /// Why anything that was stored in these memories varies.
     shared_contents: Cause,
     local_contents: Cause,
+    /// The regions that a store behind a random guard may have changed in other blocks, even if it did not in this one.
+    regions_stored_at_random: BTreeSet<usize>,
     /// These have an entry for each warp.
     frames: Vec<Frame>,
     quotients: Vec<Quotients>,
@@ -106,6 +109,7 @@ impl<'a> Likeness<'a> {
             registers,
             shared_contents: Cause::default(),
             local_contents: Cause::default(),
+            regions_stored_at_random: BTreeSet::new(),
             frames: vec![Frame::default(); warps],
             quotients: vec![Quotients::default(); warps],
             detours: vec![Vec::new(); warps],
