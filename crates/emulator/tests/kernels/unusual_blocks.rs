@@ -164,6 +164,17 @@ fn random_indices_that_reach_one_too_far_are_a_fault() {
     );
 }
 
+#[track_caller]
+fn assert_not_left_to_a_sample(case: Case, ptx: &str) {
+    let Err(reason) = case.run("h100") else {
+        panic!("{ptx}: the launch was not refused");
+    };
+    assert!(
+        reason.text.contains("could miss an unusual one"),
+        "{ptx}: {reason}"
+    );
+}
+
 fn random_up_to(span: u64) -> Fill {
     Fill::RandomInteger {
         seed: 1,
@@ -184,11 +195,7 @@ fn a_rare_random_index_past_the_end_is_never_left_to_a_sample() {
     let mut case = kernel(body).blocks(1 << 28).buffer_words(1 << 28).case();
     case.launch.buffers[1].fill = random_up_to(100_000_000);
     case.launch.buffers[0].length = 100_000_000;
-    let reason = case.run("h100").unwrap_err();
-    assert!(
-        reason.text.contains("could miss an unusual one"),
-        "{reason}"
-    );
+    assert_not_left_to_a_sample(case, body);
 }
 
 #[test]
@@ -276,11 +283,7 @@ fn a_rare_random_branch_is_left_to_a_sample_only_if_it_can_do_no_harm() {
         "mov.u32 %r0, -1;",
         long_loop,
     ] {
-        let reason = on_a_random_zero(arm, 1 << 31).run("h100").unwrap_err();
-        assert!(
-            reason.text.contains("could miss an unusual one"),
-            "{arm}: {reason}"
-        );
+        assert_not_left_to_a_sample(on_a_random_zero(arm, 1 << 31), arm);
     }
 }
 
@@ -299,11 +302,7 @@ fn a_rare_store_that_is_read_back_is_never_left_to_a_sample() {
         .case();
     case.launch.buffers[1].fill = random_up_to((1 << 31) - 1);
 
-    let reason = case.run("h100").unwrap_err();
-    assert!(
-        reason.text.contains("could miss an unusual one"),
-        "{reason}"
-    );
+    assert_not_left_to_a_sample(case, &body);
 }
 
 #[test]
