@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use warpfleet_proto::{COUNTING_FEATURE, Channel, FEATURES, PROGRAM_FEATURE, v1};
+use warpfleet_proto::{COUNTING_FEATURE, Channel, PROGRAM_FEATURE, built_in_features, v1};
 
 use crate::lease::LeaseContext;
 use crate::link::Link;
@@ -125,7 +125,7 @@ impl Agent {
 }
 
 fn registration(name: &str, machine: &Machine, state: &StateDir) -> v1::RegisterRequest {
-    let mut features: Vec<String> = FEATURES.iter().map(|&feature| feature.into()).collect();
+    let mut features: Vec<String> = built_in_features().map(Into::into).collect();
     features.push(COUNTING_FEATURE.into());
     if machine.programs.is_some() {
         features.push(PROGRAM_FEATURE.into());

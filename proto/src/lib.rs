@@ -9,8 +9,8 @@ mod local_users;
 use std::time::Duration;
 
 pub use convert::{
-    COUNTING_FEATURE, FEATURES, Malformed, PROGRAM_FEATURE, blob_id, convert_all, features_of,
-    lease_id, parse_time, required,
+    COUNTING_FEATURE, Malformed, PROGRAM_FEATURE, blob_id, built_in_features, convert_all,
+    features_of, lease_id, parse_time, required,
 };
 pub use credentials::{Bearer, Channel, Credentials, cause_of, is_loopback, root_cause};
 pub use local_users::{is_own_user_or_root, user_of_client};

@@ -120,6 +120,35 @@ extern "C" __global__ void fill_random_float(void* data, Elements elements, u64 
   }
 }
 
+__device__ double logarithm(double value) {
+  int exponent = (as_bits(value) >> 52) - 1023;
+  double mantissa = as_double(as_bits(value) & ((1ull << 52) - 1) | as_bits(1.0));
+  if (mantissa > 1.4142135623730951) mantissa *= 0.5, exponent++;
+  const double z = __ddiv_rn(__dadd_rn(mantissa, -1.0), __dadd_rn(mantissa, 1.0));
+  double series = 0;
+  for (int term = 7; term >= 0; term--) series = __dadd_rn(__dmul_rn(series, __dmul_rn(z, z)), 2.0 / (2 * term + 1));
+  return __dadd_rn(__dmul_rn(exponent, 0.6931471805599453), __dmul_rn(z, series));
+}
+
+// The polar method (Marsaglia and Bray, 1964).
+__device__ double standard_normal(u64 seed, u64 index) {
+  const u64 own_seed = random_bits(seed, index);
+  for (u64 attempt = 0; attempt < 32; attempt++) {
+    const u64 bits = random_bits(own_seed, attempt);
+    const double x = (int)bits / 2147483648.0, y = (int)(bits >> 32) / 2147483648.0;
+    const double square = __dadd_rn(__dmul_rn(x, x), __dmul_rn(y, y));
+    if (square > 0 && square < 1) return __dmul_rn(x, __dsqrt_rn(__ddiv_rn(__dmul_rn(-2.0, logarithm(square)), square)));
+  }
+  return 0;
+}
+
+extern "C" __global__ void fill_normal(void* data, Elements elements, u64 seed, double mean, double deviation) {
+  FOR_EACH_INDEX(index, elements.length) {
+    const double value = __dadd_rn(mean, __dmul_rn(deviation, standard_normal(seed, index)));
+    store(data, index, elements.bytes, float_bits(value, elements.type));
+  }
+}
+
 // The numbers are those of `Operation`.
 __device__ u64 apply(u64 operation, u64 a, u64 b) {
   const i64 i = a, j = b;

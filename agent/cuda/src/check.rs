@@ -1,71 +1,82 @@
 //! Verifies a launch's outputs without copying them off the device.
 
-use warpfleet_model::{Buffer, Check, Fill, bits_from};
+use warpfleet_model::{Buffer, Check, Fill, Part, Tolerance, bits_from};
 
 use crate::buffers::Pool;
 use crate::driver::{Result, Span, Stream};
 use crate::prepared::PreparedLaunch;
 
 /// Device copies of what the launch's output buffers should hold.
-pub struct ExpectedOutputs<'a> {
-    check: &'a Check,
+pub struct ExpectedOutputs {
     outputs: Vec<ExpectedOutput>,
 }
 
 struct ExpectedOutput {
-    /// An index into the launch's buffers.
-    buffer_index: usize,
-    contents: Span,
+    /// The compared range, described as a buffer of its own.
+    buffer: Buffer,
+    tolerance: Tolerance,
+    actual: Span,
+    expected: Span,
 }
 
-impl<'a> ExpectedOutputs<'a> {
-    /// Runs the reference on fresh buffers and keeps what it wrote. Outputs whose contents are known
-    /// beforehand are uploaded.
-    pub fn compute(
-        check: &'a Check,
+impl ExpectedOutput {
+    /// Allocates room for the expected contents of a part of the launch's buffer with this index.
+    fn allocate(
+        index: usize,
+        part: Part,
         prepared: &PreparedLaunch<'_>,
         pool: &mut Pool,
     ) -> Result<Self> {
+        let buffer = part.as_buffer(&prepared.launch.buffers[index]);
+        Ok(Self {
+            tolerance: part.tolerance,
+            actual: prepared
+                .span(index)
+                .part(part.at_byte as usize, part.bytes() as usize),
+            expected: pool.allocate(part.bytes(), &format!("the expected `{}`", buffer.name))?,
+            buffer,
+        })
+    }
+}
+
+impl ExpectedOutputs {
+    /// Runs the reference on fresh buffers and keeps what it wrote. Outputs whose contents are known
+    /// beforehand are uploaded.
+    pub fn compute(check: &Check, prepared: &PreparedLaunch<'_>, pool: &mut Pool) -> Result<Self> {
         if !check.outputs.is_empty() {
             let reference = prepared.kernels(&check.reference)?;
             prepared.initialise_memory()?;
             prepared.run_once(&reference, "the reference")?;
         }
 
+        let buffers = &prepared.launch.buffers;
         let mut outputs = Vec::new();
-        for &buffer_index in &check.outputs {
-            let buffer = &prepared.launch.buffers[buffer_index];
-            let contents = allocate_expected(pool, buffer)?;
-            prepared
-                .stream
-                .copy(prepared.span(buffer_index), contents)?;
-            outputs.push(ExpectedOutput {
-                buffer_index,
-                contents,
-            });
+        for &index in &check.outputs {
+            let output =
+                ExpectedOutput::allocate(index, check.whole(&buffers[index]), prepared, pool)?;
+            prepared.stream.copy(output.actual, output.expected)?;
+            outputs.push(output);
         }
 
-        for expected in &check.expected {
-            let buffer_index = expected.buffer;
-            let buffer = &prepared.launch.buffers[buffer_index];
-            let contents = allocate_expected(pool, buffer)?;
-            let bytes = expected.bytes(buffer, prepared.blobs)?;
-            prepared.stream.upload(bytes, contents)?;
-            outputs.push(ExpectedOutput {
-                buffer_index,
-                contents,
-            });
+        for known in &check.expected {
+            let part = known.part.unwrap_or(check.whole(&buffers[known.buffer]));
+            let output = ExpectedOutput::allocate(known.buffer, part, prepared, pool)?;
+            let bytes = output.buffer.data(known.data, prepared.blobs)?;
+            prepared.stream.upload(bytes, output.expected)?;
+            outputs.push(output);
         }
-        Ok(Self { check, outputs })
+        Ok(Self { outputs })
     }
 
     /// Compares the outputs. The timed calls must have run exactly once on fresh buffers.
     pub fn verify(&self, prepared: &PreparedLaunch<'_>) -> Result<()> {
-        let tolerance = self.check.tolerance;
         for output in &self.outputs {
-            let buffer = &prepared.launch.buffers[output.buffer_index];
-            let actual = prepared.span(output.buffer_index);
-            let expected = output.contents;
+            let ExpectedOutput {
+                ref buffer,
+                tolerance,
+                actual,
+                expected,
+            } = *output;
             let verdict = prepared
                 .support
                 .compare(buffer, actual, expected, tolerance)?;
@@ -88,10 +99,6 @@ impl<'a> ExpectedOutputs<'a> {
         }
         Ok(())
     }
-}
-
-fn allocate_expected(pool: &mut Pool, buffer: &Buffer) -> Result<Span> {
-    pool.allocate(buffer.bytes(), &format!("the expected `{}`", buffer.name))
 }
 
 /// Returns the bits of one element of `span`, which has the layout of `buffer`.

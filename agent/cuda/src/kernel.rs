@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use warpfleet_model::{Argument, Call, Device, Launch, Reason, ReasonCode};
+use warpfleet_model::{Call, Device, Launch, Reason, ReasonCode};
 
 use crate::driver::{
     Function, FunctionAttribute::*, LaunchConfig, Result, Stream, encode_tensor_map,
@@ -12,12 +12,16 @@ use crate::driver::{
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 /// A kernel must opt in to use clusters of more blocks than this.
 const PORTABLE_CLUSTER_BLOCKS: u64 = 8;
+/// The driver reads this as -1, and then chooses the carve-out itself.
+const DEFAULT_CARVE_OUT: u32 = u32::MAX;
 const WARP_SIZE: u32 = 32;
 
 pub struct Kernel {
     function: Function,
     config: LaunchConfig,
     arguments: Vec<Vec<u8>>,
+    /// The carve-out is an attribute of the kernel. If its calls differ in that, each sets its own whenever it is queued.
+    own_carve_out: Option<u32>,
     registers: u32,
     shared_bytes: u32,
     local_bytes: u32,
@@ -51,6 +55,14 @@ impl Kernel {
         let max_dynamic_bytes = max_dynamic_shared_bytes(call, launch);
         allow_shared_memory(&function, static_shared_bytes, max_dynamic_bytes, device)?;
         allow_cluster_size(&function, call)?;
+        // A cached module still has the carve-out of the launch that last used it.
+        let carve_out = call.carve_out.unwrap_or(DEFAULT_CARVE_OUT);
+        function.set_attribute(
+            CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+            carve_out,
+        )?;
+        let do_calls_differ =
+            calls_of_same_kernel(call, launch).any(|other| other.carve_out != call.carve_out);
 
         let blocks_per_sm = function.resident_blocks_per_sm(threads, call.dynamic_shared_bytes)?;
         let resident_threads = blocks_per_sm * threads.next_multiple_of(WARP_SIZE);
@@ -58,7 +70,7 @@ impl Kernel {
         let arguments = call
             .arguments
             .iter()
-            .map(|argument| parameter_bytes(argument, addresses))
+            .map(|argument| argument.resolve(addresses, encode_tensor_map))
             .collect::<Result<_>>()?;
 
         Ok(Self {
@@ -70,6 +82,7 @@ impl Kernel {
                 grouping: call.grouping,
             },
             arguments,
+            own_carve_out: do_calls_differ.then_some(carve_out),
             registers,
             shared_bytes: static_shared_bytes + call.dynamic_shared_bytes,
             local_bytes,
@@ -79,21 +92,16 @@ impl Kernel {
     }
 }
 
-fn parameter_bytes(argument: &Argument, addresses: &[u64]) -> Result<Vec<u8>> {
-    let mut bytes = argument.resolve(addresses);
-    for map in &argument.tensor_maps {
-        let encoded = encode_tensor_map(map, addresses[map.buffer])?;
-        bytes[map.at_byte..][..encoded.len()].copy_from_slice(&encoded);
-    }
-    Ok(bytes)
+fn calls_of_same_kernel<'a>(call: &Call, launch: &'a Launch) -> impl Iterator<Item = &'a Call> {
+    launch
+        .calls()
+        .filter(|other| other.module == call.module && other.kernel == call.kernel)
 }
 
 /// Returns the most dynamic shared memory that any call of this kernel uses. The limit is an
 /// attribute of the kernel, so it must suit all of the kernel's calls.
 fn max_dynamic_shared_bytes(call: &Call, launch: &Launch) -> u32 {
-    launch
-        .calls()
-        .filter(|other| other.module == call.module && other.kernel == call.kernel)
+    calls_of_same_kernel(call, launch)
         .map(|other| other.dynamic_shared_bytes)
         .max()
         .unwrap_or_default()
@@ -138,6 +146,12 @@ fn allow_cluster_size(function: &Function, call: &Call) -> Result<()> {
 /// Launches the kernels in order, without waiting for them.
 pub fn queue(kernels: &[Kernel], stream: Stream) -> Result<()> {
     for kernel in kernels {
+        if let Some(carve_out) = kernel.own_carve_out {
+            kernel.function.set_attribute(
+                CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                carve_out,
+            )?;
+        }
         stream.launch(&kernel.function, kernel.config, &kernel.arguments)?;
     }
     Ok(())

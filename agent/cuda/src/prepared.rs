@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use warpfleet_model::{Blobs, Buffer, Call, Device, Launch, Reason, ReasonCode};
 
 use crate::buffers::Pool;
-use crate::driver::{Result, Span, Stream};
+use crate::driver::{Result, Span, Stream, encode_tensor_map};
 use crate::kernel::{self, Kernel};
 use crate::modules::LaunchModules;
 use crate::sampler::Refill;
@@ -29,12 +29,15 @@ impl PreparedLaunch<'_> {
         self.buffer_spans[buffer_index][0]
     }
 
-    pub fn kernels(&self, calls: &[Call]) -> Result<Vec<Kernel>> {
-        let addresses: Vec<u64> = self
-            .buffer_spans
+    fn addresses(&self) -> Vec<u64> {
+        self.buffer_spans
             .iter()
             .map(|spans| spans[0].address)
-            .collect();
+            .collect()
+    }
+
+    pub fn kernels(&self, calls: &[Call]) -> Result<Vec<Kernel>> {
+        let addresses = self.addresses();
 
         let mut kernels = Vec::new();
         for call in calls {
@@ -56,8 +59,24 @@ impl PreparedLaunch<'_> {
             }
         }
 
+        self.write_pointers()?;
+
         let setup = self.kernels(&self.launch.setup)?;
         self.run_once(&setup, "the setup")?;
+        Ok(())
+    }
+
+    /// Writes the addresses and tensor maps that the buffers hold over their fills.
+    pub fn write_pointers(&self) -> Result<()> {
+        let addresses = self.addresses();
+        for (buffer, spans) in self.launch.buffers.iter().zip(&self.buffer_spans) {
+            for patch in buffer.relocations.patches(&addresses, encode_tensor_map)? {
+                for span in spans {
+                    self.stream
+                        .upload(&patch.bytes, span.part(patch.at_byte, patch.bytes.len()))?;
+                }
+            }
+        }
         Ok(())
     }
 

@@ -83,6 +83,14 @@ impl Support {
                 let parameters = [seed, low.to_bits(), high.to_bits(), precision.into()];
                 self.launch_fill("fill_random_float", buffer, span, &parameters)
             }
+            Fill::Normal {
+                seed,
+                mean,
+                deviation,
+            } => {
+                let parameters = [seed, mean.to_bits(), deviation.to_bits()];
+                self.launch_fill("fill_normal", buffer, span, &parameters)
+            }
         }
     }
 

@@ -139,7 +139,7 @@ fn upload_buffers(prepared: &PreparedLaunch<'_>) -> Result<()> {
             }
         }
     }
-    Ok(())
+    prepared.write_pointers()
 }
 
 impl Untimed<'_> {

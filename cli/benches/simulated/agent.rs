@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use warpfleet_emulator::Profile;
 use warpfleet_model::{Device, Environment, Measurement, Outcome, Sampling, Target};
 use warpfleet_proto::v1::agents_client::AgentsClient;
-use warpfleet_proto::{Channel, FEATURES, v1};
+use warpfleet_proto::{Channel, built_in_features, v1};
 
 use super::daemon::Daemon;
 
@@ -65,7 +65,7 @@ impl Agent {
         let registration = v1::RegisterRequest {
             agent_id: id.clone(),
             name: format!("node-{number}"),
-            features: FEATURES.iter().map(|&feature| feature.into()).collect(),
+            features: built_in_features().map(Into::into).collect(),
             targets: vec![(&target).into()],
             ..Default::default()
         };

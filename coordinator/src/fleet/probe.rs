@@ -33,16 +33,16 @@ impl Probe {
         let expected = Expected {
             buffer: 0,
             data: blobs.insert(indices),
+            part: None,
         };
 
         let launch = Launch {
-            buffers: vec![Buffer {
-                name: "out".into(),
-                element: ElementType::U32,
-                length: THREADS.into(),
-                fill: Fill::Poison,
-                is_symbol: false,
-            }],
+            buffers: vec![Buffer::new(
+                "out",
+                ElementType::U32,
+                THREADS.into(),
+                Fill::Poison,
+            )],
             timed: vec![Call {
                 module,
                 kernel: "probe".into(),
@@ -52,6 +52,7 @@ impl Probe {
                 arguments: vec![Argument::buffer(0)],
                 registers: None,
                 grouping: Default::default(),
+                carve_out: None,
             }],
             check: Some(Check {
                 reference: Vec::new(),

@@ -40,8 +40,15 @@ pub fn verify_outputs(
     };
     for expected in &check.expected {
         let buffer = &plan.launch.buffers[expected.buffer];
-        let actual_bytes = plan.read_buffer(&actual.memory, expected.buffer);
-        check.compare(buffer, &actual_bytes, expected.bytes(buffer, plan.blobs)?)?;
+        let part = expected.part.unwrap_or(check.whole(buffer));
+        let output = part.as_buffer(buffer);
+        let actual_bytes = plan.read_part(&actual.memory, expected.buffer, part);
+        Check::compare(
+            &output,
+            part.tolerance,
+            &actual_bytes,
+            output.data(expected.data, plan.blobs)?,
+        )?;
     }
     if check.outputs.is_empty() {
         return Ok(true);
@@ -59,11 +66,18 @@ fn is_too_costly_or_unsupported(reason: &Reason) -> bool {
 }
 
 fn is_affordable(check: &Check, plan: &Plan, timed: &Execution) -> bool {
-    let with_expected_values = check.expected.iter().map(|expected| &expected.buffer);
-    let checked_buffers = check.outputs.iter().chain(with_expected_values);
-    let checked_bytes: u64 = checked_buffers
-        .map(|&index| plan.launch.buffers[index].bytes())
+    let buffers = &plan.launch.buffers;
+    let mut checked_bytes: u64 = check
+        .outputs
+        .iter()
+        .map(|&index| buffers[index].bytes())
         .sum();
+    for expected in &check.expected {
+        checked_bytes += expected
+            .part
+            .unwrap_or(check.whole(&buffers[expected.buffer]))
+            .bytes();
+    }
     let operations: f64 = timed
         .totals
         .iter()
@@ -90,7 +104,12 @@ fn compare_with_reference(
     for &index in &check.outputs {
         let actual_bytes = plan.read_buffer(&actual.memory, index);
         let expected_bytes = reference.read_buffer(&expected.memory, index);
-        check.compare(&plan.launch.buffers[index], &actual_bytes, &expected_bytes)?;
+        Check::compare(
+            &plan.launch.buffers[index],
+            check.tolerance,
+            &actual_bytes,
+            &expected_bytes,
+        )?;
     }
     Ok(())
 }

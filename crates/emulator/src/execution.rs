@@ -386,13 +386,14 @@ impl<'p> CallRun<'p, '_> {
     }
 
     /// Marks as stale the regions that the skipped blocks may have written: those that the executed blocks
-    /// wrote, and the call's buffer arguments that none of them read.
+    /// wrote, and the call's buffers that none of them read.
     fn mark_stale_after_sample(&self, memory: &mut GlobalMemory) {
         for region in &mut memory.regions {
             region.is_stale |= region.was_written;
         }
-        for argument in &self.planned.call.arguments {
-            for buffer in argument.buffers() {
+        let launch = self.plan.launch;
+        for buffer in launch.buffers_reached_by(std::slice::from_ref(self.planned.call)) {
+            if !launch.buffers[buffer].is_symbol {
                 let region = &mut memory.regions[self.plan.buffer_regions[buffer]];
                 region.is_stale |= !region.was_read;
             }

@@ -16,6 +16,7 @@ pub struct BlockUsage {
     /// An estimate is lowered until the block fits, because a guess must not refuse a kernel.
     pub registers_are_estimated: bool,
     pub shared_bytes: u64,
+    pub carve_out_percent: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +28,8 @@ pub struct Occupancy {
     pub registers: u32,
     /// The most registers per thread with which the register file would hold one block more.
     pub registers_for_another_block: Option<u32>,
+    /// The shared memory that each SM sets aside, if the call chooses that and the device lets it.
+    pub carve_out_bytes: Option<u32>,
     allowed_blocks: AllowedBlocks,
 }
 
@@ -71,7 +74,10 @@ impl AllowedBlocks {
 impl Occupancy {
     /// Fails if not even one block fits on an SM.
     pub fn of(usage: BlockUsage, hardware: &Hardware) -> Result<Self, Reason> {
-        let by_shared_memory = blocks_by_shared_memory(usage.shared_bytes, hardware);
+        let carve_out_bytes = carve_out_bytes(usage, hardware);
+        let shared_bytes_per_sm = carve_out_bytes.unwrap_or(hardware.limits.shared_bytes_per_sm);
+        let by_shared_memory =
+            blocks_by_shared_memory(usage.shared_bytes, shared_bytes_per_sm, hardware);
         if by_shared_memory == 0 {
             let text = format!(
                 "{} bytes of shared memory are more than this device's limit of {}",
@@ -98,6 +104,7 @@ impl Occupancy {
             fraction: f64::from(blocks_per_sm * warps) / f64::from(max_warps),
             registers,
             registers_for_another_block,
+            carve_out_bytes,
             allowed_blocks,
         })
     }
@@ -109,16 +116,39 @@ impl Occupancy {
     }
 }
 
-fn blocks_by_shared_memory(shared_bytes: u64, hardware: &Hardware) -> u32 {
+/// The smallest capacity that the device offers which holds both the preferred share and one block.
+fn carve_out_bytes(usage: BlockUsage, hardware: &Hardware) -> Option<u32> {
+    let percent = usage.carve_out_percent.filter(|_| hardware.l1.is_unified)?;
+    let most = hardware.limits.shared_bytes_per_sm;
+    let preferred = u64::from(most) * u64::from(percent) / 100;
+    let needed = preferred.max(allocated_shared_bytes(usage.shared_bytes, hardware));
+
+    let capacities = hardware
+        .l1
+        .carve_outs_kib
+        .iter()
+        .map(|kib| kib.saturating_mul(1024));
+    let sufficient = capacities.filter(|&bytes| u64::from(bytes) >= needed);
+    Some(sufficient.fold(most, u32::min))
+}
+
+fn allocated_shared_bytes(shared_bytes: u64, hardware: &Hardware) -> u64 {
+    let limits = &hardware.limits;
+    let bytes = shared_bytes.min(u32::MAX.into()) + u64::from(limits.reserved_shared_bytes);
+    bytes.next_multiple_of(limits.shared_unit_bytes.into())
+}
+
+fn blocks_by_shared_memory(
+    shared_bytes: u64,
+    shared_bytes_per_sm: u32,
+    hardware: &Hardware,
+) -> u32 {
     if shared_bytes > hardware.device.max_shared_bytes_per_block.into() {
         return 0;
     }
-    let limits = &hardware.limits;
-    let bytes = shared_bytes.saturating_add(limits.reserved_shared_bytes.into());
-    if bytes == 0 {
-        return u32::MAX;
-    }
-    limits.shared_bytes_per_sm / (bytes as u32).next_multiple_of(limits.shared_unit_bytes)
+    u64::from(shared_bytes_per_sm)
+        .checked_div(allocated_shared_bytes(shared_bytes, hardware))
+        .map_or(u32::MAX, |blocks| blocks as u32)
 }
 
 /// The registers per thread that the kernel runs with.
@@ -187,6 +217,7 @@ mod tests {
             registers_per_thread,
             registers_are_estimated: false,
             shared_bytes,
+            carve_out_percent: None,
         }
     }
 
@@ -207,6 +238,19 @@ mod tests {
         check("h100", usage(32, 16, 0), 32, 0.5);
         check("h100", usage(256, 33, 0), 6, 0.75);
         check("a100", usage(256, 32, 41 * 1024), 3, 0.375);
+    }
+
+    #[test]
+    fn a_carve_out_is_rounded_up_to_a_capacity_that_holds_a_block() {
+        let with_carve_out = |percent| BlockUsage {
+            carve_out_percent: Some(percent),
+            ..usage(256, 32, 15 * 1024)
+        };
+        check("h100", with_carve_out(0), 1, 0.125);
+        check("h100", with_carve_out(25), 4, 0.5);
+        check("h100", with_carve_out(100), 8, 1.0);
+        check("tesla-t4", with_carve_out(0), 2, 0.5);
+        check("gtx-980", with_carve_out(0), 6, 0.75);
     }
 
     #[test]

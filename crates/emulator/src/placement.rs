@@ -25,6 +25,8 @@ pub struct Placement {
     /// The blocks that are resident together on the whole device.
     pub blocks_per_wave: u64,
     pub warps_per_block: u64,
+    /// The shared memory that each SM sets aside, if the call has chosen that.
+    pub carve_out_bytes: Option<u32>,
 
     pub registers_per_thread: u32,
     /// The bytes that the spill stores in the kernel's code write, for one thread.
@@ -63,6 +65,7 @@ impl Placement {
             total_blocks_per_sm: blocks.div_ceil(sm_count),
             blocks_per_wave,
             warps_per_block: cluster.warps() as u64,
+            carve_out_bytes: occupancy.carve_out_bytes,
             registers_per_thread: occupancy.registers,
             spilled_bytes,
             probed_block: 0,

@@ -95,7 +95,7 @@ impl Field {
     }
 }
 
-/// The bytes of a launch's map, whose buffer lies at `address`.
+/// The bytes of a launch's map, whose tensor lies at `address`.
 pub fn encode(map: &TensorMap, address: u64) -> [u8; MAP_BYTES] {
     let element = match map.element {
         ElementType::I8 | ElementType::U8 | ElementType::E4m3 | ElementType::E5m2 => Type::U8,

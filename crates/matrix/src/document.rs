@@ -155,6 +155,12 @@ impl<'a> Node<'a> {
         })
     }
 
+    /// The spelling of TOML's own `inf` or `nan`, with its sign.
+    pub fn non_finite(self) -> Option<&'a str> {
+        let spelling = self.value.as_float()?.as_str();
+        spelling.ends_with(['f', 'n']).then_some(spelling)
+    }
+
     /// Like `value`, but a number or a boolean may stand in quotes.
     pub fn unquoted_value(self) -> Result<Value> {
         match self.as_text() {

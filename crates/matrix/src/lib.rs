@@ -33,4 +33,4 @@ pub use question::{AnswerPart, Question};
 pub use schema::json_schema;
 pub use submitted::SubmittedMatrix;
 pub use targets::matches_target;
-pub use type_names::element_type;
+pub use type_names::{ValueType, element_type};

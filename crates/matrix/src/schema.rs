@@ -7,7 +7,10 @@ use strum::VariantArray;
 use warpfleet_model::{ElementType, Metric};
 
 use crate::axis::RANGE_KEYS;
-use crate::benchmark::{self, ARGUMENT_KEYS, CALL_KEYS, CHECK_KEYS, TENSOR_MAP_KEYS, VARIANT_KEYS};
+use crate::benchmark::{
+    self, ARGUMENT_KEYS, CALL_KEYS, CHECK_KEYS, PART_KEYS, PLACE_KEYS, POINTER_KEYS, STEP_KEYS,
+    TENSOR_MAP_KEYS, VARIANT_KEYS,
+};
 use crate::built_in;
 use crate::plan::{ENTRY_KEYS, MATRIX_KEYS};
 use crate::question::QUESTION_KEYS;
@@ -22,11 +25,14 @@ pub fn json_schema() -> Value {
             "matrix": table_with(&[MATRIX_KEYS], &["benchmark"]),
             "entry": table_with(&[ENTRY_KEYS], &["use"]),
             "question": table_with(&[QUESTION_KEYS], &["ask", "answer"]),
-            "variant": table_with(&[CALL_KEYS, VARIANT_KEYS], &[]),
-            "call": table_with(&[CALL_KEYS], &[]),
-            "check": table_with(&[CALL_KEYS, CHECK_KEYS], &[]),
-            "argument": {"anyOf": [table_with(&[ARGUMENT_KEYS], &["name"]), {"type": "string"}]},
+            "variant": table_with(&[CALL_KEYS, STEP_KEYS, VARIANT_KEYS], &[]),
+            "call": table_with(&[CALL_KEYS, STEP_KEYS], &[]),
+            "check": table_with(&[CALL_KEYS, STEP_KEYS, CHECK_KEYS], &[]),
+            "part": table_with(&[PART_KEYS], &["file"]),
+            "argument": {"anyOf": [table_with(ARGUMENT_KEYS, &["name"]), {"type": "string"}]},
             "tensor_map": table_with(&[TENSOR_MAP_KEYS], &["buffer", "shape", "box"]),
+            "placed_tensor_map": table_with(&[TENSOR_MAP_KEYS, PLACE_KEYS], &["buffer", "shape", "box"]),
+            "pointer": {"anyOf": [table_with(&[POINTER_KEYS], &["buffer"]), reference("argument")]},
             "range": table_with(&[RANGE_KEYS], &["from", "to"]),
         },
     })
@@ -123,7 +129,7 @@ fn key_schema(key: &str) -> Value {
             "Named alternatives, which become the axis `variant`.",
         ),
         "source" => described(
-            text,
+            one_or_many(text),
             "A .cu, .ptx or .cubin file, in which {expression} is replaced; or a program's folder or git URL.",
         ),
         "command" => described(
@@ -167,6 +173,20 @@ fn key_schema(key: &str) -> Value {
         "cluster" => described(shape, "Blocks in a cluster along x, y and z."),
         "cooperative" => described(flag, "Launch so that the whole grid can synchronise."),
         "shared_bytes" => described(expression, "Dynamic shared memory for each block."),
+        "carve_out" => described(
+            expression,
+            "The percentage of the most shared memory that an SM sets aside; the rest is L1.",
+        ),
+        "repeat" => described(expression, "The calls run this many times, as one."),
+        "index" => described(text, "A name for the number of the loop's round, from 0."),
+        "swap" => described(
+            one_or_many(text),
+            "Buffers whose names change places after each round.",
+        ),
+        "buffers" => described(
+            one_or_many(reference("argument")),
+            "Buffers for arguments and pointers to name.",
+        ),
         "registers" => described(expression, "Registers for each thread, for the emulator."),
         "args" => described(
             one_or_many(reference("argument")),
@@ -194,13 +214,39 @@ fn key_schema(key: &str) -> Value {
         ),
         "length" => described(expression, "A buffer's elements."),
         "fill" => described(
-            json!({"anyOf": [{"enum": ["zero", "index", "random"]}, one_or_many(expression)]}),
+            json!({"anyOf": [{"enum": ["zero", "index", "random", "normal", "inf", "-inf", "nan"]}, one_or_many(expression)]}),
             "Also a number, a list, an expression of i or a .npy file. Outputs need none.",
         ),
         "min" => described(expression, "The least random value."),
         "max" => described(
             expression,
             "The greatest random integer, or the bound that random floats stay under.",
+        ),
+        "mean" => described(expression, "The mean of a normal fill; 0 by default."),
+        "deviation" => described(
+            expression,
+            "The standard deviation of a normal fill; 1 by default.",
+        ),
+        "offset" => described(expression, "The distance into the buffer, in its elements."),
+        "pointers" => described(
+            one_or_many(reference("pointer")),
+            "The pointers that the buffer holds.",
+        ),
+        "tensor_maps" => described(
+            one_or_many(reference("placed_tensor_map")),
+            "The tensor maps that the buffer holds.",
+        ),
+        "at" => described(
+            expression,
+            "The byte at which the entry starts; by default it follows the one before.",
+        ),
+        "count" => described(
+            expression,
+            "The entry stands for this many pointers, numbered by i.",
+        ),
+        "file" => described(
+            text,
+            "A .npy file with the right contents of a part of the buffer.",
         ),
         "seed" => described(
             expression,
@@ -221,7 +267,7 @@ fn key_schema(key: &str) -> Value {
         ),
         "buffer" => described(
             json!({"allOf": [reference("argument")]}),
-            "The buffer that holds the tensor, or its name.",
+            "The buffer that is pointed into, or its name.",
         ),
         "shape" => described(
             one_or_many(expression),
@@ -274,7 +320,7 @@ fn key_schema(key: &str) -> Value {
             "The buffers to hold against the reference's; by default all that both get.",
         ),
         "expected" => described(
-            table_of(text),
+            table_of(one_or_many(json!({"anyOf": [text, reference("part")]}))),
             "A .npy file for each buffer whose right contents are known.",
         ),
         "absolute" => described(expression, "The absolute tolerance; 0 by default."),

@@ -43,6 +43,69 @@ const ALIASES: &[(&str, ElementType)] = &[
     ("double", ElementType::F64),
 ];
 
+/// What CUDA's vector types are called before their number of lanes.
+const VECTOR_STEMS: &[(&str, ElementType)] = &[
+    ("char", ElementType::I8),
+    ("uchar", ElementType::U8),
+    ("short", ElementType::I16),
+    ("ushort", ElementType::U16),
+    ("int", ElementType::I32),
+    ("uint", ElementType::U32),
+    ("long", ElementType::I64),
+    ("ulong", ElementType::U64),
+    ("longlong", ElementType::I64),
+    ("ulonglong", ElementType::U64),
+    ("half", ElementType::F16),
+    ("__half", ElementType::F16),
+    ("nv_bfloat16", ElementType::Bf16),
+    ("__nv_bfloat16", ElementType::Bf16),
+    ("float", ElementType::F32),
+    ("double", ElementType::F64),
+];
+const MAX_VECTOR_ALIGNMENT: usize = 16;
+
+/// The type of a value or of a buffer's items: a scalar, or a vector of one to four lanes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ValueType {
+    pub element: ElementType,
+    pub lanes: usize,
+}
+
+impl ValueType {
+    /// Accepts the names of `element_type`, CUDA's vector types such as `float4`, and `f16x2` and the like.
+    pub fn parse(name: &str) -> Result<Self, String> {
+        match element_type(name) {
+            Ok(element) => Ok(Self { element, lanes: 1 }),
+            Err(message) => Self::parse_vector(&name.to_ascii_lowercase()).ok_or(message),
+        }
+    }
+
+    fn parse_vector(name: &str) -> Option<Self> {
+        if name == "dim3" {
+            return Self::parse_vector("uint3");
+        }
+        let stem = name.strip_suffix(['1', '2', '3', '4'])?;
+        let element = match VECTOR_STEMS.iter().find(|(known, _)| *known == stem) {
+            Some(&(_, element)) => element,
+            None => stem.strip_suffix('x')?.parse().ok()?,
+        };
+        let lanes = name[stem.len()..].parse().ok()?;
+        Some(Self { element, lanes })
+    }
+
+    pub fn bytes(self) -> usize {
+        self.element.bytes() * self.lanes
+    }
+
+    /// The rule is that of CUDA's `vector_types.h`.
+    pub fn alignment(self) -> usize {
+        match self.lanes {
+            3 => self.element.bytes(),
+            _ => self.bytes().min(MAX_VECTOR_ALIGNMENT),
+        }
+    }
+}
+
 /// Accepts C's names too, so that one axis can serve both as a template argument and as a buffer's type.
 /// The floats of eight bits also have their names from PyTorch and Triton.
 pub fn element_type(name: &str) -> Result<ElementType, String> {

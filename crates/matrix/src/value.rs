@@ -10,7 +10,7 @@ use warpfleet_model::AxisValue;
 pub(crate) enum Value {
     /// It lies between `i64::MIN` and `u64::MAX`, so that the whole range of every argument type can be written.
     Integer(i128),
-    /// It is always finite.
+    /// It is finite, unless a value for a kernel is spelt `inf` or `nan`.
     Real(f64),
     Bool(bool),
     Text(Arc<str>),

@@ -62,10 +62,10 @@ const MEBIBYTE: u64 = 1 << 20;
 impl Device {
     /// Refuses a launch that this device cannot hold, as far as that shows without looking at its kernels.
     pub fn admit(&self, launch: &Launch) -> Result<(), Reason> {
+        if launch.tensor_maps().next().is_some() {
+            self.require("a tensor map", FIRST_WITH_TENSOR_MAPS)?;
+        }
         for call in launch.calls() {
-            if call.tensor_maps().next().is_some() {
-                self.require("a tensor map", FIRST_WITH_TENSOR_MAPS)?;
-            }
             self.admit_block(call)?;
             self.admit_grid(call)?;
             self.admit_grouping(call.grouping)?;

@@ -2,6 +2,7 @@
 
 use warpfleet_model::{Buffer, ElementType, Fill, Formula};
 
+use super::relocations::relocations_in;
 use super::{Malformed, blob_id, required};
 use crate::v1;
 use crate::v1::buffer::Fill as WireFill;
@@ -18,6 +19,15 @@ impl From<&Buffer> for v1::Buffer {
             Fill::RandomFloat { seed, low, high } => {
                 WireFill::RandomFloat(v1::buffer::RandomFloat { seed, low, high })
             }
+            Fill::Normal {
+                seed,
+                mean,
+                deviation,
+            } => WireFill::Normal(v1::buffer::Normal {
+                seed,
+                mean,
+                deviation,
+            }),
             Fill::Cycle(ref bits) => WireFill::Cycle(v1::buffer::Words {
                 words: bits.clone(),
             }),
@@ -26,12 +36,15 @@ impl From<&Buffer> for v1::Buffer {
             }),
             Fill::Data(id) => WireFill::DataBlob(id.0.into()),
         };
+        let relocations = &buffer.relocations;
         Self {
             name: buffer.name.clone(),
             element: buffer.element.to_string(),
             length: buffer.length,
             is_symbol: buffer.is_symbol,
             fill: Some(fill),
+            pointers: relocations.pointers.iter().map(Into::into).collect(),
+            tensor_maps: relocations.tensor_maps.iter().map(Into::into).collect(),
         }
     }
 }
@@ -50,6 +63,15 @@ impl TryFrom<v1::Buffer> for Buffer {
             WireFill::RandomFloat(v1::buffer::RandomFloat { seed, low, high }) => {
                 Fill::RandomFloat { seed, low, high }
             }
+            WireFill::Normal(v1::buffer::Normal {
+                seed,
+                mean,
+                deviation,
+            }) => Fill::Normal {
+                seed,
+                mean,
+                deviation,
+            },
             WireFill::Cycle(cycle) => Fill::Cycle(cycle.words),
             WireFill::Formula(formula) => match Formula::new(formula.words) {
                 Some(formula) => Fill::Formula(formula),
@@ -57,12 +79,11 @@ impl TryFrom<v1::Buffer> for Buffer {
             },
             WireFill::DataBlob(id) => Fill::Data(blob_id(&id)?),
         };
+        let plain = Self::new(wire.name, element_type(&wire.element)?, wire.length, fill);
         Ok(Self {
-            name: wire.name,
-            element: element_type(&wire.element)?,
-            length: wire.length,
-            fill,
             is_symbol: wire.is_symbol,
+            relocations: relocations_in("buffer", plain.bytes(), wire.pointers, wire.tensor_maps)?,
+            ..plain
         })
     }
 }

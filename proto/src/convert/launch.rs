@@ -1,48 +1,10 @@
 //! Launches on the wire.
 
-use warpfleet_model::{Cache, Call, Check, Expected, Launch, Program, Timing, Tolerance};
+use warpfleet_model::{Cache, Check, Launch, Program, Timing};
 
-use super::{Malformed, blob_id, convert_all, duration, ensure};
+use super::features::{features_of, validate_features};
+use super::{Malformed, convert_all, duration, ensure};
 use crate::v1;
-
-const KERNEL_CALLS_FEATURE: &str = "kernel-calls";
-const CHECK_FEATURE: &str = "check";
-const SUSTAIN_FEATURE: &str = "sustain";
-const FLOAT8_FEATURE: &str = "fp8";
-const TENSOR_MAP_FEATURE: &str = "tensor-maps";
-/// An agent names this feature only if it allows programs.
-pub const PROGRAM_FEATURE: &str = "programs";
-/// An agent with this feature reads hardware counters if its host allows. No launch needs it.
-pub const COUNTING_FEATURE: &str = "counting";
-/// What every agent of this release can do. A new field of `Launch` gets a feature here, and a line in `features_of`.
-pub const FEATURES: &[&str] = &[
-    KERNEL_CALLS_FEATURE,
-    CHECK_FEATURE,
-    SUSTAIN_FEATURE,
-    FLOAT8_FEATURE,
-    TENSOR_MAP_FEATURE,
-];
-
-/// The features that an agent must have to run the launch.
-pub fn features_of(launch: &Launch) -> impl Iterator<Item = &'static str> {
-    let kind = if launch.program.is_some() {
-        PROGRAM_FEATURE
-    } else {
-        KERNEL_CALLS_FEATURE
-    };
-    let check = launch.check.is_some().then_some(CHECK_FEATURE);
-    let sustain = launch.timing.sustain.map(|_| SUSTAIN_FEATURE);
-    let float8 = launch
-        .buffers
-        .iter()
-        .find_map(|buffer| buffer.element.float8());
-    let tensor_map = launch.calls().flat_map(Call::tensor_maps).next();
-    std::iter::once(kind)
-        .chain(check)
-        .chain(sustain)
-        .chain(float8.map(|_| FLOAT8_FEATURE))
-        .chain(tensor_map.map(|_| TENSOR_MAP_FEATURE))
-}
 
 impl From<&Launch> for v1::Launch {
     fn from(launch: &Launch) -> Self {
@@ -99,29 +61,31 @@ impl TryFrom<v1::Launch> for Launch {
             "a launch has calls to time, or else a program",
         )?;
         validate_buffer_indices(&launch)?;
-        for map in launch.calls().flat_map(Call::tensor_maps) {
-            map.validate(&launch.buffers[map.buffer])
-                .map_err(|cause| Malformed(format!("in a tensor map, {cause}")))?;
-        }
+        validate_ranges(&launch)?;
         Ok(launch)
     }
 }
 
-fn validate_features(features: &[String]) -> Result<(), Malformed> {
-    for feature in features {
-        if !FEATURES.contains(&feature.as_str()) && feature != PROGRAM_FEATURE {
-            return Err(Malformed(format!(
-                "the launch needs `{feature}`, which this agent lacks: upgrade it"
-            )));
-        }
+/// Makes sure that tensors and checked parts lie inside their buffers, whose indices must be valid.
+fn validate_ranges(launch: &Launch) -> Result<(), Malformed> {
+    for map in launch.tensor_maps() {
+        map.validate(&launch.buffers[map.buffer])
+            .map_err(|cause| Malformed(format!("in a tensor map, {cause}")))?;
+    }
+    for expected in launch.check.iter().flat_map(|check| &check.expected) {
+        let buffer = &launch.buffers[expected.buffer];
+        ensure(
+            expected.part.is_none_or(|part| part.fits_in(buffer)),
+            "a checked part lies outside its buffer",
+        )?;
     }
     Ok(())
 }
 
 fn validate_buffer_indices(launch: &Launch) -> Result<(), Malformed> {
     let mut indices = launch.refilled.clone();
-    for argument in launch.calls().flat_map(|call| &call.arguments) {
-        indices.extend(argument.buffers());
+    for relocations in launch.relocations() {
+        indices.extend(relocations.buffers());
     }
     if let Some(check) = &launch.check {
         indices.extend(&check.outputs);
@@ -133,82 +97,29 @@ fn validate_buffer_indices(launch: &Launch) -> Result<(), Malformed> {
     )
 }
 
-fn indices_to_wire(indices: &[usize]) -> Vec<u32> {
+pub(super) fn indices_to_wire(indices: &[usize]) -> Vec<u32> {
     indices.iter().map(|&index| index as u32).collect()
 }
 
-fn indices_from_wire(indices: &[u32]) -> Vec<usize> {
+pub(super) fn indices_from_wire(indices: &[u32]) -> Vec<usize> {
     indices.iter().map(|&index| index as usize).collect()
-}
-
-impl From<&Check> for v1::Check {
-    fn from(check: &Check) -> Self {
-        Self {
-            reference: check.reference.iter().map(Into::into).collect(),
-            outputs: indices_to_wire(&check.outputs),
-            expected: check.expected.iter().map(Into::into).collect(),
-            absolute_tolerance: check.tolerance.absolute,
-            relative_tolerance: check.tolerance.relative,
-        }
-    }
-}
-
-impl TryFrom<v1::Check> for Check {
-    type Error = Malformed;
-
-    fn try_from(wire: v1::Check) -> Result<Self, Malformed> {
-        ensure(
-            !wire.outputs.is_empty() || !wire.expected.is_empty(),
-            "the check has no output",
-        )?;
-        Ok(Self {
-            expected: convert_all(wire.expected)?,
-            reference: convert_all(wire.reference)?,
-            outputs: indices_from_wire(&wire.outputs),
-            tolerance: Tolerance {
-                absolute: wire.absolute_tolerance,
-                relative: wire.relative_tolerance,
-            },
-        })
-    }
-}
-
-impl From<&Expected> for v1::check::Expected {
-    fn from(expected: &Expected) -> Self {
-        Self {
-            buffer: expected.buffer as u32,
-            data_blob: expected.data.0.into(),
-        }
-    }
-}
-
-impl TryFrom<v1::check::Expected> for Expected {
-    type Error = Malformed;
-
-    fn try_from(wire: v1::check::Expected) -> Result<Self, Malformed> {
-        Ok(Self {
-            buffer: wire.buffer as usize,
-            data: blob_id(&wire.data_blob)?,
-        })
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::built_in_features;
     use insta::assert_snapshot;
     use warpfleet_model::{
-        Argument, BlobId, Buffer, ElementType, Fill, Formula, Grouping, TensorMap,
+        Argument, BlobId, Buffer, Call, ElementType, Expected, Fill, Formula, Grouping, Part,
+        TensorMap, Tolerance,
     };
 
     use super::*;
 
     fn buffer(fill: Fill) -> Buffer {
         Buffer {
-            name: "b".into(),
-            element: ElementType::Bf16,
-            length: 200,
-            fill,
             is_symbol: true,
+            ..Buffer::new("b", ElementType::Bf16, 200, fill)
         }
     }
 
@@ -235,6 +146,7 @@ mod tests {
         let map = TensorMap {
             at_byte: 0,
             buffer: 1,
+            offset_bytes: 0,
             element: ElementType::F16,
             shape: vec![20, 3],
             strides: vec![48],
@@ -260,6 +172,7 @@ mod tests {
                 cooperative: true,
                 cluster: Some([2, 1, 1]),
             },
+            carve_out: None,
         };
         Launch {
             buffers: fills.map(buffer).into(),
@@ -271,7 +184,11 @@ mod tests {
             check: Some(Check {
                 reference: vec![call],
                 outputs: vec![0],
-                expected: vec![Expected { buffer: 1, data }],
+                expected: vec![Expected {
+                    buffer: 1,
+                    data,
+                    part: None,
+                }],
                 tolerance: Tolerance {
                     absolute: 0.5,
                     relative: 0.25,
@@ -286,18 +203,44 @@ mod tests {
         }
     }
 
-    #[test]
-    fn every_field_survives_the_wire() {
-        assert_eq!(Launch::try_from(v1::Launch::from(&launch())), Ok(launch()));
+    fn launch_with_every_feature() -> Launch {
+        let mut launch = launch();
+        launch.buffers[0].element = ElementType::E5m2;
+        launch.buffers[2].fill = Fill::Normal {
+            seed: 1,
+            mean: 2.0,
+            deviation: 3.0,
+        };
+        launch.buffers[2].relocations = Argument::pointer(3, 6).relocations;
+        launch.timed[0].carve_out = Some(25);
+        launch.timed[0].arguments[2].relocations.tensor_maps[0].offset_bytes = 16;
+        launch.check.as_mut().unwrap().expected[0].part = Some(Part {
+            at_byte: 8,
+            element: ElementType::F32,
+            length: 98,
+            tolerance: Tolerance {
+                absolute: 1.0,
+                relative: 2.0,
+            },
+        });
+        launch
     }
 
     #[test]
-    fn an_agent_without_fp8_or_tensor_maps_gets_only_launches_without_them() {
-        let mut launch = launch();
-        launch.buffers[0].element = ElementType::E5m2;
-        assert_eq!(Vec::from_iter(features_of(&launch)), FEATURES);
+    fn every_field_survives_the_wire() {
+        for launch in [launch(), launch_with_every_feature()] {
+            assert_eq!(Launch::try_from(v1::Launch::from(&launch)), Ok(launch));
+        }
+    }
 
-        launch.buffers[0].element = ElementType::U8;
+    #[test]
+    fn a_launch_needs_only_the_features_that_it_uses() {
+        assert_eq!(
+            Vec::from_iter(features_of(&launch_with_every_feature())),
+            Vec::from_iter(built_in_features())
+        );
+
+        let mut launch = launch();
         launch.setup.clear();
         launch.check = None;
         for call in &mut launch.timed {
@@ -310,7 +253,7 @@ mod tests {
     }
 
     fn refusal(damage: fn(&mut v1::Launch)) -> Malformed {
-        let mut wire = v1::Launch::from(&launch());
+        let mut wire = v1::Launch::from(&launch_with_every_feature());
         damage(&mut wire);
         Launch::try_from(wire).unwrap_err()
     }
@@ -344,6 +287,18 @@ mod tests {
         assert_snapshot!(
             refusal(|wire| wire.timed[0].arguments[2].tensor_maps[0].shape.clear()),
             @"in a tensor map, `shape` must have 1 to 5 sides, not 0"
+        );
+        assert_snapshot!(
+            refusal(|wire| wire.buffers[2].pointers[0].at_byte = 393),
+            @"a pointer lies outside its buffer"
+        );
+        assert_snapshot!(
+            refusal(|wire| wire.buffers[2].pointers[0].buffer = 8),
+            @"the launch names a buffer that it lacks"
+        );
+        assert_snapshot!(
+            refusal(|wire| wire.buffers[1].length = 199),
+            @"a checked part lies outside its buffer"
         );
         assert_snapshot!(
             refusal(|wire| wire.timed[0].grid = Some([1, 0, 1].into())),

@@ -6,7 +6,9 @@
 mod alert;
 mod buffer;
 mod call;
+mod check;
 mod edit;
+mod features;
 mod fleet;
 mod hardware;
 mod interface;
@@ -14,6 +16,7 @@ mod launch;
 mod lineage;
 mod outcome;
 mod program;
+mod relocations;
 mod run;
 mod schedule;
 mod series;
@@ -27,7 +30,7 @@ use std::time::Duration;
 use uuid::Uuid;
 use warpfleet_model::{Axes, BlobId, LeaseId, UtcTime};
 
-pub use self::launch::{COUNTING_FEATURE, FEATURES, PROGRAM_FEATURE, features_of};
+pub use self::features::{COUNTING_FEATURE, PROGRAM_FEATURE, built_in_features, features_of};
 
 /// A message that breaks the protocol's rules.
 #[derive(Debug, PartialEq, thiserror::Error)]

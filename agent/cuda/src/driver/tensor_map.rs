@@ -9,7 +9,7 @@ use super::sys::{
 };
 use super::{Result, query};
 
-/// `address` is that of the map's buffer.
+/// `address` is that of the map's tensor.
 pub fn encode_tensor_map(map: &TensorMap, address: u64) -> Result<[u8; TensorMap::BYTES]> {
     let shape = padded(&map.shape);
     let strides = padded(&map.strides);

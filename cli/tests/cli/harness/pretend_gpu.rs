@@ -14,7 +14,7 @@ use warpfleet_model::{
     BlobId, Device, Environment, Measurement, Outcome, Reason, ReasonCode, Sampling, Target, Timer,
 };
 use warpfleet_proto::v1::agents_client::AgentsClient;
-use warpfleet_proto::{COUNTING_FEATURE, FEATURES, v1};
+use warpfleet_proto::{COUNTING_FEATURE, built_in_features, v1};
 
 use super::benchmarks::unpadded;
 
@@ -132,7 +132,7 @@ pub fn registration(model: &str, number: u8) -> v1::RegisterRequest {
     v1::RegisterRequest {
         agent_id: format!("00000000-0000-0000-0000-{number:012}"),
         name: format!("node-{number}"),
-        features: FEATURES.iter().map(|&feature| feature.into()).collect(),
+        features: built_in_features().map(Into::into).collect(),
         targets: vec![(&target).into()],
         ..Default::default()
     }

@@ -309,11 +309,13 @@ impl<'a> GlobalMemory<'a> {
         Map::read(&bytes, rank)
     }
 
-    /// Reads the first `count` bytes of a region.
-    pub fn read_bytes(&self, region: usize, count: u64) -> Vec<u8> {
-        let start = address_of_region(region);
-        (0..count.div_ceil(8))
+    /// Reads `count` bytes of one region.
+    pub fn read_bytes(&self, address: u64, count: u64) -> Vec<u8> {
+        let skipped = address % 8;
+        let start = address - skipped;
+        (0..(skipped + count).div_ceil(8))
             .flat_map(|word| self.read(start + 8 * word, 8).to_le_bytes())
+            .skip(skipped as usize)
             .take(count as usize)
             .collect()
     }

@@ -76,12 +76,13 @@ impl<'a> Caches<'a> {
     pub fn new(hardware: &'a Hardware, placement: Placement, region_sizes: &[u64]) -> Self {
         let mut l1_bytes = u64::from(hardware.l1.bytes);
         if hardware.l1.is_unified {
-            // The driver makes room for as many blocks as fit, however few the grid has.
+            // By default the driver makes room for as many blocks as fit, however few the grid has.
             let bytes_per_block = match placement.cluster.shared_bytes {
                 0 => 0,
                 bytes => bytes + u64::from(hardware.limits.reserved_shared_bytes),
             };
-            let carve_out = bytes_per_block * placement.most_blocks_per_sm;
+            let by_default = bytes_per_block * placement.most_blocks_per_sm;
+            let carve_out = placement.carve_out_bytes.map_or(by_default, u64::from);
             l1_bytes = l1_bytes.saturating_sub(carve_out);
         }
         let is_shared_in_l1: Vec<bool> = region_sizes

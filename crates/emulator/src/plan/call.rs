@@ -5,8 +5,9 @@ use std::sync::Arc;
 use warpfleet_model::{Call, Reason, ReasonCode};
 use warpfleet_ptx::Function;
 
+use super::memory::encode_tensor_map;
 use super::{Plan, bad_launch};
-use crate::address_space::address_of_region;
+
 use crate::cluster::Cluster;
 use crate::decode::parameter_offsets;
 use crate::lanes::WARP_SIZE;
@@ -16,7 +17,7 @@ use crate::occupancy::{BlockUsage, Occupancy};
 use crate::placement::Placement;
 use crate::profile::Hardware;
 use crate::program::Program;
-use crate::{tensor_cost, tensor_map};
+use crate::tensor_cost;
 
 const MAX_PARAMETER_BYTES: u64 = 32_764;
 
@@ -128,12 +129,7 @@ impl<'a> Plan<'a> {
             )));
         }
 
-        let addresses: Vec<u64> = self
-            .buffer_regions
-            .iter()
-            .copied()
-            .map(address_of_region)
-            .collect();
+        let addresses = self.buffer_addresses();
         let mut bytes = Vec::new();
         for (index, offset) in parameter_offsets(kernel).enumerate() {
             let parameter = &kernel.parameters[index];
@@ -152,11 +148,8 @@ impl<'a> Plan<'a> {
                 )));
             }
             bytes.resize(offset as usize, 0);
-            bytes.extend(argument.resolve(&addresses));
-            for map in &argument.tensor_maps {
-                let encoded = tensor_map::encode(map, addresses[map.buffer]);
-                bytes[offset as usize + map.at_byte..][..encoded.len()].copy_from_slice(&encoded);
-            }
+            let Ok(resolved) = argument.resolve(&addresses, encode_tensor_map);
+            bytes.extend(resolved);
         }
         Ok(bytes)
     }
@@ -298,5 +291,6 @@ fn block_usage(
         registers_per_thread: call.registers.unwrap_or(estimated_registers),
         registers_are_estimated: call.registers.is_none(),
         shared_bytes: program.shared_bytes_with(call.dynamic_shared_bytes),
+        carve_out_percent: call.carve_out,
     }
 }

@@ -1,12 +1,14 @@
 //! Builds global memory as it is before a plan's first call.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 
-use warpfleet_model::Reason;
+use warpfleet_model::{Part, Reason, TensorMap};
 
 use super::{PlacedModule, Plan};
 use crate::address_space::address_of_region;
 use crate::machine::GlobalMemory;
+use crate::tensor_map;
 
 impl Plan<'_> {
     pub fn initial_memory(&self) -> Result<GlobalMemory<'_>, Reason> {
@@ -16,9 +18,15 @@ impl Plan<'_> {
             memory.check_size()?;
         }
 
+        let addresses = self.buffer_addresses();
         for (index, buffer) in self.launch.buffers.iter().enumerate() {
+            let start = address_of_region(index);
+            let Ok(patches) = buffer.relocations.patches(&addresses, encode_tensor_map);
+            for patch in patches {
+                memory.write_bytes(start + patch.at_byte as u64, &patch.bytes);
+            }
             if buffer.is_symbol {
-                let bytes = memory.read_bytes(index, buffer.bytes());
+                let bytes = memory.read_bytes(start, buffer.bytes());
                 for region in self.variable_regions(&buffer.name) {
                     memory.write_bytes(address_of_region(region), &bytes);
                 }
@@ -35,11 +43,30 @@ impl Plan<'_> {
 
     /// The bytes that the launch's buffer with this index holds in `memory`.
     pub fn read_buffer(&self, memory: &GlobalMemory, index: usize) -> Vec<u8> {
-        memory.read_bytes(
-            self.buffer_regions[index],
-            self.launch.buffers[index].bytes(),
-        )
+        let start = address_of_region(self.buffer_regions[index]);
+        memory.read_bytes(start, self.launch.buffers[index].bytes())
     }
+
+    pub fn read_part(&self, memory: &GlobalMemory, index: usize, part: Part) -> Vec<u8> {
+        let start = address_of_region(self.buffer_regions[index]);
+        memory.read_bytes(start + part.at_byte, part.bytes())
+    }
+
+    pub(super) fn buffer_addresses(&self) -> Vec<u64> {
+        self.buffer_regions
+            .iter()
+            .copied()
+            .map(address_of_region)
+            .collect()
+    }
+}
+
+/// Unlike the driver's, the emulator's encoding cannot fail.
+pub(super) fn encode_tensor_map(
+    map: &TensorMap,
+    address: u64,
+) -> Result<[u8; TensorMap::BYTES], Infallible> {
+    Ok(tensor_map::encode(map, address))
 }
 
 impl PlacedModule {

@@ -137,13 +137,8 @@ impl<'a> Plan<'a> {
     }
 
     fn add_zeroed_region(&mut self, name: &str, bytes: u64) {
-        self.regions.push(Buffer {
-            name: name.to_owned(),
-            element: ElementType::U8,
-            length: bytes,
-            fill: Fill::Constant(0),
-            is_symbol: false,
-        });
+        self.regions
+            .push(Buffer::new(name, ElementType::U8, bytes, Fill::Constant(0)));
     }
 
     /// The region of the global or constant variable called `name`, in each module that has one.

@@ -206,6 +206,9 @@ pub struct L1 {
     /// Shared memory is carved out of the same array, and a store updates a line instead of
     /// evicting it.
     pub is_unified: bool,
+    /// The capacities of shared memory that a unified L1 can be set to, besides the SM's most.
+    #[serde(default)]
+    pub carve_outs_kib: Vec<u32>,
     pub latency: f64,
     pub lines_per_clock: f64,
 }

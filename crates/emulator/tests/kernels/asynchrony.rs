@@ -85,6 +85,7 @@ fn load_box(coordinates: &str, swizzle_bytes: u32) -> Result<Vec<u32>, Reason> {
         .push(Argument::tensor_map(TensorMap {
             at_byte: 0,
             buffer: 1,
+            offset_bytes: 0,
             element: ElementType::U32,
             shape: vec![8, 8],
             strides: vec![32],

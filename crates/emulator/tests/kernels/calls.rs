@@ -64,6 +64,7 @@ fn a_symbol_buffer_fills_its_variable() {
         length: 2,
         fill: Fill::Constant(42),
         is_symbol: true,
+        relocations: Default::default(),
     });
     assert_eq!(case.output().unwrap(), [42]);
 

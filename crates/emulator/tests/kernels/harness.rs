@@ -109,6 +109,7 @@ impl<'a> Kernel<'a> {
             length: self.buffer_words,
             fill,
             is_symbol: false,
+            relocations: Default::default(),
         }
     }
 }
@@ -141,6 +142,7 @@ impl Case {
             arguments: vec![Argument::buffer(0), Argument::buffer(1)],
             registers: None,
             grouping: Default::default(),
+            carve_out: None,
         }
     }
 

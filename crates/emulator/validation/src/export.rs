@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Serialize;
-use warpfleet_model::{Argument, BlobId, Blobs, Buffer, Call, TensorMap};
+use warpfleet_model::{Argument, BlobId, Blobs, Buffer, Call, Launch, TensorMap};
 
 use crate::cells::{Cell, Set, load_profile};
 use crate::measured::CARD;
@@ -14,12 +14,33 @@ use crate::{Result, map_in_parallel};
 pub fn export(set: Set, folder: &Path) -> Result<()> {
     let cells = set.cells(&load_profile(CARD)?)?;
 
+    if let Some(cell) = cells.iter().find(|cell| !is_replayable(&cell.launch)) {
+        let name = &cell.benchmark;
+        return Err(format!(
+            "`measure.py` replays no offsets, pointers in buffers or carve-outs, and {name} has one"
+        )
+        .into());
+    }
+
     write_modules(&cells, folder)?;
     write_buffers(&cells, folder)?;
 
     let launches: Vec<_> = cells.iter().map(LaunchJson::new).collect();
     let json = serde_json::to_string(&launches)?;
     Ok(std::fs::write(folder.join("launches.json"), json)?)
+}
+
+fn is_replayable(launch: &Launch) -> bool {
+    let mut pointers = launch
+        .relocations()
+        .flat_map(|relocations| &relocations.pointers);
+    pointers.all(|pointer| pointer.offset_bytes == 0)
+        && launch.tensor_maps().all(|map| map.offset_bytes == 0)
+        && launch
+            .buffers
+            .iter()
+            .all(|buffer| buffer.relocations.is_empty())
+        && launch.calls().all(|call| call.carve_out.is_none())
 }
 
 fn write_modules(cells: &[Cell], folder: &Path) -> Result<()> {
@@ -143,11 +164,13 @@ impl<'a> ArgumentJson<'a> {
         Self {
             bytes: &argument.bytes,
             pointers: argument
+                .relocations
                 .pointers
                 .iter()
                 .map(|pointer| [pointer.at_byte, pointer.buffer])
                 .collect(),
             tensor_maps: argument
+                .relocations
                 .tensor_maps
                 .iter()
                 .map(TensorMapJson::new)

@@ -13,20 +13,23 @@ pub(crate) const CALL_KEYS: &[&str] = &[
     "grid",
     "block",
     "shared_bytes",
+    "carve_out",
     "registers",
     "cooperative",
     "cluster",
     "args",
 ];
-const MAX_CALLS: usize = 32;
+const MAX_SOURCES: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct CallSpec {
-    pub source: Template,
+    /// Each target takes the first of these that it can load. There is at least one.
+    pub sources: Vec<Template>,
     pub kernel: Template,
     pub grid: Vec<Expression>,
     pub block: Vec<Expression>,
     pub shared_bytes: Option<Expression>,
+    pub carve_out: Option<Expression>,
     pub registers: Option<Expression>,
     pub cooperative: bool,
     /// It is empty if the call has no clusters.
@@ -43,11 +46,12 @@ pub(crate) struct ArgumentList {
 /// The keys of a call that one table gives, or that it has once it has inherited from others.
 #[derive(Clone, Debug, Default)]
 pub(super) struct PartialCall {
-    source: Option<Template>,
+    sources: Option<Vec<Template>>,
     kernel: Option<Template>,
     grid: Option<Vec<Expression>>,
     block: Option<Vec<Expression>>,
     shared_bytes: Option<Expression>,
+    carve_out: Option<Expression>,
     registers: Option<Expression>,
     cooperative: Option<bool>,
     cluster: Option<Vec<Expression>>,
@@ -61,9 +65,10 @@ impl PartialCall {
             block: fields.optional("block", |node| read_shape(node, names))?,
             cluster: fields.optional("cluster", |node| read_shape(node, names))?,
             arguments: fields.optional("args", |node| ArgumentList::read(node, names))?,
-            source: fields.optional("source", |node| Template::read(node, names))?,
+            sources: fields.optional("source", |node| read_sources(node, names))?,
             kernel: fields.optional("kernel", |node| Template::read(node, names))?,
             shared_bytes: Expression::read_optional(fields, "shared_bytes", names)?,
+            carve_out: Expression::read_optional(fields, "carve_out", names)?,
             registers: Expression::read_optional(fields, "registers", names)?,
             cooperative: fields.optional("cooperative", Node::flag)?,
         })
@@ -92,11 +97,12 @@ impl PartialCall {
         }
 
         Self {
-            source: self.source.or(parent.source),
+            sources: self.sources.or(parent.sources),
             kernel: self.kernel.or(parent.kernel),
             grid: self.grid.or(parent.grid),
             block: self.block.or(parent.block),
             shared_bytes: self.shared_bytes.or(parent.shared_bytes),
+            carve_out: self.carve_out.or(parent.carve_out),
             registers: self.registers.or(parent.registers),
             cooperative: self.cooperative.or(parent.cooperative),
             cluster: self.cluster.or(parent.cluster),
@@ -104,38 +110,15 @@ impl PartialCall {
         }
     }
 
-    /// Reads a list of calls, each of which inherits from this one.
-    pub fn read_children(&self, list: Node<'_>, names: &mut Names) -> Result<Vec<CallSpec>> {
-        let mut calls = Vec::new();
-        for table in list.items_up_to(MAX_CALLS)? {
-            let own = Self::read(&table.fields(&[CALL_KEYS])?, names)?;
-            calls.push(own.inheriting_from(self).complete(table)?);
-        }
-        Ok(calls)
-    }
-
-    /// Gives the calls in the list `calls` if there is one, and otherwise the one call that `table` describes.
-    pub fn into_calls(
-        self,
-        table: Node<'_>,
-        calls: Option<Node<'_>>,
-        names: &mut Names,
-    ) -> Result<Vec<CallSpec>> {
-        match calls {
-            Some(list) if list.items().is_empty() => Err(list.error("`calls` is empty")),
-            Some(list) => self.read_children(list, names),
-            None => Ok(vec![self.complete(table)?]),
-        }
-    }
-
     /// A key that is still missing is reported at `table`.
-    fn complete(self, table: Node<'_>) -> Result<CallSpec> {
+    pub fn complete(self, table: Node<'_>) -> Result<CallSpec> {
         Ok(CallSpec {
-            source: self.source.ok_or_else(|| missing_key(table, "source"))?,
+            sources: self.sources.ok_or_else(|| missing_key(table, "source"))?,
             kernel: self.kernel.ok_or_else(|| missing_key(table, "kernel"))?,
             grid: self.grid.ok_or_else(|| missing_key(table, "grid"))?,
             block: self.block.ok_or_else(|| missing_key(table, "block"))?,
             shared_bytes: self.shared_bytes,
+            carve_out: self.carve_out,
             registers: self.registers,
             cooperative: self.cooperative.unwrap_or(false),
             cluster: self.cluster.unwrap_or_default(),
@@ -168,6 +151,17 @@ impl ArgumentList {
             at: node.at(),
         })
     }
+}
+
+fn read_sources(node: Node<'_>, names: &mut Names) -> Result<Vec<Template>> {
+    let items = node.items_up_to(MAX_SOURCES)?;
+    if items.is_empty() {
+        return Err(node.error("`source` is empty"));
+    }
+    items
+        .into_iter()
+        .map(|item| Template::read(item, names))
+        .collect()
 }
 
 fn read_shape(node: Node<'_>, names: &mut Names) -> Result<Vec<Expression>> {

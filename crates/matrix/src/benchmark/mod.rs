@@ -3,6 +3,7 @@
 //! A type whose name ends in `Spec` still holds expressions. `resolve` evaluates them for one cell.
 
 mod argument;
+mod buffer;
 mod call;
 mod check;
 mod command;
@@ -10,6 +11,7 @@ mod compile;
 mod presentation;
 mod program;
 mod quantities;
+mod steps;
 mod sustain;
 mod tensor_map;
 mod variant;
@@ -18,16 +20,18 @@ use std::time::Duration;
 
 use warpfleet_model::{Build, Presentation, Timing};
 
-pub(crate) use self::argument::{
-    ARGUMENT_KEYS, ArgumentKind, ArgumentSpec, BufferSpec, FillSpec, RandomSpec,
+pub(crate) use self::argument::{ARGUMENT_KEYS, ArgumentKind, ArgumentSpec};
+pub(crate) use self::buffer::{
+    BufferSpec, FillSpec, NormalSpec, PLACE_KEYS, POINTER_KEYS, RandomSpec, SlotContents, SlotSpec,
 };
 pub(crate) use self::call::{CALL_KEYS, CallSpec};
-pub(crate) use self::check::{CHECK_KEYS, CheckSpec};
+pub(crate) use self::check::{CHECK_KEYS, CheckSpec, ExpectedSpec, PART_KEYS};
 use self::compile::{COMPILE_KEYS, CompileSpec};
 use self::program::PROGRAM_KEYS;
 pub use self::program::ProgramOrigin;
 pub(crate) use self::program::ProgramSpec;
 use self::quantities::{read_duration, read_percentage};
+pub(crate) use self::steps::{LoopSpec, STEP_KEYS, Step};
 use self::sustain::Sustain;
 pub(crate) use self::tensor_map::{ByteCount, TENSOR_MAP_KEYS, TensorMapSpec};
 pub(crate) use self::variant::{VARIANT_KEYS, Variant};
@@ -41,6 +45,7 @@ use crate::value::Value;
 pub(crate) const KEYS: &[&[&str]] = &[
     TOP_LEVEL_KEYS,
     CALL_KEYS,
+    STEP_KEYS,
     VARIANT_KEYS,
     COMPILE_KEYS,
     PROGRAM_KEYS,
@@ -53,6 +58,7 @@ const TOP_LEVEL_KEYS: &[&str] = &[
     "where",
     "require",
     "variants",
+    "buffers",
     "constants",
     "check",
     "cache",
@@ -69,6 +75,7 @@ const TOP_LEVEL_KEYS: &[&str] = &[
 /// The top-level keys that a program has no use for.
 const KERNEL_KEYS: &[&str] = &[
     "variants",
+    "buffers",
     "constants",
     "check",
     "cache",
@@ -79,6 +86,7 @@ const KERNEL_KEYS: &[&str] = &[
 
 const VARIANT_AXIS: &str = "variant";
 const MAX_ENTRIES: usize = 64;
+const MAX_BUFFERS: usize = 4096;
 const MAX_KERNEL_TIME: Duration = Duration::from_hours(1);
 
 #[derive(Debug)]
@@ -98,6 +106,8 @@ pub(crate) struct Benchmark {
     pub variants: Vec<Variant>,
     /// The index of the axis that chooses the variant, if the file has `[variants]`.
     pub variant_axis: Option<usize>,
+    /// The buffers that are described for arguments to name. One that nothing names is not allocated.
+    pub buffers: Vec<ArgumentSpec>,
     pub constants: Vec<ArgumentSpec>,
     pub compile: CompileSpec,
     pub cache: Option<Template>,
@@ -134,6 +144,7 @@ impl Benchmark {
         if is_program {
             program = Some(ProgramSpec::read(path, &fields, &mut names)?);
         } else {
+            steps::declare_loop_indices(root, &mut names)?;
             variants = Variant::read_all(&fields, &variant_tables, &mut names)?;
         }
         if !variants
@@ -160,6 +171,9 @@ impl Benchmark {
             lets,
             filter: Expression::read_optional(&fields, "where", &mut names)?,
             requirements: read_requirements(&fields, &mut names)?,
+            buffers: fields.list("buffers", MAX_BUFFERS, |node| {
+                ArgumentSpec::read_buffer(node, &mut names)
+            })?,
             constants: fields.list("constants", MAX_ENTRIES, |node| {
                 ArgumentSpec::read_constant(node, &mut names)
             })?,
@@ -186,14 +200,23 @@ impl Benchmark {
 }
 
 fn forbid_kernel_keys(fields: &Fields<'_>) -> Result<()> {
-    let mut keys = [KERNEL_KEYS, CALL_KEYS, VARIANT_KEYS, COMPILE_KEYS].concat();
+    let mut keys = [
+        KERNEL_KEYS,
+        CALL_KEYS,
+        STEP_KEYS,
+        VARIANT_KEYS,
+        COMPILE_KEYS,
+    ]
+    .concat();
     keys.retain(|&key| key != "source");
     fields.forbid(&keys, "for a program, which does its own timing")
 }
 
 /// A source whose path depends on the cell may turn out to be CUDA.
 fn may_need_compiler(call: &CallSpec) -> bool {
-    call.source.fixed().is_none_or(Build::is_compiled)
+    call.sources
+        .iter()
+        .any(|source| source.fixed().is_none_or(Build::is_compiled))
 }
 
 /// `[variants]` adds an axis of the variants' names, unless the file lists that axis itself.

@@ -10,6 +10,7 @@ use crate::expression::{Expression, Names, Template};
 
 pub(crate) const TENSOR_MAP_KEYS: &[&str] = &[
     "buffer",
+    "offset",
     "type",
     "shape",
     "strides",
@@ -23,6 +24,8 @@ pub(crate) const TENSOR_MAP_KEYS: &[&str] = &[
 #[derive(Clone, Debug)]
 pub(crate) struct TensorMapSpec {
     pub buffer: ArgumentSpec,
+    /// The tensor starts this many of the buffer's items after where `buffer` points.
+    pub offset: Option<Expression>,
     /// Without it, the map has the buffer's type.
     pub element: Option<Template>,
     pub shape: Vec<Expression>,
@@ -43,23 +46,23 @@ pub(crate) enum ByteCount {
 }
 
 impl TensorMapSpec {
-    pub fn read(node: Node<'_>, names: &mut Names) -> Result<Self> {
-        let fields = node.fields(&[TENSOR_MAP_KEYS])?;
+    pub fn read(fields: &Fields<'_>, names: &mut Names) -> Result<Self> {
         let element = if fields.has("type") {
-            Some(read_type(&fields, names)?)
+            Some(read_type(fields, names)?)
         } else {
             None
         };
         Ok(Self {
             buffer: ArgumentSpec::read(fields.require("buffer")?, names)?,
+            offset: Expression::read_optional(fields, "offset", names)?,
             element,
             shape: read_sides(fields.require("shape")?, names)?,
             strides: fields.optional("strides", |node| read_sides(node, names))?,
             box_shape: read_sides(fields.require("box")?, names)?,
             element_strides: fields.optional("element_strides", |node| read_sides(node, names))?,
-            swizzle: ByteCount::read(&fields, "swizzle", names)?,
+            swizzle: ByteCount::read(fields, "swizzle", names)?,
             fills_with_nan: fields.optional("out_of_bounds", is_nan)?.unwrap_or(false),
-            l2_promotion: ByteCount::read(&fields, "l2_promotion", names)?,
+            l2_promotion: ByteCount::read(fields, "l2_promotion", names)?,
         })
     }
 }

@@ -3,13 +3,14 @@
 use super::argument::ArgumentSpec;
 use super::call::{CALL_KEYS, CallSpec, PartialCall};
 use super::check::CheckSpec;
+use super::steps::{PartialLoop, STEP_KEYS, Step, calls_in, read_body, read_steps};
 use crate::document::{Fields, Node};
 use crate::error::Result;
 use crate::expression::{Expression, Names};
 use crate::value::Value;
 
-/// A variant has these keys besides those of a call.
-pub(crate) const VARIANT_KEYS: &[&str] = &["setup", "calls", "bytes", "operations"];
+/// A variant has these keys besides those of a call and of a loop.
+pub(crate) const VARIANT_KEYS: &[&str] = &["setup", "bytes", "operations"];
 
 #[derive(Debug)]
 pub(crate) struct Variant {
@@ -18,8 +19,8 @@ pub(crate) struct Variant {
     pub name: String,
     /// The arguments that a bare name can stand for. A later one hides an earlier one of the same name.
     pub described_arguments: Vec<ArgumentSpec>,
-    pub setup: Vec<CallSpec>,
-    pub timed: Vec<CallSpec>,
+    pub setup: Vec<Step>,
+    pub timed: Vec<Step>,
     pub check: Option<CheckSpec>,
     pub bytes: Option<Expression>,
     pub operations: Option<Expression>,
@@ -28,8 +29,14 @@ pub(crate) struct Variant {
 impl Variant {
     /// The timed, setup and reference calls.
     pub fn calls(&self) -> impl Iterator<Item = &CallSpec> {
-        let reference = self.check.iter().flat_map(|check| &check.reference);
-        self.timed.iter().chain(&self.setup).chain(reference)
+        let reference = self
+            .check
+            .iter()
+            .flat_map(|check| calls_in(&check.reference));
+        calls_in(&self.timed)
+            .into_iter()
+            .chain(calls_in(&self.setup))
+            .chain(reference)
     }
 
     /// Without any `tables` under `[variants]`, the file itself is the only variant.
@@ -45,7 +52,7 @@ impl Variant {
 
         let mut variants = Vec::new();
         for table in tables {
-            let own = table.fields(&[CALL_KEYS, VARIANT_KEYS])?;
+            let own = table.fields(&[CALL_KEYS, STEP_KEYS, VARIANT_KEYS])?;
             variants.push(Self::read(&own, file, &file_call, names)?);
         }
         Ok(variants)
@@ -64,9 +71,11 @@ impl Variant {
             .cloned()
             .collect();
         let call = own_call.inheriting_from(file_call);
+        let file_loop = PartialLoop::read(file, names)?;
+        let own_loop = PartialLoop::read(own, names)?.inheriting_from(&file_loop);
 
         let setup = match own.get("setup").or(file.get("setup")) {
-            Some(list) => call.read_children(list, names)?,
+            Some(list) => read_steps(&call, list, names)?,
             None => Vec::new(),
         };
 
@@ -77,7 +86,8 @@ impl Variant {
             let defaults = PartialCall::default()
                 .inheriting_from(file_call)
                 .inheriting_from(&call);
-            check = Some(CheckSpec::read(table, &defaults, names)?);
+            let default_loop = file_loop.inheriting_from(&own_loop);
+            check = Some(CheckSpec::read(table, &defaults, &default_loop, names)?);
         }
 
         // A variant that names a kernel of its own calls that kernel in place of the file's `calls`.
@@ -85,7 +95,7 @@ impl Variant {
         if timed_list.is_none() && !own.has("kernel") {
             timed_list = file.get("calls");
         }
-        let timed = call.into_calls(own.table, timed_list, names)?;
+        let timed = own_loop.around(read_body(call, own.table, timed_list, names)?, own.table)?;
 
         Ok(Self {
             name: Value::parse(own.table.key).to_string(),

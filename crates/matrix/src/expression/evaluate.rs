@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::term::{Function, Operator, Term};
 use super::{Expression, Scope};
 use crate::error::Error;
-use crate::type_names::element_type;
+use crate::type_names::ValueType;
 use crate::value::Value;
 
 const DIVISION_BY_ZERO: &str = "division by zero";
@@ -37,7 +37,7 @@ impl From<String> for Fault {
 pub(super) fn evaluate(term: &Term, scope: &Scope<'_>) -> Result<Value, Fault> {
     match term {
         Term::Literal(value) => Ok(value.clone()),
-        Term::Name(slot) => scope.get(*slot).map_err(Fault::InLet),
+        Term::Name(slot) => scope.get(*slot),
         Term::Binary {
             operator,
             left,
@@ -168,8 +168,8 @@ fn call(function: Function, arguments: &[Value]) -> Result<Value, String> {
         },
         Function::Pow => power(first, &arguments[1]),
         Function::SizeOf => {
-            let element = element_type(&first.to_string())?;
-            Ok(Value::Integer(element.bytes() as i128))
+            let value_type = ValueType::parse(&first.to_string())?;
+            Ok(Value::Integer(value_type.bytes() as i128))
         }
     }
 }

@@ -46,6 +46,17 @@ impl Expression {
         }
     }
 
+    /// Reads a value for a kernel, which unlike a size may be `inf`, `-inf` or `nan`.
+    pub fn read_element(node: Node<'_>, names: &mut Names) -> Result<Self> {
+        names.has_non_finite = true;
+        let expression = match node.non_finite() {
+            Some(spelling) => Self::parse(spelling, node.at(), names),
+            None => Self::read(node, names),
+        };
+        names.has_non_finite = false;
+        expression
+    }
+
     pub fn read_optional(
         fields: &Fields<'_>,
         key: &str,

@@ -15,6 +15,7 @@ const MAX_NAME_BYTES: usize = 64;
 pub(super) enum Slot {
     Axis(usize),
     Let(usize),
+    LoopIndex(usize),
     Device(DeviceProperty),
     /// The index of the element that a fill is evaluated for.
     Index,
@@ -41,6 +42,10 @@ pub(super) enum DeviceProperty {
 pub(crate) struct Names {
     pub axes: Vec<String>,
     pub lets: Vec<String>,
+    /// Several loops may share one of these names.
+    pub loop_indices: Vec<String>,
+    /// This is set while a value for a kernel is parsed, which may be `inf` or `nan`.
+    pub has_non_finite: bool,
     /// This is set while a fill is parsed, where `i` is the element's index.
     pub has_index: bool,
     /// The texts that expressions compare an axis with, by the axis's index.
@@ -73,7 +78,7 @@ impl Names {
     pub(super) fn resolve(&self, name: &str) -> Result<Slot, String> {
         let slot = self.find(name);
         if self.has_index && name == INDEX_NAME {
-            if slot.is_some() {
+            if matches!(slot, Some(Slot::Axis(_) | Slot::Let(_))) {
                 return Err(
                     "in a fill `i` is the element's index: give the other `i` another name".into(),
                 );
@@ -83,12 +88,25 @@ impl Names {
         slot.ok_or_else(|| not_among("axis or name", name, self.all()))
     }
 
+    pub fn is_defined(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+
+    /// The number that a word such as `inf` stands for, unless the benchmark has a name of that spelling.
+    pub(super) fn non_finite(&self, word: &str) -> Option<f64> {
+        let is_allowed = self.has_non_finite && !self.is_defined(word);
+        word.parse().ok().filter(|_| is_allowed)
+    }
+
     fn find(&self, name: &str) -> Option<Slot> {
         if let Some(index) = self.axes.iter().position(|known| known == name) {
             return Some(Slot::Axis(index));
         }
         if let Some(index) = self.lets.iter().position(|known| known == name) {
             return Some(Slot::Let(index));
+        }
+        if let Some(number) = self.loop_indices.iter().position(|known| known == name) {
+            return Some(Slot::LoopIndex(number));
         }
         name.parse().ok().map(Slot::Device)
     }
@@ -98,6 +116,7 @@ impl Names {
             .axes
             .iter()
             .chain(&self.lets)
+            .chain(&self.loop_indices)
             .map(String::as_str)
             .collect();
         if self.has_index {

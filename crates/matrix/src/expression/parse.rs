@@ -249,6 +249,12 @@ impl<'a> Parser<'a> {
     fn unary(&mut self) -> Result<Term, String> {
         if self.accept("-") {
             let operand = self.nested(Self::unary)?;
+            if let Term::Literal(Value::Real(real)) = operand
+                && !real.is_finite()
+            {
+                // Arithmetic would take this result for an overflow.
+                return Ok(Term::Literal(Value::Real(-real)));
+            }
             Ok(Term::binary(Operator::Subtract, Term::integer(0), operand))
         } else if self.accept("+") {
             self.nested(Self::unary)
@@ -300,7 +306,10 @@ impl<'a> Parser<'a> {
                 "write `if(condition, a, b)` or `condition ? a : b`, not `{}`",
                 self.text
             )),
-            name => self.names.resolve(name).map(Term::Name),
+            name => match self.names.non_finite(name) {
+                Some(real) => Ok(Term::Literal(Value::Real(real))),
+                None => self.names.resolve(name).map(Term::Name),
+            },
         }
     }
 

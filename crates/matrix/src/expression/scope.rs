@@ -1,8 +1,11 @@
 //! The values that the names in expressions have for one cell.
 
+use std::collections::BTreeMap;
+
 use warpfleet_model::Device;
 
 use super::Expression;
+use super::evaluate::Fault;
 use super::names::{DeviceProperty, Slot};
 use crate::error::Result;
 use crate::value::Value;
@@ -15,6 +18,8 @@ pub(crate) struct Scope<'a> {
     lets: Vec<Result<Value>>,
     device: &'a Device,
     index: u64,
+    /// The present value of each loop's index, by its number in `Names::loop_indices`.
+    loop_indices: BTreeMap<usize, u64>,
 }
 
 impl<'a> Scope<'a> {
@@ -24,6 +29,7 @@ impl<'a> Scope<'a> {
             lets: Vec::with_capacity(lets.len()),
             device,
             index: 0,
+            loop_indices: BTreeMap::new(),
         };
         for expression in lets {
             scope.lets.push(expression.evaluate(&scope));
@@ -31,17 +37,27 @@ impl<'a> Scope<'a> {
         scope
     }
 
-    pub(super) fn with_index(&self, index: u64) -> Self {
+    pub fn with_loop_index(&self, number: usize, value: u64) -> Self {
+        let mut scope = self.clone();
+        scope.loop_indices.insert(number, value);
+        scope
+    }
+
+    pub fn with_index(&self, index: u64) -> Self {
         Self {
             index,
             ..self.clone()
         }
     }
 
-    pub(super) fn get(&self, slot: Slot) -> Result<Value> {
+    pub(super) fn get(&self, slot: Slot) -> Result<Value, Fault> {
         match slot {
             Slot::Axis(index) => Ok(self.axes[index].clone()),
-            Slot::Let(index) => self.lets[index].clone(),
+            Slot::Let(index) => self.lets[index].clone().map_err(Fault::InLet),
+Slot::LoopIndex(number) => match self.loop_indices.get(&number) {
+Some(&value) => Ok(Value::Integer(value.into())),
+None => Err(Fault::InExpression("a loop's index has a value only in the shapes and arguments of that loop's calls, and not".into())),
+},
             Slot::Device(property) => Ok(property_of(self.device, property)),
             Slot::Index => Ok(Value::Integer(self.index.into())),
         }

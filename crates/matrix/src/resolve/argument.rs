@@ -8,6 +8,7 @@ use warpfleet_model::{
 use warpfleet_wording::not_among;
 
 use super::Resolver;
+use super::fill::element_bits;
 use crate::benchmark::{ArgumentKind, ArgumentSpec, CallSpec};
 use crate::error::Result;
 use crate::expression::{Expression, Template};
@@ -16,7 +17,6 @@ use crate::expression::{Expression, Template};
 const MAX_PARAMETER_BYTES: usize = 32_764;
 const MAX_STRUCT_NESTING: usize = 8;
 const MAX_ALIGNMENT: u16 = 256;
-const POINTER_BYTES: usize = 8;
 /// `CUtensorMap` is aligned to this many bytes since CUDA 13, and to `TensorMap::ALIGNMENT` before.
 const NEWER_MAP_ALIGNMENT: usize = 128;
 
@@ -48,7 +48,7 @@ impl Encoded {
     fn pointer(argument: Argument) -> Self {
         Self {
             argument,
-            alignment: POINTER_BYTES,
+            alignment: Pointer::BYTES,
             argument_type: ArgumentType::Pointer,
         }
     }
@@ -84,9 +84,8 @@ impl Encoded {
     /// Says what to do about an argument that does not fit, where that is not plain.
     fn advice(&self, parameter: &Parameter) -> &'static str {
         match self.argument_type {
-            ArgumentType::TensorMap if parameter.bytes == POINTER_BYTES as u64 => {
-                "; a tensor map is passed by value, so declare it as `const __grid_constant__ CUtensorMap`, \
-                 and take its address in the kernel"
+            ArgumentType::TensorMap if parameter.bytes == Pointer::BYTES as u64 => {
+                "; for a pointer to a map, write `tensor_maps = [{ ... }]` in place of `tensor_map`"
             }
             ArgumentType::Pointer if parameter.bytes == TensorMap::BYTES as u64 => {
                 "; a `CUtensorMap` needs `tensor_map = { buffer, shape, box }`"
@@ -101,15 +100,15 @@ impl Encoded {
         let offset = self.argument.bytes.len();
 
         self.argument.bytes.extend(field.argument.bytes);
-        for pointer in field.argument.pointers {
-            self.argument.pointers.push(Pointer {
+        for pointer in field.argument.relocations.pointers {
+            self.argument.relocations.pointers.push(Pointer {
                 at_byte: offset + pointer.at_byte,
-                buffer: pointer.buffer,
+                ..pointer
             });
         }
-        for mut map in field.argument.tensor_maps {
+        for mut map in field.argument.relocations.tensor_maps {
             map.at_byte += offset;
-            self.argument.tensor_maps.push(map);
+            self.argument.relocations.tensor_maps.push(map);
         }
         self.alignment = self.alignment.max(field.alignment);
     }
@@ -165,7 +164,7 @@ impl<'a> Resolver<'a> {
             map_alignment: TensorMap::ALIGNMENT,
         };
         let older = self.encode(spec, placement)?;
-        if older.argument.tensor_maps.is_empty() {
+        if older.argument.relocations.tensor_maps.is_empty() {
             return Ok(older);
         }
         placement.map_alignment = NEWER_MAP_ALIGNMENT;
@@ -192,10 +191,14 @@ impl<'a> Resolver<'a> {
         }
         match &spec.kind {
             ArgumentKind::Reference => self.encode(self.description_of(spec)?, placement),
-            ArgumentKind::NullPointer => Ok(Encoded::pointer(Argument::scalar([0; POINTER_BYTES]))),
-            ArgumentKind::Buffer(buffer) => {
-                let index = self.add_buffer(spec, buffer)?;
-                Ok(Encoded::pointer(Argument::buffer(index)))
+            ArgumentKind::NullPointer | ArgumentKind::Buffer(_) | ArgumentKind::Pointer { .. } => {
+                let scope = self.call_scope.clone();
+                Ok(Encoded::pointer(
+                    match self.address(spec, None, &scope)? {
+                        Some(address) => Argument::pointer(address.buffer, address.offset_bytes),
+                        None => Argument::scalar([0; Pointer::BYTES]),
+                    },
+                ))
             }
             ArgumentKind::Values { element, values } => self.encode_values(element, values),
             ArgumentKind::Struct { fields, align } => {
@@ -218,8 +221,14 @@ impl<'a> Resolver<'a> {
             return Ok(spec);
         }
         let described = &self.variant.described_arguments;
-        if let Some(argument) = described
+        let of_file = self
+            .benchmark
+            .constants
             .iter()
+            .chain(&self.benchmark.buffers);
+        if let Some(argument) = of_file
+            .clone()
+            .chain(described)
             .rfind(|argument| argument.name == spec.name)
         {
             return Ok(argument);
@@ -228,13 +237,19 @@ impl<'a> Resolver<'a> {
             return Ok(self.buffer_specs[index]);
         }
         let in_calls = self.variant.calls().flat_map(|call| &call.arguments.specs);
-        let mut everywhere = described.iter().rev().chain(in_calls);
+        let mut everywhere = described
+            .iter()
+            .rev()
+            .chain(in_calls)
+            .chain(of_file.clone());
         if let Some(buffer) = everywhere.find_map(|argument| argument.find_buffer(&spec.name)) {
             return Ok(buffer);
         }
 
-        let mut known: BTreeSet<&String> =
-            described.iter().map(|argument| &argument.name).collect();
+        let mut known: BTreeSet<&String> = of_file
+            .chain(described)
+            .map(|argument| &argument.name)
+            .collect();
         known.extend(self.launch.buffers.iter().map(|buffer| &buffer.name));
         Err(spec.at.error(not_among("argument", &spec.name, known)))
     }
@@ -249,20 +264,31 @@ impl<'a> Resolver<'a> {
     }
 
     fn encode_values(&self, element: &Template, values: &[Expression]) -> Result<Encoded> {
-        let element = self.element_type(element)?;
+        let value_type = self.value_type(element)?;
+        if values.len() > 1 && !values.len().is_multiple_of(value_type.lanes) {
+            return Err(element.at.error(format!(
+                "{} values do not divide into vectors of {}",
+                values.len(),
+                value_type.lanes
+            )));
+        }
+
+        // One value stands for every lane of a vector.
+        let count = values.len().max(value_type.lanes);
+        let element = value_type.element;
         let mut bytes = Vec::new();
-        for value in values {
-            let bits = self.element_bits(value, element)?;
+        for value in values.iter().cycle().take(count) {
+            let bits = element_bits(value, element, &self.call_scope)?;
             bytes.extend(&bits.to_le_bytes()[..element.bytes()]);
         }
 
-        let argument_type = match values.len() {
+        let argument_type = match count {
             1 => ArgumentType::Scalar(element),
             _ => ArgumentType::Array,
         };
         Ok(Encoded {
             argument: Argument::scalar(bytes),
-            alignment: element.bytes(),
+            alignment: value_type.alignment(),
             argument_type,
         })
     }

@@ -1,14 +1,15 @@
 //! Adds buffers to a launch, with their lengths and fills for the cell.
 
-use warpfleet_model::{BlobId, Buffer, DataFile, ElementType, Fill, bits_from};
+use warpfleet_model::{Buffer, DataFile, ElementType, Fill};
 use warpfleet_wording::not_among;
 
 use super::Resolver;
-use crate::benchmark::{ArgumentKind, ArgumentSpec, BufferSpec, FillSpec, RandomSpec};
-use crate::error::{Error, Result};
-use crate::expression::{Expression, Template};
+use super::fill::element_bits;
+use crate::benchmark::{ArgumentKind, ArgumentSpec, BufferSpec, FillSpec};
+use crate::error::Result;
+use crate::expression::Template;
 use crate::paths::resolve_path;
-use crate::value::Value;
+use crate::type_names::ValueType;
 
 /// This is far beyond any GPU, yet small enough that sizes in bytes can be added up.
 const MAX_LENGTH: u64 = 1 << 56;
@@ -31,7 +32,7 @@ impl<'a> Resolver<'a> {
         let name = &argument.name;
         if let Some(index) = self.find_buffer(name) {
             let is_same_spec = std::ptr::eq(self.buffer_specs[index], argument);
-            if is_same_spec || self.launch.buffers[index] == self.buffer(name, spec)? {
+            if is_same_spec || self.describes_again(index, argument, spec)? {
                 return Ok(index);
             }
             let message =
@@ -46,6 +47,21 @@ impl<'a> Resolver<'a> {
             self.launch.refilled.push(index);
         }
         Ok(index)
+    }
+
+    /// Slots are not compared, so a buffer that has any must come from the same line of the file.
+    fn describes_again(
+        &self,
+        index: usize,
+        argument: &ArgumentSpec,
+        spec: &BufferSpec,
+    ) -> Result<bool> {
+        let first = self.buffer_specs[index];
+        let first_has_slots =
+            matches!(&first.kind, ArgumentKind::Buffer(first) if !first.slots.is_empty());
+        let has_slots = first_has_slots || !spec.slots.is_empty();
+        Ok((!has_slots || first.at == argument.at)
+            && self.launch.buffers[index] == self.buffer(&argument.name, spec)?)
     }
 
     /// Adds a buffer whose contents go into the modules' variable of the same name.
@@ -76,140 +92,60 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
+    pub(super) fn item_type(&self, spec: &BufferSpec) -> Result<ValueType> {
+        match &spec.element {
+            Some(template) => self.value_type(template),
+            None => Ok(ValueType {
+                element: ElementType::U64,
+                lanes: 1,
+            }),
+        }
+    }
+
+    /// A buffer of vectors becomes one of their lanes. `link_buffers` adds the pointers that it holds.
     fn buffer(&self, name: &str, spec: &BufferSpec) -> Result<Buffer> {
-        let element = self.element_type(&spec.element)?;
+        let item = self.item_type(spec)?;
+        let element = item.element;
+        let lanes = item.lanes as u64;
         let stated_length = match &spec.length {
             Some(length) => {
-                Some(length.integer_in(self.scope, "a buffer's length", 1..=MAX_LENGTH)?)
+                Some(lanes * length.integer_in(self.scope, "a buffer's length", 1..=MAX_LENGTH)?)
             }
             None => None,
         };
 
-        // Only a file or a list can be without a stated length, and each then gives its own.
-        let mut length = stated_length.unwrap_or(1);
+        // Without a stated length, a file, a list or the slots give one.
+        let mut length = match stated_length {
+            Some(length) => length,
+            None => lanes * self.bytes_of_slots(&spec.slots)?.div_ceil(item.bytes()) as u64,
+        };
         let fill = match &spec.fill {
-            FillSpec::Poison => Fill::Poison,
-            FillSpec::Zero => Fill::Constant(0),
+            FillSpec::Poison if spec.slots.is_empty() => Fill::Poison,
+            FillSpec::Poison | FillSpec::Zero => Fill::Constant(0),
             FillSpec::Index => Fill::Index,
             FillSpec::Random(random) => self.random_fill(random, name, element)?,
+            FillSpec::Normal(normal) => self.normal_fill(normal, name, element)?,
             FillSpec::Formula(formula) => self.formula_fill(formula, element, length)?,
             FillSpec::File(path) => {
                 let file = self.data_file(path, element, stated_length)?;
+                if !file.length.is_multiple_of(lanes) {
+                    return Err(path.at.error(format!(
+                        "the file's {} elements do not divide into vectors of {lanes}",
+                        file.length
+                    )));
+                }
                 length = file.length;
                 Fill::Data(file.blob)
             }
             FillSpec::Cycle(values) => {
-                length = stated_length.unwrap_or(values.len() as u64);
-                let bits = values.iter().map(|value| self.element_bits(value, element));
+                length = stated_length.unwrap_or((values.len() as u64).next_multiple_of(lanes));
+                let bits = values
+                    .iter()
+                    .map(|value| element_bits(value, element, self.scope));
                 Fill::Cycle(bits.collect::<Result<_>>()?)
             }
         };
-        Ok(Buffer {
-            name: name.into(),
-            element,
-            length,
-            fill,
-            is_symbol: false,
-        })
-    }
-
-    /// Evaluates the expression, and encodes its value as one element.
-    pub(super) fn element_bits(
-        &self,
-        expression: &Expression,
-        element: ElementType,
-    ) -> Result<u64> {
-        let value = expression.evaluate(self.scope)?;
-        encode_element(&value, element).map_err(|cause| expression.error(cause))
-    }
-
-    fn formula_fill(
-        &self,
-        formula: &Expression,
-        element: ElementType,
-        length: u64,
-    ) -> Result<Fill> {
-        if !formula.reads_index() {
-            return Ok(Fill::Constant(self.element_bits(formula, element)?));
-        }
-
-        // The back ends do not check a formula, so a few elements are tried here to catch the usual faults.
-        let sample_indices = (0..length.min(3)).chain([length / 2, length - 1]);
-        for index in sample_indices {
-            let value = formula.evaluate_at_index(self.scope, index)?;
-            encode_element(&value, element)
-                .map_err(|cause| formula.error(format!("{cause} at i = {index}")))?;
-        }
-        Ok(Fill::Formula(formula.to_formula(self.scope, element)?))
-    }
-
-    fn random_fill(
-        &self,
-        spec: &RandomSpec,
-        buffer_name: &str,
-        element: ElementType,
-    ) -> Result<Fill> {
-        let seed = self.seed(spec, buffer_name)?;
-
-        if let Some((type_min, type_max)) = element.integer_range() {
-            let low = self
-                .integer_bound(spec.min.as_ref(), element)?
-                .unwrap_or(type_min);
-            let high = self
-                .integer_bound(spec.max.as_ref(), element)?
-                .unwrap_or(type_max);
-            if low <= high {
-                return Ok(Fill::RandomInteger {
-                    seed,
-                    low: low as u64,
-                    span: (high - low) as u64,
-                });
-            }
-        } else {
-            let low = self.float_bound(spec.min.as_ref(), element)?.unwrap_or(0.0);
-            let high = self.float_bound(spec.max.as_ref(), element)?.unwrap_or(1.0);
-            if low < high && (high - low).is_finite() {
-                return Ok(Fill::RandomFloat { seed, low, high });
-            }
-        }
-
-        let bound = spec.min.as_ref().or(spec.max.as_ref());
-        Err(Error {
-            at: bound.map(|bound| bound.at.clone()),
-            message: "no value lies between `min` and `max`".into(),
-        })
-    }
-
-    fn seed(&self, spec: &RandomSpec, buffer_name: &str) -> Result<u64> {
-        let text = match &spec.seed {
-            Some(seed) => seed
-                .integer_in(self.scope, "a seed", 0..=u64::MAX)?
-                .to_string(),
-            None => buffer_name.to_owned(),
-        };
-        // The seed is hashed, because the generator's streams for neighbouring seeds would be related.
-        let BlobId(hash) = BlobId::of(text.as_bytes());
-        Ok(bits_from(&hash[..8]))
-    }
-
-    fn integer_bound(
-        &self,
-        bound: Option<&Expression>,
-        element: ElementType,
-    ) -> Result<Option<i128>> {
-        let Some(bound) = bound else {
-            return Ok(None);
-        };
-        Ok(Some(element.to_integer(self.element_bits(bound, element)?)))
-    }
-
-    /// The bound must fit in the type, but is not rounded to it.
-    fn float_bound(&self, bound: Option<&Expression>, element: ElementType) -> Result<Option<f64>> {
-        let Some(bound) = bound else {
-            return Ok(None);
-        };
-        self.element_bits(bound, element)?;
-        Ok(Some(bound.real(self.scope)?))
+        Ok(Buffer::new(name, element, length, fill))
     }
 
     /// Looks up a `.npy` file, and checks that it suits a buffer of this type and length.
@@ -248,24 +184,4 @@ impl<'a> Resolver<'a> {
         }
         Ok(file)
     }
-}
-
-/// The bits of the value in this type, if it fits.
-fn encode_element(value: &Value, element: ElementType) -> Result<u64, String> {
-    if let Some((min, max)) = element.integer_range() {
-        let integer = value.to_integer()?;
-        if (min..=max).contains(&integer) {
-            return Ok(element.bits_of_integer(integer));
-        }
-    } else {
-        let real = value.to_real()?;
-        let bits = element.bits_of_float(real);
-        let saturates = element
-            .float8()
-            .is_some_and(|format| real.abs() > format.max_finite().into());
-        if element.to_float(bits).is_finite() && !saturates {
-            return Ok(bits);
-        }
-    }
-    Err(format!("overflow: {value} does not fit in {element}"))
 }

@@ -11,11 +11,7 @@ use crate::expression::Expression;
 const MAX_REGISTERS: u32 = 255;
 
 impl<'a> Resolver<'a> {
-    pub(super) fn calls(&mut self, specs: &'a [CallSpec]) -> Result<Vec<Call>> {
-        specs.iter().map(|spec| self.call(spec)).collect()
-    }
-
-    fn call(&mut self, spec: &'a CallSpec) -> Result<Call> {
+    pub(super) fn call(&mut self, spec: &'a CallSpec) -> Result<Call> {
         let module = self.module_of(spec)?;
         let name = spec.kernel.render(self.scope)?;
         let kernel =
@@ -25,7 +21,7 @@ impl<'a> Resolver<'a> {
         let cluster = self.cluster(spec, grid)?;
         let block = self.shape(&spec.block, "a block's side")?;
         let dynamic_shared_bytes = match &spec.shared_bytes {
-            Some(bytes) => bytes.integer_in(self.scope, "`shared_bytes`", 0..=u32::MAX)?,
+            Some(bytes) => bytes.integer_in(&self.call_scope, "`shared_bytes`", 0..=u32::MAX)?,
             None => 0,
         };
 
@@ -40,15 +36,26 @@ impl<'a> Resolver<'a> {
                 cooperative: spec.cooperative,
                 cluster,
             },
+            carve_out: self.carve_out(spec)?,
             arguments: self.arguments(spec, kernel)?,
         })
+    }
+
+    /// As in CUDA, -1 leaves the choice to the driver.
+    fn carve_out(&self, spec: &CallSpec) -> Result<Option<u32>> {
+        let Some(expression) = &spec.carve_out else {
+            return Ok(None);
+        };
+        let percent: i32 =
+            expression.integer_in(&self.call_scope, "`carve_out`, a percentage,", -1..=100)?;
+        Ok(percent.try_into().ok())
     }
 
     /// A side that the file leaves out is 1.
     fn shape(&self, sides: &[Expression], what: &str) -> Result<[u32; 3]> {
         let mut shape = [1; 3];
         for (side, expression) in shape.iter_mut().zip(sides) {
-            *side = expression.integer_in(self.scope, what, 1..=u32::MAX)?;
+            *side = expression.integer_in(&self.call_scope, what, 1..=u32::MAX)?;
         }
         Ok(shape)
     }

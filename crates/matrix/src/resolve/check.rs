@@ -2,29 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use warpfleet_model::{Argument, Call, Check, Expected, Tolerance};
+use warpfleet_model::{Call, Check, Expected, Part, Tolerance};
 use warpfleet_wording::not_among;
 
 use super::Resolver;
-use crate::benchmark::CheckSpec;
+use crate::benchmark::{ArgumentKind, CheckSpec, ExpectedSpec};
 use crate::error::{Location, Result};
 use crate::expression::Expression;
 
-impl<'a> Resolver<'a> {
-    /// The timed calls must have been resolved already.
-    pub(super) fn check(&mut self, spec: &'a CheckSpec) -> Result<Check> {
-        let reference = self.calls(&spec.reference)?;
-        let timed_buffers = buffers_of(&self.launch.timed);
+impl Resolver<'_> {
+    /// All calls and buffers must have been resolved already.
+    pub(super) fn check(&self, spec: &CheckSpec, reference: Vec<Call>) -> Result<Check> {
+        let timed_buffers = self.launch.buffers_reached_by(&self.launch.timed);
+        let tolerance = Tolerance {
+            absolute: self.tolerance(spec.absolute.as_ref(), 0.0)?,
+            relative: self.tolerance(spec.relative.as_ref(), 0.0)?,
+        };
 
         let mut expected = Vec::new();
         for named in &spec.expected {
             let index = self.checked_buffer(&named.buffer, &timed_buffers, &named.path.at)?;
-            let buffer = &self.launch.buffers[index];
-            let file = self.data_file(&named.path, buffer.element, Some(buffer.length))?;
-            expected.push(Expected {
-                buffer: index,
-                data: file.blob,
-            });
+            expected.push(self.expected(named, index, tolerance)?);
         }
 
         let mut outputs = Vec::new();
@@ -32,7 +30,13 @@ impl<'a> Resolver<'a> {
             outputs.push(self.checked_buffer(&output.buffer, &timed_buffers, &output.at)?);
         }
         if outputs.is_empty() {
-            outputs.extend(buffers_of(&reference).intersection(&timed_buffers));
+            outputs.extend(
+                self.launch
+                    .buffers_reached_by(&reference)
+                    .intersection(&timed_buffers),
+            );
+            // Every call can reach the variables, so having them in common shows nothing.
+            outputs.retain(|&index| !self.launch.buffers[index].is_symbol);
         }
         if outputs.is_empty() && !reference.is_empty() {
             return Err(spec
@@ -40,16 +44,65 @@ impl<'a> Resolver<'a> {
                 .error("the reference and the timed calls have no buffer in common"));
         }
 
-        let tolerance = Tolerance {
-            absolute: self.tolerance(spec.absolute.as_ref())?,
-            relative: self.tolerance(spec.relative.as_ref())?,
-        };
         Ok(Check {
             reference,
             outputs,
             expected,
             tolerance,
         })
+    }
+
+    fn expected(
+        &self,
+        spec: &ExpectedSpec,
+        index: usize,
+        tolerance: Tolerance,
+    ) -> Result<Expected> {
+        let buffer = &self.launch.buffers[index];
+        let Some(part_spec) = &spec.part else {
+            let file = self.data_file(&spec.path, buffer.element, Some(buffer.length))?;
+            return Ok(Expected {
+                buffer: index,
+                data: file.blob,
+                part: None,
+            });
+        };
+
+        let element = match &part_spec.element {
+            Some(template) => self.value_type(template)?.element,
+            None => buffer.element,
+        };
+        let file = self.data_file(&spec.path, element, None)?;
+        let part = Part {
+            at_byte: self.bytes_into(index, part_spec.offset.as_ref())?,
+            element,
+            length: file.length,
+            tolerance: Tolerance {
+                absolute: self.tolerance(part_spec.absolute.as_ref(), tolerance.absolute)?,
+                relative: self.tolerance(part_spec.relative.as_ref(), tolerance.relative)?,
+            },
+        };
+        if !part.fits_in(buffer) {
+            return Err(spec.path.at.error(format!(
+                "{} elements of {element} from byte {} on do not fit into `{}`, which has {} bytes, or are misaligned",
+                part.length, part.at_byte, buffer.name, buffer.bytes()
+            )));
+        }
+        Ok(Expected {
+            buffer: index,
+            data: file.blob,
+            part: Some(part),
+        })
+    }
+
+    /// Converts an offset in the buffer's items to bytes.
+    fn bytes_into(&self, index: usize, offset: Option<&Expression>) -> Result<u64> {
+        let (Some(offset), ArgumentKind::Buffer(spec)) = (offset, &self.buffer_specs[index].kind)
+        else {
+            return Ok(0);
+        };
+        let items = offset.integer_in(self.scope, "`offset`", 0..=u64::MAX)?;
+        Ok(items.saturating_mul(self.item_type(spec)?.bytes() as u64))
     }
 
     /// The index of a buffer that the check names.
@@ -71,19 +124,10 @@ impl<'a> Resolver<'a> {
         Ok(index)
     }
 
-    fn tolerance(&self, expression: Option<&Expression>) -> Result<f64> {
+    fn tolerance(&self, expression: Option<&Expression>, default: f64) -> Result<f64> {
         match expression {
             Some(expression) => expression.non_negative(self.scope, "tolerance"),
-            None => Ok(0.0),
+            None => Ok(default),
         }
     }
-}
-
-/// The indices of the buffers that the calls get through pointers or tensor maps.
-fn buffers_of(calls: &[Call]) -> BTreeSet<usize> {
-    calls
-        .iter()
-        .flat_map(|call| &call.arguments)
-        .flat_map(Argument::buffers)
-        .collect()
 }

@@ -4,7 +4,10 @@ mod argument;
 mod buffer;
 mod call;
 mod check;
+mod fill;
 mod modules;
+mod pointer;
+mod steps;
 mod tensor_map;
 
 use warpfleet_model::{Cache, ElementType, Launch, Method};
@@ -15,18 +18,24 @@ use crate::artifacts::Artifacts;
 use crate::benchmark::{ArgumentSpec, Benchmark, Variant};
 use crate::error::Result;
 use crate::expression::{Scope, Template};
-use crate::type_names::element_type;
+use crate::type_names::{ValueType, element_type};
 
 /// Builds up a launch. Call `load_modules` first, then `resolve_calls`, and then `into_launch`.
 pub(crate) struct Resolver<'a> {
     benchmark: &'a Benchmark,
     variant: &'a Variant,
     scope: &'a Scope<'a>,
+    /// The cell's scope with the indices of the loops around the call that is being resolved.
+    call_scope: Scope<'a>,
     artifacts: &'a dyn Artifacts,
     modules: Vec<LoadedModule>,
     launch: Launch,
     /// The description that each of the launch's buffers was made from.
     buffer_specs: Vec<&'a ArgumentSpec>,
+    /// The buffers before this index have got the pointers that they hold.
+    linked_buffers: usize,
+    /// How many pointers and tensor maps the buffers hold.
+    slot_count: usize,
 }
 
 impl<'a> Resolver<'a> {
@@ -49,10 +58,13 @@ impl<'a> Resolver<'a> {
             benchmark,
             variant,
             scope,
+            call_scope: scope.clone(),
             artifacts,
             modules: Vec::new(),
             launch,
             buffer_specs: Vec::new(),
+            linked_buffers: 0,
+            slot_count: 0,
         })
     }
 
@@ -66,17 +78,28 @@ impl<'a> Resolver<'a> {
         self.launch.timed = self.calls(&self.variant.timed)?;
         self.launch.spilled_bytes = self.most_spilled_bytes();
 
+        let mut reference = Vec::new();
         if let Some(check) = &self.variant.check {
-            self.launch.check = Some(self.check(check)?);
+            reference = self.calls(&check.reference)?;
         }
         for constant in &self.benchmark.constants {
             self.add_constant(constant)?;
+        }
+        self.link_buffers()?;
+
+        if let Some(check) = &self.variant.check {
+            self.launch.check = Some(self.check(check, reference)?);
         }
         Ok(())
     }
 
     pub fn into_launch(self) -> Launch {
         self.launch
+    }
+
+    fn value_type(&self, template: &Template) -> Result<ValueType> {
+        let name = template.render(self.scope)?;
+        ValueType::parse(&name).map_err(|message| template.at.error(message))
     }
 
     fn element_type(&self, template: &Template) -> Result<ElementType> {

@@ -17,9 +17,13 @@ pub(crate) struct NeededBuild<'a> {
     pub build: Build,
     /// Where the benchmark first names the source.
     at: &'a Location,
+    /// The paths of all sources that the calls list, of which the build's is the first.
+    sources: Vec<String>,
 }
 
 pub(super) struct LoadedModule {
+    /// The paths of all sources that the calls list. The build's is the first that the target can load.
+    sources: Vec<String>,
     build: Build,
     interface: Arc<ModuleInterface>,
 }
@@ -29,13 +33,11 @@ impl<'a> Resolver<'a> {
     pub fn needed_builds(&self) -> Result<Vec<NeededBuild<'a>>> {
         let mut builds: Vec<NeededBuild> = Vec::new();
         for call in self.variant.calls() {
-            let source = self.source_path(call)?;
-            let known = builds
-                .iter()
-                .position(|needed| needed.build.source == source);
+            let sources = self.source_paths(call)?;
+            let known = builds.iter().position(|needed| needed.sources == sources);
             let needed = match known {
                 Some(index) => &mut builds[index],
-                None => builds.push_mut(self.new_build(source, &call.source.at)?),
+                None => builds.push_mut(self.new_build(sources, &call.sources[0].at)?),
             };
             if Build::is_compiled(&needed.build.source) {
                 needed.build.instances.push(call.kernel.render(self.scope)?);
@@ -49,17 +51,27 @@ impl<'a> Resolver<'a> {
         Ok(builds)
     }
 
-    fn source_path(&self, call: &CallSpec) -> Result<String> {
-        let written = call.source.render(self.scope)?;
-        Ok(resolve_path(&self.benchmark.path, &written))
+    fn source_paths(&self, call: &CallSpec) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
+        for source in &call.sources {
+            let path = resolve_path(&self.benchmark.path, &source.render(self.scope)?);
+            if call.sources.len() > 1 && !is_prebuilt(&path) {
+                return Err(source.at.error(format!(
+                    "a list of sources holds .cubin and .ptx files, not `{path}`"
+                )));
+            }
+            paths.push(path);
+        }
+        Ok(paths)
     }
 
-    fn new_build(&self, source: String, at: &'a Location) -> Result<NeededBuild<'a>> {
+    fn new_build(&self, sources: Vec<String>, at: &'a Location) -> Result<NeededBuild<'a>> {
+        let source = sources[0].clone();
         let options = if Build::is_compiled(&source) {
             self.benchmark
                 .compile
                 .options(&self.benchmark.path, self.scope)?
-        } else if Build::is_cubin(&source) || has_extension(&source, "ptx") {
+        } else if is_prebuilt(&source) {
             Vec::new()
         } else {
             return Err(at.error(format!(
@@ -71,33 +83,58 @@ impl<'a> Resolver<'a> {
             options,
             instances: Vec::new(),
         };
-        Ok(NeededBuild { build, at })
+        Ok(NeededBuild { build, at, sources })
     }
 
     /// Returns the reason why the cell is skipped, if the target cannot have one of the modules.
     pub fn load_modules(&mut self, target: &Target) -> Result<Option<Reason>> {
-        for NeededBuild { build, at } in self.needed_builds()? {
+        for needed in self.needed_builds()? {
+            match self.load_first(needed, target)? {
+                Ok(module) => self.modules.push(module),
+                Err(reason) => return Ok(Some(reason)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Loads the first source that the target can, or gives the reason why it cannot load the last.
+    fn load_first(
+        &self,
+        needed: NeededBuild<'_>,
+        target: &Target,
+    ) -> Result<Result<LoadedModule, Reason>> {
+        let NeededBuild {
+            mut build,
+            at,
+            sources,
+        } = needed;
+        let mut later_sources = sources[1..].iter();
+        loop {
             match self.artifacts.module(&build, target) {
-                Ok(interface) => self.modules.push(LoadedModule { build, interface }),
-                Err(Unavailable::Skipped(reason)) => return Ok(Some(reason)),
+                Ok(interface) => {
+                    return Ok(Ok(LoadedModule {
+                        sources,
+                        build,
+                        interface,
+                    }));
+                }
+                Err(Unavailable::Skipped(reason)) => match later_sources.next() {
+                    Some(source) => build.source.clone_from(source),
+                    None => return Ok(Err(reason)),
+                },
                 Err(Unavailable::Invalid(mut error)) => {
                     error.at.get_or_insert_with(|| at.clone());
                     return Err(error);
                 }
             }
         }
-        Ok(None)
     }
 
     pub(super) fn module_of(&self, call: &CallSpec) -> Result<Arc<ModuleInterface>> {
-        let source = self.source_path(call)?;
-        match self
-            .modules
-            .iter()
-            .find(|module| module.build.source == source)
-        {
+        let sources = self.source_paths(call)?;
+        match self.modules.iter().find(|module| module.sources == sources) {
             Some(module) => Ok(module.interface.clone()),
-            None => Err(call.source.at.error("the source was not prepared")),
+            None => Err(call.sources[0].at.error("the source was not prepared")),
         }
     }
 
@@ -134,7 +171,10 @@ impl<'a> Resolver<'a> {
 
     /// Says what the module of the first timed call was made from.
     pub fn provenance(&self) -> BTreeMap<String, String> {
-        let Some(LoadedModule { build, interface }) = self.modules.first() else {
+        let Some(LoadedModule {
+            build, interface, ..
+        }) = self.modules.first()
+        else {
             return BTreeMap::new();
         };
         let mut provenance = BTreeMap::from([
@@ -146,4 +186,8 @@ impl<'a> Resolver<'a> {
         provenance.retain(|_, value| !value.is_empty());
         provenance
     }
+}
+
+fn is_prebuilt(path: &str) -> bool {
+    Build::is_cubin(path) || has_extension(path, "ptx")
 }

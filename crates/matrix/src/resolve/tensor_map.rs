@@ -3,7 +3,8 @@
 use warpfleet_model::TensorMap;
 
 use super::Resolver;
-use crate::benchmark::{ArgumentKind, ArgumentSpec, ByteCount, TensorMapSpec};
+use super::pointer::Address;
+use crate::benchmark::{ArgumentSpec, ByteCount, TensorMapSpec};
 use crate::error::Result;
 use crate::expression::Expression;
 use crate::value::Value;
@@ -14,7 +15,11 @@ impl<'a> Resolver<'a> {
         argument: &ArgumentSpec,
         spec: &'a TensorMapSpec,
     ) -> Result<TensorMap> {
-        let buffer = self.mapped_buffer(&spec.buffer)?;
+        let Address {
+            buffer,
+            offset_bytes,
+            ..
+        } = self.address_in_buffer(&spec.buffer, spec.offset.as_ref())?;
         let element = match &spec.element {
             Some(template) => self.element_type(template)?,
             None => self.launch.buffers[buffer].element,
@@ -32,6 +37,7 @@ impl<'a> Resolver<'a> {
         let map = TensorMap {
             at_byte: 0,
             buffer,
+            offset_bytes,
             element,
             shape,
             strides,
@@ -51,17 +57,6 @@ impl<'a> Resolver<'a> {
         Ok(map)
     }
 
-    fn mapped_buffer(&mut self, named: &'a ArgumentSpec) -> Result<usize> {
-        let described = self.description_of(named)?;
-        match &described.kind {
-            ArgumentKind::Buffer(buffer) => self.add_buffer(described, buffer),
-            _ => Err(named.at.error(format!(
-                "a tensor map needs a buffer, and `{}` is none",
-                named.name
-            ))),
-        }
-    }
-
     /// Only the type's range is checked here, since the map knows the narrower limits.
     fn sides<T>(&self, sides: &[Expression], what: &str, max: T) -> Result<Vec<T>>
     where
@@ -69,7 +64,7 @@ impl<'a> Resolver<'a> {
     {
         sides
             .iter()
-            .map(|side| side.integer_in(self.scope, what, T::default()..=max))
+            .map(|side| side.integer_in(&self.call_scope, what, T::default()..=max))
             .collect()
     }
 

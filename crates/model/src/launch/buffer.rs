@@ -1,7 +1,8 @@
 //! Device buffers and what they hold before a launch.
 
 use super::element::bits_from;
-use crate::{BlobId, Blobs, ElementType, Formula, POISON_BYTE, Reason, ReasonCode};
+use super::random::{random_bits, scale_to_fraction, scale_to_span, standard_normal};
+use crate::{BlobId, Blobs, ElementType, Formula, POISON_BYTE, Reason, ReasonCode, Relocations};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Buffer {
@@ -12,6 +13,8 @@ pub struct Buffer {
     pub fill: Fill,
     /// Nothing is allocated. The contents go into the module's `__constant__` or `__device__` variable called `name`.
     pub is_symbol: bool,
+    /// These are written over the fill.
+    pub relocations: Relocations,
 }
 
 /// A generated fill is a pure function of the element's index, so that any part can be made on demand.
@@ -35,6 +38,12 @@ pub enum Fill {
         low: f64,
         high: f64,
     },
+    /// The elements are normally distributed. Only floating-point types have this fill.
+    Normal {
+        seed: u64,
+        mean: f64,
+        deviation: f64,
+    },
     /// The elements repeat these bit patterns.
     Cycle(Vec<u64>),
     Formula(Formula),
@@ -43,6 +52,18 @@ pub enum Fill {
 }
 
 impl Buffer {
+    /// A buffer that is allocated, and holds no pointers.
+    pub fn new(name: impl Into<String>, element: ElementType, length: u64, fill: Fill) -> Self {
+        Self {
+            name: name.into(),
+            element,
+            length,
+            fill,
+            is_symbol: false,
+            relocations: Relocations::default(),
+        }
+    }
+
     /// Saturates, so that an absurd length is simply too large for every device.
     pub fn bytes(&self) -> u64 {
         self.length.saturating_mul(self.element.bytes() as u64)
@@ -117,6 +138,11 @@ impl Contents<'_> {
                 let fraction = scale_to_fraction(random_bits(seed, index), element);
                 element.bits_of_float(low + fraction * (high - low))
             }
+            Fill::Normal {
+                seed,
+                mean,
+                deviation,
+            } => element.bits_of_float(mean + deviation * standard_normal(seed, index)),
             Fill::Cycle(ref patterns) => match index.checked_rem(patterns.len() as u64) {
                 Some(position) => element.truncate(patterns[position as usize]),
                 None => 0,
@@ -146,32 +172,6 @@ impl Contents<'_> {
     }
 }
 
-/// This is SplitMix64 (Steele, Lea and Flood, 2014), which can jump to any index. The GPU's fill
-/// kernel computes the same numbers.
-#[inline]
-fn random_bits(seed: u64, index: u64) -> u64 {
-    let state = seed.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let state = (state ^ (state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let state = (state ^ (state >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    state ^ (state >> 31)
-}
-
-/// Maps 64 random bits to a number from 0 to `span`, inclusive.
-#[inline]
-fn scale_to_span(bits: u64, span: u64) -> u64 {
-    let choices = u128::from(span) + 1;
-    ((u128::from(bits) * choices) >> 64) as u64
-}
-
-/// Maps 64 random bits to a number in [0, 1). It uses no more bits than the element's type holds, so
-/// that rounding to that type never gives 1.
-#[inline]
-fn scale_to_fraction(bits: u64, element: ElementType) -> f64 {
-    let precision = element.precision().unwrap_or(f64::MANTISSA_DIGITS);
-    let numerator = bits >> (64 - precision);
-    numerator as f64 / (1u64 << precision) as f64
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -179,13 +179,7 @@ mod tests {
     use super::*;
 
     fn buffer(element: ElementType, fill: Fill, length: u64) -> Buffer {
-        Buffer {
-            name: "data".into(),
-            element,
-            length,
-            fill,
-            is_symbol: false,
-        }
+        Buffer::new("data", element, length, fill)
     }
 
     fn elements(element: ElementType, fill: Fill, length: u64) -> Vec<u64> {

@@ -1,7 +1,7 @@
 //! How a launch's output is verified.
 
 use super::element::bits_from;
-use crate::{BlobId, Blobs, Buffer, Call, ElementType, Fill, Reason, ReasonCode};
+use crate::{BlobId, Buffer, Call, ElementType, Fill, Reason, ReasonCode};
 
 /// An element that has this in every byte is a NaN in every floating-point type.
 pub const POISON_BYTE: u8 = 0xff;
@@ -22,13 +22,39 @@ pub struct Check {
 pub struct Expected {
     /// An index into the launch's buffers.
     pub buffer: usize,
-    /// The blob holds exactly as many elements as the buffer does, in little-endian order.
+    /// The blob holds exactly as many elements as the buffer or its part does, in little-endian order.
     pub data: BlobId,
+    /// Without this, the whole buffer is compared, with the check's tolerance.
+    pub part: Option<Part>,
 }
 
-impl Expected {
-    pub fn bytes<'a>(&self, buffer: &Buffer, blobs: &'a Blobs) -> Result<&'a [u8], Reason> {
-        buffer.data(self.data, blobs)
+/// A range of a buffer that is compared on its own terms, as a tensor in a shared allocation is. It lies inside
+/// the buffer, at a multiple of its element's size.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Part {
+    pub at_byte: u64,
+    pub element: ElementType,
+    pub length: u64,
+    pub tolerance: Tolerance,
+}
+
+impl Part {
+    pub fn bytes(&self) -> u64 {
+        self.length.saturating_mul(self.element.bytes() as u64)
+    }
+
+    pub fn fits_in(&self, buffer: &Buffer) -> bool {
+        self.at_byte.is_multiple_of(self.element.bytes() as u64)
+            && self.at_byte.saturating_add(self.bytes()) <= buffer.bytes()
+    }
+
+    /// Describes the part as if it were a buffer of its own, for a comparison and its messages.
+    pub fn as_buffer(&self, whole: &Buffer) -> Buffer {
+        let name = match self.at_byte {
+            0 => whole.name.clone(),
+            at_byte => format!("({} + {at_byte} bytes)", whole.name),
+        };
+        Buffer::new(name, self.element, self.length, whole.fill.clone())
     }
 }
 
@@ -52,9 +78,24 @@ impl Tolerance {
 }
 
 impl Check {
-    /// Compares one output, as the timed calls left it, with the reference's.
-    pub fn compare(&self, buffer: &Buffer, actual: &[u8], expected: &[u8]) -> Result<(), Reason> {
-        let mut mismatches = self.mismatches(buffer.element, actual, expected);
+    /// The part that covers all of an output, with the check's tolerance.
+    pub fn whole(&self, buffer: &Buffer) -> Part {
+        Part {
+            at_byte: 0,
+            element: buffer.element,
+            length: buffer.length,
+            tolerance: self.tolerance,
+        }
+    }
+
+    /// Compares one output, as the timed calls left it, with what it should be.
+    pub fn compare(
+        buffer: &Buffer,
+        tolerance: Tolerance,
+        actual: &[u8],
+        expected: &[u8],
+    ) -> Result<(), Reason> {
+        let mut mismatches = Self::mismatches(buffer.element, tolerance, actual, expected);
         if let Some(first) = mismatches.next() {
             let count = 1 + mismatches.count() as u64;
             return Err(Self::wrong_output(
@@ -72,8 +113,8 @@ impl Check {
     }
 
     fn mismatches(
-        &self,
         element: ElementType,
+        tolerance: Tolerance,
         actual: &[u8],
         expected: &[u8],
     ) -> impl Iterator<Item = ComparedElement> {
@@ -87,11 +128,7 @@ impl Check {
                 actual,
                 expected,
             })
-            .filter(move |compared| {
-                !self
-                    .tolerance
-                    .accepts(element, compared.actual, compared.expected)
-            })
+            .filter(move |compared| !tolerance.accepts(element, compared.actual, compared.expected))
     }
 
     /// Says that `count` elements are wrong. `actual` and `expected` are the bits of the first of them.
@@ -151,21 +188,8 @@ mod tests {
     }
 
     fn compare(actual: &[f32], expected: &[f32], tolerance: Tolerance) -> Result<(), String> {
-        let buffer = Buffer {
-            name: "out".into(),
-            element: ElementType::F32,
-            length: actual.len() as u64,
-            fill: Fill::Poison,
-            is_symbol: false,
-        };
-        let check = Check {
-            reference: vec![],
-            outputs: vec![0],
-            expected: vec![],
-            tolerance,
-        };
-        check
-            .compare(&buffer, &bytes_of(actual), &bytes_of(expected))
+        let buffer = Buffer::new("out", ElementType::F32, actual.len() as u64, Fill::Poison);
+        Check::compare(&buffer, tolerance, &bytes_of(actual), &bytes_of(expected))
             .map_err(|reason| reason.text)
     }
 

@@ -1,6 +1,7 @@
 //! A launch is a cell made concrete for one device. It holds buffers and the kernel calls that use
 //! them, or else a program.
 
+mod argument;
 mod arithmetic;
 mod blob;
 mod buffer;
@@ -10,6 +11,7 @@ mod float8;
 mod formula;
 mod interface;
 mod program;
+mod random;
 mod tensor_map;
 
 use std::collections::BTreeSet;
@@ -17,10 +19,11 @@ use std::time::Duration;
 
 use strum::{Display, EnumString};
 
+pub use self::argument::{Argument, Patch, Pointer, Relocations};
 pub use self::arithmetic::Arithmetic;
 pub use self::blob::{BlobId, Blobs, MAX_BLOB_BYTES};
 pub use self::buffer::{Buffer, Contents, Fill};
-pub use self::check::{Check, Expected, POISON_BYTE, Tolerance};
+pub use self::check::{Check, Expected, POISON_BYTE, Part, Tolerance};
 pub use self::element::{ElementType, bits_from};
 pub use self::float8::Float8;
 pub use self::formula::{Formula, Operation};
@@ -99,6 +102,9 @@ pub struct Call {
     /// The registers per thread. Without this the emulator estimates them. A real GPU ignores it.
     pub registers: Option<u32>,
     pub grouping: Grouping,
+    /// The percentage of an SM's most shared memory that is set aside, while L1 gets the rest. Without
+    /// this the driver chooses.
+    pub carve_out: Option<u32>,
 }
 
 /// Which blocks are promised to run at the same time.
@@ -110,73 +116,9 @@ pub struct Grouping {
     pub cluster: Option<[u32; 3]>,
 }
 
-/// One kernel parameter: its bytes, and the places in them that get a buffer's address or a tensor map.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Argument {
-    pub bytes: Vec<u8>,
-    pub pointers: Vec<Pointer>,
-    pub tensor_maps: Vec<TensorMap>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Pointer {
-    /// Where the address goes. All eight of its bytes lie inside the argument.
-    pub at_byte: usize,
-    /// An index into the launch's buffers.
-    pub buffer: usize,
-}
-
-impl Argument {
-    pub fn scalar(bytes: impl Into<Vec<u8>>) -> Self {
-        Self {
-            bytes: bytes.into(),
-            pointers: Vec::new(),
-            tensor_maps: Vec::new(),
-        }
-    }
-
-    pub fn buffer(buffer: usize) -> Self {
-        Self {
-            bytes: vec![0; 8],
-            pointers: vec![Pointer { at_byte: 0, buffer }],
-            tensor_maps: Vec::new(),
-        }
-    }
-
-    pub fn tensor_map(map: TensorMap) -> Self {
-        Self {
-            bytes: vec![0; TensorMap::BYTES],
-            pointers: Vec::new(),
-            tensor_maps: vec![map],
-        }
-    }
-
-    /// The indices of the buffers that a kernel can reach through this argument.
-    pub fn buffers(&self) -> impl Iterator<Item = usize> {
-        let pointed_to = self.pointers.iter().map(|pointer| pointer.buffer);
-        pointed_to.chain(self.tensor_maps.iter().map(|map| map.buffer))
-    }
-
-    /// The parameter's bytes, once each buffer has its address. Each back end encodes the tensor maps itself.
-    pub fn resolve(&self, addresses: &[u64]) -> Vec<u8> {
-        let mut bytes = self.bytes.clone();
-        for pointer in &self.pointers {
-            let address = addresses[pointer.buffer].to_le_bytes();
-            bytes[pointer.at_byte..pointer.at_byte + address.len()].copy_from_slice(&address);
-        }
-        bytes
-    }
-}
-
 impl Call {
     pub fn blocks(&self) -> u64 {
         product(self.grid)
-    }
-
-    pub fn tensor_maps(&self) -> impl Iterator<Item = &TensorMap> {
-        self.arguments
-            .iter()
-            .flat_map(|argument| &argument.tensor_maps)
     }
 
     pub fn threads_per_block(&self) -> u64 {
@@ -196,6 +138,38 @@ impl Launch {
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         let reference = self.check.iter().flat_map(|check| &check.reference);
         self.setup.iter().chain(&self.timed).chain(reference)
+    }
+
+    /// The relocations of all arguments and all buffers.
+    pub fn relocations(&self) -> impl Iterator<Item = &Relocations> {
+        let arguments = self.calls().flat_map(|call| &call.arguments);
+        let in_buffers = self.buffers.iter().map(|buffer| &buffer.relocations);
+        arguments
+            .map(|argument| &argument.relocations)
+            .chain(in_buffers)
+    }
+
+    pub fn tensor_maps(&self) -> impl Iterator<Item = &TensorMap> {
+        self.relocations()
+            .flat_map(|relocations| &relocations.tensor_maps)
+    }
+
+    /// The indices of the buffers that the calls can reach: the modules' variables, what the arguments point
+    /// to, and whatever those buffers point to.
+    pub fn buffers_reached_by(&self, calls: &[Call]) -> BTreeSet<usize> {
+        let variables = (0..self.buffers.len()).filter(|&index| self.buffers[index].is_symbol);
+        let mut unvisited = Vec::from_iter(variables);
+        for argument in calls.iter().flat_map(|call| &call.arguments) {
+            unvisited.extend(argument.relocations.buffers());
+        }
+
+        let mut reached = BTreeSet::new();
+        while let Some(index) = unvisited.pop() {
+            if reached.insert(index) {
+                unvisited.extend(self.buffers[index].relocations.buffers());
+            }
+        }
+        reached
     }
 
     /// Every blob that running this launch needs.

@@ -7,10 +7,12 @@ use crate::{Buffer, ElementType};
 /// Every list starts with the innermost dimension. The matrix and the conversion from gRPC both call `validate`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TensorMap {
-    /// Where the encoded map goes. All of its bytes lie inside the argument.
+    /// Where the encoded map goes. All of its bytes lie inside the argument or the buffer that holds it.
     pub at_byte: usize,
-    /// An index into the launch's buffers. The tensor starts where the buffer does.
+    /// An index into the launch's buffers.
     pub buffer: usize,
+    /// The distance from the buffer's start to the tensor's.
+    pub offset_bytes: u64,
     pub element: ElementType,
     /// The number of elements along each dimension.
     pub shape: Vec<u64>,
@@ -61,7 +63,13 @@ impl TensorMap {
         self.validate_box()?;
         self.validate_options()?;
 
-        let needed = self.tensor_bytes();
+        if !self.offset_bytes.is_multiple_of(UNIT_BYTES) {
+            return Err(format!(
+                "the tensor must start at a multiple of {UNIT_BYTES} bytes, not at {}",
+                self.offset_bytes
+            ));
+        }
+        let needed = u128::from(self.offset_bytes) + self.tensor_bytes();
         if needed > buffer.bytes().into() {
             return Err(format!(
                 "the tensor spans {needed} bytes, but `{}` has only {}",

@@ -30,10 +30,10 @@ fn file_error(name: &str, contents: impl AsRef<[u8]>) -> String {
 fn in_the_keys_that_name_the_kernel() {
     assert_snapshot!(
         benchmark_error("kernel =", "kernal ="),
-        @r"
+        @r#"
     b.toml:3: unknown key `kernal`; did you mean `kernel`?
-      known: name, description, axes, let, where, require, variants, constants, check, cache, precision, budget, sustain, time_limit, show, slowdown_across, threshold, earlier_axes, tuning, source, kernel, grid, block, shared_bytes, registers, cooperative, cluster, args, setup, calls, bytes, operations, options, defines, include, command, build, revision, env, output and 2 more
-    "
+      known: name, description, axes, let, where, require, variants, buffers, constants, check, cache, precision, budget, sustain, time_limit, show, slowdown_across, threshold, earlier_axes, tuning, source, kernel, grid, block, shared_bytes, carve_out, registers, cooperative, cluster, args, calls, repeat, index, swap, setup, bytes, operations, options, defines, include and 7 more
+    "#
     );
     assert_snapshot!(
         benchmark_error("kernel = \"scale\"\n", ""),

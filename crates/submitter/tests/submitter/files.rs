@@ -1,7 +1,7 @@
 //! What the keys of matrix and benchmark files do.
 
 use prost::Message;
-use warpfleet_model::{Argument, Cache, Fill, Outcome, Pointer, ReasonCode};
+use warpfleet_model::{Argument, Cache, Fill, Outcome, Pointer, ReasonCode, Relocations};
 use warpfleet_proto::v1;
 use warpfleet_submitter::Prepared;
 
@@ -282,11 +282,14 @@ fn structs_are_laid_out_as_in_c() {
     let inner = [7, 0, 0, 0, 0, 0, 0, 0];
     let thing = Argument {
         bytes: [tag, data, sides, inner].concat(),
-        pointers: vec![Pointer {
-            at_byte: 8,
-            buffer: 0,
-        }],
-        tensor_maps: Vec::new(),
+        relocations: Relocations {
+            pointers: vec![Pointer {
+                at_byte: 8,
+                buffer: 0,
+                offset_bytes: 0,
+            }],
+            tensor_maps: Vec::new(),
+        },
     };
     let nothing = Argument::scalar([0; 8]);
     assert_eq!(launch.timed[0].arguments, [thing, nothing]);

@@ -172,3 +172,25 @@ pub fn npy(values: &[f32]) -> Vec<u8> {
     file.extend(values.iter().flat_map(|value| value.to_le_bytes()));
     file
 }
+
+/// A folder with a benchmark `k.toml` that calls `scale` for four elements, and has these further lines.
+pub fn scale_of_four(lines: &str) -> Folder {
+    let head = "name = 'k'\nsource = 'scale.ptx'\nkernel = 'scale'\ngrid = 1\nblock = 32\n";
+    Folder::new().with("k.toml", [head, lines].concat())
+}
+
+impl Folder {
+    /// The first line of the error that `k.toml` gives.
+    pub fn cause(&self) -> String {
+        let error = self.error("k.toml", H100);
+        error.lines().next().unwrap().to_owned()
+    }
+
+    pub fn launch(&self) -> Launch {
+        first_launch(&self.prepare("k.toml", H100))
+    }
+
+    pub fn output(&self) -> Vec<f32> {
+        first_output(&self.prepare("k.toml", H100))
+    }
+}

@@ -8,4 +8,7 @@ mod cuda_sources;
 mod files;
 mod fixtures;
 mod init;
+mod loops;
+mod pointers;
 mod tensor_maps;
+mod values;

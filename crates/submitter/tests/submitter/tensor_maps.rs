@@ -34,7 +34,10 @@ fn launch_of(folder: Folder) -> Launch {
 }
 
 fn first_map(folder: Folder) -> TensorMap {
-    launch_of(folder).timed[0].arguments[0].tensor_maps[0].clone()
+    launch_of(folder).timed[0].arguments[0]
+        .relocations
+        .tensor_maps[0]
+        .clone()
 }
 
 fn cause_of(folder: Folder) -> String {
@@ -47,6 +50,7 @@ fn a_map_is_dense_and_has_the_type_of_its_buffer_unless_it_says_otherwise() {
     let plain = TensorMap {
         at_byte: 0,
         buffer: 0,
+        offset_bytes: 0,
         element: ElementType::F16,
         shape: vec![256, 32],
         strides: vec![512],
@@ -166,11 +170,11 @@ fn a_map_that_does_not_suit_its_parameter_or_its_buffer_is_refused() {
         benchmark("by_value", "{ name = 'a', type = 'f16', length = 8 }", ""),
         benchmark("by_value", &of_itself, ""),
     ];
-    assert_snapshot!(causes.map(cause_of).join("\n"), @r"
-    k.toml:6: `map` is a tensor map of 128 bytes, but parameter 1 of `by_pointer` is a pointer or i64; a tensor map is passed by value, so declare it as `const __grid_constant__ CUtensorMap`, and take its address in the kernel
+    assert_snapshot!(causes.map(cause_of).join("\n"), @r#"
+    k.toml:6: `map` is a tensor map of 128 bytes, but parameter 1 of `by_pointer` is a pointer or i64; for a pointer to a map, write `tensor_maps = [{ ... }]` in place of `tensor_map`
     k.toml:6: `a` is a pointer of 8 bytes, but parameter 1 of `by_value` is 128 bytes; a `CUtensorMap` needs `tensor_map = { buffer, shape, box }`
-    k.toml:6: a tensor map needs a buffer, and `map` is none
-    ");
+    k.toml:6: a buffer is needed here, and `map` is none
+    "#);
 }
 
 #[test]
@@ -213,7 +217,7 @@ fn a_source_with_the_usual_headers_compiles_and_init_drafts_its_maps() {
     let draft = starter(&folder.path("k.cu"), "k.cu", None).unwrap();
 
     let launch = launch_of(folder.with("k.toml", draft.text));
-    assert_eq!(launch.timed[0].tensor_maps().count(), 2);
+    assert_eq!(launch.tensor_maps().count(), 2);
     assert_eq!(launch.buffers[2].element, ElementType::E4m3);
     assert_eq!(launch.timed[0].arguments[3].bytes, [0x3c]);
 }

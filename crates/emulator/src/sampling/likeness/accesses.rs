@@ -215,7 +215,7 @@ impl Likeness<'_> {
                     let range = Range::new(low, low + i128::from(span)).wrapped_into(element);
                     return Variation::within(range, Cause::RANDOM);
                 }
-                Fill::RandomInteger { .. } | Fill::RandomFloat { .. } => {
+                Fill::RandomInteger { .. } | Fill::RandomFloat { .. } | Fill::Normal { .. } => {
                     return of_type(element, Cause::RANDOM);
                 }
                 _ => {}
