@@ -2,7 +2,10 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+
+use crate::python_packages::{
+    installed_release, own_package_folder, python_package_folders, with_package_folders,
+};
 
 pub(crate) const NVRTC_VARIABLE: &str = "WARPFLEET_NVRTC";
 
@@ -12,29 +15,30 @@ pub(crate) struct HeaderSet {
     pub header: &'static str,
     /// The set's package on PyPI up to CUDA 12, without its suffix such as `-cu12`.
     pub package: &'static str,
-    pub package_since_13: &'static str,
+    /// The set's extra of the package `cuda-toolkit`.
+    pub extra_since_13: &'static str,
 }
 
 pub(crate) const HEADER_SETS: [HeaderSet; 4] = [
     HeaderSet {
         header: "cuda_fp16.h",
         package: "nvidia-cuda-runtime",
-        package_since_13: "nvidia-cuda-runtime",
+        extra_since_13: "cudart",
     },
     HeaderSet {
         header: "cooperative_groups.h",
         package: "nvidia-cuda-runtime",
-        package_since_13: "nvidia-cuda-runtime",
+        extra_since_13: "cudart",
     },
     HeaderSet {
         header: "cub/block/block_reduce.cuh",
         package: "nvidia-cuda-cccl",
-        package_since_13: "nvidia-cuda-cccl",
+        extra_since_13: "cccl",
     },
     HeaderSet {
         header: "crt/mma.h",
         package: "nvidia-cuda-nvcc",
-        package_since_13: "nvidia-cuda-crt",
+        extra_since_13: "crt",
     },
 ];
 
@@ -72,8 +76,18 @@ pub(crate) fn find_nvcc() -> Option<PathBuf> {
     let toolkit_folders = toolkits().into_iter().map(|toolkit| toolkit.join("bin"));
     env::split_paths(&search_path)
         .chain(toolkit_folders)
+        .chain(own_nvcc_folder())
         .map(|folder| folder.join("nvcc"))
         .find(|path| path.is_file())
+}
+
+/// Gives the folder of the nvcc that the wheel's extra for CUDA 13 brings, unless PyTorch has pinned the
+/// headers to another release. nvcc refuses such headers, whereas NVRTC takes them.
+fn own_nvcc_folder() -> Option<PathBuf> {
+    let packages = own_package_folder()?;
+    let nvcc_release = installed_release(&packages, "nvidia_cuda_nvcc")?;
+    let headers_release = installed_release(&packages, "nvidia_cuda_runtime")?;
+    (nvcc_release == headers_release).then(|| packages.join("nvidia/cu13/bin"))
 }
 
 /// Lists the assembler that came with NVRTC, then nvcc's, and then Triton's.
@@ -154,7 +168,9 @@ pub(crate) fn include_folders(nvrtc: &Path) -> Vec<PathBuf> {
 }
 
 fn search_for_nvrtc(nvcc: Option<&Path>) -> Option<PathBuf> {
-    let mut roots = toolkits();
+    // The user has chosen the wheel's extra for Warpfleet, whereas a toolkit may merely be on the machine.
+    let mut roots = Vec::from_iter(own_package_folder());
+    roots.extend(toolkits());
     if let Some(nvcc_folder) = nvcc.and_then(real_folder_of)
         && let Some(toolkit) = nvcc_folder.parent()
     {
@@ -190,26 +206,6 @@ fn nvrtcs_below(roots: &[PathBuf]) -> Vec<PathBuf> {
     libraries
 }
 
-/// Lists `root`, and the folders of Python packages in it if it is a Python environment or a part of one.
-fn with_package_folders(root: &Path) -> Vec<PathBuf> {
-    let mut python_folders = vec![root.to_owned()];
-    for parent in ["", "lib", "lib64"] {
-        for entry in root.join(parent).read_dir().into_iter().flatten().flatten() {
-            if entry.file_name().to_string_lossy().starts_with("python") {
-                python_folders.push(entry.path());
-            }
-        }
-    }
-    python_folders.sort();
-
-    let mut folders = vec![root.to_owned()];
-    for python_folder in python_folders {
-        folders.push(python_folder.join("site-packages"));
-        folders.push(python_folder.join("dist-packages"));
-    }
-    folders
-}
-
 /// The folders in which a CUDA toolkit or a conda environment may be.
 pub fn toolkits() -> Vec<PathBuf> {
     let mut toolkits: Vec<_> = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]
@@ -218,19 +214,6 @@ pub fn toolkits() -> Vec<PathBuf> {
         .collect();
     toolkits.push("/usr/local/cuda".into());
     toolkits
-}
-
-/// Starts Python to ask it.
-pub fn python_package_folders() -> Vec<PathBuf> {
-    let script = "import sys; print(*sys.path, sep='\\n')";
-    let Ok(output) = Command::new("python3").args(["-c", script]).output() else {
-        return Vec::new();
-    };
-    String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .filter(|line| !line.is_empty())
-        .map(PathBuf::from)
-        .collect()
 }
 
 /// An empty variable counts as one that is not set.
