@@ -104,6 +104,7 @@ class UsersText(InFolderWithBenchmark):
             ({"axes": {"blocks=1": 2}}, "not the name of one axis"),
             ({"labels": {"a=b": "c"}}, "cannot contain `=`"),
             ({"labels": {"a": "\0"}}, "null"),
+            ({"file": []}, "`files` is empty"),
             ({"targets": []}, "`targets` is empty"),
         ]
         for arguments, message in cases:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from ._arguments import AxisValue, FilePath, axis_option, label_options, listed, place_options, target_options
 from ._command import ask
-from ._errors import RunFailedError, WarpfleetError
+from ._errors import BadInputError, RunFailedError, WarpfleetError
 from ._records import Record, records_of
 
 MAX_QUOTED_REASONS = 3
@@ -32,6 +32,9 @@ def run(
     Raises `BadInputError` if a file or an argument is invalid. Raises `RunFailedError` if the run did not finish
     and, unless `check` is false, if a cell failed or every cell was skipped.
     """
+    paths = [os.fspath(path) for path in listed(files)]
+    if not paths:
+        raise BadInputError("`files` is empty")
     arguments = [
         *target_options(targets),
         *(axis_option(name, values) for name, values in (axes or {}).items()),
@@ -39,7 +42,7 @@ def run(
         *place_options(db, coordinator),
         *listed(options),
     ]
-    answer = ask("run", arguments, [os.fspath(path) for path in listed(files)])
+    answer = ask("run", arguments, paths)
 
     records = records_of(answer.document)
     if answer.failure is not None and (check or answer.document["state"] != "done"):

@@ -12,8 +12,14 @@ FilePath = Union[str, "os.PathLike[str]"]
 AxisValue = Union[int, float, bool, str]
 
 
+def without_numpy(value: object) -> object:
+    """Gives Python's own number or list for a scalar, an array or a column of NumPy or pandas."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def listed(items: object) -> list[Any]:
     """A single value stands for a list of one. A string is a single value, and not a list of letters."""
+    items = without_numpy(items)
     if isinstance(items, (str, bytes)) or not isinstance(items, Iterable):
         return [items]
     return list(items)
@@ -35,8 +41,7 @@ def axis_option(name: str, values: AxisValue | Iterable[AxisValue]) -> str:
 
 
 def axis_text(name: str, value: object) -> str:
-    # NumPy's scalars have `item`, which gives Python's own.
-    plain = value.item() if hasattr(value, "item") and getattr(value, "ndim", 0) == 0 else value
+    plain = without_numpy(value)
     if isinstance(plain, bool):
         return "true" if plain else "false"
     if isinstance(plain, (int, float)):
