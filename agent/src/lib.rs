@@ -22,8 +22,8 @@ mod turn;
 
 pub use agent::{Agent, Stop};
 pub use gpu::{
-    COUNTING_COMMAND, CountingTool, DirectGpus, WORKER_COMMAND, find_counting_tools,
-    serve_as_counter, serve_as_worker,
+    COUNTING_COMMAND, CountingTool, DirectGpus, Replayer, WORKER_COMMAND, find_counting_tools,
+    find_cupti, serve_as_counter, serve_as_worker,
 };
 pub use machine::Machine;
 pub use program::{ProgramSettings, Programs};

@@ -23,6 +23,9 @@ pub enum Failure {
     /// Nothing failed, but `compare` found cells that got slower.
     #[error("{0}")]
     Regression(String),
+    /// A program that was captured has ended with this status, and has said why itself.
+    #[error("the program ended with status {0}")]
+    ProgramStatus(u8),
     /// Whoever read the output has stopped, as `head` does.
     #[error("the output was closed")]
     OutputClosed,
@@ -39,6 +42,7 @@ impl Failure {
             Self::BadInput(_) => 2,
             Self::Failed(_) | Self::NoRoom(_) => 1,
             Self::Regression(_) => 3,
+            Self::ProgramStatus(status) => return ExitCode::from(status),
             Self::OutputClosed => return ExitCode::SUCCESS,
         };
         note(format!("error: {self}"));

@@ -63,6 +63,13 @@ impl ExpectedOutputs {
             let output = ExpectedOutput::allocate(known.buffer, part, prepared, pool)?;
             let bytes = output.buffer.data(known.data, prepared.blobs)?;
             prepared.stream.upload(bytes, output.expected)?;
+            for patch in prepared
+                .patches(known.buffer)?
+                .iter()
+                .filter_map(|patch| patch.within(part))
+            {
+                prepared.write_patch(&patch, output.expected)?;
+            }
             outputs.push(output);
         }
         Ok(Self { outputs })

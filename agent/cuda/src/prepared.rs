@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use warpfleet_model::{Blobs, Buffer, Call, Device, Launch, Reason, ReasonCode};
+use warpfleet_model::{Blobs, Buffer, Call, Device, Launch, Patch, Reason, ReasonCode};
 
 use crate::buffers::Pool;
 use crate::driver::{Result, Span, Stream, encode_tensor_map};
@@ -68,16 +68,24 @@ impl PreparedLaunch<'_> {
 
     /// Writes the addresses and tensor maps that the buffers hold over their fills.
     pub fn write_pointers(&self) -> Result<()> {
-        let addresses = self.addresses();
-        for (buffer, spans) in self.launch.buffers.iter().zip(&self.buffer_spans) {
-            for patch in buffer.relocations.patches(&addresses, encode_tensor_map)? {
-                for span in spans {
-                    self.stream
-                        .upload(&patch.bytes, span.part(patch.at_byte, patch.bytes.len()))?;
+        for (index, spans) in self.buffer_spans.iter().enumerate() {
+            for patch in self.patches(index)? {
+                for &span in spans {
+                    self.write_patch(&patch, span)?;
                 }
             }
         }
         Ok(())
+    }
+
+    pub fn patches(&self, buffer_index: usize) -> Result<Vec<Patch>> {
+        let relocations = &self.launch.buffers[buffer_index].relocations;
+        relocations.patches(&self.addresses(), encode_tensor_map)
+    }
+
+    pub fn write_patch(&self, patch: &Patch, holder: Span) -> Result<()> {
+        self.stream
+            .upload(&patch.bytes, holder.part(patch.at_byte, patch.bytes.len()))
     }
 
     /// Copies the present contents of the buffers that must be restored before each sample.

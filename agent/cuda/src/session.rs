@@ -8,11 +8,11 @@ use warpfleet_model::{Blobs, Launch, Measurement, Outcome, Sampling, Timer};
 use crate::buffers::Pool;
 use crate::check::ExpectedOutputs;
 use crate::discover::Gpu;
-use crate::driver::{Context, Result, Stream};
+use crate::driver::{Context, Result, Span, Stream};
 use crate::environment::Environment;
 use crate::kernel::{self, Kernel};
 use crate::measure::{Measured, RestedClock, SampleSource, measure};
-use crate::modules::ModuleCache;
+use crate::modules::{LaunchModules, ModuleCache};
 use crate::monitor::{Monitor, Reading};
 use crate::prepared::{PreparedLaunch, in_stage, place_buffers};
 use crate::sampler::{Batch, BatchSize, Sampler, Workload};
@@ -59,13 +59,44 @@ impl Session {
         self.sampler.becomes_idle_within(Duration::from_millis(100))
     }
 
-    /// Runs the launch once, verifies its outputs if it has a check, and then times it.
-    pub fn run(&mut self, launch: &Launch, blobs: &Blobs) -> Outcome {
-        self.gpu.target.device.admit(launch)?;
+    /// Runs the timed calls once on fresh buffers, and gives what the `wanted` ones then hold.
+    pub fn run_once(
+        &mut self,
+        launch: &Launch,
+        blobs: &Blobs,
+        wanted: &[usize],
+    ) -> Result<Vec<Vec<u8>>> {
+        let (modules, buffer_spans) = self.load(launch, blobs)?;
+        let prepared = PreparedLaunch {
+            launch,
+            blobs,
+            stream: self.stream,
+            support: &self.support,
+            device: &self.gpu.target.device,
+            modules,
+            buffer_spans,
+        };
+        let timed_kernels = prepared.kernels(&launch.timed)?;
+        prepared.initialise_memory()?;
+        prepared.run_once(&timed_kernels, "the kernel")?;
+        wanted
+            .iter()
+            .map(|&index| self.stream.download(prepared.span(index)))
+            .collect()
+    }
 
+    /// Gives the launch's modules, and the spans of its buffers.
+    fn load(&mut self, launch: &Launch, blobs: &Blobs) -> Result<(LaunchModules, Vec<Vec<Span>>)> {
+        self.gpu.target.device.admit(launch)?;
         self.pool.recycle();
         let modules = self.modules.load_for(launch, blobs, self.stream)?;
         let buffer_spans = place_buffers(launch, &modules, &mut self.pool)?;
+        Ok((modules, buffer_spans))
+    }
+
+    /// Runs the launch once, verifies its outputs if it has a check, and then times it.
+    pub fn run(&mut self, launch: &Launch, blobs: &Blobs) -> Outcome {
+        let (modules, buffer_spans) = self.load(launch, blobs)?;
         let prepared = PreparedLaunch {
             launch,
             blobs,

@@ -1,10 +1,12 @@
 //! Runs one GPU's cells, one at a time, in a worker process that is replaced whenever a kernel poisons it.
 //!
 //! `worker` is the agent's handle on that process, and `serve` is what runs inside it. `vacancy` watches a
-//! card that another process holds. `counting` reads hardware counters, and `direct` runs a launch for a user's tool.
+//! card that another process holds. `counting` reads hardware counters, `direct` runs a launch for a user's tool, and
+//! `replay` runs launches for a capture.
 
 mod counting;
 mod direct;
+mod replay;
 mod serve;
 mod vacancy;
 mod worker;
@@ -20,8 +22,11 @@ use warpfleet_cuda::ComputeMode;
 use warpfleet_model::hardware::Counting;
 use warpfleet_model::{LeaseOutcome, ProgramOutput, Reason, ReasonCode, Target};
 
-pub use self::counting::{COUNTING_COMMAND, CountingTool, find_counting_tools, serve_as_counter};
+pub use self::counting::{
+    COUNTING_COMMAND, CountingTool, find_counting_tools, find_cupti, serve_as_counter,
+};
 pub use self::direct::DirectGpus;
+pub use self::replay::Replayer;
 pub use self::serve::serve_as_worker;
 pub use self::worker::WORKER_COMMAND;
 pub(crate) use self::worker::Worker;

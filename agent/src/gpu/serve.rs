@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Sender};
 use prost::Message;
 use rustix::process::{Signal, getpid, kill_process};
 use warpfleet_cuda::{Card, ComputeMode, Gpu, Session};
-use warpfleet_model::{Blobs, Launch, Outcome, Reason, ReasonCode};
+use warpfleet_model::{Blobs, Launch, Measurement, Outcome, Reason, ReasonCode};
 use warpfleet_proto::v1;
 
 use super::direct::refuse_timing_under_tool;
@@ -97,10 +97,23 @@ impl Server {
             return v1::WorkerAnswer::default();
         };
 
+        let mut buffers = Vec::new();
         let outcome = match Launch::try_from(launch) {
             Ok(launch) => {
                 replace_blobs(&mut self.blobs, &launch, task.new_blobs);
-                session.run(&launch, &self.blobs)
+                match task.read_back {
+                    None => session.run(&launch, &self.blobs),
+                    Some(wanted) => {
+                        let indices =
+                            Vec::from_iter(wanted.buffers.iter().map(|&index| index as usize));
+                        session
+                            .run_once(&launch, &self.blobs, &indices)
+                            .map(|contents| {
+                                buffers = contents;
+                                Measurement::default()
+                            })
+                    }
+                }
             }
             Err(malformed) => Err(Reason::new(ReasonCode::BadLaunch, malformed.to_string())),
         };
@@ -109,6 +122,7 @@ impl Server {
             outcome: Some(outcome.into()),
             poisoned,
             is_exclusive,
+            buffers,
             ..v1::WorkerAnswer::default()
         }
     }

@@ -17,7 +17,7 @@ use tokio::process::{Child, Command};
 use tokio::time::timeout;
 use warpfleet_cuda::{Card, ComputeMode, STREAM_ROTATION};
 use warpfleet_model::{BlobId, Blobs, Launch, Outcome, Reason, ReasonCode, Target};
-use warpfleet_proto::{MAX_MESSAGE_BYTES, convert_all, v1};
+use warpfleet_proto::{convert_all, v1};
 
 /// The subcommand under which the program must call `serve_as_worker`.
 pub const WORKER_COMMAND: &str = "gpu-worker";
@@ -49,6 +49,8 @@ pub struct Answer {
     pub is_worker_usable: bool,
     /// Other processes kept the worker from the GPU, as the outcome says.
     pub is_gpu_busy: bool,
+    /// The buffers that were to be read back.
+    pub buffers: Vec<Vec<u8>>,
 }
 
 impl Answer {
@@ -57,6 +59,7 @@ impl Answer {
             outcome: Err(reason),
             is_worker_usable: false,
             is_gpu_busy: false,
+            buffers: Vec::new(),
         }
     }
 }
@@ -161,10 +164,22 @@ impl Worker {
     }
 
     pub async fn run(&mut self, uuid: &str, launch: &Launch, blobs: &Blobs) -> Answer {
+        self.run_with(uuid, launch, blobs, None).await
+    }
+
+    /// With `read_back`, the launch runs only once, and the answer has those buffers in place of a time.
+    pub async fn run_with(
+        &mut self,
+        uuid: &str,
+        launch: &Launch,
+        blobs: &Blobs,
+        read_back: Option<&[usize]>,
+    ) -> Answer {
         let longest_run = launch.timing.limit + launch.timing.budget;
         let sustain = launch.timing.sustain.unwrap_or_default();
         let time_allowed = DRIVER_TIMEOUT + (longest_run + sustain) * MAX_LONG_RUNS;
-        let answer = match timeout(time_allowed, self.request_launch(uuid, launch, blobs)).await {
+        let request = self.request_launch(uuid, launch, blobs, read_back);
+        let answer = match timeout(time_allowed, request).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(_)) => return Answer::fatal(self.reap_crashed().await),
             Err(_timed_out) => {
@@ -183,6 +198,7 @@ impl Worker {
             outcome,
             is_worker_usable: !answer.poisoned,
             is_gpu_busy: answer.is_gpu_busy,
+            buffers: answer.buffers,
         }
     }
 
@@ -230,6 +246,7 @@ impl Worker {
         uuid: &str,
         launch: &Launch,
         blobs: &Blobs,
+        read_back: Option<&[usize]>,
     ) -> io::Result<v1::WorkerAnswer> {
         self.log.set_len(0)?;
         self.log.rewind()?;
@@ -246,6 +263,9 @@ impl Worker {
             gpu_uuid: uuid.into(),
             launch: Some(launch.into()),
             new_blobs,
+            read_back: read_back.map(|indices| v1::worker_task::ReadBack {
+                buffers: indices.iter().map(|&index| index as u32).collect(),
+            }),
             ..v1::WorkerTask::default()
         };
         self.exchange(task).await
@@ -261,7 +281,7 @@ impl Worker {
     async fn receive<M: Message + Default>(&mut self) -> io::Result<M> {
         let length = self.socket.read_u64_le().await?;
         let mut bytes = Vec::new();
-        let mut message_reader = (&mut self.socket).take(length.min(MAX_MESSAGE_BYTES as u64));
+        let mut message_reader = (&mut self.socket).take(length);
         message_reader.read_to_end(&mut bytes).await?;
         if bytes.len() as u64 != length {
             return Err(ErrorKind::UnexpectedEof.into());

@@ -4,6 +4,7 @@ mod account;
 mod bubblewrap;
 mod build;
 mod cache;
+mod capture;
 mod cure;
 mod devices;
 mod error;
@@ -222,7 +223,7 @@ impl Programs {
         build: BuiltProgram,
         card: Option<Card>,
     ) -> Result<ProgramOutput, ProgramError> {
-        let program = program_of(job)?;
+        let program = capture::as_run(program_of(job)?);
         let time_limit = job.launch.timing.limit;
         let revocation = job.lease.revocation.clone();
         self.on_own_thread(move |programs| {

@@ -12,7 +12,7 @@ use super::account::{Account, PASSWD};
 use super::bubblewrap::Arguments;
 use super::cache::Entry;
 use super::shared_files::{SharedFiles, canonical_paths};
-use super::{devices, working_folder};
+use super::{capture, devices, working_folder};
 
 const ISOLATION_OPTIONS: [&str; 10] = [
     "--unshare-all",
@@ -189,6 +189,9 @@ impl Sandbox {
             } => {
                 if card.is_some() {
                     self.uncover_driver(&mut arguments);
+                }
+                if program.captured_kernels.is_some() {
+                    capture::add_tools(&mut arguments)?;
                 }
                 add_for_program(&mut arguments, scratch, program, build)?;
                 add_card(&mut arguments, card)?;

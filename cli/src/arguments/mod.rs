@@ -1,5 +1,6 @@
 //! The command line. In this folder, the doc comments of clap's types and fields are the `--help` text.
 
+mod capture;
 mod editing;
 mod matrix;
 mod operations;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use warpfleet_model::RunId;
 
+pub use self::capture::Capture;
 pub use self::editing::{
     Consent, DryRun, ImportAction, NewNames, ProjectAction, RunAction, Selection, SeriesAction,
 };
@@ -75,6 +77,14 @@ pub struct Global {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a program on a GPU, and write its kernels' launches as benchmark files
+    ///
+    /// The program's output and exit status stay its own. The list of its kernels goes to standard error, and to
+    /// kernels.csv in the folder. The files hold the program's data.
+    #[command(
+        after_help = "Examples:\n  warpfleet capture -- python train.py\n  warpfleet capture --kernel 'sgemm*' --source sgemm.cu -- ./sgemm 4096"
+    )]
+    Capture(Capture),
     /// Run matrices, benchmark files or built-ins on this machine
     Run {
         #[command(flatten)]

@@ -6,6 +6,7 @@ mod backup;
 mod benchmarks;
 mod bisect;
 mod calibrate;
+mod capture;
 mod check;
 mod compare;
 mod coordinator;
@@ -46,6 +47,7 @@ pub async fn dispatch(arguments: Arguments) -> Result<(), Failure> {
             wait,
             key,
         } => run::submit(context, &submission, wait, key).await,
+        Command::Capture(options) => capture::capture(options).await,
         Command::Check(matrix) => check::check(context, &matrix).await,
         Command::Explain(matrix) => explain::explain(context, &matrix).await,
         Command::Launch(options) => launch::launch(&options).await,

@@ -3,6 +3,7 @@
 mod alert;
 mod answers;
 mod calibration;
+mod capture;
 mod column;
 mod differences;
 mod explanation;
@@ -18,6 +19,7 @@ use std::io::{self, BufWriter, Write};
 pub use self::alert::{alert_headline, print_alert};
 pub use self::answers::print_answers;
 pub use self::calibration::{CalibrationReport, print_calibration};
+pub use self::capture::{CaptureSummary, write_kernel_list, write_kernel_rows};
 pub use self::column::{Column, Field};
 pub use self::differences::print_differences;
 pub use self::explanation::{ExplainedCell, print_explanations};

@@ -28,7 +28,9 @@ pub use dropped_shared::DroppedShared;
 pub use files::{read_bytes, read_text};
 pub use includes::source_files;
 pub use installation::toolkits;
-pub use module::{PrebuiltModule, kernel_signatures};
+pub use module::{
+    CubinVariable, PrebuiltModule, cubin_architecture, cubin_variables, kernel_signatures,
+};
 pub use nvrtc::{Nvrtc, NvrtcOutput, NvrtcProgram};
 pub use options::with_line_info;
 pub use ptxas::ptxas_path;

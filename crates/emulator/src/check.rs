@@ -43,12 +43,15 @@ pub fn verify_outputs(
         let part = expected.part.unwrap_or(check.whole(buffer));
         let output = part.as_buffer(buffer);
         let actual_bytes = plan.read_part(&actual.memory, expected.buffer, part);
-        Check::compare(
-            &output,
-            part.tolerance,
-            &actual_bytes,
-            output.data(expected.data, plan.blobs)?,
-        )?;
+        let mut expected_bytes = output.data(expected.data, plan.blobs)?.to_vec();
+        for patch in plan
+            .patches(expected.buffer)
+            .iter()
+            .filter_map(|patch| patch.within(part))
+        {
+            patch.apply_to(&mut expected_bytes);
+        }
+        Check::compare(&output, part.tolerance, &actual_bytes, &expected_bytes)?;
     }
     if check.outputs.is_empty() {
         return Ok(true);

@@ -152,6 +152,10 @@ fn key_schema(key: &str) -> Value {
             text,
             "The file that the program writes its results to; standard output by default.",
         ),
+        "capture" => described(
+            json!({"anyOf": [flag, one_or_many(text)]}),
+            "Capture the command, and time each of its kernels, or those with these names.",
+        ),
         "prefix" => described(
             text,
             "What the names of the program's rows start with; the benchmark's name by default.",

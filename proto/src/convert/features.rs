@@ -72,6 +72,15 @@ const BUILT_IN: &[Feature] = &[
         name: "carve-out",
         is_needed_by: |launch| launch.calls().any(|call| call.carve_out.is_some()),
     },
+    Feature {
+        name: "capture",
+        is_needed_by: |launch| {
+            launch
+                .program
+                .iter()
+                .any(|program| program.captured_kernels.is_some())
+        },
+    },
 ];
 
 fn has_offsets(launch: &Launch) -> bool {

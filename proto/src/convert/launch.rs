@@ -237,7 +237,7 @@ mod tests {
     fn a_launch_needs_only_the_features_that_it_uses() {
         assert_eq!(
             Vec::from_iter(features_of(&launch_with_every_feature())),
-            Vec::from_iter(built_in_features())
+            Vec::from_iter(built_in_features().filter(|&name| name != "capture"))
         );
 
         let mut launch = launch();

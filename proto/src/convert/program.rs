@@ -4,7 +4,7 @@ use warpfleet_model::{Program, Source, is_commit};
 
 use super::{Malformed, blob_id, duration, ensure, required};
 use crate::v1;
-use crate::v1::program::{Checkout, Command, Source as WireSource};
+use crate::v1::program::{Capture, Checkout, Command, Source as WireSource};
 
 impl From<&Program> for v1::Program {
     fn from(program: &Program) -> Self {
@@ -20,6 +20,10 @@ impl From<&Program> for v1::Program {
             command: Some(command_of(&program.command)),
             variables: program.variables.clone(),
             output: program.output.clone(),
+            capture: program
+                .captured_kernels
+                .clone()
+                .map(|kernel_patterns| Capture { kernel_patterns }),
         }
     }
 }
@@ -47,6 +51,7 @@ impl TryFrom<v1::Program> for Program {
             command: words_of(required(program.command, "program's command")?)?,
             variables: program.variables,
             output: program.output,
+            captured_kernels: program.capture.map(|capture| capture.kernel_patterns),
         })
     }
 }

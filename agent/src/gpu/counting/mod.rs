@@ -22,7 +22,7 @@ use warpfleet_wording::duration;
 use self::process::Workplace;
 pub use self::serve::{COUNTING_COMMAND, serve_as_counter};
 use self::serve::{CuptiAnswer, Task};
-pub use self::tools::{CountingTool, find_counting_tools};
+pub use self::tools::{CountingTool, find_counting_tools, find_cupti};
 
 /// Each quantity is counted this often, which shows how much it varies.
 const REPEATS: u32 = 3;

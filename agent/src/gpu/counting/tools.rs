@@ -3,10 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use warpfleet_compiler::{python_package_folders, toolkits};
+use warpfleet_compiler::{pip_install, python_package_folders, toolkits};
 
-const INSTALL_ADVICE: &str = "the GPU's host has neither Nsight Compute nor CUPTI; there, `pip install \
-    nvidia-cuda-cupti-cu12`, or name one in WARPFLEET_NCU or WARPFLEET_CUPTI";
 /// A variable with this value turns its tool off.
 const OFF: &str = "off";
 
@@ -45,14 +43,22 @@ impl fmt::Display for CountingTool {
 /// says how to get one.
 pub fn find_counting_tools() -> Result<Vec<CountingTool>, String> {
     let programs = find("WARPFLEET_NCU", ncu_roots, programs_below)?;
-    let libraries = find("WARPFLEET_CUPTI", cupti_roots, libraries_below)?;
+    let libraries = find_cupti()?;
 
     let mut tools = Vec::from_iter(programs.into_iter().map(CountingTool::NsightCompute));
     tools.extend(libraries.into_iter().map(CountingTool::Cupti));
     if tools.is_empty() {
-        return Err(INSTALL_ADVICE.into());
+        return Err(format!(
+            "the GPU's host has neither Nsight Compute nor CUPTI; there, `{}`, or name one in WARPFLEET_NCU or WARPFLEET_CUPTI",
+            pip_install("nvidia-cuda-cupti-cu12")
+        ));
     }
     Ok(tools)
+}
+
+/// Fails only if `WARPFLEET_CUPTI` names a place that has none.
+pub fn find_cupti() -> Result<Vec<PathBuf>, String> {
+    find("WARPFLEET_CUPTI", cupti_roots, libraries_below)
 }
 
 /// Looks where `variable` says, or else below the usual roots.

@@ -71,6 +71,41 @@ pub fn parse(bytes: &[u8]) -> Result<Cubin, String> {
     })
 }
 
+/// A `__constant__` or `__device__` variable as the cubin defines it.
+pub struct CubinVariable<'a> {
+    pub name: &'a str,
+    /// It is empty if the variable starts as zeros.
+    pub initial_bytes: &'a [u8],
+    /// The driver writes an address into the variable when it loads the cubin.
+    pub is_relocated: bool,
+}
+
+pub fn cubin_architecture(bytes: &[u8]) -> Option<u32> {
+    Some(architecture(&ElfFile::parse(bytes).ok()?))
+}
+
+/// Gives none if the bytes are no cubin.
+pub fn cubin_variables(bytes: &[u8]) -> Vec<CubinVariable<'_>> {
+    let Ok(file) = ElfFile::parse(bytes) else {
+        return Vec::new();
+    };
+    let symbols = file.symbols().filter(|symbol| is_variable(&file, symbol));
+    let variables = symbols.filter_map(|symbol| {
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        let range = symbol.address()..symbol.address().saturating_add(symbol.size());
+        let initial_bytes = section
+            .data()
+            .ok()?
+            .get(range.start as usize..range.end as usize);
+        Some(CubinVariable {
+            name: symbol.name().ok()?,
+            initial_bytes: initial_bytes.unwrap_or_default(),
+            is_relocated: section.relocations().any(|(at, _)| range.contains(&at)),
+        })
+    });
+    variables.collect()
+}
+
 fn architecture(file: &ElfFile<'_>) -> u32 {
     let header = file.elf_header();
     let flags = header.e_flags(LittleEndian);

@@ -8,5 +8,6 @@ mod prebuilt;
 mod ptx;
 
 pub(crate) use self::compiled::CompiledModule;
+pub use self::cubin::{CubinVariable, cubin_architecture, cubin_variables};
 pub(crate) use self::format::architecture_number;
 pub use self::prebuilt::{PrebuiltModule, kernel_signatures};

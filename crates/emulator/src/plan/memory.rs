@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 
-use warpfleet_model::{Part, Reason, TensorMap};
+use warpfleet_model::{Part, Patch, Reason, TensorMap};
 
 use super::{PlacedModule, Plan};
 use crate::address_space::address_of_region;
@@ -18,11 +18,9 @@ impl Plan<'_> {
             memory.check_size()?;
         }
 
-        let addresses = self.buffer_addresses();
         for (index, buffer) in self.launch.buffers.iter().enumerate() {
             let start = address_of_region(index);
-            let Ok(patches) = buffer.relocations.patches(&addresses, encode_tensor_map);
-            for patch in patches {
+            for patch in self.patches(index) {
                 memory.write_bytes(start + patch.at_byte as u64, &patch.bytes);
             }
             if buffer.is_symbol {
@@ -50,6 +48,13 @@ impl Plan<'_> {
     pub fn read_part(&self, memory: &GlobalMemory, index: usize, part: Part) -> Vec<u8> {
         let start = address_of_region(self.buffer_regions[index]);
         memory.read_bytes(start + part.at_byte, part.bytes())
+    }
+
+    /// The pointers and tensor maps that the launch's buffer with this index holds.
+    pub fn patches(&self, index: usize) -> Vec<Patch> {
+        let relocations = &self.launch.buffers[index].relocations;
+        let Ok(patches) = relocations.patches(&self.buffer_addresses(), encode_tensor_map);
+        patches
     }
 
     pub(super) fn buffer_addresses(&self) -> Vec<u64> {

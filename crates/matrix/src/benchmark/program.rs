@@ -11,6 +11,7 @@ use crate::document::{Fields, Node};
 use crate::error::{Location, Result};
 use crate::expression::{Names, Scope, Template, is_name_character};
 use crate::paths::resolve_path;
+use crate::value::Value;
 
 /// GitHub and Azure DevOps take an access token in place of the user's name. Their tokens are at least this
 /// long, and GitHub's user names are shorter.
@@ -24,6 +25,7 @@ pub(super) const PROGRAM_KEYS: &[&str] = &[
     "output",
     "prefix",
     "build_time_limit",
+    "capture",
 ];
 pub(super) const DEFAULT_TIME_LIMIT: Duration = Duration::from_mins(10);
 pub(super) const MAX_TIME_LIMIT: Duration = Duration::from_hours(24);
@@ -47,6 +49,7 @@ pub(crate) struct ProgramSpec {
     command: CommandSpec,
     variables: Vec<Variable>,
     output: Option<Template>,
+    captured_kernels: Option<Vec<String>>,
 }
 
 /// An environment variable of the command.
@@ -84,6 +87,7 @@ impl ProgramSpec {
             command,
             variables,
             output: fields.optional("output", |node| Template::read_word(node, names))?,
+            captured_kernels: read_capture(fields)?,
         })
     }
 
@@ -110,8 +114,27 @@ impl ProgramSpec {
             command,
             variables,
             output,
+            captured_kernels: self.captured_kernels.clone(),
         })
     }
+}
+
+/// `capture` is true or false, or else names the kernels to capture.
+fn read_capture(fields: &Fields<'_>) -> Result<Option<Vec<String>>> {
+    let Some(node) = fields.get("capture") else {
+        return Ok(None);
+    };
+    let patterns = match node.unquoted_value() {
+        Ok(Value::Bool(false)) => return Ok(None),
+        Ok(Value::Bool(true)) => Vec::new(),
+        _ if node.items().is_empty() => return Err(node.must_be("true, or the names of kernels")),
+        _ => fields.list("capture", MAX_WORDS, Node::name)?,
+    };
+    fields.forbid(
+        &["output"],
+        "beside `capture`, whose results are the kernels' times",
+    )?;
+    Ok(Some(patterns))
 }
 
 /// `build` is either one command or a list of commands.

@@ -8,7 +8,7 @@ use crate::expression::{Expression, Names};
 
 /// A table that describes calls has these keys besides those of one call.
 pub(crate) const STEP_KEYS: &[&str] = &["calls", "repeat", "index", "swap"];
-const MAX_STEPS: usize = 32;
+const MAX_STEPS: usize = 512;
 const MAX_SWAPPED: usize = 8;
 
 #[derive(Clone, Debug)]

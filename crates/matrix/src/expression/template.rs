@@ -5,7 +5,8 @@ use crate::document::Node;
 use crate::error::{Location, Result};
 use crate::value::Value;
 
-const MAX_BYTES: usize = 2000;
+/// The mangled names of some libraries' kernels have thousands of characters.
+const MAX_BYTES: usize = 16_000;
 const BRACES_HINT: &str = "write {{ and }} for braces that the program is to get";
 
 #[derive(Clone, Debug)]

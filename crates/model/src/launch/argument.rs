@@ -1,6 +1,6 @@
 //! A kernel's arguments, and the addresses in arguments and buffers, which are known only once the buffers are allocated.
 
-use crate::TensorMap;
+use crate::{Part, TensorMap};
 
 /// One kernel parameter.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +36,23 @@ impl Pointer {
 pub struct Patch {
     pub at_byte: usize,
     pub bytes: Vec<u8>,
+}
+
+impl Patch {
+    /// What of the patch falls into a part of its buffer, with its place counted from the part's start.
+    pub fn within(&self, part: Part) -> Option<Self> {
+        let part_start = part.at_byte as usize;
+        let start = self.at_byte.max(part_start);
+        let end = (self.at_byte + self.bytes.len()).min(part_start + part.bytes() as usize);
+        (start < end).then(|| Self {
+            at_byte: start - part_start,
+            bytes: self.bytes[start - self.at_byte..end - self.at_byte].into(),
+        })
+    }
+
+    pub fn apply_to(&self, bytes: &mut [u8]) {
+        bytes[self.at_byte..][..self.bytes.len()].copy_from_slice(&self.bytes);
+    }
 }
 
 impl Relocations {
@@ -116,7 +133,7 @@ impl Argument {
     ) -> Result<Vec<u8>, E> {
         let mut bytes = self.bytes.clone();
         for patch in self.relocations.patches(addresses, encode)? {
-            bytes[patch.at_byte..][..patch.bytes.len()].copy_from_slice(&patch.bytes);
+            patch.apply_to(&mut bytes);
         }
         Ok(bytes)
     }

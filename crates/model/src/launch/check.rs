@@ -22,7 +22,8 @@ pub struct Check {
 pub struct Expected {
     /// An index into the launch's buffers.
     pub buffer: usize,
-    /// The blob holds exactly as many elements as the buffer or its part does, in little-endian order.
+    /// The blob holds exactly as many elements as the buffer or its part does, in little-endian order. The pointers that the
+    /// buffer holds are written over it, as they are over the fill.
     pub data: BlobId,
     /// Without this, the whole buffer is compared, with the check's tolerance.
     pub part: Option<Part>,

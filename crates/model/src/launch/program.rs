@@ -20,6 +20,9 @@ pub struct Program {
     /// The path of the file with the results, from the working folder. Without one, the results are
     /// read from standard output.
     pub output: Option<String>,
+    /// The command is captured, and its rows are the times of the kernels that match these patterns. If there
+    /// are no patterns, all kernels match.
+    pub captured_kernels: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
