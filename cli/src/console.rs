@@ -15,3 +15,9 @@ pub fn printable(text: &str) -> String {
 fn is_unsafe_to_print(character: char) -> bool {
     character.is_control() && character != '\n' && character != '\t'
 }
+
+pub fn warn_of(problems: &[String]) {
+    for problem in problems {
+        note(format!("warning: {problem}"));
+    }
+}

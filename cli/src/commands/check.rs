@@ -8,6 +8,7 @@ use warpfleet_submitter::{Draft, Prepared};
 use warpfleet_wording::counted;
 
 use crate::arguments::{Matrix, Programs};
+use crate::console::warn_of;
 use crate::context::Context;
 use crate::execution::Site;
 use crate::failure::Failure;
@@ -44,7 +45,9 @@ pub async fn check(context: &Context, matrix: &Matrix) -> Result<(), Failure> {
         targets: targets.iter().map(|target| target.name.as_str()).collect(),
         benchmarks: count_by_benchmark(&prepared),
     };
-    Ok(print(&report, context.format)?)
+    print(&report, context.format)?;
+    warn_of(&prepared.cells.plan.guess_warnings());
+    Ok(())
 }
 
 fn count_by_benchmark(prepared: &Prepared) -> Vec<BenchmarkCounts<'_>> {

@@ -12,7 +12,7 @@ use warpfleet_results::Results;
 use warpfleet_submitter::{Draft, Prepared};
 
 use crate::arguments::{Matrix, Profiles, Tags};
-use crate::console::note;
+use crate::console::{note, warn_of};
 use crate::context::Context;
 use crate::execution::progress::require_done;
 use crate::execution::{Session, Site, profiles};
@@ -49,6 +49,7 @@ pub async fn explain(context: &Context, matrix: &Matrix) -> Result<(), Failure> 
     let measured = measure_on_gpus(context, site, matrix, &prepared).await?;
     let explained = explain_cells(&prepared, &profiles, measured.as_ref())?;
     output::print_explanations(&explained, context.format)?;
+    warn_of(&prepared.cells.plan.guess_warnings());
     judge(&explained)
 }
 

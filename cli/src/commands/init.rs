@@ -26,10 +26,18 @@ pub fn init(
     require_outside_database(context, &path)?;
     write_new_file(&path, &starter.text)?;
     let path = path.display();
-    note(format!(
-        "Wrote {path} for `{}`. Check its sizes, then: warpfleet run {path}",
-        starter.kernel
-    ));
+    let kernel = &starter.kernel;
+    note(if starter.guesses.is_empty() {
+        format!(
+            "Wrote {path} for `{kernel}`, as the source launches it. Next: warpfleet run {path}"
+        )
+    } else {
+        format!(
+            "Wrote {path} for `{kernel}`, with guesses: {}.\n\
+             Check those, which its `guessed` lines explain, then: warpfleet run {path}",
+            starter.guesses.join(", ")
+        )
+    });
     if !starter.other_kernels.is_empty() {
         note(format!(
             "--kernel chooses another: {}",

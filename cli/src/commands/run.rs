@@ -8,7 +8,7 @@ use warpfleet_wording::counted;
 use super::{dashboard, results, runs};
 use crate::arguments::{Programs, Show, Submission};
 use crate::client::Client;
-use crate::console::note;
+use crate::console::{note, warn_of};
 use crate::context::Context;
 use crate::execution::progress::{self, describe_waiting, require_done};
 use crate::execution::submit::start_run;
@@ -28,8 +28,11 @@ pub async fn run(
     site.enable_programs(context, &draft.plan, programs)?;
 
     let questions = draft.plan.questions();
+    let guesses = draft.plan.guess_warnings();
     let (run, client) = Session::run_once(context, site, draft, &options.tags).await?;
-    print_and_judge(context, &client, run, &options.show, &questions).await
+    let verdict = print_and_judge(context, &client, run, &options.show, &questions).await;
+    warn_of(&guesses);
+    verdict
 }
 
 pub async fn submit(
@@ -40,6 +43,7 @@ pub async fn submit(
 ) -> Result<(), Failure> {
     let draft = load(options)?;
     let questions = draft.plan.questions();
+    warn_of(&draft.plan.guess_warnings());
     let (prepared, client) =
         Site::prepare_for_daemon(context, draft, &options.matrix.profiles).await?;
     let run = start_run(&client, prepared, &options.tags, key).await?;

@@ -16,10 +16,17 @@ __global__ void scale(T* data, int n) {
 
 void report(const std::vector<float>& values) { printf("%zu\n", values.size()); }
 
-int main() {
-  scale<float><<<1, 1>>>(nullptr, 0);
+template <typename T>
+void launch(T* data) {
+  int n = 4096;
+  scale<<<(n + 127) / 128, 128>>>(data, n);
 }
+
+int main() {}
 "#;
+
+/// Only nvcc has this trait, from the C++ library's own header.
+const NEEDS_NVCC: &str = "if (i < n && std::is_lvalue_reference<T&>::value)";
 
 const TILED_BENCHMARK: &str = "name = 'k'
 source = 'k.cu'
@@ -62,17 +69,37 @@ fn init_overwrites_nothing_and_a_missing_nvrtc_comes_with_advice() {
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn without_nvcc_the_message_lists_the_host_code() {
+fn host_code_needs_no_nvcc_and_guesses_are_not_quiet() {
     let home = home_with_host_code();
+    let warning = "rest on guesses: T, lengths";
 
-    let refused = run_with_variable(&home, "WARPFLEET_NVCC", "none");
+    for command in ["check", "explain", "run"] {
+        let mut command = home.command(&format!("{command} scale.toml --target emulated:a100"));
+        run_to_end(command.env("WARPFLEET_NVCC", "none")).expect(0, warning);
+    }
+    let table = home.run("results 1").success().stdout;
+    assert!(
+        table.starts_with("scale: GUESSED LAUNCH (T, lengths)."),
+        "{table}"
+    );
+}
 
-    let listed = "scale.cu:1: #include <stdio.h>\n  \
-                  scale.cu:2: #include <vector>\n  \
-                  scale.cu:11: void report(";
-    refused
-        .expect(2, listed)
-        .expect(2, "\n  scale.cu:13: int main() {\n");
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_kernel_that_uses_the_host_s_library_gets_nvrtc_s_error() {
+    let home = home_with_host_code().with(
+        "scale.cu",
+        &WITH_HOST_CODE.replace("if (i < n)", NEEDS_NVCC),
+    );
+    let nvrtc_error = "scale.cu:8: namespace \"std\" has no member \"is_lvalue_reference\"";
+
+    run_with_variable(&home, "WARPFLEET_NVCC", "none")
+        .expect(2, nvrtc_error)
+        .expect(2, "without the host's headers: <vector>");
+    // An nvcc that does not work hides nothing.
+    run_with_variable(&home, "WARPFLEET_NVCC", "/bin/false")
+        .expect(2, nvrtc_error)
+        .expect(2, "fails too");
 }
 
 #[test]
@@ -96,8 +123,11 @@ fn a_header_in_the_current_folder_is_not_taken_for_the_revision_s() {
 
 #[test]
 #[ignore = "needs WARPFLEET_TEST_NVCC, the path of an nvcc"]
-fn with_nvcc_host_code_is_no_obstacle() {
-    let home = home_with_host_code();
+fn nvcc_compiles_what_nvrtc_cannot() {
+    let home = home_with_host_code().with(
+        "scale.cu",
+        &WITH_HOST_CODE.replace("if (i < n)", NEEDS_NVCC),
+    );
     let nvcc = std::env::var_os("WARPFLEET_TEST_NVCC").unwrap();
 
     let run = run_with_variable(&home, "WARPFLEET_NVCC", nvcc)
@@ -111,6 +141,22 @@ fn with_nvcc_host_code_is_no_obstacle() {
         result["counters"]["global_load_transactions"],
         1000 * 8 / 32
     );
+}
+
+#[test]
+#[ignore = "needs WARPFLEET_TEST_NVCC, the path of an nvcc"]
+fn a_benchmark_can_ask_for_nvcc() {
+    let benchmark = format!("compiler = 'nvcc'\n{TILED_BENCHMARK}");
+    let home = home_with_header("").with("k.toml", &benchmark);
+    let run_with = |nvcc: &OsStr| {
+        let mut run = home.command("run k.toml --target emulated:a100 --axis tile=8 --format json");
+        run_to_end(run.env("WARPFLEET_NVCC", nvcc))
+    };
+
+    run_with("none".as_ref()).expect(2, "`compiler` asks for nvcc");
+    let nvcc = std::env::var_os("WARPFLEET_TEST_NVCC").unwrap();
+    let run = run_with(&nvcc).success().json();
+    assert!(string(&results(&run)[0]["environment"]["compiler"]).starts_with("nvcc 1"));
 }
 
 #[test]

@@ -9,6 +9,7 @@ use warpfleet_matrix::Error;
 use warpfleet_model::{Blobs, Build, ModuleInterface, Reason, ReasonCode, TargetClass};
 
 use crate::compilation::Compilation;
+use crate::line_info::without_line_info;
 use crate::machine_code::DECODED_ARCHITECTURES;
 use crate::module::CompiledModule;
 use crate::options::{Options, with_line_info};
@@ -83,7 +84,8 @@ pub fn compile_all<'a>(
 /// The compilation of one build for one architecture.
 struct Job<'a> {
     build: &'a Build,
-    /// The classes for which the compiler takes this architecture, oldest first. There is at least one.
+    /// The classes for which the compiler takes this architecture, oldest first. There is at least one, and either
+    /// all are emulated or none is.
     classes: Vec<TargetClass>,
     result: OnceLock<Result<Compilation, Error>>,
     /// The same with line information, through which the machine code is traced to the PTX.
@@ -115,17 +117,18 @@ impl Job<'_> {
 
 struct BuildJobs<'a> {
     build: &'a Build,
-    /// There is one job for each architecture, oldest first.
+    /// There is one job for each architecture's GPUs and one for its profiles, oldest first.
     jobs: Vec<Job<'a>>,
 }
 
 impl<'a> BuildJobs<'a> {
     fn new(build: &'a Build, classes: &BTreeSet<TargetClass>, toolchain: &Toolchain) -> Self {
         let options = Options::of(build);
-        let mut by_architecture: BTreeMap<String, Vec<TargetClass>> = BTreeMap::new();
+        let mut by_architecture: BTreeMap<(String, bool), Vec<TargetClass>> = BTreeMap::new();
         for &class in classes {
             let architecture = toolchain.architecture_for(&options, class.architecture);
-            by_architecture.entry(architecture).or_default().push(class);
+            let key = (architecture, class.is_emulated);
+            by_architecture.entry(key).or_default().push(class);
         }
 
         let mut jobs = Vec::new();
@@ -145,7 +148,7 @@ impl<'a> BuildJobs<'a> {
         // Too much shared memory is a limit of the targets, and no mistake in the source.
         if self.jobs.iter().all(|job| job.error().is_some())
             && let Some(newest_error) = self.jobs.last().and_then(Job::error)
-            && !exceeds_shared_memory(newest_error)
+            && !log::exceeds_shared_memory(newest_error)
         {
             return Err(newest_error.clone());
         }
@@ -181,12 +184,8 @@ impl<'a> BuildJobs<'a> {
     }
 }
 
-fn exceeds_shared_memory(error: &Error) -> bool {
-    error.message.contains("uses too much shared data")
-}
-
 fn reason_to_skip(error: &Error) -> Reason {
-    let code = if exceeds_shared_memory(error) {
+    let code = if log::exceeds_shared_memory(error) {
         ReasonCode::TooMuchSharedMemory
     } else {
         ReasonCode::UnsupportedByDevice
@@ -225,14 +224,26 @@ impl Runner<'_> {
 
     fn run_remaining(&self, jobs: &[&Job<'_>], next_job: &AtomicUsize) {
         while let Some(job) = jobs.get(next_job.fetch_add(1, Ordering::Relaxed)) {
-            let result = job.result.get_or_init(|| self.compile(job.build, job));
-            if result.is_ok()
-                && job.is_priced_from_machine_code()
-                && let Ok(listing) = self.compile(&with_line_info(job.build.clone()), job)
-            {
-                job.listing.get_or_init(|| listing);
-            }
+            job.result.get_or_init(|| self.run(job));
         }
+    }
+
+    /// A run needs a listing of each module anyway, so the emulator's module is made from that listing. A GPU's
+    /// cannot be, since a cubin's hash would then change with its line numbers.
+    fn run(&self, job: &Job<'_>) -> Result<Compilation, Error> {
+        if !job.oldest_class().is_emulated {
+            return self.compile(job.build, job);
+        }
+        let listed_build = with_line_info(job.build.clone());
+        let listing = self.compile(&listed_build, job)?;
+        let mut timed = listing.clone();
+        if listed_build != *job.build {
+            timed.ptx = without_line_info(&listing.ptx);
+        }
+        if job.is_priced_from_machine_code() {
+            job.listing.get_or_init(|| listing);
+        }
+        Ok(timed)
     }
 
     fn compile(&self, build: &Build, job: &Job<'_>) -> Result<Compilation, Error> {

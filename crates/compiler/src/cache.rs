@@ -18,6 +18,8 @@ use crate::includes::{search_folders, source_files};
 use crate::options::Options;
 use crate::toolchain::Toolchain;
 
+/// This is raised whenever the compiler is given another text for the same files.
+const REVISION: u32 = 2;
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Old entries are removed once in a process, after it has first stored an entry.
@@ -112,7 +114,7 @@ fn key(build: &Build, architecture: u32, toolchain: &Toolchain) -> Option<BlobId
         .nvrtc
         .as_ref()
         .map(|nvrtc| (nvrtc.version.major, nvrtc.version.minor));
-    let versions = (env!("CARGO_PKG_VERSION"), nvrtc_version);
+    let versions = (env!("CARGO_PKG_VERSION"), REVISION, nvrtc_version);
 
     let overriding_headers = toolchain.overriding_headers(&search_folders(build));
     let installed = [

@@ -4,6 +4,7 @@
 
 use warpfleet_matrix::Location;
 
+use crate::device_code::unqualified;
 use crate::files::{MAX_SOURCE_BYTES, read_text};
 use crate::log::Diagnostic;
 
@@ -50,7 +51,7 @@ impl DroppedShared {
             return false;
         }
         let is_in_a_kernel = self.function_signature.starts_with("__global__");
-        !is_in_a_kernel || has_word(&self.function_signature, unqualified_name(kernel))
+        !is_in_a_kernel || has_word(&self.function_signature, unqualified(kernel))
     }
 }
 
@@ -65,12 +66,6 @@ fn last_function_signature(source: &str) -> &str {
         return "";
     };
     source[start..].split('{').next().unwrap_or_default()
-}
-
-/// Gives `scale` for `app::scale<float>`.
-fn unqualified_name(kernel: &str) -> &str {
-    let path = kernel.split('<').next().unwrap_or(kernel);
-    path.rsplit("::").next().unwrap_or(path)
 }
 
 fn has_word(text: &str, wanted: &str) -> bool {

@@ -7,7 +7,7 @@ use warpfleet_model::{BlobId, Build};
 
 use crate::files::{MAX_SOURCE_BYTES, decode_lossily, read_bytes};
 
-const MAX_FILES: usize = 5000;
+pub(crate) const MAX_FILES: usize = 5000;
 /// These options bring in files that a search for `#include` would not find.
 const OPAQUE_OPTIONS: [&str; 6] = [
     "-include",
@@ -32,7 +32,7 @@ pub(crate) fn source_hash(build: &Build) -> Option<BlobId> {
 ///
 /// The keys are canonical paths. Returns `None` if the files cannot be known.
 pub fn source_files(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
-    if build.options.iter().any(|option| is_opaque(option)) {
+    if has_opaque_option(&build.options) {
         return None;
     }
     let search_folders = search_folders(build);
@@ -61,6 +61,10 @@ pub fn source_files(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
         }
     }
     Some(hashes)
+}
+
+pub(crate) fn has_opaque_option(options: &[String]) -> bool {
+    options.iter().any(|option| is_opaque(option))
 }
 
 fn is_opaque(option: &str) -> bool {

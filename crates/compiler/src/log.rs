@@ -9,7 +9,7 @@ use warpfleet_model::Assembled;
 /// NVRTC places errors in the kernels' names in a file of this name. We make nvcc do the same.
 pub const NAMES_FILE: &str = "__nv_name_map";
 /// An error quotes no more lines than this.
-pub const MAX_QUOTED_LINES: usize = 40;
+const MAX_QUOTED_LINES: usize = 40;
 
 /// A line of a log that starts with a file and a line number.
 pub struct Diagnostic<'a> {
@@ -50,7 +50,7 @@ impl<'a> Diagnostic<'a> {
             .any(|severity| self.text.starts_with(severity))
     }
 
-    fn is_in_any_of(&self, folders: &[PathBuf]) -> bool {
+    pub fn is_in_any_of(&self, folders: &[PathBuf]) -> bool {
         let file = Path::new(&*self.at.file);
         folders.iter().any(|folder| file.starts_with(folder))
     }
@@ -119,6 +119,10 @@ pub fn first_error_line(error: &Error) -> String {
             .find(|line| line.contains("error") || line.contains("fatal"))
     };
     cause.unwrap_or(&text).trim().into()
+}
+
+pub fn exceeds_shared_memory(error: &Error) -> bool {
+    error.message.contains("uses too much shared data")
 }
 
 /// Leaves out the warnings in CUDA's own headers, which the user cannot act on.

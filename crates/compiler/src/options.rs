@@ -1,5 +1,6 @@
 //! A build's compiler options, and the choice of the architecture to compile for.
 
+use warpfleet_matrix::NVCC_OPTION;
 use warpfleet_model::Build;
 
 /// Architectures have variants with all of their features, such as `sm_90a`, from this one on.
@@ -23,6 +24,7 @@ pub struct Options {
     pub arguments: Vec<String>,
     /// The architecture that the build asks for, which overrides each target's own.
     architecture: Option<String>,
+    pub wants_nvcc: bool,
 }
 
 impl Options {
@@ -35,6 +37,7 @@ impl Options {
                 Some(("-arch" | "--gpu-architecture", name)) => {
                     architecture = Some(name.replace("compute_", "sm_"));
                 }
+                _ if option == NVCC_OPTION => {}
                 // Device code is always optimised. nvcc applies these to host code, and NVRTC refuses them.
                 None if matches!(option.as_str(), "-O1" | "-O2" | "-O3") => {}
                 _ => arguments.push(option),
@@ -43,6 +46,7 @@ impl Options {
         Self {
             arguments,
             architecture,
+            wants_nvcc: build.options.iter().any(|option| option == NVCC_OPTION),
         }
     }
 

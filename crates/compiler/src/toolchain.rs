@@ -11,9 +11,11 @@ use crate::compilation::Compilation;
 use crate::files::read_source;
 use crate::fingerprint::fingerprint;
 use crate::installation::{self, NVRTC_NAMES, NVRTC_VARIABLE};
+use crate::log;
 use crate::nvcc::Nvcc;
-use crate::nvrtc::{Nvrtc, NvrtcJob};
+use crate::nvrtc::{Copies, Nvrtc, NvrtcJob};
 use crate::options::Options;
+use crate::second_opinion::{Failure, SecondOpinions};
 
 pub struct Toolchain {
     pub(crate) nvrtc: Option<Nvrtc>,
@@ -21,6 +23,8 @@ pub struct Toolchain {
     pub(crate) include_folders: Vec<PathBuf>,
     pub(crate) nvcc: Option<Nvcc>,
     fingerprint: OnceLock<BlobId>,
+    second_opinions: SecondOpinions,
+    nvrtc_copies: Copies,
 }
 
 impl Toolchain {
@@ -37,6 +41,8 @@ impl Toolchain {
                 include_folders: Vec::new(),
                 nvcc: nvcc.map(Nvcc::new),
                 fingerprint: OnceLock::new(),
+                second_opinions: SecondOpinions::default(),
+                nvrtc_copies: Copies::default(),
             });
         };
         Ok(Self {
@@ -44,6 +50,8 @@ impl Toolchain {
             include_folders: installation::include_folders(&library),
             nvcc: nvcc.map(Nvcc::new),
             fingerprint: OnceLock::new(),
+            second_opinions: SecondOpinions::default(),
+            nvrtc_copies: Copies::default(),
         })
     }
 
@@ -138,7 +146,7 @@ impl Toolchain {
 
     /// Names the architecture that the preferred compiler takes for a target. It is empty without a compiler.
     pub(crate) fn architecture_for(&self, options: &Options, target: u32) -> String {
-        if let Some(nvrtc) = &self.nvrtc {
+        if let Some(nvrtc) = self.nvrtc_for(options) {
             options.architecture_for(target, &nvrtc.architectures, nvrtc.version.major as u32)
         } else if let Some(nvcc) = &self.nvcc {
             nvcc.architecture_for(options, target)
@@ -147,36 +155,66 @@ impl Toolchain {
         }
     }
 
+    fn nvrtc_for(&self, options: &Options) -> Option<&Nvrtc> {
+        self.nvrtc.as_ref().filter(|_| !options.wants_nvcc)
+    }
+
     /// NVRTC is several times faster, so nvcc gets only what NVRTC cannot compile.
     pub(crate) fn compile(&self, build: &Build, target: u32) -> Result<Compilation, Error> {
-        let source = read_source(&build.source).map_err(Error::new)?;
         let options = Options::of(build);
-
-        if let Some(nvrtc) = &self.nvrtc {
+        if options.wants_nvcc && self.nvcc.is_none() {
+            return Err(Error::new(
+                "`compiler` asks for nvcc, and there is none in WARPFLEET_NVCC, PATH or a toolkit",
+            ));
+        }
+        let mut nvrtc_error = None;
+        if let Some(nvrtc) = self.nvrtc_for(&options) {
             let job = NvrtcJob {
                 nvrtc,
-                source: &source,
-                path: &build.source,
+                copies: &self.nvrtc_copies,
+                build,
                 options: &options,
                 architecture: self.architecture_for(&options, target),
                 include_folders: &self.include_folders,
             };
-            let result = retry_without_plain_names(build, |kernels| job.compile(kernels));
-            if result.is_ok() || self.nvcc.is_none() {
-                return result;
+            match retry_without_plain_names(build, |kernels| job.compile(kernels)) {
+                Err(error) if !log::exceeds_shared_memory(&error) => nvrtc_error = Some(error),
+                result => return result,
             }
         }
 
         let Some(nvcc) = &self.nvcc else {
-            return Err(Error::new(format!(
-                "compiling {} takes NVRTC, which needs no GPU. To get it:\n  {INSTALL_ADVICE}\n  \
-                 or set WARPFLEET_NVRTC to a CUDA toolkit's folder",
-                build.source
-            )));
+            return Err(nvrtc_error.unwrap_or_else(|| {
+                Error::new(format!(
+                    "compiling {} takes NVRTC, which needs no GPU. To get it:\n  {INSTALL_ADVICE}\n  \
+                     or set WARPFLEET_NVRTC to a CUDA toolkit's folder",
+                    build.source
+                ))
+            }));
         };
-        retry_without_plain_names(build, |kernels| {
-            nvcc.compile(&build.source, &options, target, kernels)
-        })
+        let compile_with_nvcc = || {
+            retry_without_plain_names(build, |kernels| {
+                nvcc.compile(&build.source, &options, target, kernels)
+            })
+        };
+        match (nvrtc_error, &self.nvrtc) {
+            (Some(error), Some(nvrtc)) => {
+                let first = Failure {
+                    compiler: nvrtc.name(),
+                    error,
+                };
+                self.second_opinions.ask(build, first, || {
+                    compile_with_nvcc().map_err(|error| Failure {
+                        compiler: nvcc.name(),
+                        error,
+                    })
+                })
+            }
+            _ => {
+                read_source(&build.source).map_err(Error::new)?;
+                compile_with_nvcc()
+            }
+        }
     }
 }
 

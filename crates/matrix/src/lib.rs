@@ -24,10 +24,11 @@ mod value;
 
 pub use artifacts::{Artifacts, Unavailable};
 pub use axis::{AxisListing, MAX_CELLS};
-pub use benchmark::ProgramOrigin;
+pub use benchmark::{MAX_GUESSES, NVCC_OPTION, ProgramOrigin};
 pub use cells::{Cell, Cells, Resolved};
 pub use document::MAX_DOCUMENT_BYTES;
 pub use error::{Error, Location};
+pub use expression::is_free_name;
 pub use plan::{Plan, Request};
 pub use question::{AnswerPart, Question};
 pub use schema::json_schema;

@@ -82,6 +82,10 @@ fn key_schema(key: &str) -> Value {
     match key {
         "name" => described(text, "The name that results and messages use."),
         "description" => described(text, "One line above the table."),
+        "guessed" => described(
+            json!({"type": "object", "additionalProperties": text}),
+            "What `init` has guessed, and why. Results are marked until these lines are deleted.",
+        ),
         "project" => described(text, "Keeps two teams' results apart."),
         "targets" => described(
             one_or_many(suggested(["gpu:*", "emulated:*", "host:*"])),
@@ -300,6 +304,10 @@ fn key_schema(key: &str) -> Value {
         "l2_promotion" => described(
             expression,
             "L2 fetches this much at a time: 0 (the default), 64, 128 or 256 bytes.",
+        ),
+        "compiler" => described(
+            suggested(["auto", "nvcc"]),
+            "By default, nvcc compiles only what NVRTC cannot.",
         ),
         "options" => described(
             one_or_many(text),

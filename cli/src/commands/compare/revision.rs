@@ -10,6 +10,7 @@ use super::counters::{self, Scope};
 use super::interleave::measure_in_rounds;
 use super::{differences_of, print_and_judge};
 use crate::arguments::{Compare, Tags};
+use crate::console::warn_of;
 use crate::context::Context;
 use crate::execution::{Session, Site};
 use crate::failure::Failure;
@@ -33,6 +34,7 @@ pub async fn compare_with_revision(
     let mut site = Site::choose(context, may_use_gpus, &options.profiles).await?;
     site.enable_programs(context, &current.plan, &options.programs)?;
     site.enable_programs(context, &baseline.plan, &options.programs)?;
+    warn_of(&current.plan.guess_warnings());
     let after = site.prepare(current)?;
     let before = prepare_baseline(&site, baseline, &export, revision)?;
 

@@ -1,23 +1,30 @@
 //! Compiles with NVRTC, which accepts no host code and has none of the C library's headers.
 
+mod copies;
 #[allow(unsafe_code)]
 mod library;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use warpfleet_matrix::{Error, Location};
+use warpfleet_model::Build;
 
+pub(crate) use self::copies::Copies;
 use self::library::{Header, Version};
 pub use self::library::{Nvrtc, NvrtcOutput, NvrtcProgram};
 use crate::advice::INSTALL_ADVICE;
 use crate::compilation::Compilation;
-use crate::files::read_source;
-use crate::log::{self, MAX_QUOTED_LINES};
+use crate::device_code::{DeviceCode, PRELUDE_HEADER, Program};
+use crate::includes::search_folders;
+use crate::log;
 use crate::options::Options;
 use crate::{advice, installation};
 
 const MAX_MISSING_HEADERS: usize = 64;
-const MAX_QUOTED_CHARS: usize = 100;
+/// The source is edited anew after a failure, but no more often than this.
+const MAX_EDITIONS: usize = 12;
+pub(crate) const NUMERIC_TYPES: &str = include_str!("numeric_types.h");
 /// NVRTC already declares all that a kernel can use from these headers, so an empty text replaces them.
 const BUILT_IN_HEADERS: [&str; 13] = [
     "assert.h",
@@ -49,8 +56,9 @@ const NUMERIC_HEADERS: [&str; 7] = [
     "cfloat",
 ];
 /// A header whose name starts in one of these ways comes with CUDA.
-const CUDA_HEADER_PREFIXES: [&str; 9] = [
+const CUDA_HEADER_PREFIXES: [&str; 10] = [
     "cuda",
+    "curand",
     "cooperative_groups",
     "cub/",
     "thrust/",
@@ -65,71 +73,132 @@ const DOT_PRODUCTS_HEADER: &str = "warpfleet_dot_products.h";
 
 pub(crate) struct NvrtcJob<'a> {
     pub nvrtc: &'a Nvrtc,
-    /// The text of the file at `path`.
-    pub source: &'a str,
-    pub path: &'a str,
+    pub copies: &'a Copies,
+    pub build: &'a Build,
     pub options: &'a Options,
     pub architecture: String,
     pub include_folders: &'a [PathBuf],
 }
 
-/// An `#include` of a header that NVRTC cannot find, or cannot compile.
+/// An `#include` of a header that NVRTC cannot find.
 struct MissingHeader {
     at: Location,
     name: String,
 }
 
+/// The texts that NVRTC gets in place of headers, by the headers' names.
+type StandIns = BTreeMap<String, &'static str>;
+
+/// What NVRTC has made of one edition of the source. The error is its log.
+type Attempt = Result<NvrtcOutput, String>;
+
 impl NvrtcJob<'_> {
-    /// A missing header ends a compilation at once. So each missing header gets a stand-in and the
-    /// source is compiled again, until it compiles or the log shows all of its host code.
+    /// Compiles these kernels, or all if none is named, and what they need of the source.
     pub fn compile(&self, kernels: &[String]) -> Result<Compilation, Error> {
-        let mut arguments = self.arguments();
-        let mut replaced: Vec<MissingHeader> = Vec::new();
-        let mut has_dot_products = false;
+        let mut program = Program::read(self.build, kernels)?;
+        let mut stand_ins = self.first_stand_ins(&program);
+        let mut editions = 0;
         loop {
-            let mut headers: Vec<_> = replaced.iter().map(MissingHeader::replacement).collect();
-            if has_dot_products {
-                headers.push(Header {
-                    name: DOT_PRODUCTS_HEADER,
-                    text: include_str!("dot_products.h"),
-                });
-            }
-            let program = NvrtcProgram {
-                source: self.source,
-                path: self.path,
-                options: &arguments,
-                kernels,
-                headers: &headers,
-            };
-            let log = match self.nvrtc.compile(&program) {
+            editions += 1;
+            let code = program.device_code()?;
+            let log = match self.attempt(&program, &code, kernels, &mut stand_ins)? {
+                Ok(output) if program.learn_from_success(&code, &output.ptx) => continue,
                 Ok(output) => return Ok(self.compilation(output, kernels)),
                 Err(log) => log,
             };
-
-            if let Some(missing) = MissingHeader::first_in(&log)
-                && replaced.iter().all(|known| known.name != missing.name)
-                && replaced.len() < MAX_MISSING_HEADERS
-            {
-                self.check_replaceable(&missing)?;
-                replaced.push(missing);
-            } else if let Some(at) = self.host_code_in_driver_header(&log)
-                && replaced.iter().all(|known| known.name != DRIVER_HEADER)
-            {
-                for name in [DRIVER_HEADER, DRIVER_TYPEDEFS_HEADER] {
-                    replaced.push(MissingHeader {
-                        at: at.clone(),
-                        name: name.into(),
-                    });
-                }
-            } else if !has_dot_products && lacks_dot_products(&log) {
-                has_dot_products = true;
-                arguments.push(format!("--pre-include={DOT_PRODUCTS_HEADER}"));
-            } else {
-                let error = self
-                    .host_code_in_cuda_header(&log)
-                    .or_else(|| host_code_error(&log, &replaced));
-                return Err(error.unwrap_or_else(|| log::to_error(&log)));
+            if editions < MAX_EDITIONS && program.learn_from_failure(&code, &log) {
+                continue;
             }
+
+            if let Some(unedited) = program.unedited()
+                && let Ok(Ok(output)) = self.attempt(&program, &unedited, kernels, &mut stand_ins)
+            {
+                return Ok(self.compilation(output, kernels));
+            }
+            let error = self.host_code_in_cuda_header(&log);
+            return Err(error.unwrap_or_else(|| program.explain_failure(&code, &log)));
+        }
+    }
+
+    /// Each header that is found missing costs a compilation, so those that the source names are replaced beforehand.
+    fn first_stand_ins(&self, program: &Program) -> StandIns {
+        let mut names = program.headers_with_stand_ins();
+        names.retain(|name| {
+            let mut folders = self.include_folders.iter();
+            [DRIVER_HEADER, DRIVER_TYPEDEFS_HEADER].contains(name)
+                || !folders.any(|folder| folder.join(name).is_file())
+        });
+        let includes_stdint = names.contains(DRIVER_HEADER)
+            && !search_folders(self.build)
+                .iter()
+                .any(|folder| folder.join("stdint.h").is_file());
+        if includes_stdint {
+            names.insert("stdint.h");
+        }
+        names
+            .into_iter()
+            .filter_map(|name| Some((name.into(), stand_in_for(name)?)))
+            .collect()
+    }
+
+    /// A missing header ends a compilation at once. So if a library includes one, that header gets a stand-in and
+    /// the code is compiled again.
+    fn attempt(
+        &self,
+        program: &Program,
+        code: &DeviceCode,
+        kernels: &[String],
+        stand_ins: &mut StandIns,
+    ) -> Result<Attempt, Error> {
+        loop {
+            let log = match self.compile_once(code, kernels, stand_ins) {
+                Ok(output) => return Ok(Ok(output)),
+                Err(log) => log,
+            };
+            let count_before = stand_ins.len();
+            if let Some(missing) = MissingHeader::first_in(&log) {
+                let text = self.replacement_for(&missing, program)?;
+                stand_ins.insert(missing.name, text);
+            } else if self.has_host_code_in_driver_header(&log) {
+                for name in [DRIVER_HEADER, DRIVER_TYPEDEFS_HEADER] {
+                    stand_ins.insert(name.into(), stand_in_for(name).unwrap_or_default());
+                }
+            } else if lacks_dot_products(&log) {
+                stand_ins.insert(DOT_PRODUCTS_HEADER.into(), include_str!("dot_products.h"));
+            }
+            if stand_ins.len() == count_before || stand_ins.len() > MAX_MISSING_HEADERS {
+                return Ok(Err(log));
+            }
+        }
+    }
+
+    fn compile_once(&self, code: &DeviceCode, kernels: &[String], stand_ins: &StandIns) -> Attempt {
+        let mut headers = Vec::new();
+        for (name, text) in &code.headers {
+            headers.push(Header { name, text });
+        }
+        for (name, text) in stand_ins {
+            if !code.headers.contains_key(name) {
+                headers.push(Header { name, text });
+            }
+        }
+        let mut arguments = vec![format!("--pre-include={PRELUDE_HEADER}")];
+        if stand_ins.contains_key(DOT_PRODUCTS_HEADER) {
+            arguments.push(format!("--pre-include={DOT_PRODUCTS_HEADER}"));
+        }
+        arguments.extend(self.arguments());
+        let program = NvrtcProgram {
+            source: &code.source,
+            path: &self.build.source,
+            options: &arguments,
+            kernels,
+            headers: &headers,
+        };
+        if code.is_slow_to_parse {
+            self.copies
+                .with_idle(self.nvrtc, |nvrtc| nvrtc.compile(&program))
+        } else {
+            self.nvrtc.compile(&program)
         }
     }
 
@@ -153,7 +222,7 @@ impl NvrtcJob<'_> {
         }
         arguments.extend(self.options.arguments.iter().cloned());
 
-        let source_folder = Path::new(".").join(self.path).with_file_name("");
+        let source_folder = Path::new(".").join(&self.build.source).with_file_name("");
         arguments.push(format!("-I{}", source_folder.display()));
         for folder in self.include_folders {
             arguments.push(format!("-I{}", folder.display()));
@@ -168,11 +237,15 @@ impl NvrtcJob<'_> {
             .any(|argument| argument.trim_start_matches('-').starts_with("std="))
     }
 
-    /// Fails for a header of CUDA's or of the user's, since the kernel cannot do without it.
-    fn check_replaceable(&self, missing: &MissingHeader) -> Result<(), Error> {
+    /// Fails for a header that may hold device code, since the kernel could be another without it.
+    fn replacement_for(
+        &self,
+        missing: &MissingHeader,
+        program: &Program,
+    ) -> Result<&'static str, Error> {
         let MissingHeader { at, name } = missing;
-        if missing.substitute().is_some() {
-            return Ok(());
+        if let Some(text) = stand_in_for(name) {
+            return Ok(text);
         }
         if CUDA_HEADER_PREFIXES
             .iter()
@@ -180,26 +253,24 @@ impl NvrtcJob<'_> {
         {
             return Err(at.error(self.describe_missing_cuda_header(name)));
         }
-        if self.source.contains(&format!("\"{name}\"")) {
+        if program.has_own_file(&at.file) && !crate::is_known_header(name) {
             return Err(at.error(format!(
                 "there is no header \"{name}\"; `include` in the benchmark file adds folders"
             )));
         }
-        Ok(())
+        Ok("")
     }
 
     fn first_host_code_of_cuda(&self, log: &str) -> Option<Location> {
-        host_definitions(log).into_iter().find(|at| {
-            let file = Path::new(&*at.file);
-            self.include_folders
-                .iter()
-                .any(|folder| file.starts_with(folder))
-        })
+        log::errors(log)
+            .filter(|error| error.text.contains("not allowed in JIT mode"))
+            .find(|error| error.is_in_any_of(self.include_folders))
+            .map(|error| error.at)
     }
 
-    fn host_code_in_driver_header(&self, log: &str) -> Option<Location> {
+    fn has_host_code_in_driver_header(&self, log: &str) -> bool {
         self.first_host_code_of_cuda(log)
-            .filter(|at| Path::new(&*at.file).ends_with(DRIVER_HEADER))
+            .is_some_and(|at| Path::new(&*at.file).ends_with(DRIVER_HEADER))
     }
 
     /// The user cannot remove host code from CUDA's own headers, and needs another compiler.
@@ -258,81 +329,17 @@ impl MissingHeader {
             })
         })
     }
-
-    /// The text that replaces the header in device code. Returns `None` for a header that has no such
-    /// text.
-    fn substitute(&self) -> Option<&'static str> {
-        let name = self.name.as_str();
-        if NUMERIC_HEADERS.contains(&name) {
-            Some(include_str!("numeric_types.h"))
-        } else if name == DRIVER_HEADER {
-            Some(include_str!("driver_api.h"))
-        } else if BUILT_IN_HEADERS.contains(&name) {
-            Some("")
-        } else {
-            None
-        }
-    }
-
-    fn is_only_for_the_host(&self) -> bool {
-        self.substitute().is_none()
-    }
-
-    fn replacement(&self) -> Header<'_> {
-        Header {
-            name: &self.name,
-            text: self.substitute().unwrap_or_default(),
-        }
-    }
 }
 
-/// Lists the lines to remove, if host code is why the compilation failed.
-fn host_code_error(log: &str, replaced: &[MissingHeader]) -> Option<Error> {
-    let definitions = host_definitions(log);
-    if definitions.is_empty() && !replaced.iter().any(MissingHeader::is_only_for_the_host) {
-        return None;
+/// The text that replaces a header in device code. Returns `None` for a header that has no such text.
+pub(crate) fn stand_in_for(name: &str) -> Option<&'static str> {
+    if NUMERIC_HEADERS.contains(&name) {
+        Some(NUMERIC_TYPES)
+    } else if name == DRIVER_HEADER {
+        Some(include_str!("driver_api.h"))
+    } else if BUILT_IN_HEADERS.contains(&name) {
+        Some("")
+    } else {
+        None
     }
-
-    let mut host_lines = Vec::new();
-    for header in replaced {
-        // A kernel may include stdio for `printf`, but beside host code it is more likely the host's.
-        if header.is_only_for_the_host() || header.name.contains("stdio") {
-            host_lines.push(header.at.error(format!("#include <{}>", header.name)));
-        }
-    }
-    for at in &definitions {
-        host_lines.push(at.error(source_line(at).unwrap_or_default()));
-    }
-
-    let mut message = String::from(
-        "NVRTC cannot compile host code. Install nvcc, or remove the following, or put it inside \
-         `#ifndef __CUDACC_RTC__`:",
-    );
-    for line in &host_lines {
-        message += &format!("\n  {line}");
-    }
-    if definitions.is_empty() {
-        message += &format!("\nWithout those it says: {}", log::to_error(log));
-    }
-    Some(Error {
-        at: host_lines.first()?.at.clone(),
-        message,
-    })
-}
-
-/// Finds the functions and variables that NVRTC refuses because they are the host's.
-fn host_definitions(log: &str) -> Vec<Location> {
-    let mut places: Vec<_> = log::errors(log)
-        .filter(|error| error.text.contains("not allowed in JIT mode"))
-        .map(|error| error.at)
-        .collect();
-    places.dedup();
-    places.truncate(MAX_QUOTED_LINES);
-    places
-}
-
-fn source_line(at: &Location) -> Option<String> {
-    let source = read_source(&at.file).ok()?;
-    let line = source.lines().nth(at.line?.checked_sub(1)?)?;
-    Some(line.trim().chars().take(MAX_QUOTED_CHARS).collect())
 }

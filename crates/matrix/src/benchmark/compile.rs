@@ -1,12 +1,16 @@
 //! Reads what a benchmark tells the compiler, and turns it into the compiler's options.
 
+use warpfleet_wording::not_among;
+
 use crate::document::{Fields, Node};
 use crate::error::Result;
 use crate::expression::{Expression, Names, Scope, Template};
 use crate::paths::resolve_path;
 use crate::value::Value;
 
-pub(super) const COMPILE_KEYS: &[&str] = &["options", "defines", "include"];
+pub(super) const COMPILE_KEYS: &[&str] = &["options", "defines", "include", "compiler"];
+/// This stands among a build's options if the benchmark asks for nvcc. No compiler gets to see it.
+pub const NVCC_OPTION: &str = "--compiler=nvcc";
 const MAX_ENTRIES: usize = 256;
 
 #[derive(Debug)]
@@ -14,6 +18,7 @@ pub(crate) struct CompileSpec {
     options: Vec<Template>,
     defines: Vec<Define>,
     include_folders: Vec<Template>,
+    wants_nvcc: bool,
 }
 
 #[derive(Debug)]
@@ -38,6 +43,7 @@ impl CompileSpec {
             options,
             defines,
             include_folders,
+            wants_nvcc: fields.optional("compiler", names_nvcc)?.unwrap_or(false),
         })
     }
 
@@ -61,7 +67,18 @@ impl CompileSpec {
         for folder in &self.include_folders {
             options.push(include_option(file, &folder.render(scope)?));
         }
+        if self.wants_nvcc {
+            options.push(NVCC_OPTION.into());
+        }
         Ok(options)
+    }
+}
+
+fn names_nvcc(node: Node<'_>) -> Result<bool> {
+    match node.text()?.to_lowercase().as_str() {
+        "nvcc" => Ok(true),
+        "auto" => Ok(false),
+        other => Err(node.error(not_among("compiler", other, ["auto", "nvcc"]))),
     }
 }
 

@@ -8,6 +8,7 @@ mod call;
 mod check;
 mod command;
 mod compile;
+mod guesses;
 mod presentation;
 mod program;
 mod quantities;
@@ -26,7 +27,10 @@ pub(crate) use self::buffer::{
 };
 pub(crate) use self::call::{CALL_KEYS, CallSpec};
 pub(crate) use self::check::{CHECK_KEYS, CheckSpec, ExpectedSpec, PART_KEYS};
+pub use self::compile::NVCC_OPTION;
 use self::compile::{COMPILE_KEYS, CompileSpec};
+use self::guesses::Guesses;
+pub use self::guesses::MAX_GUESSES;
 use self::program::PROGRAM_KEYS;
 pub use self::program::ProgramOrigin;
 pub(crate) use self::program::ProgramSpec;
@@ -53,6 +57,7 @@ pub(crate) const KEYS: &[&[&str]] = &[
 const TOP_LEVEL_KEYS: &[&str] = &[
     "name",
     "description",
+    "guessed",
     "axes",
     "let",
     "where",
@@ -93,6 +98,7 @@ const MAX_KERNEL_TIME: Duration = Duration::from_hours(1);
 pub(crate) struct Benchmark {
     pub path: String,
     pub presentation: Presentation,
+    pub guesses: Option<Guesses>,
     /// The file states its operations, and leaves it to the defaults how they are shown.
     pub shows_operations_by_default: bool,
     pub names: Names,
@@ -160,9 +166,16 @@ impl Benchmark {
             names.axes.iter().position(|axis| axis == VARIANT_AXIS)
         };
 
+        let guesses = Guesses::read(&fields)?;
+        let mut presentation = presentation::read(&fields, &names.axes, &variants, is_program)?;
+        if let Some(guesses) = &guesses {
+            presentation.description = guesses.mark(&presentation.description);
+        }
+
         Ok(Self {
             path: path.into(),
-            presentation: presentation::read(&fields, &names.axes, &variants, is_program)?,
+            presentation,
+            guesses,
             shows_operations_by_default: !fields.has("show")
                 && variants.iter().any(|variant| variant.operations.is_some()),
             variant_axis,

@@ -118,7 +118,10 @@ impl CellContext<'_> {
         }
 
         let skip_reason = resolver.load_modules(self.target)?;
-        let provenance = resolver.provenance();
+        let mut provenance = resolver.provenance();
+        if let Some(guesses) = &self.entry.benchmark.guesses {
+            provenance.insert("guessed".into(), guesses.subjects.clone());
+        }
         if skip_reason.is_none() {
             resolver.resolve_calls()?;
         }

@@ -14,6 +14,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use self::names::Slot;
+pub use self::names::is_free_name;
 pub(crate) use self::names::{Names, is_name_character};
 pub(crate) use self::scope::Scope;
 pub(crate) use self::template::{Template, for_each_placeholder};

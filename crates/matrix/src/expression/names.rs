@@ -127,6 +127,11 @@ impl Names {
     }
 }
 
+/// Whether a benchmark can have an axis of this name, and use that in a fill too.
+pub fn is_free_name(name: &str) -> bool {
+    name != INDEX_NAME && Names::default().check_new_name(name).is_ok()
+}
+
 pub(crate) fn is_name_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || character == '_'
 }

@@ -186,6 +186,16 @@ impl Plan {
             .collect()
     }
 
+    /// Gives a sentence for each benchmark whose file still marks guesses.
+    pub fn guess_warnings(&self) -> Vec<String> {
+        let mut warnings = IndexSet::new();
+        for Entry { benchmark, .. } in &self.entries {
+            let guesses = benchmark.guesses.as_ref();
+            warnings.extend(guesses.map(|guesses| guesses.warning(benchmark.name())));
+        }
+        warnings.into_iter().collect()
+    }
+
     pub fn questions(&self) -> Vec<Question> {
         self.entries
             .iter()

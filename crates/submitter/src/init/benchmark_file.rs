@@ -1,70 +1,91 @@
-//! The text of a first benchmark file, with its guesses at the grid and the axes.
+//! The text of a first benchmark file, which lists at its top what it has guessed.
 
-use super::arguments::ArgumentWriter;
-use super::declarations::{Declaration, Kernel, Source};
+use warpfleet_matrix::MAX_GUESSES;
 
-/// The parts of the file that depend on how many dimensions the kernel's blocks have, as TOML.
-struct Geometry {
-    grid: &'static str,
-    block: &'static str,
-    /// The values of the axis `threads`.
-    threads: &'static str,
-    threads_in_block: &'static str,
+use super::arguments::{ArgumentWriter, has_tensor_map};
+use super::declarations::Source;
+use super::geometry::Geometry;
+use super::kernel::{Kernel, Launch, TemplateArgument};
+use super::ledger::Ledger;
+
+/// The paths as the file should write them.
+pub struct Paths<'a> {
+    pub source: &'a str,
+    pub include_folders: Vec<String>,
 }
 
-const ONE_DIMENSION: Geometry = Geometry {
-    grid: r#""ceil_div(n, threads)""#,
-    block: r#""threads""#,
-    threads: "128, 256",
-    threads_in_block: "threads",
-};
-const TWO_DIMENSIONS: Geometry = Geometry {
-    grid: r#""ceil_div(n, threads)", "ceil_div(n, threads)""#,
-    block: r#""threads", "threads""#,
-    threads: "16",
-    threads_in_block: "threads * threads",
-};
+pub struct BenchmarkFile {
+    pub text: String,
+    pub guesses: Vec<String>,
+}
 
-/// `source_key` is the source's path as the file should write it.
-pub fn write(kernel: &Kernel, source: &Source, source_key: &str) -> String {
+/// Returns `None` if a size of the launch overflows.
+pub fn write(
+    kernel: &Kernel,
+    launch: &Launch,
+    source: &Source<'_>,
+    paths: &Paths<'_>,
+) -> Option<BenchmarkFile> {
+    let mut ledger = Ledger::default();
+    let geometry = Geometry::of(
+        kernel,
+        launch,
+        has_tensor_map(&kernel.parameters, source, 0),
+    )?;
+    let instance = instance_name(kernel, launch, &mut ledger);
+    let shape = shape_lines(&geometry, launch, &mut ledger);
+    let mut writer = ArgumentWriter {
+        kernel,
+        launch,
+        source,
+        sizes: geometry.sizes,
+        ledger: &mut ledger,
+    };
+    let arguments = writer.write_all();
+
+    if let Some(doubt) = launch.doubt {
+        ledger.guess("launch", doubt);
+    }
+    if kernel.has_guessed_types {
+        ledger.guess(
+            "types",
+            "a compiled module gives only the sizes of its parameters",
+        );
+    }
+    for name in &kernel.unset_constants {
+        ledger.guess_about(
+            name,
+            "constants",
+            "these are zero unless `constants` sets them",
+        );
+    }
+    let guesses: Vec<_> = ledger.guesses().into_iter().take(MAX_GUESSES).collect();
+    let guess_lines = guess_lines(&guesses);
+
+    let Paths {
+        source,
+        include_folders,
+    } = paths;
+    let include = match include_folders.is_empty() {
+        true => String::new(),
+        false => format!("include = {include_folders:?}\n"),
+    };
+    let axes: String = ledger
+        .axes
+        .iter()
+        .map(|(name, values)| format!("{name} = [{values}]\n"))
+        .collect();
     let name = &kernel.name;
-    let instance = instance_name(kernel);
-    let Geometry {
-        grid,
-        block,
-        threads,
-        threads_in_block,
-    } = if kernel.is_two_dimensional() {
-        TWO_DIMENSIONS
-    } else {
-        ONE_DIMENSION
-    };
-    let has_dynamic_shared = kernel.body.contains("extern __shared__");
-    let comment_out = if has_dynamic_shared { "" } else { "# " };
-
-    let argument_writer = ArgumentWriter::new(kernel, source);
-    let arguments = argument_writer.write_all();
-    let sizes = if argument_writer.has_matrices {
-        "512, 2048"
-    } else {
-        "1048576, 16777216"
-    };
-    let template_axes = template_axes(kernel);
-
-    format!(
-        r#"# A first guess from the kernel's parameters: check the sizes, and that the grid covers the work.
-# `warpfleet check` validates this file, `warpfleet run` times it, and `warpfleet schema` is for your editor.
+    let text = format!(
+        r#"# `warpfleet check` validates this file, `warpfleet run` times it, and `warpfleet schema` is for your editor.
 name = {name:?}
-source = {source_key:?}
+source = {source:?}
 kernel = {instance:?}
-
+{include}{guess_lines}
 # Numbers, or expressions of the axes and of the device, such as "4 * sm_count".
-grid = [{grid}]
-block = [{block}]
-{comment_out}shared_bytes = "8 * {threads_in_block}"
-
+{shape}
 # One for each parameter: `length` makes a buffer, and `value` a scalar.
-# A fill is "zero", "index", "random", a number, an expression of `i`, or a .npy file.
+# A fill is "zero", "index", "random", "normal", a number, an expression of `i`, or a .npy file.
 args = [
 {arguments}]
 
@@ -77,51 +98,87 @@ args = [
 
 # Each combination of these is timed on each target.
 [axes]
-n = [{sizes}]
-threads = [{threads}]
-{template_axes}
+{axes}
 # Without a check, results are marked as unchecked. The reference gets the same grid and arguments unless told otherwise.
 # [check]
 # kernel = "reference"
 # relative = 1e-5
 "#
-    )
+    );
+    Some(BenchmarkFile {
+        text,
+        guesses: guesses.into_iter().map(|(subject, _)| subject).collect(),
+    })
 }
 
-/// Names the kernel with an axis for each template parameter, as in `blur<{T}, {TILE}>`.
-fn instance_name(kernel: &Kernel) -> String {
-    if kernel.template_parameters.is_empty() {
-        return kernel.name.clone();
+fn guess_lines(guesses: &[(String, String)]) -> String {
+    let mut lines = String::new();
+    if !guesses.is_empty() {
+        lines += "\n# Check or correct each of these below, then delete its line. Until then, results are marked as guessed.\n";
     }
-    let placeholders: Vec<_> = kernel
+    for (subject, reason) in guesses {
+        let is_bare = subject
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || character == '_');
+        let key = if is_bare {
+            subject.clone()
+        } else {
+            format!("{subject:?}")
+        };
+        lines += &format!("guessed.{key} = {reason:?}\n");
+    }
+    lines
+}
+
+fn shape_lines(geometry: &Geometry, launch: &Launch, ledger: &mut Ledger) -> String {
+    let mut lines = format!("grid = {}\n", ledger.write_list(&geometry.grid));
+    lines += &format!("block = {}\n", ledger.write_list(&geometry.block));
+    if let Some(cluster) = &launch.cluster {
+        lines += &format!("cluster = {}\n", ledger.write_list(cluster));
+    }
+    if let Some(bytes) = &geometry.shared_bytes {
+        lines += &format!("shared_bytes = {}\n", ledger.write(bytes));
+    }
+    if launch.is_cooperative {
+        lines += "cooperative = true\n";
+    }
+    lines
+}
+
+/// Names the kernel with its template's arguments, as in `blur<{T}, 16>`.
+fn instance_name(kernel: &Kernel, launch: &Launch, ledger: &mut Ledger) -> String {
+    let mut arguments = Vec::new();
+    for (parameter, argument) in kernel
         .template_parameters
         .iter()
-        .map(|parameter| format!("{{{}}}", parameter.name))
-        .collect();
-    format!("{}<{}>", kernel.name, placeholders.join(", "))
-}
-
-fn template_axes(kernel: &Kernel) -> String {
-    let mut axes = String::new();
-    for parameter in &kernel.template_parameters {
-        let is_an_axis_already = matches!(parameter.name.as_str(), "n" | "threads");
-        if !is_an_axis_already {
-            axes += &format!(
-                "{} = [{}]\n",
-                parameter.name,
-                template_argument(kernel, parameter)
-            );
-        }
+        .zip(&launch.template_arguments)
+    {
+        arguments.push(match argument {
+            // The compiler fills in a parameter without a name, which is there to rule out overloads.
+            _ if parameter.name.is_empty() && parameter.default.is_some() => break,
+            TemplateArgument::Type {
+                name,
+                is_guessed: true,
+            } if !parameter.name.is_empty() => {
+                ledger
+                    .axes
+                    .insert(parameter.name.clone(), format!("{name:?}"));
+                ledger.guess(&parameter.name, "no launch gives the template this type");
+                format!("{{{}}}", parameter.name)
+            }
+            TemplateArgument::Type { name, .. } => name.clone(),
+            TemplateArgument::Value(value) => {
+                let text = ledger.write(value);
+                if value.is_constant {
+                    text
+                } else {
+                    format!("{{{value}}}")
+                }
+            }
+        });
     }
-    axes
-}
-
-fn template_argument(kernel: &Kernel, parameter: &Declaration) -> &'static str {
-    match parameter.type_name.as_str() {
-        "typename" | "class" => "\"float\"",
-        "bool" => "true",
-        _ if kernel.is_two_dimensional() => "16",
-        _ if parameter.is_named_like(&["block", "threads"]) => "256",
-        _ => "4",
+    match arguments.is_empty() {
+        true => kernel.name.clone(),
+        false => format!("{}<{}>", kernel.name, arguments.join(", ")),
     }
 }

@@ -1,101 +1,151 @@
-//! Writes a first benchmark file for a kernel, guessing from its parameters' names and types.
+//! Writes a first benchmark file for a kernel, from the launch in its source as far as there is one.
+//!
+//! A source goes through `preprocess`, `declarations` and `launches`, and a compiled module through `modules`. Both
+//! give what `kernel` describes. `benchmark_file` guesses the rest, and marks each guess.
 
 mod arguments;
 mod benchmark_file;
 mod declarations;
+mod formula;
+mod geometry;
+mod host_code;
+mod kernel;
+mod launches;
+mod ledger;
+mod modules;
+mod preprocess;
+mod triton;
+mod types;
 
+use std::path::Path;
+
+use warpfleet_compiler::source::parse;
 use warpfleet_compiler::{kernel_signatures, read_bytes};
 use warpfleet_matrix::{Error, Location};
-use warpfleet_model::{Build, KernelSignature, Parameter, ParameterKind, TensorMap};
+use warpfleet_model::Build;
 use warpfleet_wording::not_among;
 
-use self::arguments::TENSOR_MAP_TYPE;
-use self::declarations::{Declaration, Kernel, Source};
+use self::benchmark_file::Paths;
+use self::declarations::Source;
+use self::kernel::{Kernel, Launch};
 
 pub struct Starter {
     /// The text of the benchmark file.
     pub text: String,
     pub kernel: String,
     pub other_kernels: Vec<String>,
+    /// What the file marks as guessed.
+    pub guesses: Vec<String>,
 }
 
 /// Writes the benchmark file for the `wanted` kernel of the source at `path`, or else for its first kernel.
 ///
 /// `source_key` is the source's path as the new file should write it.
 pub fn starter(path: &str, source_key: &str, wanted: Option<&str>) -> Result<Starter, Error> {
-    let bytes = read_bytes(path, warpfleet_ptx::MAX_SOURCE_BYTES).map_err(Error::new)?;
-    let mut source = Source::default();
-    let mut kernels = if Build::is_compiled(path) {
-        let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-        source = Source::new(&text);
-        source.kernels()
-    } else {
-        let copies_tensors = String::from_utf8_lossy(&bytes).contains("async.bulk.tensor");
-        kernel_signatures(path, &bytes)?
-            .iter()
-            .map(|signature| guess_kernel(signature, copies_tensors))
-            .collect()
+    let in_file = |message: String| Location::new(path, None).error(message);
+    let mut paths = Paths {
+        source: source_key,
+        include_folders: Vec::new(),
     };
+    if !Build::is_compiled(path) {
+        let bytes = read_bytes(path, warpfleet_ptx::MAX_SOURCE_BYTES).map_err(Error::new)?;
+        let signatures = kernel_signatures(path, &bytes)?;
+        let names: Vec<_> = signatures
+            .iter()
+            .map(|signature| signature.name.clone())
+            .collect();
+        let index = choose_kernel(&names, wanted).map_err(in_file)?;
+        let text = if Build::is_cubin(path) {
+            "".into()
+        } else {
+            String::from_utf8_lossy(&bytes)
+        };
+        let (kernel, launch) = modules::read(path, &text, &signatures[index]).map_err(in_file)?;
+        return write(kernel, &launch, &Source::default(), &paths, names).map_err(in_file);
+    }
 
-    let index = choose_kernel(&kernels, wanted)
-        .map_err(|message| Location::new(path, None).error(message))?;
-    let kernel = kernels.remove(index);
+    let preprocessed = preprocess::preprocess(path).map_err(Error::new)?;
+    let tree = parse(&preprocessed.text);
+    let source = Source::new(&preprocessed, &tree);
+    let names: Vec<_> = source
+        .kernels
+        .iter()
+        .map(|&kernel| source.qualified_name(kernel))
+        .collect();
+    let definition = source.kernels[choose_kernel(&names, wanted).map_err(in_file)?];
+    let kernel = source.kernel(definition);
+    let launch = launches::read(&source, definition, &kernel);
+    for folder in &preprocessed.include_folders {
+        paths
+            .include_folders
+            .push(folder_key(folder, path, source_key));
+    }
+    write(kernel, &launch, &source, &paths, names).map_err(in_file)
+}
+
+fn write(
+    kernel: Kernel,
+    launch: &Launch,
+    source: &Source<'_>,
+    paths: &Paths<'_>,
+    mut names: Vec<String>,
+) -> Result<Starter, String> {
+    let file = benchmark_file::write(&kernel, launch, source, paths).ok_or_else(|| {
+        format!(
+            "the launch of `{}` has a size that is zero or too large",
+            kernel.name
+        )
+    })?;
+    names.retain(|name| *name != kernel.name);
+    names.dedup();
     Ok(Starter {
-        text: benchmark_file::write(&kernel, &source, source_key),
+        text: file.text,
         kernel: kernel.name,
-        other_kernels: kernels.into_iter().map(|kernel| kernel.name).collect(),
+        other_kernels: names,
+        guesses: file.guesses,
     })
 }
 
 /// The wanted name may leave out the kernel's namespaces.
-fn choose_kernel(kernels: &[Kernel], wanted: Option<&str>) -> Result<usize, String> {
+fn choose_kernel(names: &[String], wanted: Option<&str>) -> Result<usize, String> {
     let Some(wanted) = wanted else {
-        if kernels.is_empty() {
-            return Err("there is no `__global__` function with a body in it".into());
+        if names.is_empty() {
+            return Err(
+                "there is no `__global__` function with a body in it, or in its own headers".into(),
+            );
         }
         return Ok(0);
     };
     let in_any_namespace = format!("::{wanted}");
-    kernels
-        .iter()
-        .position(|kernel| kernel.name == wanted || kernel.name.ends_with(&in_any_namespace))
-        .ok_or_else(|| not_among("kernel", wanted, kernels.iter().map(|kernel| &kernel.name)))
+    let exact = names.iter().position(|name| name == wanted);
+    exact
+        .or_else(|| {
+            names
+                .iter()
+                .position(|name| name.ends_with(&in_any_namespace))
+        })
+        .ok_or_else(|| not_among("kernel", wanted, names))
 }
 
-/// A PTX file or a cubin gives its parameters' sizes, but not their names or C++ types.
-fn guess_kernel(signature: &KernelSignature, copies_tensors: bool) -> Kernel {
-    let mut parameters = Vec::new();
-    for (index, parameter) in signature.parameters.iter().enumerate() {
-        let number = index + 1;
-        if copies_tensors && parameter.bytes == TensorMap::BYTES as u64 {
-            parameters.push(Declaration::scalar(
-                format!("map_{number}"),
-                TENSOR_MAP_TYPE,
-            ));
+/// Gives a folder's path as the new file should write it, by way of the source's folder.
+fn folder_key(folder: &Path, source: &str, source_key: &str) -> String {
+    let source_folder = Path::new(".")
+        .join(source)
+        .with_file_name("")
+        .canonicalize();
+    let from_source = source_folder
+        .ok()
+        .and_then(|own| pathdiff::diff_paths(folder, own));
+    let mut key = Path::new(source_key).with_file_name("");
+    for part in from_source.as_deref().unwrap_or(folder) {
+        if part == ".." && key.file_name().is_some() {
+            key.pop();
         } else {
-            parameters.push(guess_parameter(parameter, number));
+            key.push(part);
         }
     }
-    Kernel {
-        name: signature.name.clone(),
-        template_parameters: Vec::new(),
-        parameters,
-        body: String::new(),
-    }
-}
-
-fn guess_parameter(parameter: &Parameter, number: usize) -> Declaration {
-    match (parameter.kind, parameter.bytes) {
-        (ParameterKind::Float, 8) => Declaration::scalar(format!("value_{number}"), "double"),
-        (ParameterKind::Float, 4) => Declaration::scalar(format!("value_{number}"), "float"),
-        (_, 8) => Declaration {
-            is_pointer: true,
-            ..Declaration::scalar(format!("buffer_{number}"), "float")
-        },
-        (_, 4) => Declaration::scalar(format!("n_{number}"), "int"),
-        (_, bytes) => Declaration {
-            array_length: Some(bytes as usize),
-            ..Declaration::scalar(format!("bytes_{number}"), "unsigned char")
-        },
+    match key.as_os_str().is_empty() {
+        true => ".".into(),
+        false => key.to_string_lossy().into(),
     }
 }

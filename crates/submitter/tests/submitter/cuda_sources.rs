@@ -89,7 +89,10 @@ fn cudas_own_headers_are_found() {
             __shared__ Reduce::TempStorage storage;
             x[rank] = Reduce(storage).Sum(__half2float(__float2half(x[rank])));
         }";
-    assert_eq!(first_element(&benchmark(source, "k", ""), H100), 496.0);
+    // Two architectures are compiled at once, each by its own copy of NVRTC.
+    let prepared = benchmark(source, "k", "").prepare("k.toml", "emulated:a100 emulated:h100");
+    assert_eq!(first_output(&prepared)[0], 496.0);
+    assert!(emulate(&prepared).iter().all(Result::is_ok));
 }
 
 #[test]
@@ -214,7 +217,7 @@ fn a_files_plain_kernels_share_one_compilation() {
 
 /// Gives the first line of the error. The lines after it quote the compiler's log, which varies with its release.
 fn compile_error(source: &str, kernel: &str) -> String {
-    let folder = benchmark(source, kernel, "").with("src/bad.h", "\nint int x;");
+    let folder = benchmark(source, kernel, "").with("src/bad.h", "\n__device__ int int x;");
     let error = folder.error("k.toml", H100);
     error.lines().next().unwrap().into()
 }
@@ -250,9 +253,9 @@ fn the_compilers_errors_have_their_file_and_line() {
 }
 
 fn cubin_for_a100(source: &str) -> Vec<u8> {
-    let folder = Folder::new()
-        .with("k.cu", source)
-        .with("b.toml", scale_with("scale.ptx", "k.cu"));
+    // A mangled name makes the module keep all kernels.
+    let benchmark = scale_with("scale.ptx", "k.cu").replace("l = \"scale", "l = \"_Z5scalePfPKffi");
+    let folder = Folder::new().with("k.cu", source).with("b.toml", benchmark);
     let prepared = folder.prepare("b.toml", "gpu:a100");
     let module = first_launch(&prepared).timed[0].module;
     prepared.blobs.get(module).unwrap().to_vec()

@@ -12,3 +12,4 @@ mod loops;
 mod pointers;
 mod tensor_maps;
 mod values;
+mod whole_programs;
