@@ -184,9 +184,8 @@ fn has_uuid(gpu: &Gpu, uuid: &str) -> bool {
 
 fn send(socket: &mut UnixStream, message: &impl Message) -> io::Result<()> {
     let length = message.encoded_len() as u64;
-    let mut frame = length.to_le_bytes().to_vec();
-    frame.extend(message.encode_to_vec());
-    socket.write_all(&frame)
+    socket.write_all(&length.to_le_bytes())?;
+    socket.write_all(&message.encode_to_vec())
 }
 
 fn receive(socket: &mut UnixStream) -> io::Result<v1::WorkerTask> {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -66,7 +66,7 @@ fn prepare_folder(folder: &Path) -> Result<bool, Failure> {
 
 async fn record_and_finish(
     options: Capture,
-    cupti_paths: Vec<std::path::PathBuf>,
+    cupti_paths: Vec<PathBuf>,
     replayer: Replayer,
 ) -> Result<ExitStatus, Failure> {
     let settings = RecordingSettings {
@@ -82,6 +82,10 @@ async fn record_and_finish(
     };
     let recording = record(&options.command, settings).await?;
     let status = recording.status;
+
+    if recording.processes > 0 {
+        note("warpfleet: replaying the launches, to check and time them.");
+    }
 
     let is_cancelled = Arc::new(AtomicBool::new(false));
     let mut interrupts = Interrupts::catch()?;

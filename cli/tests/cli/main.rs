@@ -9,6 +9,7 @@ mod answers;
 mod bisect;
 mod browser;
 mod calibration;
+mod capture;
 mod compare;
 mod compilers;
 mod counters;

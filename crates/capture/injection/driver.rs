@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CString, c_char, c_int};
+use std::ops::Range;
 use std::sync::{LazyLock, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -99,7 +100,7 @@ pub fn device_uuid() -> Option<[u8; 16]> {
     query(|uuid| unsafe { cuDeviceGetUuid_v2(uuid, device) })
 }
 
-pub fn variable(module: Handle, name: &str) -> Option<std::ops::Range<u64>> {
+pub fn variable(module: Handle, name: &str) -> Option<Range<u64>> {
     let name = CString::new(name).ok()?;
     let mut bytes = 0;
     // SAFETY: the pointers are to live integers, and the name ends in a NUL.

@@ -11,8 +11,7 @@ mod finish;
 mod names;
 mod record;
 mod replay;
-#[cfg(test)]
-mod tests;
+
 mod wire;
 
 pub use files::{MATRIX_FILE, SourceFiles};

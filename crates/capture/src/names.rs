@@ -54,7 +54,16 @@ pub fn short_name(mangled: &str) -> String {
     });
 
     let parts = [function].into_iter().chain(telling_argument);
-    Vec::from_iter(parts.map(|part| &part[..part.len().min(MAX_PART_BYTES)])).join(".")
+    Vec::from_iter(parts.map(|part| shortened(part))).join(".")
+}
+
+fn shortened(word: &str) -> &str {
+    match word.get(..MAX_PART_BYTES) {
+        Some(start) => start
+            .rsplit_once('_')
+            .map_or(start, |(whole_words, _)| whole_words),
+        None => word,
+    }
 }
 
 /// The words that no `::` follows.

@@ -95,7 +95,7 @@ impl Home {
 }
 
 /// Cargo builds the library as a dependency of the tests, into the folder of their own binary.
-fn stub_library() -> PathBuf {
+pub fn stub_library() -> PathBuf {
     let tests = std::env::current_exe().unwrap();
     tests.with_file_name("libwarpfleet_stub_driver.so")
 }

@@ -153,10 +153,29 @@ fn every_fill_is_the_same_as_on_the_host() {
             files.push(write_fill_benchmark(&home, &name, type_name, fill));
         }
     }
+    for type_name in ["e5m2", "f16", "bf16", "f32", "f64"] {
+        for (index, fill) in [
+            "'normal', mean = 1, deviation = 3",
+            "[1, inf]",
+            "'i % 2 ? -inf : i % 5'",
+        ]
+        .iter()
+        .enumerate()
+        {
+            if type_name != "e5m2" || index == 0 {
+                files.push(write_fill_benchmark(
+                    &home,
+                    &format!("{type_name}-float-{index}"),
+                    type_name,
+                    fill,
+                ));
+            }
+        }
+    }
 
     let run = home.json(&format!("run {} --target gpu:*", files.join(" ")));
 
-    assert_eq!(column(&run, "checked"), [true; 84]);
+    assert_eq!(column(&run, "checked"), [true; 97]);
 }
 
 #[test]

@@ -132,7 +132,7 @@ fn captured_code_text(
         None => format!("source = {cubin}\n"),
     };
     let readable = cpp_name(&call.kernel);
-    if readable != call.kernel {
+    if readable.contains(['<', ':']) {
         text += &comment(&String::from_iter(
             readable.chars().take(MAX_COMMENTED_NAME_CHARACTERS),
         ));

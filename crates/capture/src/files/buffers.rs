@@ -80,9 +80,10 @@ fn pointer_texts(mut pointers: &[Pointer], buffers: &[Buffer]) -> Vec<String> {
         let buffer = &buffers[first.buffer];
         match first_step.filter(|_| count > 2) {
             Some(step) => {
+                let sign = if step.offset < 0 { '-' } else { '+' };
                 texts.push(format!(
-                    "{{ count = {count}, at = \"{} + {} * i\", buffer = {}, offset = \"{} + {} * i\" }}",
-                    first.at_byte, step.place, quoted(&buffer.name), first.offset_bytes, step.offset
+                    "{{ count = {count}, at = \"{} + {} * i\", buffer = {}, offset = \"{} {sign} {} * i\" }}",
+                    first.at_byte, step.place, quoted(&buffer.name), first.offset_bytes, step.offset.abs()
                 ));
                 pointers = &pointers[count..];
             }

@@ -9,6 +9,7 @@ use warpfleet_model::{Blobs, Build, Call, Target, TargetClass};
 use warpfleet_ptx::cpp_name;
 
 use super::CallCode;
+use crate::code::ParameterFacts;
 use crate::names::short_name;
 use crate::replay::ReplayedKernel;
 
@@ -87,7 +88,7 @@ fn compiled_parameters(
     call: &Call,
     kernel: &ReplayedKernel,
     target: &Target,
-) -> Result<Vec<crate::code::ParameterFacts>, String> {
+) -> Result<Vec<ParameterFacts>, String> {
     let name = build.instances[0].clone();
     let source = build.source.clone();
     let wanted = BTreeMap::from([(build, BTreeSet::from([TargetClass::of(target)]))]);

@@ -20,7 +20,7 @@ use std::{env, fs, io};
 use tempfile::TempDir;
 
 pub(crate) use self::allocations::words_of;
-pub(crate) use self::process::record_process;
+use self::process::record_process;
 pub use self::selection::{MAX_RUN_LAUNCHES, Selection};
 pub(crate) use self::shapes::Shape;
 pub(crate) use self::snapshot::{RecordedCall, Region, Snapshot};

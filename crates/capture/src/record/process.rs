@@ -49,7 +49,7 @@ pub fn record_process(socket: &UnixStream, shared: &Shared) -> Vec<Shape> {
         };
         recorder.end_snapshot(Err(why));
     }
-    recorder.shapes.all
+    recorder.shapes.into_joined()
 }
 
 /// The requests that a process answers while it waits before or after a launch.

@@ -12,6 +12,8 @@ use crate::wire::{KernelTime, LaunchCall};
 
 /// Further launches of one kernel and grid count as the most similar of these shapes.
 const MAX_SHAPES_OF_A_GRID: usize = 16;
+/// Shapes with a counter are joined if their times differ by no more than this share.
+const MAX_JOINED_DIFFERENCE: f64 = 0.1;
 /// Linux puts the host's and the device's memory here, and few sizes or pairs of sizes are as large.
 const ADDRESSES: Range<u64> = 1 << 44..1 << 48;
 
@@ -28,6 +30,8 @@ pub struct Shape {
     /// The library saw none of its launches, since a graph or another kernel made them.
     pub is_unseen: bool,
     arguments: Arguments,
+    /// Its launches have had different values.
+    has_counter: bool,
 }
 
 impl Shape {
@@ -39,6 +43,21 @@ impl Shape {
         let mut times = self.times_ns.clone();
         times.sort_unstable();
         times.get(times.len() / 2).copied()
+    }
+
+    fn takes_as_long_as(&self, other: &Self) -> bool {
+        let times = self.median_ns().zip(other.median_ns());
+        times.is_some_and(|(own, other)| {
+            own.abs_diff(other) as f64 <= MAX_JOINED_DIFFERENCE * own as f64
+        })
+    }
+
+    fn absorb(&mut self, other: &mut Self) {
+        self.times_ns.append(&mut other.times_ns);
+        self.run_time_ns += other.run_time_ns;
+        if self.snapshot.is_none() {
+            self.snapshot = other.snapshot.take();
+        }
     }
 }
 
@@ -132,6 +151,7 @@ impl Shapes {
         if is_repeated && let Some(earlier) = self.untimed.get_mut(&family.latest_correlation) {
             *earlier = shape;
         }
+        self.all[shape].has_counter |= self.all[shape].arguments.values != arguments.values;
         family.latest_values = arguments.values;
         family.latest_correlation = call.correlation;
         self.untimed.insert(call.correlation, shape);
@@ -144,6 +164,38 @@ impl Shapes {
             .remove(&time.correlation)
             .unwrap_or_else(|| self.shape_of_unseen(time));
         self.all[shape].times_ns.push(time.duration_ns);
+    }
+
+    /// A kernel with a counter that takes turns on several buffers has made a shape for each. Those are joined now,
+    /// when their times can show that they do the same work.
+    pub fn into_joined(mut self) -> Vec<Shape> {
+        let mut joined = BTreeSet::new();
+        for family in self.families.values() {
+            let counting = family
+                .shapes
+                .iter()
+                .copied()
+                .filter(|&shape| self.all[shape].has_counter);
+            let counting = Vec::from_iter(counting);
+            for (position, &later) in counting.iter().enumerate() {
+                let mut earlier_ones = counting[..position]
+                    .iter()
+                    .filter(|earlier| !joined.contains(*earlier));
+                if let Some(&earlier) = earlier_ones
+                    .find(|&&earlier| self.all[earlier].takes_as_long_as(&self.all[later]))
+                    && let Ok([kept, absorbed]) = self.all.get_disjoint_mut([earlier, later])
+                {
+                    kept.absorb(absorbed);
+                    joined.insert(later);
+                }
+            }
+        }
+        let kept = self
+            .all
+            .into_iter()
+            .enumerate()
+            .filter(|(index, _)| !joined.contains(index));
+        kept.map(|(_, shape)| shape).collect()
     }
 
     /// A graph's launches count as the shape that the program warmed up with, which is known by its grid and its time.
@@ -199,6 +251,7 @@ fn new_shape(kernel: &str, grid: [u32; 3], block: [u32; 3], arguments: Arguments
         run_time_ns: 0,
         is_unseen: false,
         arguments,
+        has_counter: false,
     }
 }
 

@@ -237,6 +237,12 @@ fn describe_kernel(
         facts.kind = parameter.kind;
     }
 
+    let from_kernel = ptx
+        .split_once(&format!(".entry {}(", call.kernel))
+        .unwrap_or_default()
+        .1;
+    let body = from_kernel.split(".entry ").next().unwrap_or_default();
+
     // The emulator cannot read a tensor map in the driver's own format.
     let holders = arguments
         .iter()
@@ -249,11 +255,11 @@ fn describe_kernel(
                 .map(|buffer| &buffer.relocations),
         );
     let has_known_maps = holders.into_iter().any(|held| !held.tensor_maps.is_empty())
-        || ptx.contains("tensormap.replace");
+        || body.contains("tensormap.replace");
     ReplayedKernel {
         code: code.clone(),
         parameters,
-        has_usable_ptx: signature.is_some() && (has_known_maps || !ptx.contains("bulk.tensor")),
+        has_usable_ptx: signature.is_some() && (has_known_maps || !body.contains("bulk.tensor")),
     }
 }
 

@@ -4,6 +4,7 @@
 //! in a timing loop or an autotuner. So floats that may be outputs are replaced by NaN, to see which come back.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use warpfleet_model::{Check, Expected, POISON_BYTE, Tolerance};
@@ -249,7 +250,15 @@ fn poison_written(
     let poison = u64::MAX >> (64 - 8 * size);
     let precision = output.precision.max(usual_precision(output.element));
 
-    let mut range: Option<std::ops::Range<usize>> = None;
+    if written[output.range.clone()] == after[output.range.clone()]
+        && output.elements(after).all(|bits| bits != poison)
+    {
+        before[output.range.clone()].fill(POISON_BYTE);
+        output.precision = precision;
+        return Some(before);
+    }
+
+    let mut range: Option<Range<usize>> = None;
     for (index, (actual, expected)) in output
         .elements(written)
         .zip(output.elements(after))

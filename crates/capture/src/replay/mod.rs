@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use warpfleet_model::{BlobId, Blobs, Fill, Launch, Outcome, Reason, Target};
 
+use self::addresses::AddressSpace;
 use crate::code::{Code, ParameterFacts};
 use crate::record::{Snapshot, Store};
 
@@ -46,7 +47,7 @@ pub struct Replay {
     pub why_unchecked: Option<&'static str>,
     /// What each buffer held after the program's launch.
     after: Vec<Arc<[u8]>>,
-    addresses: addresses::AddressSpace,
+    addresses: AddressSpace,
 }
 
 #[derive(Clone)]

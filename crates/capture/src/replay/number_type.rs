@@ -5,7 +5,8 @@
 
 use warpfleet_model::{ElementType, bits_from};
 
-const MAX_SAMPLED_PAIRS: usize = 1 << 15;
+const WORD_BYTES: usize = 8;
+const MAX_SAMPLED_WORDS: usize = 1 << 14;
 /// Fewer elements have no distribution to speak of.
 const MIN_ELEMENTS: usize = 16;
 const MIN_OVERLAP: f64 = 0.5;
@@ -40,19 +41,20 @@ struct Sampled {
     bits: u64,
     /// Without the sign.
     top_byte: u8,
-    is_odd: bool,
+    /// Where the element ends in its word.
+    end: usize,
 }
 
-/// Pairs of neighbouring elements from all over the bytes. Zeros fit every type, and are left out.
+/// The elements of 64-bit words from all over the bytes. Zeros fit every type, and are left out.
 fn sample(bytes: &[u8], size: usize) -> impl Iterator<Item = Sampled> {
-    let step = (bytes.len() / (2 * size) / MAX_SAMPLED_PAIRS) | 1;
-    let pairs = bytes.chunks(2 * size).step_by(step);
-    let elements = pairs.flat_map(move |pair| pair.chunks_exact(size).enumerate());
+    let step = (bytes.len() / WORD_BYTES / MAX_SAMPLED_WORDS) | 1;
+    let words = bytes.chunks(WORD_BYTES).step_by(step);
+    let elements = words.flat_map(move |word| word.chunks_exact(size).enumerate());
     elements
         .map(move |(position, element)| Sampled {
             bits: bits_from(element),
             top_byte: element[size - 1] & 0x7f,
-            is_odd: position == 1,
+            end: (position + 1) * size,
         })
         .filter(|element| element.bits != 0)
 }
@@ -74,19 +76,17 @@ fn entropy_bits(shares: &[f64]) -> f64 {
         .sum()
 }
 
+/// Compares the last two elements of each word. The very last byte is a top byte whatever the type is.
 fn are_neighbours_alike(bytes: &[u8], size: usize) -> bool {
-    let [even, odd] = [false, true].map(|is_odd| {
-        histogram(
-            sample(bytes, size)
-                .filter(|element| element.is_odd == is_odd)
-                .map(|element| element.top_byte),
-        )
+    let [last, before_last] = [WORD_BYTES, WORD_BYTES - size].map(|end| {
+        let elements = sample(bytes, size).filter(|element| element.end == end);
+        histogram(elements.map(|element| element.top_byte))
     });
-    even.iter()
-        .zip(odd)
-        .map(|(even, odd)| even.min(odd))
-        .sum::<f64>()
-        >= MIN_OVERLAP
+    let overlaps = last
+        .iter()
+        .zip(before_last)
+        .map(|(last, before_last)| last.min(before_last));
+    overlaps.sum::<f64>() >= MIN_OVERLAP
 }
 
 /// The binary exponents of the finite values.

@@ -12,10 +12,10 @@ use crate::code::Declared;
 
 /// The elements of a tensor that are looked at to find its scale, or to see that a tolerance notices its change.
 const MAX_SAMPLED_ELEMENTS: usize = 1 << 16;
-/// A buffer that is pointed into at more places than this is taken as one tensor.
+/// A buffer that the arguments point into at more places than this is taken as one tensor.
 const MAX_TENSORS_IN_A_BUFFER: usize = 64;
 
-/// A range of a buffer from one pointer up to the next. It holds a tensor, and maybe others that the launch does not use.
+/// A range of a buffer from one argument's pointer up to the next. It holds a tensor, and maybe others that the launch does not use.
 pub struct Segment {
     pub buffer: usize,
     pub range: Range<usize>,
@@ -76,11 +76,8 @@ pub fn segments(replay: &Replay) -> Vec<Segment> {
             true,
         );
     }
-    for (index, buffer) in buffers.iter().enumerate() {
+    for index in 0..buffers.len() {
         note(index, 0, None, false);
-        for pointer in &buffer.relocations.pointers {
-            note(pointer.buffer, pointer.offset_bytes, None, false);
-        }
     }
 
     let mut segments = Vec::new();

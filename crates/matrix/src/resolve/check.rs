@@ -29,7 +29,7 @@ impl Resolver<'_> {
         for output in &spec.outputs {
             outputs.push(self.checked_buffer(&output.buffer, &timed_buffers, &output.at)?);
         }
-        if outputs.is_empty() {
+        if outputs.is_empty() && !reference.is_empty() {
             outputs.extend(
                 self.launch
                     .buffers_reached_by(&reference)

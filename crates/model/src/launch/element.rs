@@ -152,6 +152,7 @@ impl ElementType {
 }
 
 /// Reads up to eight little-endian bytes.
+#[inline]
 pub fn bits_from(bytes: &[u8]) -> u64 {
     bytes
         .iter()
