@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use warpfleet_agent::{Card, ComputeMode, Machine};
-use warpfleet_compiler::{INSTALL_ADVICE, Toolchain, ptxas_path};
+use warpfleet_compiler::{INSTALL_ADVICE, Toolchain, find_triton, ptxas_path};
 use warpfleet_emulator::Profile;
 use warpfleet_model::Target;
 use warpfleet_wording::counted;
@@ -60,6 +60,7 @@ pub async fn doctor(context: &Context) -> Result<(), Failure> {
         findings.push(counters());
     }
     findings.extend(compilers(&machine.gpus));
+    findings.push(triton());
     findings.push(sandbox(context, &mut machine));
     findings.push(match context.fleet_url() {
         Some(url) => coordinator(context, &url).await,
@@ -177,6 +178,13 @@ fn compilers(gpus: &[Target]) -> Vec<Finding> {
         findings.push(Finding::missing("older NVRTC", advice));
     }
     findings
+}
+
+fn triton() -> Finding {
+    match find_triton() {
+        Ok(description) => Finding::ok("Triton", description),
+        Err(problem) => Finding::missing("Triton", format!("only for .py files: {problem}")),
+    }
 }
 
 fn headers(toolchain: &Toolchain) -> Finding {

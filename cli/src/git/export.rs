@@ -94,7 +94,7 @@ impl Export {
                     .map_err(|error| Error::new(format!("cannot date its files: {error}")))?;
             }
         }
-        Ok(draft.exported_to(self.folder.path()))
+        Ok(draft.exported_to(self.folder.path(), &self.checkout))
     }
 
     /// Fails if one of `files` is a tracked file of the working tree. The revision would then be measured

@@ -25,6 +25,7 @@ mod search;
 mod second_opinion;
 pub mod source;
 mod toolchain;
+mod triton;
 
 pub use advice::{INSTALL_ADVICE, pip_install};
 pub use batch::{BuildOutcome, ModuleOutcome, Notify, compile_all};
@@ -42,3 +43,4 @@ pub use ptxas::ptxas_path;
 pub use python_packages::python_package_folders;
 pub use search::ToolchainSearch;
 pub use toolchain::Toolchain;
+pub use triton::{ExportedCheckout, TritonModule, compile_triton_calls, find_triton};

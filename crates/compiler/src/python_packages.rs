@@ -15,12 +15,9 @@ pub fn python_package_folders() -> Vec<PathBuf> {
         .as_deref()
         .and_then(environment_of)
         .map(python_of);
-    let users_python = env::var_os("WARPFLEET_PYTHON")
-        .filter(|value| !value.is_empty())
-        .map_or_else(|| PathBuf::from("python3"), PathBuf::from);
 
     let mut folders = Vec::from_iter(own_folder);
-    for python in own_python.into_iter().chain([users_python]) {
+    for python in own_python.into_iter().chain([users_python()]) {
         for folder in search_path_of(&python) {
             if !folders.contains(&folder) {
                 folders.push(folder);
@@ -28,6 +25,12 @@ pub fn python_package_folders() -> Vec<PathBuf> {
         }
     }
     folders
+}
+
+pub(crate) fn users_python() -> PathBuf {
+    env::var_os("WARPFLEET_PYTHON")
+        .filter(|value| !value.is_empty())
+        .map_or_else(|| PathBuf::from("python3"), PathBuf::from)
 }
 
 /// Gives the folder of packages that this binary was installed with, if it came in a wheel. Only the binary's

@@ -19,6 +19,7 @@ mod resolve;
 mod schema;
 mod submitted;
 mod targets;
+mod triton_call;
 mod type_names;
 mod value;
 
@@ -34,4 +35,5 @@ pub use question::{AnswerPart, Question};
 pub use schema::json_schema;
 pub use submitted::SubmittedMatrix;
 pub use targets::matches_target;
+pub use triton_call::{PythonTensor, PythonValue, TritonCall};
 pub use type_names::{ValueType, element_type};

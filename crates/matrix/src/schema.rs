@@ -33,6 +33,11 @@ pub fn json_schema() -> Value {
             "tensor_map": table_with(&[TENSOR_MAP_KEYS], &["buffer", "shape", "box"]),
             "placed_tensor_map": table_with(&[TENSOR_MAP_KEYS, PLACE_KEYS], &["buffer", "shape", "box"]),
             "pointer": {"anyOf": [table_with(&[POINTER_KEYS], &["buffer"]), reference("argument")]},
+            "constexpr": {"anyOf": [
+                {"type": ["string", "number", "boolean"]},
+                {"type": "array", "items": reference("constexpr")},
+                table_with(&[&["python"]], &["python"]),
+            ]},
             "range": table_with(&[RANGE_KEYS], &["from", "to"]),
         },
     })
@@ -134,7 +139,7 @@ fn key_schema(key: &str) -> Value {
         ),
         "source" => described(
             one_or_many(text),
-            "A .cu, .ptx or .cubin file, in which {expression} is replaced; or a program's folder or git URL.",
+            "A .cu, .py, .ptx or .cubin file, in which {expression} is replaced; or a program's folder or git URL.",
         ),
         "command" => described(
             one_or_many(expression),
@@ -179,6 +184,30 @@ fn key_schema(key: &str) -> Value {
         "grid" => described(shape, "Blocks along x, y and z."),
         "block" => described(shape, "Threads along x, y and z."),
         "cluster" => described(shape, "Blocks in a cluster along x, y and z."),
+        "constexprs" => described(
+            table_of(reference("constexpr")),
+            "A Triton kernel's keyword arguments: expressions, \"'text'\", \"None\", \"tl.float16\" or lists.",
+        ),
+        "python" => described(
+            text,
+            "Python that is evaluated in the kernel's file. {expression} is replaced.",
+        ),
+        "num_warps" => described(
+            expression,
+            "The warps of a Triton kernel's block; 4 by default.",
+        ),
+        "num_stages" => described(
+            expression,
+            "The depth of a Triton kernel's pipelines; 3 by default.",
+        ),
+        "num_ctas" => described(
+            expression,
+            "The blocks in the cluster that runs each of a Triton kernel's programs.",
+        ),
+        "maxnreg" => described(
+            expression,
+            "The most registers for a Triton kernel's thread; 0 sets no limit.",
+        ),
         "cooperative" => described(flag, "Launch so that the whole grid can synchronise."),
         "shared_bytes" => described(expression, "Dynamic shared memory for each block."),
         "carve_out" => described(
@@ -317,7 +346,10 @@ fn key_schema(key: &str) -> Value {
             table_of(expression),
             "Macros: expressions of the axes, or text.",
         ),
-        "include" => described(one_or_many(text), "Folders with headers, from this file."),
+        "include" => described(
+            one_or_many(text),
+            "Folders with headers or Python modules, from this file.",
+        ),
         "bytes" => described(expression, "What one launch reads and writes, for GB/s."),
         "operations" => described(
             expression,

@@ -41,6 +41,20 @@ const ALIASES: &[(&str, ElementType)] = &[
     ("__nv_bfloat16", ElementType::Bf16),
     ("float", ElementType::F32),
     ("double", ElementType::F64),
+    ("int8", ElementType::I8),
+    ("int16", ElementType::I16),
+    ("int32", ElementType::I32),
+    ("int64", ElementType::I64),
+    ("uint8", ElementType::U8),
+    ("uint16", ElementType::U16),
+    ("uint32", ElementType::U32),
+    ("uint64", ElementType::U64),
+    ("float8e4nv", ElementType::E4m3),
+    ("float8e5", ElementType::E5m2),
+    ("float16", ElementType::F16),
+    ("bfloat16", ElementType::Bf16),
+    ("float32", ElementType::F32),
+    ("float64", ElementType::F64),
 ];
 
 /// What CUDA's vector types are called before their number of lanes.
@@ -107,7 +121,7 @@ impl ValueType {
 }
 
 /// Accepts C's names too, so that one axis can serve both as a template argument and as a buffer's type.
-/// The floats of eight bits also have their names from PyTorch and Triton.
+/// PyTorch's and Triton's names do the same for a constexpr.
 pub fn element_type(name: &str) -> Result<ElementType, String> {
     if let Ok(element) = name.parse() {
         return Ok(element);

@@ -50,19 +50,24 @@ pub enum Priority {
 /// Everything that decides what a source compiles to, except the architecture.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Build {
-    /// The path of a CUDA source, a PTX file or a cubin.
+    /// The path of a CUDA or Python source, a PTX file or a cubin.
     pub source: String,
-    /// The compiler's options. PTX files and cubins have none.
+    /// The compiler's options. Those for Triton include the call's keyword arguments. PTX files and
+    /// cubins have none.
     pub options: Vec<String>,
     /// The kernels that the launch names, since the compiler instantiates only the templates that it
-    /// is asked for. PTX files and cubins have none.
+    /// is asked for. Triton gets one call, with its arguments. PTX files and cubins have none.
     pub instances: Vec<String>,
 }
 
 impl Build {
     /// Whether the file at this path needs a compiler.
     pub fn is_compiled(source: &str) -> bool {
-        has_extension(source, "cu") || has_extension(source, "cuh")
+        has_extension(source, "cu") || has_extension(source, "cuh") || Self::is_triton(source)
+    }
+
+    pub fn is_triton(source: &str) -> bool {
+        has_extension(source, "py")
     }
 
     pub fn is_cubin(source: &str) -> bool {

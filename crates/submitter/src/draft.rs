@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::mpsc;
 
-use warpfleet_compiler::{Notify, ToolchainSearch, read_text};
+use warpfleet_compiler::{ExportedCheckout, Notify, ToolchainSearch, read_text};
 use warpfleet_matrix::{Error, MAX_DOCUMENT_BYTES, Plan, Request};
 use warpfleet_model::{Narrowing, Repository, Submission, Target};
 
@@ -57,9 +57,13 @@ impl Draft {
         self
     }
 
-    /// Declares that `folder` holds the files of one commit and no others, so that git is not asked about it.
-    pub fn exported_to(mut self, folder: &Path) -> Self {
-        self.artifacts.export_folder = folder.canonicalize().ok();
+    /// Declares that `folder` holds the files of one commit of `checkout` and no others. Git is then not asked
+    /// about it, and Python imports from it in place of the checkout.
+    pub fn exported_to(mut self, folder: &Path, checkout: &Path) -> Self {
+        self.artifacts.export = folder.canonicalize().ok().map(|folder| ExportedCheckout {
+            checkout: checkout.into(),
+            folder,
+        });
         self
     }
 

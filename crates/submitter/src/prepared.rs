@@ -72,6 +72,9 @@ impl Prepared {
             }
         }
         inputs.files.extend(inputs.cuda_sources.iter().cloned());
+        inputs
+            .files
+            .extend(self.artifacts.python_files().values().flatten().cloned());
         inputs.files.extend(self.artifacts.archived_files());
         inputs
     }
@@ -83,7 +86,7 @@ impl Prepared {
 
     /// Gives each module what people may want to read later: its sources, and PTX that names their lines.
     ///
-    /// This compiles everything a second time. The timed modules have no line numbers, because adding a
+    /// This compiles CUDA sources a second time. The timed modules have no line numbers, because adding a
     /// comment to a source would then change their hashes, and so look like a change to the kernel.
     pub fn add_sources_and_listings(&mut self) {
         let listings = self.artifacts.compile_listings();
@@ -92,10 +95,11 @@ impl Prepared {
             if module.interface.is_err() {
                 continue;
             }
+            let imported = self.artifacts.python_files().get(&module.build);
             module.sources = *bundles
-                .entry(without_instances(&module.build))
+                .entry((without_instances(&module.build), imported))
                 .or_insert_with(|| {
-                    let bundle = source_bundle::encode(&module.build)?;
+                    let bundle = source_bundle::encode(&module.build, imported)?;
                     Some(self.blobs.insert(bundle))
                 });
 

@@ -1,7 +1,7 @@
-//! Bundles a kernel's source and headers into one blob, so that the dashboard can show them.
+//! Bundles a kernel's source and its headers or imports into one blob, so that the dashboard can show them.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use prost::Message;
 use warpfleet_compiler::{read_text, source_files};
@@ -18,10 +18,19 @@ struct Bundle {
     texts: BTreeMap<String, String>,
 }
 
-/// Returns `None` for a user's PTX file or cubin, whose sources are not known.
-pub fn encode(build: &Build) -> Option<Vec<u8>> {
-    let texts = if Build::is_compiled(&build.source) {
-        source_and_headers(build)?
+/// Returns `None` for a user's PTX file or cubin, whose sources are not known. A Triton kernel comes with the
+/// files that it has `imported`.
+pub fn encode(build: &Build, imported: Option<&BTreeSet<PathBuf>>) -> Option<Vec<u8>> {
+    let texts = if let Some(files) = imported {
+        source_and_others(build, files.clone())?
+    } else if Build::is_compiled(&build.source) {
+        source_and_others(
+            build,
+            source_files(build)
+                .unwrap_or_default()
+                .into_keys()
+                .collect(),
+        )?
     } else {
         built_in_source(&build.source)?
     };
@@ -36,15 +45,17 @@ fn built_in_source(ptx_path: &str) -> Option<BTreeMap<String, String>> {
     Some(BTreeMap::from([(name.into(), text.into())]))
 }
 
-/// Takes the source first, and then the headers that are nearest to it, for as long as they fit.
-fn source_and_headers(build: &Build) -> Option<BTreeMap<String, String>> {
+/// Takes the source first, and then the other files that are nearest to it, for as long as they fit.
+fn source_and_others(
+    build: &Build,
+    mut others: BTreeSet<PathBuf>,
+) -> Option<BTreeMap<String, String>> {
     let source = Path::new(&build.source).canonicalize().ok()?;
     let folder = source.parent()?;
-    let mut headers = source_files(build).unwrap_or_default();
-    headers.remove(&source);
+    others.remove(&source);
 
     let mut files = vec![source.clone()];
-    files.extend(headers.into_keys());
+    files.extend(others);
     files.sort_by_cached_key(|file| {
         pathdiff::diff_paths(file, folder).map(|path| path.components().count())
     });

@@ -7,7 +7,8 @@ use warpfleet_model::explanation::Place;
 
 /// Only files of these kinds are quoted, because a module can name any file as its source, and a
 /// report may be posted in public.
-const SOURCE_EXTENSIONS: [&str; 9] = ["cu", "cuh", "h", "hh", "hpp", "c", "cc", "cpp", "inl"];
+const SOURCE_EXTENSIONS: [&str; 10] =
+    ["cu", "cuh", "h", "hh", "hpp", "c", "cc", "cpp", "inl", "py"];
 const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_LINE_CHARS: usize = 160;
 

@@ -56,6 +56,7 @@ pub fn parse(bytes: &[u8]) -> Result<Cubin, String> {
                 parameters,
                 assembled: None,
                 arithmetic: Some(Arithmetic::Unknown),
+                triton: None,
             });
         } else if is_variable(&file, &symbol) {
             symbols.push(Symbol {

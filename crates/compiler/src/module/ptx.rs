@@ -49,6 +49,7 @@ fn signature(module: &Module, kernel: &Function) -> KernelSignature {
         parameters: kernel.parameters.iter().map(parameter).collect(),
         assembled: None,
         arithmetic: arithmetic::of_kernel(module, kernel),
+        triton: None,
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
+use warpfleet_model::Build;
+
 use super::argument::{ArgumentKind, ArgumentSpec, MAX_ARGUMENTS};
+use super::triton::{TritonSpec, scratch_argument};
 use crate::document::{Fields, Node, missing_key};
 use crate::error::{Location, Result};
 use crate::expression::{Expression, Names, Template};
@@ -18,6 +21,11 @@ pub(crate) const CALL_KEYS: &[&str] = &[
     "cooperative",
     "cluster",
     "args",
+    "constexprs",
+    "num_warps",
+    "num_stages",
+    "num_ctas",
+    "maxnreg",
 ];
 const MAX_SOURCES: usize = 16;
 
@@ -27,6 +35,7 @@ pub(crate) struct CallSpec {
     pub sources: Vec<Template>,
     pub kernel: Template,
     pub grid: Vec<Expression>,
+    /// It is empty for a Triton kernel.
     pub block: Vec<Expression>,
     pub shared_bytes: Option<Expression>,
     pub carve_out: Option<Expression>,
@@ -35,6 +44,51 @@ pub(crate) struct CallSpec {
     /// It is empty if the call has no clusters.
     pub cluster: Vec<Expression>,
     pub arguments: ArgumentList,
+    pub triton: TritonSpec,
+    pub scratch: ArgumentSpec,
+}
+
+impl CallSpec {
+    /// Refuses the keys whose values Triton's compiler chooses.
+    pub fn forbid_launch_shape(&self) -> Result<()> {
+        let keys = [
+            (
+                "block",
+                self.block.first(),
+                "; `num_warps` gives the block's size",
+            ),
+            (
+                "cluster",
+                self.cluster.first(),
+                "; `num_ctas` gives the cluster's size",
+            ),
+            (
+                "shared_bytes",
+                self.shared_bytes.as_ref(),
+                ", whose compiler chooses it",
+            ),
+        ];
+        for (key, value, advice) in keys {
+            if let Some(value) = value {
+                return Err(value.at.error(format!(
+                    "`{key}` has no meaning for a Triton kernel{advice}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// A source whose extension depends on the cell may turn out to be Python.
+    pub fn may_be_triton(&self) -> bool {
+        is_triton(&self.sources) != Some(false)
+    }
+}
+
+/// There is no answer if the extension depends on the cell.
+fn is_triton(sources: &[Template]) -> Option<bool> {
+    let source = sources.first()?;
+    let is_known = source.fixed().is_some() || source.ending().contains('.');
+    is_known.then(|| Build::is_triton(source.ending()))
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +110,7 @@ pub(super) struct PartialCall {
     cooperative: Option<bool>,
     cluster: Option<Vec<Expression>>,
     arguments: Option<ArgumentList>,
+    triton: TritonSpec,
 }
 
 impl PartialCall {
@@ -71,6 +126,7 @@ impl PartialCall {
             carve_out: Expression::read_optional(fields, "carve_out", names)?,
             registers: Expression::read_optional(fields, "registers", names)?,
             cooperative: fields.optional("cooperative", Node::flag)?,
+            triton: TritonSpec::read(fields, names)?,
         })
     }
 
@@ -87,6 +143,16 @@ impl PartialCall {
         // the count.
         if self.kernel.is_some() && parent.kernel.is_some() {
             parent.registers = None;
+        }
+        // A call that names its own source inherits only the keys that suit that source's language.
+        match self.sources.as_deref().and_then(is_triton) {
+            Some(true) => {
+                parent.block = None;
+                parent.cluster = None;
+                parent.shared_bytes = None;
+            }
+            Some(false) => parent.triton = TritonSpec::default(),
+            None => {}
         }
         // Only the arguments' names are inherited, so that a variant that describes an argument anew
         // gets its own version.
@@ -107,16 +173,22 @@ impl PartialCall {
             cooperative: self.cooperative.or(parent.cooperative),
             cluster: self.cluster.or(parent.cluster),
             arguments: self.arguments.or(parent.arguments),
+            triton: self.triton.inheriting_from(parent.triton),
         }
     }
 
     /// A key that is still missing is reported at `table`.
     pub fn complete(self, table: Node<'_>) -> Result<CallSpec> {
+        let sources = self.sources.ok_or_else(|| missing_key(table, "source"))?;
+        let needs_block = is_triton(&sources) == Some(false);
         Ok(CallSpec {
-            sources: self.sources.ok_or_else(|| missing_key(table, "source"))?,
+            sources,
             kernel: self.kernel.ok_or_else(|| missing_key(table, "kernel"))?,
             grid: self.grid.ok_or_else(|| missing_key(table, "grid"))?,
-            block: self.block.ok_or_else(|| missing_key(table, "block"))?,
+            block: match self.block {
+                None if needs_block => return Err(missing_key(table, "block")),
+                block => block.unwrap_or_default(),
+            },
             shared_bytes: self.shared_bytes,
             carve_out: self.carve_out,
             registers: self.registers,
@@ -126,6 +198,8 @@ impl PartialCall {
                 specs: Vec::new(),
                 at: table.at(),
             }),
+            triton: self.triton,
+            scratch: scratch_argument(table.at()),
         })
     }
 }

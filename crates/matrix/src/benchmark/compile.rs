@@ -64,6 +64,13 @@ impl CompileSpec {
                 define.value.render_as_code(scope)?
             ));
         }
+        options.extend(self.include_options(file, scope)?);
+        Ok(options)
+    }
+
+    /// Only these options apply to Python, which imports from the folders.
+    pub fn include_options(&self, file: &str, scope: &Scope<'_>) -> Result<Vec<String>> {
+        let mut options = Vec::new();
         for folder in &self.include_folders {
             options.push(include_option(file, &folder.render(scope)?));
         }

@@ -15,6 +15,7 @@ mod quantities;
 mod steps;
 mod sustain;
 mod tensor_map;
+mod triton;
 mod variant;
 
 use std::time::Duration;
@@ -35,7 +36,7 @@ use self::program::PROGRAM_KEYS;
 pub use self::program::ProgramOrigin;
 pub(crate) use self::program::ProgramSpec;
 use self::quantities::{read_duration, read_percentage};
-pub(crate) use self::steps::{LoopSpec, STEP_KEYS, Step};
+pub(crate) use self::steps::{LoopSpec, STEP_KEYS, Step, calls_in};
 use self::sustain::Sustain;
 pub(crate) use self::tensor_map::{ByteCount, TENSOR_MAP_KEYS, TensorMapSpec};
 pub(crate) use self::variant::{VARIANT_KEYS, Variant};
@@ -153,13 +154,7 @@ impl Benchmark {
             steps::declare_loop_indices(root, &mut names)?;
             variants = Variant::read_all(&fields, &variant_tables, &mut names)?;
         }
-        if !variants
-            .iter()
-            .flat_map(Variant::calls)
-            .any(may_need_compiler)
-        {
-            fields.forbid(COMPILE_KEYS, "without a .cu source")?;
-        }
+        forbid_unused_compile_keys(&fields, &variants)?;
         let variant_axis = if variant_tables.is_empty() {
             None
         } else {
@@ -226,10 +221,25 @@ fn forbid_kernel_keys(fields: &Fields<'_>) -> Result<()> {
 }
 
 /// A source whose path depends on the cell may turn out to be CUDA.
-fn may_need_compiler(call: &CallSpec) -> bool {
-    call.sources
+fn forbid_unused_compile_keys(fields: &Fields<'_>, variants: &[Variant]) -> Result<()> {
+    let calls = variants.iter().flat_map(Variant::calls);
+    let compiled: Vec<_> = calls
+        .flat_map(|call| &call.sources)
+        .filter(|source| source.fixed().is_none_or(Build::is_compiled))
+        .collect();
+    if compiled.is_empty() {
+        fields.forbid(COMPILE_KEYS, "without a .cu source")?;
+    }
+    if compiled
         .iter()
-        .any(|source| source.fixed().is_none_or(Build::is_compiled))
+        .all(|source| Build::is_triton(source.ending()))
+    {
+        fields.forbid(
+            &["options", "defines"],
+            "for a Triton kernel, which takes `constexprs`",
+        )?;
+    }
+    Ok(())
 }
 
 /// `[variants]` adds an axis of the variants' names, unless the file lists that axis itself.

@@ -90,7 +90,7 @@ impl CellContext<'_> {
         if benchmark.is_program() || self.target.is_host() {
             return Ok(Vec::new());
         }
-        let resolver = Resolver::new(benchmark, self.variant()?, &self.scope, artifacts)?;
+        let mut resolver = Resolver::new(benchmark, self.variant()?, &self.scope, artifacts)?;
         Ok(resolver
             .needed_builds()?
             .into_iter()

@@ -37,6 +37,10 @@ impl<'a> Scope<'a> {
         scope
     }
 
+    pub fn device(&self) -> &'a Device {
+        self.device
+    }
+
     pub fn with_loop_index(&self, number: usize, value: u64) -> Self {
         let mut scope = self.clone();
         scope.loop_indices.insert(number, value);

@@ -96,6 +96,11 @@ impl Template {
         self.placeholders.is_empty().then_some(&self.tail)
     }
 
+    /// The text that every cell's ends with.
+    pub fn ending(&self) -> &str {
+        &self.tail
+    }
+
     pub fn render(&self, scope: &Scope<'_>) -> Result<String> {
         self.render_with(scope, Value::to_string)
     }

@@ -12,7 +12,7 @@ use crate::paths::resolve_path;
 use crate::type_names::ValueType;
 
 /// This is far beyond any GPU, yet small enough that sizes in bytes can be added up.
-const MAX_LENGTH: u64 = 1 << 56;
+pub(super) const MAX_LENGTH: u64 = 1 << 56;
 
 impl<'a> Resolver<'a> {
     pub(super) fn find_buffer(&self, name: &str) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! Resolves a kernel call: finds its kernel in the module, and evaluates its shape.
 
-use warpfleet_model::{Call, Grouping, KernelSignature, ModuleInterface};
+use warpfleet_model::{Build, Call, Grouping, KernelSignature, ModuleInterface};
 use warpfleet_wording::not_among;
 
 use super::Resolver;
@@ -12,7 +12,16 @@ const MAX_REGISTERS: u32 = 255;
 
 impl<'a> Resolver<'a> {
     pub(super) fn call(&mut self, spec: &'a CallSpec) -> Result<Call> {
-        let module = self.module_of(spec)?;
+        let mut sources = self.source_paths(spec)?;
+        if Build::is_triton(&sources[0]) {
+            return self.triton_call(spec, sources.remove(0));
+        }
+        spec.triton.forbid()?;
+        if spec.block.is_empty() {
+            return Err(spec.kernel.at.error("the key `block` is missing"));
+        }
+
+        let module = self.module_of(&sources, spec)?;
         let name = spec.kernel.render(self.scope)?;
         let kernel =
             find_kernel(&module, &name).map_err(|message| spec.kernel.at.error(message))?;
@@ -42,7 +51,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// As in CUDA, -1 leaves the choice to the driver.
-    fn carve_out(&self, spec: &CallSpec) -> Result<Option<u32>> {
+    pub(super) fn carve_out(&self, spec: &CallSpec) -> Result<Option<u32>> {
         let Some(expression) = &spec.carve_out else {
             return Ok(None);
         };
@@ -52,7 +61,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// A side that the file leaves out is 1.
-    fn shape(&self, sides: &[Expression], what: &str) -> Result<[u32; 3]> {
+    pub(super) fn shape(&self, sides: &[Expression], what: &str) -> Result<[u32; 3]> {
         let mut shape = [1; 3];
         for (side, expression) in shape.iter_mut().zip(sides) {
             *side = expression.integer_in(&self.call_scope, what, 1..=u32::MAX)?;
@@ -77,7 +86,11 @@ impl<'a> Resolver<'a> {
     }
 
     /// The benchmark file's register count replaces the assembler's, unless the file gives 0.
-    fn registers(&self, spec: &CallSpec, kernel: &KernelSignature) -> Result<Option<u32>> {
+    pub(super) fn registers(
+        &self,
+        spec: &CallSpec,
+        kernel: &KernelSignature,
+    ) -> Result<Option<u32>> {
         if let Some(expression) = &spec.registers {
             let count = expression.integer_in(self.scope, "`registers`", 0..=MAX_REGISTERS)?;
             if count > 0 {

@@ -9,6 +9,7 @@ mod modules;
 mod pointer;
 mod steps;
 mod tensor_map;
+mod triton;
 
 use warpfleet_model::{Cache, ElementType, Launch, Method};
 use warpfleet_wording::not_among;

@@ -15,7 +15,7 @@ use crate::paths::resolve_path;
 
 pub(crate) struct NeededBuild<'a> {
     pub build: Build,
-    /// Where the benchmark first names the source.
+    /// Where the benchmark first names the source, or else the Triton kernel.
     at: &'a Location,
     /// The paths of all sources that the calls list, of which the build's is the first.
     sources: Vec<String>,
@@ -29,19 +29,19 @@ pub(super) struct LoadedModule {
 }
 
 impl<'a> Resolver<'a> {
-    /// There is one build for each source, so that the calls share the module's variables.
-    pub fn needed_builds(&self) -> Result<Vec<NeededBuild<'a>>> {
+    /// There is one build for each source, so that the calls share the module's variables. Only Triton has one for each
+    /// call. The build of the first timed call comes first.
+    pub fn needed_builds(&mut self) -> Result<Vec<NeededBuild<'a>>> {
+        let variant = self.variant;
+        let reference = variant.check.iter().map(|check| &check.reference);
         let mut builds: Vec<NeededBuild> = Vec::new();
-        for call in self.variant.calls() {
-            let sources = self.source_paths(call)?;
-            let known = builds.iter().position(|needed| needed.sources == sources);
-            let needed = match known {
-                Some(index) => &mut builds[index],
-                None => builds.push_mut(self.new_build(sources, &call.sources[0].at)?),
-            };
-            if Build::is_compiled(&needed.build.source) {
-                needed.build.instances.push(call.kernel.render(self.scope)?);
-            }
+        for steps in [&variant.timed, &variant.setup]
+            .into_iter()
+            .chain(reference)
+        {
+            self.visit_calls(steps, &mut 0, &mut |resolver, call| {
+                resolver.add_build(call, &mut builds)
+            })?;
         }
 
         for needed in &mut builds {
@@ -51,7 +51,29 @@ impl<'a> Resolver<'a> {
         Ok(builds)
     }
 
-    fn source_paths(&self, call: &CallSpec) -> Result<Vec<String>> {
+    fn add_build(&mut self, call: &'a CallSpec, builds: &mut Vec<NeededBuild<'a>>) -> Result<()> {
+        let sources = self.source_paths(call)?;
+        if Build::is_triton(&sources[0]) {
+            let build = self.triton_build(call, sources[0].clone())?;
+            if !builds.iter().any(|needed| needed.build == build) {
+                let at = &call.kernel.at;
+                builds.push(NeededBuild { build, at, sources });
+            }
+            return Ok(());
+        }
+
+        let known = builds.iter().position(|needed| needed.sources == sources);
+        let needed = match known {
+            Some(index) => &mut builds[index],
+            None => builds.push_mut(self.new_build(sources, &call.sources[0].at)?),
+        };
+        if Build::is_compiled(&needed.build.source) {
+            needed.build.instances.push(call.kernel.render(self.scope)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn source_paths(&self, call: &CallSpec) -> Result<Vec<String>> {
         let mut paths = Vec::new();
         for source in &call.sources {
             let path = resolve_path(&self.benchmark.path, &source.render(self.scope)?);
@@ -75,7 +97,7 @@ impl<'a> Resolver<'a> {
             Vec::new()
         } else {
             return Err(at.error(format!(
-                "a source is a .cu, .ptx or .cubin file, not `{source}`"
+                "a source is a .cu, .py, .ptx or .cubin file, not `{source}`"
             )));
         };
         let build = Build {
@@ -130,12 +152,26 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    pub(super) fn module_of(&self, call: &CallSpec) -> Result<Arc<ModuleInterface>> {
-        let sources = self.source_paths(call)?;
-        match self.modules.iter().find(|module| module.sources == sources) {
-            Some(module) => Ok(module.interface.clone()),
-            None => Err(call.sources[0].at.error("the source was not prepared")),
-        }
+    pub(super) fn module_of(
+        &self,
+        sources: &[String],
+        call: &CallSpec,
+    ) -> Result<Arc<ModuleInterface>> {
+        interface_of(
+            self.modules.iter().find(|module| module.sources == sources),
+            call,
+        )
+    }
+
+    pub(super) fn module_built_from(
+        &self,
+        build: &Build,
+        call: &CallSpec,
+    ) -> Result<Arc<ModuleInterface>> {
+        interface_of(
+            self.modules.iter().find(|module| module.build == *build),
+            call,
+        )
     }
 
     /// The `__constant__` and `__device__` variables of all modules.
@@ -185,6 +221,13 @@ impl<'a> Resolver<'a> {
         ]);
         provenance.retain(|_, value| !value.is_empty());
         provenance
+    }
+}
+
+fn interface_of(module: Option<&LoadedModule>, call: &CallSpec) -> Result<Arc<ModuleInterface>> {
+    match module {
+        Some(module) => Ok(module.interface.clone()),
+        None => Err(call.sources[0].at.error("the source was not prepared")),
     }
 }
 

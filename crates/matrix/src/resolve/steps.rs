@@ -6,8 +6,8 @@ use warpfleet_model::Call;
 
 use super::Resolver;
 use super::pointer::Address;
-use crate::benchmark::{LoopSpec, Step};
-use crate::error::Result;
+use crate::benchmark::{CallSpec, LoopSpec, Step, calls_in};
+use crate::error::{Error, Result};
 
 /// A sample's calls are all queued before the first starts, and the driver's queue holds about a thousand.
 const MAX_CALLS: usize = 512;
@@ -43,6 +43,12 @@ impl Unrolled {
     }
 }
 
+fn too_many_calls(last: &CallSpec) -> Error {
+    last.kernel.at.error(format!(
+        "with its loops unrolled, a list may have {MAX_CALLS} calls at most"
+    ))
+}
+
 impl<'a> Resolver<'a> {
     pub(super) fn calls(&mut self, steps: &'a [Step]) -> Result<Vec<Call>> {
         let mut unrolled = Unrolled::default();
@@ -54,9 +60,7 @@ impl<'a> Resolver<'a> {
         for step in steps {
             match step {
                 Step::Call(spec) if unrolled.calls.len() == MAX_CALLS => {
-                    return Err(spec.kernel.at.error(format!(
-                        "with its loops unrolled, a list may have {MAX_CALLS} calls at most"
-                    )));
+                    return Err(too_many_calls(spec));
                 }
                 Step::Call(spec) => unrolled.push(self.call(spec)?),
                 Step::Loop(spec) => self.unroll_loop(spec, unrolled)?,
@@ -67,20 +71,60 @@ impl<'a> Resolver<'a> {
 
     /// A loop has at least one round, so `MAX_CALLS` bounds the work for nested loops too.
     fn unroll_loop(&mut self, spec: &'a LoopSpec, unrolled: &mut Unrolled) -> Result<()> {
+        let swapped_buffers = self.swapped_buffers(spec)?;
+        self.for_each_round(spec, |resolver| {
+            resolver.unroll(&spec.steps, unrolled)?;
+            unrolled.rotate(&swapped_buffers);
+            Ok(())
+        })
+    }
+
+    fn for_each_round(
+        &mut self,
+        spec: &LoopSpec,
+        mut run_round: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let rounds = spec
             .repeat
             .integer_in(&self.call_scope, "`repeat`", 1..=MAX_CALLS as u64)?;
-        let swapped_buffers = self.swapped_buffers(spec)?;
-
         let outer_scope = self.call_scope.clone();
         for round in 0..rounds {
             if let Some(index) = spec.index {
                 self.call_scope = outer_scope.with_loop_index(index, round);
             }
-            self.unroll(&spec.steps, unrolled)?;
-            unrolled.rotate(&swapped_buffers);
+            run_round(self)?;
         }
         self.call_scope = outer_scope;
+        Ok(())
+    }
+
+    /// Visits the calls in their order. A loop with a Triton kernel is visited once for each round, since each round's
+    /// arguments may need other code. `count` is the number of calls that the list has had so far.
+    pub(super) fn visit_calls(
+        &mut self,
+        steps: &'a [Step],
+        count: &mut usize,
+        visit: &mut impl FnMut(&mut Self, &'a CallSpec) -> Result<()>,
+    ) -> Result<()> {
+        for step in steps {
+            match step {
+                Step::Call(spec) if *count == MAX_CALLS => return Err(too_many_calls(spec)),
+                Step::Call(spec) => {
+                    *count += 1;
+                    visit(self, spec)?;
+                }
+                Step::Loop(spec)
+                    if calls_in(&spec.steps)
+                        .into_iter()
+                        .any(CallSpec::may_be_triton) =>
+                {
+                    self.for_each_round(spec, |resolver| {
+                        resolver.visit_calls(&spec.steps, count, visit)
+                    })?;
+                }
+                Step::Loop(spec) => self.visit_calls(&spec.steps, count, visit)?,
+            }
+        }
         Ok(())
     }
 

@@ -15,6 +15,11 @@ impl<'a> Resolver<'a> {
         argument: &ArgumentSpec,
         spec: &'a TensorMapSpec,
     ) -> Result<TensorMap> {
+        let map = self.unvalidated_tensor_map(spec)?;
+        self.validated(argument, map)
+    }
+
+    pub(super) fn unvalidated_tensor_map(&mut self, spec: &'a TensorMapSpec) -> Result<TensorMap> {
         let Address {
             buffer,
             offset_bytes,
@@ -34,7 +39,7 @@ impl<'a> Resolver<'a> {
             None => vec![1; shape.len()],
         };
 
-        let map = TensorMap {
+        Ok(TensorMap {
             at_byte: 0,
             buffer,
             offset_bytes,
@@ -46,8 +51,11 @@ impl<'a> Resolver<'a> {
             swizzle_bytes: self.byte_count(&spec.swizzle, "`swizzle`")?,
             fills_with_nan: spec.fills_with_nan,
             l2_promotion_bytes: self.byte_count(&spec.l2_promotion, "`l2_promotion`")?,
-        };
-        map.validate(&self.launch.buffers[buffer])
+        })
+    }
+
+    pub(super) fn validated(&self, argument: &ArgumentSpec, map: TensorMap) -> Result<TensorMap> {
+        map.validate(&self.launch.buffers[map.buffer])
             .map_err(|cause| {
                 let name = &argument.name;
                 argument

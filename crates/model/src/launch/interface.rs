@@ -1,6 +1,6 @@
 //! What a module offers its callers, so that arguments can be checked without the module at hand.
 
-use crate::{Arithmetic, BlobId};
+use crate::{Arithmetic, BlobId, TritonLaunch};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModuleInterface {
@@ -26,6 +26,8 @@ pub struct KernelSignature {
     pub assembled: Option<Assembled>,
     /// A kernel lacks this if it has no multiply-add of floats and no tensor instruction.
     pub arithmetic: Option<Arithmetic>,
+    /// A kernel has this only if it was compiled from Python, for one call.
+    pub triton: Option<TritonLaunch>,
 }
 
 /// What the assembler reports that each thread of a kernel uses.

@@ -13,6 +13,7 @@ mod interface;
 mod program;
 mod random;
 mod tensor_map;
+mod triton;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -32,6 +33,7 @@ pub use self::interface::{
 };
 pub use self::program::{MAX_ROWS, Program, Source, is_commit};
 pub use self::tensor_map::TensorMap;
+pub use self::triton::{TritonLaunch, TritonParameter};
 
 /// Every index into `buffers` is in range. The matrix and the conversion from gRPC both ensure that.
 #[derive(Clone, Debug, Default, PartialEq)]

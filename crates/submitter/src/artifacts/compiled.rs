@@ -1,9 +1,13 @@
 //! The modules that were compiled for a submission, in as few compilations as possible.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use warpfleet_compiler::{ModuleOutcome, Notify, ToolchainSearch, compile_all, with_line_info};
+use warpfleet_compiler::{
+    ExportedCheckout, ModuleOutcome, Notify, ToolchainSearch, compile_all, compile_triton_calls,
+    with_line_info,
+};
 use warpfleet_matrix::{Error, Unavailable};
 use warpfleet_model::{Blobs, Build, ModuleInterface, TargetClass};
 
@@ -32,10 +36,67 @@ pub struct CompiledModules {
     pub modules: BTreeMap<ModuleKey, ModuleOutcome>,
     /// The builds that compile for none of their targets.
     broken: BTreeMap<Build, Error>,
+    /// Triton gives these along with its modules.
+    triton_listings: BTreeMap<ModuleKey, Arc<[u8]>>,
+    /// The canonical paths of the user's files that each of Triton's builds has imported.
+    pub python_files: BTreeMap<Build, BTreeSet<PathBuf>>,
 }
 
 impl CompiledModules {
     pub fn compile(
+        wanted: BTreeSet<ModuleKey>,
+        search: ToolchainSearch,
+        export: Option<&ExportedCheckout>,
+        blobs: &mut Blobs,
+        notify: Notify<'_>,
+    ) -> Result<Self, Error> {
+        let (triton, cuda) = wanted
+            .into_iter()
+            .partition(|key| Build::is_triton(&key.build.source));
+        let mut compiled = Self::compile_cuda(&cuda, search, blobs, notify)?;
+        if !compiled.has_broken_builds() {
+            compiled.add_triton(triton, export, blobs, notify)?;
+        }
+        Ok(compiled)
+    }
+
+    fn add_triton(
+        &mut self,
+        wanted: BTreeSet<ModuleKey>,
+        export: Option<&ExportedCheckout>,
+        blobs: &mut Blobs,
+        notify: Notify<'_>,
+    ) -> Result<(), Error> {
+        let mut classes_by_build: BTreeMap<Build, BTreeSet<TargetClass>> = BTreeMap::new();
+        for key in wanted {
+            classes_by_build
+                .entry(key.build)
+                .or_default()
+                .insert(key.class);
+        }
+        for (build, outcome) in compile_triton_calls(&classes_by_build, export, blobs, notify)? {
+            let modules = outcome.unwrap_or_else(|error| {
+                self.broken.insert(build.clone(), error);
+                BTreeMap::new()
+            });
+            for (class, module) in modules {
+                let key = ModuleKey {
+                    build: build.clone(),
+                    class,
+                };
+                self.python_files
+                    .entry(build.clone())
+                    .or_default()
+                    .extend(module.files);
+                self.triton_listings
+                    .extend(module.listing.map(|listing| (key.clone(), listing)));
+                self.modules.insert(key, module.outcome);
+            }
+        }
+        Ok(())
+    }
+
+    fn compile_cuda(
         wanted: &BTreeSet<ModuleKey>,
         search: ToolchainSearch,
         blobs: &mut Blobs,
@@ -94,16 +155,16 @@ impl CompiledModules {
     pub fn compile_listings(&self) -> BTreeMap<ModuleKey, Arc<[u8]>> {
         let mut listing_keys = BTreeMap::new();
         for (key, outcome) in &self.modules {
-            if outcome.is_ok() {
+            if outcome.is_ok() && !Build::is_triton(&key.build.source) {
                 listing_keys.insert(key, key.clone().listing());
             }
         }
         let wanted = listing_keys.values().cloned().collect();
         let mut blobs = Blobs::default();
-        let compiled = Self::compile(&wanted, ToolchainSearch::default(), &mut blobs, &|_| {})
+        let compiled = Self::compile_cuda(&wanted, ToolchainSearch::default(), &mut blobs, &|_| {})
             .unwrap_or_default();
 
-        let mut listings = BTreeMap::new();
+        let mut listings = self.triton_listings.clone();
         for (key, listing_key) in listing_keys {
             if let Some(Ok(interface)) = compiled.modules.get(&listing_key)
                 && let Ok(ptx) = blobs.get(interface.blob)

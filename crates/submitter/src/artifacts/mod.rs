@@ -8,7 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use warpfleet_compiler::{ModuleOutcome, Notify, PrebuiltModule, ToolchainSearch, read_bytes};
+use warpfleet_compiler::{
+    ExportedCheckout, ModuleOutcome, Notify, PrebuiltModule, ToolchainSearch, read_bytes,
+};
 use warpfleet_matrix::{Artifacts, Cell, Cells, Error, Unavailable};
 use warpfleet_model::{
     BlobId, Blobs, Build, DataFile, MAX_BLOB_BYTES, ModuleInterface, Origin, Repository, Source,
@@ -28,7 +30,7 @@ pub struct LocalArtifacts {
     /// Every target gets its usual module, but with its source lines.
     pub has_line_info: bool,
     /// A folder that holds a commit's files and no others.
-    pub export_folder: Option<PathBuf>,
+    pub export: Option<ExportedCheckout>,
     pub repositories: Vec<Repository>,
     pub toolchain_search: ToolchainSearch,
 
@@ -71,7 +73,13 @@ impl LocalArtifacts {
             wanted.extend(self.modules_to_compile(cells, cell)?);
         }
         let search = std::mem::take(&mut self.toolchain_search);
-        self.compiled = CompiledModules::compile(&wanted, search, self.blobs.get_mut(), notify)?;
+        self.compiled = CompiledModules::compile(
+            wanted,
+            search,
+            self.export.as_ref(),
+            self.blobs.get_mut(),
+            notify,
+        )?;
         if !self.compiled.has_broken_builds() {
             return Ok(());
         }
@@ -120,13 +128,19 @@ impl LocalArtifacts {
         self.compiled.compile_listings()
     }
 
-    /// Gives one build for each source and set of options that was compiled.
+    /// Gives one build for each CUDA source and set of options that was compiled.
     pub fn compiled_sources(&self) -> BTreeSet<Build> {
         self.compiled
             .modules
             .keys()
+            .filter(|key| !Build::is_triton(&key.build.source))
             .map(|key| without_instances(&key.build))
             .collect()
+    }
+
+    /// The user's files that each of Triton's builds has imported.
+    pub fn python_files(&self) -> &BTreeMap<Build, BTreeSet<PathBuf>> {
+        &self.compiled.python_files
     }
 
     pub fn archived_files(&self) -> Vec<PathBuf> {
@@ -196,7 +210,8 @@ impl LocalArtifacts {
         if let Some(folder) = self.folders.borrow().get(path) {
             return Ok(Source::Archive(folder.blob));
         }
-        let archive = archive::pack(path, self.export_folder.as_deref())?;
+        let export_folder = self.export.as_ref().map(|export| export.folder.as_path());
+        let archive = archive::pack(path, export_folder)?;
         self.notes.borrow_mut().extend(archive.notes);
 
         let blob = self.blobs.borrow_mut().insert(archive.bytes);
