@@ -36,5 +36,6 @@ mod schedules;
 mod slurm;
 mod storage;
 mod timing;
+mod triton;
 mod tuning;
 mod webhooks;

@@ -57,7 +57,7 @@ fn in_the_keys_that_name_the_kernel() {
     assert_snapshot!(
         benchmark_error("scale.ptx", "scale.txt"),
         @r"
-        b.toml:2: a source is a .cu, .ptx or .cubin file, not `scale.txt`
+        b.toml:2: a source is a .cu, .py, .ptx or .cubin file, not `scale.txt`
           in the cell scale n=4 on emulated:geforce-8800-gtx
         "
     );

@@ -1,6 +1,7 @@
 """Splits a Python file into its top-level statements, and finds the global names that each reads and writes."""
 
 import ast
+import builtins
 import symtable
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -135,6 +136,11 @@ class FileAnalysis:
             self.add_change(statement, changed_path(node))
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
                 called.add(node.id)
+            # A loop that changes its items changes the list that holds them.
+            if isinstance(node, ast.For):
+                changed = {path[0] for path in map(changed_path, executed_nodes(node)) if path}
+                if changed & names_in(node.target):
+                    statement.writes |= names_in(node.iter) - self.imports.keys() - vars(builtins).keys()
 
         # A function may write global names, and so may the functions that it calls.
         seen = set()

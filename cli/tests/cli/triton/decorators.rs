@@ -1,0 +1,37 @@
+//! Kernels under `@triton.autotune` and `@triton.heuristics`.
+
+use super::*;
+
+const TUNED: &str = "
+CONFIGS = [triton.Config({'BLOCK': 32}, num_warps=1), triton.Config({'BLOCK': 64}, num_warps=2)]
+for config in CONFIGS:
+    config.kwargs['EXTRA'] = config.num_warps * 100
+
+@triton.autotune(CONFIGS, key=['n'])
+@triton.heuristics({'EVEN': lambda args: args['n'] % args['BLOCK'] == 0})
+@triton.jit
+def k(out, n, BLOCK: tl.constexpr, EXTRA: tl.constexpr, EVEN: tl.constexpr):
+    tl.store(out, tl.extra.cuda.num_warps())
+    tl.store(out + 1, EXTRA + EVEN)
+";
+const N: &str = "{ name = 'n', type = 'i32', value = 96 }";
+
+#[test]
+#[ignore = "needs Triton"]
+fn the_constexprs_pick_a_configuration_and_heuristics_are_evaluated() {
+    let keys = "constexprs = { BLOCK = 'block' }\naxes = { block = [32, 64] }";
+    let values = ["'block / 32'", "'block == 32 ? 101 : 200'"];
+
+    assert_checked(&home_with(TUNED, &expecting(&values, N, keys)).json(RUN));
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn no_configuration_is_guessed() {
+    let home = home_with(TUNED, &expecting(&["0"], N, ""));
+
+    home.run(RUN).expect(
+        2,
+        "k.toml:3: @triton.autotune would choose BLOCK (32, 64); EXTRA (100, 200); num_warps (1, 2).",
+    );
+}
