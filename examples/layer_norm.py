@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 
-@triton.jit
+@triton.jit  # type: ignore[misc]
 def layer_norm(
     out: tl.tensor, x: tl.tensor, weight: tl.tensor, columns: tl.tensor, epsilon: tl.tensor, BLOCK: tl.constexpr
 ) -> None:

@@ -69,7 +69,7 @@ fn a_change_in_an_imported_file_is_uncommitted_and_fails_the_gate() {
     write_stride(&home, 32);
 
     assert_eq!(is_dirty(), true);
-    run(&home, gate).expect(1, "slower");
+    run(&home, gate).expect(3, "1 of 1 cell got slower");
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn the_dashboard_shows_the_python_files() {
     write_stride(&home, 32);
     run(&home, RUN).success();
 
-    let page = Site::of_file(&home).page("/results/1");
+    let page = Site::of_file(&home).page("/runs/1/cells/0");
 
     assert_says(&page, "k.py:8");
     assert_says(&page, "tl.load(x + index * STRIDE)");

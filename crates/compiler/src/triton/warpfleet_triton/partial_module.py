@@ -118,7 +118,9 @@ class PartialModule:
         if before is None:
             self.complete |= names
         candidates = self.statements[: self.statements.index(before)] if before else self.statements
-        return [statement for statement in candidates if names & statement.writes or names and statement.has_star_import]
+        return [
+            statement for statement in candidates if names & statement.writes or names and statement.has_star_import
+        ]
 
     def run(self, statement: Statement) -> None:
         outcome = self.outcomes[statement] = Outcome()

@@ -143,7 +143,7 @@ class FileAnalysis:
                     statement.writes |= names_in(node.iter) - self.imports.keys() - vars(builtins).keys()
 
         # A function may write global names, and so may the functions that it calls.
-        seen = set()
+        seen: set[str] = set()
         while unseen := (called & self.functions.keys()) - seen:
             for name in unseen:
                 seen.add(name)
