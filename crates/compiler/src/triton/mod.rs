@@ -2,6 +2,7 @@
 //!
 //! Python is started even if all is cached, because only it can tell which files a kernel depends on today.
 
+mod draft;
 mod modules;
 mod python;
 
@@ -18,6 +19,7 @@ use tempfile::TempDir;
 use warpfleet_matrix::{Error, TritonCall};
 use warpfleet_model::{Blobs, Build, Reason, ReasonCode, TargetClass};
 
+pub use self::draft::{TritonDraft, draft_for_triton};
 use self::modules::{Form, Modules};
 pub use self::python::find_triton;
 use self::python::{Answer, Call, Context, Target};

@@ -25,6 +25,7 @@ const PACKAGE: &[(&str, &str)] = package!(
     "__init__.py",
     "arguments.py",
     "cache.py",
+    "draft.py",
     "errors.py",
     "importing.py",
     "kernel.py",
@@ -32,7 +33,8 @@ const PACKAGE: &[(&str, &str)] = package!(
     "main.py",
     "partial_module.py",
     "statements.py",
-    "target.py"
+    "target.py",
+    "usage.py"
 );
 /// With these, Triton would interpret the kernel, compile for another GPU, or not keep what is read back here.
 const REMOVED_VARIABLES: [&str; 5] = [
@@ -71,10 +73,10 @@ pub struct Call {
 }
 
 #[derive(Serialize)]
-struct Request<'a> {
+struct Request<'a, C> {
     #[serde(flatten)]
     context: &'a Context,
-    calls: &'a [&'a Call],
+    calls: &'a [C],
     export: Option<&'a ExportedCheckout>,
     cache_folder: &'a Path,
 }
@@ -154,7 +156,7 @@ pub fn find_triton() -> Result<String, String> {
 /// Gives one answer for each call. Triton's compiler may abort the process, and a new one then takes the remaining calls.
 pub fn answer_all<T: DeserializeOwned>(
     context: &Context,
-    calls: &[&Call],
+    calls: &[impl Serialize],
     export: Option<&ExportedCheckout>,
     cache_folder: &Path,
 ) -> Result<Vec<Answer<T>>, Error> {
@@ -222,7 +224,7 @@ impl EndedProcess {
     }
 }
 
-fn run(request: &Request<'_>) -> io::Result<EndedProcess> {
+fn run(request: &Request<'_, impl Serialize>) -> io::Result<EndedProcess> {
     let temporary = private_folder()?;
     let folder = temporary.path();
     let package = folder.join("warpfleet_triton");

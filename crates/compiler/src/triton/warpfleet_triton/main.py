@@ -15,6 +15,7 @@ import triton
 
 from . import cache, errors, lines
 from .arguments import Json, Layout, python_value
+from .draft import draft
 from .importing import Export, Importer
 from .kernel import Kernel
 from .target import WARP_SIZE, Target
@@ -87,8 +88,10 @@ def main() -> None:
         for call in request["calls"]:
             log.read()
             try:
-                # If the kernel cannot be loaded, every call gets the first one's failure.
-                if not outcome:
+                if "source_key" in call:
+                    outcome = {"Ok": draft(importer.load_source(), request["kernel"], call["source_key"])}
+                elif not outcome:
+                    # If this fails, every call gets the same failure.
                     compiler = Compiler(request, importer)
                 if compiler:
                     outcome = {"Ok": compiler.answer(call)}
