@@ -77,7 +77,7 @@ impl<'a> Resolver<'a> {
         let module = self.module_built_from(&build, spec)?;
         let mismatch = || {
             spec.kernel.at.error(format!(
-                "the parameters that {} gives this kernel are not those that Warpfleet knows; it is tested with Triton 3.6",
+                "the parameters that {} gives this kernel are not those that Warpfleet knows; it is tested with Triton 3.4 to 3.9",
                 module.compiler
             ))
         };

@@ -97,8 +97,8 @@ class Layout:
     def add_descriptor(self, descriptor: Any) -> None:
         if self.tensor_maps:
             chosen = self.tensor_maps.pop(0)
-            if chosen.get("fp4_padded"):
-                raise BadCall("the kernel needs a tensor map of padded fp4 values, which a benchmark cannot describe")
+            if chosen.get("fp4_padded") or getattr(descriptor, "round_f32_to_tf32", False):
+                raise BadCall("the kernel needs a tensor map of fp4 or tf32 values, which a benchmark cannot describe")
             tensor_map = {
                 "number": descriptor.base.number,
                 "box_shape": chosen["block_size"][::-1],
@@ -106,12 +106,14 @@ class Layout:
             }
             self.parameters.append({"tensor_map": tensor_map})
         else:
-            # A GPU without the tensor memory accelerator gets a pointer.
+            # A GPU without the tensor memory accelerator gets a pointer. Later releases have added the two flags.
             self.add("*", descriptor.base)
             for size in (*descriptor.shape, *descriptor.strides):
                 self.add("i64", size)
             if hasattr(descriptor, "padding"):
                 self.add("u1", descriptor.padding == "nan")
+            if hasattr(descriptor, "round_f32_to_tf32"):
+                self.add("u1", descriptor.round_f32_to_tf32)
         for side in descriptor.shape:
             self.add("i32", side)
         for stride in descriptor.strides:

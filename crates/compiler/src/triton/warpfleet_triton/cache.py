@@ -48,7 +48,8 @@ def use_folder_for(modules: list[PartialModule], root: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         remove_old_folders(root)
     os.environ["TRITON_CACHE_DIR"] = str(folder)
-    vars(triton.runtime.cache)["triton_key"] = installation_hash
+    for home_of_key in (triton.runtime.cache, triton.compiler.compiler):
+        vars(home_of_key)["triton_key"] = installation_hash
     return folder
 
 

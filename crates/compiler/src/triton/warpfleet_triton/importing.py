@@ -93,10 +93,11 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def is_library(self, name: str, file: Path) -> bool:
         if name.partition(".")[0] in ALWAYS_LIBRARIES:
             return True
-        if file.parent == self.source.parent or self.packages and file.is_relative_to(self.packages[0]):
-            return False
         depth = name.count(".") + (file.name == "__init__.py")
-        return holds_libraries(file.parents[min(depth, len(file.parents) - 1)])
+        root = file.parents[min(depth, len(file.parents) - 1)]
+        # The kernel's own package may be an installed one.
+        is_own = file.parent == self.source.parent or root / name.partition(".")[0] in self.packages
+        return not is_own and holds_libraries(root)
 
     def exec_module(self, module: ModuleType) -> None:
         partial = PartialModule(module, Path(module.__file__ or ""))
