@@ -43,4 +43,7 @@ pub use ptxas::ptxas_path;
 pub use python_packages::python_package_folders;
 pub use search::ToolchainSearch;
 pub use toolchain::Toolchain;
-pub use triton::{ExportedCheckout, TritonDraft, TritonModule, compile_triton_calls, draft_for_triton, find_triton};
+pub use triton::{
+    ExportedCheckout, TritonDraft, TritonModule, compile_triton_calls, draft_for_triton,
+    find_triton,
+};

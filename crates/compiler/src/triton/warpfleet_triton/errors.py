@@ -1,6 +1,7 @@
 """Turns an exception into a message at a line of the user's Python."""
 
 import gc
+import inspect
 import re
 import traceback
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ def describe(error: BaseException, modules: list[PartialModule], log: str) -> Fa
     """`log` is what the compiler has printed meanwhile."""
     if isinstance(error, BadCall):
         return Failure(str(error))
-    if isinstance(error, SyntaxError) and error.filename != "<benchmark>":
+    if isinstance(error, SyntaxError) and error.filename not in (None, "<benchmark>"):
         return Failure(f"SyntaxError: {error.msg}", error.filename, error.lineno)
 
     files = {str(module.path) for module in modules}
@@ -74,10 +75,11 @@ def locate_in_kernel(failure: Failure, error: CompilationError, files: set[str])
     for function in gc.get_objects():
         if issubclass(type(function), JITFunction) and function.src == error.src:
             file = function.fn.__code__.co_filename
-            decorator_lines = len(function.raw_src) - len(function.src.splitlines())
             if file in files:
+                lines, first_line = inspect.getsourcelines(function.fn)
+                decorator_lines = len(lines) - len(function.src.splitlines())
                 failure.file = file
-                failure.line = function.starting_line_number + decorator_lines + getattr(error.node, "lineno", 1) - 1
+                failure.line = first_line + decorator_lines + getattr(error.node, "lineno", 1) - 1
 
 
 def why_undefined(failure: Failure, modules: list[PartialModule]) -> BaseException | None:
