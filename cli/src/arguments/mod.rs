@@ -121,7 +121,7 @@ pub enum Command {
     Calibrate(Calibrate),
     /// Write a first benchmark file for a kernel
     Init {
-        /// A .cu, .ptx or .cubin file
+        /// A .cu, .py, .ptx or .cubin file
         source: String,
         /// The source's first kernel if left out
         #[arg(long, value_name = "NAME")]

@@ -35,3 +35,23 @@ fn no_configuration_is_guessed() {
         "k.toml:3: @triton.autotune would choose BLOCK (32, 64); EXTRA (100, 200); num_warps (1, 2).",
     );
 }
+
+#[test]
+#[ignore = "needs Triton"]
+fn init_makes_the_configurations_tuning_axes_and_marks_its_guesses() {
+    let home = home_with(TUNED, "");
+    home.remove("k.toml");
+
+    home.run("init k.py").expect(0, "with guesses: sizes, grid");
+    let ran = home.run_as_json(RUN).expect(0, "rest on guesses");
+
+    assert_says(
+        home.read("k.toml"),
+        r#"tuning = ["BLOCK", "EXTRA", "num_warps"]"#,
+    );
+    let axes = Value::from(column(&ran.json(), "axes"));
+    assert_eq!(
+        pick(&axes, &["BLOCK", "num_warps"]),
+        serde_json::json!([[32, 1], [64, 2]])
+    );
+}

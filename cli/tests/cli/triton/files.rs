@@ -135,7 +135,10 @@ fn the_example_is_explained_at_its_own_lines() {
     let explained =
         home.succeed("explain k.toml --axis rows=512 --axis columns=4095 --axis warps=4");
 
-    assert_says(&explained.stdout, "layer_norm.py:20, global load of `weight`");
+    assert_says(
+        &explained.stdout,
+        "layer_norm.py:20, global load of `weight`",
+    );
     assert_says(&explained.stdout, "scale = tl.load(weight + column");
     assert_says(
         on_one_line(&explained.stdout),

@@ -20,7 +20,7 @@ mod types;
 use std::path::Path;
 
 use warpfleet_compiler::source::parse;
-use warpfleet_compiler::{kernel_signatures, read_bytes};
+use warpfleet_compiler::{draft_for_triton, kernel_signatures, read_bytes};
 use warpfleet_matrix::{Error, Location};
 use warpfleet_model::Build;
 use warpfleet_wording::not_among;
@@ -42,6 +42,16 @@ pub struct Starter {
 ///
 /// `source_key` is the source's path as the new file should write it.
 pub fn starter(path: &str, source_key: &str, wanted: Option<&str>) -> Result<Starter, Error> {
+    if Build::is_triton(path) {
+        let draft = draft_for_triton(path, source_key, wanted)?;
+        return Ok(Starter {
+            text: draft.text,
+            kernel: draft.kernel,
+            other_kernels: draft.other_kernels,
+            guesses: draft.guesses,
+        });
+    }
+
     let in_file = |message: String| Location::new(path, None).error(message);
     let mut paths = Paths {
         source: source_key,
