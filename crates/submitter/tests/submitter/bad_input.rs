@@ -32,7 +32,7 @@ fn in_the_keys_that_name_the_kernel() {
         benchmark_error("kernel =", "kernal ="),
         @r#"
     b.toml:3: unknown key `kernal`; did you mean `kernel`?
-      known: name, description, axes, let, where, require, variants, buffers, constants, check, cache, precision, budget, sustain, time_limit, show, slowdown_across, threshold, earlier_axes, tuning, source, kernel, grid, block, shared_bytes, carve_out, registers, cooperative, cluster, args, constexprs, num_warps, num_stages, num_ctas, maxnreg, calls, repeat, index, swap, setup and 12 more
+      known: name, description, guessed, axes, let, where, require, variants, buffers, constants, check, cache, precision, budget, sustain, time_limit, show, slowdown_across, threshold, earlier_axes, tuning, source, kernel, grid, block, shared_bytes, carve_out, registers, cooperative, cluster, args, constexprs, num_warps, num_stages, num_ctas, maxnreg, calls, repeat, index, swap and 15 more
     "#
     );
     assert_snapshot!(
