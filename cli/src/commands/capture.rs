@@ -78,6 +78,7 @@ async fn record_and_finish(
         folder: options.output.clone(),
         max_bytes: options.max_size,
         cupti_paths,
+        watches_triton: source_files(&options).has_python(),
         notify: |text| note(format!("warpfleet: {text}")),
     };
     let recording = record(&options.command, settings).await?;
@@ -139,11 +140,7 @@ fn write_files(
         .file_name()
         .unwrap_or_default()
         .to_string_lossy();
-    let sources = SourceFiles {
-        files: options.sources.clone(),
-        include_folders: options.include_folders.clone(),
-        options: options.options.clone(),
-    };
+
     let finishing = Finishing {
         folder: &options.output,
         program: &program,
@@ -153,7 +150,7 @@ fn write_files(
         } else {
             options.share
         },
-        sources: &sources,
+        sources: &source_files(options),
         keeps_files: options.rows.is_none(),
         is_cancelled: &|| is_cancelled.load(Ordering::Relaxed),
     };
@@ -177,6 +174,14 @@ fn write_files(
         ),
     };
     written.map_err(|error| Failure::cannot_write(&path, &error))
+}
+
+fn source_files(options: &Capture) -> SourceFiles {
+    SourceFiles {
+        files: options.sources.clone(),
+        include_folders: options.include_folders.clone(),
+        options: options.options.clone(),
+    }
 }
 
 /// The status that a shell would report.

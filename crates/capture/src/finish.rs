@@ -231,14 +231,11 @@ impl Writer<'_> {
         name: &str,
         target: &Target,
     ) -> Result<Option<Measurement>, String> {
-        let mut code = Vec::new();
-        for (call, kernel) in replay.launch.timed.iter().zip(&replay.kernels) {
-            code.push(
-                self.finishing
-                    .sources
-                    .code_for(call, kernel, target, self.folder.path())?,
-            );
-        }
+        let triton_notes = self.recording.shared.store.triton_notes();
+        let code =
+            self.finishing
+                .sources
+                .code_of(replay, target, self.folder.path(), &triton_notes)?;
         if code.iter().all(|code| matches!(code, CallCode::Captured)) {
             return Ok(None);
         }

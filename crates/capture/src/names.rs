@@ -54,7 +54,7 @@ pub fn short_name(mangled: &str) -> String {
     });
 
     let parts = [function].into_iter().chain(telling_argument);
-    Vec::from_iter(parts.map(|part| shortened(part))).join(".")
+    Vec::from_iter(parts.map(shortened)).join(".")
 }
 
 fn shortened(word: &str) -> &str {

@@ -6,7 +6,6 @@ __global__ void scale(float* out, const float* in, int n) {
   if (i < n) out[i] = 2.0f * in[i * 33 % n];
 }
 
-#ifndef __CUDACC_RTC__
 int main() {
   float *out, *in;
   cudaMalloc(&out, 1048576 * sizeof(float));
@@ -14,4 +13,3 @@ int main() {
   scale<<<4096, 256>>>(out, in, 1048576);
   return cudaDeviceSynchronize();
 }
-#endif

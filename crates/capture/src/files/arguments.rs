@@ -86,7 +86,7 @@ fn values_text(name: &str, bytes: &[u8], element: ElementType) -> String {
 }
 
 /// The shortest text that gives the same bits again.
-fn number_text(bits: u64, element: ElementType) -> String {
+pub fn number_text(bits: u64, element: ElementType) -> String {
     let shown = element.show(bits);
     if !element.is_float() {
         // TOML's own integers end at `i64::MAX`.

@@ -30,6 +30,11 @@ pub enum CallCode {
         kernel: String,
         parameters: Vec<ParameterFacts>,
     },
+    Triton {
+        path: String,
+        /// All other keys of the call.
+        keys: String,
+    },
 }
 
 /// `code` has an entry for each call, and `options` are for the compiler. Returns the file's path.
@@ -79,6 +84,7 @@ fn call_text(
     folder: &mut Folder,
 ) -> Result<String, String> {
     let (mut text, parameters) = match code {
+        CallCode::Triton { path, keys } => return Ok(format!("source = {}\n{keys}", quoted(path))),
         CallCode::Captured => (
             captured_code_text(call, kernel, folder)?,
             &kernel.parameters,
@@ -144,7 +150,7 @@ fn comment(text: &str) -> String {
     format!("# {}\n", text.replace(char::is_control, " "))
 }
 
-fn shape_text(sides: [u32; 3]) -> String {
+pub fn shape_text(sides: [u32; 3]) -> String {
     let dimensions = sides
         .iter()
         .rposition(|&side| side != 1)

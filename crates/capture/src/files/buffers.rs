@@ -3,7 +3,7 @@
 use warpfleet_model::{Buffer, Fill, POISON_BYTE, Pointer};
 
 use super::arguments::{map_keys, target_keys};
-use super::{Folder, long_list, quoted};
+use super::{Folder, key_text, long_list, quoted};
 use crate::replay::Replay;
 
 /// The keys `buffers` and `constants`.
@@ -157,11 +157,4 @@ pub fn check_text(replay: &Replay, folder: &mut Folder) -> Result<String, String
         }
     }
     Ok(text)
-}
-
-fn key_text(name: &str) -> String {
-    let is_bare = name
-        .chars()
-        .all(|character| character.is_ascii_alphanumeric() || character == '_');
-    if is_bare { name.into() } else { quoted(name) }
 }

@@ -4,6 +4,7 @@ mod arguments;
 mod benchmark;
 mod buffers;
 mod source;
+mod triton;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -169,4 +170,11 @@ fn long_list(items: &[String], indent: &str) -> String {
         .map(|item| format!("{indent}  {item},\n"))
         .collect();
     format!("[\n{lines}{indent}]")
+}
+
+fn key_text(name: &str) -> String {
+    let is_bare = name
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || character == '_');
+    if is_bare { name.into() } else { quoted(name) }
 }

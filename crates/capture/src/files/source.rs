@@ -9,9 +9,10 @@ use warpfleet_model::{Blobs, Build, Call, Target, TargetClass};
 use warpfleet_ptx::cpp_name;
 
 use super::CallCode;
+use super::triton::Compilation;
 use crate::code::ParameterFacts;
 use crate::names::short_name;
-use crate::replay::ReplayedKernel;
+use crate::replay::{Replay, ReplayedKernel};
 
 /// The user's sources, and how they are compiled.
 #[derive(Default)]
@@ -31,8 +32,41 @@ impl SourceFiles {
         self.options.iter().cloned().chain(includes).collect()
     }
 
+    pub fn has_python(&self) -> bool {
+        self.files.iter().any(|file| is_python(file))
+    }
+
+    /// Says for each call where a benchmark file in `folder` takes its kernel from.
+    pub(crate) fn code_of(
+        &self,
+        replay: &Replay,
+        target: &Target,
+        folder: &Path,
+        triton_notes: &Path,
+    ) -> Result<Vec<CallCode>, String> {
+        let mut code = Vec::new();
+        for (call, kernel) in replay.launch.timed.iter().zip(&replay.kernels) {
+            code.push(match Compilation::of(&kernel.code, triton_notes) {
+                Some(compilation)
+                    if self
+                        .files
+                        .iter()
+                        .any(|file| real_path(file) == real_path(&compilation.file)) =>
+                {
+                    CallCode::Triton {
+                        path: seen_from(folder, &compilation.file),
+                        keys: compilation.call_text(call, &replay.launch.buffers)?,
+                    }
+                }
+                Some(_) => CallCode::Captured,
+                None => self.cuda_code_of(call, kernel, target, folder)?,
+            });
+        }
+        Ok(code)
+    }
+
     /// Fails if a source mentions the kernel, but does not give one with the same parameters.
-    pub(crate) fn code_for(
+    fn cuda_code_of(
         &self,
         call: &Call,
         kernel: &ReplayedKernel,
@@ -44,7 +78,7 @@ impl SourceFiles {
         let function = short.split('.').next().unwrap_or_default();
 
         let mut result = Ok(CallCode::Captured);
-        for file in &self.files {
+        for file in self.files.iter().filter(|file| !is_python(file)) {
             let build = Build {
                 source: file.to_string_lossy().into(),
                 options: self.options_in(Path::new(".")),
@@ -133,12 +167,19 @@ fn compiled_parameters(
 }
 
 /// A relative path lets the benchmark file work in any checkout.
-pub(super) fn seen_from(folder: &Path, path: &Path) -> String {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-    let relative = pathdiff::diff_paths(real(path), real(folder))
+fn seen_from(folder: &Path, path: &Path) -> String {
+    let relative = pathdiff::diff_paths(real_path(path), real_path(folder))
         .filter(|relative| !relative.as_os_str().is_empty());
     relative
         .unwrap_or_else(|| ".".into())
         .to_string_lossy()
         .into()
+}
+
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+fn is_python(path: &Path) -> bool {
+    Build::is_triton(&path.to_string_lossy())
 }

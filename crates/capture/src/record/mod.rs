@@ -10,7 +10,7 @@ mod store;
 use std::ffi::OsString;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -29,6 +29,7 @@ use crate::Notify;
 use crate::wire::{CUPTI_VARIABLE, SOCKET_VARIABLE};
 
 const INJECTION: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/injection.so"));
+const TRITON_HOOK: &str = include_str!("sitecustomize.py");
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 const SOCKET_FILE: &str = "socket";
 
@@ -40,6 +41,8 @@ pub struct RecordingSettings {
     pub max_bytes: u64,
     /// The CUPTI libraries to try, unless the program has loaded its own.
     pub cupti_paths: Vec<PathBuf>,
+    /// The program's Python notes how it compiles Triton kernels, so that their benchmarks can follow their source.
+    pub watches_triton: bool,
     pub notify: Notify,
 }
 
@@ -98,7 +101,14 @@ impl Program {
             notify: settings.notify,
         });
 
-        let child = Command::new(program)
+        let mut command = Command::new(program);
+        if settings.watches_triton {
+            command.env(
+                "PYTHONPATH",
+                python_path_with_hook(&shared.store.triton_notes()).map_err(cannot_prepare)?,
+            );
+        }
+        let child = command
             .args(arguments)
             .env(INJECTION_VARIABLE, library)
             .env(SOCKET_VARIABLE, socket)
@@ -150,6 +160,16 @@ impl Program {
             shared: self.shared,
         })
     }
+}
+
+fn python_path_with_hook(folder: &Path) -> io::Result<OsString> {
+    fs::create_dir(folder)?;
+    fs::write(folder.join("sitecustomize.py"), TRITON_HOOK)?;
+    let own_path = env::var_os("PYTHONPATH").filter(|path| !path.is_empty());
+    let folders = [folder.canonicalize()?]
+        .into_iter()
+        .chain(own_path.iter().flat_map(env::split_paths));
+    env::join_paths(folders).map_err(io::Error::other)
 }
 
 fn accept_all(

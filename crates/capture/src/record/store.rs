@@ -59,6 +59,11 @@ impl Store {
         fs::read(self.path(id)).map_err(|error| format!("its snapshot cannot be read: {error}"))
     }
 
+    /// The folder with `sitecustomize.py` and its notes.
+    pub fn triton_notes(&self) -> PathBuf {
+        self.folder.path().join("triton")
+    }
+
     fn path(&self, id: BlobId) -> PathBuf {
         self.folder.path().join(id.to_string())
     }

@@ -127,6 +127,7 @@ impl Capture {
             folder: folder.clone(),
             max_bytes: options.max_bytes,
             cupti_paths: vec![BUILT.join("libcuda.so.1")],
+            watches_triton: false,
             notify: |text| panic!("{text}"),
         };
         let program = Program::start(

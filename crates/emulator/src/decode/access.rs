@@ -200,8 +200,29 @@ impl Decoder<'_> {
         Ok(())
     }
 
+    /// An address among the parameters may have been kept in 32 bits, as those of a GPU fit in them.
+    fn decode_generic_parameter_address(&mut self, instruction: &Instruction) -> Decoded {
+        let [output, address] = &instruction.operands[..] else {
+            return Err(UNSUPPORTED_FORM);
+        };
+        let inputs = [
+            self.constant(Constant::ParametersAddress),
+            self.input(address, Type::U64)?,
+        ];
+        let output = self.output(output)?;
+        let generic = binary(|start: u64, offset: u32| start + u64::from(offset));
+        self.compute(Formula::free(generic), output, &inputs);
+        Ok(())
+    }
+
     /// Decodes `cvta` and `isspacep`.
     pub(super) fn decode_address_conversion(&mut self, instruction: &Instruction) -> Decoded {
+        if instruction.opcode() == "cvta"
+            && space(instruction) == Some(Space::Param)
+            && !instruction.has("to")
+        {
+            return self.decode_generic_parameter_address(instruction);
+        }
         let memory = match space(instruction).ok_or(UNSUPPORTED_FORM)? {
             Space::Shared => Memory::Shared,
             Space::Local => Memory::Local,

@@ -70,7 +70,7 @@ fn a_wait_that_cannot_end_is_a_deadlock_with_its_line_and_its_cause() {
 /// Loads the box of 8 by 8 words at `coordinates` from a matrix of that size.
 fn load_box(coordinates: &str, swizzle_bytes: u32) -> Result<Vec<u32>, Reason> {
     let load = format!(
-        "mov.u64 %d0, map; cvta.param.u64 %d0, %d0;
+        "{{ .reg .b32 %short; mov.b32 %short, map; cvt.u64.u32 %d0, %short; }} cvta.param.u64 %d0, %d0;
         @%p1 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [box], [%d0, {{{coordinates}}}], [full];"
     );
     let body = format!("{BARRIER} {} {load} {WAIT} {READ}", expect(256))

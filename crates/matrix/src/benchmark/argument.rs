@@ -41,6 +41,8 @@ pub(crate) enum ArgumentKind {
     Pointer {
         target: Box<ArgumentSpec>,
         offset: Option<Expression>,
+        /// What Triton takes the tensor's elements for, if they are not of the buffer's type.
+        element: Option<Template>,
     },
     Struct {
         fields: Vec<ArgumentSpec>,
@@ -154,12 +156,13 @@ fn read_tensor_map(map: Node<'_>, fields: &Fields<'_>, names: &mut Names) -> Res
 
 fn read_pointer(target: Node<'_>, fields: &Fields<'_>, names: &mut Names) -> Result<ArgumentKind> {
     fields.forbid(
-        &[&["type", "align"], BUFFER_KEYS].concat(),
+        &[&["align"], BUFFER_KEYS].concat(),
         "beside `buffer`, which describes the data",
     )?;
     Ok(ArgumentKind::Pointer {
         target: Box::new(ArgumentSpec::read(target, names)?),
         offset: Expression::read_optional(fields, "offset", names)?,
+        element: fields.optional("type", |_| read_type(fields, names))?,
     })
 }
 

@@ -82,7 +82,7 @@ pub(crate) struct SlotSpec {
 #[derive(Clone, Debug)]
 pub(crate) enum SlotContents {
     Pointer {
-        target: ArgumentSpec,
+        target: Box<ArgumentSpec>,
         offset: Option<Expression>,
     },
     TensorMap(Box<TensorMapSpec>),
@@ -142,14 +142,14 @@ impl SlotSpec {
                 at_byte: None,
                 count: None,
                 contents: SlotContents::Pointer {
-                    target: ArgumentSpec::read_target(node, names)?,
+                    target: Box::new(ArgumentSpec::read_target(node, names)?),
                     offset: None,
                 },
             });
         }
 
         let fields = node.fields(&[POINTER_KEYS])?;
-        let target = ArgumentSpec::read_target(fields.require("buffer")?, names)?;
+        let target = Box::new(ArgumentSpec::read_target(fields.require("buffer")?, names)?);
         let offset = with_index(names, |names| {
             Expression::read_optional(&fields, "offset", names)
         })?;

@@ -44,7 +44,7 @@ impl<'a> Resolver<'a> {
             spec = self.description_of(spec)?;
             match &spec.kind {
                 ArgumentKind::NullPointer if offsets.is_empty() => return Ok(None),
-                ArgumentKind::Pointer { target, offset } => {
+                ArgumentKind::Pointer { target, offset, .. } => {
                     offsets.extend(offset);
                     spec = target;
                 }

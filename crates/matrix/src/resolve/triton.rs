@@ -231,13 +231,22 @@ impl<'a> Resolver<'a> {
         address: Address,
         tensors: &mut Tensors<'a>,
     ) -> Result<PythonValue> {
-        let mut dtype = torch_name(self.launch.buffers[address.buffer].element);
-        if let ArgumentKind::Buffer(buffer) = &self.buffer_specs[address.buffer].kind
-            && let Some(element) = &buffer.element
-            && self.is_bool(element)?
-        {
-            dtype = "bool";
-        }
+        let stated = match (&spec.kind, &self.buffer_specs[address.buffer].kind) {
+            (
+                ArgumentKind::Pointer {
+                    element: Some(element),
+                    ..
+                },
+                _,
+            ) => Some(element),
+            (_, ArgumentKind::Buffer(buffer)) => buffer.element.as_ref(),
+            _ => None,
+        };
+        let dtype = match stated {
+            Some(element) if self.is_bool(element)? => "bool",
+            Some(element) => torch_name(self.value_type(element)?.element),
+            None => torch_name(self.launch.buffers[address.buffer].element),
+        };
         let tensor = Tensor {
             spec,
             buffer: address.buffer,
