@@ -54,9 +54,10 @@ pub async fn capture(options: Capture) -> Result<(), Failure> {
 fn prepare_folder(folder: &Path) -> Result<bool, Failure> {
     match folder.read_dir().map(|mut entries| entries.next()) {
         Ok(None) => Ok(false),
-        Ok(Some(_)) => Err(Failure::BadInput(format!(
-            "{} is not empty; delete it, or name another folder with --output",
-            folder.display()
+        Ok(Some(entry)) => Err(Failure::BadInput(format!(
+            "{} already holds {}; delete the folder, or name another with --output",
+            folder.display(),
+            entry?.file_name().display()
         ))),
         Err(_) => fs::create_dir_all(folder)
             .map(|()| true)
@@ -111,10 +112,11 @@ async fn record_and_finish(
     Ok(status)
 }
 
-/// Ctrl-C reaches the program from the terminal, and SIGTERM is passed on. Either way, what was recorded is kept.
+/// Ctrl-C reaches the program from the terminal, and SIGTERM and SIGHUP are passed on. In each case, what was recorded is kept.
 async fn record(command: &[OsString], settings: RecordingSettings) -> Result<Recording, Failure> {
     let _interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
     let program =
         Program::start(&command[0], &command[1..], settings).map_err(Failure::BadInput)?;
 
@@ -125,6 +127,9 @@ async fn record(command: &[OsString], settings: RecordingSettings) -> Result<Rec
             recording = &mut waiting => return Ok(recording??),
             _ = terminate.recv() => {
                 _ = process.map(|process| kill_process(process, Signal::TERM));
+            }
+            _ = hang_up.recv() => {
+                _ = process.map(|process| kill_process(process, Signal::HUP));
             }
         }
     }
@@ -159,6 +164,7 @@ fn write_files(
         CaptureSummary {
             options,
             processes: recording.processes,
+            untimed_launches: recording.untimed_launches(),
             kernels: &kernels,
             bytes,
         }

@@ -16,11 +16,13 @@ use crate::arguments::Capture;
 
 /// Beyond these, only the chosen kernels are listed.
 const ALWAYS_LISTED: usize = 12;
+const MAX_LISTED: usize = 60;
 
 pub struct CaptureSummary<'a> {
     pub options: &'a Capture,
     /// How many of the program's processes have used CUDA.
     pub processes: usize,
+    pub untimed_launches: usize,
     pub kernels: &'a [KernelReport],
     /// The size of the files.
     pub bytes: u64,
@@ -50,7 +52,8 @@ impl CaptureSummary<'_> {
                 .iter()
                 .enumerate()
                 .filter(is_listed)
-                .map(|(_, kernel)| kernel),
+                .map(|(_, kernel)| kernel)
+                .take(MAX_LISTED),
         );
         let mut table = Vec::new();
         write_table(
@@ -62,7 +65,10 @@ impl CaptureSummary<'_> {
         )?;
         let mut text = format!("\n{}", String::from_utf8_lossy(&table));
         if listed.len() < self.kernels.len() {
-            text += &format!("and {} more\n", self.kernels.len() - listed.len());
+            text += &format!(
+                "and {} more, which kernels.csv lists\n",
+                self.kernels.len() - listed.len()
+            );
         }
 
         text += "\n";
@@ -81,6 +87,13 @@ impl CaptureSummary<'_> {
                     .iter()
                     .map(|remark| Format::Table.list_item(remark) + "\n"),
             );
+        }
+        if self.untimed_launches > 0 {
+            let remark = format!(
+                "The shares leave out {} of the launches, whose times were lost or which the driver refused.",
+                self.untimed_launches
+            );
+            text += &(Format::Table.list_item(&remark) + "\n");
         }
         Ok(text + &self.conclusion())
     }

@@ -38,7 +38,12 @@ fn the_program_is_not_started_if_its_capture_cannot_work() {
             .expect(status, words);
     };
 
-    refuse("--output used", 2, "used is not empty");
+    refuse("--output used", 2, "used already holds k.toml");
+    refuse(
+        "--kernel gemm-2of3 --launches 5",
+        2,
+        "write `gemm` in place of `gemm-2of3`",
+    );
     refuse("--source absent.cu", 2, "cannot read absent.cu");
     refuse("--launches 3", 2, "--kernel");
     refuse("--share 0.9", 2, "a percentage from 1 to 100");

@@ -73,6 +73,14 @@ pub unsafe fn observe(call: &DriverCall) {
             } else {
                 launch::after(call);
             }
+        } else if name.starts_with("cuStreamBeginCapture") {
+            if call.is_entering() {
+                launch::begin_graph_recording();
+            } else if !call.has_succeeded() {
+                launch::end_graph_recording();
+            }
+        } else if name == "cuStreamEndCapture" && !call.is_entering() {
+            launch::end_graph_recording();
         } else if call.is_entering() {
             observe_entry(name, call);
         } else if call.has_succeeded() {
@@ -104,7 +112,7 @@ unsafe fn observe_entry(name: &str, call: &DriverCall) {
                 let &Range { address, bytes } = parameters(call);
                 Event::Freed { address, bytes }
             }
-            "cuStreamEndCapture" => return launch::end_graph_recording(),
+
             _ if name.starts_with("cuMemcpyDtoH") => return,
             _ if name.starts_with("cuMemcpy")
                 || name.starts_with("cuMemset")
@@ -202,9 +210,7 @@ unsafe fn observe_setting(name: &str, call: &DriverCall) {
                 map: encoded_map(parameters(call)),
             }),
             "cuTexObjectCreate" | "cuSurfObjectCreate" => queue(Event::TextureCreated),
-            "cuStreamBeginCapture_v2" | "cuStreamBeginCaptureToGraph" => {
-                launch::begin_graph_recording()
-            }
+
             "cuFuncSetCacheConfig" | "cuKernelSetCacheConfig" => {
                 let &SetCacheConfiguration { kernel, preference } = parameters(call);
                 launch::note_cache_preference(Some(kernel), preference);

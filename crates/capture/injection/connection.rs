@@ -71,11 +71,7 @@ pub fn close(guard: &mut ConnectionGuard) {
     **guard = None;
 }
 
-pub fn is_open() -> bool {
-    OWNER.load(Ordering::Relaxed) != 0
-}
-
-pub fn is_of_this_process() -> bool {
+pub fn is_open_in_this_process() -> bool {
     OWNER.load(Ordering::Relaxed) == process::id()
 }
 
@@ -86,7 +82,7 @@ pub fn lock() -> ConnectionGuard {
 /// An event that only repeats the one before it is dropped, so that copies without launches do not fill the memory.
 pub fn queue(event: Event) {
     let mut queue = locked(&QUEUE);
-    if is_open() && queue.last() != Some(&event) {
+    if is_open_in_this_process() && queue.last() != Some(&event) {
         queue.push(event);
     }
 }

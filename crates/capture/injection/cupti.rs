@@ -21,9 +21,9 @@ const RESOURCE_MODULE_LOADED: u32 = 6;
 const API_ENTER: u32 = 0;
 const KIND_CONCURRENT_KERNEL: u32 = 10;
 const FLUSH_FORCED: u32 = 1;
-/// If the program is killed, the times of about this long are lost.
-const FLUSH_PERIOD_MS: u32 = 200;
-const RECORD_BUFFER: Layout = Layout::new::<[u64; 1 << 17]>();
+/// CUPTI keeps a buffer for as long as one of its kernels has not ended. So a busy program that is killed loses the times
+/// of about one buffer, which holds some hundred.
+const RECORD_BUFFER: Layout = Layout::new::<[u64; 1 << 12]>();
 
 static CUPTI: Mutex<Option<Library>> = Mutex::new(None);
 
@@ -39,7 +39,6 @@ functions! {
     fn cuptiEnableCallback(enable: u32, subscriber: *mut c_void, domain: u32, callback: u32);
     fn cuptiActivityRegisterCallbacks(request: BufferRequest, completion: BufferCompletion);
     fn cuptiActivityEnable(kind: u32);
-    fn cuptiActivityFlushPeriod(milliseconds: u32);
     fn cuptiActivityFlushAll(flags: u32);
     fn cuptiActivityGetNextRecord(buffer: *mut u8, valid_bytes: usize, record: *mut *const KernelRecord);
 }
@@ -162,8 +161,7 @@ fn enable_callbacks() -> Result<(), c_int> {
             RESOURCE_MODULE_LOADED,
         ))?;
         check(cuptiActivityRegisterCallbacks(give_buffer, take_buffer))?;
-        check(cuptiActivityEnable(KIND_CONCURRENT_KERNEL))?;
-        check(cuptiActivityFlushPeriod(FLUSH_PERIOD_MS))
+        check(cuptiActivityEnable(KIND_CONCURRENT_KERNEL))
     };
     // SAFETY: the subscriber is valid.
     enable().inspect_err(|_| _ = unsafe { cuptiUnsubscribe(subscriber) })
@@ -186,7 +184,7 @@ pub fn flush_all_times() {
 }
 
 unsafe extern "C" fn on_callback(_: *mut c_void, domain: u32, callback: u32, data: *const c_void) {
-    if !connection::is_open() {
+    if !connection::is_open_in_this_process() {
         return;
     }
     if domain == DOMAIN_RESOURCE && callback == RESOURCE_MODULE_LOADED {

@@ -22,7 +22,7 @@ static LOAD_COUNT: AtomicU64 = AtomicU64::new(0);
 pub struct Image {
     /// Unlike a handle, this is never used again for another module.
     pub number: u64,
-    /// A library may load hundreds of megabytes from its own file, which need no copy.
+    /// A library may load hundreds of megabytes of fatbins from its own file, which need no copy.
     pub bytes: Cow<'static, [u8]>,
 }
 
@@ -30,7 +30,7 @@ pub struct Image {
 pub unsafe fn note_memory(handle: Handle, start: *const u8) {
     // SAFETY: the caller promises that, and a loaded file stays until its modules are unloaded.
     let bytes = unsafe { image_at(start) };
-    if is_in_loaded_file(bytes.as_ptr()) {
+    if bytes.starts_with(&FATBIN_MAGIC.to_le_bytes()) && is_in_loaded_file(bytes.as_ptr()) {
         insert(handle, Cow::Borrowed(bytes));
     } else {
         insert(handle, Cow::Owned(bytes.into()));

@@ -1,6 +1,6 @@
 //! Describes a launch to the recorder, and pauses the program for as long as the recorder asks.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
 use std::sync::Mutex;
@@ -35,6 +35,8 @@ static CACHE_PREFERENCES: Mutex<BTreeMap<Option<Handle>, Option<u32>>> =
 thread_local! {
     /// The launch that this thread is making, if the recorder wants to hear of its end.
     static REPORTED: RefCell<Option<ReportedLaunch>> = const { RefCell::new(None) };
+    /// Unlike `REPORTED`, this can still be read while the thread exits.
+    static IS_REPORTING: Cell<bool> = const { Cell::new(false) };
 }
 
 struct ReportedLaunch {
@@ -93,7 +95,9 @@ struct AnyLaunch {
     description: LaunchCall,
 }
 
+/// A snapshot that is under way ends first.
 pub fn begin_graph_recording() {
+    let _no_snapshot = connection::lock();
     GRAPH_RECORDINGS.fetch_add(1, Ordering::SeqCst);
 }
 
@@ -101,6 +105,10 @@ pub fn end_graph_recording() {
     _ = GRAPH_RECORDINGS.try_update(Ordering::SeqCst, Ordering::SeqCst, |count| {
         count.checked_sub(1)
     });
+}
+
+fn is_recording_graph() -> bool {
+    GRAPH_RECORDINGS.load(Ordering::SeqCst) > 0
 }
 
 pub fn forget_loaded_kernels() {
@@ -125,13 +133,13 @@ pub fn wait_for_snapshot() {
     }
 }
 
-fn is_reporting() -> bool {
-    REPORTED.try_with(|reported| reported.borrow().is_some()) != Ok(false)
+pub fn is_reporting() -> bool {
+    IS_REPORTING.get()
 }
 
 /// `call` must be a launch that is about to be made.
 pub unsafe fn before(call: &DriverCall) {
-    if GRAPH_RECORDINGS.load(Ordering::SeqCst) > 0 || is_reporting() {
+    if is_recording_graph() || is_reporting() {
         return;
     }
     // SAFETY: the caller promises a launch.
@@ -144,15 +152,24 @@ pub unsafe fn before(call: &DriverCall) {
     };
 
     let mut connection = connection::lock();
+    if is_recording_graph() {
+        return;
+    }
     let event = Event::Launch {
         call: launch.description,
     };
     if requests::report_and_serve(&mut connection, &event, module) == Next::ReportEnd {
-        REPORTED.set(Some(ReportedLaunch { connection, module }));
+        let launch = ReportedLaunch { connection, module };
+        IS_REPORTING.set(
+            REPORTED
+                .try_with(|reported| reported.replace(Some(launch)))
+                .is_ok(),
+        );
     }
 }
 
 pub fn after(call: &DriverCall) {
+    IS_REPORTING.set(false);
     if let Ok(Some(mut launch)) = REPORTED.try_with(RefCell::take) {
         let event = Event::Launched {
             has_succeeded: call.has_succeeded(),

@@ -13,6 +13,7 @@ mod images;
 mod launch;
 mod library;
 mod requests;
+mod times;
 #[path = "../src/wire/mod.rs"]
 mod wire;
 
@@ -20,10 +21,6 @@ use std::ffi::c_int;
 use std::panic::catch_unwind;
 
 use crate::wire::Event;
-
-unsafe extern "C" {
-    safe fn atexit(function: extern "C" fn()) -> c_int;
-}
 
 /// The driver calls this during `cuInit`.
 #[unsafe(no_mangle)]
@@ -33,7 +30,7 @@ extern "C" fn InitializeInjection() -> c_int {
             return;
         }
         match driver::check_version().and_then(|()| cupti::subscribe()) {
-            Ok(()) => _ = atexit(send_last_times),
+            Ok(()) => times::keep_sending(),
             Err(text) => {
                 connection::queue(Event::Problem { text });
                 connection::send_queued();
@@ -41,13 +38,4 @@ extern "C" fn InitializeInjection() -> c_int {
         }
     });
     1
-}
-
-extern "C" fn send_last_times() {
-    _ = catch_unwind(|| {
-        if connection::is_of_this_process() {
-            cupti::flush_all_times();
-            connection::send_queued();
-        }
-    });
 }

@@ -45,7 +45,7 @@ impl Library {
     }
 }
 
-/// Whether the address lies in the program's file or in a library's, where its contents stay as they are.
+/// Whether the address lies in the program's file or in a library's.
 pub fn is_in_loaded_file(address: *const u8) -> bool {
     let mut information = [null(); 4];
     // SAFETY: `Dl_info` has four pointers, and the address is not read.

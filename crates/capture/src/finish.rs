@@ -18,10 +18,12 @@ use crate::replay::{Gpu, Replay};
 
 /// A kernel from its source may differ from the program's by this share of its time without a remark.
 const MAX_SOURCE_DIFFERENCE: f64 = 0.1;
-/// Launches that are counted as one shape get a remark if the slower tenth take this many times the faster tenth's time.
+/// A shape gets a remark if its launches and its replay differ in time by more than this factor.
 const MAX_SPREAD: u64 = 2;
 /// Below this, a cold cache alone explains such a spread.
 const MIN_SPREAD_NS: u64 = 20_000;
+
+const MAX_BENCHMARKS: usize = 1000;
 
 pub struct Finishing<'a> {
     pub folder: &'a Path,
@@ -75,14 +77,16 @@ pub fn finish(
     gpu: &mut dyn Gpu,
 ) -> Result<(Vec<KernelReport>, u64), String> {
     let selection = &recording.shared.selection;
+    // Shapes are numbered by the size of their grid, so that a program that reorders its launches keeps their names.
+    let mut in_order = Vec::from_iter(&recording.shapes);
+    in_order.sort_by_key(|shape| shape.grid.map(u128::from).iter().product::<u128>());
     let names = numbered(
-        recording
-            .shapes
+        in_order
             .iter()
             .map(|shape| short_name(&shape.kernel))
             .collect(),
     );
-    let mut shapes = Vec::from_iter(recording.shapes.iter().zip(names));
+    let mut shapes = Vec::from_iter(in_order.into_iter().zip(names));
     shapes.sort_by_key(|(shape, _)| Reverse(shape.total_ns()));
     let total_ns = recording
         .shapes
@@ -96,6 +100,7 @@ pub fn finish(
         finishing,
         gpu,
         folder: Folder::new(finishing.folder, recording.shared.store.max_file_bytes),
+        written_count: 0,
     };
     let mut reports = Vec::new();
     let mut share_so_far = 0.0;
@@ -148,6 +153,7 @@ struct Writer<'a> {
     finishing: &'a Finishing<'a>,
     gpu: &'a mut dyn Gpu,
     folder: Folder,
+    written_count: usize,
 }
 
 impl Writer<'_> {
@@ -161,6 +167,9 @@ impl Writer<'_> {
             Some(Ok(_)) if (self.finishing.is_cancelled)() => {
                 Err("the capture was interrupted".into())
             }
+            Some(Ok(_)) if self.written_count == MAX_BENCHMARKS => {
+                Err(format!("a matrix may have {MAX_BENCHMARKS} benchmarks"))
+            }
             Some(Ok(snapshot)) => self.write(snapshot, name),
         };
         if written.is_ok() && self.finishing.keeps_files {
@@ -170,9 +179,12 @@ impl Writer<'_> {
 
         match written {
             Ok(mut benchmark) => {
+                self.written_count += 1;
                 let selection = &self.recording.shared.selection;
                 if selection.occurrence.is_none() && selection.run_launches.is_none() {
-                    benchmark.remarks.extend(remark_on_spread(shape));
+                    benchmark
+                        .remarks
+                        .extend(remark_on_spread(shape, benchmark.time_ns as u64));
                 }
                 Fate::Written(benchmark)
             }
@@ -298,14 +310,18 @@ impl Writer<'_> {
     }
 }
 
-/// A counter among the arguments may change how much work a launch does.
-fn remark_on_spread(shape: &Shape) -> Option<String> {
+/// A counter among the arguments, or the data, may change how much work a launch does.
+fn remark_on_spread(shape: &Shape, replayed_ns: u64) -> Option<String> {
     let mut times = shape.times_ns.clone();
     times.sort_unstable();
     let tenth = times.len() / 10;
     let fast = *times.get(tenth)?;
     let slow = times[times.len() - 1 - tenth];
-    (slow > MAX_SPREAD * fast + MIN_SPREAD_NS).then(|| {
-        format!("its launches take from {} to {}, and the file has the first; choose another with --occurrence", duration(fast as f64), duration(slow as f64))
+    (slow.max(replayed_ns) > MAX_SPREAD * fast.min(replayed_ns) + MIN_SPREAD_NS).then(|| {
+        format!(
+            "its replay takes {}, and most of its launches in the program from {} to {}; the file has the first, and --occurrence chooses another",
+duration(replayed_ns as f64),
+            duration(fast as f64), duration(slow as f64)
+        )
     })
 }

@@ -74,7 +74,7 @@ fn unqualified_words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Numbers the names that occur several times, as in `gemm-2of3`. If a revision adds a shape, the names of all
-/// change, and no shape's time is held against another's.
+/// change, where plain numbers would hold one shape's time against another's.
 pub fn numbered(names: Vec<String>) -> Vec<String> {
     let mut totals: HashMap<String, usize> = HashMap::new();
     for name in &names {

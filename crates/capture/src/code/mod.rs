@@ -25,7 +25,7 @@ pub struct Code {
 }
 
 impl Code {
-    /// `image` is what the program loaded the kernel's module from, and `loaded_cubins` all that the driver has made of any image.
+    /// `image` is what the program loaded the kernel's module from, and `loaded_cubins` those that the driver may have made of it.
     pub fn find(
         kernel: &str,
         image: &[u8],
@@ -33,8 +33,7 @@ impl Code {
         triton_cache: &Path,
     ) -> Result<Self, String> {
         if !image.starts_with(ELF_MAGIC) {
-            let cubin = loaded_cubin(kernel, image, loaded_cubins)
-                .ok_or("the driver did not show its code")?;
+            let cubin = loaded_cubin(kernel, image, loaded_cubins)?;
             return Ok(Self {
                 ptx: cubin_architecture(&cubin)
                     .and_then(|architecture| ptx_in(image, kernel, architecture)),
@@ -62,27 +61,36 @@ impl Code {
     }
 }
 
-/// Several cubins may have a kernel of one name. Then the right one is in the image, or else is most likely the newest.
-fn loaded_cubin(kernel: &str, image: &[u8], loaded_cubins: &[Arc<[u8]>]) -> Option<Arc<[u8]>> {
+/// Several cubins may have a kernel of one name. Then the right one is known only if it is in the image.
+fn loaded_cubin(
+    kernel: &str,
+    image: &[u8],
+    loaded_cubins: &[Arc<[u8]>],
+) -> Result<Arc<[u8]>, &'static str> {
     let section = format!(".text.{kernel}\0");
     let candidates = Vec::from_iter(
         loaded_cubins
             .iter()
             .filter(|cubin| memmem::find(cubin, section.as_bytes()).is_some()),
     );
-    if candidates.len() > 1 {
-        for entry in fatbin::entries(image)
-            .iter()
-            .filter(|entry| entry.kind == EntryKind::Cubin)
+    let &newest = candidates
+        .last()
+        .ok_or("the driver did not show its code")?;
+    if candidates.iter().all(|&cubin| cubin == newest) {
+        return Ok(newest.clone());
+    }
+
+    for entry in fatbin::entries(image)
+        .iter()
+        .filter(|entry| entry.kind == EntryKind::Cubin)
+    {
+        if let Some(contents) = entry.contents()
+            && let Some(&cubin) = candidates.iter().find(|cubin| contents.starts_with(cubin))
         {
-            if let Some(contents) = entry.contents()
-                && let Some(cubin) = candidates.iter().find(|cubin| contents.starts_with(cubin))
-            {
-                return Some(Arc::clone(cubin));
-            }
+            return Ok(cubin.clone());
         }
     }
-    candidates.last().map(|cubin| Arc::clone(cubin))
+    Err("the driver has compiled several kernels of this name, and does not show which is which")
 }
 
 /// The newest PTX that is not for a later architecture, whose kernel might expect other arguments.

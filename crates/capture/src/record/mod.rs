@@ -8,7 +8,9 @@ mod snapshot;
 mod store;
 
 use std::ffi::OsString;
+use std::fs::Permissions;
 use std::net::Shutdown;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
@@ -77,6 +79,13 @@ pub struct Recording {
     pub(crate) shared: Arc<Shared>,
 }
 
+impl Recording {
+    /// How many launches are missing from the shares.
+    pub fn untimed_launches(&self) -> usize {
+        self.shapes.iter().map(|shape| shape.untimed_launches).sum()
+    }
+}
+
 impl Program {
     /// The program shares this process's terminal, so its input and output are its own.
     pub fn start(
@@ -84,13 +93,15 @@ impl Program {
         arguments: &[OsString],
         settings: RecordingSettings,
     ) -> Result<Self, String> {
+        settings.selection.validate()?;
         if env::var_os(INJECTION_VARIABLE).is_some_and(|value| !value.is_empty()) {
             return Err(format!(
                 "{INJECTION_VARIABLE} is set, so another tool is watching, and CUDA allows only one"
             ));
         }
         let cannot_prepare = |error| format!("cannot prepare the capture: {error}");
-        let meeting_place = TempDir::new().map_err(cannot_prepare)?;
+        let meeting_place =
+            private_folder("warpfleet-", &env::temp_dir()).map_err(cannot_prepare)?;
         let library = meeting_place.path().join("libwarpfleet-capture.so");
         let socket = meeting_place.path().join(SOCKET_FILE);
         fs::write(&library, INJECTION).map_err(cannot_prepare)?;
@@ -160,6 +171,14 @@ impl Program {
             shared: self.shared,
         })
     }
+}
+
+/// Nobody else may read the program's data, or replace the library that the program loads.
+fn private_folder(prefix: &str, parent: &Path) -> io::Result<TempDir> {
+    tempfile::Builder::new()
+        .prefix(prefix)
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent)
 }
 
 fn python_path_with_hook(folder: &Path) -> io::Result<OsString> {

@@ -14,6 +14,8 @@ use crate::wire::{Answer, Event, LaunchCall, Request, Wire};
 
 /// The maps of so many tensors are remembered, and then all are forgotten.
 const MAX_MAPPED_TENSORS: usize = 100_000;
+/// A kernel whose grid shrinks with every launch would otherwise get thousands.
+const MAX_SNAPSHOTS_OF_A_KERNEL: usize = 32;
 /// These libraries' kernels wait for other GPUs, so waiting for such a kernel could deadlock the program.
 const COMMUNICATION_LIBRARIES: [&str; 2] = ["nccl", "nvshmem"];
 
@@ -29,6 +31,7 @@ pub fn record_process(socket: &UnixStream, shared: &Shared) -> Vec<Shape> {
         cubins: Vec::new(),
         kernels: HashMap::new(),
         code: HashMap::new(),
+        snapshot_counts: HashMap::new(),
         under_way: None,
         run_shapes: HashMap::new(),
         has_begun_run: false,
@@ -106,6 +109,8 @@ struct Recorder<'a> {
     kernels: HashMap<String, KernelState>,
     /// By module and mangled name.
     code: HashMap<(u64, String), Arc<Code>>,
+    /// By module and mangled name.
+    snapshot_counts: HashMap<(u64, String), usize>,
     under_way: Option<SnapshotUnderWay>,
     /// For each launch of a run, by its correlation, the shape that has the run's snapshot.
     run_shapes: HashMap<u32, usize>,
@@ -243,6 +248,16 @@ impl Recorder<'_> {
         {
             return Err("it communicates with other GPUs".into());
         }
+        let count = self
+            .snapshot_counts
+            .entry((call.module, call.kernel.clone()))
+            .or_default();
+        *count += usize::from(!self.has_begun_run);
+        if *count > MAX_SNAPSHOTS_OF_A_KERNEL {
+            return Err(format!(
+                "only the first {MAX_SNAPSHOTS_OF_A_KERNEL} shapes of a kernel get a snapshot; choose a later one with --occurrence"
+            ));
+        }
         let code = self.code_of(&call, process)?;
         self.synchronise(process)?;
         self.with_photographer(process, |photographer| photographer.add_call(call, code))
@@ -318,10 +333,17 @@ impl Recorder<'_> {
         else {
             return Err("its module cannot be read".into());
         };
+        let namesakes = self
+            .code
+            .iter()
+            .filter(|((_, kernel), _)| *kernel == call.kernel);
+        let taken = Vec::from_iter(namesakes.map(|(_, code)| &code.cubin));
+        let mut cubins = self.cubins.clone();
+        cubins.retain(|cubin| !taken.iter().any(|other| Arc::ptr_eq(other, cubin)));
         let code = Arc::new(Code::find(
             &call.kernel,
             &image.0,
-            &self.cubins,
+            &cubins,
             triton_cache.as_ref(),
         )?);
         self.code.insert(key, code.clone());

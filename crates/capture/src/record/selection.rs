@@ -19,6 +19,23 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// A shape's number is known only once the program has ended, which is too late to start a snapshot by it.
+    pub fn validate(&self) -> Result<(), String> {
+        let numbered = self
+            .patterns
+            .iter()
+            .find(|pattern| without_number(pattern) != *pattern);
+        match numbered {
+            Some(pattern) if self.occurrence.is_some() || self.run_launches.is_some() => {
+                Err(format!(
+                    "--occurrence and --launches count a kernel's launches of all shapes, so write `{}` in place of `{pattern}`",
+                    without_number(pattern)
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// A pattern may match the short name, with or without what follows its dot, the C++ name or the mangled one.
     pub(crate) fn wants_kernel(&self, mangled: &str) -> bool {
         let short = short_name(mangled);

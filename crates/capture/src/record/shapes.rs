@@ -14,6 +14,8 @@ use crate::wire::{KernelTime, LaunchCall};
 const MAX_SHAPES_OF_A_GRID: usize = 16;
 /// Shapes with a counter are joined if their times differ by no more than this share.
 const MAX_JOINED_DIFFERENCE: f64 = 0.1;
+/// Short launches of one shape differ by this much through the state of the cache alone.
+const NOISE_NS: u64 = 2_000;
 /// Linux puts the host's and the device's memory here, and few sizes or pairs of sizes are as large.
 const ADDRESSES: Range<u64> = 1 << 44..1 << 48;
 
@@ -23,6 +25,8 @@ pub struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub times_ns: Vec<u64>,
+    /// The launches whose times never came, since the process was killed or the driver refused them.
+    pub untimed_launches: usize,
     /// It is `None` if nobody wanted a snapshot.
     pub snapshot: Option<Result<Snapshot, String>>,
     /// For a snapshot of a run of launches, the sum of their own times.
@@ -45,16 +49,21 @@ impl Shape {
         times.get(times.len() / 2).copied()
     }
 
+    fn has_snapshot_of(&self, correlation: u32) -> bool {
+        matches!(&self.snapshot, Some(Ok(snapshot)) if matches!(&snapshot.calls[..], [only] if only.call.correlation == correlation))
+    }
+
     fn takes_as_long_as(&self, other: &Self) -> bool {
         let times = self.median_ns().zip(other.median_ns());
         times.is_some_and(|(own, other)| {
-            own.abs_diff(other) as f64 <= MAX_JOINED_DIFFERENCE * own as f64
+            own.abs_diff(other) <= (MAX_JOINED_DIFFERENCE * own as f64) as u64 + NOISE_NS
         })
     }
 
     fn absorb(&mut self, other: &mut Self) {
         self.times_ns.append(&mut other.times_ns);
         self.run_time_ns += other.run_time_ns;
+        self.untimed_launches += other.untimed_launches;
         if self.snapshot.is_none() {
             self.snapshot = other.snapshot.take();
         }
@@ -148,8 +157,17 @@ impl Shapes {
                 ));
                 self.all.len() - 1
             });
+        // The launch before this one has turned out to be of this shape too.
         if is_repeated && let Some(earlier) = self.untimed.get_mut(&family.latest_correlation) {
             *earlier = shape;
+        }
+        if is_repeated && self.all[shape].snapshot.is_none() {
+            let previous = family.latest_correlation;
+            let holder = family
+                .shapes
+                .iter()
+                .find(|&&other| self.all[other].has_snapshot_of(previous));
+            self.all[shape].snapshot = holder.and_then(|&other| self.all[other].snapshot.take());
         }
         self.all[shape].has_counter |= self.all[shape].arguments.values != arguments.values;
         family.latest_values = arguments.values;
@@ -169,6 +187,10 @@ impl Shapes {
     /// A kernel with a counter that takes turns on several buffers has made a shape for each. Those are joined now,
     /// when their times can show that they do the same work.
     pub fn into_joined(mut self) -> Vec<Shape> {
+        for &shape in self.untimed.values() {
+            self.all[shape].untimed_launches += 1;
+        }
+
         let mut joined = BTreeSet::new();
         for family in self.families.values() {
             let counting = family
@@ -209,7 +231,14 @@ impl Shapes {
                 .last()
                 .map_or(u64::MAX, |last| last.abs_diff(time.duration_ns))
         });
-        if let Some((index, _)) = nearest {
+        let is_near = |shape: &Shape| {
+            shape.times_ns.last().is_some_and(|&last| {
+                last.max(time.duration_ns) <= 2 * last.min(time.duration_ns) + NOISE_NS
+            })
+        };
+        if let Some((index, shape)) = nearest
+            && is_near(shape)
+        {
             return index;
         }
         let shape = new_shape(&time.kernel, time.grid, time.block, Arguments::default());
@@ -247,6 +276,7 @@ fn new_shape(kernel: &str, grid: [u32; 3], block: [u32; 3], arguments: Arguments
         grid,
         block,
         times_ns: Vec::new(),
+        untimed_launches: 0,
         snapshot: None,
         run_time_ns: 0,
         is_unseen: false,

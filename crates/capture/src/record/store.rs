@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{fs, io};
 
+use super::private_folder;
 use bytesize::ByteSize;
 use tempfile::TempDir;
 use warpfleet_model::BlobId;
@@ -28,7 +29,7 @@ struct Index {
 impl Store {
     pub fn new(parent: &Path, max_file_bytes: u64) -> io::Result<Self> {
         Ok(Self {
-            folder: TempDir::with_prefix_in(".snapshots-", parent)?,
+            folder: private_folder(".snapshots-", parent)?,
             max_file_bytes,
             index: Mutex::default(),
         })

@@ -3,6 +3,7 @@
 //! A snapshot shows only what a launch has changed. That is nothing if an earlier launch had left the same values, as
 //! in a timing loop or an autotuner. So floats that may be outputs are replaced by NaN, to see which come back.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use warpfleet_model::{Check, Expected, POISON_BYTE, Tolerance};
 
 use super::addresses::clear_places;
-use super::outputs::{Output, Segment, segments, usual_precision};
+use super::outputs::{Output, segments, usual_precision};
 use super::{Gpu, Replay};
 
 /// Only the largest outputs are checked, and only the largest of those are tried with NaN.
@@ -25,8 +26,6 @@ const MARGIN: f64 = 4.0;
 /// An output that varies by more than this many times its type's usual precision is not checked.
 const MAX_WIDENING: f64 = 4.0;
 
-const ONLY_ADDRESSES: &str = "it writes addresses";
-
 /// What some buffers hold after a replay, by their indices.
 type Contents = BTreeMap<usize, Vec<u8>>;
 
@@ -36,10 +35,14 @@ pub fn add_check(replay: &mut Replay, gpu: &mut dyn Gpu) -> Result<(), String> {
     for segment in segments(replay) {
         match segment.changed_range(replay) {
             Some(range) => changed.push(segment.output(range, replay)),
-            None => unchanged.push(segment),
+            None if segment.may_be_written && !segment.range.is_empty() => {
+                unchanged.push(segment.start_as_output(replay))
+            }
+            None => {}
         }
     }
-    changed.sort_by_key(|output| std::cmp::Reverse(output.range.len()));
+    changed.sort_by_key(|output| Reverse(output.range.len()));
+    unchanged.retain(|output| can_be_tried(output, replay));
 
     let mut experiments = Experiments {
         replay,
@@ -49,15 +52,14 @@ pub fn add_check(replay: &mut Replay, gpu: &mut dyn Gpu) -> Result<(), String> {
     };
     experiments.add_repeatable(changed)?;
     experiments.find_pure_outputs();
-    if !experiments
-        .outputs
-        .iter()
-        .any(|output| output.element.is_float())
-    {
-        experiments.find_rewritten_outputs(&unchanged);
-    }
+    experiments.find_rewritten_outputs(unchanged);
     experiments.conclude();
     Ok(())
+}
+
+/// Integers are never replaced, since they may be indices, counters or locks.
+fn can_be_tried(output: &Output, replay: &Replay) -> bool {
+    usual_precision(output.element) > 0.0 && output.held_places(replay).next().is_none()
 }
 
 struct Experiments<'a> {
@@ -70,12 +72,9 @@ struct Experiments<'a> {
 }
 
 impl Experiments<'_> {
-    fn run<'o>(
-        &mut self,
-        outputs: impl IntoIterator<Item = &'o Output>,
-    ) -> Result<Contents, String> {
+    fn run(&mut self, outputs: &[Output]) -> Result<Contents, String> {
         let wanted = Vec::from_iter(BTreeSet::from_iter(
-            outputs.into_iter().map(|output| output.buffer),
+            outputs.iter().map(|output| output.buffer),
         ));
         let replay = &self.replay;
         let buffers = self
@@ -95,14 +94,13 @@ impl Experiments<'_> {
         self.replay.why_unchecked = Some(why);
     }
 
-    /// Fails if the replays agree with each other, but not with the program.
+    /// Fails if the replays agree with each other much better than with the program.
     fn add_repeatable(&mut self, changed: Vec<Output>) -> Result<(), String> {
         let first = self.run(&changed)?;
         let mut later = Vec::new();
         for mut output in changed.iter().cloned() {
             if output.has_new_addresses(self.replay) {
-                self.refilled.insert(output.buffer);
-                self.replay.why_unchecked.get_or_insert(ONLY_ADDRESSES);
+                self.leave_unchecked(&output, "it writes addresses");
                 continue;
             }
             if self.outputs.len() == MAX_OUTPUTS {
@@ -116,9 +114,11 @@ impl Experiments<'_> {
                 while later.len() < EXTRA_REPLAYS {
                     later.push(self.run(&changed)?);
                 }
-                if later.iter().all(|other: &Contents| {
-                    other[&output.buffer][output.range.clone()] == replayed[output.range.clone()]
-                }) {
+                let others = later.iter().map(|other: &Contents| &other[&output.buffer]);
+                let spread = others
+                    .map(|other| output.largest_error(other, replayed))
+                    .fold(0.0, f64::max);
+                if error > MARGIN * spread {
                     return Err("its replay writes other values than the program did".into());
                 }
             }
@@ -137,24 +137,43 @@ impl Experiments<'_> {
         Ok(())
     }
 
+    /// The launch may have written more than it has changed, so the output's whole segment is tried first.
     fn find_pure_outputs(&mut self) {
         for index in 0..self.outputs.len().min(MAX_TRIALS) {
             let mut output = self.outputs.remove(index);
-            self.try_with_nan(&mut output);
+            let mut widened = output.widened();
+            self.try_with_nan(&mut widened);
+            if widened.is_pure {
+                output = widened;
+            } else if widened.range != output.range {
+                self.try_with_nan(&mut output);
+            }
             self.outputs.insert(index, output);
         }
     }
 
-    fn find_rewritten_outputs(&mut self, unchanged: &[Segment]) {
-        let candidates = unchanged
-            .iter()
-            .filter(|segment| segment.may_be_written && !segment.range.is_empty());
-        let candidates = candidates.map(|segment| segment.start_as_output(self.replay));
-        for mut output in Vec::from_iter(
-            candidates
-                .filter(|output| output.element.is_float())
-                .take(MAX_TRIALS),
-        ) {
+    /// Most candidates are inputs. So one replay first shows whose first element is written at all.
+    fn find_rewritten_outputs(&mut self, mut candidates: Vec<Output>) {
+        candidates.truncate(MAX_OUTPUTS);
+        if candidates.is_empty() {
+            return;
+        }
+        let mut marked = Contents::new();
+        for (number, candidate) in (0..).zip(&candidates) {
+            let bytes = marked
+                .entry(candidate.buffer)
+                .or_insert_with(|| self.replay.contents(candidate.buffer).into());
+            bytes[candidate.first_element()].copy_from_slice(&marker(number, candidate));
+        }
+        let Ok(contents) = self.run_with(marked, &candidates) else {
+            return;
+        };
+
+        let is_written = |(number, candidate): &(u8, Output)| {
+            contents[&candidate.buffer][candidate.first_element()] != marker(*number, candidate)
+        };
+        for (_, candidate) in (0..).zip(candidates).filter(is_written).take(MAX_TRIALS) {
+            let mut output = candidate.widened();
             self.try_with_nan(&mut output);
             if output.is_pure {
                 self.outputs.push(output);
@@ -162,29 +181,34 @@ impl Experiments<'_> {
         }
     }
 
+    /// Runs a trial in which some buffers start with other contents.
+    fn run_with(&mut self, replaced: Contents, outputs: &[Output]) -> Result<Contents, String> {
+        let original = self.replay.launch.clone();
+        for (buffer, bytes) in replaced {
+            self.replay.set_contents(buffer, bytes);
+        }
+        self.replay.launch.timing.limit = TRIAL_TIME_LIMIT;
+        let result = self.run(outputs);
+        self.replay.launch = original;
+        self.replay.drop_unused_data();
+        result
+    }
+
     /// If the launch writes the output all the same, it is pure: it keeps the NaN, and shrinks to what was written.
-    ///
-    /// Integers are never tried, since they may be indices, counters or locks.
     fn try_with_nan(&mut self, output: &mut Output) {
-        if usual_precision(output.element) == 0.0
-            || output.held_places(self.replay).next().is_some()
-        {
+        if !can_be_tried(output, self.replay) {
             return;
         }
         let before = self.replay.contents(output.buffer).to_vec();
         let mut poisoned = before.clone();
         poisoned[output.range.clone()].fill(POISON_BYTE);
 
-        let original = self.replay.launch.clone();
-        self.replay.set_contents(output.buffer, poisoned);
-        self.replay.launch.timing.limit = TRIAL_TIME_LIMIT;
-        let others = self.outputs.clone();
-        let result = self.run(others.iter().chain([&*output]));
-        self.replay.launch = original;
+        let all = [&self.outputs[..], std::slice::from_ref(output)].concat();
+        let result = self.run_with(Contents::from([(output.buffer, poisoned)]), &all);
 
         let after = &self.replay.after;
         if let Ok(contents) = result
-            && others.iter().all(|other| {
+            && self.outputs.iter().all(|other| {
                 other.largest_error(&contents[&other.buffer], &after[other.buffer])
                     <= other.precision
             })
@@ -225,10 +249,6 @@ impl Experiments<'_> {
                 .get_or_insert("the launch changed nothing in memory");
             return;
         }
-        // Beside real outputs, addresses are a kernel's scratch work, such as the tensor maps that it builds.
-        self.replay
-            .why_unchecked
-            .take_if(|why| *why == ONLY_ADDRESSES);
         self.replay.launch.check = Some(Check {
             reference: Vec::new(),
             outputs: Vec::new(),
@@ -236,6 +256,13 @@ impl Experiments<'_> {
             tolerance: Tolerance::default(),
         });
     }
+}
+
+/// A NaN that differs from those of other candidates, so that it is noticed even if the kernel copies another one over it.
+fn marker(number: u8, candidate: &Output) -> Vec<u8> {
+    let mut bytes = vec![POISON_BYTE; candidate.element.bytes()];
+    bytes[0] -= 1 + number;
+    bytes
 }
 
 /// Returns `before` with NaN in each element that a trial has `written`, and narrows the output to those. Returns `None`

@@ -64,7 +64,13 @@ impl Replay {
         let mut attempt = |joins_neighbours| {
             let mut replay = assemble::assemble(snapshot, store, joins_neighbours)?;
             experiments::add_check(&mut replay, gpu)?;
-            Ok::<_, String>(replay)
+            match replay.why_unchecked {
+                // Without a full check, nothing would show that the obstacle does no harm.
+                Some(why) if !snapshot.obstacles.is_empty() => {
+                    Err(format!("its replay cannot be verified, since {why}"))
+                }
+                _ => Ok(replay),
+            }
         };
         let mut result = attempt(false);
         // A pointer to the start of one allocation may be meant as the end of the one before it.

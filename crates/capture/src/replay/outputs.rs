@@ -28,6 +28,8 @@ pub struct Segment {
 pub struct Output {
     pub buffer: usize,
     pub range: Range<usize>,
+    /// The range of the segment that it lies in.
+    segment: Range<usize>,
     pub element: ElementType,
     pub is_type_guessed: bool,
     /// A typical value's size. Near zero, errors are measured against this.
@@ -124,16 +126,13 @@ impl Segment {
         declared.or_else(|| guess_float_type(&after[words]))
     }
 
-    /// All of the segment as an output. Its type and scale are those at its start, since other tensors may follow.
+    /// The start of the segment as an output. Other tensors, of other types, may follow it.
     pub fn start_as_output(&self, replay: &Replay) -> Output {
         let start = self.range.start;
-        let mut output = self.output(
+        self.output(
             start..self.range.end.min(start + MAX_SAMPLED_ELEMENTS),
             replay,
-        );
-        let size = output.element.bytes();
-        output.range.end = output.range.end.max(self.range.end / size * size);
-        output
+        )
     }
 
     /// The output in a range of the segment, widened to whole elements.
@@ -150,6 +149,7 @@ impl Segment {
         let mut output = Output {
             buffer: self.buffer,
             range,
+            segment: self.range.clone(),
             element,
             is_type_guessed: element.is_float() && self.declared != Some(element),
             scale: 0.0,
@@ -174,6 +174,25 @@ pub fn usual_precision(element: ElementType) -> f64 {
 }
 
 impl Output {
+    /// The output with all whole elements of its segment.
+    pub fn widened(&self) -> Self {
+        let size = self.element.bytes();
+        let start = self
+            .segment
+            .start
+            .next_multiple_of(size)
+            .min(self.range.start);
+        let end = (self.segment.end / size * size).max(self.range.end);
+        Self {
+            range: start..end,
+            ..self.clone()
+        }
+    }
+
+    pub fn first_element(&self) -> Range<usize> {
+        self.range.start..self.range.start + self.element.bytes()
+    }
+
     /// The bits of its elements in a version of the whole buffer.
     pub fn elements<'a>(&self, buffer: &'a [u8]) -> impl Iterator<Item = u64> + use<'a> {
         buffer[self.range.clone()]

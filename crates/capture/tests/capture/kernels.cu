@@ -11,6 +11,7 @@ extern "C" __global__ void in_place(float* data, float step) { data[OWN] = data[
 extern "C" __global__ void nudge(float* data) { data[OWN] += data[OWN] / 65536; }
 extern "C" __global__ void first_writer(float* out, const float* in) { out[OWN] = in[OWN] / 3; }
 extern "C" __global__ void second_writer(float* out, const float* in) { out[OWN] = in[OWN] / 3; }
+extern "C" __global__ void with_loss(float* out, const float* in, float* loss) { out[OWN] = in[OWN] / 3, *loss = 7.25f; }
 extern "C" __global__ void up_to_end(const int* begin, const int* end, int* count) { *count = end - begin; }
 extern "C" __global__ void from_host(float* out, const float* in) { out[OWN] = in[OWN] + 3; }
 extern "C" __global__ void idle(int* data) {}

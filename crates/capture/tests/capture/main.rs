@@ -23,8 +23,9 @@ fn each_kernel_is_written_with_a_check_or_is_named_with_the_cause() {
     nudge 8% x1: checked
     first_writer 6% x1: checked
     second_writer 5% x1: checked
-    up_to_end 3% x1: checked
-    from_host 2% x1: it is given the host's memory, and its replay fails
+    up_to_end 2% x1: checked
+    with_loss 2% x1: checked
+    from_host 1% x1: it is given the host's memory, and its replay fails
     idle 1% x1: not all that it writes is checked, since the launch changed nothing in memory
     "#);
     assert!(!capture.home.path().join("capture/from_host.toml").exists());
@@ -61,6 +62,14 @@ fn each_kernel_is_written_with_a_check_or_is_named_with_the_cause() {
     assert!(capture.file("in_place").contains("refill = true"));
     assert!(capture.file("walk").contains("pointers = ["));
     assert!(!capture.file("second_writer").contains("refill"));
+    // Its first output had the same values before the launch.
+    assert_eq!(
+        capture
+            .file("with_loss")
+            .matches("[[check.expected")
+            .count(),
+        2
+    );
 }
 
 #[test]
@@ -106,7 +115,7 @@ fn a_run_of_launches_is_one_benchmark() {
             .count(),
         4
     );
-    assert_snapshot!(run(100).summary(), @"in_place-and-99-more 30% x100: the program ended after 8 of the 100 launches");
+    assert_snapshot!(run(100).summary(), @"in_place-and-99-more 30% x100: the program ended after 9 of the 100 launches");
 }
 
 #[test]

@@ -11,6 +11,7 @@
 #include <fstream>
 #include <functional>
 #include <iterator>
+#include <mutex>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -31,6 +32,7 @@ static CUpti_CallbackFunc subscriber;
 static CUpti_BuffersCallbackRequestFunc request_buffer;
 static CUpti_BuffersCallbackCompleteFunc complete_buffer;
 static std::vector<CUpti_ActivityKernel10> records;
+static std::mutex records_lock;
 static uint32_t correlation;
 static const CUmodule MODULE = reinterpret_cast<CUmodule>(8);
 
@@ -39,7 +41,6 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback,
 CUptiResult cuptiEnableDomain(uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain) { return CUPTI_SUCCESS; }
 CUptiResult cuptiEnableCallback(uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain, CUpti_CallbackId) { return CUPTI_SUCCESS; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityFlushPeriod(uint32_t) { return CUPTI_SUCCESS; }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request, CUpti_BuffersCallbackCompleteFunc complete) {
   request_buffer = request, complete_buffer = complete;
@@ -47,6 +48,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t) {
+  const std::lock_guard guard(records_lock);
   uint8_t* buffer;
   size_t size, max_records, bytes = records.size() * sizeof records[0];
   request_buffer(&buffer, &size, &max_records);
@@ -145,6 +147,7 @@ static void launch(const char* name, void (*kernel)(Parameters...), unsigned blo
     }
     CUpti_ActivityKernel10 record = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL};
     record.start = 5, record.end = 5 + time_ns, record.correlationId = correlation, record.name = name;
+    const std::lock_guard guard(records_lock);
     records.push_back(record);
   };
 
@@ -167,23 +170,25 @@ int main(int, char** arguments) {
 
   for (int index = 0; index < 4; index++) factors[index] = 0.1f * (index + 1);
   float* both = numbers(400);
-  LAUNCH(in_one_allocation, 2, 64, 40'000, Pair{128, both + 256, both + 16});
+  LAUNCH(in_one_allocation, 2, 64, 20'000, Pair{128, both + 256, both + 16});
 
   Node* nodes = allocate<Node>(10);
   for (int index = 0; index < 10; index++) nodes[index * 3 % 10] = {index < 9 ? nodes + (index + 1) * 3 % 10 : nullptr, index + 0.5f, 0};
-  LAUNCH(walk, 1, 1, 20'000, nodes, numbers(1));
+  LAUNCH(walk, 1, 1, 10'000, nodes, numbers(1));
 
   float* turns[] = {numbers(64), numbers(64)};
-  for (int step = 0; step < 6; step++) LAUNCH(in_place, 1, 64, 2'500, turns[step % 2], step + 0.25f);
-  LAUNCH(nudge, 1, 64, 8'000, turns[0]);
+  for (int step = 0; step < 6; step++) LAUNCH(in_place, 1, 64, 1'250, turns[step % 2], step + 0.25f);
+  LAUNCH(nudge, 1, 64, 4'000, turns[0]);
 
   float* thirds = numbers(100);
-  LAUNCH(first_writer, 1, 64, 6'000, thirds, both);
-  LAUNCH(second_writer, 1, 64, 5'000, thirds, both);
+  LAUNCH(first_writer, 1, 64, 3'000, thirds, both);
+  LAUNCH(second_writer, 1, 64, 2'500, thirds, both);
+
+  LAUNCH(with_loss, 1, 64, 1'000, thirds, both, numbers(1));
 
   int* range = allocate<int>(128);
-  LAUNCH(up_to_end, 1, 1, 3'000, range, range + 128, allocate<int>(1));
-  LAUNCH(from_host, 1, 64, 2'000, numbers(64), allocate<float>(64, "cuMemHostAlloc"));
-  LAUNCH(idle, 1, 1, 1'000, range);
+  LAUNCH(up_to_end, 1, 1, 1'050, range, range + 128, allocate<int>(1));
+  LAUNCH(from_host, 1, 64, 550, numbers(64), allocate<float>(64, "cuMemHostAlloc"));
+  LAUNCH(idle, 1, 1, 400, range);
   return 7;
 }

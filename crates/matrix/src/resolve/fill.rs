@@ -19,7 +19,14 @@ impl Resolver<'_> {
         length: u64,
     ) -> Result<Fill> {
         if !formula.reads_index() {
-            return Ok(Fill::Constant(element_bits(formula, element, self.scope)?));
+            let bits = element_bits(formula, element, self.scope)?;
+            // People write `nan` for an output, which then needs the same guard against being left unwritten.
+            let is_nan = element.to_float(bits).is_nan();
+            return Ok(if is_nan {
+                Fill::Poison
+            } else {
+                Fill::Constant(bits)
+            });
         }
 
         // The back ends do not check a formula, so a few elements are tried here to catch the usual faults.

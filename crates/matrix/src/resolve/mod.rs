@@ -11,6 +11,8 @@ mod steps;
 mod tensor_map;
 mod triton;
 
+use std::collections::BTreeMap;
+
 use warpfleet_model::{Cache, ElementType, Launch, Method};
 use warpfleet_wording::not_among;
 
@@ -37,6 +39,8 @@ pub(crate) struct Resolver<'a> {
     linked_buffers: usize,
     /// How many pointers and tensor maps the buffers hold.
     slot_count: usize,
+    /// The buffers that loops swap, with the names under `swap`.
+    swapped: BTreeMap<usize, &'a ArgumentSpec>,
 }
 
 impl<'a> Resolver<'a> {
@@ -66,6 +70,7 @@ impl<'a> Resolver<'a> {
             buffer_specs: Vec::new(),
             linked_buffers: 0,
             slot_count: 0,
+            swapped: BTreeMap::new(),
         })
     }
 
@@ -87,6 +92,7 @@ impl<'a> Resolver<'a> {
             self.add_constant(constant)?;
         }
         self.link_buffers()?;
+        self.forbid_swaps_behind_pointers()?;
 
         if let Some(check) = &self.variant.check {
             self.launch.check = Some(self.check(check, reference)?);

@@ -128,6 +128,20 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
+    /// A swap changes only the calls' arguments, so a kernel that follows a buffer's pointers would not see it.
+    pub(super) fn forbid_swaps_behind_pointers(&self) -> Result<()> {
+        for holder in &self.launch.buffers {
+            if let Some(named) = holder
+                .relocations
+                .buffers()
+                .find_map(|target| self.swapped.get(&target))
+            {
+                return Err(named.at.error(format!("`{}` cannot be swapped, since `{}` points to it; swap two such holders in its place", named.name, holder.name)));
+            }
+        }
+        Ok(())
+    }
+
     fn swapped_buffers(&mut self, spec: &'a LoopSpec) -> Result<Vec<usize>> {
         let mut addresses: Vec<Address> = Vec::new();
         for named in &spec.swap {
@@ -149,6 +163,7 @@ impl<'a> Resolver<'a> {
                     )));
                 }
             }
+            self.swapped.insert(address.buffer, named);
             addresses.push(address);
         }
         Ok(addresses.iter().map(|address| address.buffer).collect())

@@ -59,6 +59,8 @@ fn the_reference_inherits_the_loop() {
 
 #[test]
 fn a_loop_that_cannot_be_meant_is_refused() {
+    let held = "repeat = 2\nindex = 'step'\nswap = ['a', 'b']\nconstants = { name = 'weights', pointers = 'a' }";
+    assert_snapshot!(steps(held).cause(), @"k.toml:14: `a` cannot be swapped, since `weights` points to it; swap two such holders in its place");
     assert_snapshot!(steps("index = 'step'").cause(), @"k.toml:1: `index` and `swap` have no meaning without `repeat`");
     assert_snapshot!(steps("calls = [{ repeat = 2, index = 'step' }, {}]").cause(), @"k.toml:9: a loop's index has a value only in the shapes and arguments of that loop's calls, and not in `step + 2`");
     assert_snapshot!(steps("repeat = 2\nindex = 'step'\nswap = ['a', 'a']").cause(), @"k.toml:14: `swap` needs separate buffers, and `a` lies in an earlier one");

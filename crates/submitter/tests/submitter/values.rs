@@ -1,7 +1,7 @@
 //! Vector types, normal and infinite fills, and the carve-out.
 
 use insta::assert_snapshot;
-use warpfleet_model::{Blobs, ElementType};
+use warpfleet_model::{Blobs, ElementType, Fill};
 
 use crate::fixtures::{Folder, H100, emulate, scale_of_four};
 
@@ -66,6 +66,8 @@ fn infinities_may_be_spelt_in_toml_in_text_and_in_expressions() {
         [0.0, 0.0, 0.0, f32::NEG_INFINITY]
     );
     assert!(output("nan")[0].is_nan());
+    let unwritten = with_input("type = 'f32', length = 4, fill = nan", "").launch();
+    assert_eq!(unwritten.buffers[1].fill, Fill::Poison);
 }
 
 #[test]
