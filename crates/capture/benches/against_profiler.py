@@ -60,7 +60,9 @@ def main() -> None:
         replayed, cold = float(shape["replay_ns"]), statistics.median(own_times)
         errors.append(abs(replayed / cold - 1))
         errors_in_program.append(abs(replayed / in_program - 1))
-        print(f"{shape['name'][:60]:60} {replayed / 1e3:8.1f} us against {cold / 1e3:8.1f} ({replayed / cold - 1:+.1%})")
+        print(
+            f"{shape['name'][:60]:60} {replayed / 1e3:8.1f} us against {cold / 1e3:8.1f} ({replayed / cold - 1:+.1%})"
+        )
 
     print(f"{len(errors)} benchmarks; the checked ones take {checked_share:.1%} of the GPU time")
     print(f"against the profiler, cold: median {statistics.median(errors):.1%}, largest {max(errors):.1%}")

@@ -38,7 +38,12 @@ def describe_parameter(name: str, signature: Any, constant: Any) -> dict[str, An
         return {"kind": "constant", "name": name, "python": as_python(constant)}
     if descriptor := re.match(r"tensordesc<(\w+)\[([\d, ]+)\]", str(signature)):
         block = [int(side) for side in descriptor[2].split(",")]
-        return {"kind": "descriptor", "name": name, "type": TYPE_NAMES.get(descriptor[1], descriptor[1]), "block": block}
+        return {
+            "kind": "descriptor",
+            "name": name,
+            "type": TYPE_NAMES.get(descriptor[1], descriptor[1]),
+            "block": block,
+        }
     if plain := re.fullmatch(r"(\*k?)?(\w+)", str(signature)):
         return {"kind": "pointer" if plain[1] else "scalar", "name": name, "type": TYPE_NAMES.get(plain[2], plain[2])}
     return {"kind": "other", "name": name}
