@@ -19,7 +19,7 @@ use crate::options::Options;
 use crate::toolchain::Toolchain;
 
 /// This is raised whenever the compiler is given another text for the same files.
-const REVISION: u32 = 2;
+const REVISION: u32 = 3;
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Old entries are removed once in a process, after it has first stored an entry.

@@ -57,9 +57,10 @@ pub(crate) fn read_source(path: &str) -> Result<String, String> {
     Ok(decode_lossily(&bytes))
 }
 
+/// A carriage return ends a line even on its own, as it does for the compilers.
 pub(crate) fn decode_lossily(bytes: &[u8]) -> String {
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
-    text.into_owned()
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 fn describe_too_large(path: &str, limit: usize) -> String {

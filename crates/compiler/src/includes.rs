@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use warpfleet_model::{BlobId, Build};
 
 use crate::files::{MAX_SOURCE_BYTES, decode_lossily, read_bytes};
+use crate::source::{DirectiveKind, HeaderName, SourceFile};
 
 pub(crate) const MAX_FILES: usize = 5000;
 /// These options bring in files that a search for `#include` would not find.
@@ -51,9 +52,9 @@ pub fn source_files(build: &Build) -> Option<BTreeMap<PathBuf, BlobId>> {
         }
 
         let own_folder = path.with_file_name("");
-        for header in included_headers(&decode_lossily(&bytes))? {
+        for header in included_headers(decode_lossily(&bytes))? {
             for folder in search_folders.iter().chain([&own_folder]) {
-                let candidate = folder.join(header);
+                let candidate = folder.join(&header);
                 if candidate.is_file() {
                     unread.push(candidate);
                 }
@@ -87,27 +88,21 @@ pub(crate) fn search_folders(build: &Build) -> Vec<PathBuf> {
 }
 
 /// Lists the headers in `#include` and `__has_include`. Returns `None` if a macro names an included one.
-fn included_headers(source: &str) -> Option<Vec<&str>> {
+fn included_headers(source: String) -> Option<Vec<String>> {
+    let file = SourceFile::new("", source);
     let mut headers = Vec::new();
-    for operand in source.lines().filter_map(include_operand) {
-        headers.push(header_name(operand)?);
+    for directive in &file.directives {
+        match &directive.kind {
+            DirectiveKind::Include(Some(header)) => headers.push(header.name.clone()),
+            _ if directive.keyword.starts_with("include") => return None,
+            _ => {}
+        }
     }
-    for after_keyword in source.split("__has_include").skip(1) {
+    for after_keyword in file.text.split("__has_include").skip(1) {
         let operand = after_keyword.trim_start().trim_start_matches('(');
-        headers.extend(header_name(operand));
+        headers.extend(HeaderName::parse(operand.trim_start()).map(|header| header.name));
     }
     Some(headers)
-}
-
-fn include_operand(line: &str) -> Option<&str> {
-    let directive = line.trim_start().strip_prefix('#')?;
-    directive.trim_start().strip_prefix("include")
-}
-
-/// Reads `a.h` from a text that starts with `"a.h"` or `<a.h>`.
-fn header_name(operand: &str) -> Option<&str> {
-    let after_quote = operand.trim_start().strip_prefix(['"', '<'])?;
-    after_quote.split(['"', '>']).next()
 }
 
 #[cfg(test)]
@@ -116,11 +111,11 @@ mod tests {
 
     #[test]
     fn headers_are_found_unless_a_macro_names_one() {
-        let text = "#include <a.h>\n  #  include\"sub/b.cuh\" // why\n#if __has_include(<c.h>)\n// #include \"no.h\"\n";
+        let text = "/* why */ #include <a.h>\n  #  include\"sub/b.cuh\" // why\n#if __has_include(<c.h>)\n// #include \"no.h\"\n";
         assert_eq!(
-            included_headers(text),
-            Some(vec!["a.h", "sub/b.cuh", "c.h"])
+            included_headers(text.into()).unwrap(),
+            ["a.h", "sub/b.cuh", "c.h"]
         );
-        assert_eq!(included_headers("#include CONFIG_HEADER"), None);
+        assert_eq!(included_headers("#include CONFIG_HEADER".into()), None);
     }
 }

@@ -96,15 +96,19 @@ impl<'a> Edits<'a> {
         }
     }
 
-    /// Makes the conditions see the platform as they do under nvcc.
+    /// Makes the conditions and the macros see the platform as they do under nvcc.
     pub fn define_platform(&mut self) {
         for directive in &self.file.directives {
-            if matches!(directive.kind, DirectiveKind::If | DirectiveKind::Else) {
-                for token in &directive.operands {
-                    let name = token.text(&self.file.text);
-                    if is_defined_by_nvcc(name) || name == "__GNUC__" {
-                        self.replace(token.range(), AS_UNDER_NVCC.into());
-                    }
+            let (tokens, is_condition) = match &directive.kind {
+                DirectiveKind::If | DirectiveKind::Else => (&directive.operands, true),
+                DirectiveKind::Define(definition) => (&definition.body, false),
+                _ => continue,
+            };
+            for token in tokens {
+                let name = token.text(&self.file.text);
+                // A macro may carry GCC's version into the code, where 1 would be wrong.
+                if is_defined_by_nvcc(name) || (is_condition && name == "__GNUC__") {
+                    self.replace(token.range(), AS_UNDER_NVCC.into());
                 }
             }
         }

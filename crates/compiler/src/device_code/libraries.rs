@@ -109,7 +109,7 @@ const DEVICE_LIBRARIES: [&DeviceLibrary; 5] = [
     },
     &DeviceLibrary {
         headers: "cub/*",
-        names: "cub CUB_* CCCL_* _CCCL*",
+        names: "cub CUB_* CCCL_* _CCCL* __CUDA_FP* __CUDA_BF*",
         is_for_nvrtc: true,
     },
     &DeviceLibrary {
@@ -139,13 +139,15 @@ impl DeviceLibrary {
 /// Whether nvcc may have this macro from the host's compiler, or from the C library's headers, which it always includes.
 pub fn may_come_from_host_compiler(name: &str) -> bool {
     let patterns = "__GNUC* __GNUG__ __GXX_* __GLIBC* __GLIBCXX* _GLIBCXX* __cpp_lib_* __WORDSIZE __BYTE_ORDER* \
-        __ORDER_* BYTE_ORDER LITTLE_ENDIAN BIG_ENDIAN __SSE* __SIZEOF_* _GNU_SOURCE _POSIX_* FP_* M_PIl M_PIf";
+        __ORDER_* BYTE_ORDER LITTLE_ENDIAN BIG_ENDIAN __SSE* __SIZEOF_* _GNU_SOURCE _POSIX_* FP_* M_PIl M_PIf \
+        BUFSIZ PATH_MAX";
     matches(patterns, name)
 }
 
 /// Whether nvcc defines this macro on this machine, while NVRTC does not.
 pub fn is_defined_by_nvcc(name: &str) -> bool {
     matches("__NVCC__ __linux__ __linux __unix__ __unix __ELF__", name)
+        || (cfg!(target_arch = "x86_64") && matches("__amd64__ __amd64 __x86_64", name))
         || name
             .strip_prefix("__")
             .and_then(|rest| rest.strip_suffix("__"))

@@ -109,10 +109,30 @@ impl Program {
                 edits[item.file].apply_fate(item, fate);
             }
         }
+        // A fragment that nothing needs has lost its code, and is still included for its macros.
+        let items = outline.items.iter().zip(&selection.fates);
+        let kept_fragments: BTreeSet<_> = items
+            .filter(|&(item, &fate)| item.kind == Kind::Fragment && fate == Fate::Kept)
+            .map(|(item, _)| item.file)
+            .collect();
+        let dropped_includes: BTreeSet<_> = outline
+            .fragment_includes
+            .iter()
+            .filter(|include| {
+                kept_fragments.contains(&include.fragment) && !selection.compiles(include)
+            })
+            .map(|include| include.place)
+            .collect();
+
         let mut lacks_device_library = false;
         let mut is_slow_to_parse = unit.has_libraries();
         for include in unit.own_includes() {
-            if let Some(text) = self.in_place_of(include, &names) {
+            let replacement = if dropped_includes.contains(&include.place) {
+                Some(String::new())
+            } else {
+                self.in_place_of(include, &names)
+            };
+            if let Some(text) = replacement {
                 let directive = &unit.files[include.place.file].directives[include.place.directive];
                 edits[include.place.file].replace(directive.range.clone(), text);
                 lacks_device_library |= matches!(include.target, Target::DeviceLibrary(library) if library.is_for_nvrtc);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use tree_sitter::Node;
 
 use super::pieces::{Pieces, Visibility};
-use super::unit::Unit;
+use super::unit::{Include, Place, Target, Unit, words_of};
 use crate::source::{Declarator, SourceFile, children, descendants, parse, text_of};
 
 const DEVICE_MARKS: [&str; 5] = [
@@ -24,6 +24,16 @@ pub struct Outline {
     /// They are in the order of each file, and a class comes before its members.
     pub items: Vec<Item>,
     pub namespaces: BTreeSet<String>,
+    pub fragment_includes: Vec<FragmentInclude>,
+}
+
+/// An `#include` of a file that is a [`Kind::Fragment`].
+pub struct FragmentInclude {
+    pub place: Place,
+    /// The number of the included file.
+    pub fragment: usize,
+    /// The position of the innermost item around the directive.
+    pub enclosing_item: Option<usize>,
 }
 
 /// A declaration in a namespace, or the host's part of a class.
@@ -70,6 +80,8 @@ pub enum Kind {
     },
     /// It is unclear too, but it has a function's body, and nothing in it is for the device.
     UnclearHostFunction,
+    /// It is a whole file that is included inside a declaration, and so holds statements, members or values.
+    Fragment,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,17 +95,81 @@ pub struct HostFunction {
 
 impl Outline {
     pub fn of(unit: &Unit) -> Self {
+        let mut fragments = BTreeSet::new();
+        // What a fragment includes is a fragment too, so each round may find more of them.
+        loop {
+            let mut outline = Self::with_fragments(unit, &fragments);
+            let mut includes = Vec::new();
+            for include in &unit.includes {
+                if let Target::File(file) = include.target
+                    && file != 0
+                    && !unit.is_library(file)
+                {
+                    includes.push(FragmentInclude {
+                        place: include.place,
+                        fragment: file,
+                        enclosing_item: outline.item_around(unit, include),
+                    });
+                }
+            }
+
+            let known = fragments.len();
+            let enclosed = includes
+                .iter()
+                .filter(|include| include.enclosing_item.is_some());
+            fragments.extend(enclosed.map(|include| include.fragment));
+            if fragments.len() == known {
+                includes.retain(|include| fragments.contains(&include.fragment));
+                outline.fragment_includes = includes;
+                return outline;
+            }
+        }
+    }
+
+    fn with_fragments(unit: &Unit, fragments: &BTreeSet<usize>) -> Self {
         let mut outline = Self::default();
         for file in unit.own_files() {
+            if fragments.contains(&file) {
+                let range = 0..unit.files[file].text.len();
+                outline.items.push(Item::new(file, range, Kind::Fragment));
+                continue;
+            }
             let pieces = Pieces::of(&unit.files[file], unit);
-            let namespaces = pieces.namespaces.iter().map(|&name| name.to_owned());
-            outline.namespaces.extend(namespaces);
+            let namespaces = unit.with_expansions(pieces.namespaces.iter().copied());
+            outline
+                .namespaces
+                .extend(namespaces.into_iter().map(String::from));
             for range in &pieces.ranges {
                 let mut reader = PieceReader::new(unit, file, &pieces, range, &mut outline.items);
                 reader.read(range.clone());
+                let namespaces = namespaces_of_macro(unit, file, range);
+                outline
+                    .namespaces
+                    .extend(namespaces.into_iter().map(String::from));
             }
         }
         outline
+    }
+
+    /// Finds the innermost item that has the directive in its brackets, or as its value.
+    fn item_around(&self, unit: &Unit, include: &Include) -> Option<usize> {
+        let file = &unit.files[include.place.file];
+        let offset = file.directives[include.place.directive].range.start;
+        let token_at = |offset| file.tokens.partition_point(|token| token.start < offset);
+        self.items.iter().rposition(|item| {
+            if item.file != include.place.file || !item.range.contains(&offset) {
+                return false;
+            }
+            let before = &file.tokens[token_at(item.range.start)..token_at(offset)];
+            let texts = || before.iter().map(|token| token.text(&file.text));
+            let opened = texts()
+                .filter(|&text| matches!(text, "(" | "[" | "{"))
+                .count();
+            let closed = texts()
+                .filter(|&text| matches!(text, ")" | "]" | "}"))
+                .count();
+            item.kind == Kind::Fragment || opened > closed || texts().next_back() == Some("=")
+        })
     }
 
     pub fn declares(&self, name: &str) -> bool {
@@ -101,7 +177,38 @@ impl Outline {
     }
 }
 
+/// If these tokens start with a macro that opens a namespace, any word that they expand to may be its name.
+fn namespaces_of_macro<'a>(
+    unit: &'a Unit,
+    file: usize,
+    tokens: &Range<usize>,
+) -> BTreeSet<&'a str> {
+    let file = &unit.files[file];
+    let words = || words_of(&file.tokens[tokens.clone()], &file.text);
+    let first_macro = words().next().filter(|word| unit.is_macro(word));
+    if unit.with_expansions(first_macro).contains("namespace") {
+        unit.with_expansions(words())
+    } else {
+        BTreeSet::new()
+    }
+}
+
 impl Item {
+    fn new(file: usize, range: Range<usize>, kind: Kind) -> Self {
+        Self {
+            file,
+            head_end: range.end,
+            range,
+            kind,
+            names: Vec::new(),
+            is_implicit: false,
+            is_specialisation: false,
+            qualifiers: Vec::new(),
+            const_keyword: None,
+            parent: None,
+        }
+    }
+
     pub fn declares(&self, name: &str) -> bool {
         self.names.iter().any(|own| own == name)
     }
@@ -185,18 +292,7 @@ impl<'a> PieceReader<'a> {
     }
 
     fn new_item(&self, range: Range<usize>, kind: Kind) -> Item {
-        Item {
-            file: self.file_number,
-            head_end: range.end,
-            range,
-            kind,
-            names: Vec::new(),
-            is_implicit: false,
-            is_specialisation: false,
-            qualifiers: Vec::new(),
-            const_keyword: None,
-            parent: None,
-        }
+        Item::new(self.file_number, range, kind)
     }
 
     /// The node's bytes in the file, with the annotations before it and the semicolon after it.

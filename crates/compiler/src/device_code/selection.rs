@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
 use super::libraries::is_namespace_of_cuda;
-use super::outline::{HostFunction, Item, Kind, Outline};
-use super::unit::{Unit, words_of};
+use super::outline::{FragmentInclude, HostFunction, Item, Kind, Outline};
+use super::unit::{Definition, Unit, words_of};
 use crate::source::{Token, tokenize};
 
 /// What becomes of an item, from the least of it to the most.
@@ -47,6 +47,8 @@ pub struct Selection<'a> {
     /// The names of the classes and templates that the files declare.
     own_names: HashSet<&'a str>,
     keeps_all_kernels: bool,
+    /// One of the macros in use pastes tokens, and so may call a function whose name is not among `names`.
+    pastes_names: bool,
 }
 
 impl<'a> Selection<'a> {
@@ -71,6 +73,7 @@ impl<'a> Selection<'a> {
                 .map(String::as_str)
                 .collect(),
             keeps_all_kernels: lessons.keeps_all_kernels || !finds_all(kernels, outline),
+            pastes_names: false,
         };
         for root in kernels.iter().chain(roots) {
             selection.add_tokens(&tokenize(root), root);
@@ -94,6 +97,18 @@ impl<'a> Selection<'a> {
             items().any(|(item, &fate)| item.kind == Kind::DeviceFunction && fate == Fate::Kept);
         has_functions
             && items().any(|(item, &fate)| item.kind == Kind::Kernel && fate != Fate::Kept)
+    }
+
+    /// Whether the code around the directive is compiled.
+    pub fn compiles(&self, include: &FragmentInclude) -> bool {
+        let directive = &self.unit.files[include.place.file].directives[include.place.directive];
+        include
+            .enclosing_item
+            .is_none_or(|position| match self.fates[position] {
+                Fate::Kept => true,
+                Fate::Declared => directive.range.start < self.outline.items[position].head_end,
+                Fate::Removed | Fate::Forbidden => false,
+            })
     }
 
     /// Returns whether it has added any. It goes backwards, since a name is declared before it is used.
@@ -128,6 +143,10 @@ impl<'a> Selection<'a> {
             Kind::HostFunction(function) => return self.fate_of_host_function(item, function),
             Kind::HostVariable if is_named && item.qualifiers.is_empty() => return Fate::Forbidden,
             Kind::HostVariable | Kind::UnclearHostFunction => false,
+            Kind::Fragment => {
+                let mut includes = self.outline.fragment_includes.iter();
+                includes.any(|include| include.fragment == item.file && self.compiles(include))
+            }
             Kind::Kernel => is_named || self.keeps_all_kernels,
             Kind::Instantiation { is_kernel } => is_kernel && self.keeps_all_kernels,
             // A benchmark may set a variable by its name.
@@ -135,23 +154,31 @@ impl<'a> Selection<'a> {
             // A library may find a function by the types of its arguments, as it does `swap`.
             Kind::DeviceFunction => {
                 is_named
+                    || self.pastes_names
                     || self.is_in_needed_class(item)
                     || self.head_mentions_needed_class(item)
                     || self.specialises_library(item)
                     || (item.is_implicit && item.qualifiers.is_empty())
             }
             Kind::Constant | Kind::Type => {
-                is_named || self.specialises_library(item) || item.is_implicit
+                is_named
+                    || self.specialises_library(item)
+                    || item.is_implicit
+                    || self.includes_needed_enumerator(item)
             }
             Kind::StaticAssertion => self
                 .head_words(item)
                 .any(|word| self.names.contains(word) && self.is_own(word)),
-            Kind::UsingNamespace => item.names.iter().any(|name| {
-                is_namespace_of_cuda(name)
-                    || self.outline.namespaces.contains(name)
-                    || self.own_names_include_alias(name)
-                    || self.unit.has_libraries()
-            }),
+            Kind::UsingNamespace => self
+                .unit
+                .with_expansions(item.names.iter().map(String::as_str))
+                .into_iter()
+                .any(|name| {
+                    is_namespace_of_cuda(name)
+                        || self.outline.namespaces.contains(name)
+                        || self.own_names_include_alias(name)
+                        || self.unit.has_libraries()
+                }),
         };
         if is_needed { Fate::Kept } else { Fate::Removed }
     }
@@ -174,6 +201,18 @@ impl<'a> Selection<'a> {
             && (item.parent.is_some()
                 || self.is_in_needed_class(item)
                 || self.head_mentions_needed_class(item))
+    }
+
+    fn includes_needed_enumerator(&self, item: &Item) -> bool {
+        self.outline.fragment_includes.iter().any(|include| {
+            let enclosing = include
+                .enclosing_item
+                .map(|position| &self.outline.items[position]);
+            let fragment = &self.unit.files[include.fragment];
+            enclosing.is_some_and(|enclosing| std::ptr::eq(enclosing, item))
+                && self.head_words(item).any(|word| word == "enum")
+                && words_of(&fragment.tokens, &fragment.text).any(|word| self.names.contains(word))
+        })
     }
 
     fn is_own(&self, name: &str) -> bool {
@@ -280,10 +319,20 @@ impl<'a> Selection<'a> {
     fn add_name(&mut self, name: &'a str) {
         if self.names.insert(name) && self.unit.is_macro(name) {
             let words = self.unit.with_expansions([name]);
+            let mut definitions = words.iter().flat_map(|word| self.unit.definitions_of(word));
+            self.pastes_names |= definitions.any(pastes_tokens);
             self.names.extend(&words);
             self.called.extend(words);
         }
     }
+}
+
+/// The `##` in `, ## __VA_ARGS__` only removes the comma.
+fn pastes_tokens(definition: Definition<'_>) -> bool {
+    let texts = definition.texts();
+    texts
+        .windows(3)
+        .any(|three| matches!(three, [left, "#", "#"] if *left != ","))
 }
 
 /// Without names, or with a mangled, misspelt or pasted one, the module gets every kernel.

@@ -24,7 +24,24 @@ pub struct SourceFile {
 
 impl SourceFile {
     pub fn read(path: &str) -> Result<Self, String> {
-        Ok(Self::new(path, read_source(path)?))
+        let file = Self::new(path, read_source(path)?);
+        match file.word_with_no_break_space() {
+            Some(word) => Err(format!(
+                "{path}:{}: this line has a no-break space (U+00A0); replace it with a plain space",
+                file.line_of(word.start)
+            )),
+            None => Ok(file),
+        }
+    }
+
+    /// Code that is copied from a web page often has these. They look like spaces, but join the words around them.
+    fn word_with_no_break_space(&self) -> Option<&Token> {
+        let directives = self.directives.iter();
+        let operands = directives
+            .filter(|directive| !matches!(directive.kind, DirectiveKind::Other))
+            .flat_map(|directive| &directive.operands);
+        let mut tokens = self.tokens.iter().chain(operands);
+        tokens.find(|token| token.is_word() && token.text(&self.text).contains('\u{a0}'))
     }
 
     pub fn new(path: &str, text: String) -> Self {

@@ -2,10 +2,10 @@
 //!
 //! A variable that is set to a number becomes an axis. So does one whose value cannot be known, as a guess.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tree_sitter::Node;
-use warpfleet_compiler::source::{Declarator, children};
+use warpfleet_compiler::source::{Declarator, children, descendants};
 use warpfleet_matrix::is_free_name;
 
 use super::declarations::{
@@ -21,6 +21,9 @@ const MAX_STEPS: usize = 20_000;
 const DIMENSIONS: [&str; 3] = ["x", "y", "z"];
 const UNKNOWN_VALUE: &str = "the program sets it in a way that cannot be followed";
 const CHANGED_VALUE: &str = "the program may change it before the launch";
+const UNKNOWN_ELEMENT: &str = "it is not known which of its elements the program takes";
+const SEVERAL_CALLERS: &str = "the callers give it different values, and this is the first";
+const OVERLOADED: &str = "several functions have this name, and the program may call another";
 
 /// What is asked of an expression.
 #[derive(Clone, Copy, Default)]
@@ -40,6 +43,8 @@ pub struct HostCode<'s, 'a> {
     /// The calls whose functions' bodies are being read.
     open_calls: Vec<Node<'a>>,
     axes: HashMap<String, i64>,
+    /// The names that several functions with different bodies have. They are listed when first needed.
+    overloaded_names: Option<HashSet<&'a str>>,
     depth: usize,
     steps: usize,
 }
@@ -53,6 +58,7 @@ impl<'s, 'a> HostCode<'s, 'a> {
             bindings: HashMap::new(),
             open_calls: Vec::new(),
             axes: HashMap::new(),
+            overloaded_names: None,
             depth: 0,
             steps: 0,
         }
@@ -187,7 +193,8 @@ impl<'s, 'a> HostCode<'s, 'a> {
                 let name = self.source.resolved_name(name);
                 return size_of(&name, self.source).map(|_| name);
             };
-            place = *template_argument_nodes(self.caller_of(function?)?).get(position)?;
+            let call = *self.callers_of(function?).first()?;
+            place = *template_argument_nodes(call).get(position)?;
             name = self.source.text_of(place);
         }
         None
@@ -195,18 +202,82 @@ impl<'s, 'a> HostCode<'s, 'a> {
 
     /// Of a list that a loop goes through, it takes the middle value.
     fn element(&mut self, array: Node<'a>, indices: Node<'a>) -> Option<Formula> {
-        let variable = self.source.variable_at(array, self.source.text_of(array))?;
+        let name = self.source.text_of(array);
+        let variable = self.source.variable_at(array, name)?;
         let list = variable
             .declarator
             .value
             .filter(|value| value.kind() == "initializer_list")?;
         let elements = children(list);
-        let index = self.number(*children(indices).first()?);
-        let index = match index.filter(|index| index.is_constant && index.guesses.is_empty()) {
-            Some(index) => index.integer().try_into().ok()?,
-            None => elements.len() / 2,
+        let index = *children(indices).first()?;
+        let middle = elements.len() / 2;
+
+        let mut value = match self.number(index).filter(|index| index.guesses.is_empty()) {
+            Some(index) => self.number(*elements.get(usize::try_from(index.integer()).ok()?)?)?,
+            None if self.counts_through(index, middle) => self.number(*elements.get(middle)?)?,
+            None => self
+                .number(*elements.get(middle)?)?
+                .guessed(name, UNKNOWN_ELEMENT),
         };
-        self.number(*elements.get(index)?)
+        if self.may_change_elements(array, variable) {
+            value = value.guessed(name, CHANGED_VALUE);
+        }
+        Some(value)
+    }
+
+    /// Whether the index is the counter of a loop that neither starts after this position nor ends before it.
+    fn counts_through(&mut self, index: Node<'a>, position: usize) -> bool {
+        let Some(counter) = self.source.variable_at(index, self.source.text_of(index)) else {
+            return false;
+        };
+        let Some(own_loop) = counter
+            .scope
+            .filter(|scope| scope.kind() == "for_statement")
+        else {
+            return false;
+        };
+        let condition = own_loop.child_by_field_name("condition");
+        let end = condition.and_then(|condition| condition.child_by_field_name("right"));
+        let [start, end] = [counter.declarator.value, end].map(|bound| {
+            let bound = self
+                .number(bound?)
+                .filter(|bound| bound.guesses.is_empty())?;
+            usize::try_from(bound.integer()).ok()
+        });
+        start.is_some_and(|start| start <= position) && end.is_none_or(|end| position < end)
+    }
+
+    /// The program may write to an element, swap it, or give the whole array to a function.
+    fn may_change_elements(&self, array: Node<'a>, variable: &Variable<'a>) -> bool {
+        let source = self.source;
+        let specifiers = children(variable.declaration);
+        if specifiers
+            .iter()
+            .any(|&part| matches!(source.text_of(part), "const" | "constexpr"))
+        {
+            return false;
+        }
+        let name = source.text_of(array);
+        let is_in_array = |target: &str| target.split('[').next().map(str::trim) == Some(name);
+
+        let mut places = Vec::new();
+        for (target, writes) in &source.writes {
+            if is_in_array(target) {
+                places.extend(writes.iter().map(|write| write.at));
+            }
+        }
+        for (&callee, calls) in &source.calls {
+            let arguments = calls.iter().flat_map(|&call| argument_nodes(call));
+            places.extend(arguments.filter(|&argument| {
+                let text = source.text_of(argument);
+                text == name || (callee == "swap" && is_in_array(text))
+            }));
+        }
+        places.into_iter().any(|place| {
+            let meant = source.variable_at(place, name);
+            meant.is_some_and(|meant| std::ptr::eq(meant, variable))
+                && may_come_before(place, array)
+        })
     }
 
     fn constructed(&mut self, arguments: &[Node<'a>], question: Question<'_>) -> Option<Formula> {
@@ -270,7 +341,8 @@ impl<'s, 'a> HostCode<'s, 'a> {
             let value = self.answer(result, question);
             self.open_calls.pop();
             let type_name = source.text_of(callee?.child_by_field_name("type")?);
-            return Some(self.converted(value?, type_name, question));
+            let value = self.converted(value?, type_name, question);
+            return Some(self.guessed_if_overloaded(value, callee?));
         }
         if is_method_call(call) {
             return Some(self.guess_for(call));
@@ -290,6 +362,45 @@ impl<'s, 'a> HostCode<'s, 'a> {
             _ => return None,
         };
         Formula::call(name, &values?)
+    }
+
+    fn guessed_if_overloaded(&mut self, value: Formula, function: Node<'a>) -> Formula {
+        let source = self.source;
+        let name = source.name_of(function);
+        let names = self.overloaded_names.get_or_insert_with(|| {
+            overloaded_names(source, ancestors(function).last().unwrap_or(function))
+        });
+        if names.contains(name) {
+            value.guessed(name, OVERLOADED)
+        } else {
+            value
+        }
+    }
+
+    /// Whether one of the others is written differently, or the last of them has another value by then.
+    pub fn differs_from_any(
+        &mut self,
+        expression: Node<'a>,
+        others: &[Node<'a>],
+        question: Question<'_>,
+    ) -> bool {
+        let source = self.source;
+        let spelling = |node| source.text_of(node).split_whitespace().collect::<String>();
+        if others
+            .iter()
+            .any(|&other| spelling(other) != spelling(expression))
+        {
+            return true;
+        }
+        let Some(&last) = others.last() else {
+            return false;
+        };
+        // A value that is only compared must not take the name of an axis.
+        let axes = self.axes.clone();
+        let [own, other] =
+            [expression, last].map(|node| self.answer(node, question).map(|answer| answer.value));
+        self.axes = axes;
+        own != other
     }
 
     pub fn converted(&self, value: Formula, type_name: &str, question: Question<'_>) -> Formula {
@@ -359,6 +470,8 @@ impl<'s, 'a> HostCode<'s, 'a> {
         let source = self.source;
         let name = variable.declarator.name_in(source.text);
         let mut writes = source.writes.get(name).cloned().unwrap_or_default();
+        writes.extend(self.swaps_of(name));
+        writes.sort_by_key(|write| write.at.start_byte());
         writes.retain(|write| {
             let is_same_variable = source
                 .variable_at(write.at, name)
@@ -408,6 +521,23 @@ impl<'s, 'a> HostCode<'s, 'a> {
         })
     }
 
+    /// Lists each `std::swap` of a variable, or of one of its fields.
+    fn swaps_of(&self, name: &str) -> Vec<Write<'a>> {
+        let calls = self.source.calls.get("swap").into_iter().flatten();
+        let mut swaps = Vec::new();
+        for argument in calls.flat_map(|&call| argument_nodes(call)) {
+            let mut parts = self.source.text_of(argument).split('.').map(str::trim);
+            if parts.next() == Some(name) {
+                swaps.push(Write {
+                    at: argument,
+                    field: parts.next(),
+                    change: Change::Unknown,
+                });
+            }
+        }
+        swaps
+    }
+
     fn written(&mut self, write: Write<'a>, question: Question<'_>) -> Option<Formula> {
         let question = Question {
             field: question.field.filter(|_| write.field.is_none()),
@@ -445,43 +575,57 @@ impl<'s, 'a> HostCode<'s, 'a> {
                 return is_shape.then(|| Formula::of(1));
             }
         };
-        let call = self.caller_of(function)?;
-        let (parameters, arguments) = match function == scope {
-            true => (parameter_nodes(function), argument_nodes(call)),
-            false => (
-                template_parameter_nodes(function),
-                template_argument_nodes(call),
-            ),
+        let is_parameter = function == scope;
+        let parameters = match is_parameter {
+            true => parameter_nodes(function),
+            false => template_parameter_nodes(function),
         };
         let position = parameters
             .iter()
             .position(|&own| own == variable.declaration)?;
         let default = variable.declaration.child_by_field_name("default_value");
-        let argument = arguments.get(position).copied().or(default)?;
+        let argument_of = |&call: &Node<'a>| {
+            let arguments = match is_parameter {
+                true => argument_nodes(call),
+                false => template_argument_nodes(call),
+            };
+            arguments.get(position).copied().or(default)
+        };
+        let callers = self.callers_of(function);
+        let (call, other_calls) = callers.split_first()?;
+        let argument = argument_of(call)?;
 
-        let open_call = self.open_calls.pop_if(|open| *open == call);
+        let open_call = self.open_calls.pop_if(|open| open == call);
         let value = self.answer(argument, question);
         self.open_calls.extend(open_call);
-        value
+
+        let value = self.guessed_if_overloaded(value?, function);
+        let others: Vec<_> = other_calls.iter().filter_map(argument_of).collect();
+        if self.differs_from_any(argument, &others, question) {
+            let name = variable.declarator.name_in(self.source.text);
+            return Some(value.guessed(name, SEVERAL_CALLERS));
+        }
+        Some(value)
     }
 
-    /// The call that is being read, or else the function's first call from outside itself.
-    fn caller_of(&self, function: Node<'a>) -> Option<Node<'a>> {
+    /// Gives the call that is being read, or else the function's calls from outside itself.
+    fn callers_of(&self, function: Node<'a>) -> Vec<Node<'a>> {
         let name = self.source.name_of(function);
-        let open_call = self
-            .open_calls
-            .last()
-            .filter(|&&call| self.source.name_of(call) == name);
-        let mut calls = open_call.into_iter().chain(self.source.calls.get(name)?);
         let parameters = parameter_nodes(function);
         let required = parameters
             .iter()
             .filter(|own| own.kind() == "parameter_declaration")
             .count();
-        let fits = |call| (required..=parameters.len()).contains(&argument_nodes(call).len());
-        calls
-            .find(|&&call| !contains(function, call) && fits(call))
-            .copied()
+        let fits = |&call: &Node<'a>| {
+            self.source.name_of(call) == name
+                && !contains(function, call)
+                && (required..=parameters.len()).contains(&argument_nodes(call).len())
+        };
+        if let Some(open_call) = self.open_calls.last().copied().filter(fits) {
+            return vec![open_call];
+        }
+        let calls = self.source.calls.get(name).into_iter().flatten();
+        calls.copied().filter(fits).collect()
     }
 
     /// Names the guess after the expression, as in `x_size_0`, so that each use of it gets the same value.
@@ -528,6 +672,24 @@ impl<'s, 'a> HostCode<'s, 'a> {
         }
         Formula::axis(&name, value, &[])
     }
+}
+
+fn overloaded_names<'a>(source: &Source<'a>, root: Node<'a>) -> HashSet<&'a str> {
+    let body = |function: Node<'a>| {
+        function
+            .child_by_field_name("body")
+            .map(|body| source.text_of(body))
+    };
+    let mut names = HashSet::new();
+    for node in descendants(root) {
+        if node.kind() == "function_definition"
+            && let Some((&name, &first)) = source.functions.get_key_value(source.name_of(node))
+            && body(first) != body(node)
+        {
+            names.insert(name);
+        }
+    }
+    names
 }
 
 fn is_method_call(node: Node<'_>) -> bool {

@@ -91,9 +91,8 @@ impl<'a> LaunchReader<'_, 'a> {
         let launches = calls
             .filter(|&call| configuration(call).is_some())
             .take(MAX_EXAMINED_LAUNCHES);
-        let chosen = launches
-            .map(|call| (self.reached(call), call))
-            .min_by_key(|&(reached, _)| reached);
+        let launches: Vec<_> = launches.map(|call| (self.reached(call), call)).collect();
+        let chosen = launches.iter().copied().min_by_key(|&(reached, _)| reached);
 
         let mut launch = Launch {
             template_arguments: self.template_arguments(chosen.map(|(_, call)| call)),
@@ -123,11 +122,34 @@ impl<'a> LaunchReader<'_, 'a> {
             launch.arguments.push(self.argument(parameter, node));
         }
         launch.doubt = match reached {
-            Reached::Surely => None,
+            Reached::Surely => self.has_different_launch(call, &launches).then_some(
+                "the program launches the kernel in several ways, and this is only one of them",
+            ),
             Reached::Perhaps => Some("the program makes it only under a condition"),
             Reached::NotWithTheseValues => Some("the program does not make it with these values"),
         };
         launch
+    }
+
+    /// The chosen launch may be one that only warms the GPU up.
+    fn has_different_launch(&mut self, chosen: Node<'a>, launches: &[(Reached, Node<'a>)]) -> bool {
+        let others: Vec<_> = launches
+            .iter()
+            .filter(|&&(reached, call)| reached != Reached::NotWithTheseValues && call != chosen)
+            .map(|&(_, call)| launch_expressions(call))
+            .collect();
+        let expressions = launch_expressions(chosen);
+        if others.iter().any(|other| other.len() != expressions.len()) {
+            return true;
+        }
+        expressions
+            .iter()
+            .enumerate()
+            .any(|(position, &expression)| {
+                let rivals: Vec<_> = others.iter().map(|other| other[position]).collect();
+                self.host
+                    .differs_from_any(expression, &rivals, Question::default())
+            })
     }
 
     fn reached(&mut self, call: Node<'a>) -> Reached {
@@ -293,6 +315,16 @@ impl<'a> LaunchReader<'_, 'a> {
             value.unwrap_or_else(|| self.host.guess(&declaration.name, &declaration.type_name));
         Argument::Value(self.host.converted(value, &declaration.type_name, question))
     }
+}
+
+fn launch_expressions(call: Node<'_>) -> Vec<Node<'_>> {
+    let configuration = configuration(call).unwrap_or_default();
+    [
+        template_argument_nodes(call),
+        configuration,
+        argument_nodes(call),
+    ]
+    .concat()
 }
 
 /// Gives the expressions between `<<<` and `>>>`, if the call has those.

@@ -159,10 +159,58 @@ fn a_value_that_the_program_may_change_is_a_guess() {
         "scanf(\"%d\", &C);",
         "std::cin >> C;",
         "C *= argc;",
+        "int other = 4; std::swap(C, other);",
     ];
     for edit in edits {
         let starter = starter(&program(edit).path("src/main.cu"), "", None).unwrap();
         assert_eq!(starter.guesses, ["C"], "{edit}");
+    }
+}
+
+/// `run` launches a kernel with the size that it is given.
+fn starter_for_main(statements: &str) -> (Vec<String>, String) {
+    let source = format!(
+        "__global__ void k(int n) {{}}\n\
+         int size(float) {{ return 1024; }}\nint size(int a) {{ return a * 1024; }}\n\
+         void run(int n) {{ k<<<n, 256>>>(n); }}\nint main(int argc) {{ {statements} }}"
+    );
+    let starter = starter(&Folder::new().with("k.cu", source).path("k.cu"), "", None).unwrap();
+    (starter.guesses, starter.text)
+}
+
+#[test]
+fn one_value_among_several_is_a_guess() {
+    let cases = [
+        ("run(1); run(4096);", "n"),
+        ("int m = 2; run(m); m = 4096; run(m);", "n"),
+        ("run(1); k<<<64, 256>>>(64);", "launch"),
+        (
+            "int sides[] = {8, 8}; sides[0] = 64; run(sides[0]);",
+            "sides",
+        ),
+        ("int sides[] = {8, 8}; read(sides); run(sides[0]);", "sides"),
+        ("int sizes[] = {2, 4, 8}; run(sizes[argc]);", "sizes"),
+        (
+            "int sizes[] = {2, 4, 8}; for (int i = 0; i < 1; i++) run(sizes[i]);",
+            "sizes",
+        ),
+        ("run(size(4));", "size"),
+    ];
+    for (statements, guess) in cases {
+        assert_eq!(starter_for_main(statements).0, [guess], "{statements}");
+    }
+}
+
+#[test]
+fn a_value_that_is_certain_is_no_guess() {
+    let cases = [
+        "run(8); run( 8 );",
+        "int sizes[] = {2, 4, 8}; int last = 2; run(sizes[last]);",
+        "int sizes[] = {8}; run(sizes[0]); sizes[0] = 2;",
+    ];
+    for statements in cases {
+        let (guesses, text) = starter_for_main(statements);
+        assert!(guesses.is_empty() && text.contains("n = [8]"), "{text}");
     }
 }
 

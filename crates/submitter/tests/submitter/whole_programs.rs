@@ -116,6 +116,36 @@ fn the_kernel_is_the_one_that_nvcc_compiles() {
             "N",
             1.0,
         ),
+        (
+            "#define ON_LINUX __linux__\n#if ON_LINUX\n#define N 1\n#else\n#define N 2\n#endif",
+            "N",
+            1.0,
+        ),
+        // A macro names or opens the namespace of the better overload.
+        (
+            "#define NS fast\nnamespace NS { __device__ int f(float) { return 1; } }\n\
+             __device__ int f(double) { return 2; }\nusing namespace fast;",
+            "f(1.f)",
+            1.0,
+        ),
+        (
+            "#define OPEN(name) namespace name {\nOPEN(fast) __device__ int f(float) { return 1; } }\n\
+             __device__ int f(double) { return 2; }\nusing namespace fast;",
+            "f(1.f)",
+            1.0,
+        ),
+        // A pasted name hides one of CUDA's.
+        (
+            "#define MATH(name) name##f\nnamespace app { __device__ float sqrtf(float) { return 7; }\n\
+             __device__ float root() { return MATH(sqrt)(4.f); } }",
+            "app::root()",
+            7.0,
+        ),
+        (
+            "#include <stdio.h>\r// Old line ends.\rconst int N = 3;\r",
+            "N",
+            3.0,
+        ),
         // Only a macro spells the function's name.
         (
             "#define OF(T) of_##T()\n__device__ int of_int() { return 7; }",
@@ -132,6 +162,68 @@ fn the_kernel_is_the_one_that_nvcc_compiles() {
     for (declarations, value, expected) in cases {
         check_value(&(declarations.to_owned() + &kernel(value)), expected);
     }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_file_that_is_included_inside_a_declaration_shares_its_fate() {
+    let source = r#"
+        __device__ float ten() { return 10; }
+        enum Step {
+            #include "steps.inc"
+        };
+        struct Point {
+            #include "fields.inc"
+            void show() {
+                #include "host.inc"
+            }
+        };
+        void on_the_host(float* x) {
+            #include "body.inc"
+        }
+        #ifndef EXTRA
+        #define EXTRA 0
+        #endif
+        __global__ void k(float* x) {
+            x[0] = sizeof(Point) + EXTRA;
+            #include "body.inc"
+        }"#;
+    let folder = with_torch(source, "")
+        .with("src/steps.inc", "FIRST, SECOND")
+        .with("src/fields.inc", "float a;\nfloat b[3];")
+        .with("src/host.inc", "#define EXTRA 100\nstd::cout << a;")
+        .with(
+            "src/body.inc",
+            "if (x) { x[0] += ten(); }\n#include \"more.inc\"",
+        )
+        .with(
+            "src/more.inc",
+            "for (int i = 0; i < 2; i++) { x[0] += SECOND; }",
+        );
+    assert_eq!(folder.output(), [128.0]);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_header_after_a_comment_is_compiled_anew_when_it_changes() {
+    let source = "/* Settings. */ #include \"n.h\"\n__global__ void k(float* x) { x[0] = N; }";
+    let folder = with_torch(source, "").with("src/n.h", "#define N 1");
+    assert_eq!(folder.output(), [1.0]);
+    assert_eq!(folder.with("src/n.h", "#define N 2").output(), [2.0]);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_no_break_space_is_refused_outside_comments() {
+    check_value(
+        "// A\u{a0}comment.\n__global__ void k(float* x) { x[0] = 1; }",
+        1.0,
+    );
+    let cause = with_torch("__global__\u{a0}void k(float* x) {}", "").cause();
+    assert!(
+        cause.contains("k.cu:2: this line has a no-break space"),
+        "{cause}"
+    );
 }
 
 #[test]
@@ -178,6 +270,13 @@ fn a_condition_on_a_missing_header_is_refused_if_it_steers_the_kernel() {
     let undefined = with_torch(&source("TILE"), "options = ['-UTORCH_VERSION_MAJOR']");
     assert_eq!(undefined.output(), [16.0]);
     check_value(&source("1"), 1.0);
+
+    let limit = "__global__ void k(float* x) {\n#ifdef PATH_MAX\nx[0] = 1;\n#endif\n}";
+    assert!(
+        with_torch(limit, "")
+            .cause()
+            .contains("depends on `PATH_MAX`")
+    );
 
     let probe = "#if __has_include(<vector>)\n#include \"fast.h\"\n#endif\n\
                  __device__ int f(long) { return 1; }\n__global__ void k(float* x) { x[0] = f(1); }";
