@@ -38,6 +38,43 @@ fn no_configuration_is_guessed() {
 
 #[test]
 #[ignore = "needs Triton"]
+fn values_that_match_no_configuration_run_only_without_the_autotuner() {
+    let keys = "constexprs = { BLOCK = 32, EXTRA = 100 }\nnum_warps = 8";
+    let home = home_with(TUNED, &expecting(&["8", "101"], N, keys));
+
+    home.run(RUN)
+        .expect(2, "the nearest has num_warps = 1, not num_warps = 8")
+        .expect(2, r#"write `kernel = "k.fn"`"#);
+
+    let opted_out = home.read("k.toml").replace("l = 'k'", "l = 'k.fn'");
+    home.write("k.toml", &opted_out);
+    assert_checked(&home.json(RUN));
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn init_marks_the_defaults_that_a_launch_may_override() {
+    let python = "
+@triton.jit
+def k(out, BLOCK: tl.constexpr = 128):
+    tl.store(out, BLOCK)
+def launch(out):
+    k[(1,)](out, BLOCK=4096, num_stages=2)
+";
+    let home = home_with(python, "");
+    home.remove("k.toml");
+
+    home.run("init k.py").expect_status(0);
+
+    let draft = home.read("k.toml");
+    assert_says(&draft, r#""BLOCK" = "it is the default, 128,"#);
+    assert_says(&draft, r#""num_warps" = "it is Triton's default"#);
+    assert_says(&draft, r#""num_stages" = "it is Triton's default"#);
+    home.run(RUN).expect(0, "rest on guesses");
+}
+
+#[test]
+#[ignore = "needs Triton"]
 fn init_makes_the_configurations_tuning_axes_and_marks_its_guesses() {
     let home = home_with(TUNED, "");
     home.remove("k.toml");

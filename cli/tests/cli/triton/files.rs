@@ -38,6 +38,75 @@ if __name__ == '__main__':
     assert!(!home.path("ran").exists());
 }
 
+const SETTINGS: &str = "import triton.language as tl
+VALUE = tl.constexpr(1)
+RESULTS = []
+class Box:
+    value = 1
+    def put(self, value):
+        self.value = value
+box = Box()
+def put(value):
+    global VALUE
+    VALUE = tl.constexpr(value)
+def benchmark():
+    RESULTS.append(open('ran', 'w'))
+";
+
+fn home_with_settings(statements: &str, stored: &str) -> Home {
+    let kernel = STORE_VALUE.replace("VALUE", stored);
+    let python = format!("import cfg, torch\n{statements}\n{kernel}");
+    home_with(&python, &expecting(&["7"], "", "")).with("cfg.py", SETTINGS)
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn a_call_that_changes_what_the_kernel_reads_is_run() {
+    for (statements, stored) in [
+        ("cfg.put(3)\ncfg.put(7)", "cfg.VALUE"),
+        ("from cfg import put\nput(7)", "cfg.VALUE"),
+        ("from cfg import *\nput(7)", "cfg.VALUE"),
+        ("def set_up():\n    cfg.put(7)\nset_up()", "cfg.VALUE"),
+        ("cfg.put(7)\nfrom cfg import VALUE\ncfg.put(3)", "VALUE"),
+        ("cfg.box.put(7)\nV = tl.constexpr(cfg.box.value)", "V"),
+        ("b = cfg.Box()\nb.put(7)\nV = tl.constexpr(b.value)", "V"),
+    ] {
+        assert_checked(&home_with_settings(statements, stored).json(RUN));
+    }
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn a_call_that_changes_nothing_that_the_kernel_reads_is_left_out() {
+    let statements = "
+@triton.testing.perf_report([])
+def benchmark():
+    open('ran', 'w')
+if torch.cuda.is_available():
+    torch.manual_seed(0)
+    cfg.put(7)
+    benchmark.run()
+cfg.benchmark()
+triton.testing.do_bench(cfg.benchmark)";
+    let home = home_with_settings(statements, "cfg.VALUE");
+    let launches = "k[(1,)](torch.empty(1))\nk.warmup(torch.empty(1), grid=(1,))\n";
+    home.write("k.py", &(home.read("k.py") + launches));
+
+    assert_checked(&home.json(RUN));
+    assert!(!home.path("ran").exists());
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn a_needed_call_that_fails_is_an_error() {
+    home_with_settings("cfg.put(torch.finfo(torch.half).bits)", "cfg.VALUE")
+        .run(RUN)
+        .expect(
+            2,
+            "k.py:4: the kernel's definition depends on `torch.finfo`",
+        );
+}
+
 #[test]
 #[ignore = "needs Triton"]
 fn a_value_that_cannot_be_known_is_not_guessed() {

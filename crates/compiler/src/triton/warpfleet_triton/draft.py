@@ -65,10 +65,24 @@ class Draft:
                 self.add_configurations([config.all_kwargs() for config in wrapper.configs])
         supplied = kernel.decorated_names()
         for parameter in kernel.function.params:
-            if parameter.is_constexpr and not parameter.has_default and parameter.name not in supplied:
-                self.add_constexpr(parameter.name)
-            elif not parameter.is_constexpr and parameter.name not in supplied:
+            if parameter.name in supplied:
+                continue
+            if not parameter.is_constexpr:
                 self.arguments.append(f"{{ name = {toml(parameter.name)}, {self.argument(parameter)} }}")
+            elif parameter.has_default:
+                self.guesses[parameter.name] = f"it is the default, {parameter.default!r}, but a launch may set it"
+            else:
+                self.add_constexpr(parameter.name)
+        self.mark_default_options(supplied)
+
+    def mark_default_options(self, supplied: set[str]) -> None:
+        """Any launch has warps. The other options are marked if some call in the file passes them."""
+        nodes = ast.walk(ast.parse(self.kernel.module.text))
+        passed = {node.arg for node in nodes if isinstance(node, ast.keyword)}
+        for name in OPTION_KEYS:
+            is_marked = name == "num_warps" or name in passed
+            if is_marked and name not in supplied:
+                self.guesses.setdefault(name, "it is Triton's default, but a launch may set it")
 
     def add_configurations(self, configs: list[dict[str, Any]]) -> None:
         for name in dict.fromkeys(name for config in configs for name in config):

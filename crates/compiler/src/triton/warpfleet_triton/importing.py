@@ -1,5 +1,6 @@
 """Finds the modules that a kernel's file imports. The user's own become partial modules, and libraries stay whole."""
 
+import ast
 import importlib
 import importlib.abc
 import importlib.util
@@ -14,10 +15,13 @@ from pathlib import Path
 from types import ModuleType
 
 from .partial_module import PartialModule
+from .statements import FileAnalysis, Statement
 
 # A file's changes to these affect what is imported or compiled.
 SETTINGS = ("sys.path", "os.environ", "triton.")
 ALWAYS_LIBRARIES = ("torch", "triton")
+# A library's code is not read, so only a function's name shows that it changes the library, as `random.seed` does.
+LIBRARY_SETTER = re.compile(r"\.(seed|set\w*|configure)$")
 
 
 @dataclass
@@ -35,11 +39,22 @@ class Export:
         return path
 
 
+@dataclass(eq=False)
+class PendingCall:
+    """A statement that changes names in another of the user's modules. It runs once one of them is needed."""
+
+    caller: PartialModule
+    statement: Statement
+    module_name: str
+    names: set[str]
+
+
 class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, source: Path, include_folders: list[Path], export: Export | None) -> None:
         self.source = source
         self.export = export
         self.modules: list[PartialModule] = []
+        self.pending_calls: list[PendingCall] = []
         self.packages = packages_around(source)
 
         if export:
@@ -100,9 +115,84 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return not is_own and holds_libraries(root)
 
     def exec_module(self, module: ModuleType) -> None:
-        partial = PartialModule(module, Path(module.__file__ or ""))
+        partial = PartialModule(module, Path(module.__file__ or ""), self.call_matters, self.run_needed_calls)
         self.modules.append(partial)
         partial.apply_settings(self.is_setting)
+        for statement in partial.statements:
+            for function in sorted(statement.foreign_calls):
+                if function in statement.roots_of_calls and self.is_library_setter(function):
+                    statement.writes.add(statement.roots_of_calls[function])
+                for name, changed in self.changes_of(function, set()):
+                    self.pending_calls.append(PendingCall(partial, statement, name, changed))
+        self.run_needed_calls()
+
+    def run_needed_calls(self) -> None:
+        while needed := self.next_needed_call():
+            call, module = needed
+            self.pending_calls.remove(call)
+            if failure := call.caller.run_for_other_module(call.statement):
+                module.spoil(call.names, failure)
+
+    def next_needed_call(self) -> tuple[PendingCall, PartialModule] | None:
+        for call in self.pending_calls:
+            for module in self.modules:
+                is_needed = module.name == call.module_name and call.names & module.complete
+                if is_needed and not module.running and call.caller.has_reached(call.statement):
+                    return call, module
+        return None
+
+    def call_matters(self, function: str, callers_text: str) -> bool:
+        package = function.partition(".")[0]
+        if package in ALWAYS_LIBRARIES:
+            return False
+        if self.locate(package, None) is None:
+            # The caller may be about to put the package on the path.
+            return "sys.path" in callers_text
+        return self.is_library_setter(function) or bool(self.changes_of(function, set()))
+
+    def is_library_setter(self, function: str) -> bool:
+        spec = self.locate(function.partition(".")[0], None)
+        is_library = spec is not None and spec.origin is not None and spec.loader is not self
+        return is_library and LIBRARY_SETTER.search(function) is not None
+
+    def changes_of(self, function: str, seen: set[str]) -> list[tuple[str, set[str]]]:
+        """Finds the user's modules that a call may change, with the names in each. It imports nothing."""
+        spec, path = self.split_at_module(function)
+        if function in seen or not path or spec is None or spec.loader is not self:
+            return []
+        seen.add(function)
+        try:
+            tree = ast.parse(Path(spec.origin or "").read_bytes())
+        except SyntaxError:
+            # The import reports this, if the kernel needs the module.
+            return []
+        analysis = FileAnalysis(tree, spec.parent or "", call_matters=lambda function: True)
+        call = analysis.statement(ast.parse(".".join(path) + "()").body[0])
+        changes = [(spec.name, call.writes)] if call.writes else []
+        return changes + [change for inner in call.foreign_calls for change in self.changes_of(inner, seen)]
+
+    def split_at_module(self, full_name: str) -> tuple[ModuleSpec | None, list[str]]:
+        """Gives the innermost module in a dotted name, and the parts that follow it."""
+        first, *rest = full_name.split(".")
+        spec = self.locate(first, None) if first not in ALWAYS_LIBRARIES else None
+        while spec and spec.submodule_search_locations is not None and len(rest) > 1:
+            inner = self.locate(f"{spec.name}.{rest[0]}", list(spec.submodule_search_locations))
+            if inner is None:
+                break
+            spec = inner
+            del rest[0]
+        return spec, rest
+
+    def locate(self, name: str, folders: list[str] | None) -> ModuleSpec | None:
+        if loaded := sys.modules.get(name):
+            return loaded.__spec__
+        try:
+            return self.find_spec(name, folders)
+        except KeyError:
+            # Python describes a nested folder without `__init__.py` only once its parent is imported.
+            spec = ModuleSpec(name, None, is_package=True)
+            spec.submodule_search_locations = [str(Path(each, name.rpartition(".")[2])) for each in folders or []]
+            return spec
 
     def is_setting(self, changed: str) -> bool:
         if changed.startswith(SETTINGS):
@@ -110,8 +200,7 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         package = changed.partition(".")[0]
         if not package or package in ALWAYS_LIBRARIES:
             return False
-        loaded = sys.modules.get(package)
-        spec = loaded.__spec__ if loaded else self.find_spec(package, None)
+        spec = self.locate(package, None)
         return spec is not None and spec.loader is self
 
 

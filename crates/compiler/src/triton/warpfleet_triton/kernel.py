@@ -71,7 +71,7 @@ class Kernel:
             if isinstance(wrapper, Heuristics):
                 self.apply_heuristics(wrapper, values)
             elif isinstance(wrapper, Autotuner):
-                self.apply_configuration(wrapper.configs, values)
+                self.apply_configuration(wrapper, values)
             elif "num_warps" not in values:
                 raise BadCall(f"a {type(wrapper).__name__} may choose how `{self.name}` is compiled: give `num_warps`")
 
@@ -111,14 +111,12 @@ class Kernel:
                     self.require_values([each for each in self.function.arg_names if each in error.args], values)
                     raise
 
-    def apply_configuration(self, configs: list[Any], values: dict[str, Any]) -> None:
-        """The autotuner would time its configurations. Here the benchmark must pick one, or describe one of its own."""
-        matching = [
-            config
-            for config in configs
-            if all(values.get(name, value) == value for name, value in config.all_kwargs().items())
-        ]
-        candidates = [config.all_kwargs() for config in matching or configs]
+    def apply_configuration(self, autotuner: Any, values: dict[str, Any]) -> None:
+        """The autotuner would time its configurations. Here the benchmark must pick one."""
+        matching = [config for config in autotuner.configs if not differences(config, values)]
+        if not matching:
+            raise BadCall(self.describe_mismatch(autotuner, values))
+        candidates = [config.all_kwargs() for config in matching]
         undecided = []
         for name in dict.fromkeys(name for candidate in candidates for name in candidate if name not in values):
             choices = dict.fromkeys(repr(candidate.get(name)) for candidate in candidates)
@@ -131,8 +129,23 @@ class Kernel:
             )
 
         values |= candidates[0] | values
-        if hook := (matching or configs)[0].pre_hook:
+        if hook := matching[0].pre_hook:
             hook(dict(values))
+
+    def describe_mismatch(self, autotuner: Any, values: dict[str, Any]) -> str:
+        nearest = min((differences(config, values) for config in autotuner.configs), key=len)
+        offered = ", ".join(f"{name} = {value!r}" for name, value in nearest.items())
+        given = ", ".join(f"{name} = {values[name]!r}" for name in nearest)
+        inner = self.name + ".fn" * (self.wrappers.index(autotuner) + 1)
+        return (
+            f"no configuration of @triton.autotune has these values: the nearest has {offered}, not {given}. "
+            f'Give the values of a configuration, or write `kernel = "{inner}"` to leave the autotuner out'
+        )
+
+
+def differences(config: Any, values: dict[str, Any]) -> dict[str, Any]:
+    """Gives those values of a configuration that the benchmark contradicts."""
+    return {name: value for name, value in config.all_kwargs().items() if values.get(name, value) != value}
 
 
 def suggestion(name: str, known: list[str]) -> str:

@@ -29,8 +29,17 @@ class Outcome:
 
 
 class PartialModule:
-    def __init__(self, module: ModuleType, path: Path) -> None:
+    def __init__(
+        self,
+        module: ModuleType,
+        path: Path,
+        call_matters: Callable[[str, str], bool],
+        after_require: Callable[[], None],
+    ) -> None:
+        """`call_matters` gets the full name of a function that the file calls, and the file's text."""
+        self.name = module.__name__
         self.path = path
+        self.after_require = after_require
         self.namespace = vars(module)
         self.text = importlib.util.decode_source(path.read_bytes())
         # Triton reads a kernel's source through this cache, and must see the text that was hashed.
@@ -38,10 +47,13 @@ class PartialModule:
 
         tree = ast.parse(self.text, str(path))
         self.flags = __future__.annotations.compiler_flag if postpones_annotations(tree) else 0
-        self.statements = FileAnalysis(tree, module.__package__ or "").statements()
+        analysis = FileAnalysis(tree, module.__package__ or "", lambda function: call_matters(function, self.text))
+        self.statements = analysis.statements()
         self.outcomes: dict[Statement, Outcome] = {}
         # Why a name has no value. That matters only if something goes on to use the name.
         self.failures: dict[str, BaseException] = {}
+        # The names that another file's call would have changed, had it not failed.
+        self.spoiled = Outcome()
         self.running: list[Statement] = []
         self.wanted: set[str] = set()
         # All statements that write these names have run.
@@ -84,8 +96,26 @@ class PartialModule:
             for statement in self.statements:
                 if statement in chosen and statement not in self.outcomes:
                     self.run(statement)
-            return
+        else:
+            self.run_in_order(chosen)
+            self.after_require()
 
+    def has_reached(self, statement: Statement) -> bool:
+        """Tells whether Python would have run the statement by now."""
+        return not self.running or self.statements.index(statement) < self.statements.index(self.running[-1])
+
+    def run_for_other_module(self, statement: Statement) -> BaseException | None:
+        """Runs a statement even in the middle of a later one, and returns its failure."""
+        interrupted = dict(self.namespace) if self.running else {}
+        self.run_in_order(self.choose([], [statement]))
+        self.namespace.update(interrupted)
+        return next(iter(self.outcomes[statement].failures.values()), None)
+
+    def spoil(self, names: set[str], failure: BaseException) -> None:
+        self.spoiled.failures |= dict.fromkeys(names, failure)
+        self.apply(self.spoiled)
+
+    def run_in_order(self, chosen: set[Statement]) -> None:
         set_by_others = {
             name: value for name, value in self.namespace.items() if self.last_namespace.get(name, ABSENT) is not value
         }
@@ -100,6 +130,7 @@ class PartialModule:
                 self.namespace.pop(name, None)
         self.last_namespace = dict(self.namespace)
         self.namespace.update(set_by_others)
+        self.apply(self.spoiled)
 
     def choose(self, names: Iterable[str], statements: Iterable[Statement]) -> set[Statement]:
         """Finds the statements that the names and the statements depend on."""

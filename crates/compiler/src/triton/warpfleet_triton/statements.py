@@ -3,16 +3,18 @@
 import ast
 import builtins
 import symtable
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 # A `from module import *` becomes a call of this function, which imports only the names that are wanted.
 STAR_IMPORT = "__import_wanted__"
+# These change their object, whoever owns it.
 MUTATING_METHODS = {
     *("append", "extend", "insert", "remove", "pop", "clear", "sort", "reverse"),
     *("add", "discard", "update", "setdefault", "register"),
 }
+LOGGING_METHODS = {"debug", "info", "warning", "error", "exception", "critical", "log"}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 
@@ -24,6 +26,10 @@ class Statement:
     writes: set[str]
     # What it changes in other modules, such as `sys.path`.
     foreign_writes: set[str]
+    # What it calls in other modules for the effect alone, such as `settings.set_rounds`.
+    foreign_calls: set[str] = field(default_factory=set)
+    # Those of the calls that it makes itself and not through a function, each with its first name in this file.
+    roots_of_calls: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def has_star_import(self) -> bool:
@@ -91,29 +97,41 @@ def bound_names(node: ast.AST) -> list[str]:
 def changed_path(node: ast.AST) -> list[str]:
     """Gives `a`, `b` for `a.b = 1`, `a.b[0] = 1` and `a.b.append(1)`, and nothing for a node that changes no object."""
     if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
-        target: ast.expr = node
-    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        method = node.value.func
-        if not isinstance(method, ast.Attribute) or method.attr not in MUTATING_METHODS:
-            return []
-        target = method.value
-    else:
-        return []
+        return path_of(node)
+    called = called_path(node)
+    return called[:-1] if called and called[-1] in MUTATING_METHODS else []
 
+
+def called_path(node: ast.AST) -> list[str]:
+    """Gives `a`, `b` for a call `a.b(1)` whose value is not used, unless it launches a kernel."""
+    if not isinstance(node, ast.Expr) or not isinstance(node.value, ast.Call):
+        return []
+    call = node.value
+    path = path_of(call.func)
+    has_grid = any(keyword.arg == "grid" for keyword in call.keywords)
+    is_launch = isinstance(call.func, ast.Subscript) or has_grid and path[-1:] in (["run"], ["warmup"])
+    return [] if is_launch else path
+
+
+def path_of(target: ast.expr) -> list[str]:
+    """Gives `a`, `b`, `c` for `a.b[0].c` and for `a.b().c`."""
     attributes: list[str] = []
-    while isinstance(target, ast.Attribute | ast.Subscript):
+    while isinstance(target, ast.Attribute | ast.Subscript | ast.Call):
         if isinstance(target, ast.Attribute):
             attributes.insert(0, target.attr)
-        target = target.value
+        target = target.func if isinstance(target, ast.Call) else target.value
     return [target.id, *attributes] if isinstance(target, ast.Name) else []
 
 
 class FileAnalysis:
-    def __init__(self, tree: ast.Module, package: str) -> None:
+    def __init__(self, tree: ast.Module, package: str, call_matters: Callable[[str], bool]) -> None:
+        """`call_matters` tells from a function's full name whether a call into another module may change a kernel."""
         self.tree = tree
+        self.call_matters = call_matters
         # The full name of each thing that the file imports, by its name in the file.
         self.imports: dict[str, str] = {}
         self.functions: dict[str, ast.FunctionDef | ast.AsyncFunctionDef] = {}
+        self.star_modules: list[str] = []
         for node in executed_nodes(tree):
             if isinstance(node, FUNCTIONS):
                 self.functions[node.name] = node
@@ -122,8 +140,13 @@ class FileAnalysis:
                     name = bound_names(alias)[0]
                     self.imports[name] = alias.name if alias.asname else name
             elif isinstance(node, ast.ImportFrom):
+                parent = package.rsplit(".", node.level - 1)[0] if node.level else ""
+                module = ".".join(filter(None, [parent, node.module]))
                 for alias in node.names:
-                    self.imports[bound_names(alias)[0]] = f"{package if node.level else node.module}.{alias.name}"
+                    if alias.name == "*":
+                        self.star_modules.append(module)
+                    else:
+                        self.imports[bound_names(alias)[0]] = f"{module}.{alias.name}"
 
     def statements(self) -> list[Statement]:
         return [self.statement(node) for node in self.simplified(self.tree.body)]
@@ -134,11 +157,15 @@ class FileAnalysis:
         for node in executed_nodes(tree):
             statement.writes.update(bound_names(node))
             self.add_change(statement, changed_path(node))
+            if path := called_path(node):
+                self.add_call(statement, path)
+                statement.roots_of_calls |= dict.fromkeys(self.foreign_functions(path), path[0])
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
                 called.add(node.id)
             # A loop that changes its items changes the list that holds them.
             if isinstance(node, ast.For):
-                changed = {path[0] for path in map(changed_path, executed_nodes(node)) if path}
+                paths = [changed_path(each) or self.receiver(called_path(each)) for each in executed_nodes(node)]
+                changed = {path[0] for path in paths if path}
                 if changed & names_in(node.target):
                     statement.writes |= names_in(node.iter) - self.imports.keys() - vars(builtins).keys()
 
@@ -161,6 +188,9 @@ class FileAnalysis:
             # What a function sets in another module is as a rule meant for a test that it runs.
             if path and path[0] not in local and path[0] not in self.imports:
                 statement.writes.add(path[0])
+        for path in map(called_path, nodes):
+            if path and path[0] not in local:
+                self.add_call(statement, path)
         return {node.id for node in nodes if isinstance(node, ast.Name)} - local
 
     def add_change(self, statement: Statement, path: list[str]) -> None:
@@ -168,6 +198,25 @@ class FileAnalysis:
             statement.foreign_writes.add(".".join([self.imports[path[0]], *path[1:]]))
         elif path:
             statement.writes.add(path[0])
+
+    def add_call(self, statement: Statement, path: list[str]) -> None:
+        statement.foreign_calls.update(filter(self.call_matters, self.foreign_functions(path)))
+        if path[0] not in self.imports:
+            self.add_change(statement, self.receiver(path))
+
+    def foreign_functions(self, called: list[str]) -> list[str]:
+        """Gives the full names that a called function may have in other modules."""
+        if called[0] in self.imports:
+            return [".".join([self.imports[called[0]], *called[1:]])]
+        if called[0] in self.functions or called[0] in vars(builtins) or called[0] == STAR_IMPORT:
+            return []
+        return [".".join([module, *called]) for module in self.star_modules]
+
+    def receiver(self, called: list[str]) -> list[str]:
+        """Gives the object that a method may change. A function's methods, as in `benchmark.run()`, only use it."""
+        if not called or called[0] in self.functions or called[-1] in LOGGING_METHODS:
+            return []
+        return called[:-1]
 
     def simplified(self, body: list[ast.stmt], is_tried: bool = False) -> list[ast.stmt]:
         """Gives each imported name a statement of its own, and drops a script's main part and the calls that write no name.
@@ -182,7 +231,7 @@ class FileAnalysis:
                 kept += self.simplified(node.orelse, is_tried)
             elif isinstance(node, ast.Expr | ast.Assert) and not is_tried:
                 statement = self.statement(node)
-                kept += [node] if statement.writes or statement.foreign_writes else []
+                kept += [node] if statement.writes or statement.foreign_writes or statement.foreign_calls else []
             else:
                 if not isinstance(node, DEFINITIONS):
                     self.simplify_blocks(node, is_tried or isinstance(node, ast.Try))
@@ -190,9 +239,9 @@ class FileAnalysis:
         return kept
 
     def simplify_blocks(self, node: ast.AST, is_tried: bool) -> None:
-        for field in ("body", "orelse", "finalbody"):
-            if block := getattr(node, field, None):
-                setattr(node, field, self.simplified(block, is_tried) or [ast.copy_location(ast.Pass(), block[0])])
+        for part in ("body", "orelse", "finalbody"):
+            if block := getattr(node, part, None):
+                setattr(node, part, self.simplified(block, is_tried) or [ast.copy_location(ast.Pass(), block[0])])
         for handler in getattr(node, "handlers", []):
             self.simplify_blocks(handler, is_tried=False)
 
