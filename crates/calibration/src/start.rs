@@ -103,6 +103,9 @@ fn values_to_keep(known: &Profile) -> Table {
     if let Some(Value::Table(sm)) = values.get_mut("sm") {
         sm.retain(|key, _| key != "results_per_clock");
     }
+    if let Some(Value::Table(l1)) = values.get_mut("l1") {
+        l1.remove("carve_outs_kib");
+    }
     values
 }
 

@@ -30,7 +30,7 @@ fn allowed_range(key: &str) -> RangeInclusive<f64> {
         _ if key.parse::<TensorInput>().is_ok() => 0.0..=1e6,
         "lockstep" | "open_page_cost" | "merged_share" => 0.0..=1.0,
         "miss_cycles" | "replay_cycles" | "idle_cycles" | "latency_spread"
-        | "divergence_latency" | "split_store_bytes" => 0.0..=1e6,
+        | "divergence_latency" | "split_store_bytes" | "carve_outs_kib" => 0.0..=1e6,
         "sm_overlap" | "memory_overlap" | "unit_overlap" => 1.0..=16.0,
         "gain_in_later_waves" => 0.0..=16.0,
         _ => 0.001..=1e6,

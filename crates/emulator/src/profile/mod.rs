@@ -109,12 +109,14 @@ impl Profile {
         let values_with_spans = DeTable::parse(text).map_err(locate)?;
         bounds::check(text, values_with_spans.get_ref())?;
 
+        let mut hashed = values.clone();
         for of_generation in generations::values_up_to(own.device.compute_capability) {
+            inherit(&mut hashed, without_carve_outs(of_generation.clone()));
             inherit(&mut values, of_generation);
         }
         Ok(Self {
             hardware: values.clone().try_into().map_err(locate)?,
-            hash: hash(values.clone()),
+            hash: hash(hashed),
             values: Arc::new(values),
         })
     }
@@ -189,6 +191,14 @@ fn inherit(own: &mut Table, base: Table) {
             }
         }
     }
+}
+
+/// A generation's carve-outs follow from the compute capability, which the hash already covers.
+fn without_carve_outs(mut values: Table) -> Table {
+    if let Some(Value::Table(l1)) = values.get_mut("l1") {
+        l1.remove("carve_outs_kib");
+    }
+    values
 }
 
 fn hash(mut values: Table) -> String {
