@@ -17,6 +17,8 @@ use super::{Gpu, Replay};
 /// Only the largest outputs are checked, and only the largest of those are tried with NaN.
 const MAX_OUTPUTS: usize = 64;
 const MAX_TRIALS: usize = 12;
+/// Fewer equal bytes than this may well be locks or counters.
+const MIN_FILL_BYTES: usize = 1 << 16;
 /// A kernel may never end on NaN.
 const TRIAL_TIME_LIMIT: Duration = Duration::from_secs(5);
 /// So many more replays may show that an output varies.
@@ -57,9 +59,21 @@ pub fn add_check(replay: &mut Replay, gpu: &mut dyn Gpu) -> Result<(), String> {
     Ok(())
 }
 
-/// Integers are never replaced, since they may be indices, counters or locks.
+/// Integers are otherwise never replaced, since they may be indices, counters or locks.
 fn can_be_tried(output: &Output, replay: &Replay) -> bool {
-    usual_precision(output.element) > 0.0 && output.held_places(replay).next().is_none()
+    (usual_precision(output.element) > 0.0 || looks_like_repeated_fill(output, replay))
+        && output.held_places(replay).next().is_none()
+}
+
+/// Whether the launch reaches only this allocation, leaves it as it was, and finds one value all over the output's start.
+fn looks_like_repeated_fill(output: &Output, replay: &Replay) -> bool {
+    let contents = replay.contents(output.buffer);
+    let buffers = replay.launch.buffers.iter();
+    buffers.filter(|buffer| !buffer.is_symbol).count() == 1
+        && *contents == *replay.after[output.buffer]
+        && contents[output.range.clone()]
+            .get(..MIN_FILL_BYTES)
+            .is_some_and(|start| start.chunks(8).all(|word| word == &start[..8]))
 }
 
 struct Experiments<'a> {

@@ -14,6 +14,7 @@ extern "C" __global__ void second_writer(float* out, const float* in) { out[OWN]
 extern "C" __global__ void with_loss(float* out, const float* in, float* loss) { out[OWN] = in[OWN] / 3, *loss = 7.25f; }
 extern "C" __global__ void up_to_end(const int* begin, const int* end, int* count) { *count = end - begin; }
 extern "C" __global__ void from_host(float* out, const float* in) { out[OWN] = in[OWN] + 3; }
+extern "C" __global__ void clear(int* data) { data[OWN] = 0; }
 extern "C" __global__ void idle(int* data) {}
 
 extern "C" __global__ void walk(Node* node, float* sum) {

@@ -27,6 +27,7 @@ fn each_kernel_is_written_with_a_check_or_is_named_with_the_cause() {
     with_loss 2% x1: checked
     from_host 1% x1: it is given the host's memory, and its replay fails
     idle 1% x1: not all that it writes is checked, since the launch changed nothing in memory
+    clear 0% x1: checked
     "#);
     assert!(!capture.home.path().join("capture/from_host.toml").exists());
     assert_snapshot!(capture.file("in_one_allocation"), @r#"
@@ -115,7 +116,7 @@ fn a_run_of_launches_is_one_benchmark() {
             .count(),
         4
     );
-    assert_snapshot!(run(100).summary(), @"in_place-and-99-more 30% x100: the program ended after 9 of the 100 launches");
+    assert_snapshot!(run(100).summary(), @"in_place-and-99-more 30% x100: the program ended after 10 of the 100 launches");
 }
 
 #[test]

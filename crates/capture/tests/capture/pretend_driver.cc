@@ -190,5 +190,6 @@ int main(int, char** arguments) {
   LAUNCH(up_to_end, 1, 1, 1'050, range, range + 128, allocate<int>(1));
   LAUNCH(from_host, 1, 64, 550, numbers(64), allocate<float>(64, "cuMemHostAlloc"));
   LAUNCH(idle, 1, 1, 400, range);
+  LAUNCH(clear, 128, 128, 50, allocate<int>(128 * 128));
   return 7;
 }
