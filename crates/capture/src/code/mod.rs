@@ -14,6 +14,8 @@ use self::fatbin::EntryKind;
 pub use self::parameters::{Declared, ParameterFacts, parameter_facts};
 
 const ELF_MAGIC: &[u8] = b"\x7fELF";
+/// Triton names its files by so many characters of the kernel's name. `torch.compile` makes longer names.
+const TRITON_FILE_STEM_LENGTH: usize = 150;
 
 pub struct Code {
     pub cubin: Arc<[u8]>,
@@ -45,12 +47,7 @@ impl Code {
 
         let triton_folder = triton_folder(triton_cache, kernel, image);
         let read = |extension| {
-            fs::read_to_string(
-                triton_folder
-                    .as_ref()?
-                    .join(format!("{kernel}.{extension}")),
-            )
-            .ok()
+            fs::read_to_string(triton_file(triton_folder.as_ref()?, kernel, extension)).ok()
         };
         Ok(Self {
             cubin: image.into(),
@@ -117,7 +114,29 @@ fn ptx_with_kernel(bytes: &[u8], kernel: &str) -> Option<String> {
 fn triton_folder(cache: &Path, kernel: &str, cubin: &[u8]) -> Option<PathBuf> {
     let mut folders = cache.read_dir().ok()?.flatten().map(|entry| entry.path());
     folders.find(|folder| {
-        fs::read(folder.join(format!("{kernel}.cubin")))
-            .is_ok_and(|cached| cached.starts_with(cubin))
+        fs::read(triton_file(folder, kernel, "cubin")).is_ok_and(|cached| cached.starts_with(cubin))
     })
+}
+
+fn triton_file(folder: &Path, kernel: &str, extension: &str) -> PathBuf {
+    folder.join(format!("{kernel:.TRITON_FILE_STEM_LENGTH$}.{extension}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ptx_of_a_triton_kernel_with_a_long_name_is_found() {
+        let cache = tempfile::tempdir().unwrap();
+        let folder = cache.path().join("compilation");
+        let stem = "k".repeat(150);
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join(format!("{stem}.cubin")), ELF_MAGIC).unwrap();
+        fs::write(folder.join(format!("{stem}.ptx")), "the PTX").unwrap();
+
+        let code = Code::find(&"k".repeat(159), ELF_MAGIC, &[], cache.path()).unwrap();
+
+        assert_eq!(code.ptx.as_deref(), Some("the PTX"));
+    }
 }
