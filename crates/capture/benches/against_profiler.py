@@ -54,7 +54,7 @@ def main() -> None:
         ]
         checked_share += float(shape["share"])
         if not own_times:
-            print(f"{shape['name'][:60]:60} was not launched under the profiler")
+            print(f"{shape['name'][:60]:60} matches no launch under the profiler")
             continue
 
         replayed, cold = float(shape["replay_ns"]), statistics.median(own_times)
