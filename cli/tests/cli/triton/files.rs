@@ -69,6 +69,10 @@ fn a_call_that_changes_what_the_kernel_reads_is_run() {
         ("def set_up():\n    cfg.put(7)\nset_up()", "cfg.VALUE"),
         ("cfg.put(7)\nfrom cfg import VALUE\ncfg.put(3)", "VALUE"),
         ("cfg.box.put(7)\nV = tl.constexpr(cfg.box.value)", "V"),
+        (
+            "b = cfg.Box()\ndef adjust(it):\n    it.value = 7\nadjust(b)\nV = tl.constexpr(b.value)",
+            "V",
+        ),
         ("b = cfg.Box()\nb.put(7)\nV = tl.constexpr(b.value)", "V"),
     ] {
         assert_checked(&home_with_settings(statements, stored).json(RUN));

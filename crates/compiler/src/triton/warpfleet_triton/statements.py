@@ -162,6 +162,9 @@ class FileAnalysis:
                 statement.roots_of_calls |= dict.fromkeys(self.foreign_functions(path), path[0])
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
                 called.add(node.id)
+            if isinstance(node, ast.Call):
+                for path in self.changed_arguments(node):
+                    self.add_change(statement, path)
             # A loop that changes its items changes the list that holds them.
             if isinstance(node, ast.For):
                 paths = [changed_path(each) or self.receiver(called_path(each)) for each in executed_nodes(node)]
@@ -192,6 +195,18 @@ class FileAnalysis:
             if path and path[0] not in local:
                 self.add_call(statement, path)
         return {node.id for node in nodes if isinstance(node, ast.Name)} - local
+
+    def changed_arguments(self, call: ast.Call) -> list[list[str]]:
+        """Gives the arguments whose objects are changed by the called function, if that is one of this file's."""
+        function = self.functions.get(call.func.id) if isinstance(call.func, ast.Name) else None
+        if function is None:
+            return []
+        changed = {path[0] for path in map(changed_path, ast.walk(function)) if path}
+        parameters = [parameter.arg for parameter in function.args.posonlyargs + function.args.args]
+        arguments = dict(zip(parameters, call.args, strict=False))
+        arguments |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+        named = [value for name, value in arguments.items() if name in changed and not isinstance(value, ast.Call)]
+        return list(map(path_of, named))
 
     def add_change(self, statement: Statement, path: list[str]) -> None:
         if path and path[0] in self.imports:
