@@ -352,3 +352,26 @@ fn calculate_integer(left: i64, operator: &str, right: i64) -> Option<i64> {
         _ => None,
     }
 }
+
+/// Reads a C++ literal, such as `0x10u` or `1.5f`.
+pub fn parse_number(literal: &str) -> Option<Number> {
+    let literal = literal.to_lowercase().replace('\'', "");
+    let digits = literal.trim_end_matches(['u', 'l']);
+    let integer = match digits.as_bytes() {
+        [b'0', b'x', ..] => i64::from_str_radix(&digits[2..], 16),
+        [b'0', b'b', ..] => i64::from_str_radix(&digits[2..], 2),
+        [b'0', ..] => i64::from_str_radix(digits, 8),
+        _ => digits.parse(),
+    };
+    let real = || {
+        digits
+            .trim_end_matches('f')
+            .parse()
+            .ok()
+            .filter(|real: &f64| real.is_finite())
+    };
+    integer
+        .ok()
+        .map(Number::Integer)
+        .or_else(|| real().map(Number::Real))
+}

@@ -12,8 +12,9 @@ use super::declarations::{
     Change, Source, Variable, Write, ancestors, argument_nodes, contains, parameter_nodes,
     template_argument_nodes, template_parameter_nodes,
 };
-use super::formula::{Formula, Number};
+use super::formula::{Formula, Number, parse_number};
 use super::kernel::is_named_like;
+use super::order::{may_come_before, surely_comes_before};
 use super::types::{size_of, value_type};
 
 const MAX_DEPTH: usize = 100;
@@ -707,56 +708,4 @@ fn only_result(function: Node<'_>) -> Option<Node<'_>> {
         return None;
     }
     last.named_child(0)
-}
-
-fn is_loop(node: Node<'_>) -> bool {
-    matches!(
-        node.kind(),
-        "for_statement" | "while_statement" | "do_statement" | "for_range_loop"
-    )
-}
-
-fn may_come_before(write: Node<'_>, place: Node<'_>) -> bool {
-    let function = ancestors(write).find(|node| node.kind() == "function_definition");
-    write.end_byte() <= place.start_byte()
-        || function.is_some_and(|function| !contains(function, place))
-        || ancestors(write).any(|node| is_loop(node) && contains(node, place))
-}
-
-fn surely_comes_before(write: Node<'_>, place: Node<'_>) -> bool {
-    let mut own_ancestors = ancestors(write).take_while(|&node| !contains(node, place));
-    let is_branch = |node: Node<'_>| {
-        let is_macro_wrapper = node.kind() == "do_statement";
-        let is_optional = matches!(
-            node.kind(),
-            "if_statement" | "case_statement" | "function_definition"
-        );
-        is_optional || (is_loop(node) && !is_macro_wrapper)
-    };
-    let is_in_other_branch = ancestors(write)
-        .find(|&node| contains(node, place))
-        .is_some_and(|common| common.kind() == "if_statement");
-    write.end_byte() <= place.start_byte() && !is_in_other_branch && !own_ancestors.any(is_branch)
-}
-
-pub fn parse_number(literal: &str) -> Option<Number> {
-    let literal = literal.to_lowercase().replace('\'', "");
-    let digits = literal.trim_end_matches(['u', 'l']);
-    let integer = match digits.as_bytes() {
-        [b'0', b'x', ..] => i64::from_str_radix(&digits[2..], 16),
-        [b'0', b'b', ..] => i64::from_str_radix(&digits[2..], 2),
-        [b'0', ..] => i64::from_str_radix(digits, 8),
-        _ => digits.parse(),
-    };
-    let real = || {
-        digits
-            .trim_end_matches('f')
-            .parse()
-            .ok()
-            .filter(|real: &f64| real.is_finite())
-    };
-    integer
-        .ok()
-        .map(Number::Integer)
-        .or_else(|| real().map(Number::Real))
 }

@@ -13,6 +13,7 @@ mod kernel;
 mod launches;
 mod ledger;
 mod modules;
+mod order;
 mod preprocess;
 mod triton;
 mod types;
