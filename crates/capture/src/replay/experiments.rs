@@ -59,7 +59,7 @@ pub fn add_check(replay: &mut Replay, gpu: &mut dyn Gpu) -> Result<(), String> {
     Ok(())
 }
 
-/// Integers are otherwise never replaced, since they may be indices, counters or locks.
+/// Integers may be indices, counters or locks, so they are replaced only where the launch looks like a fill.
 fn can_be_tried(output: &Output, replay: &Replay) -> bool {
     (usual_precision(output.element) > 0.0 || looks_like_repeated_fill(output, replay))
         && output.held_places(replay).next().is_none()
